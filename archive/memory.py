@@ -77,6 +77,7 @@ class Counters:
     tuned_at_frames: int = 0
     tuned_at_cells: int = 0
     samples: int = 0
+    swept: int = 0  # downscaled cells: rollouts of the present sweep through the episode
     room_byte: int | None = None  # downscaled cells: the byte of RAM that has been found to name the room
     room_evidence: RoomEvidence = field(default_factory=_no_evidence)
 

@@ -54,6 +54,9 @@ class ExploreSettings(Settings):
     levels: int = Field(8, ge=2, le=256, description="Downscaled cells: grey levels, until re-tuned.")
     novel_only: bool = Field(True, description="Downscaled cells: keep a screen only if it shows a new detail.")
     find_rooms: bool = Field(True, description="Downscaled cells: look for a byte of RAM that tells rooms apart.")
+    sweep_rollouts: int = Field(
+        48, ge=0, description="Downscaled cells: a sweep's rollouts for every 32 steps of the game. 0: no sweeps."
+    )
     retune: bool = Field(False, description="Downscaled cells: re-tune the resolution during the run.")
     retune_first: int = Field(
         100_000,
@@ -85,6 +88,7 @@ PAPER = {
     "height": 8,
     "novel_only": False,
     "find_rooms": False,
+    "sweep_rollouts": 0,
     "retune": True,
     "sample_rate": 0.01,
     "sample_size": 10_000,

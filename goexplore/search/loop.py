@@ -12,6 +12,7 @@ from goexplore.search.merging import merge
 from goexplore.search.randomness import Stream, generator
 from goexplore.search.rollouts import Order
 from goexplore.search.selectors import SELECTORS
+from goexplore.search.sweeping import Sweep
 from goexplore.settings import ExploreSettings
 from goexplore.workers.pool import Pool, Task
 
@@ -28,7 +29,7 @@ class Search:
         self._settings, self._pool = settings, pool
         self._make_selector = names.find("selector", settings.selector, SELECTORS)
         self._tasks: deque[Task] = deque(map(self._submit, archive.planned))
-        self._selector = self._make_selector(archive)
+        self._index()
         self._rooms: set[tuple[int | None, object]] = set()
         self._level: int | None = None
         self._areas: set[str] = set()
@@ -39,7 +40,7 @@ class Search:
         archive, settings = self.archive, self._settings
         if retuning.is_due(archive, settings) and not archive.planned:
             retuning.retune(archive, settings, self._pool)
-            self._selector = self._make_selector(archive)
+            self._index()
         if not archive.planned or not retuning.is_due(archive, settings):
             self._plan(settings.batch_size * (settings.lag + 1) - len(archive.planned))
 
@@ -49,7 +50,7 @@ class Search:
             archive.counters.frames += outcome.frames
             touched = merge(archive, archive.planned[0], outcome, settings)
             archive.finish_rollout()
-            self._selector.update(touched)
+            self._update(touched)
             self._survey(touched)
             for screen in outcome.screens:
                 archive.add_sample(screen, settings.sample_size)
@@ -64,14 +65,21 @@ class Search:
             "level": self._level,
         }
 
+    def _index(self) -> None:
+        self._selector, self._sweep = self._make_selector(self.archive), Sweep(self.archive, self._settings)
+
+    def _update(self, cells: list[Cell]) -> None:
+        self._selector.update(cells)
+        self._sweep.update(cells)
+
     def _plan(self, count: int) -> None:
         rng = generator(self._settings.seed, Stream.SELECTING, self.archive.counters.rollouts)
         stuck_after = self._settings.stuck_after
         for _ in range(count):
-            cell = self._selector.choose(rng)
+            cell = self._sweep.choose() or self._selector.choose(rng)
             past_deaths = not self._settings.stop_at_death or cell.region.idle >= _PATIENCE
             self._tasks.append(self._submit(self.archive.plan(cell, past_deaths)))
-            self._selector.update([cell])
+            self._update([cell])
             if stuck_after and cell.region.idle % (stuck_after * _RENEWAL) == 0:
                 cell.region.safe_details = 0
 

@@ -6,6 +6,7 @@ from archive.memory import Archive, Cell, Region, Rollout
 from archive.trajectories import Segment, State
 from goexplore.cells import rooms
 from goexplore.cells.base import Description
+from goexplore.search import sweeping
 from goexplore.search.regions import claim_details, find_region, shown_again, widen
 from goexplore.search.rollouts import Outcome, Visit
 from goexplore.settings import ExploreSettings
@@ -30,6 +31,7 @@ class _Merge:
         self._segment = Segment(rollout.number, rollout.start.segment, rollout.start.length, outcome.actions)
         self._region = rollout.region  # of the latest visit that was looked at
         self._steps_needed = 0
+        self._is_sweeping = sweeping.is_due(archive, settings)
 
     def run(self) -> list[Cell]:
         archive, outcome = self._archive, self._outcome
@@ -72,7 +74,8 @@ class _Merge:
 
     def _store(self, cell: Cell | None, found: Description, state: State, safe: bool, is_news: bool) -> list[Cell]:
         archive, novel_only = self._archive, self._settings.novel_only
-        region = self._region = find_region(archive, found, state.gain, self._region)
+        progress = state.gain + (sweeping.earliness(state.length) if self._is_sweeping else 0)
+        region = self._region = find_region(archive, found, progress, self._region)
         if novel_only and found.details:
             is_news = bool(found.details & ~region.details)
         detail = claim_details(archive, region, found.details, safe)
