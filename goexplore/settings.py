@@ -55,7 +55,7 @@ class ExploreSettings(Settings):
     novel_only: bool = Field(True, description="Downscaled cells: keep a screen only if it shows a new detail.")
     find_rooms: bool = Field(True, description="Downscaled cells: look for a byte of RAM that tells rooms apart.")
     sweep_rollouts: int = Field(
-        48, ge=0, description="Downscaled cells: a sweep's rollouts for every 32 steps of the game. 0: no sweeps."
+        32, ge=0, description="Downscaled cells: a sweep's rollouts for every 32 steps of the game. 0: no sweeps."
     )
     retune: bool = Field(False, description="Downscaled cells: re-tune the resolution during the run.")
     retune_first: int = Field(

@@ -22,7 +22,7 @@ def is_due(archive: Archive, settings: ExploreSettings) -> bool:
     finished = archive.records.get("finished")
     if finished is None or not settings.sweep_rollouts or archive.counters.resolution is None:
         return False
-    return finished.score >= archive.records["score"].score > 0
+    return archive.counters.swept > 0 or finished.score >= archive.records["score"].score > 0
 
 
 def earliness(length: int) -> float:
@@ -49,8 +49,10 @@ class Sweep:
         if not self._moments:
             self._file(archive.cells.values())
         moment = counters.swept // self._settings.sweep_rollouts
-        counters.swept = counters.swept + 1 if moment * MOMENT_STEPS < archive.records["finished"].length else 0
-        return self._moments[moment].first() if moment in self._moments else None
+        cell, finished = self._moments[moment].first() if moment in self._moments else None, archive.records["finished"]
+        is_ahead = cell is not None and cell.state.score > finished.score
+        counters.swept = counters.swept + 1 if is_ahead or moment * MOMENT_STEPS < finished.length else 0
+        return cell
 
     def _file(self, cells: Iterable[Cell]) -> None:
         for cell in cells:

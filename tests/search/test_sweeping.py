@@ -1,0 +1,19 @@
+import goexplore
+
+SETTINGS = {"rollout_steps": 300, "stop_at_death": False, "batch_size": 4, "sweep_rollouts": 2}
+
+
+def test_a_sweep_begins_once_the_game_has_ended_and_goes_on_alike_after_a_pause(tmp_path):
+    def explore(name, frames, **changes):
+        return goexplore.run("breakout", out=tmp_path / name, frames=frames, workers=2, settings=SETTINGS | changes)
+
+    def fingerprint(run):
+        return goexplore.inspect(run)["fingerprint"]
+
+    calm, unswept, paused = (
+        explore("calm", "20k"),
+        explore("unswept", "20k", sweep_rollouts=0),
+        explore("paused", "10k"),
+    )
+    assert goexplore.query(paused, "SELECT 1 FROM best WHERE name = 'finished'")[1]
+    assert fingerprint(goexplore.resume(paused, frames="20k")) == fingerprint(calm) != fingerprint(unswept)
