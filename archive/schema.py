@@ -101,12 +101,20 @@ progress = Table(
     Column("level", Integer),
 )
 demonstrations = Table("t_demonstrations", metadata, _id(), *_required(source=Text, actions=LargeBinary, score=Double))
+shortcuts = Table(
+    "t_shortcuts", metadata, _id("demonstration_id"), _id("first"), *_required(last=Integer, actions=LargeBinary)
+)
 curriculum = Table(
     "t_curriculum",
     metadata,
     Column("frames", BigInteger, primary_key=True, autoincrement=False),
-    _id("demonstration_id"),
-    _id("goal"),
-    *_required(seconds=Double, start=Integer),
+    _id("stage"),
+    *_required(seconds=Double, demonstration_id=Integer, first=Integer, goal=Integer, start=Integer),
     Column("success_rate", Double),
+)
+evaluations = Table(
+    "t_evaluations",
+    metadata,
+    Column("frames", BigInteger, primary_key=True, autoincrement=False),
+    *_required(mean=Double, success=Double),
 )

@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from platform import python_version
@@ -15,7 +15,9 @@ from goexplore.limits import Limits, Standing
 class Observer(Protocol):
     def say(self, message: str) -> None: ...
 
-    def update(self, standing: Standing, limits: Limits) -> None: ...
+    def update(self, standing: Standing, limits: Limits, details: Sequence[str] = ()) -> None: ...
+
+    def count(self, done: int, total: int | None, unit: str) -> None: ...
 
 
 class Clock:

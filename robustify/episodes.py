@@ -1,33 +1,42 @@
-"""Training episodes: they start on a demonstration, have sticky actions, and end once they fall behind it."""
+"""Training episodes. They have sticky actions, follow a course, and end as soon as they are lost.
+
+The next one then often takes up from there: a little before the failure, or after it, with a life fewer.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from goexplore.cells.base import DYING
 from goexplore.envs.atari import FRAMES_PER_STEP, MOST_OPENING_NOOPS, NOOP, STICKINESS, Atari
 from goexplore.envs.simulator import Bytes
-from goexplore.policies.acting import GAMES_PER_TASK, Actor, Step
+from goexplore.policies.acting import Step
 from goexplore.policies.policy import PolicySpec
 from robustify.course import Course
-from robustify.curriculum import WHOLE_GAME, Report, Start
+from robustify.curriculum import Mark, Outcome, Plan, Report, Start
+from robustify.following import Position
 from robustify.landmarks import Landmarks
 from robustify.settings import RobustifySettings
 
 _RACE_MARGIN = 0.1  # a race is won by finishing within this share of the demonstration's score
+_MARK_EVERY, _MARKS_KEPT = 12, 4  # steps; so a retry goes back up to 48
+_RUNNING_ON = 0.5  # the chance that an episode goes on into the next stage, if that is home
+_LONGEST_DEATH = 100  # steps
 
 
 @dataclass
 class Episode:
-    start: Start
-    score: float
-    gain: float
+    stage: int
+    position: Position
     held_action: int  # the one that a sticky frame repeats
-    furthest: int  # the latest step of the demonstration whose place it has reached
+    lives: int
+    is_judged: bool = False  # its outcome in this stage is reported
+    steps: int = 0
     steps_left: float = 0
-    least_lives: int = 0
-    reported: bool = False
+    trail: list[Mark] = field(default_factory=list)
 
 
 class Paused(NamedTuple):
@@ -43,95 +52,148 @@ def sticky_frames(held: int, action: int, rng: np.random.Generator) -> list[int]
     return [held] * delay + [action] * (FRAMES_PER_STEP - delay)
 
 
+def reward_unit(courses: Sequence[Course]) -> float:
+    """The median of the points won, or in a race all of those lost."""
+    rewards = np.concatenate([course.rewards for course in courses])
+    return float(np.median(rewards[rewards > 0]) if (rewards > 0).any() else -rewards.sum() / len(courses) or 1)
+
+
 class BackwardGame:
     view: Bytes
     last_action: int
 
     def __init__(self, spec: PolicySpec, courses: Sequence[Course], settings: RobustifySettings) -> None:
         self._senses, self._courses, self._settings = spec.senses, courses, settings
-        self._simulator, self._landmarks = Atari(spec.env), Landmarks(spec.env)
-        rewards = np.abs(np.concatenate([np.diff(course.scores) for course in courses]))
-        wins = np.concatenate([np.diff(course.gains) for course in courses])
-        self._reward_unit = float(np.median(wins[wins > 0]) if wins.any() else rewards.sum() / len(courses) or 1)
+        self.simulator, self._landmarks = Atari(spec.env), Landmarks(spec.env, settings.knowledge)
+        self._reward_unit = reward_unit(courses)
+        self._races = [course.is_race for course in courses]
 
-    def take_up(self, paused: Paused | None, plan: list[Start], rng: np.random.Generator) -> None:
+    @property
+    def stage(self) -> int:
+        return self._episode.stage
+
+    @property
+    def score(self) -> float:
+        return self._episode.position.score
+
+    def take_up(self, paused: Paused | None, plan: Plan, rng: np.random.Generator) -> None:
         self._plan, self._rng = plan, rng
         self._reports: list[Report] = []
-        self._simulator.frames = 0
+        self._has_failed = self._is_over = False
+        self.simulator.frames = 0
         if paused is None:
             self.begin()
         else:
             self._episode, snapshot, self.view, self.last_action = paused
-            self._simulator.restore(snapshot)
+            self.simulator.restore(snapshot)
 
     def put_away(self) -> tuple[Paused, list[Report], int]:
-        paused = Paused(self._episode, self._simulator.snapshot(), self.view, self.last_action)
-        return paused, self._reports, self._simulator.frames
+        paused = Paused(self._episode, self.simulator.snapshot(), self.view, self.last_action)
+        return paused, self._reports, self.simulator.frames
 
     def begin(self) -> None:
-        start = self._plan[self._rng.integers(len(self._plan))]
-        course, step = self._courses[start.course], np.array([start.step])
-        self._simulator.restore(course.snapshots[start.step])
-        [self.view], [self.last_action] = (
-            course.views(step, self._senses.view_shape[0]),
-            course.last_actions(step),
-        )
-        self._episode = Episode(
-            start, course.scores[start.step], course.gains[start.step], int(self.last_action), start.step
-        )
-        self._aim_from(start.step)
-        if start.stage == WHOLE_GAME:
-            for _ in range(self._rng.integers(MOST_OPENING_NOOPS + 1)):
-                self._play(NOOP)
-                self.view = self._senses.first_view(self._senses.glance_at(self._simulator))
+        settings, draw = self._settings, self._rng.random() if self._has_failed else 1
+        if draw < settings.retry_share:
+            self._retry()
+        elif not (draw < settings.retry_share + settings.recovery_share and self._recover()):
+            self._start(self._plan.starts[self._rng.integers(len(self._plan.starts))])
 
     def step(self, action: int) -> Step:
-        episode = self._episode
-        start, course = episode.start, self._courses[episode.start.course]
-        points, over = self._play(action)
-        self.view = self._senses.next_view(self.view, self._senses.glance_at(self._simulator))
-        self.last_action = action
-        reward = float(np.clip(points / self._reward_unit, -1, 1))
-
-        place, lives = self._landmarks.read(self._simulator, episode.gain)
-        if place is not None and (headway := course.left_at.get(place, 0) - episode.furthest) > 0:
-            episode.furthest += headway
-            reward += min(self._settings.headway_reward * headway, 1)
-
-        if course.is_race:
-            has_matched = is_done = over and episode.score >= course.scores[-1] * (1 + _RACE_MARGIN)
-            reward += 2 * has_matched  # or giving up early would lose fewest points
-        else:
-            has_matched, is_done = (episode.gain >= course.gains[goal] for goal in (start.goal, start.last_goal))
+        settings, episode = self._settings, self._episode
+        stage, position = self._plan.stages[episode.stage], episode.position
+        course = self._courses[stage.course]
+        if episode.steps % _MARK_EVERY == 0 and settings.retry_share:
+            episode.trail = [*episode.trail, self._mark()][-_MARKS_KEPT:]
+        episode.steps += 1
         episode.steps_left -= 1
-        if points > 0 and not is_done:
-            self._aim_from(int(course.gains.searchsorted(episode.gain, side="right")) - 1, rewarded=True)
-        is_lost = over or episode.steps_left <= 0 or lives < episode.least_lives
 
-        if (has_matched or is_lost) and not episode.reported:
-            episode.reported = True
-            self._reports.append(Report(start, bool(has_matched)))
-        return Step(reward, is_done or is_lost, is_done and not is_lost and start.last_goal < course.length)
+        points = self._play(action)
+        place, lives, furthest = self._landmarks.read(self.simulator), self.simulator.lives, position.furthest
+        has_died = (place is DYING or lives < episode.lives) and not course.legs[position.leg].costs_a_life
+        episode.lives = lives
+        headway = position.follow(course, place, points)
+        if position.furthest > furthest:
+            self._allow_time()
+        reward = min(max(points / self._reward_unit, -1), 1) + settings.headway_reward * headway * course.has_landmarks
 
-    def _play(self, action: int) -> tuple[float, bool]:
+        if self._races[stage.course]:
+            has_passed = self._is_over and position.score >= course.rewards.sum() * (1 + _RACE_MARGIN)
+            reward += 2 * has_passed  # or giving up early would lose fewest points
+        else:
+            has_passed = position.furthest >= course.progress[stage.goal]
+        is_finished = has_passed and stage.goal == course.length
+        self._has_failed = not is_finished and (has_died or self._is_over or episode.steps_left <= 0)
+        if episode.is_judged and (has_passed or self._has_failed):
+            self._reports.append(Outcome(episode.stage, not self._has_failed))
+        if self._has_failed or is_finished:
+            return Step(reward - settings.failure_penalty * self._has_failed, ended=True)
+        is_cut = has_passed and not self._enter_next_stage()
+        return Step(reward, ended=is_cut, cut_short=is_cut)
+
+    def _start(self, start: Start) -> None:
+        if isinstance(start.at, Mark):
+            self._return_to(start.at)
+        else:
+            course, step = self._courses[self._plan.stages[start.stage].course], np.array([start.at])
+            [view], [last_action] = course.views(step, self._senses.view_shape[0]), course.last_actions(step)
+            position = Position.at(course, start.at)
+            self._return_to(Mark(start.stage, course.snapshots[start.at], view, int(last_action), position))
+            self._allow_time(at_most=course.legs[position.leg].last - start.at)
+            if start.at == 0:
+                self._episode.position.score += sum(
+                    map(self._play, [NOOP] * self._rng.integers(MOST_OPENING_NOOPS + 1))
+                )
+                self.view = self._senses.first_view(self.view[-1])
+        self._episode.is_judged = start.is_judged
+
+    def _retry(self) -> None:
+        """Frames then go to the places where the policy fails, in states that it really comes to."""
+        trail = self._episode.trail
+        chosen = self._rng.integers(max(len(trail) - 1, 1))  # the last mark may already be doomed
+        self._return_to(trail[chosen])
+        self._episode.trail = trail[:chosen]
+
+    def _recover(self) -> bool:
+        """Play on, as an evaluation does. No demonstration shows the way on from a death or a wrong turn."""
+        for _ in range(_LONGEST_DEATH):
+            if self._is_over or not self._landmarks or self._landmarks.read(self.simulator) not in (None, DYING):
+                break
+            self._play(NOOP)
+        if self._is_over:
+            return False
+        failed = self._episode
+        failed.position.is_adrift = True
+        self._episode = Episode(failed.stage, failed.position, failed.held_action, self.simulator.lives)
+        self._allow_time()
+        return True
+
+    def _return_to(self, mark: Mark) -> None:
+        self.simulator.restore(mark.snapshot)
+        self.view, self.last_action, self._is_over = mark.view, mark.last_action, False
+        self._episode = Episode(mark.stage, copy(mark.position), mark.last_action, self.simulator.lives)
+        self._allow_time()
+
+    def _enter_next_stage(self) -> bool:
+        """Report the arrival, and say whether to play on."""
         episode = self._episode
-        frames = sticky_frames(episode.held_action, action, self._rng)
-        points, over = self._simulator.play_frames(frames)
-        episode.held_action = frames[-1]
-        episode.score += points
-        episode.gain += max(points, 0)
-        return points, over
+        episode.stage += 1
+        episode.is_judged = self._plan.stages[episode.stage].is_home
+        self._reports.append(self._mark())
+        return episode.is_judged and self._rng.random() < _RUNNING_ON
 
-    def _aim_from(self, step: int, rewarded: bool = False) -> None:
-        """Allow the time and the lives that the demonstration takes from this step to its next reward."""
-        episode, course = self._episode, self._courses[self._episode.start.course]
-        if rewarded:  # back to the step at which the demonstration came by that gain
-            step = int(course.gains.searchsorted(course.gains[step]))
-        target = course.next_reward(episode.gain)
-        episode.steps_left = (target - step) * self._settings.patience + self._settings.spare_steps
-        lives_lost = course.lives[step] - course.lives[step : target + 1].min()
-        episode.least_lives = min(self._simulator.lives, course.lives[step]) - lives_lost
+    def _mark(self) -> Mark:
+        episode = self._episode
+        return Mark(episode.stage, self.simulator.snapshot(), self.view, self.last_action, copy(episode.position))
 
+    def _play(self, action: int) -> float:
+        frames = sticky_frames(self._episode.held_action, action, self._rng)
+        points, self._is_over = self.simulator.play_frames(frames)
+        self.view = self._senses.next_view(self.view, self._senses.glance_at(self.simulator))
+        self._episode.held_action, self.last_action = frames[-1], action
+        return points
 
-def make_actor(spec: PolicySpec, courses: Sequence[Course], settings: RobustifySettings) -> Actor:
-    return Actor(spec, [BackwardGame(spec, courses, settings) for _ in range(GAMES_PER_TASK)])
+    def _allow_time(self, at_most: float = np.inf) -> None:
+        """As long as the demonstration ever takes in this leg to make some progress, and then some."""
+        episode, settings = self._episode, self._settings
+        leg = self._courses[self._plan.stages[episode.stage].course].legs[episode.position.leg]
+        episode.steps_left = min(leg.longest_lull, at_most) * settings.patience + settings.spare_steps

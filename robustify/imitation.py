@@ -4,20 +4,66 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from goexplore.agents.networks import ActorCritic
+from goexplore.policies.policy import PolicySpec
 from robustify.course import Course
+from robustify.curriculum import Stage
+from robustify.episodes import reward_unit
+from robustify.probing import Prober
+from robustify.settings import RobustifySettings
 
 _SAMPLES = 64
+_VALUE_SHARE = 0.1  # self-imitation: the weight of the value's shortfall, beside that of the actions
 
 
-def imitation_loss(network: ActorCritic, courses: Sequence[Course], depth: int, rng: np.random.Generator) -> Tensor:
-    course = courses[int(rng.integers(len(courses)))]
-    steps = rng.integers(course.length, size=_SAMPLES)
-    # Demonstrations hold their actions for long. Given the true last one, the policy would only learn to repeat it.
-    last_actions = course.last_actions(np.where(rng.random(_SAMPLES) < 0.5, steps, rng.permutation(steps)))
-    arrays = course.views(steps, depth), last_actions, course.actions[steps]
-    views, before, actions = (torch.from_numpy(array).to(network.value.weight.device) for array in arrays)
-    return cross_entropy(network(views, before)[0], actions)
+def discounted_returns(rewards: NDArray[np.float64], discount: float) -> NDArray[np.float64]:
+    returns = rewards.astype(float)
+    for step in reversed(range(len(returns) - 1)):
+        returns[step] += discount * returns[step + 1]
+    return returns
+
+
+def self_imitation(surprises: Tensor, values: Tensor, returns: Tensor) -> Tensor:
+    """The paper's: copy an action as far as the demonstration went on to do better than the policy expects to."""
+    shortfalls = (returns - values).relu()
+    return (surprises * shortfalls.detach() + _VALUE_SHARE * shortfalls.square() / 2).mean()
+
+
+class Imitation:
+    def __init__(
+        self, network: ActorCritic, spec: PolicySpec, courses: Sequence[Course], settings: RobustifySettings
+    ) -> None:
+        self._network, self._settings = network, settings
+        unit, device, prober = reward_unit(courses), network.value.weight.device, Prober(spec)
+        depth, tables, is_papers = spec.senses.view_shape[0], [], settings.imitation == "self"
+        for course in courses:
+            steps = np.arange(course.length)
+            returns = discounted_returns(np.clip(course.rewards / unit, -1, 1), settings.discount).astype(np.float32)
+            right = np.eye(spec.action_count)[course.actions] if is_papers else prober.equal_actions(course)
+            shares = (right / right.sum(axis=1, keepdims=True)).astype(np.float32)
+            tables.append((course.views(steps, depth), course.last_actions(steps), shares, returns))
+        self._columns = [torch.from_numpy(np.concatenate(parts)).to(device) for parts in zip(*tables, strict=True)]
+        is_blind = settings.timing_blind and spec.senses.obs == "ram"
+        self._timers = torch.from_numpy(prober.timers(courses)).to(device) if is_blind else None
+        self.probing_frames = prober.simulator.frames
+
+    def loss(self, stages: Sequence[Stage], rng: np.random.Generator) -> Tensor:
+        """A stage is copied less as it is mastered: a demonstration takes risks that sticky actions punish."""
+        needs = np.repeat([1 - stage.mastery for stage in stages], [stage.goal - stage.first for stage in stages])
+        rows = rng.integers(len(needs), size=_SAMPLES)
+        # Demonstrations hold their actions for long. Given the true last one, the policy would only learn to repeat it.
+        shuffled = np.where(rng.random(_SAMPLES) < 0.5, rows, rng.permutation(rows))
+        views, last_actions, shares, returns = self._columns
+        rows_at, shuffled_at = torch.from_numpy(np.stack([rows, shuffled])).to(views.device)
+        seen = views[rows_at]
+        if self._timers is not None:
+            seen = torch.where(self._timers, seen.roll(1, dims=0), seen)
+        logits, values = self._network(seen, last_actions[shuffled_at])
+        surprises = cross_entropy(logits, shares[rows_at], reduction="none")
+        if self._settings.imitation == "self":
+            return self._settings.imitation_weight * self_imitation(surprises, values, returns[rows_at])
+        return self._settings.imitation_weight * (surprises * torch.from_numpy(needs[rows]).to(surprises)).mean()

@@ -1,16 +1,14 @@
 """A Phase 2 job: making its folder, and training until a limit is reached."""
 
+import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
 import torch
-from sqlalchemy import select
 
-from archive import schema
 from archive.errors import GoExploreError
-from archive.persistence import put_rows
 from archive.reader import read_job
 from archive.writer import Writer, create_job, update_job
 from goexplore import jobs
@@ -19,18 +17,19 @@ from goexplore.demonstrations import Demonstration
 from goexplore.envs.atari import Atari
 from goexplore.envs.games import find_game
 from goexplore.limits import Limits, extend, reached
-from goexplore.policies.acting import GAMES_PER_TASK
 from goexplore.policies.policy import PolicySpec
 from goexplore.policies.senses import Senses
 from goexplore.workers.pool import Pool
-from robustify.course import Course, survey
-from robustify.episodes import make_actor
-from robustify.preparing import prepare
+from robustify import preparing, storing
+from robustify.player import Player
+from robustify.reporting import Reporter, describe
 from robustify.settings import RobustifySettings
+from robustify.storing import Lesson, Setup
 from robustify.training import Training
 
 _SAVE_SECONDS = 10
 _SHORTENING_SHARE = 0.1  # of a limit on frames, at most
+_LEAST_GAMES_A_WORKER = 4
 
 
 def find_device(name: str | None) -> torch.device:
@@ -48,24 +47,30 @@ def create(
     given: Sequence[Demonstration],
     settings: RobustifySettings,
     limits: Limits,
+    workers: int,
     observer: jobs.Observer,
 ) -> None:
     """Store a job that has its own copy of the demonstrations, and an untrained policy."""
-    clock = jobs.Clock(0)
-    budget = min(settings.shorten_frames, limits.get("frames", float("inf")) * _SHORTENING_SHARE)
-    prepared, frames = prepare(given, int(budget), settings.seed, observer)
-    env = prepared[0].env
-    domain = DOMAINS.get(find_game(env))
-    ram_bytes = {"ram_bytes": domain.POLICY_BYTES} if domain and domain.POLICY_BYTES else {}
+    clock, trimmed = jobs.Clock(0), preparing.check_and_trim(given)
+    env = trimmed[0].env
+    domain = DOMAINS.get(find_game(env)) if settings.knowledge else None
+    affordable = limits.get("frames", math.inf) * _SHORTENING_SHARE / sum(len(each.actions) for each in trimmed)
+    frames_a_step = int(min(settings.shortening, affordable)) if domain else 0
+    lessons, frames = [], 0
+    for each in trimmed:
+        shortcuts, used = preparing.find_shortcuts(each, frames_a_step, settings.seed, workers, observer)
+        lessons.append(Lesson(each, shortcuts))
+        frames += used
+
     spec = PolicySpec(
         env=env,
-        senses=Senses(obs=settings.obs, **ram_bytes),
+        senses=Senses(obs=settings.obs, **(domain.POLICY_SENSES if domain else {})),
         action_count=Atari(env).action_count,
         temperature=settings.temperature,
-        target=max(each.score for each in prepared),
+        target=max(each.score for each in trimmed),
     )
-    training = Training(spec, _survey(spec, [each.actions for each in prepared]), settings, torch.device("cpu"))
-    training.frames = frames
+    training = Training(*Setup.of(spec, lessons, settings), torch.device("cpu"))
+    training.frames += frames
     with create_job(
         directory,
         kind="robustify",
@@ -75,11 +80,7 @@ def create(
         versions=jobs.versions("torch"),
         counters=training.standing() | {"policy": spec.model_dump()},
     ) as connection:
-        rows = [
-            {"id": number, "source": each.source, "actions": each.actions, "score": each.score}
-            for number, each in enumerate(prepared, start=1)
-        ]
-        put_rows(connection, schema.demonstrations, rows)
+        storing.put_lessons(connection, lessons)
         update_job(connection, seconds=clock.seconds)
         training.save(directory)
 
@@ -88,48 +89,43 @@ def carry_on(writer: Writer, given: Limits, workers: int, device: torch.device, 
     """Train from the last checkpoint. Returns the limits that were reached."""
     with writer.transaction() as connection:
         job = read_job(connection)
-        actions = list(connection.scalars(select(schema.demonstrations.c.actions).order_by("id")))
-    settings, clock = RobustifySettings.parse(job.settings), jobs.Clock(job.seconds)
-    spec = PolicySpec.model_validate(job.counters["policy"])
-    courses = _survey(spec, actions)
-    training = Training(spec, courses, settings, device)
+        clock, setup = jobs.Clock(job.seconds), storing.read_setup(connection)
+    training = Training(*setup, device)
     training.load(writer.directory)
     standing = training.standing() | {"seconds": job.seconds}
-    limits = extend(job.limits, given, standing)
+    limits, stages = extend(job.limits, given, standing), training.curriculum.stages
 
     def save() -> None:
         """The checkpoint goes first. It alone decides where training goes on, so the database may lag."""
         training.save(writer.directory)
-        point = {"frames": training.frames, "seconds": standing["seconds"]}
-        rows = [
-            point | {"demonstration_id": stage.course + 1} | stage.model_dump(include={"goal", "start", "success_rate"})
-            for stage in training.curriculum.stages
-        ]
         with writer.transaction() as connection:
-            put_rows(connection, schema.curriculum, rows)
-            counters = job.counters | training.standing()
-            update_job(connection, limits=limits, seconds=standing["seconds"], counters=counters)
+            storing.put_progress(connection, training.frames, clock.seconds, stages, training.trials.done)
+            update_job(connection, limits=limits, seconds=clock.seconds, counters=job.counters | training.standing())
+        reporter.note_stages(stages, training.frames)
 
-    size = min(workers, settings.games // GAMES_PER_TASK)
+    size = min(workers, math.ceil(training.games / _LEAST_GAMES_A_WORKER))
     with (
-        Pool(partial(make_actor, spec, courses, settings), size, settings.worker_timeout) as pool,
+        Pool(partial(Player, *setup), size, setup.settings.worker_timeout) as pool,
+        closing(Reporter(writer.directory, setup, training.frames, observer)) as reporter,
         _torch_threads(max(1, workers - size)),
         jobs.deferred_interrupt() as interrupt,
     ):
         save()
-        observer.update(standing, limits)
+        observer.update(standing, limits, describe(stages))
         while not (reached(limits, standing) or interrupt.is_set()):
             training.advance(pool)
-            standing = training.standing() | {"seconds": clock.seconds}
-            if clock.is_due(_SAVE_SECONDS):
+            limit = limits.get("frames", math.inf)
+            if stages[0].is_home and training.trials.is_due(training.frames, limit, setup.settings):
                 save()
-            observer.update(standing, limits)
+                trial = training.hold_trial(pool)
+                save()
+                reporter.note_trial(trial, trial is training.trials.best, stages)
+            elif clock.is_due(_SAVE_SECONDS):
+                save()
+            standing = training.standing() | {"seconds": clock.seconds}
+            observer.update(standing, limits, describe(stages))
         save()
     return reached(limits, standing)
-
-
-def _survey(spec: PolicySpec, demonstrations: Sequence[bytes]) -> list[Course]:
-    return [survey(spec.env, actions, spec.senses) for actions in demonstrations]
 
 
 @contextmanager

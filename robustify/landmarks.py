@@ -1,29 +1,38 @@
 """What training can tell about a state beyond its score. With domain cells, that is its place and a coming death."""
 
-from collections.abc import Hashable
-from typing import NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import Any
 
-from goexplore.cells.base import DYING
+from goexplore.cells.base import DYING, Dying
 from goexplore.cells.catalogue import DOMAINS
 from goexplore.cells.features import FeatureCells
 from goexplore.envs.games import find_game
 from goexplore.envs.simulator import GameState
 
-Place = tuple[Hashable, float]  # a cell, and the points won before it
-
-
-class Bearings(NamedTuple):
-    place: Place | None
-    lives: int  # not counting one that is being lost
+Place = Hashable | None
 
 
 class Landmarks:
-    def __init__(self, env: str) -> None:
+    def __init__(self, env: str, wanted: bool = True) -> None:
         domain = DOMAINS.get(find_game(env))
-        self._cells = FeatureCells(domain.cell) if domain else None
+        self._cells = FeatureCells(domain.cell) if domain and wanted else None
 
-    def read(self, state: GameState, gain: float) -> Bearings:
-        identity = self._cells.identify(state) if self._cells else None
-        if identity is DYING:
-            return Bearings(None, state.lives - 1)
-        return Bearings(None if identity is None else (identity, gain), state.lives)
+    def __bool__(self) -> bool:
+        return self._cells is not None
+
+    def read(self, state: GameState) -> Place | Dying:
+        return self._cells.identify(state) if self._cells else None
+
+    def area(self, place: Any, state: GameState) -> str:
+        """Such as "level=1 room=5"."""
+        return self._cells.describe(place, state).area if self._cells and place not in (None, DYING) else ""
+
+
+def steps_to_go(places: Sequence[Place | Dying]) -> list[int]:
+    """From each state of a route to its last, leaving out the loops and waits between two visits to one place."""
+    known: dict[Place, int] = {}
+    to_go = [0]
+    for place in reversed(places[:-1]):
+        onward = to_go[-1] + 1
+        to_go.append(onward if place in (None, DYING) else known.setdefault(place, onward))
+    return to_go[::-1]

@@ -1,44 +1,69 @@
 """From the demonstrations that a user gives to those that are trained on."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from archive.errors import GoExploreError
 from goexplore import demonstrations
-from goexplore.cells.catalogue import DOMAINS
 from goexplore.demonstrations import Demonstration
-from goexplore.envs.atari import Atari
+from goexplore.envs.atari import FRAMES_PER_STEP, Atari
 from goexplore.envs.exactness import find_opening
-from goexplore.envs.games import find_game
 from goexplore.jobs import Observer
 from goexplore.quantities import format_score
+from goexplore.workers.pool import Pool, Task
+from robustify.course import Shortcut
 from robustify.shortening import Shortener
 
 _LEAST_FRAMES_A_STEP = 50  # with fewer, the search for a shorter way never reaches the end
+_SHORTEST_LEG = 20  # steps: a shorter one has little to save
+_LEG_TIMEOUT = 24 * 3600  # seconds
 
 
-def prepare(
-    given: Sequence[Demonstration], shorten_frames: int, seed: int, observer: Observer
-) -> tuple[list[Demonstration], int]:
-    """Check, trim and shorten them. Also returns the frames that shortening took."""
+def check_and_trim(given: Sequence[Demonstration]) -> list[Demonstration]:
     env, *others = sorted({each.env for each in given})
     if others:
         raise GoExploreError(f"One policy plays one game, but the demonstrations are of {env} and {others[0]}.")
     find_opening(env)
-    domain, share = DOMAINS.get(find_game(env)), shorten_frames // len(given)
-    prepared, frames = [], 0
-    for each in [_trim(each) for each in given]:
-        observer.say(f"{each.source} scores {format_score(each.score)} in {len(each.actions):,} steps.")
-        if domain and each.score > 0 and share >= _LEAST_FRAMES_A_STEP * len(each.actions):
-            observer.say("Looking for a shorter way along it.")
-            shortener = Shortener(env, domain.cell, seed)
-            actions, score = shortener.shorten(each.actions, share)
-            each = each._replace(actions=actions, score=score)
-            frames += shortener.simulator.frames
-            observer.say(f"It now takes {len(actions):,} steps.")
-        prepared.append(each)
-    return prepared, frames
+    return [_trim(each) for each in given]
+
+
+def find_shortcuts(
+    demonstration: Demonstration, frames_a_step: int, seed: int, workers: int, observer: Observer
+) -> tuple[list[Shortcut], int]:
+    """The legs are searched apart, each from the demonstration's own state. Also returns the frames used."""
+    env, actions, score, source = demonstration
+    observer.say(f"{source} scores {format_score(score)} in {len(actions):,} steps.")
+    if frames_a_step < _LEAST_FRAMES_A_STEP or score <= 0:
+        return [], 0
+    observer.say("Looking for a shorter way along it.")
+    simulator = Atari(env)
+    first, start = 0, simulator.snapshot()
+    legs = []
+    for last, action in enumerate(actions, start=1):
+        if simulator.step(action)[0] > 0:
+            if last - first >= _SHORTEST_LEG:
+                legs.append((first, last, start))
+            first, start = last, simulator.snapshot()
+    if not legs:
+        return [], 0
+
+    shortcuts, frames = [], FRAMES_PER_STEP * len(actions)
+    with Pool(partial(Shortener, env), min(workers, len(legs)), _LEG_TIMEOUT) as pool:
+        tasks: dict[tuple[int, int], Task] = {}
+        for first, last, start in sorted(legs, key=lambda leg: leg[0] - leg[1]):  # the longest first
+            budget = frames_a_step * (last - first)
+            tasks[first, last] = pool.submit("shorten", start, actions[first:last], budget, [seed, first])
+        for done, ((first, last), task) in enumerate(tasks.items(), start=1):
+            shorter, used = pool.result(task)
+            frames += used
+            observer.count(done, len(tasks), "legs searched")
+            if len(shorter) < last - first:
+                shortcuts.append(Shortcut(first, last, shorter))
+    saved = sum(last - first - len(shorter) for first, last, shorter in shortcuts)
+    observer.say(f"It now takes {len(actions) - saved:,} steps.")
+    return sorted(shortcuts), frames
 
 
 def _trim(demonstration: Demonstration) -> Demonstration:

@@ -1,28 +1,40 @@
 """The settings of Phase 2."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
+from goexplore.envs.atari import MAX_EPISODE_STEPS
 from goexplore.settings import Settings
 
 
 class RobustifySettings(Settings):
+    method: Literal["default", "paper"] = Field("default", description="`paper` sets the paper's defaults.")
     agent: Literal["ppo"] = Field("ppo", description="The learner.")
     obs: Literal["ram", "pixels"] = Field("ram", description="What the policy sees.")
-    shorten_frames: int = Field(
-        200_000, ge=0, description="The most frames spent on cutting detours out of the demonstrations."
+    knowledge: bool = Field(True, description="Use the game's domain cells and chosen bytes, where it has them.")
+    shortening: int = Field(
+        1000, ge=0, description="The most frames spent on finding shortcuts, for each step of a demonstration."
     )
-    stage_steps: int = Field(40, ge=1, description="A stage ends at the first reward after this many steps.")
+    stage_steps: int = Field(40, ge=1, description="The least length of a stage.")
     window: int = Field(16, ge=1, description="Episodes start up to this many steps after the start point.")
     move_after: int = Field(24, ge=1, description="Episodes that decide whether a start point moves back.")
     move_threshold: float = Field(0.2, gt=0, le=1, description="The share of them that must succeed.")
     move_steps: int = Field(4, ge=1, description="How far it then moves. More successes move it further.")
-    patience: float = Field(1.5, ge=1, description="Steps allowed to a reward, for each of the demonstration's.")
+    stall_after: int = Field(1000, ge=1, description="Episodes short of that share until a stall is reported.")
+    arrival_share: float = Field(0.7, ge=0, le=1, description="Starts from where the policy last entered the stage.")
+    retry_share: float = Field(0.5, ge=0, le=0.99, description="Failures that are tried again from a little before.")
+    recovery_share: float = Field(0.25, ge=0, le=0.99, description="Failures after which play goes on.")
+    patience: float = Field(1.5, ge=1, description="Steps allowed without progress, for each of the demonstration's.")
     spare_steps: int = Field(40, ge=0, description="Steps allowed on top of those.")
     headway_reward: float = Field(0.03, ge=0, description="With domain cells: the reward for a step along the route.")
+    failure_penalty: float = Field(0.5, ge=0, description="The cost of a lost life, or of too long without progress.")
+    imitation: Literal["cloning", "self"] = Field("cloning", description="`self` is the paper's self-imitation.")
     imitation_weight: float = Field(0.1, ge=0, description="The weight of copying the demonstration's actions.")
-    games: int = Field(16, ge=8, le=4096, multiple_of=8, description="Games played at once, 8 to a worker.")
+    timing_blind: bool = Field(True, description="When copying, hide the bytes that change whatever the player does.")
+    warm_up: int = Field(300, ge=0, description="Gradient steps of copying alone, before the first episode.")
+    games: int = Field(0, ge=0, le=4096, description="Games played at once. 0: 8 for each stage, from 32 to 128.")
     steps: int = Field(32, ge=1, le=4096, description="Steps of each game between updates.")
     epochs: int = Field(3, ge=1, le=100, description="Passes over those steps.")
     minibatches: int = Field(4, ge=1, le=1024, description="Gradient steps in a pass.")
@@ -30,7 +42,39 @@ class RobustifySettings(Settings):
     discount: float = Field(0.98, gt=0, le=1, description="What a reward is worth a step earlier.")
     gae_lambda: float = Field(0.9, ge=0, le=1, description="How far advantages look ahead.")
     clip: float = Field(0.2, gt=0, le=1, description="How far an update may change an action's probability.")
-    entropy_weight: float = Field(0.003, ge=0, description="The reward for keeping actions uncertain.")
+    entropy_weight: float = Field(0.01, ge=0, description="The reward for keeping actions uncertain.")
     value_weight: float = Field(1, ge=0, description="The weight of the error in values.")
+    averaging: int = Field(30, ge=1, description="The saved policy averages the weights of about this many updates.")
     temperature: float = Field(0.5, gt=0, le=100, description="The saved policy divides its logits by this.")
+    trial_episodes: int = Field(32, ge=1, le=10_000, description="Whole games in each evaluation during training.")
+    trial_frames: int = Field(200_000, ge=1, description="The least frames of training between two evaluations.")
     worker_timeout: float = Field(120, gt=0, description="Seconds of silence after which a worker is replaced.")
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        return super().parse({**PAPER, **values} if values.get("method") == "paper" else values)
+
+
+PAPER = {
+    "knowledge": False,
+    "stage_steps": MAX_EPISODE_STEPS,
+    "window": 32,
+    "move_threshold": 0.1,
+    "arrival_share": 0,
+    "retry_share": 0,
+    "recovery_share": 0,
+    "patience": 1,
+    "spare_steps": 13,  # 50 frames
+    "failure_penalty": 0,
+    "imitation": "self",
+    "imitation_weight": 0.006,  # 0.1, over a batch of which one row in 17 is from a demonstration
+    "timing_blind": False,
+    "warm_up": 0,
+    "steps": 128,
+    "learning_rate": 1e-4,
+    "discount": 0.999,
+    "gae_lambda": 0.95,
+    "clip": 0.1,
+    "entropy_weight": 1e-5,
+    "averaging": 1,
+}

@@ -1,18 +1,17 @@
 """Cutting the detours out of a demonstration. Random exploration wanders, and a policy learns that slowly.
 
-Dropping actions rarely works, as the rest no longer fit the enemies' timing. So the route is searched again,
-A*-fashion, through the demonstration's own cells. That needs cells which ignore timing: domain cells.
+Dropping actions rarely works, as the rest no longer fit the enemies' timing. So the way to each reward is searched
+again, A*-fashion, through the demonstration's own places. That needs cells which ignore timing: domain cells.
 """
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from goexplore.cells.base import DYING
-from goexplore.cells.features import CellFunction, FeatureCells
-from goexplore.envs.atari import Atari
+from goexplore.envs.atari import NOOP, Atari
+from robustify.landmarks import Landmarks, Place, steps_to_go
 
 _ROLLOUT_STEPS = 14
 _MEAN_HOLD = 5  # steps
@@ -21,102 +20,97 @@ _COPYING_SHARE = 0.25
 _TO_GO_WEIGHT, _TRY_WEIGHT = 3, 1
 _PHASE_STEPS = 6  # later arrivals in a cell are kept this far apart, as one may meet an enemy and the next not
 _LEAST_SAVING = 0.05  # another pass follows one that saved this share
-
-_Place = tuple[Hashable, float]  # a cell, and the points won before it
-
-
-class _State(NamedTuple):
-    actions: bytes
-    score: float
-    gain: float
-    snapshot: bytes
+_LONGEST_FALL = 30  # steps
 
 
 @dataclass
 class _Arrival:
-    state: _State
+    actions: bytes
+    score: float
+    snapshot: bytes
     tries: int = 0
 
 
 class _Guide(NamedTuple):
-    left_at: dict[_Place, int]
-    steps_to_go: dict[_Place, int]
-    least_score: dict[_Place, float]
-    end: _State
+    actions: bytes
+    score: float
+    left_at: dict[Place, int]
+    steps_to_go: dict[Place, int]
+    least_score: dict[Place, float]
 
 
 class Shortener:
-    def __init__(self, env: str, cell: CellFunction, seed: int) -> None:
-        self.simulator, self._cells = Atari(env), FeatureCells(cell)
-        self._rng = np.random.default_rng(seed)
+    """Lives in a worker."""
 
-    def shorten(self, actions: bytes, frames: int) -> tuple[bytes, float]:
-        """Actions that score at least as much in no more steps, and their score."""
-        limit = self.simulator.frames + frames
-        self.simulator.reset()
-        # The opening NOOPs stay: restoring is exact only after them.
-        score = sum(self.simulator.step(action)[0] for action in actions[:2])
-        start = _State(actions[:2], score, max(score, 0), self.simulator.snapshot())
+    def __init__(self, env: str) -> None:
+        self._simulator, self._landmarks = Atari(env), Landmarks(env)
+
+    def shorten(self, start: bytes, actions: bytes, frames: int, seed: list[int]) -> tuple[bytes, int]:
+        """Actions from that snapshot that score as much in no more steps, and the frames that finding them took."""
+        self._simulator.frames, self._rng = 0, np.random.default_rng(seed)
         while True:
-            guide = self._follow(start, actions[2:])
-            found = self._search(start, guide, limit) or guide.end
-            if len(found.actions) > len(actions) * (1 - _LEAST_SAVING):
-                return found.actions, found.score
-            actions = found.actions
+            found = self._search(start, self._follow(start, actions), frames) or actions
+            if len(found) > len(actions) * (1 - _LEAST_SAVING):
+                return found, self._simulator.frames
+            actions = found
 
-    def _follow(self, start: _State, actions: bytes) -> _Guide:
-        simulator, score, gain = self.simulator, start.score, start.gain
-        simulator.restore(start.snapshot)
-        route: list[tuple[int, _Place]] = []
-        least_score: dict[_Place, float] = {}
-        for step, action in enumerate(actions, start=1):
-            reward = simulator.step(action)[0]
-            score, gain = score + reward, gain + max(reward, 0)
-            if (identity := self._cells.identify(simulator)) not in (None, DYING):
-                route.append((step, (identity, gain)))
-                least_score[identity, gain] = score
-        # Backwards, so that a place seen again later skips the loop between its visits.
-        steps_to_go: dict[_Place, int] = {}
-        later, to_go = len(actions), 0
-        for step, place in reversed(route):
-            later, to_go = step, steps_to_go.setdefault(place, to_go + later - step)
-        left_at = {place: len(start.actions) + step for step, place in route}
-        return _Guide(left_at, steps_to_go, least_score, _State(start.actions + actions, score, gain, b""))
+    def _follow(self, start: bytes, actions: bytes) -> _Guide:
+        simulator = self._simulator
+        simulator.restore(start)
+        places, scores = [self._landmarks.read(simulator)], [0.0]
+        for action in actions:
+            scores.append(scores[-1] + simulator.step(action)[0])
+            places.append(self._landmarks.read(simulator))
+        left_at = {place: step for step, place in enumerate(places[:-1]) if place not in (None, DYING)}
+        to_go = steps_to_go(places)
+        return _Guide(
+            actions,
+            scores[-1],
+            left_at,
+            {place: to_go[step] for place, step in left_at.items()},
+            {place: scores[step] for place, step in left_at.items()},
+        )
 
-    def _search(self, start: _State, guide: _Guide, limit: int) -> _State | None:
-        simulator = self.simulator
-        origin: _Place = None, start.gain
-        arrivals = {origin: {0: _Arrival(start)}}  # by place, then by phase
-        costs = {origin: _TO_GO_WEIGHT * len(guide.end.actions)}
+    def _search(self, start: bytes, guide: _Guide, limit: int) -> bytes | None:
+        simulator = self._simulator
+        arrivals: dict[Place, dict[int, _Arrival]] = {None: {0: _Arrival(b"", 0, start)}}  # by place, then by phase
+        costs: dict[Place, int] = {None: _TO_GO_WEIGHT * len(guide.actions)}
         while simulator.frames < limit:
             place = min(costs, key=costs.__getitem__)
-            arrival = min(arrivals[place].values(), key=lambda each: len(each.state.actions) + each.tries)
+            arrival = min(arrivals[place].values(), key=lambda each: len(each.actions) + each.tries)
             arrival.tries += 1
             costs[place] += _TRY_WEIGHT
-            actions, score, gain, snapshot = arrival.state
-            simulator.restore(snapshot)
+            actions, score = arrival.actions, arrival.score
+            simulator.restore(arrival.snapshot)
             lives = simulator.lives
-            for action in self._try(guide, place)[: len(guide.end.actions) - len(actions)]:
+            for action in self._try(guide, place)[: len(guide.actions) - len(actions)]:
                 reward, over = simulator.step(action)
-                actions, score, gain = actions + bytes([action]), score + reward, gain + max(reward, 0)
-                if gain >= guide.end.gain and score >= guide.end.score:
-                    return _State(actions, score, gain, b"")
-                identity = self._cells.identify(simulator)
-                if over or identity is DYING or simulator.lives < lives:
+                actions, score = actions + bytes([action]), score + reward
+                if reward > 0 and score == guide.score and self._lands():
+                    return actions
+                place = self._landmarks.read(simulator)
+                if reward > 0 or over or place is DYING or simulator.lives < lives:
                     break
-                place = identity, gain
                 if score >= guide.least_score.get(place, np.inf):
                     phases, phase = arrivals.setdefault(place, {}), len(actions) // _PHASE_STEPS
                     if phase not in phases:
-                        phases[phase] = _Arrival(_State(actions, score, gain, simulator.snapshot()))
+                        phases[phase] = _Arrival(actions, score, simulator.snapshot())
                         costs.setdefault(place, len(actions) + _TO_GO_WEIGHT * guide.steps_to_go[place])
         return None
 
-    def _try(self, guide: _Guide, place: _Place) -> list[int]:
+    def _lands(self) -> bool:
+        """The quickest way to a reward may be a leap that cannot be survived."""
+        for _ in range(_LONGEST_FALL):
+            if (place := self._landmarks.read(self._simulator)) is not None:
+                return place is not DYING
+            self._simulator.step(NOOP)
+        return True
+
+    def _try(self, guide: _Guide, place: Place) -> list[int]:
         """Random actions, or those with which the demonstration last left this place."""
         rng = self._rng
-        if place in guide.left_at and rng.random() < _COPYING_SHARE:
-            first = max(guide.left_at[place] - int(rng.integers(3)), 0)
-            return list(guide.end.actions[first : first + _ROLLOUT_STEPS])
-        choices = rng.integers(self.simulator.action_count, size=_ROLLOUT_STEPS + 1)
+        if rng.random() < _COPYING_SHARE:
+            first = max(guide.left_at.get(place, 0) - int(rng.integers(3)), 0)
+            return list(guide.actions[first : first + _ROLLOUT_STEPS])
+        choices = rng.integers(self._simulator.action_count, size=_ROLLOUT_STEPS + 1)
         return choices[np.cumsum(rng.random(_ROLLOUT_STEPS) < 1 / _MEAN_HOLD)].tolist()  # type: ignore[no-any-return]

@@ -1,6 +1,7 @@
 """One round of training after another. Workers play the next round while the learner learns from the last."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -9,69 +10,106 @@ import torch
 from archive.errors import GoExploreError
 from goexplore.agents.ppo import PPO
 from goexplore.policies import checkpoint, policy
-from goexplore.policies.acting import GAMES_PER_TASK, Played, combine
+from goexplore.policies.acting import Played, combine
 from goexplore.policies.policy import Policy, PolicySpec
 from goexplore.workers.pool import Pool, Task
 from robustify.course import Course
-from robustify.curriculum import Curriculum
+from robustify.curriculum import Curriculum, Stage, cut_into_stages
 from robustify.episodes import Paused
-from robustify.imitation import imitation_loss
+from robustify.imitation import Imitation
 from robustify.settings import RobustifySettings
+from robustify.trials import Trial, Trials
+
+_GAMES_A_STAGE, _LEAST_GAMES, _MOST_GAMES = 8, 32, 128
+_STARTS_A_GAME = 2  # planned for each round
 
 
 class Training:
     def __init__(
         self, spec: PolicySpec, courses: Sequence[Course], settings: RobustifySettings, device: torch.device
     ) -> None:
-        self._spec, self._courses, self._settings = spec, courses, settings
+        self._spec, self._settings = spec, settings
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(settings.seed)
-            self._learner = PPO(spec.network().to(device), settings)
-        self.curriculum = Curriculum.of(courses, settings)
-        self.frames = self._rounds = 0
+            network = spec.network()
+        network.encoder.adapt(torch.from_numpy(np.concatenate([course.glances for course in courses])))
+        self._learner = PPO(network.to(device), settings)
+        self._average = deepcopy(network).requires_grad_(False)
+        self._imitation = Imitation(network, spec, courses, settings)
+        self.curriculum, self.trials = Curriculum(cut_into_stages(courses, settings), settings), Trials()
+        self.games = settings.games or min(max(_GAMES_A_STAGE * len(self.curriculum.stages), _LEAST_GAMES), _MOST_GAMES)
+        self.frames, self._rounds = self._imitation.probing_frames, 0
         self._tasks: list[Task] = []
 
     def advance(self, pool: Pool) -> None:
         settings, network = self._settings, self._learner.network
         rng = np.random.default_rng([settings.seed, self._rounds])
+        for _ in range(0 if self._rounds else settings.warm_up):
+            self._learner.descend(self._imitation.loss(self.curriculum.stages, rng))
         if not self._tasks:
-            self._submit(pool, [[None] * GAMES_PER_TASK] * (settings.games // GAMES_PER_TASK), rng)
+            self._submit(pool, [[None] * len(games) for games in np.array_split(range(self.games), pool.size)], rng)
         played: list[Played] = [pool.result(task) for task in self._tasks]
         self.frames += sum(each.frames for each in played)
         self._rounds += 1
-        self.curriculum.record([report for each in played for report in each.reports], settings)
+        self.curriculum.record(report for each in played for report in each.reports)
         self._submit(pool, [each.paused for each in played], rng)
 
-        def imitation() -> torch.Tensor:
-            depth = self._spec.senses.view_shape[0]
-            return settings.imitation_weight * imitation_loss(network, self._courses, depth, rng)
-
-        self._learner.learn(combine(played), imitation, torch.Generator().manual_seed(int(rng.integers(2**63))))
+        generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
+        self._learner.learn(combine(played), lambda: self._imitation.loss(self.curriculum.stages, rng), generator)
         if not all(weights.isfinite().all() for weights in network.parameters()):
             raise GoExploreError(
-                "Training diverged: the weights are no longer finite. The last saved policy is intact. "
+                "Training diverged: the weights are no longer finite. The saved policies are intact. "
                 "Start again with a lower learning_rate."
             )
+        # Early on, the average reaches back over only a fifth of the updates, so as not to lag.
+        share = 1 / min(settings.averaging, 1 + self._rounds / 5)
+        for average, weights in zip(self._average.parameters(), network.parameters(), strict=True):
+            average.lerp_(weights.detach(), share)
+
+    def hold_trial(self, pool: Pool) -> Trial:
+        saved = self._policy().to_bytes()
+        tasks = [pool.submit("examine", saved, seed) for seed in self.trials.seeds(self._settings.trial_episodes)]
+        trial = self.trials.add([pool.result(task) for task in tasks], self._spec.target, self.frames)
+        self.frames = trial.frames
+        return trial
 
     def standing(self) -> dict[str, float | None]:
-        known = ("steps_left", "start_success", "success")
-        return {"frames": self.frames} | {name: getattr(self.curriculum, name) for name in known}
+        latest = self.trials.done[-1] if self.trials.done else None
+        return {
+            "frames": self.frames,
+            "steps_left": self.curriculum.steps_left,
+            "success": latest.success if latest else None,
+            "mean_score": latest.mean if latest else None,
+        }
 
     def save(self, directory: Path) -> None:
-        notes = {"frames": self.frames, "rounds": self._rounds, "curriculum": self.curriculum.model_dump()}
-        checkpoint.save(directory, self._learner, notes)
-        Policy(self._spec, self._learner.network).save(directory / policy.FILE_NAME)
+        """The policies go first, so that a checkpoint never names a best one that was not written."""
+        best = self.trials.best
+        self._policy().save(directory / policy.LATEST_FILE)
+        if best is None or best.frames == self.frames:
+            self._policy().save(directory / policy.BEST_FILE)
+        notes = {
+            "frames": self.frames,
+            "rounds": self._rounds,
+            "stages": [stage.model_dump() for stage in self.curriculum.stages],
+            "trials": self.trials.model_dump(),
+        }
+        checkpoint.save(directory, {"network": self._learner.network, "average": self._average}, self._learner, notes)
 
     def load(self, directory: Path) -> None:
-        notes = checkpoint.load(directory, self._learner)
+        notes = checkpoint.load(directory, {"network": self._learner.network, "average": self._average}, self._learner)
         self.frames, self._rounds = notes["frames"], notes["rounds"]
-        self.curriculum = Curriculum.model_validate(notes["curriculum"])
+        self.curriculum = Curriculum([Stage.model_validate(stage) for stage in notes["stages"]], self._settings)
+        self.trials = Trials.model_validate(notes["trials"])
+
+    def _policy(self) -> Policy:
+        return Policy(self._spec, self._average)
 
     def _submit(self, pool: Pool, paused: Sequence[Sequence[Paused | None]], rng: np.random.Generator) -> None:
         settings = self._settings
         weights = {name: tensor.cpu().numpy() for name, tensor in self._learner.network.state_dict().items()}
-        plan = self.curriculum.plan(settings.window, rng)
-        self._tasks = [
-            pool.submit("play", weights, episodes, plan, settings.steps, [settings.seed, self._rounds, number + 1])
-            for number, episodes in enumerate(paused)
-        ]
+        self._tasks = []
+        for number, episodes in enumerate(paused, start=1):
+            plan = self.curriculum.plan(_STARTS_A_GAME * len(episodes), rng)
+            seed = [settings.seed, self._rounds, number]
+            self._tasks.append(pool.submit("play", weights, episodes, plan, settings.steps, seed))

@@ -34,7 +34,8 @@ def crossing(tmp_path_factory):
 def trained(crossing, tmp_path_factory):
     """A policy for Freeway. Tests only read it."""
     directory = tmp_path_factory.mktemp("runs") / "policy"
-    return goexplore.robustify(crossing, out=directory, frames="60k", workers=2)
+    settings = {"games": 8, "trial_frames": 20_000, "trial_episodes": 8}
+    return goexplore.robustify(crossing, out=directory, frames="30k", workers=1, settings=settings)
 
 
 @pytest.fixture

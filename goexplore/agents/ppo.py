@@ -70,11 +70,13 @@ class PPO:
         columns = [column.flatten(0, 1).to(device) for column in (*experience[:4], advantage, returns)]
         for _ in range(settings.epochs):
             for rows in torch.randperm(len(columns[0]), generator=generator).chunk(settings.minibatches):
-                loss = self._loss(*(column[rows] for column in columns)) + extra_loss()
-                self.optimiser.zero_grad()
-                loss.backward()
-                torch.nn.utils.clip_grad_norm_(self.network.parameters(), _LARGEST_GRADIENT)
-                self.optimiser.step()
+                self.descend(self._loss(*(column[rows] for column in columns)) + extra_loss())
+
+    def descend(self, loss: Tensor) -> None:
+        self.optimiser.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), _LARGEST_GRADIENT)
+        self.optimiser.step()
 
     def _loss(
         self,

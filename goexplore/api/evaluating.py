@@ -9,7 +9,7 @@ from archive import database
 from archive.errors import GoExploreError
 from goexplore.api.folders import PHASE_2, Location
 from goexplore.policies.evaluation import STALL_STEPS, Examiner
-from goexplore.policies.policy import FILE_NAME, Policy
+from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy
 from goexplore.quantities import parse_count, plain_number
 from goexplore.settings import Settings
 from goexplore.views.progress import Progress
@@ -19,9 +19,9 @@ _MOST_EPISODES = 100_000
 _EPISODE_TIMEOUT = 3600  # seconds
 
 
-def load_policy(directory: Location) -> Policy:
-    """The job's policy. Its `predict` takes stock Gymnasium's observations, as Stable-Baselines3's does."""
-    path = find_policy(Path(directory))
+def load_policy(directory: Location, *, latest: bool = False) -> Policy:
+    """The job's best policy. Its `predict` takes stock Gymnasium's observations, as Stable-Baselines3's does."""
+    path = find_policy(Path(directory), latest)
     return Policy.load(path.read_bytes(), str(path))
 
 
@@ -30,6 +30,7 @@ def evaluate(
     *,
     episodes: int | str = 100,
     seed: int = 0,
+    latest: bool = False,
     workers: int | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
@@ -38,7 +39,7 @@ def evaluate(
     if count > _MOST_EPISODES:
         raise GoExploreError(f"episodes must be at most {_MOST_EPISODES:,}, not {count:,}.")
     seeds = range(check_seed(seed), seed + count)
-    path = find_policy(Path(directory))
+    path = find_policy(Path(directory), latest)
     saved = path.read_bytes()  # once, as training may be replacing the file
     spec = Policy.load(saved, str(path)).spec
     results = []
@@ -66,9 +67,12 @@ def check_seed(seed: int) -> int:
     return Settings.parse({"seed": seed}).seed
 
 
-def find_policy(directory: Path) -> Path:
-    for path in (directory / FILE_NAME, directory / PHASE_2 / FILE_NAME):
+def find_policy(directory: Path, latest: bool) -> Path:
+    name = LATEST_FILE if latest else BEST_FILE
+    for path in (directory / name, directory / PHASE_2 / name):
         if path.is_file():
             return path
+    if (directory / BEST_FILE).is_file():
+        raise GoExploreError(f"{directory} has only its best policy, and none from the end of training.")
     database.locate(directory)
     raise GoExploreError(f"{directory} has no policy yet. Train one with `goexplore robustify`.")

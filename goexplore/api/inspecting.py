@@ -57,5 +57,10 @@ def _training(reader: Reader) -> dict[str, Any]:
     demonstrations = reader.rows("SELECT * FROM demonstrations")
     return {
         "demonstrations": [row | {"score": plain_number(row["score"])} for row in demonstrations],
+        "stages": reader.rows(
+            "SELECT stage, demonstration, first, goal, start, success_rate FROM curriculum "
+            "WHERE frames = (SELECT max(frames) FROM curriculum) ORDER BY stage"
+        ),
+        "evaluations": reader.rows("SELECT * FROM evaluations ORDER BY frames"),
         **{name: reader.job.counters[name] for name in ("steps_left", "success")},
     }

@@ -28,16 +28,20 @@ def replay(
     cell: int | None = None,
     top: int | None = None,
     policy: bool = False,
+    latest: bool = False,
+    stage: int | None = None,
     best: str = "auto",
     seed: int = 0,
     progress: bool = False,
 ) -> Path:
-    """Write an MP4 or GIF of the best trajectory, a cell, the top cells, or an episode of the policy."""
-    if sum([cell is not None, top is not None, policy, best != "auto"]) > 1:
-        raise GoExploreError("Choose only one of --cell, --top, --policy and --best.")
+    """Write an MP4 or GIF of the best trajectory, a cell, the top cells, the policy, or a stage of training."""
+    if sum([cell is not None, top is not None, policy or latest, stage is not None, best != "auto"]) > 1:
+        raise GoExploreError("Choose only one of --cell, --top, --policy, --stage and --best.")
     source = Path(source)
-    if policy:
-        shots = _policy_shots(source, seed)
+    if policy or latest:
+        shots = _policy_shots(source, latest, seed)
+    elif stage is not None:
+        shots = _stage_shots(source, stage, seed)
     elif top is not None:
         shots = _top_shots(source, parse_count(top, "top"))
     else:
@@ -105,11 +109,18 @@ def _top_shots(directory: Path, count: int) -> Iterator[Shot]:
             yield from _shots(trajectory, f"no. {rank}: cell {cell}")
 
 
-def _policy_shots(directory: Path, seed: int) -> Iterator[Shot]:
+def _stage_shots(directory: Path, stage: int, seed: int) -> Iterator[Shot]:
+    from goexplore.api.evaluating import check_seed, find_policy  # these import torch
+    from robustify.watching import attempts_at
+
+    return attempts_at(find_policy(directory, latest=True).parent, stage, check_seed(seed))
+
+
+def _policy_shots(directory: Path, latest: bool, seed: int) -> Iterator[Shot]:
     from goexplore.api.evaluating import check_seed, find_policy  # these import torch
     from goexplore.policies.evaluation import STALL_STEPS, Examiner
 
-    examiner = Examiner(find_policy(directory).read_bytes())
+    examiner = Examiner(find_policy(directory, latest).read_bytes(), STALL_STEPS)
     result = examiner.examine(check_seed(seed))
     steps = result.steps - STALL_STEPS + _STEPS_OF_A_STALL_FILMED if result.stalled else result.steps
     for step, score in enumerate(islice(examiner.play(seed), steps), start=1):

@@ -21,7 +21,7 @@ from goexplore.workers.pool import worker_count
 from robustify.settings import RobustifySettings
 
 # Where `run --robustify` stops training, unless it is given a number of frames.
-_MASTERED: Limits = {"success": 0.7}
+_MASTERED: Limits = {"success": 0.9}
 
 
 def run(
@@ -43,7 +43,7 @@ def run(
     limits = parse_limits(frames, time, until, EXPLORING_GOALS)
     for_search, for_training = split_phases(gather(config, settings))
     chosen = exploring.resolve(ExploreSettings.parse(for_search), game)
-    training = RobustifySettings.parse({"seed": chosen.seed} | for_training)
+    training = RobustifySettings.parse({"seed": chosen.seed, "method": chosen.method} | for_training)
     plan = {}
     if robustify or robustify_frames is not None:
         if not limits:
@@ -87,7 +87,7 @@ def robustify(
 
     training.find_device(device)
     with Progress(progress) as observer:
-        training.create(directory, found, chosen, limits, observer)
+        training.create(directory, found, chosen, limits, size, observer)
     _carry_on(directory, {}, size, device, progress)
     return directory
 
@@ -138,7 +138,8 @@ def _carry_on(directory: Path, given: Limits, workers: int, device: str | None, 
             from robustify import job as training
 
             settings = RobustifySettings.parse(plan["settings"])
-            training.create(directory / PHASE_2, [trajectory_in(directory)], settings, plan["limits"], observer)
+            found = [trajectory_in(directory)]
+            training.create(directory / PHASE_2, found, settings, plan["limits"], workers, observer)
     if plan:
         _carry_on(directory / PHASE_2, {}, workers, device, progress)
 

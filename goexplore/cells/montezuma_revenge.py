@@ -7,7 +7,8 @@ ROOM, X, Y, LEVEL = 3, 42, 43, 57
 ITEMS, OBJECTS_LEFT_IN_ROOM = 65, 66
 OBJECTS_LEFT_BY_DOORS = (67, 69, 75)  # one byte for each room that has doors
 DEATH_TIMER, JUMP_PHASE, FALL_HEIGHT = 55, 86, 88
-SPRITE, FACING, ENEMY_Y, ENEMY_X = 30, 52, 46, 47
+OBJECTS_LEFT_BY_ROOM = range(67, 79)  # four bits for each
+CLOCK, FACING, OBJECT_X, OBJECT_Y, ENEMY_Y, ENEMY_X = 0, 52, 44, 45, 46, 47
 
 KEY_BITS, DOOR_BITS = 0x1E, 0x0C
 NOT_JUMPING = 255
@@ -15,7 +16,14 @@ FATAL_FALL = 8
 # On the way out of a room, its number changes a frame before the position does.
 INSIDE_X, INSIDE_Y = range(6, 149), range(136, 253)
 
-POLICY_BYTES = (ROOM, X, Y, ITEMS, OBJECTS_LEFT_IN_ROOM, JUMP_PHASE, FALL_HEIGHT, FACING, ENEMY_X, ENEMY_Y)
+POLICY_SENSES = {
+    "ram_bytes": (
+        *(ROOM, X, Y, ITEMS, JUMP_PHASE, FALL_HEIGHT, FACING),
+        *(CLOCK, OBJECT_X, OBJECT_Y, ENEMY_X, ENEMY_Y),  # the clock drives the lasers and the floors that vanish
+        *(OBJECTS_LEFT_IN_ROOM, *OBJECTS_LEFT_BY_ROOM),
+    ),
+    "ram_gaps": ((ENEMY_X, X), (OBJECT_X, X)),
+}
 
 
 def cell(state: GameState) -> dict[str, float] | Dying | None:

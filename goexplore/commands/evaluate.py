@@ -12,6 +12,7 @@ from goexplore.views import summary
 @options.directory
 @click.option("--episodes", default="100", metavar="N", help="Default: 100.")
 @click.option("--seed", type=int, default=0, help="The first episode's seed. Default: 0.")
+@options.latest
 @options.workers
 @options.as_json
 def command(as_json: bool, **arguments: Any) -> None:

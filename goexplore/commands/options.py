@@ -40,6 +40,7 @@ best = click.option(
     help="The highest score of all, or of finished episodes. auto: finished if nothing scores above zero.",
 )
 device = click.option("--device", help="Where to train: auto, cpu, cuda or mps. Default: auto.")
+latest = click.option("--latest", is_flag=True, help="Use the latest policy, not the best evaluated one.")
 trust = click.option("--trust", is_flag=True, help="Load the Python files that the run names.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

@@ -12,6 +12,8 @@ from goexplore.commands import options
 @options.cell
 @click.option("--top", type=int, metavar="N", help="The N cells that score most, one after another.")
 @click.option("--policy", is_flag=True, help="An episode of the policy, with sticky actions.")
+@options.latest
+@click.option("--stage", type=int, metavar="N", help="Five training episodes from this stage's start point.")
 @click.option("--seed", type=int, default=0, help="Which episode of the policy. Default: 0.")
 @options.best
 def command(**arguments: Any) -> None:

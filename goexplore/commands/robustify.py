@@ -15,7 +15,7 @@ from goexplore.commands import inspect, options
 @options.best
 @options.frames
 @options.time
-@options.until("success=SHARE: the share of episodes from the game's start that match the demonstration")
+@options.until("success=SHARE: the share of an evaluation's episodes that match the demonstration")
 @options.workers
 @options.seed
 @options.device

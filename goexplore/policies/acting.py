@@ -1,6 +1,6 @@
 """The workers' half of training: play a few games for a few steps with given weights."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from goexplore.agents.ppo import Experience
 from goexplore.envs.simulator import Bytes
 from goexplore.policies.policy import PolicySpec, sample
-
-GAMES_PER_TASK = 8
 
 Weights = dict[str, NDArray[Any]]
 
@@ -47,14 +45,16 @@ class Played(NamedTuple):
 
 
 class Actor:
-    def __init__(self, spec: PolicySpec, games: Sequence[Game]) -> None:
+    def __init__(self, spec: PolicySpec, make_game: Callable[[], Game]) -> None:
         torch.set_num_threads(1)
-        self._network, self._games = spec.network(), games
+        self._network, self._make_game = spec.network(), make_game
+        self._games: list[Game] = []
 
     @torch.inference_mode()
     def play(self, weights: Weights, paused: list[Any], plan: Any, steps: int, seed: list[int]) -> Played:
         self._network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
-        rng, games = np.random.default_rng(seed), self._games
+        self._games += [self._make_game() for _ in paused[len(self._games) :]]
+        rng, games = np.random.default_rng(seed), self._games[: len(paused)]
         for game, episode in zip(games, paused, strict=True):
             game.take_up(episode, plan, rng)
 
@@ -64,15 +64,8 @@ class Actor:
         for at in range(steps):
             views, last_actions, logits, values = self._look(games)
             actions = sample(logits, rng)
-            rows.append(
-                (
-                    views,
-                    last_actions,
-                    actions,
-                    logits.log_softmax(1).numpy()[range(len(games)), actions],
-                    values,
-                )
-            )
+            log_probabilities = logits.log_softmax(1).numpy()[range(len(games)), actions]
+            rows.append((views, last_actions, actions, log_probabilities, values))
             for number, (game, action) in enumerate(zip(games, actions.tolist(), strict=True)):
                 rewards[at, number], ends[at, number], cut_short = game.step(action)
                 if cut_short:
@@ -87,10 +80,7 @@ class Actor:
         return Played(columns, list(episodes), [report for each in reports for report in each], sum(frames))
 
     def _look(self, games: Sequence[Game]) -> tuple[Bytes, NDArray[np.int64], torch.Tensor, NDArray[np.float32]]:
-        views, last_actions = (
-            np.stack([game.view for game in games]),
-            np.array([game.last_action for game in games]),
-        )
+        views, last_actions = np.stack([game.view for game in games]), np.array([game.last_action for game in games])
         logits, values = self._network(torch.from_numpy(views), torch.from_numpy(last_actions))
         return views, last_actions, logits, values.numpy()
 

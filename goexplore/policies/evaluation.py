@@ -1,5 +1,6 @@
 """Whole episodes in stock Gymnasium: sticky actions, a random wait at the start, all lives."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -20,9 +21,10 @@ class Result(NamedTuple):
 
 
 class Examiner:
-    """An episode depends on its seed alone."""
+    """An episode depends on its seed alone. It is cut short by a stall, or once it has `enough` points."""
 
-    def __init__(self, saved_policy: bytes) -> None:
+    def __init__(self, saved_policy: bytes, stall_steps: int = STALL_STEPS, enough: float | None = None) -> None:
+        self._stall_steps, self._enough = stall_steps, math.inf if enough is None else enough
         self._policy = Policy.load(saved_policy)
         self._env = make_stock(self._policy.spec.env, obs_type=self._policy.spec.senses.obs_type)
         self._stalled = False
@@ -41,8 +43,8 @@ class Examiner:
             score += unwrap_reward(float(reward))
             steps += 1
             unrewarded = 0 if reward else unrewarded + 1
-            self._stalled = unrewarded >= STALL_STEPS
-            over = terminated or truncated or self._stalled
+            self._stalled = unrewarded >= self._stall_steps
+            over = terminated or truncated or self._stalled or score >= self._enough
             yield score
 
     def examine(self, seed: int) -> Result:

@@ -19,7 +19,7 @@ from goexplore.envs.simulator import Bytes
 from goexplore.files import replacing
 from goexplore.policies.senses import RAM_SIZE, Senses
 
-FILE_NAME = "policy.safetensors"
+BEST_FILE, LATEST_FILE = "policy.safetensors", "latest.safetensors"
 FORMAT = 1
 
 Memory = tuple[Bytes, NDArray[np.int64]]  # each game's view and last action
@@ -27,12 +27,11 @@ Memory = tuple[Bytes, NDArray[np.int64]]  # each game's view and last action
 _NOTES = "notes"
 
 
-def save_tensors(path: Path, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
+def pack_tensors(tensors: dict[str, Tensor], notes: dict[str, Any]) -> bytes:
     """The notes are a tensor too, as safetensors gives its own metadata only for a file on disk."""
     text = json.dumps({"format": FORMAT} | notes).encode()
     whole = tensors | {_NOTES: torch.frombuffer(bytearray(text), dtype=torch.uint8)}
-    with replacing(path) as draft:
-        draft.write_bytes(safetensors.torch.save({name: each.cpu().contiguous() for name, each in whole.items()}))
+    return safetensors.torch.save({name: each.cpu().contiguous() for name, each in whole.items()})
 
 
 def load_tensors(saved: bytes, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -69,7 +68,7 @@ class Policy:
         self.set_random_seed(None)
 
     @classmethod
-    def load(cls, saved: bytes, name: str = FILE_NAME) -> Self:
+    def load(cls, saved: bytes, name: str = BEST_FILE) -> Self:
         weights, notes = load_tensors(saved, name)
         try:
             spec = PolicySpec.model_validate(notes)
@@ -79,8 +78,12 @@ class Policy:
             raise GoExploreError(f"{name} is damaged: its weights and description do not fit.") from error
         return cls(spec, network)
 
+    def to_bytes(self) -> bytes:
+        return pack_tensors(self._network.state_dict(), self.spec.model_dump())
+
     def save(self, path: Path) -> None:
-        save_tensors(path, self._network.state_dict(), self.spec.model_dump())
+        with replacing(path) as draft:
+            draft.write_bytes(self.to_bytes())
 
     def set_random_seed(self, seed: int | None = None) -> None:
         self._rng = np.random.default_rng(seed)
@@ -111,7 +114,10 @@ class Policy:
                 views[game] = senses.next_view(state[0][game], glances[game])
                 last_actions[game] = state[1][game]
 
-        with torch.inference_mode():
-            logits, _ = self._network(torch.from_numpy(views), torch.from_numpy(last_actions))
-        actions = logits.argmax(dim=1).numpy() if deterministic else sample(logits / self.spec.temperature, self._rng)
+        actions = self.act(views, last_actions, deterministic)
         return (actions if is_batch else actions[0]), (views, actions.copy())
+
+    @torch.inference_mode()
+    def act(self, views: Bytes, last_actions: NDArray[np.int64], deterministic: bool = False) -> NDArray[np.int64]:
+        logits, _ = self._network(torch.from_numpy(views), torch.from_numpy(last_actions))
+        return logits.argmax(dim=1).numpy() if deterministic else sample(logits / self.spec.temperature, self._rng)

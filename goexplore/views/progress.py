@@ -2,9 +2,11 @@
 
 import time
 from collections import deque
+from collections.abc import Sequence
 from typing import Self
 
-from rich.console import Console
+from rich.columns import Columns
+from rich.console import Console, Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
@@ -42,20 +44,21 @@ class Progress:
         self._history.clear()
         self._console.print(message, soft_wrap=True)
 
-    def update(self, standing: Standing, limits: Limits) -> None:
+    def update(self, standing: Standing, limits: Limits, details: Sequence[str] = ()) -> None:
+        """The details are shown only on a terminal."""
         now, history = time.monotonic(), self._history
         history.append((now, standing["frames"] or 0))
         while len(history) > 2 and now - history[0][0] > _SPEED_SECONDS:
             history.popleft()
         speed = (history[-1][1] - history[0][1]) / (now - history[0][0]) if now > history[0][0] else 0
         shares = [(standing[name] or 0) / limits[name] for name in ("frames", "seconds") if name in limits]
-        self._draw(describe(standing, limits, speed), max(shares, default=None))
+        self._draw(describe(standing, limits, speed), max(shares, default=None), details)
 
     def count(self, done: int, total: int | None, unit: str) -> None:
         of_total = f" of {total:,}" if total else ""
         self._draw(f"{done:,}{of_total} {unit}", done / total if total else None)
 
-    def _draw(self, line: str, share: float | None) -> None:
+    def _draw(self, line: str, share: float | None, details: Sequence[str] = ()) -> None:
         self._unlogged = line
         if time.monotonic() - self._drawn_at < (0.2 if self._live.is_started else _LOG_SECONDS):
             return
@@ -66,7 +69,7 @@ class Progress:
         grid = Table.grid()
         grid.add_row(ProgressBar(total=None if share is None else 1, completed=share or 0, width=60))
         grid.add_row(Text(line))
-        self._live.update(grid, refresh=True)
+        self._live.update(Group(grid, Columns(map(Text, details), padding=(0, 3))), refresh=True)
 
     def _log(self) -> None:
         if self._unlogged:
@@ -83,8 +86,8 @@ def describe(standing: Standing, limits: Limits, speed: float) -> str:
         "cells": "{:,} cells",
         "rooms": "rooms {}",
         "level": "level {}",
-        "steps_left": "start point {:,}",
-        "start_success": "{:.0%} succeed from there",
+        "steps_left": "{:,} steps to move back",
+        "mean_score": "evaluated at {:,.0f}",
         "success": "{:.0%} of whole games succeed",
     }
     parts += [text.format(known[name]) for name, text in wording.items() if name in known]

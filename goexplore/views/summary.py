@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from goexplore.quantities import format_duration, format_score
+from goexplore.quantities import format_count, format_duration, format_score
 from goexplore.views.tables import printable
 
 _MOST_SCORES_LISTED = 8
@@ -33,11 +33,18 @@ def of_job(job: dict[str, Any]) -> str:
             "Aiming at": ", ".join(
                 f"{format_score(each['score'])} in {each['length']:,} steps" for each in job["demonstrations"]
             ),
-            "Start point": f"{job['steps_left']:,} steps from the game's start",
-            "Success": None if job["success"] is None else f"{job['success']:.0%} from the game's start",
+            "Stages": f"{len(job['stages'])}, with {job['steps_left']:,} steps still to move back",
         }
+        if trials := job["evaluations"]:
+            lines["Best policy"] = _of_trial(max(reversed(trials), key=lambda trial: trial["mean"]))
+            lines["Latest"] = _of_trial(trials[-1])
     lines["Made with"] = ", ".join(f"{name} {version}" for name, version in job["versions"].items())
     return _aligned(lines) + (f"\n\n{of_job(job['robustify'])}" if job.get("robustify") else "")
+
+
+def _of_trial(trial: dict[str, Any]) -> str:
+    mean, frames = format_score(trial["mean"]), format_count(trial["frames"])
+    return f"a mean of {mean} at {frames} frames; {trial['success']:.0%} match the demonstration"
 
 
 def of_cell(cell: dict[str, Any]) -> str:

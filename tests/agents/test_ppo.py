@@ -21,13 +21,14 @@ def test_clipping_only_ever_lowers_the_objective(ratio, advantage, loss):
     assert clipped_loss(torch.tensor([math.log(ratio)]), torch.tensor([advantage]), 0.2).item() == pytest.approx(loss)
 
 
-@pytest.mark.parametrize("shape", [(1, 2), (1, 128), (4, 36, 36)], ids=["few bytes", "all bytes", "pixels"])
+@pytest.mark.parametrize("shape", [(2, 2), (2, 128), (4, 36, 36)], ids=["few bytes", "all bytes", "pixels"])
 @pytest.mark.parametrize("is_control", [False, True], ids=["rewarded", "control"])
 def test_it_learns_to_answer_a_cue_unless_the_reward_ignores_the_cue(shape, is_control):
     torch.manual_seed(0)
     torch.set_num_threads(1)
     learner = PPO(ActorCritic(shape, 3), RobustifySettings())
     pictures = torch.randint(256, (3, *shape)).byte()
+    learner.network.encoder.adapt(pictures.flatten(0, 1))
     for _ in range(25):
         cues, last_actions = torch.randint(3, (2, 128))
         views = pictures[cues]

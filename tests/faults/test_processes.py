@@ -122,8 +122,8 @@ def test_a_rollout_that_always_fails_ends_the_run_with_its_cause(tmp_path):
 
 
 def test_training_resumes_after_kill_9(crossing, spawn, tmp_path):
-    process = spawn("robustify", crossing, "--out", tmp_path)
-    wait_for(lambda: frames_in(tmp_path) > 0)
+    process = spawn("robustify", crossing, "--out", tmp_path, "--workers", 1, "--set", "games=8")
+    wait_for(lambda: frames_in(tmp_path) > 5000)  # more than preparing takes
     children = psutil.Process(process.pid).children()
     process.kill()
     wait_for(lambda: all(map(has_ended, children)), seconds=20)

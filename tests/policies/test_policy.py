@@ -14,6 +14,7 @@ from goexplore.policies import evaluation
 from goexplore.policies.policy import Policy, PolicySpec, sample
 from goexplore.policies.senses import Senses
 from robustify.course import survey
+from robustify.landmarks import Landmarks
 
 
 def test_sampling_follows_the_softmax():
@@ -40,7 +41,7 @@ def test_predict_sees_what_training_saw_and_forgets_at_an_episodes_start():
         screens = np.stack([simulator.rgb] * 2)
         actions, state = policy.predict(screens, state, episode_start=[False, step == 6])
         simulator.step(1)
-    [expected] = survey("freeway", bytes([1] * 7), spec.senses).views(np.array([6]), 4)
+    [expected] = survey("freeway", bytes([1] * 7), [], spec.senses, Landmarks("freeway")).views(np.array([6]), 4)
     assert actions.shape == (2,)
     assert (state[0][0] == expected).all()
     assert (state[0][1] == expected[-1]).all()
@@ -48,16 +49,16 @@ def test_predict_sees_what_training_saw_and_forgets_at_an_episodes_start():
 
 
 def test_evaluation_depends_on_its_seed_alone_and_only_reads(trained, command):
-    before = {path: path.read_bytes() for path in trained.iterdir()}
+    before = {path: path.read_bytes() for path in trained.glob("*.*")}
     result = json.loads(command("evaluate", trained, "--episodes", 3, "--workers", 2, "--json").stdout)
     assert result["mean"] == pytest.approx(np.mean(result["scores"]))
     assert goexplore.evaluate(trained, episodes=1, seed=2)["scores"] == result["scores"][2:]
-    assert {path: path.read_bytes() for path in trained.iterdir()} == before
+    assert {path: path.read_bytes() for path in trained.glob("*.*")} == before
 
 
 def test_an_episode_without_reward_is_cut_short_and_can_be_filmed(trained, monkeypatch, tmp_path):
     monkeypatch.setattr(evaluation, "STALL_STEPS", 20)
-    assert evaluation.Examiner((trained / "policy.safetensors").read_bytes()).examine(0) == (0, 20, True)
+    assert evaluation.Examiner((trained / "policy.safetensors").read_bytes(), 20).examine(0) == (0, 20, True)
     with av.open(str(goexplore.replay(trained, tmp_path / "a.mp4", policy=True))) as container:
         assert container.streams.video[0].frames == 20
 

@@ -26,9 +26,13 @@ VIEWS = {
     "regions": "id, area, progress, chosen AS times_chosen FROM t_regions",
     "best": "name, score, length FROM t_records",
     "progress": "frames, seconds, cells, rooms, level, best_score FROM t_progress",
-    "demonstrations": "id, source, score, length(actions) AS length FROM t_demonstrations",
-    "curriculum": """frames, seconds, demonstration_id AS demonstration, goal, start, success_rate
+    "demonstrations": """id, source, score, length(actions) AS original_length, length(actions) - (
+            SELECT coalesce(sum(last - first - length(actions)), 0) FROM t_shortcuts WHERE demonstration_id = id
+        ) AS length
+        FROM t_demonstrations""",
+    "curriculum": """frames, seconds, stage, demonstration_id AS demonstration, first, goal, start, success_rate
         FROM t_curriculum""",
+    "evaluations": "frames, mean, success FROM t_evaluations",
 }
 
 
@@ -64,9 +68,11 @@ def upgrade() -> None:
         rooms=Integer, level=Integer,
     )  # fmt: skip
     _table("t_demonstrations", by_id, source=Text, actions=LargeBinary, score=Double)
+    _table("t_shortcuts", {"demonstration_id": Integer, "first": Integer}, last=Integer, actions=LargeBinary)
     _table(
-        "t_curriculum", {"frames": BigInteger, "demonstration_id": Integer, "goal": Integer}, seconds=Double,
-        start=Integer, success_rate=Double,
+        "t_curriculum", {"frames": BigInteger, "stage": Integer}, seconds=Double, demonstration_id=Integer,
+        first=Integer, goal=Integer, start=Integer, success_rate=Double,
     )  # fmt: skip
+    _table("t_evaluations", {"frames": BigInteger}, mean=Double, success=Double)
     for name, definition in VIEWS.items():
         op.execute(f"CREATE VIEW {name} AS SELECT {definition}")

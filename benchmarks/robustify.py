@@ -1,0 +1,91 @@
+"""How good a policy Phase 2 trains in how many frames. Each trial explores, trains, and evaluates 100 episodes."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+import goexplore
+from benchmarks import results
+
+MONTEZUMA = "montezuma_revenge"
+DEMONSTRATIONS = results.DATA / "demonstrations"
+
+
+class Search(NamedTuple):
+    game: str
+    until: str
+    frames: str = "10M"
+
+
+class Trial(NamedTuple):
+    source: Search | Path
+    frames: str
+    settings: dict[str, Any] = {}  # noqa: RUF012 (never changed)
+
+
+FIRST_ROOM = Search(MONTEZUMA, "score=400")
+
+# Each idea, switched off.
+WITHOUT = {
+    "nothing": {},
+    "everything": {"method": "paper"},
+    "shortening": {"shortening": 0},
+    "headway": {"headway_reward": 0},
+    "timers": {"timing_blind": False},
+    "arrivals": {"arrival_share": 0},
+    "retries": {"retry_share": 0},
+    "recovery": {"recovery_share": 0},
+}
+
+ROWS = {
+    "room": {f"seed{seed}": Trial(FIRST_ROOM, "3M", {"seed": seed}) for seed in range(3)},
+    "wandering": {
+        f"seed{seed}": Trial(DEMONSTRATIONS / f"{MONTEZUMA}_wandering.json", "3M", {"seed": seed}) for seed in range(3)
+    },
+    "pixels": {"seed0": Trial(FIRST_ROOM, "15M", {"obs": "pixels"})},
+    "level1": {"seed0": Trial(DEMONSTRATIONS / f"{MONTEZUMA}_level_1.json", "60M")},
+    "games": {
+        "freeway": Trial(Search("freeway", "score=32", "2M"), "15M"),
+        "venture": Trial(Search("venture", "score=1200", "2M"), "15M"),
+    },
+    "ablations": {f"without-{idea}": Trial(FIRST_ROOM, "1M", off | {"seed": 100}) for idea, off in WITHOUT.items()},
+}
+
+
+def train(trial: Trial, directory: Path, workers: int | None, device: str | None) -> None:
+    source = trial.source
+    if isinstance(source, Search):
+        seed = trial.settings.get("seed", 0)
+        search, source = source, directory.parent / f"{source.game}-explored-{seed}"
+        if not source.exists():
+            goexplore.run(search.game, out=source, frames=1, workers=workers, settings={"seed": seed})
+        goexplore.resume(source, frames=search.frames, until=search.until, workers=workers, progress=True)
+    shared: dict[str, Any] = {"frames": trial.frames, "workers": workers, "device": device, "progress": True}
+    if directory.exists():
+        goexplore.resume(directory, **shared)
+    else:
+        goexplore.robustify(source, out=directory, settings=trial.settings, **shared)
+
+
+def measure(directory: Path, workers: int | None) -> dict[str, Any]:
+    summary = goexplore.inspect(directory)
+    kept = ("frames", "seconds", "demonstrations", "evaluations", "stages", "settings", "versions")
+    return goexplore.evaluate(directory, workers=workers, progress=True) | {name: summary[name] for name in kept}
+
+
+@click.command(help=__doc__)
+@click.argument("row", type=click.Choice(list(ROWS)))
+@click.option("--only", default="", help="Run the trials whose name contains this.")
+@click.option("--runs", type=Path, default="runs/benchmarks/robustify", help="Jobs found here are resumed.")
+@click.option("--workers", type=int)
+@click.option("--device", default="cpu")
+def main(row: str, only: str, runs: Path, workers: int | None, device: str) -> None:
+    for name, trial in ROWS[row].items():
+        if only in name:
+            train(trial, runs / row / name, workers, device)
+            results.save(f"robustify/{row}/{name}", measure(runs / row / name, workers) | {"device": device})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""A Phase 2 job's rows in its database."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from archive import schema
+from archive.persistence import put_rows
+from archive.reader import read_job
+from goexplore.demonstrations import Demonstration
+from goexplore.policies.policy import PolicySpec
+from robustify.course import Course, Shortcut, survey
+from robustify.curriculum import Stage
+from robustify.landmarks import Landmarks
+from robustify.settings import RobustifySettings
+from robustify.trials import Trial
+
+
+class Lesson(NamedTuple):
+    demonstration: Demonstration
+    shortcuts: list[Shortcut]
+
+
+class Setup(NamedTuple):
+    """What never changes in a job."""
+
+    spec: PolicySpec
+    courses: list[Course]
+    settings: RobustifySettings
+
+    @classmethod
+    def of(cls, spec: PolicySpec, lessons: Sequence[Lesson], settings: RobustifySettings) -> "Setup":
+        landmarks = Landmarks(spec.env, settings.knowledge)
+        courses = [survey(spec.env, each.actions, shortcuts, spec.senses, landmarks) for each, shortcuts in lessons]
+        return cls(spec, courses, settings)
+
+
+def put_lessons(connection: Connection, lessons: Sequence[Lesson]) -> None:
+    for number, ((_, actions, score, source), shortcuts) in enumerate(lessons, start=1):
+        put_rows(
+            connection, schema.demonstrations, [{"id": number, "source": source, "actions": actions, "score": score}]
+        )
+        put_rows(connection, schema.shortcuts, ({"demonstration_id": number} | each._asdict() for each in shortcuts))
+
+
+def read_setup(connection: Connection) -> Setup:
+    job, columns = read_job(connection), schema.shortcuts.c
+    lessons = []
+    for row in connection.execute(select(schema.demonstrations).order_by("id")).all():
+        shortcuts = select(columns.first, columns.last, columns.actions).filter_by(demonstration_id=row.id)
+        found = sorted(Shortcut(*each) for each in connection.execute(shortcuts))
+        lessons.append(Lesson(Demonstration(job.env, row.actions, row.score, row.source), found))
+    return Setup.of(PolicySpec.model_validate(job.counters["policy"]), lessons, RobustifySettings.parse(job.settings))
+
+
+def put_progress(
+    connection: Connection, frames: int, seconds: float, stages: Sequence[Stage], trials: Sequence[Trial]
+) -> None:
+    rows = (
+        {"frames": frames, "seconds": seconds, "stage": number, "demonstration_id": stage.course + 1}
+        | stage.model_dump(include={"first", "goal", "start", "success_rate"})
+        for number, stage in enumerate(stages, start=1)
+    )
+    put_rows(connection, schema.curriculum, rows)
+    put_rows(connection, schema.evaluations, (trial.model_dump(exclude={"cost"}) for trial in trials))

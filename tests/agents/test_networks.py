@@ -1,0 +1,19 @@
+import torch
+
+from goexplore.agents.networks import PixelEncoder, RamEncoder, _SumOfRows
+
+
+def test_the_quick_backward_pass_gives_torchs_gradient():
+    torch.manual_seed(0)
+    table, rows, weights = torch.randn(300, 4, requires_grad=True), torch.randint(290, (50, 7)), torch.randn(50, 4)
+    [quick] = torch.autograd.grad(_SumOfRows.apply(rows, table), table, weights)
+    [expected] = torch.autograd.grad(table[rows].sum(dim=1), table, weights)
+    torch.testing.assert_close(quick, expected)
+
+
+@torch.no_grad()
+def test_an_adapted_encoder_gives_nothing_for_the_usual_input():
+    for encoder, shape in ((RamEncoder(5), (2, 5)), (PixelEncoder((4, 36, 36)), (4, 36, 36))):
+        usual, other = torch.randint(256, (2, 1, *shape[1:])).byte().expand(2, *shape).contiguous()
+        encoder.adapt(usual)
+        assert encoder(usual[None]).abs().max() < 1e-5 < 0.1 < encoder(other[None]).abs().max()

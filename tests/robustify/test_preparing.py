@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+import torch
+
+from goexplore import demonstrations
+from goexplore.api.sources import trajectory_in
+from goexplore.cells.montezuma_revenge import CLOCK, ENEMY_X, X
+from goexplore.views.progress import Progress
+from robustify.course import survey
+from robustify.imitation import discounted_returns, self_imitation
+from robustify.landmarks import Landmarks
+from robustify.preparing import find_shortcuts
+from robustify.probing import Prober
+
+
+def test_a_shortcut_saves_steps_and_keeps_the_score(first_key_run, to_the_key):
+    found = trajectory_in(first_key_run)
+    [shortcut], frames = find_shortcuts(found, 200, 0, 1, Progress(False))
+    demonstrations.check(found._replace(actions=shortcut.actions))
+    course = survey(found.env, found.actions, [shortcut], to_the_key.spec.senses, Landmarks(found.env))
+    assert course.length == len(shortcut.actions) < 0.9 * len(found.actions)
+    assert course.rewards[-1] == course.rewards.sum() == 100
+    assert 4 * len(found.actions) < frames < 220 * len(found.actions)
+
+
+def test_the_clock_and_the_skull_are_timers_and_the_player_is_not(to_the_key):
+    timers = dict(
+        zip(to_the_key.spec.senses.ram_bytes, Prober(to_the_key.spec).timers(to_the_key.courses), strict=False)
+    )
+    assert [timers[CLOCK], timers[ENEMY_X], timers[X]] == [True, True, False]
+
+
+def test_all_actions_are_equal_in_mid_jump_but_not_on_the_ground(to_the_key):
+    [course] = to_the_key.courses
+    equal = Prober(to_the_key.spec).equal_actions(course)
+    assert equal[np.arange(course.length), course.actions].all()
+    assert equal.all(axis=1).any()
+    assert not equal[0].all()
+
+
+def test_self_imitation_copies_only_what_did_better_than_expected():
+    returns = discounted_returns(np.array([0.0, 1, 4]), 0.5)
+    assert returns.tolist() == [1.5, 3, 4]
+    # Only the second falls short, by 2: (5 * 2 + 0.1 * 2 ** 2 / 2) / 3.
+    loss = self_imitation(torch.tensor([7.0, 5, 9]), torch.tensor([2.0, 1, 4]), torch.tensor(returns))
+    assert loss.item() == pytest.approx(3.4)
