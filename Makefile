@@ -17,7 +17,7 @@ demo: install
 	@printf '\n1/4 Exploring until the first door is open\n'
 	$(BIN)/goexplore run montezuma_revenge --until score=400 --out "$(DEMO)"
 	@printf '\n2/4 Training a policy on that trajectory, with sticky actions\n'
-	$(BIN)/goexplore robustify "$(DEMO)" --until success=0.8 --frames 3M --out "$(DEMO)/robustify"
+	$(BIN)/goexplore robustify "$(DEMO)" --until success=0.95 --frames 3M --out "$(DEMO)/robustify"
 	@printf '\n3/4 Evaluating the policy in stock Gymnasium\n'
 	$(BIN)/goexplore evaluate "$(DEMO)" --episodes 100
 	@printf '\n4/4 Filming both\n'
