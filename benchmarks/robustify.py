@@ -33,9 +33,8 @@ WITHOUT = {
     "shortening": {"shortening": 0},
     "headway": {"headway_reward": 0},
     "timers": {"timing_blind": False},
-    "arrivals": {"arrival_share": 0},
-    "retries": {"retry_share": 0},
-    "recovery": {"recovery_share": 0},
+    "stages": {"stage_steps": 27_000},
+    "retries": {"retry_share": 0, "recovery_share": 0, "arrival_share": 0},
 }
 
 ROWS = {

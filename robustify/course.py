@@ -14,6 +14,8 @@ from goexplore.envs.simulator import Bytes
 from goexplore.policies.senses import Senses
 from robustify.landmarks import Landmarks, Place, steps_to_go
 
+_SHORTEST_WAIT = 6  # steps. Walking through a place takes fewer.
+
 
 class Shortcut(NamedTuple):
     """A quicker way from a demonstration's state at step `first` to the reward that it wins at step `last`."""
@@ -61,6 +63,12 @@ class Course(NamedTuple):
 
     def last_actions(self, steps: NDArray[np.int64]) -> NDArray[np.int64]:
         return np.where(steps > 0, self.actions[steps - 1], NOOP)
+
+    def is_waiting(self) -> NDArray[np.bool_]:
+        """[length]: no progress has been made for a while. Only landmarks can tell."""
+        furthest = np.maximum.accumulate(self.progress[:-1])
+        earlier = furthest.take(np.arange(self.length) - _SHORTEST_WAIT, mode="clip")
+        return np.asarray((furthest == earlier) & self.has_landmarks)
 
     def stage_ends(self, least_steps: int) -> list[int]:
         """Steps that an episode can tell it has matched: rewards, and with landmarks any other."""

@@ -24,7 +24,7 @@ from robustify.settings import RobustifySettings
 _RACE_MARGIN = 0.1  # a race is won by finishing within this share of the demonstration's score
 _MARK_EVERY, _MARKS_KEPT = 12, 4  # steps; so a retry goes back up to 48
 _RUNNING_ON = 0.5  # the chance that an episode goes on into the next stage, if that is home
-_LONGEST_DEATH = 100  # steps
+_LONGEST_DEATH, _LONGEST_IDLE = 100, 32  # steps
 
 
 @dataclass
@@ -92,10 +92,7 @@ class BackwardGame:
         return paused, self._reports, self.simulator.frames
 
     def begin(self) -> None:
-        settings, draw = self._settings, self._rng.random() if self._has_failed else 1
-        if draw < settings.retry_share:
-            self._retry()
-        elif not (draw < settings.retry_share + settings.recovery_share and self._recover()):
+        if not (self._has_failed and self._take_up_failure()):
             self._start(self._plan.starts[self._rng.integers(len(self._plan.starts))])
 
     def step(self, action: int) -> Step:
@@ -111,8 +108,10 @@ class BackwardGame:
         place, lives, furthest = self._landmarks.read(self.simulator), self.simulator.lives, position.furthest
         has_died = (place is DYING or lives < episode.lives) and not course.legs[position.leg].costs_a_life
         episode.lives = lives
+        if points > 0 and position.is_lure(course, points):
+            position.score, points = position.score + points, 0
         headway = position.follow(course, place, points)
-        if position.furthest > furthest:
+        if position.furthest > furthest or (points > 0 and course.has_landmarks):
             self._allow_time()
         reward = min(max(points / self._reward_unit, -1), 1) + settings.headway_reward * headway * course.has_landmarks
 
@@ -123,6 +122,7 @@ class BackwardGame:
             has_passed = position.furthest >= course.progress[stage.goal]
         is_finished = has_passed and stage.goal == course.length
         self._has_failed = not is_finished and (has_died or self._is_over or episode.steps_left <= 0)
+        reward += settings.stage_reward * (has_passed and not self._has_failed)
         if episode.is_judged and (has_passed or self._has_failed):
             self._reports.append(Outcome(episode.stage, not self._has_failed))
         if self._has_failed or is_finished:
@@ -146,12 +146,29 @@ class BackwardGame:
                 self.view = self._senses.first_view(self.view[-1])
         self._episode.is_judged = start.is_judged
 
+    def _take_up_failure(self) -> bool:
+        """Waiting out a death takes many frames, so that is left until deaths are rare."""
+        settings, draw = self._settings, self._rng.random()
+        if draw < settings.retry_share:
+            self._retry()
+            return True
+        recovery_share = settings.recovery_share * self._plan.stages[self.stage].mastery
+        return draw < settings.retry_share + recovery_share and self._recover()
+
     def _retry(self) -> None:
         """Frames then go to the places where the policy fails, in states that it really comes to."""
         trail = self._episode.trail
         chosen = self._rng.integers(max(len(trail) - 1, 1))  # the last mark may already be doomed
         self._return_to(trail[chosen])
+        if self._rng.random() < self._settings.idle_share and not self._idle():
+            self._return_to(trail[chosen])
         self._episode.trail = trail[:chosen]
+
+    def _idle(self) -> bool:
+        """Stand for a while, to meet a hazard at another moment. Says whether that left the player where it was."""
+        place = self._landmarks.read(self.simulator)
+        steps = 0 if place in (None, DYING) else self._rng.integers(1, _LONGEST_IDLE)
+        return all(not self._play(NOOP) and self._landmarks.read(self.simulator) == place for _ in range(steps))
 
     def _recover(self) -> bool:
         """Play on, as an evaluation does. No demonstration shows the way on from a death or a wrong turn."""

@@ -26,6 +26,10 @@ class Position:
         progress = course.progress[step]
         return cls(leg, progress, progress, course.legs[leg].points, float(course.rewards[:step].sum()))
 
+    def is_lure(self, course: Course, points: float) -> bool:
+        """Points that the course does not win here. They may use up something that it needs later."""
+        return course.has_landmarks and points != self.owed and self.leg < len(course.legs) - 1
+
     def follow(self, course: Course, place: Place, points: float) -> int:
         """Take note of a step, and return the progress that it made, which may be negative."""
         before, legs = self.progress, course.legs

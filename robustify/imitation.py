@@ -45,7 +45,9 @@ class Imitation:
             returns = discounted_returns(np.clip(course.rewards / unit, -1, 1), settings.discount).astype(np.float32)
             right = np.eye(spec.action_count)[course.actions] if is_papers else prober.equal_actions(course)
             shares = (right / right.sum(axis=1, keepdims=True)).astype(np.float32)
-            tables.append((course.views(steps, depth), course.last_actions(steps), shares, returns))
+            tables.append(
+                (course.views(steps, depth), course.last_actions(steps), shares, returns, course.is_waiting())
+            )
         self._columns = [torch.from_numpy(np.concatenate(parts)).to(device) for parts in zip(*tables, strict=True)]
         is_blind = settings.timing_blind and spec.senses.obs == "ram"
         self._timers = torch.from_numpy(prober.timers(courses)).to(device) if is_blind else None
@@ -54,16 +56,16 @@ class Imitation:
     def loss(self, stages: Sequence[Stage], rng: np.random.Generator) -> Tensor:
         """A stage is copied less as it is mastered: a demonstration takes risks that sticky actions punish."""
         needs = np.repeat([1 - stage.mastery for stage in stages], [stage.goal - stage.first for stage in stages])
-        rows = rng.integers(len(needs), size=_SAMPLES)
+        rows = rng.choice(len(needs), _SAMPLES, p=needs / needs.sum() if needs.any() else None)
         # Demonstrations hold their actions for long. Given the true last one, the policy would only learn to repeat it.
         shuffled = np.where(rng.random(_SAMPLES) < 0.5, rows, rng.permutation(rows))
-        views, last_actions, shares, returns = self._columns
+        views, last_actions, shares, returns, is_waiting = self._columns
         rows_at, shuffled_at = torch.from_numpy(np.stack([rows, shuffled])).to(views.device)
         seen = views[rows_at]
-        if self._timers is not None:
-            seen = torch.where(self._timers, seen.roll(1, dims=0), seen)
+        if self._timers is not None:  # a wait is for the right moment, so there they stay
+            seen = torch.where(self._timers & ~is_waiting[rows_at, None, None], seen.roll(1, dims=0), seen)
         logits, values = self._network(seen, last_actions[shuffled_at])
         surprises = cross_entropy(logits, shares[rows_at], reduction="none")
         if self._settings.imitation == "self":
             return self._settings.imitation_weight * self_imitation(surprises, values, returns[rows_at])
-        return self._settings.imitation_weight * (surprises * torch.from_numpy(needs[rows]).to(surprises)).mean()
+        return self._settings.imitation_weight * surprises.mean() * float(needs.mean())

@@ -25,11 +25,13 @@ class RobustifySettings(Settings):
     stall_after: int = Field(1000, ge=1, description="Episodes short of that share until a stall is reported.")
     arrival_share: float = Field(0.7, ge=0, le=1, description="Starts from where the policy last entered the stage.")
     retry_share: float = Field(0.5, ge=0, le=0.99, description="Failures that are tried again from a little before.")
-    recovery_share: float = Field(0.25, ge=0, le=0.99, description="Failures after which play goes on.")
+    idle_share: float = Field(0.5, ge=0, le=1, description="With domain cells: retries that first stand for a while.")
+    recovery_share: float = Field(0.25, ge=0, le=0.99, description="Failures in a mastered stage that play on.")
     patience: float = Field(1.5, ge=1, description="Steps allowed without progress, for each of the demonstration's.")
     spare_steps: int = Field(40, ge=0, description="Steps allowed on top of those.")
     headway_reward: float = Field(0.03, ge=0, description="With domain cells: the reward for a step along the route.")
-    failure_penalty: float = Field(0.5, ge=0, description="The cost of a lost life, or of too long without progress.")
+    stage_reward: float = Field(0.5, ge=0, description="The reward for reaching a stage's goal.")
+    failure_penalty: float = Field(0.1, ge=0, description="The cost of a lost life, or of too long without progress.")
     imitation: Literal["cloning", "self"] = Field("cloning", description="`self` is the paper's self-imitation.")
     imitation_weight: float = Field(0.1, ge=0, description="The weight of copying the demonstration's actions.")
     timing_blind: bool = Field(True, description="When copying, hide the bytes that change whatever the player does.")
@@ -37,7 +39,7 @@ class RobustifySettings(Settings):
     games: int = Field(0, ge=0, le=4096, description="Games played at once. 0: 8 for each stage, from 32 to 128.")
     steps: int = Field(32, ge=1, le=4096, description="Steps of each game between updates.")
     epochs: int = Field(3, ge=1, le=100, description="Passes over those steps.")
-    minibatches: int = Field(4, ge=1, le=1024, description="Gradient steps in a pass.")
+    minibatches: int = Field(4, ge=1, le=1024, description="The least parts of a pass. Each has at most 512 steps.")
     learning_rate: float = Field(1e-3, gt=0, le=1, description="Adam's step size.")
     discount: float = Field(0.98, gt=0, le=1, description="What a reward is worth a step earlier.")
     gae_lambda: float = Field(0.9, ge=0, le=1, description="How far advantages look ahead.")
@@ -65,6 +67,7 @@ PAPER = {
     "recovery_share": 0,
     "patience": 1,
     "spare_steps": 13,  # 50 frames
+    "stage_reward": 0,
     "failure_penalty": 0,
     "imitation": "self",
     "imitation_weight": 0.006,  # 0.1, over a batch of which one row in 17 is from a demonstration

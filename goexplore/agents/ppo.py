@@ -1,5 +1,6 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -10,6 +11,7 @@ from torch.distributions import Categorical
 from goexplore.agents.networks import ActorCritic
 
 _LARGEST_GRADIENT = 0.5
+_LARGEST_MINIBATCH = 512
 
 
 class Experience(NamedTuple):
@@ -68,8 +70,9 @@ class PPO:
         returns = advantage + experience.values
         advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
         columns = [column.flatten(0, 1).to(device) for column in (*experience[:4], advantage, returns)]
+        minibatches = max(settings.minibatches, math.ceil(advantage.numel() / _LARGEST_MINIBATCH))
         for _ in range(settings.epochs):
-            for rows in torch.randperm(len(columns[0]), generator=generator).chunk(settings.minibatches):
+            for rows in torch.randperm(len(columns[0]), generator=generator).chunk(minibatches):
                 self.descend(self._loss(*(column[rows] for column in columns)) + extra_loss())
 
     def descend(self, loss: Tensor) -> None:
