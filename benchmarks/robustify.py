@@ -43,7 +43,7 @@ ROWS = {
         f"seed{seed}": Trial(DEMONSTRATIONS / f"{MONTEZUMA}_wandering.json", "3M", {"seed": seed}) for seed in range(3)
     },
     "pixels": {"seed0": Trial(FIRST_ROOM, "15M", {"obs": "pixels"})},
-    "level1": {"seed0": Trial(DEMONSTRATIONS / f"{MONTEZUMA}_level_1.json", "60M")},
+    "level1": {"seed0": Trial(DEMONSTRATIONS / f"{MONTEZUMA}_level_1.json", "30M")},
     "games": {
         "freeway": Trial(Search("freeway", "score=32", "2M"), "15M"),
         "venture": Trial(Search("venture", "score=1200", "2M"), "15M"),

@@ -17,6 +17,7 @@ gymnasium.register_envs(ale_py)
     ("name", "is_achieved"),
     [
         ("montezuma_revenge_level_1", lambda score, ram: ram[MONTEZUMA_LEVEL] == 1),
+        ("montezuma_revenge_wandering", lambda score, ram: score == 400),
         ("pitfall", lambda score, ram: score >= 20_000),
     ],
 )

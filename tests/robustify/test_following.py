@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from goexplore.cells.base import DYING
-from robustify.course import Leg
+from robustify.course import Course, Leg
 from robustify.following import Position
 from robustify.landmarks import steps_to_go
 
@@ -32,3 +32,15 @@ def test_a_reward_that_is_missed_can_be_passed_by():
 def test_other_points_are_an_extra_unless_points_are_all_there_is():
     assert headway([(None, 50), (None, 50), (None, 300)]) == [0, 0, 0]
     assert headway([(None, 50), (None, 50), (None, 300)], has_landmarks=False) == [0, 3, 3]
+
+
+def test_points_that_the_course_does_not_win_are_a_lure_until_its_last_leg():
+    course = SimpleNamespace(legs=LEGS, has_landmarks=True)
+    first_leg, last_leg = Position(0, 0, 0, 100, 0), Position(1, 3, 3, 300, 100)
+    assert [first_leg.is_lure(course, points) for points in (100, 2000)] == [False, True]
+    assert not last_leg.is_lure(course, 2000)
+
+
+def test_six_steps_without_progress_are_a_wait():
+    course = SimpleNamespace(progress=[0, 1, *[2] * 8, 3, 4], length=11, has_landmarks=True)
+    assert Course.is_waiting(course).nonzero()[0].tolist() == [0, 8, 9]  # a game also opens with one
