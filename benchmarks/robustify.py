@@ -45,8 +45,8 @@ ROWS = {
     "pixels": {"seed0": Trial(FIRST_ROOM, "15M", {"obs": "pixels"})},
     "level1": {"seed0": Trial(DEMONSTRATIONS / f"{MONTEZUMA}_level_1.json", "30M")},
     "games": {
-        "freeway": Trial(Search("freeway", "score=32", "2M"), "15M"),
-        "venture": Trial(Search("venture", "score=1200", "2M"), "15M"),
+        "freeway": Trial(Search("freeway", "score=32", "2M"), "4M"),
+        "venture": Trial(Search("venture", "score=400", "2M"), "3M"),
     },
     "ablations": {f"without-{idea}": Trial(FIRST_ROOM, "1M", off | {"seed": 100}) for idea, off in WITHOUT.items()},
 }
