@@ -1,5 +1,8 @@
 """A Phase 1 job: making its folder, and running it until a limit is reached."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -105,7 +108,7 @@ def carry_on(writer: Writer, given: Limits, workers: int, observer: jobs.Observe
         job = read_job(connection)
     settings, clock = stored_settings(job.settings), jobs.Clock(job.seconds)
     with Pool(partial(Scout, job.env, settings), workers, settings.worker_timeout) as pool:
-        with writer.transaction() as connection:
+        with _garbage_collection_paused(), writer.transaction() as connection:
             archive = load_archive(connection)
         _check_goals(given, next(iter(archive.cells.values())).features)
         simulator = Atari(job.env, restores_screen=catalogue.needs_screen(settings.cells))
@@ -113,7 +116,8 @@ def carry_on(writer: Writer, given: Limits, workers: int, observer: jobs.Observe
             observer.say(f"Rebuilt {rebuilt} damaged or outdated snapshots by replay.")
         archive.counters.overhead_frames += simulator.frames
 
-        search = Search(archive, settings, pool)
+        with _garbage_collection_paused():
+            search = Search(archive, settings, pool)
         standing = search.standing() | {"seconds": job.seconds}
         limits = extend(job.limits, given, standing)
 
@@ -137,6 +141,20 @@ def carry_on(writer: Writer, given: Limits, workers: int, observer: jobs.Observe
                 observer.update(standing, limits)
             commit()
     return reached(limits, standing)
+
+
+@contextmanager
+def _garbage_collection_paused() -> Iterator[None]:
+    """Opening a large archive makes millions of lasting objects. Scanning them again and again doubles its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # with the next line, this files them as old without a scan
+        gc.unfreeze()
+        if was_enabled:
+            gc.enable()
 
 
 def _save_progress(connection: Connection, standing: Standing) -> None:
