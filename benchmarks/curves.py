@@ -1,31 +1,58 @@
-"""Draws docs/curves.png from the search benchmark's results."""
+"""Draws the manual's curves from the benchmarks' results."""
 
 import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
 from benchmarks.results import DATA
 
-PANELS = [
-    ("level1", "rooms", "Montezuma, domain cells: to the end of level 1"),
-    ("level4", "rooms", "Montezuma, domain cells: towards level 4"),
-    ("downscaled", "best_score", "Montezuma, downscaled cells"),
-    ("pitfall", "best_score", "Pitfall, domain cells"),
+Points = list[dict[str, float]]
+
+
+class Panel(NamedTuple):
+    results: str  # a pattern under data/
+    measure: str
+    title: str
+
+
+SEARCHES = [
+    Panel("search/level1/*", "rooms", "Montezuma, domain cells: to the end of level 1"),
+    Panel("search/level4/*", "rooms", "Montezuma, domain cells: towards level 4"),
+    Panel("search/downscaled/*", "best_score", "Montezuma, downscaled cells"),
+    Panel("search/pitfall/*", "best_score", "Pitfall, domain cells"),
+]
+POLICIES = [
+    Panel("robustify/room/*", "success", "The first room, from RAM"),
+    Panel("robustify/wandering/*", "success", "The same, from a wandering demonstration"),
+    Panel("robustify/pixels/*", "success", "The first room, from pixels"),
+    Panel("robustify/level1/*", "mean", "Level 1, from RAM"),
+    Panel("robustify/games/freeway*", "mean", "Freeway"),
+    Panel("robustify/games/venture*", "mean", "Venture"),
 ]
 
 
-def main() -> None:
-    figure = Figure(figsize=(10, 6), layout="constrained")
-    for axes, (row, measure, title) in zip(figure.subplots(2, 2).flat, PANELS, strict=True):
-        for path in sorted(DATA.glob(f"search/{row}/*.json")):
+def search_points(result: dict[str, Any]) -> Points:
+    return [dict(zip(result["curve_columns"], row, strict=True)) for row in result["curve"]]
+
+
+def draw(panels: list[Panel], points_in: Callable[[dict[str, Any]], Points], out: str, **style: Any) -> None:
+    rows = len(panels) // 2
+    figure = Figure(figsize=(10, 3 * rows), layout="constrained")
+    for axes, (pattern, measure, title) in zip(figure.subplots(rows, 2).flat, panels, strict=True):
+        for path in sorted(DATA.glob(pattern)):
             result = json.loads(path.read_text())
-            curve = dict(zip(result["curve_columns"], zip(*result["curve"], strict=True), strict=True))
-            millions = [frames / 1e6 for frames in curve["frames"]]
-            label = f"seed {result['settings']['seed']}"
-            axes.plot(millions, curve[measure], drawstyle="steps-post", marker="o", markevery=[-1], label=label)
+            millions, values = zip(*((each["frames"] / 1e6, each[measure]) for each in points_in(result)), strict=True)
+            axes.plot(millions, values, marker="o", label=f"seed {result['settings']['seed']}", **style)
         axes.set(title=title, xlabel="millions of frames", ylabel=measure.replace("_", " "))
         axes.legend(frameon=False, loc="lower right")
-    figure.savefig("docs/curves.png", dpi=90)
+    figure.savefig(out, dpi=90)
+
+
+def main() -> None:
+    draw(SEARCHES, search_points, "docs/curves.png", drawstyle="steps-post", markevery=[-1])
+    draw(POLICIES, lambda result: result["evaluations"], "docs/learning.png", markersize=3)
 
 
 if __name__ == "__main__":

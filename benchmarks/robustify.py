@@ -40,10 +40,10 @@ WITHOUT = {
 ROWS = {
     "room": {f"seed{seed}": Trial(FIRST_ROOM, "3M", {"seed": seed}) for seed in range(3)},
     "wandering": {
-        f"seed{seed}": Trial(DEMONSTRATIONS / f"{MONTEZUMA}_wandering.json", "3M", {"seed": seed}) for seed in range(3)
+        f"seed{seed}": Trial(DEMONSTRATIONS / f"{MONTEZUMA}_wandering.json", "2M", {"seed": seed}) for seed in range(3)
     },
     "pixels": {"seed0": Trial(FIRST_ROOM, "15M", {"obs": "pixels"})},
-    "level1": {"seed0": Trial(DEMONSTRATIONS / f"{MONTEZUMA}_level_1.json", "30M")},
+    "level1": {"seed0": Trial(DEMONSTRATIONS / f"{MONTEZUMA}_level_1.json", "20M")},
     "games": {
         "freeway": Trial(Search("freeway", "score=32", "2M"), "4M"),
         "venture": Trial(Search("venture", "score=400", "2M"), "3M"),
