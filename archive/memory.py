@@ -79,6 +79,7 @@ class Counters:
     samples: int = 0
     swept: int = 0  # downscaled cells: rollouts of the present sweep through the episode
     room_byte: int | None = None  # downscaled cells: the byte of RAM that has been found to name the room
+    player_axes: list[list[int]] = field(default_factory=list)  # downscaled cells, if no screen shows the player
     room_evidence: RoomEvidence = field(default_factory=_no_evidence)
 
 

@@ -54,6 +54,7 @@ class ExploreSettings(Settings):
     levels: int = Field(8, ge=2, le=256, description="Downscaled cells: grey levels, until re-tuned.")
     novel_only: bool = Field(True, description="Downscaled cells: keep a screen only if it shows a new detail.")
     find_rooms: bool = Field(True, description="Downscaled cells: look for a byte of RAM that tells rooms apart.")
+    find_player: bool = Field(True, description="Downscaled cells: if no screen shows the player, look for it in RAM.")
     sweep_rollouts: int = Field(
         32, ge=0, description="Downscaled cells: a sweep's rollouts for every 32 steps of the game. 0: no sweeps."
     )
@@ -88,6 +89,7 @@ PAPER = {
     "height": 8,
     "novel_only": False,
     "find_rooms": False,
+    "find_player": False,
     "sweep_rollouts": 0,
     "retune": True,
     "sample_rate": 0.01,

@@ -46,11 +46,15 @@ class Course(NamedTuple):
     areas: list[str]
     progress: list[int]
     legs: list[Leg]
-    has_landmarks: bool
+    landmarks: Landmarks
 
     @property
     def length(self) -> int:
         return len(self.actions)
+
+    @property
+    def has_landmarks(self) -> bool:
+        return bool(self.landmarks)
 
     @property
     def is_race(self) -> bool:
@@ -106,7 +110,7 @@ def survey(env: str, actions: bytes, shortcuts: Sequence[Shortcut], senses: Sens
         areas=list(accumulate([moment.area for moment in moments], lambda before, area: area or before)),
         progress=progress,
         legs=legs,
-        has_landmarks=bool(landmarks),
+        landmarks=landmarks,
     )
 
 

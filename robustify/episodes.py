@@ -18,7 +18,6 @@ from goexplore.policies.policy import PolicySpec
 from robustify.course import Course
 from robustify.curriculum import Mark, Outcome, Plan, Report, Start
 from robustify.following import Position
-from robustify.landmarks import Landmarks
 from robustify.settings import RobustifySettings
 
 _RACE_MARGIN = 0.1  # a race is won by finishing within this share of the demonstration's score
@@ -64,7 +63,7 @@ class BackwardGame:
 
     def __init__(self, spec: PolicySpec, courses: Sequence[Course], settings: RobustifySettings) -> None:
         self._senses, self._courses, self._settings = spec.senses, courses, settings
-        self.simulator, self._landmarks = Atari(spec.env), Landmarks(spec.env, settings.knowledge)
+        self.simulator, self._landmarks = Atari(spec.env), courses[0].landmarks
         self._reward_unit = reward_unit(courses)
         self._races = [course.is_race for course in courses]
 

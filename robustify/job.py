@@ -21,6 +21,8 @@ from goexplore.policies.policy import PolicySpec
 from goexplore.policies.senses import Senses
 from goexplore.workers.pool import Pool
 from robustify import preparing, storing
+from robustify.bearings import take_bearings
+from robustify.landmarks import Landmarks
 from robustify.player import Player
 from robustify.reporting import Reporter, describe
 from robustify.settings import RobustifySettings
@@ -54,11 +56,15 @@ def create(
     clock, trimmed = jobs.Clock(0), preparing.check_and_trim(given)
     env = trimmed[0].env
     domain = DOMAINS.get(find_game(env)) if settings.knowledge else None
+    bearings, frames = (
+        take_bearings(trimmed, settings.stage_steps) if settings.find_player and not domain else (None, 0)
+    )
+    landmarks = Landmarks(env, settings.knowledge, bearings)
     affordable = limits.get("frames", math.inf) * _SHORTENING_SHARE / sum(len(each.actions) for each in trimmed)
-    frames_a_step = int(min(settings.shortening, affordable)) if domain else 0
-    lessons, frames = [], 0
+    frames_a_step = int(min(settings.shortening, affordable)) if landmarks else 0
+    lessons = []
     for each in trimmed:
-        shortcuts, used = preparing.find_shortcuts(each, frames_a_step, settings.seed, workers, observer)
+        shortcuts, used = preparing.find_shortcuts(each, landmarks, frames_a_step, settings.seed, workers, observer)
         lessons.append(Lesson(each, shortcuts))
         frames += used
 
@@ -69,7 +75,7 @@ def create(
         temperature=settings.temperature,
         target=max(each.score for each in trimmed),
     )
-    training = Training(*Setup.of(spec, lessons, settings), torch.device("cpu"))
+    training = Training(*Setup.of(spec, lessons, settings, bearings), torch.device("cpu"))
     training.frames += frames
     with create_job(
         directory,
@@ -78,7 +84,7 @@ def create(
         settings=settings.model_dump(),
         limits=limits,
         versions=jobs.versions("torch"),
-        counters=training.standing() | {"policy": spec.model_dump()},
+        counters=training.standing() | {"policy": spec.model_dump(), "bearings": bearings and bearings.model_dump()},
     ) as connection:
         storing.put_lessons(connection, lessons)
         update_job(connection, seconds=clock.seconds)

@@ -1,4 +1,4 @@
-"""What training can tell about a state beyond its score. With domain cells, that is its place and a coming death."""
+"""What training can tell about a state beyond its score. That is its place and, with domain cells, a coming death."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -8,14 +8,15 @@ from goexplore.cells.catalogue import DOMAINS
 from goexplore.cells.features import FeatureCells
 from goexplore.envs.games import find_game
 from goexplore.envs.simulator import GameState
+from robustify.bearings import Bearings
 
 Place = Hashable | None
 
 
 class Landmarks:
-    def __init__(self, env: str, wanted: bool = True) -> None:
-        domain = DOMAINS.get(find_game(env))
-        self._cells = FeatureCells(domain.cell) if domain and wanted else None
+    def __init__(self, env: str, knowledge: bool = True, bearings: Bearings | None = None) -> None:
+        source = (DOMAINS.get(find_game(env)) if knowledge else None) or bearings
+        self._cells = FeatureCells(source.cell) if source else None
 
     def __bool__(self) -> bool:
         return self._cells is not None

@@ -14,6 +14,7 @@ from goexplore.jobs import Observer
 from goexplore.quantities import format_score
 from goexplore.workers.pool import Pool, Task
 from robustify.course import Shortcut
+from robustify.landmarks import Landmarks
 from robustify.shortening import Shortener
 
 _LEAST_FRAMES_A_STEP = 50  # with fewer, the search for a shorter way never reaches the end
@@ -30,7 +31,7 @@ def check_and_trim(given: Sequence[Demonstration]) -> list[Demonstration]:
 
 
 def find_shortcuts(
-    demonstration: Demonstration, frames_a_step: int, seed: int, workers: int, observer: Observer
+    demonstration: Demonstration, landmarks: Landmarks, frames_a_step: int, seed: int, workers: int, observer: Observer
 ) -> tuple[list[Shortcut], int]:
     """The legs are searched apart, each from the demonstration's own state. Also returns the frames used."""
     env, actions, score, source = demonstration
@@ -50,7 +51,7 @@ def find_shortcuts(
         return [], 0
 
     shortcuts, frames = [], FRAMES_PER_STEP * len(actions)
-    with Pool(partial(Shortener, env), min(workers, len(legs)), _LEG_TIMEOUT) as pool:
+    with Pool(partial(Shortener, env, landmarks), min(workers, len(legs)), _LEG_TIMEOUT) as pool:
         tasks: dict[tuple[int, int], Task] = {}
         for first, last, start in sorted(legs, key=lambda leg: leg[0] - leg[1]):  # the longest first
             budget = frames_a_step * (last - first)

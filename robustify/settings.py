@@ -14,6 +14,7 @@ class RobustifySettings(Settings):
     agent: Literal["ppo"] = Field("ppo", description="The learner.")
     obs: Literal["ram", "pixels"] = Field("ram", description="What the policy sees.")
     knowledge: bool = Field(True, description="Use the game's domain cells and chosen bytes, where it has them.")
+    find_player: bool = Field(True, description="Without those, where points are rare: look for the player in RAM.")
     shortening: int = Field(
         1000, ge=0, description="The most frames spent on finding shortcuts, for each step of a demonstration."
     )
@@ -59,6 +60,7 @@ class RobustifySettings(Settings):
 
 PAPER = {
     "knowledge": False,
+    "find_player": False,
     "stage_steps": MAX_EPISODE_STEPS,
     "window": 32,
     "move_threshold": 0.1,

@@ -1,7 +1,7 @@
 """Cutting the detours out of a demonstration. Random exploration wanders, and a policy learns that slowly.
 
 Dropping actions rarely works, as the rest no longer fit the enemies' timing. So the way to each reward is searched
-again, A*-fashion, through the demonstration's own places. That needs cells which ignore timing: domain cells.
+again, A*-fashion, through the demonstration's own places. That needs places which ignore timing: landmarks.
 """
 
 from dataclasses import dataclass
@@ -42,8 +42,8 @@ class _Guide(NamedTuple):
 class Shortener:
     """Lives in a worker."""
 
-    def __init__(self, env: str) -> None:
-        self._simulator, self._landmarks = Atari(env), Landmarks(env)
+    def __init__(self, env: str, landmarks: Landmarks) -> None:
+        self._simulator, self._landmarks = Atari(env), landmarks
 
     def shorten(self, start: bytes, actions: bytes, frames: int, seed: list[int]) -> tuple[bytes, int]:
         """Actions from that snapshot that score as much in no more steps, and the frames that finding them took."""

@@ -10,6 +10,7 @@ from archive.persistence import put_rows
 from archive.reader import read_job
 from goexplore.demonstrations import Demonstration
 from goexplore.policies.policy import PolicySpec
+from robustify.bearings import Bearings
 from robustify.course import Course, Shortcut, survey
 from robustify.curriculum import Stage
 from robustify.landmarks import Landmarks
@@ -30,8 +31,10 @@ class Setup(NamedTuple):
     settings: RobustifySettings
 
     @classmethod
-    def of(cls, spec: PolicySpec, lessons: Sequence[Lesson], settings: RobustifySettings) -> "Setup":
-        landmarks = Landmarks(spec.env, settings.knowledge)
+    def of(
+        cls, spec: PolicySpec, lessons: Sequence[Lesson], settings: RobustifySettings, bearings: Bearings | None = None
+    ) -> "Setup":
+        landmarks = Landmarks(spec.env, settings.knowledge, bearings)
         courses = [survey(spec.env, each.actions, shortcuts, spec.senses, landmarks) for each, shortcuts in lessons]
         return cls(spec, courses, settings)
 
@@ -51,7 +54,9 @@ def read_setup(connection: Connection) -> Setup:
         shortcuts = select(columns.first, columns.last, columns.actions).filter_by(demonstration_id=row.id)
         found = sorted(Shortcut(*each) for each in connection.execute(shortcuts))
         lessons.append(Lesson(Demonstration(job.env, row.actions, row.score, row.source), found))
-    return Setup.of(PolicySpec.model_validate(job.counters["policy"]), lessons, RobustifySettings.parse(job.settings))
+    spec, settings = PolicySpec.model_validate(job.counters["policy"]), RobustifySettings.parse(job.settings)
+    bearings = job.counters.get("bearings")
+    return Setup.of(spec, lessons, settings, bearings and Bearings.model_validate(bearings))
 
 
 def put_progress(

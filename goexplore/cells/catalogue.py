@@ -9,6 +9,7 @@ from goexplore.cells import montezuma_revenge, pitfall
 from goexplore.cells.base import Cells
 from goexplore.cells.downscale import DownscaledCells, Resolution
 from goexplore.cells.features import FeatureCells
+from goexplore.cells.steering import Axis
 from goexplore.envs.games import find_game
 
 DOMAINS = {"montezuma_revenge": montezuma_revenge, "pitfall": pitfall}
@@ -43,13 +44,15 @@ class Lens(NamedTuple):
 
     resolution: Resolution | None
     room_byte: int | None
+    player_axes: tuple[Axis, ...]
 
     @classmethod
     def of(cls, counters: Counters) -> "Lens":
-        return cls(Resolution(*counters.resolution) if counters.resolution else None, counters.room_byte)
+        resolution = Resolution(*counters.resolution) if counters.resolution else None
+        return cls(resolution, counters.room_byte, tuple(Axis(*axis) for axis in counters.player_axes))
 
 
 def make_cells(name: str, env: str, lens: Lens, screen_shape: tuple[int, ...]) -> Cells:
     if lens.resolution is not None:
-        return DownscaledCells(lens.resolution, screen_shape, lens.room_byte)
+        return DownscaledCells(lens.resolution, screen_shape, lens.room_byte, lens.player_axes)
     return FeatureCells(DOMAINS[find_game(env)].cell if name == "domain" else names.load_reference(name))

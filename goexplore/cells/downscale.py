@@ -1,5 +1,7 @@
 """Cells that need no knowledge of the game: the grey screen, area-averaged and quantised."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import cv2
@@ -7,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goexplore.cells.base import Description, digest
+from goexplore.cells.steering import Axis
 from goexplore.envs.simulator import Bytes, GameState
 
 
@@ -21,6 +24,9 @@ DETAIL_RESOLUTION = Resolution(20, 21, 8)
 # Moving sprites change a few of those 420 boxes. Another room changes more than this many.
 BOXES_THAT_MAY_DIFFER = 40
 _LEVEL_TO_BIT = bytes(1 << level % 8 for level in range(256))
+# A hidden player's place is one more detail, numbered after those of the boxes.
+_BOX_DETAILS = math.prod(DETAIL_RESOLUTION)
+_STRIDES_A_PLACE, _PLACES_AN_AXIS = 2, 32
 
 
 def boxes_changed(details: int, earlier: int) -> int:
@@ -50,8 +56,14 @@ def integral_image(grey: Bytes) -> NDArray[Any]:
 
 
 class DownscaledCells:
-    def __init__(self, resolution: Resolution, screen_shape: tuple[int, ...], room_byte: int | None = None) -> None:
-        self._room_byte = room_byte
+    def __init__(
+        self,
+        resolution: Resolution,
+        screen_shape: tuple[int, ...],
+        room_byte: int | None = None,
+        player_axes: Sequence[Axis] = (),
+    ) -> None:
+        self._room_byte, self._axes = room_byte, player_axes
         self._grid = Grid(resolution, screen_shape)
         self._detail_grid = None if resolution == DETAIL_RESOLUTION else Grid(DETAIL_RESOLUTION, screen_shape)
         self._integral = np.empty((screen_shape[0] + 1, screen_shape[1] + 1), np.int32)
@@ -59,10 +71,16 @@ class DownscaledCells:
 
     def identify(self, state: GameState) -> bytes:
         cv2.integral(state.grey, self._integral)
-        return self._grid.shrink(self._flat).tobytes()
+        place = [state.ram[byte] // (_STRIDES_A_PLACE * stride) % _PLACES_AN_AXIS for byte, stride in self._axes]
+        return self._grid.shrink(self._flat).tobytes() + bytes(place)
 
     def describe(self, identity: bytes, state: GameState) -> Description:
-        levels = identity if self._detail_grid is None else self._detail_grid.shrink(self._flat).tobytes()
+        levels = identity[:-2] if self._axes else identity
+        if self._detail_grid is not None:
+            levels = self._detail_grid.shrink(self._flat).tobytes()
         room = "" if self._room_byte is None else f"ram[{self._room_byte}]={state.ram[self._room_byte]} "
         details = int.from_bytes(levels.translate(_LEVEL_TO_BIT))
+        if self._axes:
+            across, down = identity[-2:]
+            details |= 1 << (_BOX_DETAILS + across * _PLACES_AN_AXIS + down)
         return Description(digest(identity + room.encode()), None, room, None, details)

@@ -47,7 +47,7 @@ class Atari:
         self._restores_screen = restores_screen
         self._before: tuple[ale_py.ALEState, int] | None = None
         self._is_fresh = True
-        self.action_count = len(self._actions)
+        self.action_count, self.action_names = len(self._actions), [action.name for action in self._actions]
         self.frames = 0
 
         self._ram = np.empty(128, np.uint8)

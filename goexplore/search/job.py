@@ -19,6 +19,7 @@ from archive.writer import Writer, create_job, refuse_existing, update_job
 from goexplore import jobs, names
 from goexplore.cells import catalogue
 from goexplore.cells.base import DYING, Cells
+from goexplore.cells.steering import find_hidden_player
 from goexplore.envs.atari import MAX_EPISODE_STEPS, NOOP, Atari
 from goexplore.envs.exactness import find_opening
 from goexplore.limits import Limits, Standing, extend, reached
@@ -66,6 +67,8 @@ def first_archive(env: str, settings: ExploreSettings) -> Archive:
     simulator = Atari(env, restores_screen=catalogue.needs_screen(settings.cells))
     if settings.cells == "downscale":
         archive.counters.resolution = [settings.width, settings.height, settings.levels]
+        if settings.find_player:
+            archive.counters.player_axes = [list(axis) for axis in find_hidden_player(simulator) or ()]
     cells = catalogue.make_cells(settings.cells, env, catalogue.Lens.of(archive.counters), simulator.grey.shape)
     noops, frames_checked = find_opening(env)
     _add_root(archive, simulator, cells, noops)

@@ -15,7 +15,7 @@ from robustify.probing import Prober
 
 def test_a_shortcut_saves_steps_and_keeps_the_score(first_key_run, to_the_key):
     found = trajectory_in(first_key_run)
-    [shortcut], frames = find_shortcuts(found, 200, 0, 1, Progress(False))
+    [shortcut], frames = find_shortcuts(found, Landmarks(found.env), 200, 0, 1, Progress(False))
     demonstrations.check(found._replace(actions=shortcut.actions))
     course = survey(found.env, found.actions, [shortcut], to_the_key.spec.senses, Landmarks(found.env))
     assert course.length == len(shortcut.actions) < 0.9 * len(found.actions)
