@@ -107,7 +107,7 @@ def survey(env: str, actions: bytes, shortcuts: Sequence[Shortcut], senses: Sens
         rewards=np.array([moment.reward for moment in moments[1:]]),
         snapshots=[moment.snapshot for moment in moments],
         glances=np.stack([moment.glance for moment in moments]),
-        areas=list(accumulate([moment.area for moment in moments], lambda before, area: area or before)),
+        areas=list(accumulate((moment.area for moment in moments), _latest_known)),
         progress=progress,
         legs=legs,
         landmarks=landmarks,
@@ -152,3 +152,7 @@ def _leg(moments: Sequence[_Moment], progress: Sequence[int], last: int) -> Leg:
         longest_lull=int(np.diff([*signs, len(moments) - 1]).max()),
         costs_a_life=any(after.lives < before.lives for before, after in pairwise(moments[1:])),
     )
+
+
+def _latest_known(before: str, area: str) -> str:
+    return area or before

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -28,24 +29,25 @@ class Training:
     def __init__(
         self, spec: PolicySpec, courses: Sequence[Course], settings: RobustifySettings, device: torch.device
     ) -> None:
-        self._spec, self._settings = spec, settings
+        self._spec, self._courses, self._settings = spec, courses, settings
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(settings.seed)
             network = spec.network()
         network.encoder.adapt(torch.from_numpy(np.concatenate([course.glances for course in courses])))
         self._learner = PPO(network.to(device), settings)
         self._average = deepcopy(network).requires_grad_(False)
-        self._imitation = Imitation(network, spec, courses, settings)
         self.curriculum, self.trials = Curriculum(cut_into_stages(courses, settings), settings), Trials()
         self.games = settings.games or min(max(_GAMES_A_STAGE * len(self.curriculum.stages), _LEAST_GAMES), _MOST_GAMES)
-        self.frames, self._rounds = self._imitation.probing_frames, 0
+        self.frames, self._rounds = 0, 0
         self._tasks: list[Task] = []
 
     def advance(self, pool: Pool) -> None:
         settings, network = self._settings, self._learner.network
         rng = np.random.default_rng([settings.seed, self._rounds])
-        for _ in range(0 if self._rounds else settings.warm_up):
-            self._learner.descend(self._imitation.loss(self.curriculum.stages, rng))
+        if not self._rounds:
+            self.frames += self._imitation.probing_frames
+            for _ in range(settings.warm_up):
+                self._learner.descend(self._imitation.loss(self.curriculum.stages, rng))
         if not self._tasks:
             self._submit(pool, [[None] * len(games) for games in np.array_split(range(self.games), pool.size)], rng)
         played: list[Played] = [pool.result(task) for task in self._tasks]
@@ -101,6 +103,11 @@ class Training:
         self.frames, self._rounds = notes["frames"], notes["rounds"]
         self.curriculum = Curriculum([Stage.model_validate(stage) for stage in notes["stages"]], self._settings)
         self.trials = Trials.model_validate(notes["trials"])
+
+    @cached_property
+    def _imitation(self) -> Imitation:
+        """Made when first needed, as it tries every action at every step of the demonstrations."""
+        return Imitation(self._learner.network, self._spec, self._courses, self._settings)
 
     def _policy(self) -> Policy:
         return Policy(self._spec, self._average)
