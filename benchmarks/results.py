@@ -32,7 +32,8 @@ def time_command(*arguments: object) -> Cost:
 def hardware() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    return f"{model[1] if model else platform.machine()}, {worker_count(None)} cores"
+    cores = worker_count(None)
+    return f"{model[1] if model else platform.machine()}, {cores} {'core' if cores == 1 else 'cores'}"
 
 
 def save(name: str, result: dict[str, Any]) -> None:

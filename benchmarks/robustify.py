@@ -69,6 +69,8 @@ def train(trial: Trial, directory: Path, workers: int | None, device: str | None
 
 def measure(directory: Path, workers: int | None) -> dict[str, Any]:
     summary = goexplore.inspect(directory)
+    for each in summary["demonstrations"]:
+        del each["source"]  # a path on this machine
     kept = ("frames", "seconds", "demonstrations", "evaluations", "stages", "settings", "versions")
     return goexplore.evaluate(directory, workers=workers, progress=True) | {name: summary[name] for name in kept}
 
