@@ -1,4 +1,4 @@
-"""How good a policy Phase 2 trains in how many frames. Each trial explores, trains, and evaluates 100 episodes."""
+"""How good a policy Phase 2 trains in how many frames. Each trial explores, trains, and evaluates."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ class Trial(NamedTuple):
     source: Search | Path
     frames: str
     settings: dict[str, Any] = {}  # noqa: RUF012 (never changed)
+    episodes: int = 100
 
 
 FIRST_ROOM = Search(MONTEZUMA, "score=400")
@@ -48,7 +49,9 @@ ROWS = {
         "freeway": Trial(Search("freeway", "score=32", "2M"), "4M"),
         "venture": Trial(Search("venture", "score=700", "2M"), "6M"),
     },
-    "ablations": {f"without-{idea}": Trial(FIRST_ROOM, "1M", off | {"seed": 100}) for idea, off in WITHOUT.items()},
+    "ablations": {
+        f"without-{idea}": Trial(FIRST_ROOM, "1M", off | {"seed": 100}, episodes=30) for idea, off in WITHOUT.items()
+    },
 }
 
 
@@ -67,12 +70,13 @@ def train(trial: Trial, directory: Path, workers: int | None, device: str | None
         goexplore.robustify(source, out=directory, settings=trial.settings, **shared)
 
 
-def measure(directory: Path, workers: int | None) -> dict[str, Any]:
+def measure(trial: Trial, directory: Path, workers: int | None) -> dict[str, Any]:
     summary = goexplore.inspect(directory)
     for each in summary["demonstrations"]:
         del each["source"]  # a path on this machine
     kept = ("frames", "seconds", "demonstrations", "evaluations", "stages", "settings", "versions")
-    return goexplore.evaluate(directory, workers=workers, progress=True) | {name: summary[name] for name in kept}
+    scores = goexplore.evaluate(directory, episodes=trial.episodes, workers=workers, progress=True)
+    return scores | {name: summary[name] for name in kept}
 
 
 @click.command(help=__doc__)
@@ -85,7 +89,7 @@ def main(row: str, only: str, runs: Path, workers: int | None, device: str) -> N
     for name, trial in ROWS[row].items():
         if only in name:
             train(trial, runs / row / name, workers, device)
-            results.save(f"robustify/{row}/{name}", measure(runs / row / name, workers) | {"device": device})
+            results.save(f"robustify/{row}/{name}", measure(trial, runs / row / name, workers) | {"device": device})
 
 
 if __name__ == "__main__":
