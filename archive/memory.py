@@ -80,6 +80,7 @@ class Counters:
     swept: int = 0  # downscaled cells: rollouts of the present sweep through the episode
     room_byte: int | None = None  # downscaled cells: the byte of RAM that has been found to name the room
     player_axes: list[list[int]] = field(default_factory=list)  # downscaled cells, if no screen shows the player
+    probed_at_frames: int = 0  # when more of those were last looked for
     room_evidence: RoomEvidence = field(default_factory=_no_evidence)
 
 

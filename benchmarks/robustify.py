@@ -47,7 +47,7 @@ ROWS = {
     "level1": {"seed0": Trial(DEMONSTRATIONS / f"{MONTEZUMA}_level_1.json", "20M")},
     "games": {
         "freeway": Trial(Search("freeway", "score=32", "2M"), "4M"),
-        "venture": Trial(Search("venture", "score=700", "2M"), "6M"),
+        "venture": Trial(Search("venture", "score=1200", "2M"), "7M"),
     },
     "ablations": {
         f"without-{idea}": Trial(FIRST_ROOM, "1M", off | {"seed": 100}, episodes=30) for idea, off in WITHOUT.items()

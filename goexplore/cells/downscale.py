@@ -24,7 +24,7 @@ DETAIL_RESOLUTION = Resolution(20, 21, 8)
 # Moving sprites change a few of those 420 boxes. Another room changes more than this many.
 BOXES_THAT_MAY_DIFFER = 40
 _LEVEL_TO_BIT = bytes(1 << level % 8 for level in range(256))
-# A hidden player's place is one more detail, numbered after those of the boxes.
+# A hidden player's place is one more detail for each pair of axes, numbered after those of the boxes.
 _BOX_DETAILS = math.prod(DETAIL_RESOLUTION)
 _STRIDES_A_PLACE, _PLACES_AN_AXIS = 2, 32
 
@@ -75,12 +75,13 @@ class DownscaledCells:
         return self._grid.shrink(self._flat).tobytes() + bytes(place)
 
     def describe(self, identity: bytes, state: GameState) -> Description:
-        levels = identity[:-2] if self._axes else identity
+        boxes = len(identity) - len(self._axes)
+        levels, place = identity[:boxes], identity[boxes:]
         if self._detail_grid is not None:
             levels = self._detail_grid.shrink(self._flat).tobytes()
         room = "" if self._room_byte is None else f"ram[{self._room_byte}]={state.ram[self._room_byte]} "
         details = int.from_bytes(levels.translate(_LEVEL_TO_BIT))
-        if self._axes:
-            across, down = identity[-2:]
-            details |= 1 << (_BOX_DETAILS + across * _PLACES_AN_AXIS + down)
-        return Description(digest(identity + room.encode()), None, room, None, details)
+        for pair, (across, down) in enumerate(zip(place[::2], place[1::2], strict=True)):
+            details |= 1 << (_BOX_DETAILS + (pair * _PLACES_AN_AXIS + across) * _PLACES_AN_AXIS + down)
+        # Where the place is known, it alone is the cell, so that a quicker way there can replace a slow one.
+        return Description(digest((place or identity) + room.encode()), None, room, None, details)

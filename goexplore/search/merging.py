@@ -24,6 +24,11 @@ def merge(archive: Archive, rollout: Rollout, outcome: Outcome, settings: Explor
     return _Merge(archive, rollout, outcome, settings).run()
 
 
+def stored_key(archive: Archive, key: bytes, state: State) -> bytes:
+    """A hidden player's cell is only a place. The points won go with it, or a doomed win would displace the rest."""
+    return key + f"{state.gain:.0f}".encode() if archive.counters.player_axes and state.gain else key
+
+
 class _Merge:
     def __init__(self, archive: Archive, rollout: Rollout, outcome: Outcome, settings: ExploreSettings) -> None:
         self._archive, self._rollout, self._outcome, self._settings = archive, rollout, outcome, settings
@@ -61,12 +66,13 @@ class _Merge:
     def _admit(self, visit: Visit) -> list[Cell]:
         """Returns the cells that the visit counts as having seen."""
         state, safe = self._state_at(visit.step, visit.points, visit.gain, visit.snapshot), self._is_safe(visit.step)
-        cell = self._archive.cells.get(visit.cell.key)
+        found = visit.cell._replace(key=stored_key(self._archive, visit.cell.key, state))
+        cell = self._archive.cells.get(found.key)
         if cell is None or _improves(cell, state, safe):
-            return self._store(cell, visit.cell, state, safe, is_news=True)
-        if visit.cell.details or not safe or not 0 < self._settings.stuck_after <= cell.region.idle:
+            return self._store(cell, found, state, safe, is_news=True)
+        if found.details or not safe or not 0 < self._settings.stuck_after <= cell.region.idle:
             return [cell]
-        at_phase = visit.cell._replace(key=visit.cell.key + bytes([state.length // _PHASE_STEPS % _PHASES]))
+        at_phase = found._replace(key=found.key + bytes([state.length // _PHASE_STEPS % _PHASES]))
         twin = self._archive.cells.get(at_phase.key)
         if twin is None or _improves(twin, state, safe):
             return [cell, *self._store(twin, at_phase, state, safe, is_news=False)]

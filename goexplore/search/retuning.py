@@ -1,6 +1,7 @@
 """When downscaled cells are re-tuned, and how the archive follows."""
 
 import zlib
+from collections import defaultdict
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from goexplore.cells import rooms
 from goexplore.cells.catalogue import Lens
 from goexplore.cells.downscale import Resolution
 from goexplore.cells.tuning import tune
+from goexplore.search.merging import stored_key
 from goexplore.search.randomness import Stream, generator
 from goexplore.settings import ExploreSettings
 from goexplore.workers.pool import Pool
@@ -16,10 +18,18 @@ from goexplore.workers.pool import Pool
 _GROWTH = 4
 _SNAPSHOTS_A_TASK = 200
 _SCREEN_WIDTH = 160
+_FIRST_PROBING = 50_000  # frames
+_AREAS_PROBED, _CELLS_PROBED = 8, 16
 
 
 def is_due(archive: Archive, settings: ExploreSettings) -> bool:
-    return _resolution_is_due(archive, settings) or _room_byte(archive) != archive.counters.room_byte
+    has_new_room_byte = _room_byte(archive) != archive.counters.room_byte
+    return has_new_room_byte or _probing_is_due(archive) or _resolution_is_due(archive, settings)
+
+
+def _probing_is_due(archive: Archive) -> bool:
+    counters = archive.counters
+    return bool(counters.player_axes) and counters.frames >= max(_FIRST_PROBING, 2 * counters.probed_at_frames)
 
 
 def _room_byte(archive: Archive) -> int | None:
@@ -51,10 +61,26 @@ def retune(archive: Archive, settings: ExploreSettings, pool: Pool) -> None:
         rng = generator(settings.seed, Stream.TUNING, counters.rollouts)
         counters.resolution = list(tune(screens, Resolution(*counters.resolution), settings.cell_fraction, rng))
     counters.room_byte = _room_byte(archive)
+    if _probing_is_due(archive):
+        _probe(archive, pool)
     if Lens.of(counters) != before:
         _rekey(archive, pool)
     if tunes:
         counters.tuned_at_frames, counters.tuned_at_cells = counters.frames, len(archive.cells)
+
+
+def _probe(archive: Archive, pool: Pool) -> None:
+    """A game may keep a hidden player's position in other bytes in a room than on its map."""
+    counters, areas = archive.counters, defaultdict(list)
+    for cell in sorted(archive.cells.values(), key=lambda cell: cell.id):
+        areas[cell.region.area].append(cell.state.snapshot)
+    largest = sorted(areas.values(), key=len, reverse=True)[:_AREAS_PROBED]
+    for task in [pool.submit("probe", each[-_CELLS_PROBED:]) for each in largest if len(each) >= _CELLS_PROBED]:
+        axes, frames = pool.result(task)
+        counters.frames += frames
+        if axes and {axis.byte for axis in axes}.isdisjoint(byte for byte, _ in counters.player_axes):
+            counters.player_axes += map(list, axes)
+    counters.probed_at_frames = counters.frames
 
 
 def _rekey(archive: Archive, pool: Pool) -> None:
@@ -64,5 +90,6 @@ def _rekey(archive: Archive, pool: Pool) -> None:
         for first in range(0, len(snapshots), _SNAPSHOTS_A_TASK)
     ]
     results = [pool.result(task) for task in tasks]
-    archive.rekey([key for keys, _ in results for key in keys])
+    keys = zip((key for keys, _ in results for key in keys), archive.cells.values(), strict=True)
+    archive.rekey([stored_key(archive, key, cell.state) for key, cell in keys])
     archive.counters.frames += sum(frames for _, frames in results)

@@ -12,6 +12,7 @@ from goexplore.cells import catalogue
 from goexplore.cells.base import DYING, Cells, Description
 from goexplore.cells.catalogue import Lens
 from goexplore.cells.rooms import Ends, Look, compare_ends
+from goexplore.cells.steering import Axes, find_axes
 from goexplore.envs.atari import Atari
 from goexplore.search.explorers import EXPLORERS
 from goexplore.search.randomness import Stream, generator
@@ -117,6 +118,11 @@ class Scout:
             simulator.restore(snapshot)
             keys.append(self._describe(cells).key)
         return keys, simulator.frames - frames_before
+
+    def probe(self, snapshots: list[bytes]) -> tuple[Axes | None, int]:
+        """Where RAM holds the player's position in these states, and the frames that finding out took."""
+        frames_before = self._simulator.frames
+        return find_axes(self._simulator, snapshots), self._simulator.frames - frames_before
 
     def _sampled_steps(self, rng: np.random.Generator) -> set[int]:
         if self._settings.cells != "downscale" or not self._settings.retune:

@@ -1,8 +1,10 @@
+import goexplore
+from archive.reader import open_reader
 from goexplore.cells.downscale import DETAIL_RESOLUTION, DownscaledCells
 from goexplore.cells.steering import find_hidden_player
 from goexplore.envs.atari import Atari
 
-VENTURE_X, VENTURE_Y = 85, 26
+VENTURE_X, VENTURE_Y, ROOM_X, ROOM_Y = 85, 26, 79, 20
 
 
 def test_ventures_dot_is_found_in_ram():
@@ -36,3 +38,12 @@ def test_a_hidden_players_move_is_a_new_cell_and_a_new_detail():
     left, right = seen[axes]
     assert left.key != right.key
     assert (left.details ^ right.details).bit_count() == 2
+
+
+def test_a_search_of_venture_finds_the_position_in_a_room_too(tmp_path):
+    run = goexplore.run("venture", out=tmp_path, frames="60k", workers=2, settings={"seed": 100})
+    goexplore.resume(run, frames="110k", workers=1)
+    with open_reader(run) as reader:
+        assert [byte for byte, _ in reader.job.counters["player_axes"]] == [VENTURE_X, VENTURE_Y, ROOM_X, ROOM_Y]
+    assert goexplore.inspect(run)["best_score"] >= 200
+    assert goexplore.verify(run, sample=20)["mismatches"] == []
