@@ -71,7 +71,7 @@ def baseline_speed(kind: type[DummyVecEnv | SubprocVecEnv], frames: int) -> floa
     return (learner.num_timesteps - _GAMES * _SETTINGS.steps) * FRAMES_PER_STEP / seconds
 
 
-def own_speed(source: Path, frames: str, *flags: str) -> float:
+def own_speed(source: Path, frames: int, *flags: str) -> float:
     """The whole command: starting, preparing, training and evaluating."""
     with tempfile.TemporaryDirectory() as out:
         cost = results.time_command("robustify", source, "--out", out, "--frames", frames, "--device", "cpu", *flags)
@@ -79,14 +79,14 @@ def own_speed(source: Path, frames: str, *flags: str) -> float:
 
 
 @click.command(help=__doc__)
-@click.option("--frames", default="1M", help="For Phase 2. Stable-Baselines3, whose pace is steady, gets a tenth.")
+@click.option("--frames", default="1M", help="From RAM. Pixels get half, and Stable-Baselines3, which is steady, 5%.")
 def main(frames: str) -> None:
+    count = parse_count(frames, "frames")
     with tempfile.TemporaryDirectory() as folder:
         source = goexplore.run(GAME, out=folder, until="score=400")
-        before, ram, after = bare_speed(), own_speed(source, frames), bare_speed()
-        pixels = own_speed(source, frames, "--obs", "pixels", "--set", f"games={_GAMES}")
-    count = parse_count(frames, "frames")
-    baselines = {kind.__name__: round(baseline_speed(kind, count // 10)) for kind in (DummyVecEnv, SubprocVecEnv)}
+        before, ram, after = bare_speed(), own_speed(source, count), bare_speed()
+        pixels = own_speed(source, count // 2, "--obs", "pixels", "--set", f"games={_GAMES}")
+    baselines = {kind.__name__: round(baseline_speed(kind, count // 20)) for kind in (DummyVecEnv, SubprocVecEnv)}
     measured = {
         "frames": count,
         "bare_before_and_after": [round(before), round(after)],
