@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import av
 import gymnasium
@@ -15,6 +16,8 @@ from goexplore.policies.policy import Policy, PolicySpec, sample
 from goexplore.policies.senses import Senses
 from robustify.course import survey
 from robustify.landmarks import Landmarks
+
+SHIPPED = Path(__file__).parents[2] / "data/policies/montezuma_revenge"
 
 
 def test_sampling_follows_the_softmax():
@@ -67,3 +70,11 @@ def test_a_damaged_policy_is_named(trained, refusal, tmp_path):
     path = shutil.copytree(trained, tmp_path / "copy") / "policy.safetensors"
     path.write_bytes(path.read_bytes()[:1000])
     assert "policy.safetensors is damaged" in refusal("evaluate", path.parent)
+
+
+def test_the_shipped_policy_opens_and_gets_far_into_level_1(monkeypatch, tmp_path):
+    assert goexplore.load_policy(SHIPPED).spec.env == "ALE/MontezumaRevenge-v5"
+    assert goexplore.evaluate(SHIPPED, episodes=2)["mean"] > 8152  # RND's published score
+    monkeypatch.setattr(evaluation, "STALL_STEPS", 20)
+    with av.open(str(goexplore.replay(SHIPPED, tmp_path / "a.mp4", policy=True))) as container:
+        assert container.streams.video[0].frames == 20
