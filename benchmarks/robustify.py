@@ -43,7 +43,7 @@ ROWS = {
     "wandering": {
         f"seed{seed}": Trial(DEMONSTRATIONS / f"{MONTEZUMA}_wandering.json", "2M", {"seed": seed}) for seed in range(3)
     },
-    "pixels": {"seed0": Trial(FIRST_ROOM, "15M", {"obs": "pixels"})},
+    "pixels": {"seed0": Trial(FIRST_ROOM, "2M", {"obs": "pixels"})},
     "level1": {"seed0": Trial(DEMONSTRATIONS / f"{MONTEZUMA}_level_1.json", "20M")},
     "games": {
         "freeway": Trial(Search("freeway", "score=32", "2M"), "4M"),
