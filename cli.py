@@ -10,11 +10,12 @@ from goexplore.commands import (
     resume,
     robustify,
     run,
+    train,
     verify,
 )
 from goexplore.commands.group import main
 
-for module in (run, resume, inspect, query, replay, verify, export, robustify, evaluate, listing):
+for module in (run, resume, inspect, query, replay, verify, export, robustify, train, evaluate, listing):
     main.add_command(module.command)
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Moves a Phase 1 archive between memory and its tables."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from itertools import islice
 from typing import Any
@@ -79,6 +79,13 @@ def put_rows(connection: Connection, table: Table, rows: Iterable[dict[str, Any]
     remaining = iter(rows)
     while chunk := list(islice(remaining, _ROWS_AT_ONCE)):
         connection.execute(insert(table).prefix_with("OR REPLACE"), chunk)
+
+
+def put_measures(connection: Connection, frames: int, measures: Mapping[str, float | None]) -> None:
+    """Any from later frames are of training that a crash undid."""
+    connection.execute(delete(schema.measures).where(schema.measures.c.frames > frames))
+    rows = ({"frames": frames, "name": name, "value": value} for name, value in measures.items() if value is not None)
+    put_rows(connection, schema.measures, rows)
 
 
 def _delete(connection: Connection, table: Table, ids: list[int]) -> None:

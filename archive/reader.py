@@ -21,7 +21,7 @@ _LARGEST_ID = 2**63 - 1
 
 
 class Job(NamedTuple):
-    kind: str  # "explore" or "robustify"
+    kind: str  # "explore", "robustify" or "train"
     env: str
     created: str
     settings: dict[str, Any]

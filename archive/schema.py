@@ -118,3 +118,10 @@ evaluations = Table(
     Column("frames", BigInteger, primary_key=True, autoincrement=False),
     *_required(mean=Double, success=Double),
 )
+measures = Table(
+    "t_measures",
+    metadata,
+    Column("frames", BigInteger, primary_key=True, autoincrement=False),
+    Column("name", Text, primary_key=True),
+    *_required(value=Double),
+)

@@ -19,7 +19,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFram
 import goexplore
 from benchmarks import results
 from benchmarks.speed import GAME, bare_speed
-from goexplore.agents.networks import PixelEncoder
+from goexplore.agents.encoders import PixelEncoder
 from goexplore.envs.atari import FRAMES_PER_STEP
 from goexplore.envs.games import make_stock
 from goexplore.policies.senses import Senses

@@ -3,12 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from goexplore.registration import register_tasks
+
 if TYPE_CHECKING:
     from archive.errors import GoExploreError
     from goexplore.api.evaluating import evaluate, load_policy
     from goexplore.api.inspecting import inspect, query
     from goexplore.api.replaying import export, replay, verify
-    from goexplore.api.running import resume, robustify, run
+    from goexplore.api.running import resume, robustify, run, train
     from goexplore.cells.base import DYING
     from goexplore.envs.simulator import GameState
 
@@ -25,6 +27,7 @@ __all__ = [
     "resume",
     "robustify",
     "run",
+    "train",
     "verify",
 ]
 
@@ -34,10 +37,12 @@ _HOMES = {
     "goexplore.api.evaluating": ("evaluate", "load_policy"),
     "goexplore.api.inspecting": ("inspect", "query"),
     "goexplore.api.replaying": ("export", "replay", "verify"),
-    "goexplore.api.running": ("resume", "robustify", "run"),
+    "goexplore.api.running": ("resume", "robustify", "run", "train"),
     "goexplore.cells.base": ("DYING",),
     "goexplore.envs.simulator": ("GameState",),
 }
+
+register_tasks()
 
 
 def __dir__() -> list[str]:

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping
 from archive.errors import GoExploreError
 from goexplore.quantities import parse_count, parse_duration
 
-EXPLORING_GOALS = ("score", "rooms", "level")
-TRAINING_GOALS = ("success",)
+GOALS = {"explore": ("score", "rooms", "level"), "robustify": ("success",), "train": ("mean",)}  # by kind of job
 
 # Limits and a job's standing share their keys: "frames", "seconds" and the goals.
 Limits = dict[str, float]
@@ -41,7 +40,7 @@ def _parse_goal(name: str, text: str) -> float:
         if not 0 < number <= 1:
             raise GoExploreError(f"success must be above 0 and at most 1, such as 0.9, not {text!r}.")
         return number
-    return number if name == "score" and math.isfinite(number) else parse_count(text, name)
+    return number if name in ("score", "mean") and math.isfinite(number) else parse_count(text, name)
 
 
 def reached(limits: Limits, standing: Standing) -> list[str]:

@@ -46,7 +46,9 @@ def format_duration(seconds: float) -> str:
 
 
 def format_score(score: float) -> str:
-    return f"{score:,.0f}" if score % 1 == 0 else f"{score:,.1f}"
+    if score % 1 == 0:
+        return f"{score:,.0f}"
+    return f"{score:,.1f}" if abs(score) >= 10 else f"{score:.3g}"
 
 
 def plain_number(number: float) -> int | float:

@@ -13,7 +13,7 @@ from goexplore.files import read_text
 from goexplore.names import suggestion
 
 _LARGEST_CONFIG = 1_000_000  # bytes
-_PHASE_2 = "robustify."
+_TABLES = ("robustify", "agent")
 
 
 class Settings(BaseModel):
@@ -98,15 +98,16 @@ PAPER = {
 
 
 def gather(config: str | PathLike[str] | None, given: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """A file's settings, overridden by the given ones. Those of Phase 2 get the prefix `robustify.`."""
+    """A file's settings, overridden by the given ones. Those in a table get its name as a prefix."""
     return _flatten({} if config is None else _read_config(Path(config))) | _flatten(given or {})
 
 
-def split_phases(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings without the prefix, and those that had it."""
+def split_off(table: str, values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings without a table's prefix, and those that had it."""
+    prefix = f"{table}."
     return (
-        {name: value for name, value in values.items() if not name.startswith(_PHASE_2)},
-        {name.removeprefix(_PHASE_2): value for name, value in values.items() if name.startswith(_PHASE_2)},
+        {name: value for name, value in values.items() if not name.startswith(prefix)},
+        {name.removeprefix(prefix): value for name, value in values.items() if name.startswith(prefix)},
     )
 
 
@@ -122,7 +123,7 @@ def _flatten(values: Mapping[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in values.items():
         name = key.strip().lower().replace("-", "_")
-        if name == "robustify" and isinstance(value, Mapping):
+        if name in _TABLES and isinstance(value, Mapping):
             flat |= {f"{name}.{inner}": setting for inner, setting in _flatten(value).items()}
         else:
             flat[name] = value

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from goexplore.cells.base import DYING
-from goexplore.envs.atari import FRAMES_PER_STEP, MOST_OPENING_NOOPS, NOOP, STICKINESS, Atari
+from goexplore.cells.numbering import cell_number, cells_to_count
+from goexplore.envs.atari import MOST_OPENING_NOOPS, NOOP, Atari, sticky_frames
 from goexplore.envs.simulator import Bytes
 from goexplore.policies.acting import Step
 from goexplore.policies.policy import PolicySpec
@@ -45,12 +46,6 @@ class Paused(NamedTuple):
     last_action: int
 
 
-def sticky_frames(held: int, action: int, rng: np.random.Generator) -> list[int]:
-    """A step's action for each frame. ALE would draw this itself, but keeps the held action out of snapshots."""
-    delay = min(int(rng.geometric(1 - STICKINESS)) - 1, FRAMES_PER_STEP)
-    return [held] * delay + [action] * (FRAMES_PER_STEP - delay)
-
-
 def reward_unit(courses: Sequence[Course]) -> float:
     """The median of the points won, or in a race all of those lost."""
     rewards = np.concatenate([course.rewards for course in courses])
@@ -64,6 +59,7 @@ class BackwardGame:
     def __init__(self, spec: PolicySpec, courses: Sequence[Course], settings: RobustifySettings) -> None:
         self._senses, self._courses, self._settings = spec.senses, courses, settings
         self.simulator, self._landmarks = Atari(spec.env), courses[0].landmarks
+        self._cells = cells_to_count(spec.env, settings.knowledge, self.simulator)
         self._reward_unit = reward_unit(courses)
         self._races = [course.is_race for course in courses]
 
@@ -93,6 +89,9 @@ class BackwardGame:
     def begin(self) -> None:
         if not (self._has_failed and self._take_up_failure()):
             self._start(self._plan.starts[self._rng.integers(len(self._plan.starts))])
+
+    def cell(self) -> int:
+        return cell_number(self._cells.identify(self.simulator))
 
     def step(self, action: int) -> Step:
         settings, episode = self._settings, self._episode

@@ -1,4 +1,4 @@
-"""The imitation loss: how unlikely the policy finds the demonstrations' actions."""
+"""The imitation loss: how far the agent is from choosing the demonstrations' actions."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from goexplore.agents.networks import ActorCritic
+from goexplore.agents.experience import Experience
+from goexplore.agents.networks import Network
 from goexplore.policies.policy import PolicySpec
 from robustify.course import Course
 from robustify.curriculum import Stage
@@ -33,12 +34,34 @@ def self_imitation(surprises: Tensor, values: Tensor, returns: Tensor) -> Tensor
     return (surprises * shortfalls.detach() + _VALUE_SHARE * shortfalls.square() / 2).mean()
 
 
+def margin_losses(action_values: Tensor, is_right: Tensor, margin: float) -> Tensor:
+    """Zero where a right action is worth more than every other by the margin (Hester et al., 2018)."""
+    best_right = action_values.masked_fill(~is_right, -torch.inf).amax(dim=1)
+    return (action_values + margin * ~is_right).amax(dim=1) - best_right
+
+
+def as_experience(
+    courses: Sequence[Course], stages: Sequence[Stage], depth: int, settings: RobustifySettings
+) -> Experience:
+    """The demonstrations as one game, with the rewards that training would have paid for them."""
+    unit, parts = reward_unit(courses), []
+    for number, course in enumerate(courses):
+        steps = np.arange(course.length)
+        passes = np.isin(steps + 1, [stage.goal for stage in stages if stage.course == number])
+        rewards = np.clip(course.rewards / unit, -1, 1) + settings.stage_reward * passes
+        rewards += settings.headway_reward * course.has_landmarks * np.diff(course.progress)
+        ends = np.isin(steps + 1, [leg.last for leg in course.legs])  # shortened legs do not join
+        choices = course.views(steps, depth), course.last_actions(steps), course.actions
+        parts.append((*choices, rewards, course.glances[1:], 0 * steps, ends, steps == steps[-1]))
+    return Experience(*(torch.from_numpy(np.concatenate(each))[:, None] for each in zip(*parts, strict=True)))
+
+
 class Imitation:
     def __init__(
-        self, network: ActorCritic, spec: PolicySpec, courses: Sequence[Course], settings: RobustifySettings
+        self, network: Network, spec: PolicySpec, courses: Sequence[Course], settings: RobustifySettings
     ) -> None:
         self._network, self._settings = network, settings
-        unit, device, prober = reward_unit(courses), network.value.weight.device, Prober(spec)
+        unit, device, prober = reward_unit(courses), network.device, Prober(spec)
         depth, tables, is_papers = spec.senses.view_shape[0], [], settings.imitation == "self"
         for course in courses:
             steps = np.arange(course.length)
@@ -64,8 +87,11 @@ class Imitation:
         seen = views[rows_at]
         if self._timers is not None:  # a wait is for the right moment, so there they stay
             seen = torch.where(self._timers & ~is_waiting[rows_at, None, None], seen.roll(1, dims=0), seen)
-        logits, values = self._network(seen, last_actions[shuffled_at])
-        surprises = cross_entropy(logits, shares[rows_at], reduction="none")
-        if self._settings.imitation == "self":
-            return self._settings.imitation_weight * self_imitation(surprises, values, returns[rows_at])
-        return self._settings.imitation_weight * surprises.mean() * float(needs.mean())
+        settings, (scores, values) = self._settings, self._network(seen, last_actions[shuffled_at])
+        if settings.learner == "dqn":
+            losses = margin_losses(scores, shares[rows_at] > 0, settings.margin)
+        else:
+            losses = cross_entropy(scores, shares[rows_at], reduction="none")
+            if settings.imitation == "self":
+                return settings.imitation_weight * self_imitation(losses, values[:, 0], returns[rows_at])
+        return settings.imitation_weight * losses.mean() * float(needs.mean())

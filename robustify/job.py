@@ -1,24 +1,24 @@
 """A Phase 2 job: making its folder, and training until a limit is reached."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 import torch
 
-from archive.errors import GoExploreError
+from archive.persistence import put_measures
 from archive.reader import read_job
 from archive.writer import Writer, create_job, update_job
 from goexplore import jobs
 from goexplore.cells.catalogue import DOMAINS
 from goexplore.demonstrations import Demonstration
-from goexplore.envs.atari import Atari
 from goexplore.envs.games import find_game
 from goexplore.limits import Limits, extend, reached
+from goexplore.policies.checkpoint import seconds_between_saves
+from goexplore.policies.hardware import torch_threads, workers_for
 from goexplore.policies.policy import PolicySpec
-from goexplore.policies.senses import Senses
 from goexplore.workers.pool import Pool
 from robustify import preparing, storing
 from robustify.bearings import take_bearings
@@ -29,19 +29,7 @@ from robustify.settings import RobustifySettings
 from robustify.storing import Lesson, Setup
 from robustify.training import Training
 
-_SAVE_SECONDS = 10
 _SHORTENING_SHARE = 0.1  # of a limit on frames, at most
-_LEAST_GAMES_A_WORKER = 4
-
-
-def find_device(name: str | None) -> torch.device:
-    if name in (None, "auto"):
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        torch.zeros(1, device=name).item()
-    except (RuntimeError, AssertionError, ImportError):
-        raise GoExploreError(f"This torch cannot use the device {name!r}. Try --device cpu.") from None
-    return torch.device(name)
 
 
 def create(
@@ -68,12 +56,8 @@ def create(
         lessons.append(Lesson(each, shortcuts))
         frames += used
 
-    spec = PolicySpec(
-        env=env,
-        senses=Senses(obs=settings.obs, **(domain.POLICY_SENSES if domain else {})),
-        action_count=Atari(env).action_count,
-        temperature=settings.temperature,
-        target=max(each.score for each in trimmed),
+    spec = PolicySpec.of_game(
+        env, settings, temperature=settings.temperature, target=max(each.score for each in trimmed)
     )
     training = Training(*Setup.of(spec, lessons, settings, bearings), torch.device("cpu"))
     training.frames += frames
@@ -106,14 +90,16 @@ def carry_on(writer: Writer, given: Limits, workers: int, device: torch.device, 
         training.save(writer.directory)
         with writer.transaction() as connection:
             storing.put_progress(connection, training.frames, clock.seconds, stages, training.trials.done)
+            put_measures(connection, training.frames, training.agent.measures())
             update_job(connection, limits=limits, seconds=clock.seconds, counters=job.counters | training.standing())
+        reporter.board.add(training.agent.measures(), training.frames)
         reporter.note_stages(stages, training.frames)
 
-    size = min(workers, math.ceil(training.games / _LEAST_GAMES_A_WORKER))
+    size = workers_for(training.games, workers)
     with (
         Pool(partial(Player, *setup), size, setup.settings.worker_timeout) as pool,
         closing(Reporter(writer.directory, setup, training.frames, observer)) as reporter,
-        _torch_threads(max(1, workers - size)),
+        torch_threads(workers - size),
         jobs.deferred_interrupt() as interrupt,
     ):
         save()
@@ -126,20 +112,9 @@ def carry_on(writer: Writer, given: Limits, workers: int, device: torch.device, 
                 trial = training.hold_trial(pool)
                 save()
                 reporter.note_trial(trial, trial is training.trials.best, stages)
-            elif clock.is_due(_SAVE_SECONDS):
+            elif clock.is_due(seconds_between_saves(writer.directory)):
                 save()
-            standing = training.standing() | {"seconds": clock.seconds}
+            standing = training.standing() | training.agent.measures() | {"seconds": clock.seconds}
             observer.update(standing, limits, describe(stages))
         save()
     return reached(limits, standing)
-
-
-@contextmanager
-def _torch_threads(count: int) -> Iterator[None]:
-    """Threads that wait for a core busy with a worker make an update many times slower."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

@@ -14,9 +14,9 @@ from robustify.settings import RobustifySettings
 
 class Player(Actor):
     def __init__(self, spec: PolicySpec, courses: Sequence[Course], settings: RobustifySettings) -> None:
-        super().__init__(spec, partial(BackwardGame, spec, courses, settings))
+        super().__init__(spec, partial(BackwardGame, spec, courses, settings), settings.counts_cells)
         self._patience = trials.patience(courses)
-        self._enough = spec.target if spec.target > 0 else None
+        self._enough = spec.target if spec.target and spec.target > 0 else None
         self._examiner: tuple[bytes, Examiner] | None = None
 
     def examine(self, saved_policy: bytes, seed: int) -> Result:

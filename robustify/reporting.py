@@ -4,9 +4,8 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from torch.utils.tensorboard import SummaryWriter
-
 from goexplore.jobs import Observer
+from goexplore.policies.board import Board
 from goexplore.quantities import format_score
 from robustify.curriculum import Stage
 from robustify.storing import Setup
@@ -25,18 +24,17 @@ def describe(stages: Sequence[Stage]) -> list[str]:
 class Reporter:
     def __init__(self, directory: Path, setup: Setup, frames: int, observer: Observer) -> None:
         self._directory, self._setup, self._observer = directory, setup, observer
-        # Points from past the checkpoint, which a crash may have left, are purged.
-        self._board = SummaryWriter(str(directory / "tensorboard"), purge_step=frames + 1, flush_secs=10)
+        self.board = Board(directory, frames)
         self._stalled: set[int] = set()
 
     def close(self) -> None:
-        self._board.close()
+        self.board.close()
 
     def note_stages(self, stages: Sequence[Stage], frames: int) -> None:
         for number, stage in enumerate(stages, start=1):
-            self._board.add_scalar(f"start_point/{number:03}", stage.start, frames)
-            if stage.success_rate is not None:
-                self._board.add_scalar(f"success_rate/{number:03}", stage.success_rate, frames)
+            self.board.add(
+                {f"start_point/{number:03}": stage.start, f"success_rate/{number:03}": stage.success_rate}, frames
+            )
             if stage.setbacks < self._setup.settings.stall_after:
                 self._stalled.discard(number)
             elif number not in self._stalled:
@@ -44,8 +42,7 @@ class Reporter:
                 self._observer.say(self._stall(number, stage))
 
     def note_trial(self, trial: Trial, is_best: bool, stages: Sequence[Stage]) -> None:
-        self._board.add_scalar("evaluation/mean_score", trial.mean, trial.frames)
-        self._board.add_scalar("evaluation/success", trial.success, trial.frames)
+        self.board.add({"evaluation/mean_score": trial.mean, "evaluation/success": trial.success}, trial.frames)
         self._observer.say(
             f"Evaluation: a mean of {format_score(trial.mean)}; {trial.success:.0%} match the demonstration."
             f"{' This is now the best policy.' if is_best else ''}\nStages {' | '.join(describe(stages))}"

@@ -5,15 +5,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
+from goexplore.agents.catalogue import BONUSES
+from goexplore.agents.settings import AgentSettings
 from goexplore.envs.atari import MAX_EPISODE_STEPS
-from goexplore.settings import Settings
 
 
-class RobustifySettings(Settings):
+class RobustifySettings(AgentSettings):
     method: Literal["default", "paper"] = Field("default", description="`paper` sets the paper's defaults.")
-    agent: Literal["ppo"] = Field("ppo", description="The learner.")
-    obs: Literal["ram", "pixels"] = Field("ram", description="What the policy sees.")
-    knowledge: bool = Field(True, description="Use the game's domain cells and chosen bytes, where it has them.")
     find_player: bool = Field(True, description="Without those, where points are rare: look for the player in RAM.")
     shortening: int = Field(
         1000, ge=0, description="The most frames spent on finding shortcuts, for each step of a demonstration."
@@ -33,22 +31,17 @@ class RobustifySettings(Settings):
     headway_reward: float = Field(0.03, ge=0, description="With landmarks: the reward for a step along the route.")
     stage_reward: float = Field(0.5, ge=0, description="The reward for reaching a stage's goal.")
     failure_penalty: float = Field(0.1, ge=0, description="The cost of a lost life, or of too long without progress.")
-    imitation: Literal["cloning", "self"] = Field("cloning", description="`self` is the paper's self-imitation.")
+    imitation: Literal["cloning", "self"] = Field("cloning", description="PPO: `self` is the paper's self-imitation.")
+    margin: float = Field(0.1, ge=0, description="DQN: by how much a demonstrated action should be worth the most.")
     imitation_weight: float = Field(0.1, ge=0, description="The weight of copying the demonstration's actions.")
     timing_blind: bool = Field(True, description="When copying, hide the bytes that change whatever the player does.")
     warm_up: int = Field(300, ge=0, description="Gradient steps of copying alone, before the first episode.")
     games: int = Field(0, ge=0, le=4096, description="Games played at once. 0: 8 for each stage, from 32 to 128.")
     steps: int = Field(32, ge=1, le=4096, description="Steps of each game between updates.")
-    epochs: int = Field(3, ge=1, le=100, description="Passes over those steps.")
-    minibatches: int = Field(4, ge=1, le=1024, description="The least parts of a pass. Each has at most 512 steps.")
-    learning_rate: float = Field(1e-3, gt=0, le=1, description="Adam's step size.")
     discount: float = Field(0.98, gt=0, le=1, description="What a reward is worth a step earlier.")
-    gae_lambda: float = Field(0.9, ge=0, le=1, description="How far advantages look ahead.")
-    clip: float = Field(0.2, gt=0, le=1, description="How far an update may change an action's probability.")
-    entropy_weight: float = Field(0.01, ge=0, description="The reward for keeping actions uncertain.")
-    value_weight: float = Field(1, ge=0, description="The weight of the error in values.")
+    gae_lambda: float = Field(0.9, ge=0, le=1, description="PPO: how far advantages look ahead.")
     averaging: int = Field(30, ge=1, description="The saved policy averages the weights of about this many updates.")
-    temperature: float = Field(0.5, gt=0, le=100, description="The saved policy divides its logits by this.")
+    temperature: float = Field(0.5, gt=0, le=100, description="PPO: the saved policy divides its logits by this.")
     trial_episodes: int = Field(32, ge=1, le=10_000, description="Whole games in each evaluation during training.")
     trial_frames: int = Field(200_000, ge=1, description="The least frames of training between two evaluations.")
     worker_timeout: float = Field(120, gt=0, description="Seconds of silence after which a worker is replaced.")
@@ -56,6 +49,18 @@ class RobustifySettings(Settings):
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         return super().parse({**PAPER, **values} if values.get("method") == "paper" else values)
+
+    @classmethod
+    def _for_role(cls, defaults: dict[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+        """The route is known here, and its rewards are small and frequent. A full bonus would drown them."""
+        defaults.pop("discount", None)
+        if chosen["bonus"] in BONUSES:
+            defaults["bonus_weight"] *= _BONUS_SHARE
+        return defaults | _FOR_DQN if chosen.get("learner") == "dqn" else defaults
+
+
+_BONUS_SHARE = 0.1
+_FOR_DQN = {"imitation_weight": 1, "epsilon_steps": 0}
 
 
 PAPER = {

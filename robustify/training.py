@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import nn
 
-from archive.errors import GoExploreError
-from goexplore.agents.ppo import PPO
+from goexplore.agents.agent import Agent
+from goexplore.agents.dqn import DQN
 from goexplore.policies import checkpoint, policy
 from goexplore.policies.acting import Played, combine
 from goexplore.policies.policy import Policy, PolicySpec
@@ -17,7 +18,7 @@ from goexplore.workers.pool import Pool, Task
 from robustify.course import Course
 from robustify.curriculum import Curriculum, Stage, cut_into_stages
 from robustify.episodes import Paused
-from robustify.imitation import Imitation
+from robustify.imitation import Imitation, as_experience
 from robustify.settings import RobustifySettings
 from robustify.trials import Trial, Trials
 
@@ -30,24 +31,26 @@ class Training:
         self, spec: PolicySpec, courses: Sequence[Course], settings: RobustifySettings, device: torch.device
     ) -> None:
         self._spec, self._courses, self._settings = spec, courses, settings
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(settings.seed)
-            network = spec.network()
-        network.encoder.adapt(torch.from_numpy(np.concatenate([course.glances for course in courses])))
-        self._learner = PPO(network.to(device), settings)
-        self._average = deepcopy(network).requires_grad_(False)
+        self.agent = Agent(spec.spaces, settings, device)
+        self.agent.adapt(torch.from_numpy(np.concatenate([course.glances for course in courses])))
+        self._average = deepcopy(self.agent.network).requires_grad_(False)
+        self._learnt = nn.ModuleDict({"agent": self.agent, "average": self._average})
         self.curriculum, self.trials = Curriculum(cut_into_stages(courses, settings), settings), Trials()
+        if isinstance(learner := self.agent.learner, DQN):
+            learner.keep_demonstration(
+                as_experience(courses, self.curriculum.stages, spec.spaces.view_shape[0], settings)
+            )
         self.games = settings.games or min(max(_GAMES_A_STAGE * len(self.curriculum.stages), _LEAST_GAMES), _MOST_GAMES)
         self.frames, self._rounds = 0, 0
         self._tasks: list[Task] = []
 
     def advance(self, pool: Pool) -> None:
-        settings, network = self._settings, self._learner.network
+        settings, network = self._settings, self.agent.network
         rng = np.random.default_rng([settings.seed, self._rounds])
         if not self._rounds:
             self.frames += self._imitation.probing_frames
             for _ in range(settings.warm_up):
-                self._learner.descend(self._imitation.loss(self.curriculum.stages, rng))
+                self.agent.learner.descent.step(self._imitation.loss(self.curriculum.stages, rng))
         if not self._tasks:
             self._submit(pool, [[None] * len(games) for games in np.array_split(range(self.games), pool.size)], rng)
         played: list[Played] = [pool.result(task) for task in self._tasks]
@@ -56,13 +59,8 @@ class Training:
         self.curriculum.record(report for each in played for report in each.reports)
         self._submit(pool, [each.paused for each in played], rng)
 
-        generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
-        self._learner.learn(combine(played), lambda: self._imitation.loss(self.curriculum.stages, rng), generator)
-        if not all(weights.isfinite().all() for weights in network.parameters()):
-            raise GoExploreError(
-                "Training diverged: the weights are no longer finite. The saved policies are intact. "
-                "Start again with a lower learning_rate."
-            )
+        experience = combine([each.record for each in played])
+        self.agent.learn(experience, lambda: self._imitation.loss(self.curriculum.stages, rng))
         # Early on, the average reaches back over only a fifth of the updates, so as not to lag.
         share = 1 / min(settings.averaging, 1 + self._rounds / 5)
         for average, weights in zip(self._average.parameters(), network.parameters(), strict=True):
@@ -71,7 +69,7 @@ class Training:
     def hold_trial(self, pool: Pool) -> Trial:
         saved = self._policy().to_bytes()
         tasks = [pool.submit("examine", saved, seed) for seed in self.trials.seeds(self._settings.trial_episodes)]
-        trial = self.trials.add([pool.result(task) for task in tasks], self._spec.target, self.frames)
+        trial = self.trials.add([pool.result(task) for task in tasks], self._spec.target or 0, self.frames)
         self.frames = trial.frames
         return trial
 
@@ -96,10 +94,10 @@ class Training:
             "stages": [stage.model_dump() for stage in self.curriculum.stages],
             "trials": self.trials.model_dump(),
         }
-        checkpoint.save(directory, {"network": self._learner.network, "average": self._average}, self._learner, notes)
+        checkpoint.save(directory, self._learnt, notes)
 
     def load(self, directory: Path) -> None:
-        notes = checkpoint.load(directory, {"network": self._learner.network, "average": self._average}, self._learner)
+        notes = checkpoint.load(directory, self._learnt)
         self.frames, self._rounds = notes["frames"], notes["rounds"]
         self.curriculum = Curriculum([Stage.model_validate(stage) for stage in notes["stages"]], self._settings)
         self.trials = Trials.model_validate(notes["trials"])
@@ -107,16 +105,15 @@ class Training:
     @cached_property
     def _imitation(self) -> Imitation:
         """Made when first needed, as it tries every action at every step of the demonstrations."""
-        return Imitation(self._learner.network, self._spec, self._courses, self._settings)
+        return Imitation(self.agent.network, self._spec, self._courses, self._settings)
 
     def _policy(self) -> Policy:
         return Policy(self._spec, self._average)
 
     def _submit(self, pool: Pool, paused: Sequence[Sequence[Paused | None]], rng: np.random.Generator) -> None:
-        settings = self._settings
-        weights = {name: tensor.cpu().numpy() for name, tensor in self._learner.network.state_dict().items()}
+        settings, briefing = self._settings, self.agent.briefing()
         self._tasks = []
         for number, episodes in enumerate(paused, start=1):
             plan = self.curriculum.plan(_STARTS_A_GAME * len(episodes), rng)
             seed = [settings.seed, self._rounds, number]
-            self._tasks.append(pool.submit("play", weights, episodes, plan, settings.steps, seed))
+            self._tasks.append(pool.submit("play", briefing, episodes, plan, settings.steps, seed))

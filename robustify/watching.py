@@ -19,6 +19,8 @@ _ATTEMPTS = 5
 def attempts_at(directory: Path, number: int, seed: int) -> Iterator[Shot]:
     """The first stage is number 1."""
     with open_reader(directory) as reader:
+        if reader.job.kind != "robustify":
+            raise GoExploreError(f"{directory} was not trained on a demonstration, so it has no stages.")
         spec, courses, settings = read_setup(reader.connection)
         starts = {row["stage"]: row["start"] for row in reader.rows("SELECT * FROM curriculum ORDER BY frames")}
     stages = cut_into_stages(courses, settings)

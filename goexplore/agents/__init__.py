@@ -1,3 +1,1 @@
-"""Networks and learners. This file only names them, so that listing them needs no torch."""
-
-AGENTS = {"ppo": "proximal policy optimisation, with a clipped objective and an entropy bonus"}
+"""Networks, learners and exploration bonuses. Only `catalogue` and `settings` can be imported without torch."""

@@ -1,127 +1,85 @@
-"""Networks that map what a policy sees, and its last action, to action logits and a value."""
+"""The network of both learners: from a view and the last action, to a score for each action."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Literal, NamedTuple, Self
 
 import torch
+from pydantic import BaseModel
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag
 
-_WIDTH = 256
-
-# A byte is looked up by four of its bits at a time, from these shifts. With a few chosen bytes, a middle range lets
-# neighbouring positions share what they learn. All 128 get by on their halves and half the width, to stay quick.
-_FEW_BYTES = 32
-_OVERLAPPING, _HALVES = (0, 2, 4), (0, 4)
-_ROWS_A_RANGE = 16
-
-_CPU_HAS_BF16 = torch.cpu._is_avx512_bf16_supported()  # emulated, it is slower than float32
-_CONTRAST = 64  # grey levels to one unit of input
+from goexplore.agents.encoders import WIDTH, PixelEncoder, RamEncoder, VectorEncoder, initialise
+from goexplore.agents.noisy import NoisyLinear
+from goexplore.agents.settings import AgentSettings, Noise
 
 
-class _SumOfRows(torch.autograd.Function):
-    """`embedding_bag`, whose own backward pass on a CPU is three times as slow as another `embedding_bag`."""
-
-    @staticmethod
-    def forward(context: Any, rows: Tensor, table: Tensor) -> Tensor:
-        context.rows, context.table_size = rows, len(table)
-        return embedding_bag(rows, table.detach(), mode="sum")
-
-    @staticmethod
-    def backward(context: Any, gradients: Tensor) -> tuple[None, Tensor]:
-        rows = context.rows.flatten()
-        by_row = torch.from_numpy(rows.short().numpy().argsort(kind="stable"))  # a radix sort
-        counts = rows.bincount(minlength=context.table_size)
-        users = by_row // context.rows.shape[1]
-        return None, embedding_bag(users, gradients.contiguous(), counts.cumsum(0) - counts, mode="sum")
+class Spaces(NamedTuple):
+    obs: str  # "ram", "pixels" or "vector"
+    view_shape: tuple[int, ...]  # [glances, ...]
+    action_count: int
 
 
-class RamEncoder(nn.Module):
-    """A byte is a name more often than an amount, so each of its values gets a vector of its own.
+class Design(BaseModel, frozen=True):
+    """The settings that shape a network."""
 
-    So does whether it has just risen or fallen, which tells the way that things are moving.
-    """
+    learner: Literal["ppo", "dqn"] = "ppo"
+    noise: Noise = "none"
+    dueling: bool = False
+    value_heads: Literal[1, 2] = 1
 
-    shifts: Tensor
-    offsets: Tensor
-    usual: Tensor
-
-    def __init__(self, byte_count: int) -> None:
-        super().__init__()
-        shifts, self.width = (_OVERLAPPING, _WIDTH) if byte_count <= _FEW_BYTES else (_HALVES, _WIDTH // 2)
-        sizes = torch.tensor([_ROWS_A_RANGE] * len(shifts) + [3]).repeat(byte_count)
-        self.register_buffer("shifts", torch.tensor(shifts), persistent=False)
-        self.register_buffer("offsets", sizes.cumsum(0) - sizes, persistent=False)
-        self.register_buffer("usual", torch.zeros(int(sizes.sum())))
-        self.table = nn.Parameter(torch.randn(int(sizes.sum()), self.width) * 0.5 * len(sizes) ** -0.5)
-
-    def adapt(self, glances: Tensor) -> None:
-        """Take the usual input away from every input. Otherwise the rows of bytes that seldom change all get the
-        same gradient, and together move the sum many times as far as the learning rate means to."""
-        rows = self._rows(torch.stack([glances[:-1], glances[1:]], dim=1))
-        self.usual.copy_(rows.flatten().bincount(minlength=len(self.usual)) / len(rows))
-
-    def forward(self, views: Tensor) -> Tensor:
-        """[batch, 2, bytes] -> [batch, width]"""
-        rows, table = self._rows(views), self.table if torch.is_grad_enabled() else self.table.detach()
-        is_slow = rows.is_cpu and table.requires_grad
-        add_up: Callable[[Tensor, Tensor], Tensor] = _SumOfRows.apply if is_slow else partial(embedding_bag, mode="sum")
-        return add_up(rows, table) - self.usual @ table
-
-    def _rows(self, views: Tensor) -> Tensor:
-        before, now = views.long()[..., None].unbind(1)
-        ranges = (now >> self.shifts) & (_ROWS_A_RANGE - 1)
-        return torch.cat([ranges, (now - before).sign() + 1], dim=2).flatten(1) + self.offsets
+    @classmethod
+    def of(cls, settings: AgentSettings) -> Self:
+        return cls.model_validate(settings, from_attributes=True)
 
 
-class PixelEncoder(nn.Module):
-    width = _WIDTH
-    background: Tensor
-
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        super().__init__()
-        self.register_buffer("background", torch.zeros(shape[1:]))
-        self.convolutions = nn.Sequential(nn.Conv2d(shape[0], 16, 8, 4), nn.ReLU(), nn.Conv2d(16, 32, 4, 2), nn.ReLU())
-        self.linear = nn.Linear(self.convolutions(torch.zeros(shape)).numel(), self.width)
-        for layer in self.modules():
-            if isinstance(layer, nn.Conv2d | nn.Linear):
-                _initialise(layer, gain=2**0.5)
-
-    def adapt(self, glances: Tensor) -> None:
-        """Take the usual screen away from every input, so that what moves stands out."""
-        self.background.copy_(glances.median(dim=0).values)
-
-    def forward(self, views: Tensor) -> Tensor:
-        """[batch, stacked screens, height, width] -> [batch, width]"""
-        pixels = (views.contiguous(memory_format=torch.channels_last) - self.background).div_(_CONTRAST)
-        with torch.autocast("cpu", torch.bfloat16, enabled=_CPU_HAS_BF16):
-            features = self.linear(self.convolutions(pixels).permute(0, 2, 3, 1).flatten(1))
-        return features.float()  # type: ignore[no-any-return]
-
-
-class ActorCritic(nn.Module):
+class Network(nn.Module):
     """The last action is an input because, with sticky actions, it may be the one that happens next."""
 
-    def __init__(self, view_shape: tuple[int, ...], action_count: int) -> None:
+    def __init__(self, spaces: Spaces, design: Design) -> None:
         super().__init__()
-        self.encoder = RamEncoder(view_shape[1]) if len(view_shape) == 2 else PixelEncoder(view_shape)
-        self.last_action = nn.Embedding(action_count, self.encoder.width)
-        self.norm = nn.LayerNorm(self.encoder.width)
-        self.hidden = nn.Linear(self.encoder.width, _WIDTH)
-        self.logits = nn.Linear(_WIDTH, action_count)
-        self.value = nn.Linear(_WIDTH, 1)
+        self.spaces, self.design = spaces, design
+        self.encoder = _encoder(spaces)
+        self.last_action = nn.Embedding(spaces.action_count, self.encoder.width)
         nn.init.normal_(self.last_action.weight, std=0.1)
-        for layer, gain in ((self.hidden, 2**0.5), (self.logits, 0.01), (self.value, 0.1)):
-            _initialise(layer, gain)
+        self.norm = nn.LayerNorm(self.encoder.width)
+        self.hidden = self._layer(self.encoder.width, WIDTH, gain=2**0.5)
+        self.logits = self._layer(WIDTH, spaces.action_count, gain=0.01)
+        self.value = self._layer(WIDTH, design.value_heads, gain=0.1)
+        self._has_values = design.learner == "ppo" or design.dueling
+
+    @property
+    def device(self) -> torch.device:
+        return self.hidden.weight.device
 
     def forward(self, views: Tensor, last_actions: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits [batch, actions] and values [batch]."""
+        """Scores [batch, actions], which are PPO's logits or DQN's action values, and values [batch, heads]."""
         hidden = self.hidden(self.norm(self.encoder(views) + self.last_action(last_actions)).relu()).relu()
-        return self.logits(hidden), self.value(hidden).squeeze(-1)
+        scores = self.logits(hidden)
+        if not self._has_values:
+            return scores, scores.amax(dim=1, keepdim=True)
+        values = self.value(hidden)
+        return (duel(values, scores) if self.design.learner == "dqn" else scores), values
+
+    def noisy_layers(self) -> dict[str, NoisyLinear]:
+        layers = {"hidden": self.hidden, "actions": self.logits} | ({"value": self.value} if self._has_values else {})
+        return {name: layer for name, layer in layers.items() if isinstance(layer, NoisyLinear)}
+
+    def redraw(self, generator: torch.Generator) -> None:
+        for layer in self.noisy_layers().values():
+            layer.redraw(generator)
+
+    def _layer(self, inputs: int, outputs: int, gain: float) -> nn.Linear:
+        if self.design.noise != "none":
+            return NoisyLinear(inputs, outputs, self.design.noise == "factorised")
+        layer = nn.Linear(inputs, outputs)
+        initialise(layer, gain)
+        return layer
 
 
-def _initialise(layer: nn.Linear | nn.Conv2d, gain: float) -> None:
-    assert layer.bias is not None
-    nn.init.orthogonal_(layer.weight, gain)
-    nn.init.zeros_(layer.bias)
+def duel(values: Tensor, advantages: Tensor) -> Tensor:
+    """Action values, from a state's value [batch, 1] and advantages [batch, actions] (Wang et al., 2016)."""
+    return values + advantages - advantages.mean(dim=1, keepdim=True)
+
+
+def _encoder(spaces: Spaces) -> RamEncoder | PixelEncoder | VectorEncoder:
+    if spaces.obs == "pixels":
+        return PixelEncoder(spaces.view_shape)
+    return (RamEncoder if spaces.obs == "ram" else VectorEncoder)(spaces.view_shape[1])

@@ -2,56 +2,36 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.distributions import Categorical
 
-from goexplore.agents.networks import ActorCritic
+from goexplore.agents.descent import Descent
+from goexplore.agents.experience import Round
+from goexplore.agents.networks import Network
+from goexplore.agents.settings import AgentSettings
 
 _LARGEST_GRADIENT = 0.5
 _LARGEST_MINIBATCH = 512
 
 
-class Experience(NamedTuple):
-    """Every field is [steps, games, ...]."""
+def advantages(played: Round, bonuses: Tensor, settings: AgentSettings) -> Tensor:
+    """Generalised advantage estimates, [steps, games, heads].
 
-    views: Tensor
-    last_actions: Tensor
-    actions: Tensor
-    log_probabilities: Tensor
-    values: Tensor
-    rewards: Tensor
-    next_values: Tensor  # of the state that the step led to: 0 if nothing follows it
-    ends: Tensor  # the next step belongs to another episode
-
-
-class Hyperparameters(Protocol):
-    @property
-    def learning_rate(self) -> float: ...
-    @property
-    def discount(self) -> float: ...
-    @property
-    def gae_lambda(self) -> float: ...
-    @property
-    def clip(self) -> float: ...
-    @property
-    def entropy_weight(self) -> float: ...
-    @property
-    def value_weight(self) -> float: ...
-    @property
-    def epochs(self) -> int: ...
-    @property
-    def minibatches(self) -> int: ...
-
-
-def advantages(experience: Experience, discount: float, gae_lambda: float) -> Tensor:
-    """Generalised advantage estimates, [steps, games]."""
-    estimates = experience.rewards + discount * experience.next_values - experience.values
-    for step in reversed(range(len(estimates) - 1)):
-        estimates[step] += discount * gae_lambda * ~experience.ends[step] * estimates[step + 1]
-    return estimates
+    A second head values the bonus alone. For it an episode's end is no loss, as the next episode has bonuses too.
+    """
+    experience, estimates, _ = played
+    rewards, goes_on = (experience.rewards + bonuses)[..., None], ~experience.terminals[..., None]
+    if settings.two_heads:
+        rewards = torch.stack([experience.rewards, bonuses], dim=-1)
+        goes_on = torch.cat([goes_on, torch.ones_like(goes_on)], dim=-1)
+    discounts = torch.tensor([settings.discount, settings.bonus_discount][: settings.value_heads])
+    errors = (rewards + discounts * goes_on * estimates.next_values - estimates.values).numpy()
+    traces = (discounts * settings.gae_lambda * ~experience.ends[..., None]).numpy()
+    for step in reversed(range(len(errors) - 1)):
+        errors[step] += traces[step] * errors[step + 1]
+    return torch.from_numpy(errors)
 
 
 def clipped_loss(log_ratios: Tensor, advantage: Tensor, clip: float) -> Tensor:
@@ -59,27 +39,26 @@ def clipped_loss(log_ratios: Tensor, advantage: Tensor, clip: float) -> Tensor:
     return -torch.minimum(ratios * advantage, ratios.clamp(1 - clip, 1 + clip) * advantage).mean()
 
 
-class PPO:
-    def __init__(self, network: ActorCritic, settings: Hyperparameters) -> None:
+class PPO(nn.Module):
+    def __init__(self, network: Network, settings: AgentSettings) -> None:
+        super().__init__()
         self.network, self._settings = network, settings
-        self.optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate, eps=1e-5, fused=True)
+        self.descent = Descent(network.parameters(), settings.learning_rate, _LARGEST_GRADIENT)
 
-    def learn(self, experience: Experience, extra_loss: Callable[[], Tensor], generator: torch.Generator) -> None:
-        settings, device = self._settings, self.network.value.weight.device
-        advantage = advantages(experience, settings.discount, settings.gae_lambda)
-        returns = advantage + experience.values
-        advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-        columns = [column.flatten(0, 1).to(device) for column in (*experience[:4], advantage, returns)]
+    def learn(
+        self, played: Round, bonuses: Tensor, extra_loss: Callable[[], Tensor | float], generator: torch.Generator
+    ) -> None:
+        settings, (experience, estimates, noise_seed) = self._settings, played
+        self.network.redraw(torch.Generator().manual_seed(noise_seed))  # the policy that played
+        by_head = advantages(played, bonuses, settings)
+        advantage, returns = by_head.sum(dim=-1), by_head + estimates.values
+        advantage = (advantage - advantage.mean()) / (advantage.std(correction=0) + 1e-8)
+        columns = [*experience[:3], estimates.log_probabilities, advantage, returns]
+        columns = [column.flatten(0, 1).to(self.network.device) for column in columns]
         minibatches = max(settings.minibatches, math.ceil(advantage.numel() / _LARGEST_MINIBATCH))
         for _ in range(settings.epochs):
             for rows in torch.randperm(len(columns[0]), generator=generator).chunk(minibatches):
-                self.descend(self._loss(*(column[rows] for column in columns)) + extra_loss())
-
-    def descend(self, loss: Tensor) -> None:
-        self.optimiser.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), _LARGEST_GRADIENT)
-        self.optimiser.step()
+                self.descent.step(self._loss(*(column[rows] for column in columns)) + extra_loss())
 
     def _loss(
         self,
@@ -93,5 +72,5 @@ class PPO:
         logits, values = self.network(views, last_actions)
         policy = Categorical(logits=logits, validate_args=False)
         loss = clipped_loss(policy.log_prob(actions) - log_probabilities, advantage, self._settings.clip)
-        loss += self._settings.value_weight * (values - returns).square().mean()
+        loss += self._settings.value_weight * (values - returns).square().sum(dim=1).mean()
         return loss - self._settings.entropy_weight * policy.entropy().mean()  # type: ignore[no-any-return]

@@ -23,7 +23,7 @@ def inspect(directory: Location, *, cell: int | None = None) -> dict[str, Any]:
             "frames": job.counters["frames"],
             "seconds": round(job.seconds, 1),
             **dict.fromkeys(("cells", "best_score", "rooms", "level", "fingerprint")),
-            **(_exploration(reader) if job.kind == "explore" else _training(reader)),
+            **{"explore": _exploration, "robustify": _training, "train": _baseline}[job.kind](reader),
             "created": job.created,
             "limits": job.limits,
             "settings": job.settings,
@@ -64,3 +64,7 @@ def _training(reader: Reader) -> dict[str, Any]:
         "evaluations": reader.rows("SELECT * FROM evaluations ORDER BY frames"),
         **{name: reader.job.counters[name] for name in ("steps_left", "success")},
     }
+
+
+def _baseline(reader: Reader) -> dict[str, Any]:
+    return {name: reader.job.counters[name] for name in ("episodes", "mean")}

@@ -120,8 +120,9 @@ def _policy_shots(directory: Path, latest: bool, seed: int) -> Iterator[Shot]:
     from goexplore.api.evaluating import check_seed, find_policy  # these import torch
     from goexplore.policies.evaluation import STALL_STEPS, Examiner
 
-    examiner = Examiner(find_policy(directory, latest).read_bytes(), STALL_STEPS)
+    examiner = Examiner(find_policy(directory, latest).read_bytes(), STALL_STEPS, films=True)
     result = examiner.examine(check_seed(seed))
     steps = result.steps - STALL_STEPS + _STEPS_OF_A_STALL_FILMED if result.stalled else result.steps
+    title = "policy, sticky actions" if examiner.is_atari else "policy"
     for step, score in enumerate(islice(examiner.play(seed), steps), start=1):
-        yield Shot(examiner.screen(), "policy, sticky actions", score, step)
+        yield Shot(examiner.screen(), title, score, step, examiner.is_atari)

@@ -39,6 +39,8 @@ best = click.option(
     default="auto",
     help="The highest score of all, or of finished episodes. auto: finished if nothing scores above zero.",
 )
+agent = click.option("--agent", help="One from `goexplore list agents`. Default: ppo.")
+obs = click.option("--obs", type=click.Choice(["ram", "pixels"]), help="What it sees of a game. Default: ram.")
 device = click.option("--device", help="Where to train: auto, cpu, cuda or mps. Default: auto.")
 latest = click.option("--latest", is_flag=True, help="Use the latest policy, not the best evaluated one.")
 trust = click.option("--trust", is_flag=True, help="Load the Python files that the run names.")

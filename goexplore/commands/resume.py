@@ -10,7 +10,7 @@ from goexplore.commands import inspect, options
 @options.directory
 @options.frames
 @options.time
-@options.until("score=N, rooms=N or level=N; for a policy, success=SHARE")
+@options.until("score=N, rooms=N or level=N; success=SHARE after `robustify`; mean=N after `train`")
 @options.workers
 @options.device
 @options.trust

@@ -10,8 +10,8 @@ from goexplore.commands import inspect, options
 @click.command("robustify")
 @click.argument("sources", metavar="DIR|DEMO.json...", nargs=-1, required=True, type=options.PATH)
 @options.out
-@click.option("--agent", help="The learner. Default: ppo.")
-@click.option("--obs", type=click.Choice(["ram", "pixels"]), help="What the policy sees. Default: ram.")
+@options.agent
+@options.obs
 @options.best
 @options.frames
 @options.time

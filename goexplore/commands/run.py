@@ -16,9 +16,10 @@ from goexplore.commands import inspect, options
 @options.workers
 @options.seed
 @click.option("--selector", help="frontier or paper. Default: frontier.")
-@click.option("--explorer", help="varied or random. Default: varied.")
+@click.option("--explorer", help="varied, random, or an agent. Default: varied.")
 @click.option("--robustify", is_flag=True, help="Then train a policy, in DIR/robustify/.")
 @click.option("--robustify-frames", metavar="N", help="Train that policy for this many frames.")
+@options.device
 @options.config
 @options.settings
 def command(

@@ -32,6 +32,12 @@ def unwrap_reward(reward: float) -> float:
     return reward
 
 
+def sticky_frames(held: int, action: int, rng: np.random.Generator) -> list[int]:
+    """A step's action for each frame. ALE would draw this itself, but keeps the held action out of snapshots."""
+    delay = min(int(rng.geometric(1 - STICKINESS)) - 1, FRAMES_PER_STEP)
+    return [held] * delay + [action] * (FRAMES_PER_STEP - delay)
+
+
 class Atari:
     """Stock Gymnasium's emulator, driven directly.
 

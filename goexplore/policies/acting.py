@@ -1,17 +1,14 @@
-"""The workers' half of training: play a few games for a few steps with given weights."""
+"""The players' half of training: play a few games for a few steps, as briefed."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from goexplore.agents.ppo import Experience
-from goexplore.envs.simulator import Bytes
+from goexplore.agents.experience import Briefing, Estimates, Experience, Round
 from goexplore.policies.policy import PolicySpec, sample
-
-Weights = dict[str, NDArray[Any]]
+from goexplore.policies.senses import Array
 
 
 class Step(NamedTuple):
@@ -23,7 +20,7 @@ class Step(NamedTuple):
 class Game(Protocol):
     """One episode after another. Between tasks it is put away as plain data, so any worker can go on."""
 
-    view: Bytes
+    view: Array
     last_action: int
 
     def take_up(self, paused: Any, plan: Any, rng: np.random.Generator) -> None:
@@ -31,60 +28,115 @@ class Game(Protocol):
 
     def step(self, action: int) -> Step: ...
 
+    def cell(self) -> int:
+        """The number of the cell that the last step led to."""
+
     def begin(self) -> None: ...
 
     def put_away(self) -> tuple[Any, list[Any], int]:
         """The paused episode, and the reports and frames since `take_up`."""
 
 
+class Record(NamedTuple):
+    """A `Round`, as arrays that can be sent."""
+
+    experience: list[Array]
+    estimates: list[Array]
+    noise_seed: int
+
+
 class Played(NamedTuple):
-    columns: list[NDArray[Any]]  # the fields of an Experience
+    record: Record
     paused: list[Any]
     reports: list[Any]
     frames: int
 
 
+def combine(records: Sequence[Record], axis: int = 1) -> Round:
+    """Side by side, as more games, or along axis 0, as more steps."""
+
+    def joined(parts: list[list[Array]]) -> list[torch.Tensor]:
+        return [torch.from_numpy(np.concatenate(columns, axis)) for columns in zip(*parts, strict=True)]
+
+    experience, estimates = joined([each.experience for each in records]), joined([each.estimates for each in records])
+    return Round(Experience(*experience), Estimates(*estimates), records[0].noise_seed)
+
+
+class Chooser:
+    """Picks actions as an agent does while it is learning."""
+
+    def __init__(self, spec: PolicySpec) -> None:
+        self._network = spec.network().requires_grad_(False)
+        self._is_greedy = spec.design.learner == "dqn"
+
+    def brief(self, briefing: Briefing, rng: np.random.Generator) -> None:
+        """PPO keeps the briefing's noise, which its update needs to know. DQN draws its own for every action."""
+        self._network.load_state_dict({name: torch.from_numpy(array) for name, array in briefing.weights.items()})
+        self._epsilon, self._rng = briefing.epsilon, rng
+        self._noise = torch.Generator().manual_seed(
+            int(rng.integers(2**63)) if self._is_greedy else briefing.noise_seed
+        )
+        self._network.redraw(self._noise)
+
+    def choose(self, views: Array, last_actions: Array) -> tuple[Array, Array, Array]:
+        """Actions, their log-probabilities, and values."""
+        scores, values = self._network(torch.from_numpy(views), torch.from_numpy(last_actions))
+        count, rng = len(views), self._rng
+        if not self._is_greedy:
+            actions = sample(scores, rng)
+            return actions, scores.log_softmax(1).numpy()[range(count), actions], values.numpy()
+        self._network.redraw(self._noise)
+        is_random = rng.random(count) < self._epsilon
+        actions = np.where(is_random, rng.integers(scores.shape[1], size=count), scores.numpy().argmax(axis=1))
+        return actions, np.zeros(count, np.float32), values.numpy()
+
+    def values(self, views: Array, last_actions: Array) -> Array:
+        return self._network(torch.from_numpy(views), torch.from_numpy(last_actions))[1].numpy()  # type: ignore[no-any-return]
+
+
 class Actor:
-    def __init__(self, spec: PolicySpec, make_game: Callable[[], Game]) -> None:
-        torch.set_num_threads(1)
-        self._network, self._make_game = spec.network(), make_game
+    def __init__(self, spec: PolicySpec, make_game: Callable[[], Game], numbers_cells: bool) -> None:
+        self._spec, self._make_game, self._numbers_cells = spec, make_game, numbers_cells
+        self._chooser = Chooser(spec)
         self._games: list[Game] = []
 
     @torch.inference_mode()
-    def play(self, weights: Weights, paused: list[Any], plan: Any, steps: int, seed: list[int]) -> Played:
-        self._network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+    def play(self, briefing: Briefing, paused: list[Any], plan: Any, steps: int, seed: list[int]) -> Played:
         self._games += [self._make_game() for _ in paused[len(self._games) :]]
-        rng, games = np.random.default_rng(seed), self._games[: len(paused)]
+        rng, games, chooser = np.random.default_rng(seed), self._games[: len(paused)], self._chooser
+        chooser.brief(briefing, rng)
         for game, episode in zip(games, paused, strict=True):
             game.take_up(episode, plan, rng)
 
-        rows = []
-        rewards, final_values = np.zeros((2, steps, len(games)), np.float32)
-        ends = np.zeros((steps, len(games)), bool)
+        rows, grid = [], (steps, len(games))
+        rewards, cells, (ends, cuts) = np.zeros(grid, np.float32), np.zeros(grid, np.int64), np.zeros((2, *grid), bool)
+        next_glances = np.zeros((*grid, *games[0].view.shape[1:]), games[0].view.dtype)
+        final_values = np.zeros((*grid, self._spec.design.value_heads), np.float32)
         for at in range(steps):
-            views, last_actions, logits, values = self._look(games)
-            actions = sample(logits, rng)
-            log_probabilities = logits.log_softmax(1).numpy()[range(len(games)), actions]
-            rows.append((views, last_actions, actions, log_probabilities, values))
+            seen = _look(games)
+            actions, *estimates = chooser.choose(*seen)
+            rows.append((*seen, actions, *estimates))
             for number, (game, action) in enumerate(zip(games, actions.tolist(), strict=True)):
-                rewards[at, number], ends[at, number], cut_short = game.step(action)
-                if cut_short:
-                    final_values[at, number] = self._look([game])[-1][0]
-                if ends[at, number]:
+                here = at, number
+                rewards[here], ends[here], cuts[here] = game.step(action)
+                next_glances[here] = game.view[-1]
+                if self._numbers_cells:
+                    cells[here] = game.cell()
+                if cuts[here]:
+                    [final_values[here]] = chooser.values(*_look([game]))
+                if ends[here]:
                     game.begin()
 
-        columns = [np.stack(column) for column in zip(*rows, strict=True)]
-        following = np.concatenate([columns[-1][1:], self._look(games)[-1][None]])
+        *choices, log_probabilities, values = (np.stack(column) for column in zip(*rows, strict=True))
+        following = np.concatenate([values[1:], chooser.values(*_look(games))[None]])
+        record = Record(
+            [*choices, rewards, next_glances, cells, ends, ends & ~cuts],
+            [log_probabilities, values, np.where(cuts[..., None], final_values, following)],
+            briefing.noise_seed,
+        )
         episodes, reports, frames = zip(*(game.put_away() for game in games), strict=True)
-        columns += [rewards, np.where(ends, final_values, following), ends]
-        return Played(columns, list(episodes), [report for each in reports for report in each], sum(frames))
-
-    def _look(self, games: Sequence[Game]) -> tuple[Bytes, NDArray[np.int64], torch.Tensor, NDArray[np.float32]]:
-        views, last_actions = np.stack([game.view for game in games]), np.array([game.last_action for game in games])
-        logits, values = self._network(torch.from_numpy(views), torch.from_numpy(last_actions))
-        return views, last_actions, logits, values.numpy()
+        return Played(record, list(episodes), [report for each in reports for report in each], sum(frames))
 
 
-def combine(played: Sequence[Played]) -> Experience:
-    parts = zip(*(each.columns for each in played), strict=True)
-    return Experience(*(torch.from_numpy(np.concatenate(part, axis=1)) for part in parts))
+def _look(games: Sequence[Game]) -> tuple[Array, Array]:
+    return np.stack([game.view for game in games]), np.array([game.last_action for game in games])

@@ -1,41 +1,49 @@
 """Everything that training needs to go on, in one file that is replaced whole."""
 
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 
 from archive.errors import GoExploreError
-from goexplore.agents.ppo import PPO
 from goexplore.files import replacing
 from goexplore.policies.policy import load_tensors, pack_tensors
 
 FILE_NAME = "checkpoint.safetensors"
 
+_SAVED_BYTES_A_SECOND = 10_000_000
+_SOONEST, _LATEST = 10, 50  # seconds
 
-def save(directory: Path, networks: dict[str, nn.Module], learner: PPO, notes: dict[str, Any]) -> None:
+
+def seconds_between_saves(directory: Path) -> float:
+    """A large replay memory is saved less often."""
+    return min(max((directory / FILE_NAME).stat().st_size / _SAVED_BYTES_A_SECOND, _SOONEST), _LATEST)
+
+
+def save(directory: Path, learnt: nn.Module, notes: dict[str, Any]) -> None:
+    """A module's extra state, which is a dictionary of tensors, is stored under KEY/NAME."""
     tensors: dict[str, Tensor] = {}
-    for role, network in networks.items():
-        tensors |= {f"{role}/{name}": weights for name, weights in network.state_dict().items()}
-    for parameter, moments in learner.optimiser.state_dict()["state"].items():
-        tensors |= {f"{parameter}/{name}": moment for name, moment in moments.items()}
+    for key, state in learnt.state_dict().items():
+        tensors |= {f"{key}/{name}": each for name, each in state.items()} if isinstance(state, dict) else {key: state}
     with replacing(directory / FILE_NAME) as draft:
         draft.write_bytes(pack_tensors(tensors, notes))
 
 
-def load(directory: Path, networks: dict[str, nn.Module], learner: PPO) -> dict[str, Any]:
-    """Restores the networks and the optimiser, and returns the notes."""
+def load(directory: Path, learnt: nn.Module) -> dict[str, Any]:
+    """Restores the module, and returns the notes."""
     path = directory / FILE_NAME
     if not path.is_file():
         raise GoExploreError(f"Training cannot go on without {path}. Restore it from a copy.")
     tensors, notes = load_tensors(path.read_bytes(), str(path))
-    groups: defaultdict[str, dict[str, Tensor]] = defaultdict(dict)
-    for key, tensor in tensors.items():
-        group, _, name = key.partition("/")
-        groups[group][name] = tensor
-    for role, network in networks.items():
-        network.load_state_dict(groups.pop(role))
-    moments = {int(parameter): values for parameter, values in groups.items()}
-    learner.optimiser.load_state_dict(learner.optimiser.state_dict() | {"state": moments})
+    state: dict[str, Any] = {}
+    for full_name, tensor in tensors.items():
+        key, _, name = full_name.partition("/")
+        if name:
+            state.setdefault(key, {})[name] = tensor
+        else:
+            state[key] = tensor
+    try:
+        learnt.load_state_dict(state)
+    except RuntimeError as error:
+        raise GoExploreError(f"{path} does not fit this job's agent. Is it from another job?") from error
     return notes

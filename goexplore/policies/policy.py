@@ -13,16 +13,16 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from archive.errors import GoExploreError
-from goexplore.agents.networks import ActorCritic
-from goexplore.envs.atari import NOOP
-from goexplore.envs.simulator import Bytes
+from goexplore.agents.networks import Design, Network, Spaces
+from goexplore.agents.settings import AgentSettings
+from goexplore.envs.atari import NOOP, Atari
 from goexplore.files import replacing
-from goexplore.policies.senses import RAM_SIZE, Senses
+from goexplore.policies.senses import Array, Senses
 
 BEST_FILE, LATEST_FILE = "policy.safetensors", "latest.safetensors"
 FORMAT = 1
 
-Memory = tuple[Bytes, NDArray[np.int64]]  # each game's view and last action
+Memory = tuple[Array, NDArray[np.int64]]  # each game's view and last action
 
 _NOTES = "notes"
 
@@ -54,17 +54,29 @@ def sample(logits: Tensor, rng: np.random.Generator) -> NDArray[np.int64]:
 class PolicySpec(BaseModel, frozen=True):
     env: str
     senses: Senses
-    action_count: int = Field(ge=1, le=18)
-    temperature: float = Field(gt=0)
-    target: float  # the score of the best demonstration
+    action_count: int = Field(ge=1, le=10_000)
+    design: Design = Design()
+    temperature: float = Field(1, gt=0)
+    target: float | None = None  # the score of the best demonstration
 
-    def network(self) -> ActorCritic:
-        return ActorCritic(self.senses.view_shape, self.action_count)
+    @classmethod
+    def of_game(cls, env: str, settings: AgentSettings, **others: float) -> Self:
+        senses = Senses.of_game(env, settings.obs, settings.knowledge)
+        return cls(env=env, senses=senses, action_count=Atari(env).action_count, design=Design.of(settings), **others)
+
+    @property
+    def spaces(self) -> Spaces:
+        return Spaces(self.senses.obs, self.senses.view_shape, self.action_count)
+
+    def network(self) -> Network:
+        return Network(self.spaces, self.design)
 
 
 class Policy:
-    def __init__(self, spec: PolicySpec, network: ActorCritic) -> None:
-        self.spec, self._network = spec, network
+    """One learnt by PPO samples its actions. One learnt by DQN takes the best."""
+
+    def __init__(self, spec: PolicySpec, network: Network) -> None:
+        self.spec, self.network = spec, network
         self.set_random_seed(None)
 
     @classmethod
@@ -79,7 +91,7 @@ class Policy:
         return cls(spec, network)
 
     def to_bytes(self) -> bytes:
-        return pack_tensors(self._network.state_dict(), self.spec.model_dump())
+        return pack_tensors(self.network.state_dict(), self.spec.model_dump())
 
     def save(self, path: Path) -> None:
         with replacing(path) as draft:
@@ -97,14 +109,8 @@ class Policy:
     ) -> tuple[NDArray[np.int64], Memory]:
         """The action for one raw observation, or for a batch of them, and the `state` to pass next time."""
         senses = self.spec.senses
-        observations = np.asarray(observation, np.uint8)
-        dimensions, last = (1, RAM_SIZE) if senses.obs == "ram" else (3, 3)
-        if observations.ndim - dimensions not in (0, 1) or observations.shape[-1] != last:
-            raise GoExploreError(
-                f"This policy needs observations from obs_type={senses.obs_type!r}, "
-                f"not an array of shape {observations.shape}."
-            )
-        is_batch = observations.ndim > dimensions
+        observations = np.asarray(observation, np.float32 if senses.obs == "vector" else np.uint8)
+        is_batch = senses.is_batch(observations)
         glances = [senses.glance(each) for each in (observations if is_batch else [observations])]
         views = np.stack([senses.first_view(glance) for glance in glances])
         last_actions = np.full(len(glances), NOOP)
@@ -118,6 +124,8 @@ class Policy:
         return (actions if is_batch else actions[0]), (views, actions.copy())
 
     @torch.inference_mode()
-    def act(self, views: Bytes, last_actions: NDArray[np.int64], deterministic: bool = False) -> NDArray[np.int64]:
-        logits, _ = self._network(torch.from_numpy(views), torch.from_numpy(last_actions))
-        return logits.argmax(dim=1).numpy() if deterministic else sample(logits / self.spec.temperature, self._rng)
+    def act(self, views: Array, last_actions: NDArray[np.int64], deterministic: bool = False) -> NDArray[np.int64]:
+        scores, _ = self.network(torch.from_numpy(views), torch.from_numpy(last_actions))
+        if deterministic or self.spec.design.learner == "dqn":
+            return scores.argmax(dim=1).numpy()  # type: ignore[no-any-return]
+        return sample(scores / self.spec.temperature, self._rng)

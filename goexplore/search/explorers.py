@@ -1,7 +1,8 @@
 """Explorers choose the actions after a return. The protocol is provisional."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,6 +13,33 @@ from goexplore.settings import ExploreSettings
 Explorer = Callable[[Simulator, ExploreSettings, np.random.Generator], Iterator[int]]
 
 _MEAN_HOLD_RANGE = (2, 16)  # steps
+
+
+class Pilot(Protocol):
+    """The half of a learning explorer that lives in a worker."""
+
+    def actions(self, briefing: Any, simulator: Simulator, rng: np.random.Generator) -> Iterator[int]: ...
+
+    def note(self, reward: float, identity: object, is_lost: bool) -> None:
+        """What the last action led to."""
+
+    def diary(self) -> Any:
+        """The rollout, for the student."""
+
+
+class Student(Protocol):
+    """The half that learns, beside the archive."""
+
+    @property
+    def make_pilot(self) -> Callable[[], Pilot]: ...
+
+    def briefing(self) -> Any: ...
+
+    def learn(self, diaries: Sequence[Any]) -> None: ...
+
+    def measures(self) -> dict[str, float]: ...
+
+    def save(self, frames: int, is_urgent: bool) -> None: ...
 
 
 def random(simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator) -> Iterator[int]:

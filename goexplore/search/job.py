@@ -12,18 +12,19 @@ from sqlalchemy import Connection
 from archive import schema
 from archive.errors import GoExploreError
 from archive.memory import Archive
-from archive.persistence import load_archive, put_rows, save_archive
+from archive.persistence import load_archive, put_measures, put_rows, save_archive
 from archive.reader import read_job
 from archive.trajectories import Segment, State
 from archive.writer import Writer, create_job, refuse_existing, update_job
 from goexplore import jobs, names
+from goexplore.agents.catalogue import AGENTS
 from goexplore.cells import catalogue
 from goexplore.cells.base import DYING, Cells
 from goexplore.cells.steering import find_hidden_player
 from goexplore.envs.atari import MAX_EPISODE_STEPS, NOOP, Atari
 from goexplore.envs.exactness import find_opening
 from goexplore.limits import Limits, Standing, extend, reached
-from goexplore.search.explorers import EXPLORERS
+from goexplore.search.explorers import EXPLORERS, Student
 from goexplore.search.loop import Search
 from goexplore.search.regions import find_region
 from goexplore.search.replaying import rebuild_snapshots
@@ -38,7 +39,7 @@ _COMMIT_SECONDS = 2
 def resolve(settings: ExploreSettings, env: str) -> ExploreSettings:
     """Check the names in the settings, and put them in the form that is stored."""
     names.find("selector", settings.selector, SELECTORS)
-    names.find("explorer", settings.explorer, EXPLORERS)
+    names.find("explorer", settings.explorer, {**EXPLORERS, **AGENTS})
     resolved = {name: names.absolute_reference(getattr(settings, name)) for name in ("selector", "explorer")}
     return settings.model_copy(update=resolved | {"cells": catalogue.resolve_cells(settings.cells, env)})
 
@@ -102,15 +103,21 @@ def _check_goals(limits: Limits, features: str | None) -> None:
 
 
 def stored_settings(values: dict[str, Any]) -> ExploreSettings:
-    return ExploreSettings.parse({name: value for name, value in values.items() if name != "robustify"})
+    return ExploreSettings.parse(
+        {name: value for name, value in values.items() if name in ExploreSettings.model_fields}
+    )
 
 
-def carry_on(writer: Writer, given: Limits, workers: int, observer: jobs.Observer) -> list[str]:
+def carry_on(
+    writer: Writer, given: Limits, workers: int, observer: jobs.Observer, student: Student | None
+) -> list[str]:
     """Explore from the last commit. Returns the limits that were reached."""
     with writer.transaction() as connection:
         job = read_job(connection)
     settings, clock = stored_settings(job.settings), jobs.Clock(job.seconds)
-    with Pool(partial(Scout, job.env, settings), workers, settings.worker_timeout) as pool:
+    with Pool(
+        partial(Scout, job.env, settings, student.make_pilot if student else None), workers, settings.worker_timeout
+    ) as pool:
         with _garbage_collection_paused(), writer.transaction() as connection:
             archive = load_archive(connection)
         _check_goals(given, next(iter(archive.cells.values())).features)
@@ -120,16 +127,22 @@ def carry_on(writer: Writer, given: Limits, workers: int, observer: jobs.Observe
         archive.counters.overhead_frames += simulator.frames
 
         with _garbage_collection_paused():
-            search = Search(archive, settings, pool)
+            search = Search(archive, settings, pool, student)
         standing = search.standing() | {"seconds": job.seconds}
         limits = extend(job.limits, given, standing)
 
-        def commit() -> None:
+        def measures() -> dict[str, float]:
+            return student.measures() if student else {}
+
+        def commit(is_routine: bool = False) -> None:
+            if student:
+                student.save(archive.counters.frames, is_urgent=not is_routine)
             archive.counters.redone_rollouts += pool.redone
             pool.redone = 0
             with writer.transaction() as connection:
                 save_archive(connection, archive)
                 _save_progress(connection, standing)
+                put_measures(connection, archive.counters.frames, measures())
                 update_job(connection, limits=limits, seconds=standing["seconds"])
             archive.mark_stored()
 
@@ -140,8 +153,8 @@ def carry_on(writer: Writer, given: Limits, workers: int, observer: jobs.Observe
                 search.advance()
                 standing = search.standing() | {"seconds": clock.seconds}
                 if clock.is_due(_COMMIT_SECONDS):
-                    commit()
-                observer.update(standing, limits)
+                    commit(is_routine=True)
+                observer.update({**standing, **measures()}, limits)
             commit()
     return reached(limits, standing)
 

@@ -1,4 +1,4 @@
-"""The search itself, a batch at a time. What it does next depends on the archive and the settings alone."""
+"""The search, a batch at a time. Unless its explorer learns, it depends on the archive and the settings alone."""
 
 import json
 from collections import deque
@@ -8,6 +8,7 @@ from archive.memory import Archive, Cell, Rollout, best_record
 from goexplore import names
 from goexplore.cells.catalogue import Lens
 from goexplore.search import retuning
+from goexplore.search.explorers import Student
 from goexplore.search.merging import merge
 from goexplore.search.randomness import Stream, generator
 from goexplore.search.rollouts import Order
@@ -24,9 +25,10 @@ _RENEWAL = 3
 
 
 class Search:
-    def __init__(self, archive: Archive, settings: ExploreSettings, pool: Pool) -> None:
+    def __init__(self, archive: Archive, settings: ExploreSettings, pool: Pool, student: Student | None = None) -> None:
         self.archive = archive
-        self._settings, self._pool = settings, pool
+        self._settings, self._pool, self._student = settings, pool, student
+        self._briefing = student and student.briefing()
         self._make_selector = names.find("selector", settings.selector, SELECTORS)
         self._tasks: deque[Task] = deque(map(self._submit, archive.planned))
         self._index()
@@ -54,6 +56,9 @@ class Search:
             self._survey(touched)
             for screen in outcome.screens:
                 archive.add_sample(screen, settings.sample_size)
+        if self._student:
+            self._student.learn([outcome.diary for outcome in outcomes])
+            self._briefing = self._student.briefing()
 
     def standing(self) -> dict[str, float | None]:
         scores = {name: state.score for name, state in self.archive.records.items()}
@@ -85,7 +90,7 @@ class Search:
 
     def _submit(self, rollout: Rollout) -> Task:
         lens = Lens.of(self.archive.counters)
-        order = Order(rollout.number, rollout.start.snapshot, rollout.past_deaths, lens)
+        order = Order(rollout.number, rollout.start.snapshot, rollout.past_deaths, lens, self._briefing)
         return self._pool.submit("explore", order)
 
     def _survey(self, cells: Iterable[Cell]) -> None:

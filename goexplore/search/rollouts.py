@@ -1,7 +1,7 @@
 """The workers' half of the search: return to a state, explore from it, and report the cells on the way."""
 
 import zlib
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from goexplore.cells.catalogue import Lens
 from goexplore.cells.rooms import Ends, Look, compare_ends
 from goexplore.cells.steering import Axes, find_axes
 from goexplore.envs.atari import Atari
-from goexplore.search.explorers import EXPLORERS
+from goexplore.search.explorers import EXPLORERS, Pilot
 from goexplore.search.randomness import Stream, generator
 from goexplore.search.screening import LONGEST_TRANSITION, Screener
 from goexplore.settings import ExploreSettings
@@ -25,6 +25,7 @@ class Order(NamedTuple):
     snapshot: bytes
     past_deaths: bool
     lens: Lens
+    briefing: Any = None  # for a pilot
 
 
 class Visit(NamedTuple):
@@ -46,15 +47,16 @@ class Outcome(NamedTuple):
     screens: list[bytes]  # compressed, for re-tuning
     frames: int
     ends: Ends | None = None  # while a room byte is looked for
+    diary: Any = None  # a pilot's
 
 
 class Scout:
     """Lives in a worker. Nothing that it returns depends on what it did before."""
 
-    def __init__(self, env: str, settings: ExploreSettings) -> None:
+    def __init__(self, env: str, settings: ExploreSettings, make_pilot: Callable[[], Pilot] | None = None) -> None:
         self._env, self._settings = env, settings
         self._simulator = Atari(env, restores_screen=catalogue.needs_screen(settings.cells))
-        self._explorer = names.find("explorer", settings.explorer, EXPLORERS)
+        self._pilot = make_pilot() if make_pilot else None
         self._cells: dict[Lens, Cells] = {}
 
     def explore(self, order: Order) -> Outcome:
@@ -73,7 +75,7 @@ class Scout:
         peak, final_points = (0.0, 0), None
         screener = Screener(self._describe(cells)) if settings.novel_only and order.lens.resolution else None
         lives = simulator.lives
-        chosen = islice(self._explorer(simulator, settings, rng), settings.rollout_steps)
+        chosen = islice(self._actions(order, rng), settings.rollout_steps)
         for step, action in enumerate(chosen, start=1):
             reward, ended = simulator.step(action)
             actions.append(action)
@@ -85,14 +87,15 @@ class Scout:
                 if points > peak[0]:
                     peak = points, step
             lives_before, lives = lives, simulator.lives
-            if ended:
-                final_points = points
+            identity = None if ended else cells.identify(simulator)
+            has_died = ended or identity is DYING or lives < lives_before
+            stops = ended or (has_died and not order.past_deaths)
+            if self._pilot:
+                self._pilot.note(reward, identity, stops)
+            if has_died:
                 deaths.append(step)
-                break
-            identity = cells.identify(simulator)
-            if identity is DYING or lives < lives_before:
-                deaths.append(step)
-                if not order.past_deaths:
+                if stops:
+                    final_points = points if ended else None
                     break
             elif identity is not None and (identity not in arrivals or points > arrivals[identity][1]):
                 cell = cells.describe(identity, simulator)
@@ -107,7 +110,8 @@ class Scout:
         visits.sort(key=lambda visit: visit.step)
         frames = simulator.frames - frames_before
         ends = None if first_look is None or deaths else compare_ends(first_look, self._look(cells))
-        return Outcome(bytes(actions), visits, deaths, peak, final_points, screens, frames, ends)
+        diary = self._pilot and self._pilot.diary()
+        return Outcome(bytes(actions), visits, deaths, peak, final_points, screens, frames, ends, diary)
 
     def rekey(self, snapshots: list[bytes], lens: Lens) -> tuple[list[bytes], int]:
         """Each snapshot's key through a new lens, and the frames that drawing their screens took."""
@@ -123,6 +127,11 @@ class Scout:
         """Where RAM holds the player's position in these states, and the frames that finding out took."""
         frames_before = self._simulator.frames
         return find_axes(self._simulator, snapshots), self._simulator.frames - frames_before
+
+    def _actions(self, order: Order, rng: np.random.Generator) -> Iterator[int]:
+        if self._pilot:
+            return self._pilot.actions(order.briefing, self._simulator, rng)
+        return names.find("explorer", self._settings.explorer, EXPLORERS)(self._simulator, self._settings, rng)
 
     def _sampled_steps(self, rng: np.random.Generator) -> set[int]:
         if self._settings.cells != "downscale" or not self._settings.retune:

@@ -89,10 +89,18 @@ def describe(standing: Standing, limits: Limits, speed: float) -> str:
         "steps_left": "{:,} steps to move back",
         "mean_score": "evaluated at {:,.0f}",
         "success": "{:.0%} of whole games succeed",
+        "episodes": "{:,} episodes",
     }
     parts += [text.format(known[name]) for name, text in wording.items() if name in known]
-    if "score" in known:
-        parts.append(f"best {format_score(known['score'])}")
+    labels = {
+        "score": "best",
+        "mean": "mean score",
+        "early_mean": "mean score",
+        "return/extrinsic": "extrinsic",
+        "return/intrinsic": "intrinsic",
+        "sigma/all": "|σ|",
+    }
+    parts += [f"{label} {format_score(known[name])}" for name, label in labels.items() if name in known]
     waits = [limits["seconds"] - seconds] if "seconds" in limits else []
     if "frames" in limits and speed:
         waits.append((limits["frames"] - frames) / speed)

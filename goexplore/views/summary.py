@@ -27,6 +27,11 @@ def of_job(job: dict[str, Any]) -> str:
             "(one trajectory, without sticky actions)",
             "Fingerprint": job["fingerprint"],
         }
+    elif job["kind"] == "train":
+        lines["Policy"] = "{agent} on {obs}, seed {seed}".format(**settings)
+        lines["Episodes"] = f"{job['episodes']:,}"
+        if job["mean"] is not None:
+            lines["Mean score"] = f"{format_score(job['mean'])} lately, while training"
     else:
         lines |= {
             "Policy": "{agent} on {obs}, seed {seed}".format(**settings),
@@ -64,18 +69,20 @@ def of_cell(cell: dict[str, Any]) -> str:
 
 
 def of_evaluation(result: dict[str, Any]) -> str:
-    scores = result["scores"]
+    scores, target = result["scores"], result["target"]
     counts = sorted(Counter(scores).items(), reverse=True)
     spread = f"from {format_score(min(scores))} to {format_score(max(scores))}"
     if len(counts) <= _MOST_SCORES_LISTED:
         spread = ", ".join(f"{format_score(score)} in {count}" for score, count in counts)
     return _aligned(
         {
-            "Game": f"{result['env']}, sticky actions, all lives",
+            "Game": result["env"] + (", sticky actions, all lives" if result["env"].startswith("ALE/") else ""),
             "Episodes": len(scores),
             "Mean score": format_score(result["mean"]),
             "Scores": spread,
-            "Target": f"{format_score(result['target'])} or more in {result['reached_target']} of {len(scores)}",
+            "Target": None
+            if target is None
+            else f"{format_score(target)} or more in {result['reached_target']} of {len(scores)}",
             "Cut short": f"{result['stalled']}, after {result['stall_steps']:,} steps without reward",
         }
     )

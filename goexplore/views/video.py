@@ -18,7 +18,7 @@ from goexplore.quantities import format_score
 
 _STEPS_PER_SECOND = FRAMES_PER_SECOND // FRAMES_PER_STEP
 _PIXEL_WIDTH, _PIXEL_HEIGHT = 4, 2  # a television drew the console's pixels about twice as wide as tall
-_CAPTION_HEIGHT = 28
+_WIDTH, _CAPTION_HEIGHT = 640, 28
 
 
 class Shot(NamedTuple):
@@ -28,13 +28,14 @@ class Shot(NamedTuple):
     title: str
     score: float
     step: int
+    is_atari: bool = True
 
 
 def write_video(path: Path, shots: Iterable[Shot]) -> None:
     kind = path.suffix.lower().lstrip(".")
     if kind not in ("mp4", "gif"):
         raise GoExploreError(f"The video's name must end in .mp4 or .gif, not {path.name!r}.")
-    pictures = map(draw, shots)
+    pictures = map(draw, shots if kind == "mp4" else map(_in_few_colours, shots))
     first = next(pictures)
     options = {"movflags": "+faststart"} if kind == "mp4" else {}
     with replacing(path) as draft, av.open(f"file:{draft}", "w", format=kind, options=options) as container:
@@ -53,9 +54,21 @@ def write_video(path: Path, shots: Iterable[Shot]) -> None:
         container.mux(stream.encode())
 
 
+def _in_few_colours(shot: Shot) -> Shot:
+    """Six levels of each primary fit a GIF's palette, as the console's own colours do."""
+    return shot if shot.is_atari else shot._replace(screen=np.uint8(np.round(shot.screen / 51)) * 51)
+
+
 def draw(shot: Shot) -> Bytes:
-    screen = cv2.resize(shot.screen, None, fx=_PIXEL_WIDTH, fy=_PIXEL_HEIGHT, interpolation=cv2.INTER_NEAREST)
-    text = f"{shot.title}    score {format_score(shot.score)}    frame {shot.step * FRAMES_PER_STEP:,}"
+    height, width = shot.screen.shape[:2]
+    size = (
+        (_PIXEL_WIDTH * width, _PIXEL_HEIGHT * height)
+        if shot.is_atari
+        else (_WIDTH, 2 * max(_WIDTH * height // width // 2, 1))
+    )
+    screen = cv2.resize(shot.screen, size, interpolation=cv2.INTER_NEAREST)
+    frame = shot.step * (FRAMES_PER_STEP if shot.is_atari else 1)
+    text = f"{shot.title}    score {format_score(shot.score)}    frame {frame:,}"
     caption = np.zeros((_CAPTION_HEIGHT, screen.shape[1]), np.uint8)
     cv2.putText(caption, text, (10, 19), cv2.FONT_HERSHEY_SIMPLEX, 0.55, 255)
     # Four greys keep the letters smooth and leave the GIF's palette to the game.

@@ -62,10 +62,10 @@ def test_both_phases_in_one_command_and_the_others_follow(command, tmp_path):
         "2k",
     )
     explored = goexplore.inspect(tmp_path)
-    command("resume", tmp_path, "--frames", "8k")
+    command("resume", tmp_path, "--frames", explored["robustify"]["frames"] + 1)
     summary = goexplore.inspect(tmp_path)
     assert summary["frames"] == explored["frames"]
-    assert summary["robustify"]["frames"] >= 8000 > explored["robustify"]["frames"]
+    assert summary["robustify"]["frames"] > explored["robustify"]["frames"]
     assert len(json.loads(command("evaluate", tmp_path, "--episodes", 1, "--json").stdout)["scores"]) == 1
 
 

@@ -3,8 +3,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from goexplore.envs.atari import sticky_frames
 from robustify.curriculum import Mark, Outcome, Plan, Start, cut_into_stages
-from robustify.episodes import BackwardGame, sticky_frames
+from robustify.episodes import BackwardGame
 from robustify.settings import RobustifySettings
 
 NOOP, UP, LEFT = 0, 1, 4

@@ -33,6 +33,7 @@ VIEWS = {
     "curriculum": """frames, seconds, stage, demonstration_id AS demonstration, first, goal, start, success_rate
         FROM t_curriculum""",
     "evaluations": "frames, mean, success FROM t_evaluations",
+    "measures": "frames, name, value FROM t_measures",
 }
 
 
@@ -74,5 +75,6 @@ def upgrade() -> None:
         first=Integer, goal=Integer, start=Integer, success_rate=Double,
     )  # fmt: skip
     _table("t_evaluations", {"frames": BigInteger}, mean=Double, success=Double)
+    _table("t_measures", {"frames": BigInteger, "name": Text}, value=Double)
     for name, definition in VIEWS.items():
         op.execute(f"CREATE VIEW {name} AS SELECT {definition}")

@@ -1,6 +1,6 @@
 import torch
 
-from goexplore.agents.networks import PixelEncoder, RamEncoder, _SumOfRows
+from goexplore.agents.encoders import PixelEncoder, RamEncoder, _SumOfRows
 
 
 def test_the_quick_backward_pass_gives_torchs_gradient():

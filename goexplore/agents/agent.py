@@ -1,0 +1,119 @@
+"""An agent is a network, a learner and perhaps a bonus. Its `state_dict` is everything that it has learnt."""
+
+from collections import deque
+from collections.abc import Callable
+from importlib import import_module
+from statistics import fmean
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from archive.errors import GoExploreError
+from goexplore import names
+from goexplore.agents.bonuses.base import Bonus, Transitions
+from goexplore.agents.catalogue import BONUSES
+from goexplore.agents.dqn import DQN, epsilon_at
+from goexplore.agents.experience import Briefing, Experience, Round
+from goexplore.agents.moments import ReturnScale
+from goexplore.agents.networks import Design, Network, Spaces
+from goexplore.agents.ppo import PPO
+from goexplore.agents.settings import AgentSettings
+
+_RECENT_EPISODES = 100
+
+
+def make_bonus(spaces: Spaces, settings: AgentSettings) -> Bonus:
+    if settings.bonus in BONUSES:
+        module, name = BONUSES[settings.bonus].home.split(".")
+        kind = getattr(import_module(f"goexplore.agents.bonuses.{module}"), name)
+    else:
+        kind = names.load_reference(settings.bonus)
+    return kind(spaces, settings)  # type: ignore[no-any-return]
+
+
+class Agent(nn.Module):
+    steps: Tensor  # played so far
+    is_adapted: Tensor
+
+    def __init__(self, spaces: Spaces, settings: AgentSettings, device: torch.device) -> None:
+        super().__init__()
+        self._settings = settings
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(settings.seed)
+            network = Network(spaces, Design.of(settings)).to(device)
+            self.bonus = None if settings.bonus == "none" else make_bonus(spaces, settings)
+        self.learner = (PPO if settings.learner == "ppo" else DQN)(network, settings)
+        self.bonus_scale = ReturnScale(settings.bonus_discount) if settings.normalise_bonus else nn.Identity()
+        self.register_buffer("steps", torch.tensor(0))
+        self.register_buffer("is_adapted", torch.tensor(False))
+        self._unfinished = np.zeros((1, 2))  # [games, (extrinsic, intrinsic)]
+        self._returns: deque[list[float]] = deque(maxlen=_RECENT_EPISODES)
+
+    @property
+    def network(self) -> Network:
+        return self.learner.network
+
+    def adapt(self, glances: Tensor) -> None:
+        """Show the network what is usual, in order of time. Failing that, it takes its first round for usual."""
+        self.network.encoder.adapt(glances.to(self.network.device))
+        self.is_adapted.fill_(True)
+
+    def adopt(self, other: Network) -> None:
+        """Take the weights that have the same name and shape in another network."""
+        own, weights = self.network.state_dict(), other.state_dict()
+        fitting = {name: weights[name] for name in own if name in weights and weights[name].shape == own[name].shape}
+        self.network.load_state_dict(own | fitting)
+        self.is_adapted.fill_(True)
+
+    def briefing(self) -> Briefing:
+        weights = {name: tensor.cpu().numpy().copy() for name, tensor in self.network.state_dict().items()}
+        epsilon = epsilon_at(int(self.steps), self._settings) if isinstance(self.learner, DQN) else 0
+        return Briefing(weights, epsilon, self._seed(stream=0))
+
+    def learn(self, played: Round, extra_loss: Callable[[], Tensor | float] = float) -> None:
+        experience, generator = played.experience, torch.Generator().manual_seed(self._seed(stream=1))
+        if not self.is_adapted:
+            self.adapt(torch.cat([experience.views[0, :1, -1], experience.next_glances.transpose(0, 1).flatten(0, 1)]))
+        bonuses = self._pay(experience, generator)
+        self._tally(experience, bonuses)
+        rewarded = experience._replace(rewards=experience.rewards * self._settings.extrinsic)
+        self.learner.learn(played._replace(experience=rewarded), bonuses, extra_loss, generator)
+        self.steps += bonuses.numel()
+        if not all(weights.isfinite().all() for weights in self.parameters()):
+            raise GoExploreError(
+                "Training diverged: the weights are no longer finite. What was saved is intact. "
+                "Start again with a lower learning_rate."
+            )
+
+    def measures(self) -> dict[str, float]:
+        """The mean returns of recent episodes, and the mean |σ| of each noisy layer."""
+        found = {
+            f"sigma/{name}": float(layer.weight_sigma.detach().abs().mean())
+            for name, layer in self.network.noisy_layers().items()
+        }
+        if found:
+            found["sigma/all"] = fmean(found.values())
+        if self._returns:
+            found["return/extrinsic"] = fmean(extrinsic for extrinsic, _ in self._returns)
+            if self.bonus is not None:
+                found["return/intrinsic"] = fmean(intrinsic for _, intrinsic in self._returns)
+        return found
+
+    def _seed(self, stream: int) -> int:
+        return int(np.random.default_rng([self._settings.seed, int(self.steps), stream]).integers(2**63))
+
+    def _pay(self, experience: Experience, generator: torch.Generator) -> Tensor:
+        if self.bonus is None:
+            return torch.zeros_like(experience.rewards)
+        columns = (experience.views[:, :, -1], experience.actions, experience.next_glances, experience.cells)
+        paid = self.bonus.visit(Transitions(*(column.flatten(0, 1) for column in columns)), generator)
+        scaled: Tensor = self.bonus_scale(paid.detach().float().view_as(experience.rewards))
+        return self._settings.bonus_weight * scaled
+
+    def _tally(self, experience: Experience, bonuses: Tensor) -> None:
+        both = torch.stack([experience.rewards, bonuses], dim=-1).numpy()
+        for rewards, ends in zip(both, experience.ends.numpy(), strict=True):
+            self._unfinished = self._unfinished + rewards
+            self._returns.extend(self._unfinished[ends].tolist())
+            self._unfinished[ends] = 0

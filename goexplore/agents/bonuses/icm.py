@@ -1,0 +1,69 @@
+"""Curiosity (Pathak et al., 2017): the error in predicting what an action leads to."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, one_hot
+
+from goexplore.agents.bonuses.base import Bonus, Transitions, minibatches
+from goexplore.agents.bonuses.inputs import FEATURES, Inputs, two_layers
+from goexplore.agents.descent import Descent
+from goexplore.agents.networks import Spaces
+from goexplore.agents.settings import AgentSettings
+
+_FORWARD_SHARE = 0.2
+
+
+def surprise(predicted: Tensor, actual: Tensor) -> Tensor:
+    """Half of the summed squared error, for each row."""
+    return (predicted - actual).square().sum(dim=1) / 2
+
+
+class _Curiosity(Bonus):
+    descent: Descent
+
+    def __init__(self, spaces: Spaces, settings: AgentSettings) -> None:
+        super().__init__(spaces, settings)
+        self.inputs = Inputs(spaces)
+        self.encoder = self.inputs.encoder()
+
+    def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
+        before, after = self.inputs(transitions.before), self.inputs(transitions.after)
+        actions, bonuses = one_hot(transitions.actions, self.spaces.action_count).float(), torch.zeros(len(after))
+        for rows in minibatches(len(after), generator):
+            surprises, loss = self._assess(before[rows], actions[rows], after[rows])
+            self.descent.step(loss)
+            bonuses[rows] = surprises.detach()
+        return bonuses
+
+    def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+        """Each step's surprise, and the loss."""
+        raise NotImplementedError
+
+
+class ICM(_Curiosity):
+    """The features are learnt only by telling the action, so they leave out what no action changes."""
+
+    def __init__(self, spaces: Spaces, settings: AgentSettings) -> None:
+        super().__init__(spaces, settings)
+        self.inverse_model = two_layers(2 * FEATURES, spaces.action_count)
+        self.forward_model = two_layers(FEATURES + spaces.action_count, FEATURES)
+        self.descent = Descent(self.parameters(), settings.bonus_learning_rate)
+
+    def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+        now, then = self.encoder(torch.cat([before, after])).chunk(2)
+        inverse_loss = cross_entropy(self.inverse_model(torch.cat([now, then], dim=1)), actions)
+        surprises = surprise(self.forward_model(torch.cat([now.detach(), actions], dim=1)), then.detach())
+        return surprises, (1 - _FORWARD_SHARE) * inverse_loss + _FORWARD_SHARE * surprises.mean()
+
+
+class PixelICM(_Curiosity):
+    """The paper's control. It predicts the whole observation, noise and all."""
+
+    def __init__(self, spaces: Spaces, settings: AgentSettings) -> None:
+        super().__init__(spaces, settings)
+        self.forward_model = two_layers(FEATURES + spaces.action_count, self.inputs.size)
+        self.descent = Descent(self.parameters(), settings.bonus_learning_rate)
+
+    def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+        surprises = surprise(self.forward_model(torch.cat([self.encoder(before), actions], dim=1)), after.flatten(1))
+        return surprises, surprises.mean()

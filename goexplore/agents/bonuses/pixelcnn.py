@@ -1,0 +1,62 @@
+"""Pseudo-counts from a small PixelCNN (Ostrovski et al., 2017)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import conv2d
+
+from goexplore.agents.bonuses.base import Bonus, Transitions, minibatches
+from goexplore.agents.bonuses.inputs import LEVELS, SIDE, grey_levels
+from goexplore.agents.descent import Descent
+from goexplore.agents.networks import Spaces
+from goexplore.agents.settings import AgentSettings
+
+_CHANNELS, _KERNEL = 16, 7
+_FRAMES_AN_UPDATE = 16
+_GAIN_SCALE, _LARGEST_GAIN = 0.1, 25
+
+
+def decayed_bonus(gains: Tensor, updates: int) -> Tensor:
+    """1/√N, where N = 1/(e^(c·gain/√updates) - 1). A network's gains would not fade by themselves."""
+    return (_GAIN_SCALE * updates**-0.5 * gains).clamp(0, _LARGEST_GAIN).expm1().sqrt()
+
+
+class Density(nn.Module):
+    """Predicts each pixel from its place and from the pixels above it and to its left."""
+
+    earlier: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        is_earlier = torch.arange(_KERNEL**2) < _KERNEL**2 // 2
+        self.register_buffer("earlier", is_earlier.view(_KERNEL, _KERNEL), persistent=False)
+        self.context = nn.Conv2d(1, _CHANNELS, _KERNEL)
+        self.places = nn.Parameter(torch.zeros(SIDE, SIDE, _CHANNELS))
+        self.output = nn.Linear(_CHANNELS, LEVELS)
+
+    def forward(self, levels: Tensor) -> Tensor:
+        """[batch, 42, 42] -> the log-probability of each level at each pixel, [batch, levels, 42, 42]"""
+        pixels = (levels[:, None] / (LEVELS / 2) - 1).contiguous(memory_format=torch.channels_last)
+        context = conv2d(pixels, self.context.weight * self.earlier, self.context.bias, padding=_KERNEL // 2)
+        logits: Tensor = self.output((context.permute(0, 2, 3, 1) + self.places).relu())
+        return logits.permute(0, 3, 1, 2).contiguous().log_softmax(dim=1)
+
+    def log_probabilities(self, levels: Tensor) -> Tensor:
+        return self.forward(levels).gather(1, levels[:, None]).sum(dim=(1, 2, 3))
+
+
+class PixelCNN(Bonus):
+    def __init__(self, spaces: Spaces, settings: AgentSettings) -> None:
+        super().__init__(spaces, settings)
+        self.density = Density()
+        self.descent = Descent(self.parameters(), settings.bonus_learning_rate)
+
+    def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
+        levels = grey_levels(transitions.after)
+        bonuses = torch.zeros(len(levels))
+        for rows in minibatches(len(levels), generator, _FRAMES_AN_UPDATE):
+            before = self.density.log_probabilities(levels[rows])
+            self.descent.step(-before.mean())
+            with torch.no_grad():
+                gains = self.density.log_probabilities(levels[rows]) - before
+            bonuses[rows] = decayed_bonus(gains, self.descent.updates)
+        return bonuses

@@ -1,0 +1,120 @@
+"""A network's first layers, for each kind of observation."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
+
+WIDTH = 256
+
+# A byte is looked up by four of its bits at a time, from these shifts. With a few chosen bytes, a middle range lets
+# neighbouring positions share what they learn. All 128 get by on their halves and half the width, to stay quick.
+_FEW_BYTES = 32
+_OVERLAPPING, _HALVES = (0, 2, 4), (0, 4)
+_ROWS_A_RANGE = 16
+
+_CPU_HAS_BF16 = torch.cpu._is_avx512_bf16_supported()  # emulated, it is slower than float32
+_CONTRAST = 64  # grey levels to one unit of input
+
+
+class _SumOfRows(torch.autograd.Function):
+    """`embedding_bag`, whose own backward pass on a CPU is three times as slow as another `embedding_bag`."""
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, table: Tensor) -> Tensor:
+        context.rows, context.table_size = rows, len(table)
+        return embedding_bag(rows, table.detach(), mode="sum")
+
+    @staticmethod
+    def backward(context: Any, gradients: Tensor) -> tuple[None, Tensor]:
+        rows = context.rows.flatten()
+        by_row = torch.from_numpy(rows.short().numpy().argsort(kind="stable"))  # a radix sort
+        counts = rows.bincount(minlength=context.table_size)
+        users = by_row // context.rows.shape[1]
+        return None, embedding_bag(users, gradients.contiguous(), counts.cumsum(0) - counts, mode="sum")
+
+
+class RamEncoder(nn.Module):
+    """A byte is a name more often than an amount, so each of its values gets a vector of its own.
+
+    So does whether it has just risen or fallen, which tells the way that things are moving.
+    """
+
+    shifts: Tensor
+    offsets: Tensor
+    usual: Tensor
+
+    def __init__(self, byte_count: int) -> None:
+        super().__init__()
+        shifts, self.width = (_OVERLAPPING, WIDTH) if byte_count <= _FEW_BYTES else (_HALVES, WIDTH // 2)
+        sizes = torch.tensor([_ROWS_A_RANGE] * len(shifts) + [3]).repeat(byte_count)
+        self.register_buffer("shifts", torch.tensor(shifts), persistent=False)
+        self.register_buffer("offsets", sizes.cumsum(0) - sizes, persistent=False)
+        self.register_buffer("usual", torch.zeros(int(sizes.sum())))
+        self.table = nn.Parameter(torch.randn(int(sizes.sum()), self.width) * 0.5 * len(sizes) ** -0.5)
+
+    def adapt(self, glances: Tensor) -> None:
+        """Take the usual input away from every input. Otherwise the rows of bytes that seldom change all get the
+        same gradient, and together move the sum many times as far as the learning rate means to."""
+        rows = self._rows(torch.stack([glances[:-1], glances[1:]], dim=1))
+        self.usual.copy_(rows.flatten().bincount(minlength=len(self.usual)) / len(rows))
+
+    def forward(self, views: Tensor) -> Tensor:
+        """[batch, 2, bytes] -> [batch, width]"""
+        rows, table = self._rows(views), self.table if torch.is_grad_enabled() else self.table.detach()
+        is_slow = rows.is_cpu and table.requires_grad
+        add_up: Callable[[Tensor, Tensor], Tensor] = _SumOfRows.apply if is_slow else partial(embedding_bag, mode="sum")
+        return add_up(rows, table) - self.usual @ table
+
+    def _rows(self, views: Tensor) -> Tensor:
+        before, now = views.long()[..., None].unbind(1)
+        ranges = (now >> self.shifts) & (_ROWS_A_RANGE - 1)
+        return torch.cat([ranges, (now - before).sign() + 1], dim=2).flatten(1) + self.offsets
+
+
+class PixelEncoder(nn.Module):
+    width = WIDTH
+    background: Tensor
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.register_buffer("background", torch.zeros(shape[1:]))
+        self.convolutions = nn.Sequential(nn.Conv2d(shape[0], 16, 8, 4), nn.ReLU(), nn.Conv2d(16, 32, 4, 2), nn.ReLU())
+        self.linear = nn.Linear(self.convolutions(torch.zeros(shape)).numel(), self.width)
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                initialise(layer, gain=2**0.5)
+
+    def adapt(self, glances: Tensor) -> None:
+        """Take the usual screen away from every input, so that what moves stands out."""
+        self.background.copy_(glances.median(dim=0).values)
+
+    def forward(self, views: Tensor) -> Tensor:
+        """[batch, stacked screens, height, width] -> [batch, width]"""
+        pixels = (views.contiguous(memory_format=torch.channels_last) - self.background).div_(_CONTRAST)
+        with torch.autocast("cpu", torch.bfloat16, enabled=_CPU_HAS_BF16):
+            features = self.linear(self.convolutions(pixels).permute(0, 2, 3, 1).flatten(1))
+        return features.float()  # type: ignore[no-any-return]
+
+
+class VectorEncoder(nn.Linear):
+    width = WIDTH
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size, self.width)
+
+    def adapt(self, glances: Tensor) -> None:
+        """A vector is taken as it comes."""
+
+    def forward(self, views: Tensor) -> Tensor:
+        """[batch, 1, size] -> [batch, width]"""
+        return super().forward(views.flatten(1))
+
+
+def initialise(layer: nn.Linear | nn.Conv2d, gain: float) -> None:
+    assert layer.bias is not None
+    nn.init.orthogonal_(layer.weight, gain)
+    nn.init.zeros_(layer.bias)

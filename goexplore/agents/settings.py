@@ -1,0 +1,88 @@
+"""The settings of an agent, in any role."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from archive.errors import GoExploreError
+from goexplore import names
+from goexplore.agents.catalogue import AGENTS, BONUSES, observations_of
+from goexplore.settings import Settings
+
+Noise = Literal["none", "factorised", "independent"]
+
+
+class AgentSettings(Settings):
+    agent: str = Field("ppo", description="The agent, which chooses defaults for the settings below.")
+    obs: Literal["ram", "pixels", "vector"] = Field("ram", description="What it sees. Only Atari offers a choice.")
+    knowledge: bool = Field(True, description="Use the game's domain cells and chosen bytes, where it has them.")
+    learner: Literal["ppo", "dqn"] = Field("ppo", description="How it learns.")
+    learning_rate: float = Field(1e-3, gt=0, le=1, description="Adam's step size.")
+    discount: float = Field(0.99, gt=0, le=1, description="What a reward is worth a step earlier.")
+    noise: Noise = Field("none", description="Learnt noise in the last layers: `factorised` or `independent`.")
+    extrinsic: bool = Field(True, description="Learn from the environment's rewards, and not only from the bonus.")
+
+    gae_lambda: float = Field(0.95, ge=0, le=1, description="PPO: how far advantages look ahead.")
+    epochs: int = Field(3, ge=1, le=100, description="PPO: passes over each round of play.")
+    minibatches: int = Field(4, ge=1, le=1024, description="PPO: the least parts of a pass, each of at most 512 steps.")
+    clip: float = Field(0.2, gt=0, le=1, description="PPO: how far an update may change an action's probability.")
+    entropy_weight: float = Field(0.01, ge=0, description="PPO: the reward for keeping actions uncertain.")
+    value_weight: float = Field(1, ge=0, description="PPO: the weight of the error in values.")
+    two_heads: bool = Field(False, description="PPO: give the bonus its own value, which looks past episodes' ends.")
+
+    dueling: bool = Field(False, description="DQN: learn a state's value and its actions' advantages apart.")
+    n_steps: int = Field(5, ge=1, le=100, description="DQN: the rewards summed before a value takes over.")
+    replay_size: int = Field(100_000, ge=1000, description="DQN: the observations remembered, up to 500 MB of them.")
+    replay_ratio: float = Field(4, gt=0, le=1024, description="DQN: steps replayed for each one played.")
+    batch_size: int = Field(256, ge=1, le=4096, description="DQN: the steps in an update.")
+    target_period: int = Field(50, ge=1, description="DQN: updates between two copies to the target network.")
+    epsilon: float = Field(0.02, ge=0, le=1, description="DQN: the final share of random actions.")
+    epsilon_steps: int = Field(50_000, ge=0, description="DQN: the steps over which that share falls from 1.")
+
+    bonus: str = Field("none", description="The exploration bonus: an agent's name, or FILE.py:NAME.")
+    bonus_weight: float = Field(0.1, ge=0, description="The bonus is multiplied by this.")
+    bonus_discount: float = Field(0.99, gt=0, lt=1, description="Its discount, for `two_heads` and `normalise_bonus`.")
+    normalise_bonus: bool = Field(False, description="First divide it by the deviation of its discounted sum.")
+    bonus_learning_rate: float = Field(1e-3, gt=0, le=1, description="Adam's step size in a bonus's own networks.")
+    hash_bits: int = Field(256, ge=1, le=1024, description="The length of a hash. More bits tell more states apart.")
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        agent = _known("agent", values.get("agent", "ppo"), AGENTS)
+        chosen = {**AGENTS[agent].defaults, **values, "agent": agent}
+        bonus = str(chosen.get("bonus", "none"))
+        if not names.is_file_reference(bonus):
+            bonus = _known("bonus", bonus, {"none": None, **BONUSES})
+        chosen["bonus"] = names.absolute_reference(bonus)
+        defaults = dict(BONUSES[bonus].defaults) if bonus in BONUSES else {}
+        defaults["obs"] = "ram" if "ram" in observations_of(bonus) else "pixels"
+        settings = super().parse(cls._for_role(defaults, chosen) | chosen)
+        if settings.obs not in observations_of(bonus):
+            raise GoExploreError(
+                f"{bonus} models the pixels of an image, so it cannot learn from {settings.obs} observations. "
+                "Give it pixels, or choose another agent, such as rnd."
+            )
+        if not settings.extrinsic and bonus == "none":
+            raise GoExploreError(f"Without extrinsic rewards, {agent} has none to learn from. Choose one with a bonus.")
+        return settings
+
+    @classmethod
+    def _for_role(cls, defaults: dict[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+        return defaults
+
+    @property
+    def counts_cells(self) -> bool:
+        return self.bonus == "count" or names.is_file_reference(self.bonus)
+
+    @property
+    def value_heads(self) -> int:
+        return 2 if self.two_heads and self.learner == "ppo" else 1
+
+
+def _known(kind: str, name: object, known: Mapping[str, object]) -> str:
+    spelt = str(name).strip().lower().replace("_", "-")
+    if spelt not in known:
+        hint = names.suggestion(spelt, known) or " `goexplore list agents` names them all."
+        raise GoExploreError(f"Unknown {kind} {name!r:.60}.{hint}")
+    return spelt

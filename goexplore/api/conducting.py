@@ -1,0 +1,94 @@
+"""Running a stored job, whatever its kind, and then the job that it has planned.
+
+Whatever needs torch is imported only when it is used.
+"""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from archive.reader import Job, open_reader
+from archive.writer import Writer, open_writer
+from goexplore import names
+from goexplore.agents.settings import AgentSettings
+from goexplore.api.folders import PHASE_2
+from goexplore.api.sources import trajectory_in
+from goexplore.limits import Limits
+from goexplore.search import job as exploring
+from goexplore.views.progress import Progress
+from robustify.settings import RobustifySettings
+
+EXPLORERS_AGENT = "agent"  # the table of a run's settings that is for it
+
+
+def check_agent(env: str, settings: AgentSettings, device: str | None) -> None:
+    """Refuse what would otherwise fail only once the job's folder had been made."""
+    from goexplore.policies.hardware import find_device
+    from goexplore.policies.senses import Senses
+
+    find_device(device)
+    Senses.of_game(env, settings.obs, settings.knowledge)
+    if names.is_file_reference(settings.bonus):
+        names.load_reference(settings.bonus)
+
+
+def carry_on(directory: Path, given: Limits, workers: int, device: str | None, progress: bool) -> None:
+    with open_reader(directory) as reader:
+        job = reader.job
+    with (
+        Progress(progress) as observer,
+        _saying_how_to_resume(directory, observer),
+        open_writer(directory) as writer,
+    ):
+        doing = "Exploring" if job.kind == "explore" else "Training a policy for"
+        observer.say(f"{doing} {job.env} in {directory}. Ctrl-C saves and stops.")
+        met = (_explore if job.kind == "explore" else _train)(job, writer, given, workers, device, observer)
+        limit = "time" if met[0] == "seconds" else met[0]
+        observer.say(f"Reached the {limit} limit. To go further, give `goexplore resume` a new one.")
+
+        if plan := job.settings.get(PHASE_2):
+            from robustify import job as training
+
+            settings = RobustifySettings.parse(plan["settings"])
+            found = [trajectory_in(directory)]
+            training.create(directory / PHASE_2, found, settings, plan["limits"], workers, observer)
+    if plan:
+        carry_on(directory / PHASE_2, {}, workers, device, progress)
+
+
+def _explore(
+    job: Job, writer: Writer, given: Limits, workers: int, device: str | None, observer: Progress
+) -> list[str]:
+    if EXPLORERS_AGENT not in job.settings:
+        return exploring.carry_on(writer, given, workers, observer, None)
+
+    from goexplore.policies.exploring import AgentStudent
+    from goexplore.policies.hardware import find_device, torch_threads
+    from goexplore.policies.policy import PolicySpec
+
+    settings = AgentSettings.parse(job.settings[EXPLORERS_AGENT])
+    spec, frames = PolicySpec.of_game(job.env, settings), job.counters["frames"]
+    with (
+        closing(AgentStudent(writer.directory, spec, settings, frames, find_device(device))) as student,
+        torch_threads(1),
+    ):
+        return exploring.carry_on(writer, given, workers, observer, student)
+
+
+def _train(job: Job, writer: Writer, given: Limits, workers: int, device: str | None, observer: Progress) -> list[str]:
+    from goexplore.baselines import job as alone
+    from goexplore.policies.hardware import find_device
+    from robustify import job as backward
+
+    go_on = alone.carry_on if job.kind == "train" else backward.carry_on
+    return go_on(writer, given, workers, find_device(device), observer)
+
+
+@contextmanager
+def _saying_how_to_resume(directory: Path, observer: Progress) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        observer.say(f"To continue: goexplore resume {shlex.quote(str(directory))}")
+        raise

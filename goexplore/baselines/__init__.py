@@ -1,0 +1,1 @@
+"""An agent on its own: no archive, and no restoring."""

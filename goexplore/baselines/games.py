@@ -1,0 +1,103 @@
+"""Whole episodes from reset. Each reports its score when it ends."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from goexplore.cells.numbering import cell_number, cells_to_count
+from goexplore.envs.atari import MAX_EPISODE_STEPS, MOST_OPENING_NOOPS, NOOP, Atari, sticky_frames
+from goexplore.envs.others import make_other
+from goexplore.hashing import number_for
+from goexplore.policies.acting import Step
+from goexplore.policies.policy import PolicySpec
+from goexplore.policies.senses import Array
+
+
+class Paused(NamedTuple):
+    snapshot: bytes
+    view: Array
+    last_action: int
+    held_action: int
+    score: float
+
+
+class AtariGame:
+    """As `evaluate` plays it: sticky actions, a wait at the start, and all lives. Rewards are clipped to ±1."""
+
+    view: Array
+    last_action: int
+
+    def __init__(self, spec: PolicySpec, knowledge: bool) -> None:
+        self._senses, self._simulator = spec.senses, Atari(spec.env)
+        self._start = self._simulator.snapshot()  # a reset would reload the ROM
+        self._cells = cells_to_count(spec.env, knowledge, self._simulator)
+
+    def take_up(self, paused: Paused | None, plan: None, rng: np.random.Generator) -> None:
+        self._rng, self._simulator.frames = rng, 0
+        self._scores: list[float] = []
+        if paused is None:
+            self.begin()
+        else:
+            snapshot, self.view, self.last_action, self._held_action, self._score = paused
+            self._simulator.restore(snapshot)
+
+    def begin(self) -> None:
+        self._simulator.restore(self._start)
+        waits = self._rng.integers(1, MOST_OPENING_NOOPS + 1)  # one at least, to draw the screen
+        self._score = sum(self._simulator.step(NOOP)[0] for _ in range(waits))
+        self.view = self._senses.first_view(self._senses.glance_at(self._simulator))
+        self.last_action = self._held_action = NOOP
+
+    def step(self, action: int) -> Step:
+        frames = sticky_frames(self._held_action, action, self._rng)
+        points, is_over = self._simulator.play_frames(frames)
+        self.view = self._senses.next_view(self.view, self._senses.glance_at(self._simulator))
+        self._held_action, self.last_action = frames[-1], action
+        self._score += points
+        if is_over:
+            self._scores.append(self._score)
+        return Step(min(max(points, -1), 1), is_over)
+
+    def cell(self) -> int:
+        return cell_number(self._cells.identify(self._simulator))
+
+    def put_away(self) -> tuple[Paused, list[float], int]:
+        paused = Paused(self._simulator.snapshot(), self.view, self.last_action, self._held_action, self._score)
+        return paused, self._scores, self._simulator.frames
+
+
+class OtherGame:
+    """It cannot be put away as data, so it stays in one process and keeps its own episode."""
+
+    view: Array
+    last_action: int
+
+    def __init__(self, spec: PolicySpec) -> None:
+        self._senses, self._env = spec.senses, make_other(spec.env)
+
+    def take_up(self, paused: Any, plan: None, rng: np.random.Generator) -> None:
+        self._scores: list[float] = []
+        self._frames = 0
+        if paused is None:
+            self.begin(seed=int(rng.integers(2**31, 2**32)))  # far from those of `evaluate`
+
+    def begin(self, seed: int | None = None) -> None:
+        observation, _ = self._env.reset(seed=seed)
+        self.view, self.last_action = self._senses.first_view(self._senses.glance(observation)), NOOP
+        self._score, self._steps = 0.0, 0
+
+    def step(self, action: int) -> Step:
+        observation, reward, terminated, truncated, _ = self._env.step(action)
+        self.view, self.last_action = self._senses.next_view(self.view, self._senses.glance(observation)), action
+        self._score, self._steps, self._frames = self._score + float(reward), self._steps + 1, self._frames + 1
+        ended = terminated or truncated or self._steps == MAX_EPISODE_STEPS
+        if ended:
+            self._scores.append(self._score)
+        return Step(reward, ended, cut_short=ended and not terminated)
+
+    def cell(self) -> int:
+        """Each observation is a cell."""
+        return number_for(self.view[-1].tobytes())
+
+    def put_away(self) -> tuple[bool, list[float], int]:
+        return True, self._scores, self._frames

@@ -1,0 +1,147 @@
+"""A `train` job: making its folder, and training until a limit is reached."""
+
+from collections import deque
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+
+from archive.errors import GoExploreError
+from archive.persistence import put_measures
+from archive.reader import read_job
+from archive.writer import Writer, create_job, update_job
+from goexplore import jobs
+from goexplore.agents.agent import Agent
+from goexplore.agents.networks import Design
+from goexplore.baselines.playing import PlayRound, players
+from goexplore.baselines.settings import TrainSettings
+from goexplore.envs.games import env_id, find_game
+from goexplore.envs.others import is_other, make_other
+from goexplore.limits import Limits, extend, reached
+from goexplore.policies import checkpoint
+from goexplore.policies.acting import combine
+from goexplore.policies.board import Board
+from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec
+from goexplore.policies.senses import Senses
+
+_RECENT_EPISODES = 100
+_MEASURING_SECONDS = 1
+
+
+def resolve(env: str, values: Mapping[str, Any]) -> tuple[PolicySpec, TrainSettings]:
+    """Refuses an agent that does not fit the environment."""
+    if not is_other(env):
+        settings = TrainSettings.parse(values)
+        return PolicySpec.of_game(env_id(find_game(env)), settings), settings
+    with make_other(env) as made:
+        senses, action_count = Senses.of_space(made.observation_space), int(made.action_space.n)
+    settings = TrainSettings.parse({"obs": senses.obs, **values})
+    if settings.obs != senses.obs:
+        raise GoExploreError(f"{env} has {senses.obs} observations, so obs cannot be {settings.obs}.")
+    return PolicySpec(env=env, senses=senses, action_count=action_count, design=Design.of(settings)), settings
+
+
+class Training:
+    def __init__(self, spec: PolicySpec, settings: TrainSettings, device: torch.device) -> None:
+        self._spec, self.agent = spec, Agent(spec.spaces, settings, device)
+        self.frames, self._episodes = 0, 0
+        self._scores: deque[float] = deque(maxlen=_RECENT_EPISODES)
+
+    def start_from(self, other: Policy) -> None:
+        """Take every layer that the two networks share. The optimiser and the bonus start afresh."""
+        for name, part in (("observations", "senses"), ("actions", "action_count")):
+            if getattr(other.spec, part) != getattr(self._spec, part):
+                raise GoExploreError(f"Cannot start from a policy for {other.spec.env} that has other {name}.")
+        if other.spec.design.learner != self._spec.design.learner:
+            raise GoExploreError(f"That policy was learnt by {other.spec.design.learner}. Choose the same learner.")
+        self.agent.adopt(other.network)
+
+    def advance(self, play: PlayRound) -> None:
+        played = play(self.agent.briefing())
+        self.agent.learn(combine([each.record for each in played]))
+        for each in played:
+            self.frames, self._episodes = self.frames + each.frames, self._episodes + len(each.reports)
+            self._scores.extend(each.reports)
+
+    def counters(self) -> dict[str, Any]:
+        return {
+            "frames": self.frames,
+            "episodes": self._episodes,
+            "mean": fmean(self._scores) if self._scores else None,
+        }
+
+    def has_played_enough(self) -> bool:
+        """For its mean score to end the job."""
+        return len(self._scores) == _RECENT_EPISODES
+
+    def save(self, directory: Path) -> None:
+        for name in (BEST_FILE, LATEST_FILE):
+            Policy(self._spec, self.agent.network).save(directory / name)
+        checkpoint.save(directory, self.agent, self.counters() | {"scores": list(self._scores)})
+
+    def load(self, directory: Path) -> None:
+        notes = checkpoint.load(directory, self.agent)
+        self.frames, self._episodes = notes["frames"], notes["episodes"]
+        self._scores.extend(notes["scores"])
+
+
+def create(directory: Path, spec: PolicySpec, settings: TrainSettings, limits: Limits, start: Policy | None) -> None:
+    training = Training(spec, settings, torch.device("cpu"))
+    if start:
+        training.start_from(start)
+    with create_job(
+        directory,
+        kind="train",
+        env=spec.env,
+        settings=settings.model_dump(),
+        limits=limits,
+        versions=jobs.versions("torch"),
+        counters=training.counters() | {"policy": spec.model_dump()},
+    ):
+        training.save(directory)
+
+
+def carry_on(writer: Writer, given: Limits, workers: int, device: torch.device, observer: jobs.Observer) -> list[str]:
+    """Train from the last checkpoint. Returns the limits that were reached."""
+    with writer.transaction() as connection:
+        job, directory = read_job(connection), writer.directory
+    spec, settings = PolicySpec.model_validate(job.counters["policy"]), TrainSettings.parse(job.settings)
+    training, clock, measuring = Training(spec, settings, device), jobs.Clock(job.seconds), jobs.Clock(0)
+    training.load(directory)
+
+    def standing(seconds: float) -> dict[str, Any]:
+        shown = training.counters() | training.agent.measures() | {"seconds": seconds}
+        return shown if training.has_played_enough() else shown | {"mean": None, "early_mean": shown["mean"]}
+
+    now = standing(job.seconds)
+    limits = extend(job.limits, given, now)
+
+    def measure() -> None:
+        counters = training.counters()
+        measures = training.agent.measures() | {"score/mean": counters["mean"], "score/episodes": counters["episodes"]}
+        board.add(measures, training.frames)
+        with writer.transaction() as connection:
+            put_measures(connection, training.frames, measures)
+            update_job(connection, limits=limits, seconds=clock.seconds, counters=job.counters | counters)
+
+    with (
+        players(spec, settings, workers) as play,
+        closing(Board(directory, training.frames)) as board,
+        jobs.deferred_interrupt() as interrupt,
+    ):
+        measure()
+        while not (reached(limits, now) or interrupt.is_set()):
+            observer.update(now, limits)
+            training.advance(play)
+            if clock.is_due(checkpoint.seconds_between_saves(directory)):
+                training.save(directory)
+            if measuring.is_due(_MEASURING_SECONDS):
+                measure()
+            now = standing(clock.seconds)
+        training.save(directory)
+        measure()
+        observer.update(now, limits)
+    return reached(limits, now)

@@ -1,0 +1,144 @@
+"""Small tasks that random actions do not solve, for telling ways of exploring apart."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+from numpy.typing import NDArray
+
+from goexplore.envs.simulator import Bytes
+
+Array = NDArray[Any]
+Tile = tuple[int, int]  # row, column
+
+
+class _Task(gymnasium.Env[Array, int]):
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 15}  # noqa: RUF012 (Gymnasium's own form)
+
+    def __init__(self, render_mode: str | None) -> None:
+        self.render_mode = render_mode
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._steps = 0
+        self._begin()
+        return self._observe(), {}
+
+    def step(self, action: int) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        self._steps += 1
+        reward, terminated, truncated = self._act(int(action))
+        return self._observe(), reward, terminated, truncated, {}
+
+    def render(self) -> Any:
+        grey = np.atleast_2d(40 + 215 * self._observe()).astype(np.uint8)
+        return np.dstack([grey] * 3)
+
+    def _begin(self) -> None:
+        raise NotImplementedError
+
+    def _act(self, action: int) -> tuple[float, bool, bool]:
+        raise NotImplementedError
+
+    def _observe(self) -> Array:
+        raise NotImplementedError
+
+
+class DeepSea(_Task):
+    """Osband et al. (2020). Each step sinks a row. Only going right at every step pays: 1, less 0.01 for the effort."""
+
+    def __init__(self, size: int, render_mode: str | None = None) -> None:
+        super().__init__(render_mode)
+        self.observation_space, self.action_space = Box(0, 1, (size, size)), Discrete(2)  # type: ignore[assignment]
+        self._size = size
+        self._right = np.random.default_rng(size).integers(2, size=(size, size))  # the action for it, in each square
+
+    def _begin(self) -> None:
+        self._column = 0
+
+    def _act(self, action: int) -> tuple[float, bool, bool]:
+        goes_right = action == int(self._right[self._steps - 1, self._column])
+        self._column = self._column + 1 if goes_right else max(self._column - 1, 0)
+        return (self._column == self._size) - goes_right * 0.01 / self._size, self._steps == self._size, False
+
+    def _observe(self) -> Array:
+        grid = np.zeros((self._size, self._size), np.float32)
+        if self._steps < self._size:
+            grid[self._steps, self._column] = 1
+        return grid
+
+
+class Chain(_Task):
+    """Osband et al. (2016). Pushing at the near end pays 0.001, and at the far end 1. The best return is 10."""
+
+    def __init__(self, size: int, render_mode: str | None = None) -> None:
+        super().__init__(render_mode)
+        self.observation_space, self.action_space = Box(0, 1, (size,)), Discrete(2)  # type: ignore[assignment]
+        self._size = size
+
+    def _begin(self) -> None:
+        self._state = 0
+
+    def _act(self, action: int) -> tuple[float, bool, bool]:
+        wanted = self._state + (1 if action else -1)
+        self._state = min(max(wanted, 0), self._size - 1)
+        return {-1: 0.001, self._size: 1.0}.get(wanted, 0.0), False, self._steps == self._size + 9
+
+    def _observe(self) -> Array:
+        return (np.arange(self._size) <= self._state).astype(np.float32)
+
+
+class Maze(_Task):
+    """Seen from above, in 42 by 42 pixels. The goal pays 1 and is 30 steps away, of an episode's 100.
+
+    The bottom 40% of the image is blank, or with `noisy` is new noise at every step.
+    """
+
+    _ROWS, _COLUMNS, _TILE_PIXELS, _SIDE, _NOISY_ROWS = 7, 13, 3, 42, 17
+    _GOAL_DISTANCE, _MOST_STEPS = 30, 100
+    _MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
+
+    def __init__(self, layout: int, noisy: bool = False, render_mode: str | None = None) -> None:
+        super().__init__(render_mode)
+        self.observation_space = Box(0, 255, (self._SIDE, self._SIDE, 3), np.uint8)
+        self.action_space, self._noisy = Discrete(len(self._MOVES)), noisy  # type: ignore[assignment]
+        rng, self.distances = np.random.default_rng(layout), dict[Tile, int]()
+        while self._GOAL_DISTANCE not in self.distances.values():
+            self.distances = {(0, 0): 0}
+            self._dig((0, 0), rng)
+        self.goal = next(tile for tile, distance in self.distances.items() if distance == self._GOAL_DISTANCE)
+        self._empty = np.zeros((self._SIDE, self._SIDE, 3), np.uint8)
+        for tile in self.distances:
+            self._paint(self._empty, tile, 160 if tile == self.goal else 80)
+
+    def render(self) -> Any:
+        return self._image
+
+    def _dig(self, room: Tile, rng: np.random.Generator) -> None:
+        """A depth-first search through every other tile."""
+        for down, across in rng.permutation(self._MOVES).tolist():
+            door, beyond = ((room[0] + far * down, room[1] + far * across) for far in (1, 2))
+            if 0 <= beyond[0] < self._ROWS and 0 <= beyond[1] < self._COLUMNS and beyond not in self.distances:
+                self.distances |= {door: self.distances[room] + 1, beyond: self.distances[room] + 2}
+                self._dig(beyond, rng)
+
+    def _paint(self, image: Bytes, tile: Tile, grey: int) -> None:
+        top, left = (2 + self._TILE_PIXELS * each for each in tile)
+        image[top : top + self._TILE_PIXELS, left : left + self._TILE_PIXELS] = grey
+
+    def _begin(self) -> None:
+        self.position = (0, 0)
+
+    def _act(self, action: int) -> tuple[float, bool, bool]:
+        down, across = self._MOVES[action]
+        if (wanted := (self.position[0] + down, self.position[1] + across)) in self.distances:
+            self.position = wanted
+        return float(self.position == self.goal), self.position == self.goal, self._steps == self._MOST_STEPS
+
+    def _observe(self) -> Array:
+        self._image = self._empty.copy()
+        self._paint(self._image, self.position, 255)
+        if self._noisy:
+            shape = (self._NOISY_ROWS, self._SIDE, 1)
+            self._image[-self._NOISY_ROWS :] = self.np_random.integers(256, size=shape, dtype=np.uint8)
+        return self._image

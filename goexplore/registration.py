@@ -1,0 +1,47 @@
+"""Gives Gymnasium the ids of the small tasks, whichever of the two packages is imported first.
+
+Importing Gymnasium here would make `goexplore --help` three times as slow.
+"""
+
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
+
+LARGEST_SIZE, MAZE_LAYOUTS = 256, 9
+
+
+def _register() -> None:
+    from gymnasium.envs.registration import EnvSpec, registry
+
+    def add(name: str, entry_point: str, **options: int) -> None:  # `register` would scan all ids for each one
+        spec = EnvSpec(f"goexplore/{name}-v0", f"goexplore.envs.tasks:{entry_point}", kwargs=options)
+        registry[spec.id] = spec
+
+    for size in range(2, LARGEST_SIZE + 1):
+        add(f"DeepSea-{size}", "DeepSea", size=size)
+        add(f"Chain-{size}", "Chain", size=size)
+    for layout in range(1, MAZE_LAYOUTS + 1):
+        add(f"Maze-{layout}", "Maze", layout=layout)
+        add(f"NoisyMaze-{layout}", "Maze", layout=layout, noisy=True)
+
+
+class _LoadThenRegister(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        _register()
+
+
+class _GymnasiumFinder:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name == "gymnasium" else None
+        if spec and spec.origin:
+            spec.loader = _LoadThenRegister(name, spec.origin)
+        return spec
+
+
+def register_tasks() -> None:
+    if "gymnasium" in sys.modules:
+        _register()
+    else:
+        sys.meta_path.insert(0, _GymnasiumFinder())
