@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,8 @@ from click.testing import CliRunner
 
 import goexplore
 from cli import main
+
+os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and torch's threads would wait for each other
 
 
 @pytest.fixture(scope="session")

@@ -10,10 +10,12 @@ State = dict[str, Tensor]
 
 
 class Descent(nn.Module):
-    def __init__(self, parameters: Iterable[nn.Parameter], rate: float, largest_gradient: float = 10) -> None:
+    def __init__(
+        self, parameters: Iterable[nn.Parameter], rate: float, largest_gradient: float = 10, momentum: float = 0.9
+    ) -> None:
         super().__init__()
         self._weights, self._largest_gradient = list(parameters), largest_gradient
-        self._adam = torch.optim.Adam(self._weights, rate, eps=1e-5, fused=True)
+        self._adam = torch.optim.Adam(self._weights, rate, (momentum, 0.999), eps=1e-5, fused=True)
         self.updates = 0
 
     def step(self, loss: Tensor) -> None:

@@ -94,7 +94,9 @@ class PixelEncoder(nn.Module):
 
     def forward(self, views: Tensor) -> Tensor:
         """[batch, stacked screens, height, width] -> [batch, width]"""
-        pixels = (views.contiguous(memory_format=torch.channels_last) - self.background).div_(_CONTRAST)
+        # Channels go last. Converting and broadcasting in one subtraction would take twice as long as this.
+        background = torch.stack([self.background] * views.shape[1], dim=-1)
+        pixels = torch.stack(views.unbind(1), dim=-1).float().sub_(background).div_(_CONTRAST).permute(0, 3, 1, 2)
         with torch.autocast("cpu", torch.bfloat16, enabled=_CPU_HAS_BF16):
             features = self.linear(self.convolutions(pixels).permute(0, 2, 3, 1).flatten(1))
         return features.float()  # type: ignore[no-any-return]

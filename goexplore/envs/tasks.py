@@ -89,13 +89,13 @@ class Chain(_Task):
 
 
 class Maze(_Task):
-    """Seen from above, in 42 by 42 pixels. The goal pays 1 and is 30 steps away, of an episode's 100.
+    """Seen from above, in 42 by 42 pixels. The goal pays 1 and is 20 steps away, of an episode's 50.
 
     The bottom 40% of the image is blank, or with `noisy` is new noise at every step.
     """
 
     _ROWS, _COLUMNS, _TILE_PIXELS, _SIDE, _NOISY_ROWS = 7, 13, 3, 42, 17
-    _GOAL_DISTANCE, _MOST_STEPS = 30, 100
+    _GOAL_DISTANCE, _MOST_STEPS = 20, 50
     _MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
 
     def __init__(self, layout: int, noisy: bool = False, render_mode: str | None = None) -> None:

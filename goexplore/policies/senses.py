@@ -17,7 +17,8 @@ from goexplore.envs.simulator import GameState
 RAM_SIZE = 128
 
 _HALF_SCREEN = (105, 80)  # height, width
-_SMALLEST_IMAGE = 20  # pixels a side that the convolutions need
+# Pixels a side. The convolutions would miss the edge of an image between these sizes, so it is shrunk to one.
+_SMALLEST_IMAGE, _LARGEST_IMAGE, _STRIDE = 20, 84, 8
 _LONGEST_VECTOR = 100_000
 _STACKED_SCREENS, _STACKED_RAMS = 4, 2
 
@@ -63,7 +64,10 @@ class Senses(BaseModel, frozen=True):
             return _STACKED_RAMS, len(self.ram_bytes) + len(self.ram_gaps)
         if self.obs == "vector":
             return 1, self.categories or math.prod(self.shape or ())
-        return _STACKED_SCREENS, *map(min, _HALF_SCREEN, self.shape or _HALF_SCREEN)
+        if self.shape is None:
+            return _STACKED_SCREENS, *_HALF_SCREEN
+        sides = (min(side, _LARGEST_IMAGE) for side in self.shape[:2])
+        return _STACKED_SCREENS, *(side - (side - _SMALLEST_IMAGE) % _STRIDE for side in sides)
 
     @property
     def obs_type(self) -> str:

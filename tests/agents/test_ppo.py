@@ -3,41 +3,43 @@ import math
 import pytest
 import torch
 
-from goexplore.agents.networks import ActorCritic
-from goexplore.agents.ppo import PPO, Experience, advantages, clipped_loss
-from robustify.settings import RobustifySettings
+from goexplore.agents.experience import Estimates, Experience, Round
+from goexplore.agents.ppo import advantages, clipped_loss
+from goexplore.agents.settings import AgentSettings
+
+HALVES = {"discount": 0.5, "gae_lambda": 0.5, "bonus_discount": 0.25}
+
+
+def three_steps(heads):
+    """Of two games, the second all zeros. In the first, a cut and then a terminal step."""
+
+    def pad(values):
+        return torch.stack([torch.tensor(values), torch.zeros_like(torch.tensor(values))], dim=1)
+
+    ends, terminals = pad([False, True, True]), pad([False, False, True])
+    values, next_values = (pad(each)[..., None].expand(3, 2, heads) for each in ([1.0, 2, 4], [2.0, 6, 16]))
+    return Round(
+        Experience(*[None] * 3, pad([0.0, 1, 8]), None, None, ends, terminals), Estimates(None, values, next_values), 0
+    )
 
 
 def test_advantages_stop_at_an_episodes_end_but_keep_the_value_of_a_cut():
-    values, rewards, next_values = torch.tensor([[1.0, 2, 4], [0, 1, 8], [2, 6, 0]])[..., None]
-    ends = torch.tensor([False, True, True])[:, None]
-    experience = Experience(None, None, None, None, values, rewards, next_values, ends)
     # The errors are 0 + 1 - 1, 1 + 3 - 2 and 8 + 0 - 4. Only the first step has a next one: 0 + 0.25 * 2.
-    assert advantages(experience, 0.5, 0.5).flatten().tolist() == [0.5, 2, 4]
+    found = advantages(three_steps(1), torch.zeros(3, 2), AgentSettings(**HALVES))
+    assert found[..., 0].T.tolist() == [[0.5, 2, 4], [0, 0, 0]]
+
+
+def test_one_head_adds_the_bonus_to_the_reward():
+    found = advantages(three_steps(1), torch.ones(3, 2), AgentSettings(**HALVES))
+    assert found[:, 0, 0].tolist() == [1.75, 3, 5]
+
+
+def test_a_second_head_has_its_own_discount_and_looks_past_the_terminal_step():
+    # Its errors are 1 + 0.5 - 1, 1 + 1.5 - 2 and 1 + 4 - 4, and the first gets 0.125 of the second.
+    found = advantages(three_steps(2), torch.ones(3, 2), AgentSettings(two_heads=True, **HALVES))
+    assert found[:, 0].T.tolist() == [[0.5, 2, 4], [0.5625, 0.5, 1]]
 
 
 @pytest.mark.parametrize(("ratio", "advantage", "loss"), [(2, 1, -1.2), (2, -1, 2), (0.5, 1, -0.5), (0.5, -1, 0.8)])
 def test_clipping_only_ever_lowers_the_objective(ratio, advantage, loss):
     assert clipped_loss(torch.tensor([math.log(ratio)]), torch.tensor([advantage]), 0.2).item() == pytest.approx(loss)
-
-
-@pytest.mark.parametrize("shape", [(2, 2), (2, 128), (4, 36, 36)], ids=["few bytes", "all bytes", "pixels"])
-@pytest.mark.parametrize("is_control", [False, True], ids=["rewarded", "control"])
-def test_it_learns_to_answer_a_cue_unless_the_reward_ignores_the_cue(shape, is_control):
-    torch.manual_seed(0)
-    torch.set_num_threads(1)
-    learner = PPO(ActorCritic(shape, 3), RobustifySettings())
-    pictures = torch.randint(256, (3, *shape)).byte()
-    learner.network.encoder.adapt(pictures.flatten(0, 1))
-    for _ in range(25):
-        cues, last_actions = torch.randint(3, (2, 128))
-        views = pictures[cues]
-        with torch.no_grad():
-            logits, values = learner.network(views, last_actions)
-        policy = torch.distributions.Categorical(logits=logits)
-        actions = policy.sample()
-        rewards = (actions == (torch.randint(3, (128,)) if is_control else cues)).float()
-        columns = (views, last_actions, actions, policy.log_prob(actions), values, rewards, 0 * values, cues >= 0)
-        learner.learn(Experience(*(column[None] for column in columns)), lambda: 0, torch.Generator().manual_seed(0))
-    accuracy = (actions == cues).float().mean()
-    assert accuracy < 0.6 if is_control else accuracy > 0.85

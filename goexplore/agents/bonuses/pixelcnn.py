@@ -48,7 +48,8 @@ class PixelCNN(Bonus):
     def __init__(self, spaces: Spaces, settings: AgentSettings) -> None:
         super().__init__(spaces, settings)
         self.density = Density()
-        self.descent = Descent(self.parameters(), settings.bonus_learning_rate)
+        # With momentum, most of a frame's gain would be the doing of earlier frames.
+        self.descent = Descent(self.parameters(), settings.bonus_learning_rate, momentum=0)
 
     def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
         levels = grey_levels(transitions.after)

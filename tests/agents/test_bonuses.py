@@ -1,0 +1,116 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from goexplore.agents.agent import make_bonus
+from goexplore.agents.bonuses.base import Transitions
+from goexplore.agents.bonuses.count import Counts
+from goexplore.agents.bonuses.cts import Forest, pseudo_count_bonus
+from goexplore.agents.bonuses.icm import surprise
+from goexplore.agents.bonuses.inputs import Inputs
+from goexplore.agents.bonuses.learned_hash import indecision
+from goexplore.agents.bonuses.pixelcnn import Density, decayed_bonus
+from goexplore.agents.bonuses.simhash import HashedCounts
+from goexplore.agents.catalogue import BONUSES
+from goexplore.agents.moments import Moments, ReturnScale
+from goexplore.agents.networks import Spaces
+from goexplore.agents.settings import AgentSettings
+
+
+def test_a_visit_is_counted_before_it_is_paid():
+    assert Counts().visit([7, 7, -3, 7, 7]).tolist() == pytest.approx([1, 2**-0.5, 1, 3**-0.5, 0.5])
+
+
+def test_vectors_with_the_same_signs_share_a_count():
+    counts = HashedCounts(3, 2)
+    counts.projection = torch.tensor([[1.0, 0], [0, 1], [1, -1]])
+    # The projections are (1, 2), (3, 1), (3, -1) and (-1, 2).
+    paid = counts(torch.tensor([[1.0, 2, 0], [2, 2, 1], [1, 1, 2], [0, 1, -1]]))
+    assert paid.tolist() == pytest.approx([1, 2**-0.5, 1, 1])
+
+
+def test_every_bit_of_a_long_hash_counts():
+    counts = HashedCounts(256, 256)
+    counts.projection = torch.eye(256)
+    assert counts(torch.eye(256)).tolist() == [1] * 256
+
+
+def test_indecision_is_the_mean_squared_distance_to_the_nearer_bit():
+    assert indecision(torch.tensor([[0, 0.5, 0.9], [1, 0.2, 1]])) == pytest.approx((0.25 + 0.01 + 0.04) / 6)
+
+
+def test_a_gain_becomes_a_pseudo_count():
+    # A probability that grows by a quarter is that of a frame seen four times.
+    gains = torch.tensor([math.log(1.25), 0, -1, 1000])
+    assert pseudo_count_bonus(gains).tolist() == pytest.approx([4.01**-0.5, 0, 0, 10], rel=1e-5)
+    assert decayed_bonus(gains[:3] * 40, updates=16).tolist() == pytest.approx([0.5, 0, 0], rel=1e-5)
+
+
+def test_context_trees_by_hand():
+    forest = Forest(1, 2)
+    first, second = forest.gains(np.array([[[0, 5]], [[3, 5]]]))
+    # At first every node gives 1/8, and after one sighting (1 + 1/8) / 2.
+    assert first == pytest.approx(2 * math.log(4.5))
+    # The left pixel is new to the same nodes: 1/16, then 3/8. The right one is known to its root, at 9/16,
+    # and new to the nodes under its new neighbour, at 1/8. Weighing those equally gives 11/32. The root's share of
+    # that is 9/11, so its weight becomes 1/3 + 1/3 * 9/11. The root then gives 17/24, and the others 9/16.
+    stay = 20 / 33
+    assert second == pytest.approx(math.log(6) + math.log((stay * 17 / 24 + (1 - stay) * 9 / 16) / (11 / 32)))
+
+
+@torch.no_grad()
+def test_pixelcnn_sees_only_earlier_pixels_and_sums_over_all():
+    torch.manual_seed(0)
+    density, levels = Density(), torch.zeros(2, 42, 42).long()
+    levels[1, 20, 10] = 7
+    changed = (density(levels[:1]) != density(levels[1:])).any(dim=1).flatten().nonzero()
+    assert changed.min() == 20 * 42 + 11
+    for weights in density.output.parameters():
+        weights.zero_()
+    assert density.log_probabilities(levels).tolist() == pytest.approx([-42 * 42 * math.log(8)] * 2, rel=1e-5)
+
+
+def test_surprise_is_summed_over_features():
+    assert surprise(torch.tensor([[1.0, 2, 3], [0, 0, 1]]), torch.ones(2, 3)).tolist() == [2.5, 1]
+
+
+def test_running_moments_match_those_of_all_the_rows():
+    moments = Moments((2,))
+    moments.add(torch.tensor([[1.0, 5]]))
+    moments.add(torch.tensor([[2.0, 5], [3, 5], [6, 5]]))
+    assert (moments.mean.tolist(), moments.variance.tolist()) == ([3, 5], pytest.approx([3.5, 0]))
+
+
+def test_bonuses_are_scaled_by_their_sums_along_time_and_not_across_games():
+    scale = ReturnScale(0.5)
+    scale(torch.tensor([[4.0, 0], [0, 2], [1, 1]]))  # the sums are 4, 2, 2 and 0, 2, 2
+    paid = scale(torch.tensor([[1.0, 1]]))  # and go on: 2 and 2. Their variance is 1.
+    assert paid.tolist() == [pytest.approx([1, 1])]
+    assert scale.moments.mean == 2
+
+
+def test_ram_comes_as_bits_less_their_first_mean():
+    inputs = Inputs(Spaces("ram", (2, 1), 3))
+    assert inputs(torch.tensor([[1], [129]]).byte())[1].tolist() == [0] * 7 + [0.5]
+    assert inputs(torch.tensor([[2]]).byte())[0].tolist() == [-1, 1] + [0] * 5 + [-0.5]
+
+
+@pytest.mark.parametrize(("name", "obs"), [(name, obs) for name in BONUSES for obs in BONUSES[name].observations])
+def test_a_bonus_pays_more_for_the_new_than_for_the_familiar(name, obs):
+    torch.manual_seed(0)
+    shape = {"pixels": (6, 7), "ram": (12,), "vector": (12,)}[obs]
+    places = torch.randint(256, (8, *shape)).byte() if obs != "vector" else torch.randn(8, *shape)
+    if obs == "pixels":
+        places = places.repeat_interleave(7, dim=1).repeat_interleave(7, dim=2)
+    bonus = make_bonus(Spaces(obs, (1, *places.shape[1:]), 2), AgentSettings.parse({"agent": name, "obs": obs}))
+    generator = torch.Generator().manual_seed(0)
+
+    def visit(cells):
+        return bonus.visit(Transitions(places[cells // 2], cells % 2, places[cells], cells), generator)
+
+    for _ in range(60):
+        visit(torch.arange(16) % 4)
+    familiar, new = visit(torch.arange(8)).chunk(2)
+    assert new.mean() > 2 * familiar.mean() >= 0

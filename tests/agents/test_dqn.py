@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from goexplore.agents.dqn import double_targets, epsilon_at
+from goexplore.agents.experience import Experience
+from goexplore.agents.networks import Spaces, duel
+from goexplore.agents.replay import Replay, n_step_returns
+from goexplore.agents.settings import AgentSettings
+
+
+def test_one_network_chooses_and_the_other_values():
+    choosing, valuing = torch.tensor([[[0.0, 5, 1], [3, 0, 1]], [[9, 2, 7], [4, 8, 6]]])
+    assert double_targets(torch.tensor([1.0, 10]), torch.tensor([0.5, 0.25]), choosing, valuing).tolist() == [2, 11]
+
+
+def test_dueling_centres_the_advantages_of_each_state():
+    assert duel(torch.tensor([[10.0], [0]]), torch.tensor([[1.0, 2, 6], [0, 0, 3]])).tolist() == [
+        [8, 9, 13],
+        [-1, -1, 2],
+    ]
+
+
+def test_epsilon_falls_in_a_line():
+    chosen = AgentSettings(epsilon=0.2, epsilon_steps=100)
+    assert [epsilon_at(steps, chosen) for steps in (0, 25, 100, 500)] == pytest.approx([1, 0.8, 0.2, 0.2])
+
+
+def test_n_step_returns_stop_at_every_end_and_keep_a_value_after_a_cut():
+    ends, terminals = np.array([[0, 0, 1, 0, 1], [0, 0, 1, 0, 0]], bool)
+    returns, discounts, spans = n_step_returns(np.array([1.0, 2, 4, 8, 16]), ends, terminals, 0.5, 2)
+    assert returns.tolist() == [2, 4, 4, 16, 16]
+    assert discounts.tolist() == [0.25, 0, 0, 0.25, 0.5]
+    assert spans.tolist() == [2, 2, 1, 2, 1]
+
+
+@settings(deadline=None, derandomize=True, max_examples=60)
+@given(st.integers(12, 90), st.integers(1, 4), st.lists(st.integers(1, 9), min_size=1, max_size=6), st.integers(0, 99))
+def test_the_ring_gives_back_only_steps_that_were_played(size, depth, rounds, seed):
+    """Each glance is its game's number and its time. An action, and its reward, are the time when it was taken."""
+    generator, games, now = torch.Generator().manual_seed(seed), 3, 10
+    replay = Replay(Spaces("vector", (depth, 2), 2), size, discount=1, n_steps=3)
+    for steps in rounds:
+        time, game = torch.meshgrid(torch.arange(now, now + steps), torch.arange(games), indexing="ij")
+        views = torch.stack([torch.stack([game, time + at], dim=-1) for at in range(1 - depth, 2)], dim=2).float()
+        ends = torch.rand(steps, games, generator=generator) < 0.2
+        replay.add(
+            Experience(views[:, :, :-1], time - 1, time, time.float(), views[:, :, -1], time, ends, ends & False)
+        )
+        now += steps
+
+        batch = replay.sample(200, generator)
+        first, later = batch.actions, batch.later_last_actions + 1
+        assert (batch.last_actions == first - 1).all()
+        assert (batch.returns == (first + later - 1) * (later - first) / 2).all()
+        for seen, newest in ((batch.views, first), (batch.later_views, later)):
+            assert (seen[..., 1] == newest[:, None] + torch.arange(1 - depth, 1)).all()
+            assert (seen[..., 0] == batch.views[:, :1, 0]).all()

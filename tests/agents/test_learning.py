@@ -1,0 +1,55 @@
+"""Each learner and each way of exploring, beside a control that must fail."""
+
+import pytest
+import torch
+
+import goexplore
+from goexplore.agents.agent import Agent
+from goexplore.agents.experience import Estimates, Experience, Round
+from goexplore.agents.networks import Spaces
+from goexplore.agents.settings import AgentSettings
+from goexplore.policies.hardware import torch_threads
+
+CUES = [
+    ("ppo", "ram", (2, 2)),
+    ("ppo", "ram", (2, 128)),
+    ("ppo", "pixels", (4, 36, 36)),
+    ("noisy-ppo", "ram", (2, 2)),
+    ("dqn", "pixels", (4, 36, 36)),
+    ("noisy-dueling", "ram", (2, 2)),
+]
+
+
+@pytest.mark.parametrize(("name", "obs", "shape"), CUES, ids=str)
+@pytest.mark.parametrize("is_control", [False, True], ids=["rewarded", "control"])
+@torch_threads(1)
+def test_it_learns_to_answer_a_cue_unless_the_reward_ignores_the_cue(name, obs, shape, is_control):
+    torch.manual_seed(0)
+    agent = Agent(Spaces(obs, shape, 3), AgentSettings.parse({"agent": name}), torch.device("cpu"))
+    pictures = torch.randint(256, (3, *shape)).byte()
+    agent.adapt(pictures.flatten(0, 1))
+    for _ in range(15):
+        cues, last_actions = torch.randint(3, (2, 128))
+        views, ends = pictures[cues], cues >= 0
+        agent.network.redraw(torch.Generator().manual_seed(0))
+        with torch.no_grad():
+            scores, values = agent.network(views, last_actions)
+        policy = torch.distributions.Categorical(logits=scores)
+        actions = policy.sample()
+        rewards = (actions == (torch.randint(3, (128,)) if is_control else cues)).float()
+        experience = (views, last_actions, actions, rewards, views[:, -1], cues, ends, ends)
+        estimates = (policy.log_prob(actions), values, values)
+        agent.learn(
+            Round(Experience(*(each[None] for each in experience)), Estimates(*(each[None] for each in estimates)), 0)
+        )
+    accuracy = (scores.argmax(dim=1) == cues).float().mean()
+    assert accuracy < 0.75 if is_control else accuracy > 0.95
+
+
+@pytest.mark.parametrize("learner", ["ppo", "dqn"])
+@pytest.mark.parametrize("bonus", ["count", "none"])
+def test_only_a_bonus_finds_the_bottom_of_the_deep_sea(learner, bonus, tmp_path):
+    settings = {"agent": learner, "bonus": bonus, "epsilon_steps": 0, "steps": 14, "target_period": 5}
+    goexplore.train("goexplore/DeepSea-14-v0", out=tmp_path, frames="30k", until="mean=0.6", settings=settings)
+    mean = goexplore.evaluate(tmp_path, episodes=20, workers=1)["mean"]
+    assert mean > 0.5 if bonus == "count" else mean <= 0
