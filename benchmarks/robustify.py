@@ -23,6 +23,7 @@ class Trial(NamedTuple):
     frames: str
     settings: dict[str, Any] = {}  # noqa: RUF012 (never changed)
     episodes: int = 100
+    until: str | None = None
 
 
 FIRST_ROOM = Search(MONTEZUMA, "score=400")
@@ -49,6 +50,9 @@ ROWS = {
         "freeway": Trial(Search("freeway", "score=32", "2M"), "4M"),
         "venture": Trial(Search("venture", "score=1200", "2M"), "7M"),
     },
+    "agents": {
+        agent: Trial(FIRST_ROOM, "5M", {"agent": agent}, until="success=0.7") for agent in ("count", "rnd", "noisy-dqn")
+    },
     "ablations": {
         f"without-{idea}": Trial(FIRST_ROOM, "1M", off | {"seed": 100}, episodes=30) for idea, off in WITHOUT.items()
     },
@@ -64,6 +68,7 @@ def train(trial: Trial, directory: Path, workers: int | None, device: str | None
             goexplore.run(search.game, out=source, frames=1, workers=workers, settings={"seed": seed})
         goexplore.resume(source, frames=search.frames, until=search.until, workers=workers, progress=True)
     shared: dict[str, Any] = {"frames": trial.frames, "workers": workers, "device": device, "progress": True}
+    shared["until"] = trial.until
     if directory.exists():
         goexplore.resume(directory, **shared)
     else:

@@ -33,6 +33,6 @@ def make_other(name: str, **options: Any) -> Any:
         ("actions", env.action_space, (Discrete,), "discrete ones"),
         ("observations", env.observation_space, (Box, Discrete), "an image, an array or a discrete value"),
     ):
-        if not isinstance(space, kinds) or getattr(space, "start", 0):
+        if not isinstance(space, kinds) or (isinstance(space, Discrete) and space.start):
             raise GoExploreError(f"The {part} of {name} are {space!s:.60}. These agents need {wanted}.")
     return env

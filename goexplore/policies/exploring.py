@@ -46,7 +46,9 @@ class AgentPilot:
             self._view = self._senses.first_view(glance)
             return
         self._view, self._is_lost = self._senses.next_view(self._view, glance), is_lost
-        self._rows.append((*self._choice, np.float32([reward]).clip(-1, 1), glance[None], [cell_number(identity)]))
+        self._rows.append(
+            (*self._choice, np.clip([reward], -1, 1, dtype=np.float32), glance[None], [cell_number(identity)])
+        )
 
     def diary(self) -> Record | None:
         if not self._rows:

@@ -56,7 +56,7 @@ class PolicySpec(BaseModel, frozen=True):
     senses: Senses
     action_count: int = Field(ge=1, le=10_000)
     design: Design = Design()
-    temperature: float = Field(1, gt=0)
+    temperature: float = Field(default=1, gt=0)
     target: float | None = None  # the score of the best demonstration
 
     @classmethod

@@ -30,10 +30,10 @@ class Senses(BaseModel, frozen=True):
     """A glance is one reduced observation. A view is the latest glances, oldest first."""
 
     obs: Literal["ram", "pixels", "vector"]
-    ram_bytes: tuple[_Address, ...] = Field(tuple(range(RAM_SIZE)), min_length=1, max_length=RAM_SIZE)
-    ram_gaps: tuple[tuple[_Address, _Address], ...] = Field((), max_length=RAM_SIZE)  # one byte less another
+    ram_bytes: tuple[_Address, ...] = Field(default=tuple(range(RAM_SIZE)), min_length=1, max_length=RAM_SIZE)
+    ram_gaps: tuple[tuple[_Address, _Address], ...] = Field(default=(), max_length=RAM_SIZE)  # one byte less another
     shape: tuple[Annotated[int, Field(ge=1)], ...] | None = None  # outside Atari: that of a raw observation
-    categories: int = Field(0, ge=0)  # of a discrete observation
+    categories: int = Field(default=0, ge=0)  # of a discrete observation
 
     @classmethod
     def of_game(cls, env: str, obs: str, knowledge: bool) -> Self:

@@ -56,7 +56,7 @@ def write_video(path: Path, shots: Iterable[Shot]) -> None:
 
 def _in_few_colours(shot: Shot) -> Shot:
     """Six levels of each primary fit a GIF's palette, as the console's own colours do."""
-    return shot if shot.is_atari else shot._replace(screen=np.uint8(np.round(shot.screen / 51)) * 51)
+    return shot if shot.is_atari else shot._replace(screen=(np.round(shot.screen / 51) * 51).astype(np.uint8))
 
 
 def draw(shot: Shot) -> Bytes:

@@ -1,5 +1,7 @@
 """Pseudo-counts from a small PixelCNN (Ostrovski et al., 2017)."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d
@@ -17,7 +19,7 @@ _GAIN_SCALE, _LARGEST_GAIN = 0.1, 25
 
 def decayed_bonus(gains: Tensor, updates: int) -> Tensor:
     """1/√N, where N = 1/(e^(c·gain/√updates) - 1). A network's gains would not fade by themselves."""
-    return (_GAIN_SCALE * updates**-0.5 * gains).clamp(0, _LARGEST_GAIN).expm1().sqrt()
+    return (_GAIN_SCALE * gains / math.sqrt(updates)).clamp(0, _LARGEST_GAIN).expm1().sqrt()
 
 
 class Density(nn.Module):

@@ -1,0 +1,106 @@
+"""`train` beside Stable-Baselines3 on Atari's pixels, and what each bonus costs. Run it on a quiet machine.
+
+It needs `pip install stable-baselines3`.
+"""
+
+import tempfile
+import time
+from typing import Any
+
+import click
+import stable_baselines3
+import torch
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import goexplore
+from benchmarks import results
+from benchmarks.speed import GAME
+from benchmarks.training_speed import SameLayers, small_screens
+from goexplore.agents.agent import Agent, make_bonus
+from goexplore.agents.bonuses.base import Transitions
+from goexplore.agents.catalogue import BONUSES
+from goexplore.baselines import job, playing
+from goexplore.baselines.settings import TrainSettings
+from goexplore.envs.atari import FRAMES_PER_STEP
+from goexplore.policies.acting import combine
+from goexplore.policies.hardware import torch_threads
+
+_SETTINGS = TrainSettings()
+_ROUND_STEPS = _SETTINGS.games * _SETTINGS.steps
+_ROUND_FRAMES = _ROUND_STEPS * FRAMES_PER_STEP
+
+SAME_WORK: dict[str, dict[str, Any]] = {
+    "ppo": {
+        "n_steps": _SETTINGS.steps,
+        "batch_size": _ROUND_STEPS // _SETTINGS.minibatches,
+        "n_epochs": _SETTINGS.epochs,
+    },
+    "dqn": {
+        "train_freq": _SETTINGS.steps,
+        "gradient_steps": round(_ROUND_STEPS * _SETTINGS.replay_ratio / _SETTINGS.batch_size),
+        "batch_size": _SETTINGS.batch_size,
+        "n_steps": _SETTINGS.n_steps,
+        "buffer_size": 20_000,
+        "learning_starts": 0,
+    },
+}
+
+
+def baseline_speed(learner: str, kind: type[DummyVecEnv | SubprocVecEnv], rounds: int) -> int:
+    """Frames a second, after the first round."""
+    games = VecFrameStack(kind([small_screens] * _SETTINGS.games), 4, channels_order="first")
+    network = {"features_extractor_class": SameLayers, "net_arch": []}
+    make = getattr(stable_baselines3, learner.upper())
+    model = make("CnnPolicy", games, policy_kwargs=network, device="cpu", **SAME_WORK[learner])
+    model.learn(_ROUND_STEPS)
+    began = time.perf_counter()
+    model.learn(rounds * _ROUND_STEPS, reset_num_timesteps=False)
+    seconds = time.perf_counter() - began
+    games.close()
+    return round((model.num_timesteps - _ROUND_STEPS) * FRAMES_PER_STEP / seconds)
+
+
+def own_speed(learner: str, rounds: int) -> int:
+    """Frames a second between the first round and the last, as the job's TensorBoard log has them."""
+    with tempfile.TemporaryDirectory() as out:
+        settings = {"agent": learner, "obs": "pixels"}
+        goexplore.train(GAME, out=out, frames=(rounds + 1) * _ROUND_FRAMES, device="cpu", settings=settings)
+        points = EventAccumulator(f"{out}/tensorboard").Reload().Scalars("score/episodes")
+    first = next(point for point in points if point.step)
+    return round((points[-1].step - first.step) / (points[-1].wall_time - first.wall_time))
+
+
+def bonus_costs(obs: str) -> dict[str, float]:
+    """Microseconds a frame on one core, paying and learning, over rounds 2 to 4 of random play."""
+    spec, settings = job.resolve(GAME, {"agent": "count", "obs": obs})
+    briefing, rounds, costs = Agent(spec.spaces, settings, torch.device("cpu")).briefing(), [], {}
+    with playing.players(spec, settings, 2) as play:
+        for number in range(4):
+            seen = combine([each.record for each in play(briefing._replace(noise_seed=number))]).experience
+            columns = (seen.views[:, :, -1], seen.actions, seen.next_glances, seen.cells)
+            rounds.append(Transitions(*(column.flatten(0, 1) for column in columns)))
+    for name in (name for name, entry in BONUSES.items() if obs in entry.observations):
+        bonus, generator = make_bonus(spec.spaces, TrainSettings.parse({"agent": name, "obs": obs})), torch.Generator()
+        with torch_threads(1):
+            bonus.visit(rounds[0], generator)
+            began = time.perf_counter()
+            for transitions in rounds[1:]:
+                bonus.visit(transitions, generator)
+        costs[name] = round((time.perf_counter() - began) / (3 * _ROUND_FRAMES) * 1e6, 1)
+    return costs
+
+
+@click.command(help=__doc__)
+@click.option("--rounds", default=4, help="Of 4,096 frames, for Stable-Baselines3. `train` gets three times as many.")
+def main(rounds: int) -> None:
+    measured: dict[str, Any] = {}
+    for learner in SAME_WORK:
+        own = own_speed(learner, 3 * rounds)
+        theirs = {kind.__name__: baseline_speed(learner, kind, rounds) for kind in (DummyVecEnv, SubprocVecEnv)}
+        measured[learner] = {"own": own, **theirs, "times_the_faster": round(own / max(theirs.values()), 2)}
+    results.save("agents/speed", measured | {f"microseconds_{obs}": bonus_costs(obs) for obs in ("pixels", "ram")})
+
+
+if __name__ == "__main__":
+    main()
