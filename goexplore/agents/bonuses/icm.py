@@ -1,7 +1,7 @@
 """Curiosity (Pathak et al., 2017): the error in predicting what an action leads to."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
 from goexplore.agents.bonuses.base import Bonus, Transitions, minibatches
@@ -11,6 +11,8 @@ from goexplore.agents.networks import Spaces
 from goexplore.agents.settings import AgentSettings
 
 _FORWARD_SHARE = 0.2
+_MINIBATCH = 64
+_ACTION_LENGTH = FEATURES**0.5  # that of the features, beside which a bare one-hot action would go unnoticed
 
 
 def surprise(predicted: Tensor, actual: Tensor) -> Tensor:
@@ -24,12 +26,13 @@ class _Curiosity(Bonus):
     def __init__(self, spaces: Spaces, settings: AgentSettings) -> None:
         super().__init__(spaces, settings)
         self.inputs = Inputs(spaces)
-        self.encoder = self.inputs.encoder()
+        # Left to themselves the features grow, and the bonus with them.
+        self.encoder = nn.Sequential(self.inputs.encoder(), nn.LayerNorm(FEATURES, elementwise_affine=False))
 
     def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
         before, after = self.inputs(transitions.before), self.inputs(transitions.after)
         actions, bonuses = one_hot(transitions.actions, self.spaces.action_count).float(), torch.zeros(len(after))
-        for rows in minibatches(len(after), generator):
+        for rows in minibatches(len(after), generator, _MINIBATCH):
             surprises, loss = self._assess(before[rows], actions[rows], after[rows])
             self.descent.step(loss)
             bonuses[rows] = surprises.detach()
@@ -52,7 +55,7 @@ class ICM(_Curiosity):
     def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
         now, then = self.encoder(torch.cat([before, after])).chunk(2)
         inverse_loss = cross_entropy(self.inverse_model(torch.cat([now, then], dim=1)), actions)
-        surprises = surprise(self.forward_model(torch.cat([now.detach(), actions], dim=1)), then.detach())
+        surprises = surprise(self.forward_model(torch.cat([now.detach(), _ACTION_LENGTH * actions], dim=1)), then.detach())
         return surprises, (1 - _FORWARD_SHARE) * inverse_loss + _FORWARD_SHARE * surprises.mean()
 
 
@@ -65,5 +68,6 @@ class PixelICM(_Curiosity):
         self.descent = Descent(self.parameters(), settings.bonus_learning_rate)
 
     def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
-        surprises = surprise(self.forward_model(torch.cat([self.encoder(before), actions], dim=1)), after.flatten(1))
+        predicted = self.forward_model(torch.cat([self.encoder(before), _ACTION_LENGTH * actions], dim=1))
+        surprises = surprise(predicted, after.flatten(1))
         return surprises, surprises.mean()

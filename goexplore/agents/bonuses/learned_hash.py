@@ -29,7 +29,9 @@ class LearnedHash(Bonus):
     def __init__(self, spaces: Spaces, settings: AgentSettings) -> None:
         super().__init__(spaces, settings)
         self.inputs = Inputs(spaces)
-        self.encoder = nn.Sequential(self.inputs.encoder(), nn.Linear(FEATURES, _CODE_BITS, bias=False), nn.Sigmoid())
+        # Without the normalisation, the push towards binary codes gives every state the same one.
+        spread = nn.BatchNorm1d(_CODE_BITS, momentum=0.5, affine=False)
+        self.encoder = nn.Sequential(self.inputs.encoder(), nn.Linear(FEATURES, _CODE_BITS), spread, nn.Sigmoid())
         self.decoder = two_layers(_CODE_BITS, self.inputs.size)
         self.descent = Descent(self.parameters(), settings.bonus_learning_rate)
         self.counts = HashedCounts(_CODE_BITS, settings.hash_bits)
@@ -41,11 +43,12 @@ class LearnedHash(Bonus):
         joining = seen[torch.randint(len(seen), (_JOINING_A_ROUND,), generator=generator)]
         self.pool = torch.cat([joining, self.pool[:-_JOINING_A_ROUND]])
         self.rounds += 1
-        if self.rounds % _ROUNDS_A_TRAINING == 0:
+        if self.rounds % _ROUNDS_A_TRAINING == 1:
+            self.encoder.train()
             for rows in minibatches(min(int(self.rounds) * _JOINING_A_ROUND, _POOL), generator):
                 self.descent.step(self._loss(self.pool[rows], generator))
         with torch.no_grad():
-            return self.counts(self.encoder(seen).round() - 0.5)  # type: ignore[no-any-return]
+            return self.counts(self.encoder.eval()(seen).round() - 0.5)  # type: ignore[no-any-return]
 
     def _loss(self, seen: Tensor, generator: torch.Generator) -> Tensor:
         codes = self.encoder(seen)
