@@ -15,8 +15,8 @@ from benchmarks import results
 from goexplore.agents.catalogue import BONUSES
 
 MAZE, NOISY_MAZE, NEW_MAZE = "goexplore/Maze-1-v0", "goexplore/NoisyMaze-1-v0", "goexplore/Maze-2-v0"
-MAZE_FRAMES, CURIOUS_FRAMES, EXPLORING_FRAMES = "60k", "30k", "400k"
-CHAIN_SIZES, CHAIN_EPISODES = (10, 20), 2000
+MAZE_FRAMES, CURIOUS_FRAMES, EXPLORING_FRAMES = "60k", "30k", "300k"
+CHAIN_SIZE, CHAIN_EPISODES = 20, 2000
 _EPISODES = 50
 
 Result = dict[str, Any]
@@ -35,12 +35,12 @@ def solve_maze(env: str, agent: str, seed: int) -> Result:
     return solve(env, MAZE_FRAMES, 0.5, {"agent": agent, "seed": seed})
 
 
-def solve_chain(size: int, agent: str, seed: int) -> Result:
-    """ε-greedy is given the same schedule at each size, and both learn after every episode of 8 games."""
-    steps = size + 9
+def solve_chain(agent: str, seed: int) -> Result:
+    """Every agent learns after each 8 episodes. Plain DQN's ε falls over the first 500."""
+    steps = CHAIN_SIZE + 9
     settings = {"agent": agent, "seed": seed, "games": 8, "steps": steps, "target_period": 10}
     schedule = {"epsilon_steps": 500 * steps} if agent == "dqn" else {}
-    return solve(f"goexplore/Chain-{size}-v0", CHAIN_EPISODES * steps, 5, settings | schedule)
+    return solve(f"goexplore/Chain-{CHAIN_SIZE}-v0", CHAIN_EPISODES * steps, 9, settings | schedule)
 
 
 def coverage(job: Path | None, seed: int) -> Result:
@@ -91,9 +91,8 @@ def trials() -> Trials:
     for agent in ("icm", "icm-pixels"):
         yield f"noise/{agent}", over_seeds(3, solve_maze, NOISY_MAZE, agent)
     yield "curiosity/icm", over_seeds(3, curiosity)
-    for size in CHAIN_SIZES:
-        for agent in ("dqn", "noisy-dqn", "noisy-dueling", "ppo", "noisy-ppo"):
-            yield f"chain/{size}-{agent}", over_seeds(5, solve_chain, size, agent)
+    for agent in ("dqn", "noisy-dqn", "noisy-dueling", "ppo", "noisy-ppo"):
+        yield f"chain/{agent}", over_seeds(5, solve_chain, agent)
     for explorer in ("varied", "random", "count", "rnd", "noisy-dqn"):
         yield f"explorers/{explorer}", partial(explore, explorer)
 

@@ -13,6 +13,9 @@ class BonusEntry(NamedTuple):
     observations: tuple[str, ...] = OBSERVATIONS
 
 
+# A model's error has no natural scale and never reaches zero, so with one head an agent would avoid ending an episode.
+_FOR_ERRORS = {"bonus_weight": 0.5, "normalise_bonus": True, "two_heads": True}
+
 BONUSES = {
     "count": BonusEntry("count.Count", "exact counts of cells", {"bonus_weight": 0.1}),
     "simhash": BonusEntry("simhash.SimHash", "counts of a random projection", {"bonus_weight": 0.01}),
@@ -23,13 +26,9 @@ BONUSES = {
         "cts.CTS", "pseudo-counts from a context tree for each pixel", {"bonus_weight": 0.05}, ("pixels",)
     ),
     "pixelcnn": BonusEntry("pixelcnn.PixelCNN", "pseudo-counts from a PixelCNN", {"bonus_weight": 0.1}, ("pixels",)),
-    "rnd": BonusEntry(
-        "rnd.RND",
-        "random network distillation",
-        {"bonus_weight": 0.5, "normalise_bonus": True, "two_heads": True, "discount": 0.999},
-    ),
-    "icm": BonusEntry("icm.ICM", "curiosity in inverse-dynamics features", {"bonus_weight": 0.01}),
-    "icm-pixels": BonusEntry("icm.PixelICM", "curiosity about the observation itself", {"bonus_weight": 0.01}),
+    "rnd": BonusEntry("rnd.RND", "random network distillation", _FOR_ERRORS | {"discount": 0.999}),
+    "icm": BonusEntry("icm.ICM", "curiosity in inverse-dynamics features", _FOR_ERRORS),
+    "icm-pixels": BonusEntry("icm.PixelICM", "curiosity about the observation itself", _FOR_ERRORS),
 }
 
 

@@ -12,7 +12,8 @@ from goexplore.agents.descent import Descent
 from goexplore.agents.networks import Spaces
 from goexplore.agents.settings import AgentSettings
 
-_CHANNELS, _KERNEL = 16, 7
+_CHANNELS, _KERNEL = 8, 7
+_PLACE_SPEED = 100  # how much faster a pixel's own bias learns than the weights that all pixels share
 _FRAMES_AN_UPDATE = 16
 _GAIN_SCALE, _LARGEST_GAIN = 0.1, 25
 
@@ -32,15 +33,15 @@ class Density(nn.Module):
         is_earlier = torch.arange(_KERNEL**2) < _KERNEL**2 // 2
         self.register_buffer("earlier", is_earlier.view(_KERNEL, _KERNEL), persistent=False)
         self.context = nn.Conv2d(1, _CHANNELS, _KERNEL)
-        self.places = nn.Parameter(torch.zeros(SIDE, SIDE, _CHANNELS))
-        self.output = nn.Linear(_CHANNELS, LEVELS)
+        self.places = nn.Parameter(torch.zeros(LEVELS, SIDE, SIDE))
+        self.output = nn.Conv2d(_CHANNELS, LEVELS, 1, bias=False)
 
     def forward(self, levels: Tensor) -> Tensor:
         """[batch, 42, 42] -> the log-probability of each level at each pixel, [batch, levels, 42, 42]"""
-        pixels = (levels[:, None] / (LEVELS / 2) - 1).contiguous(memory_format=torch.channels_last)
+        pixels = levels[:, None] / (LEVELS / 2)
         context = conv2d(pixels, self.context.weight * self.earlier, self.context.bias, padding=_KERNEL // 2)
-        logits: Tensor = self.output((context.permute(0, 2, 3, 1) + self.places).relu())
-        return logits.permute(0, 3, 1, 2).contiguous().log_softmax(dim=1)
+        logits: Tensor = self.output(context.relu()) + _PLACE_SPEED * self.places
+        return logits.log_softmax(dim=1)
 
     def log_probabilities(self, levels: Tensor) -> Tensor:
         return self.forward(levels).gather(1, levels[:, None]).sum(dim=(1, 2, 3))
