@@ -25,7 +25,12 @@ BONUSES = {
     "cts": BonusEntry(
         "cts.CTS", "pseudo-counts from a context tree for each pixel", {"bonus_weight": 0.05}, ("pixels",)
     ),
-    "pixelcnn": BonusEntry("pixelcnn.PixelCNN", "pseudo-counts from a PixelCNN", {"bonus_weight": 0.1}, ("pixels",)),
+    "pixelcnn": BonusEntry(
+        "pixelcnn.PixelCNN",
+        "pseudo-counts from a PixelCNN",
+        {"bonus_weight": 0.1, "bonus_learning_rate": 1e-4},
+        ("pixels",),
+    ),
     "rnd": BonusEntry("rnd.RND", "random network distillation", _FOR_ERRORS | {"discount": 0.999}),
     "icm": BonusEntry("icm.ICM", "curiosity in inverse-dynamics features", _FOR_ERRORS),
     "icm-pixels": BonusEntry("icm.PixelICM", "curiosity about the observation itself", _FOR_ERRORS),

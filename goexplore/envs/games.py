@@ -35,6 +35,11 @@ def find_game(name: str) -> str:
     return game
 
 
+@cache
+def action_count(env: str) -> int:
+    return int(make_stock(env).action_space.n)
+
+
 def make_stock(env: str, **options: Any) -> Any:
     """Gymnasium's own environment for a game, without ALE's banner."""
     ALEInterface.setLoggerMode(LoggerMode.Error)

@@ -15,7 +15,8 @@ from torch import Tensor
 from archive.errors import GoExploreError
 from goexplore.agents.networks import Design, Network, Spaces
 from goexplore.agents.settings import AgentSettings
-from goexplore.envs.atari import NOOP, Atari
+from goexplore.envs.atari import NOOP
+from goexplore.envs.games import action_count
 from goexplore.files import replacing
 from goexplore.policies.senses import Array, Senses
 
@@ -62,7 +63,7 @@ class PolicySpec(BaseModel, frozen=True):
     @classmethod
     def of_game(cls, env: str, settings: AgentSettings, **others: float) -> Self:
         senses = Senses.of_game(env, settings.obs, settings.knowledge)
-        return cls(env=env, senses=senses, action_count=Atari(env).action_count, design=Design.of(settings), **others)
+        return cls(env=env, senses=senses, action_count=action_count(env), design=Design.of(settings), **others)
 
     @property
     def spaces(self) -> Spaces:

@@ -45,7 +45,7 @@ def test_a_gain_becomes_a_pseudo_count():
     # A probability that grows by a quarter is that of a frame seen four times.
     gains = torch.tensor([math.log(1.25), 0, -1, 1000])
     assert pseudo_count_bonus(gains).tolist() == pytest.approx([4.01**-0.5, 0, 0, 10], rel=1e-5)
-    assert decayed_bonus(gains[:3] * 40, updates=16).tolist() == pytest.approx([0.5, 0, 0], rel=1e-5)
+    assert decayed_bonus(gains * 40, updates=16).tolist() == pytest.approx([0.5, 0, 0, 1], rel=1e-5)
 
 
 def test_context_trees_by_hand():

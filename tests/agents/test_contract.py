@@ -50,7 +50,7 @@ def explorer(name, out, _):
 
 
 def robustifier(name, out, crossing):
-    settings = SMALL | {"agent": name, "warm_up": 1, "find_player": False, "spare_steps": 0, "steps": 30}
+    settings = SMALL | {"agent": name, "warm_up": 1, "find_player": False, "spare_steps": 0, "steps": 60, "games": 1}
     return goexplore.robustify(crossing, out=out, frames=200, workers=1, settings=settings)
 
 

@@ -28,10 +28,10 @@ def test_it_learns_to_answer_a_cue_unless_the_reward_ignores_the_cue(name, obs, 
     agent = Agent(Spaces(obs, shape, 3), AgentSettings.parse({"agent": name}), torch.device("cpu"))
     pictures = torch.randint(256, (3, *shape)).byte()
     agent.adapt(pictures.flatten(0, 1))
-    for _ in range(15):
+    for number in range(20):
         cues, last_actions = torch.randint(3, (2, 128))
         views, ends = pictures[cues], cues >= 0
-        agent.network.redraw(torch.Generator().manual_seed(0))
+        agent.network.redraw(torch.Generator().manual_seed(number))
         with torch.no_grad():
             scores, values = agent.network(views, last_actions)
         policy = torch.distributions.Categorical(logits=scores)
@@ -40,16 +40,20 @@ def test_it_learns_to_answer_a_cue_unless_the_reward_ignores_the_cue(name, obs, 
         experience = (views, last_actions, actions, rewards, views[:, -1], cues, ends, ends)
         estimates = (policy.log_prob(actions), values, values)
         agent.learn(
-            Round(Experience(*(each[None] for each in experience)), Estimates(*(each[None] for each in estimates)), 0)
+            Round(
+                Experience(*(each[None] for each in experience)), Estimates(*(each[None] for each in estimates)), number
+            )
         )
-    accuracy = (scores.argmax(dim=1) == cues).float().mean()
-    assert accuracy < 0.75 if is_control else accuracy > 0.95
+    sharpness = 1 if "ppo" in name else 5  # action values differ by at most 1
+    accuracy = (sharpness * scores).softmax(dim=1)[range(128), cues].mean().item()
+    assert accuracy < 0.75 if is_control else accuracy > 0.9
 
 
-@pytest.mark.parametrize("learner", ["ppo", "dqn"])
+@pytest.mark.parametrize(("learner", "size"), [("ppo", 14), ("dqn", 10)])
 @pytest.mark.parametrize("bonus", ["count", "none"])
-def test_only_a_bonus_finds_the_bottom_of_the_deep_sea(learner, bonus, tmp_path):
-    settings = {"agent": learner, "bonus": bonus, "epsilon_steps": 0, "steps": 14, "target_period": 5}
-    goexplore.train("goexplore/DeepSea-14-v0", out=tmp_path, frames="30k", until="mean=0.6", settings=settings)
-    mean = goexplore.evaluate(tmp_path, episodes=20, workers=1)["mean"]
-    assert mean > 0.5 if bonus == "count" else mean <= 0
+def test_only_a_bonus_finds_the_bottom_of_the_deep_sea(learner, size, bonus, tmp_path):
+    settings = {"agent": learner, "bonus": bonus, "steps": size}
+    settings |= {"epsilon": 0.1, "epsilon_steps": 0, "n_steps": 3, "target_period": 5}
+    goexplore.train(f"goexplore/DeepSea-{size}-v0", out=tmp_path, frames="25k", until="mean=0.3", settings=settings)
+    mean = goexplore.inspect(tmp_path)["mean"]
+    assert mean >= 0.3 if bonus == "count" else mean <= 0

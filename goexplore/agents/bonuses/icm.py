@@ -55,7 +55,9 @@ class ICM(_Curiosity):
     def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
         now, then = self.encoder(torch.cat([before, after])).chunk(2)
         inverse_loss = cross_entropy(self.inverse_model(torch.cat([now, then], dim=1)), actions)
-        surprises = surprise(self.forward_model(torch.cat([now.detach(), _ACTION_LENGTH * actions], dim=1)), then.detach())
+        surprises = surprise(
+            self.forward_model(torch.cat([now.detach(), _ACTION_LENGTH * actions], dim=1)), then.detach()
+        )
         return surprises, (1 - _FORWARD_SHARE) * inverse_loss + _FORWARD_SHARE * surprises.mean()
 
 

@@ -13,14 +13,17 @@ from goexplore.agents.networks import Spaces
 from goexplore.agents.settings import AgentSettings
 
 _CHANNELS, _KERNEL = 8, 7
-_PLACE_SPEED = 100  # how much faster a pixel's own bias learns than the weights that all pixels share
+_PLACE_SPEED = 2000  # how much faster a pixel's own bias learns than the weights that all pixels share
 _FRAMES_AN_UPDATE = 16
-_GAIN_SCALE, _LARGEST_GAIN = 0.1, 25
+_GAIN_SCALE = 0.1
 
 
 def decayed_bonus(gains: Tensor, updates: int) -> Tensor:
-    """1/√N, where N = 1/(e^(c·gain/√updates) - 1). A network's gains would not fade by themselves."""
-    return (_GAIN_SCALE * gains / math.sqrt(updates)).clamp(0, _LARGEST_GAIN).expm1().sqrt()
+    """1/√N, where N = 1/(e^(c·gain/√updates) - 1). A network's gains would not fade by themselves.
+
+    N is at least 1, as the first gains are so large that no value would recover from their bonuses.
+    """
+    return (_GAIN_SCALE * gains / math.sqrt(updates)).expm1().clamp(0, 1).sqrt()
 
 
 class Density(nn.Module):
