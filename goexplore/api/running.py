@@ -57,6 +57,7 @@ def run(
     if robustify or robustify_frames is not None:
         if not limits:
             raise GoExploreError("Training starts when exploring ends, so give --frames, --time or --until.")
+        check_agent(env_id(game), training, device)
         training_limits = parse_limits(robustify_frames, None) or _MASTERED
         plan[PHASE_2] = {"settings": training.model_dump(), "limits": training_limits}
     directory = new_folder(game) if out is None else Path(out)

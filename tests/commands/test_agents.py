@@ -104,6 +104,7 @@ def test_a_bonus_of_ones_own_is_one_file_and_needs_trust_to_resume(command, refu
         (("train", "Blackjack-v1"), "an image, an array"),
         (("train", "pong", "--set", "obs=vector"), "ram or pixels"),
         (("run", "pong", "--explorer", "pixelcnn", "--set", "agent.obs=ram"), "cannot learn from ram"),
+        (("run", "pong", "--frames", 1, "--robustify", "--set", "robustify.bonus=no.py:Bonus"), "does not exist"),
         (("run", "pong", "--set", "agent.epochs=2"), "varied does not"),
     ],
 )
