@@ -56,7 +56,7 @@ def robustifier(name, out, crossing):
 
 @pytest.mark.parametrize("name", AGENTS)
 @pytest.mark.parametrize("role", [alone, explorer, robustifier])
-def test_it_learns_reports_resumes_and_leaves_a_policy(role, name, crossing, tmp_path, in_process_workers):
+def test_it_learns_reports_resumes_and_leaves_a_policy(role, name, crossing, tmp_path, quick_start):
     folder = role(name, tmp_path, crossing)
     before = saved(folder)
     goexplore.resume(tmp_path, frames=goexplore.inspect(tmp_path)["frames"] + 1, workers=1)
@@ -76,8 +76,8 @@ def test_it_learns_reports_resumes_and_leaves_a_policy(role, name, crossing, tmp
 
 
 @pytest.fixture
-def in_process_workers(monkeypatch):
-    """Starting a worker takes longer than all the rest. The tests of each role's command start real ones."""
+def quick_start(monkeypatch):
+    """Starting workers and checking restores take longer than all the rest. The tests of the commands do both."""
 
     class Pool:
         size, redone = 1, 0
@@ -99,3 +99,4 @@ def in_process_workers(monkeypatch):
 
     for module in ("goexplore.search.job", "robustify.job"):
         monkeypatch.setattr(f"{module}.Pool", Pool)
+    monkeypatch.setattr("goexplore.search.job.find_opening", lambda env: (0, 0))

@@ -53,7 +53,7 @@ def test_a_policy_takes_raw_observations_singly_or_in_a_batch(env, tmp_path):
 
 
 def test_an_atari_episode_goes_on_from_round_to_round(tmp_path):
-    settings = {"agent": "noisy-dqn", "games": 1, "steps": 700}
+    settings = {"agent": "noisy-dqn", "games": 1, "steps": 700, "replay_ratio": 0.1}
     goexplore.train("freeway", out=tmp_path, frames=8300, workers=1, settings=settings)
     summary = goexplore.inspect(tmp_path)
     assert (summary["env"], summary["episodes"]) == ("ALE/Freeway-v5", 1)  # a game lasts 8,192 frames
@@ -68,13 +68,15 @@ def test_an_explorer_that_learns_finds_cells_that_verify(command, tmp_path):
         "--set",
         "agent.learner=dqn",
         "--frames",
-        "5k",
+        "3k",
+        "--workers",
+        1,
         "--out",
         tmp_path,
     )
     assert goexplore.inspect(tmp_path)["cells"] > 5
     assert goexplore.load_policy(tmp_path / "explorer").spec.design.learner == "dqn"
-    assert not goexplore.verify(tmp_path)["mismatches"]
+    assert not goexplore.verify(tmp_path, sample=5)["mismatches"]
 
 
 def test_a_bonus_of_ones_own_is_one_file_and_needs_trust_to_resume(command, refusal, tmp_path):

@@ -103,7 +103,8 @@ def run_with(fault, folder):
 
 
 @pytest.mark.parametrize("fault", ["os._exit(9)", "time.sleep(600)"])
-def test_the_rollouts_of_a_worker_that_dies_or_hangs_are_redone(fault, tmp_path):
+def test_the_rollouts_of_a_worker_that_dies_or_hangs_are_redone(fault, tmp_path, monkeypatch):
+    monkeypatch.setattr("goexplore.workers.pool._START_UP_SECONDS", 15)
     calm, troubled = (
         run_with("pass", tmp_path / "calm"),
         run_with(f"FLAG.unlink(); {fault}", tmp_path / "troubled"),
