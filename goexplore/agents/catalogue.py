@@ -13,8 +13,8 @@ class BonusEntry(NamedTuple):
     observations: tuple[str, ...] = OBSERVATIONS
 
 
-# A model's error has no natural scale and never reaches zero, so with one head an agent would avoid ending an episode.
-_FOR_ERRORS = {"bonus_weight": 0.5, "normalise_bonus": True, "two_heads": True}
+# A network's bonus has no natural scale and never reaches zero. With one head, an agent would avoid ending an episode.
+_FOR_NETWORKS = {"bonus_weight": 0.5, "normalise_bonus": True, "two_heads": True}
 
 BONUSES = {
     "count": BonusEntry("count.Count", "exact counts of cells", {"bonus_weight": 0.1}),
@@ -28,12 +28,12 @@ BONUSES = {
     "pixelcnn": BonusEntry(
         "pixelcnn.PixelCNN",
         "pseudo-counts from a PixelCNN",
-        {"bonus_weight": 0.1, "bonus_learning_rate": 1e-4},
+        _FOR_NETWORKS | {"bonus_learning_rate": 1e-4},
         ("pixels",),
     ),
-    "rnd": BonusEntry("rnd.RND", "random network distillation", _FOR_ERRORS | {"discount": 0.999}),
-    "icm": BonusEntry("icm.ICM", "curiosity in inverse-dynamics features", _FOR_ERRORS),
-    "icm-pixels": BonusEntry("icm.PixelICM", "curiosity about the observation itself", _FOR_ERRORS),
+    "rnd": BonusEntry("rnd.RND", "random network distillation", _FOR_NETWORKS | {"discount": 0.999}),
+    "icm": BonusEntry("icm.ICM", "curiosity in inverse-dynamics features", _FOR_NETWORKS),
+    "icm-pixels": BonusEntry("icm.PixelICM", "curiosity about the observation itself", _FOR_NETWORKS),
 }
 
 
