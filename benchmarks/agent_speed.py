@@ -92,7 +92,7 @@ def bonus_costs(obs: str) -> dict[str, float]:
 
 
 @click.command(help=__doc__)
-@click.option("--rounds", default=4, help="Of 4,096 frames, for Stable-Baselines3. `train` gets three times as many.")
+@click.option("--rounds", default=3, help="Of 4,096 frames, for Stable-Baselines3. `train` gets three times as many.")
 def main(rounds: int) -> None:
     measured: dict[str, Any] = {}
     for learner in SAME_WORK:

@@ -93,7 +93,7 @@ def trials() -> Trials:
     yield "curiosity/icm", over_seeds(3, curiosity)
     for agent in ("dqn", "noisy-dqn", "noisy-dueling", "ppo", "noisy-ppo"):
         yield f"chain/{agent}", over_seeds(5, solve_chain, agent)
-    for explorer in ("varied", "random", "count", "rnd", "noisy-dqn"):
+    for explorer in ("random", "count", "rnd", "noisy-dqn"):
         yield f"explorers/{explorer}", partial(explore, explorer)
 
 

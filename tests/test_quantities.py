@@ -1,7 +1,7 @@
 import pytest
 
 from goexplore import GoExploreError
-from goexplore.limits import EXPLORING_GOALS, extend, parse_limits, reached
+from goexplore.limits import GOALS, extend, parse_limits, reached
 from goexplore.quantities import format_count, format_duration, parse_count, parse_duration
 
 
@@ -27,7 +27,7 @@ def test_formats():
 
 
 def test_a_goal_that_is_unknown_is_not_reached():
-    limits = parse_limits("1k", None, ["score=-50", "rooms=2"], EXPLORING_GOALS)
+    limits = parse_limits("1k", None, ["score=-50", "rooms=2"], GOALS["explore"])
     assert reached(limits, {"frames": 999, "score": -50, "rooms": None}) == ["score"]
 
 

@@ -25,7 +25,7 @@ def test_training_brings_the_start_home_and_evaluates(trained):
 
 def test_a_learner_that_stands_still_stalls_and_can_be_watched(crossing, command, tmp_path):
     settings = ("--set", "learning_rate=1e-12", "--set", "stall_after=1", "--set", "games=8", "--set", "move_after=8")
-    errors = command("robustify", crossing, "--out", tmp_path, "--frames", "10k", "--workers", 1, *settings).stderr
+    errors = command("robustify", crossing, "--out", tmp_path, "--frames", "16k", "--workers", 1, *settings).stderr
     assert goexplore.inspect(tmp_path)["steps_left"] > 10
     assert "Stage 1 has stalled at step" in errors
     assert f"goexplore replay {tmp_path} --stage 1 -o" in errors

@@ -34,7 +34,7 @@ class Density(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         is_earlier = torch.arange(_KERNEL**2) < _KERNEL**2 // 2
-        self.register_buffer("earlier", is_earlier.view(_KERNEL, _KERNEL), persistent=False)
+        self.register_buffer("earlier", is_earlier.view(_KERNEL, _KERNEL))
         self.context = nn.Conv2d(1, _CHANNELS, _KERNEL)
         self.places = nn.Parameter(torch.zeros(LEVELS, SIDE, SIDE))
         self.output = nn.Conv2d(_CHANNELS, LEVELS, 1, bias=False)
