@@ -5,6 +5,7 @@ import importlib.util
 import sys
 from collections.abc import Iterable, Mapping
 from functools import cache
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -67,3 +68,9 @@ def _import_file(path: Path) -> ModuleType:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+@cache
+def installed(kind: str) -> dict[str, EntryPoint]:
+    """What other packages offer in the entry-point group `goexplore.KIND`. Nothing is imported until it is chosen."""
+    return {each.name: each for each in entry_points(group=f"goexplore.{kind}")}
