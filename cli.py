@@ -7,6 +7,7 @@ from goexplore.commands import (
     listing,
     query,
     replay,
+    report,
     resume,
     robustify,
     run,
@@ -15,7 +16,7 @@ from goexplore.commands import (
 )
 from goexplore.commands.group import main
 
-for module in (run, resume, inspect, query, replay, verify, export, robustify, train, evaluate, listing):
+for module in (run, resume, inspect, query, replay, verify, export, robustify, train, evaluate, report, listing):
     main.add_command(module.command)
 
 if __name__ == "__main__":

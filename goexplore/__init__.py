@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from goexplore.api.evaluating import evaluate, load_policy
     from goexplore.api.inspecting import inspect, query
     from goexplore.api.replaying import export, replay, verify
+    from goexplore.api.reporting import report
     from goexplore.api.running import resume, robustify, run, train
     from goexplore.cells.base import DYING
     from goexplore.envs.simulator import GameState
@@ -24,6 +25,7 @@ __all__ = [
     "load_policy",
     "query",
     "replay",
+    "report",
     "resume",
     "robustify",
     "run",
@@ -37,6 +39,7 @@ _HOMES = {
     "goexplore.api.evaluating": ("evaluate", "load_policy"),
     "goexplore.api.inspecting": ("inspect", "query"),
     "goexplore.api.replaying": ("export", "replay", "verify"),
+    "goexplore.api.reporting": ("report",),
     "goexplore.api.running": ("resume", "robustify", "run", "train"),
     "goexplore.cells.base": ("DYING",),
     "goexplore.envs.simulator": ("GameState",),

@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: what a job did, and the parts from which other pages are made."""
