@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from goexplore.agents.experience import Experience
 from goexplore.agents.networks import Network
@@ -34,12 +33,6 @@ def self_imitation(surprises: Tensor, values: Tensor, returns: Tensor) -> Tensor
     return (surprises * shortfalls.detach() + _VALUE_SHARE * shortfalls.square() / 2).mean()
 
 
-def margin_losses(action_values: Tensor, is_right: Tensor, margin: float) -> Tensor:
-    """Zero where a right action is worth more than every other by the margin (Hester et al., 2018)."""
-    best_right = action_values.masked_fill(~is_right, -torch.inf).amax(dim=1)
-    return (action_values + margin * ~is_right).amax(dim=1) - best_right
-
-
 def as_experience(
     courses: Sequence[Course], stages: Sequence[Stage], depth: int, settings: RobustifySettings
 ) -> Experience:
@@ -61,20 +54,17 @@ class Imitation:
         self, network: Network, spec: PolicySpec, courses: Sequence[Course], settings: RobustifySettings
     ) -> None:
         self._network, self._settings = network, settings
-        unit, device, prober = reward_unit(courses), network.device, Prober(spec)
-        depth, tables, is_papers = spec.senses.view_shape[0], [], settings.imitation == "self"
+        unit, device, prober = reward_unit(courses), network.device, None if spec.is_continuous else Prober(spec)
+        depth, tables = spec.senses.view_shape[0], []
         for course in courses:
             steps = np.arange(course.length)
             returns = discounted_returns(np.clip(course.rewards / unit, -1, 1), settings.discount).astype(np.float32)
-            right = np.eye(spec.action_count)[course.actions] if is_papers else prober.equal_actions(course)
-            shares = (right / right.sum(axis=1, keepdims=True)).astype(np.float32)
-            tables.append(
-                (course.views(steps, depth), course.last_actions(steps), shares, returns, course.is_waiting())
-            )
+            shown = self._shares(course, prober) if prober else course.actions
+            tables.append((course.views(steps, depth), course.last_actions(steps), shown, returns, course.is_waiting()))
         self._columns = [torch.from_numpy(np.concatenate(parts)).to(device) for parts in zip(*tables, strict=True)]
         is_blind = settings.timing_blind and spec.senses.obs == "ram"
-        self._timers = torch.from_numpy(prober.timers(courses)).to(device) if is_blind else None
-        self.probing_frames = prober.simulator.frames
+        self._timers = torch.from_numpy(prober.timers(courses)).to(device) if prober and is_blind else None
+        self.probing_frames = prober.simulator.frames if prober else 0
 
     def loss(self, stages: Sequence[Stage], rng: np.random.Generator) -> Tensor:
         """A stage is copied less as it is mastered: a demonstration takes risks that sticky actions punish."""
@@ -82,16 +72,19 @@ class Imitation:
         rows = rng.choice(len(needs), _SAMPLES, p=needs / needs.sum() if needs.any() else None)
         # Demonstrations hold their actions for long. Given the true last one, the policy would only learn to repeat it.
         shuffled = np.where(rng.random(_SAMPLES) < 0.5, rows, rng.permutation(rows))
-        views, last_actions, shares, returns, is_waiting = self._columns
+        views, last_actions, shown, returns, is_waiting = self._columns
         rows_at, shuffled_at = torch.from_numpy(np.stack([rows, shuffled])).to(views.device)
         seen = views[rows_at]
         if self._timers is not None:  # a wait is for the right moment, so there they stay
             seen = torch.where(self._timers & ~is_waiting[rows_at, None, None], seen.roll(1, dims=0), seen)
-        settings, (scores, values) = self._settings, self._network(seen, last_actions[shuffled_at])
-        if settings.learner == "dqn":
-            losses = margin_losses(scores, shares[rows_at] > 0, settings.margin)
-        else:
-            losses = cross_entropy(scores, shares[rows_at], reduction="none")
-            if settings.imitation == "self":
-                return settings.imitation_weight * self_imitation(losses, values[:, 0], returns[rows_at])
+        settings = self._settings
+        losses, values = self._network.imitate(seen, last_actions[shuffled_at], shown[rows_at], settings.margin)
+        if settings.imitation == "self" and settings.learner == "ppo":
+            return settings.imitation_weight * self_imitation(losses, values[:, 0], returns[rows_at])
         return settings.imitation_weight * losses.mean() * float(needs.mean())
+
+    def _shares(self, course: Course, prober: Prober) -> NDArray[np.float32]:
+        """[steps, actions]: the right actions share each step equally."""
+        is_papers, count = self._settings.imitation == "self", self._network.spaces.action_count
+        right = np.eye(count)[course.actions] if is_papers else prober.equal_actions(course)
+        return np.asarray(right / right.sum(axis=1, keepdims=True), np.float32)

@@ -10,14 +10,12 @@ import torch
 from torch import nn
 
 from goexplore.agents.agent import Agent
-from goexplore.agents.dqn import DQN
 from goexplore.policies import checkpoint, policy
 from goexplore.policies.acting import Played, combine
 from goexplore.policies.policy import Policy, PolicySpec
 from goexplore.workers.pool import Pool, Task
 from robustify.course import Course
 from robustify.curriculum import Curriculum, Stage, cut_into_stages
-from robustify.episodes import Paused
 from robustify.imitation import Imitation, as_experience
 from robustify.settings import RobustifySettings
 from robustify.trials import Trial, Trials
@@ -36,10 +34,8 @@ class Training:
         self._average = deepcopy(self.agent.network).requires_grad_(False)
         self._learnt = nn.ModuleDict({"agent": self.agent, "average": self._average})
         self.curriculum, self.trials = Curriculum(cut_into_stages(courses, settings), settings), Trials()
-        if isinstance(learner := self.agent.learner, DQN):
-            learner.keep_demonstration(
-                as_experience(courses, self.curriculum.stages, spec.spaces.view_shape[0], settings)
-            )
+        shown = as_experience(courses, self.curriculum.stages, spec.spaces.view_shape[0], settings)
+        self.agent.learner.keep_demonstration(shown)
         self.games = settings.games or min(max(_GAMES_A_STAGE * len(self.curriculum.stages), _LEAST_GAMES), _MOST_GAMES)
         self.frames, self._rounds = 0, 0
         self._tasks: list[Task] = []
@@ -110,7 +106,7 @@ class Training:
     def _policy(self) -> Policy:
         return Policy(self._spec, self._average)
 
-    def _submit(self, pool: Pool, paused: Sequence[Sequence[Paused | None]], rng: np.random.Generator) -> None:
+    def _submit(self, pool: Pool, paused: Sequence[Sequence[object]], rng: np.random.Generator) -> None:
         settings, briefing = self._settings, self.agent.briefing()
         self._tasks = []
         for number, episodes in enumerate(paused, start=1):

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable
-from importlib import import_module
 from statistics import fmean
 
 import numpy as np
@@ -10,26 +9,19 @@ import torch
 from torch import Tensor, nn
 
 from archive.errors import GoExploreError
-from goexplore import names
 from goexplore.agents.bonuses.base import Bonus, Transitions
-from goexplore.agents.catalogue import BONUSES
-from goexplore.agents.dqn import DQN, epsilon_at
+from goexplore.agents.bonuses.finding import find_bonus
 from goexplore.agents.experience import Briefing, Experience, Round
+from goexplore.agents.making import make_learner, make_network
 from goexplore.agents.moments import ReturnScale
 from goexplore.agents.networks import Design, Network, Spaces
-from goexplore.agents.ppo import PPO
 from goexplore.agents.settings import AgentSettings
 
 _RECENT_EPISODES = 100
 
 
 def make_bonus(spaces: Spaces, settings: AgentSettings) -> Bonus:
-    if settings.bonus in BONUSES:
-        module, name = BONUSES[settings.bonus].home.split(".")
-        kind = getattr(import_module(f"goexplore.agents.bonuses.{module}"), name)
-    else:
-        kind = names.load_reference(settings.bonus)
-    return kind(spaces, settings)  # type: ignore[no-any-return]
+    return find_bonus(settings.bonus)(spaces, settings)
 
 
 class Agent(nn.Module):
@@ -41,9 +33,9 @@ class Agent(nn.Module):
         self._settings = settings
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(settings.seed)
-            network = Network(spaces, Design.of(settings)).to(device)
+            network = make_network(spaces, Design.of(settings)).to(device)
             self.bonus = None if settings.bonus == "none" else make_bonus(spaces, settings)
-        self.learner = (PPO if settings.learner == "ppo" else DQN)(network, settings)
+        self.learner = make_learner(network, settings)
         self.bonus_scale = ReturnScale(settings.bonus_discount) if settings.normalise_bonus else nn.Identity()
         self.register_buffer("steps", torch.tensor(0))
         self.register_buffer("is_adapted", torch.tensor(False))
@@ -56,7 +48,7 @@ class Agent(nn.Module):
 
     def adapt(self, glances: Tensor) -> None:
         """Show the network what is usual, in order of time. Failing that, it takes its first round for usual."""
-        self.network.encoder.adapt(glances.to(self.network.device))
+        self.network.adapt(glances.to(self.network.device))
         self.is_adapted.fill_(True)
 
     def adopt(self, other: Network) -> None:
@@ -68,8 +60,7 @@ class Agent(nn.Module):
 
     def briefing(self) -> Briefing:
         weights = {name: tensor.cpu().numpy().copy() for name, tensor in self.network.state_dict().items()}
-        epsilon = epsilon_at(int(self.steps), self._settings) if isinstance(self.learner, DQN) else 0
-        return Briefing(weights, epsilon, self._seed(stream=0))
+        return Briefing(weights, self.learner.epsilon(int(self.steps)), self._seed(stream=0))
 
     def learn(self, played: Round, extra_loss: Callable[[], Tensor | float] = float) -> None:
         experience, generator = played.experience, torch.Generator().manual_seed(self._seed(stream=1))
@@ -87,13 +78,8 @@ class Agent(nn.Module):
             )
 
     def measures(self) -> dict[str, float]:
-        """The mean returns of recent episodes, and the mean |σ| of each noisy layer."""
-        found = {
-            f"sigma/{name}": float(layer.weight_sigma.detach().abs().mean())
-            for name, layer in self.network.noisy_layers().items()
-        }
-        if found:
-            found["sigma/all"] = fmean(found.values())
+        """The mean returns of recent episodes, and what the network has to show."""
+        found = self.network.measures()
         if self._returns:
             found["return/extrinsic"] = fmean(extrinsic for extrinsic, _ in self._returns)
             if self.bonus is not None:

@@ -2,8 +2,22 @@
 
 from typing import Any, NamedTuple
 
+from goexplore import names
+
 ROLES = ("explorer", "robustifier", "alone")
 OBSERVATIONS = ("pixels", "ram", "vector")
+
+
+class LearnerEntry(NamedTuple):
+    actions: tuple[str, ...]
+    observations: tuple[str, ...] = OBSERVATIONS
+    roles: tuple[str, ...] = ROLES
+
+
+LEARNERS = {
+    "ppo": LearnerEntry(("discrete", "continuous")),
+    "dqn": LearnerEntry(("discrete",)),
+}
 
 
 class BonusEntry(NamedTuple):
@@ -41,6 +55,10 @@ class AgentEntry(NamedTuple):
     description: str
     defaults: dict[str, Any]
 
+    @property
+    def learner(self) -> str:
+        return str(self.defaults.get("learner", "ppo"))
+
 
 _NOISY_DQN = {"learner": "dqn", "noise": "factorised", "epsilon": 0, "epsilon_steps": 0}
 
@@ -52,6 +70,22 @@ AGENTS = {
     "noisy-dueling": AgentEntry("the same with a dueling network", _NOISY_DQN | {"dueling": True}),
     "noisy-ppo": AgentEntry("PPO that explores by noise in its weights", {"noise": "independent", "entropy_weight": 0}),
 }
+
+
+def installed_bonuses() -> list[str]:
+    """Other packages' agents, each of which is PPO with a bonus. None takes a name from the built-in ones."""
+    return [name for name in names.installed("agents") if name not in {"none", *AGENTS}]
+
+
+def all_agents() -> dict[str, AgentEntry]:
+    homes = names.installed("agents")
+    return AGENTS | {
+        name: AgentEntry(f"PPO with the bonus {homes[name].value}", {"bonus": name}) for name in installed_bonuses()
+    }
+
+
+def is_agent(name: str) -> bool:
+    return name in all_agents()
 
 
 def observations_of(bonus: object) -> tuple[str, ...]:

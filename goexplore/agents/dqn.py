@@ -1,15 +1,15 @@
 """Double DQN (van Hasselt et al., 2016) with n-step returns."""
 
 import math
-from collections.abc import Callable
 from copy import deepcopy
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import huber_loss
 
 from goexplore.agents.descent import Descent
 from goexplore.agents.experience import Experience, Round
+from goexplore.agents.learners import ExtraLoss, Learner
 from goexplore.agents.networks import Network
 from goexplore.agents.replay import Batch, Replay
 from goexplore.agents.settings import AgentSettings
@@ -27,14 +27,16 @@ def epsilon_at(steps: int, settings: AgentSettings) -> float:
     return settings.epsilon + (1 - settings.epsilon) * to_go
 
 
-class DQN(nn.Module):
+class DQN(Learner):
     def __init__(self, network: Network, settings: AgentSettings) -> None:
-        super().__init__()
-        self.network, self._settings = network, settings
+        super().__init__(network, settings)
         self.target = deepcopy(network).requires_grad_(False)
         self.descent = Descent(network.parameters(), settings.learning_rate)
         self.replay = self._replay(settings.replay_size)
         self._demonstrated: list[Replay] = []  # in a list, as a job that holds its demonstrations need not save them
+
+    def epsilon(self, steps: int) -> float:
+        return epsilon_at(steps, self._settings)
 
     def keep_demonstration(self, experience: Experience) -> None:
         """Part of every batch then comes from it (Hester et al., 2018)."""
@@ -42,9 +44,7 @@ class DQN(nn.Module):
         replay.add(experience)
         self._demonstrated = [replay]
 
-    def learn(
-        self, played: Round, bonuses: Tensor, extra_loss: Callable[[], Tensor | float], generator: torch.Generator
-    ) -> None:
+    def learn(self, played: Round, bonuses: Tensor, extra_loss: ExtraLoss, generator: torch.Generator) -> None:
         """A bonus is stored as it was paid. Counting or scoring old steps again would cost as much as the update."""
         settings, experience = self._settings, played.experience
         if not len(self.replay):  # the network may have been prepared since the target was made

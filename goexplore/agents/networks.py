@@ -1,26 +1,41 @@
-"""The network of both learners: from a view and the last action, to a score for each action."""
+"""What every agent's network does: it scores actions, chooses them, and says how far it is from copying others."""
 
-from typing import Literal, NamedTuple, Self
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from goexplore.agents.encoders import WIDTH, PixelEncoder, RamEncoder, VectorEncoder, initialise
-from goexplore.agents.noisy import NoisyLinear
-from goexplore.agents.settings import AgentSettings, Noise
+from goexplore.agents.encoders import PixelEncoder, RamEncoder, VectorEncoder
+from goexplore.agents.settings import AgentSettings, LearnerName, Noise
+
+Array = NDArray[Any]
 
 
 class Spaces(NamedTuple):
     obs: str  # "ram", "pixels" or "vector"
     view_shape: tuple[int, ...]  # [glances, ...]
-    action_count: int
+    action_count: int  # or, if they are continuous, the dimensions of one
+    is_continuous: bool = False  # an action is then float32 [dimensions], meant for -1 to 1
+    categories: int = 0  # of a discrete observation, which arrives one-hot
+
+    def no_actions(self, count: int) -> Array:
+        """The last actions of episodes that have just begun."""
+        return np.zeros((count, self.action_count), np.float32) if self.is_continuous else np.zeros(count, np.int64)
+
+    def random_actions(self, count: int, rng: np.random.Generator) -> Array:
+        if self.is_continuous:
+            return rng.uniform(-1, 1, (count, self.action_count)).astype(np.float32)
+        return rng.integers(self.action_count, size=count)
 
 
 class Design(BaseModel, frozen=True):
     """The settings that shape a network."""
 
-    learner: Literal["ppo", "dqn"] = "ppo"
+    learner: LearnerName = "ppo"
     noise: Noise = "none"
     dueling: bool = False
     value_heads: Literal[1, 2] = 1
@@ -30,6 +45,21 @@ class Design(BaseModel, frozen=True):
         return cls.model_validate(settings, from_attributes=True)
 
 
+class Chance(NamedTuple):
+    """The randomness of an agent that is exploring."""
+
+    rng: np.random.Generator
+    noise: torch.Generator  # for noisy layers
+    epsilon: float  # the share of random actions
+    draws: Sequence[Any]  # for each game, what `Network.draw` gave when its episode began
+
+
+class Choice(NamedTuple):
+    actions: Array
+    log_probabilities: Array  # [games]
+    values: Array  # [games, heads]
+
+
 class Network(nn.Module):
     """The last action is an input because, with sticky actions, it may be the one that happens next."""
 
@@ -37,46 +67,54 @@ class Network(nn.Module):
         super().__init__()
         self.spaces, self.design = spaces, design
         self.encoder = _encoder(spaces)
-        self.last_action = nn.Embedding(spaces.action_count, self.encoder.width)
+        self.width = self.encoder.width
+        self.last_action = (_Actions if spaces.is_continuous else nn.Embedding)(spaces.action_count, self.width)
         nn.init.normal_(self.last_action.weight, std=0.1)
-        self.norm = nn.LayerNorm(self.encoder.width)
-        self.hidden = self._layer(self.encoder.width, WIDTH, gain=2**0.5)
-        self.logits = self._layer(WIDTH, spaces.action_count, gain=0.01)
-        self.value = self._layer(WIDTH, design.value_heads, gain=0.1)
-        self._has_values = design.learner == "ppo" or design.dueling
+        self.norm = nn.LayerNorm(self.width)
 
     @property
     def device(self) -> torch.device:
-        return self.hidden.weight.device
+        return next(self.parameters()).device
+
+    def adapt(self, glances: Tensor) -> None:
+        self.encoder.adapt(glances)
+
+    def features(self, views: Tensor, last_actions: Tensor) -> Tensor:
+        """[batch, width]"""
+        return self.norm(self.encoder(views) + self.last_action(last_actions)).relu()  # type: ignore[no-any-return]
 
     def forward(self, views: Tensor, last_actions: Tensor) -> tuple[Tensor, Tensor]:
-        """Scores [batch, actions], which are PPO's logits or DQN's action values, and values [batch, heads]."""
-        hidden = self.hidden(self.norm(self.encoder(views) + self.last_action(last_actions)).relu()).relu()
-        scores = self.logits(hidden)
-        if not self._has_values:
-            return scores, scores.amax(dim=1, keepdim=True)
-        values = self.value(hidden)
-        return (duel(values, scores) if self.design.learner == "dqn" else scores), values
+        """Scores [batch, actions], which are logits, action values or a mean action, and values [batch, heads]."""
+        raise NotImplementedError
 
-    def noisy_layers(self) -> dict[str, NoisyLinear]:
-        layers = {"hidden": self.hidden, "actions": self.logits} | ({"value": self.value} if self._has_values else {})
-        return {name: layer for name, layer in layers.items() if isinstance(layer, NoisyLinear)}
+    def act(self, views: Tensor, last_actions: Tensor, temperature: float, rng: np.random.Generator) -> Array:
+        """As a saved policy does. At a temperature of 0 nothing is left to chance."""
+        raise NotImplementedError
+
+    def explore(self, views: Tensor, last_actions: Tensor, chance: Chance) -> Choice:
+        """As the agent does while it is learning."""
+        raise NotImplementedError
+
+    def imitate(self, views: Tensor, last_actions: Tensor, shown: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+        """Losses [batch] and values. `shown` [batch, actions] has each right action's share, or a continuous action."""
+        raise NotImplementedError
+
+    def draw(self, rng: np.random.Generator) -> Any:
+        """What is left to chance once an episode. It travels between processes with its game."""
 
     def redraw(self, generator: torch.Generator) -> None:
-        for layer in self.noisy_layers().values():
-            layer.redraw(generator)
+        """New noise for the passes that follow."""
 
-    def _layer(self, inputs: int, outputs: int, gain: float) -> nn.Linear:
-        if self.design.noise != "none":
-            return NoisyLinear(inputs, outputs, self.design.noise == "factorised")
-        layer = nn.Linear(inputs, outputs)
-        initialise(layer, gain)
-        return layer
+    def measures(self) -> dict[str, float]:
+        return {}
 
 
-def duel(values: Tensor, advantages: Tensor) -> Tensor:
-    """Action values, from a state's value [batch, 1] and advantages [batch, actions] (Wang et al., 2016)."""
-    return values + advantages - advantages.mean(dim=1, keepdim=True)
+class _Actions(nn.Linear):
+    def __init__(self, dimensions: int, width: int) -> None:
+        super().__init__(dimensions, width, bias=False)
+
+    def forward(self, actions: Tensor) -> Tensor:
+        return super().forward(actions.clamp(-1, 1))  # as the game did
 
 
 def _encoder(spaces: Spaces) -> RamEncoder | PixelEncoder | VectorEncoder:

@@ -1,15 +1,15 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
 import math
-from collections.abc import Callable
 
 import torch
-from torch import Tensor, nn
-from torch.distributions import Categorical
+from torch import Tensor
 
 from goexplore.agents.descent import Descent
 from goexplore.agents.experience import Round
+from goexplore.agents.learners import ExtraLoss, Learner
 from goexplore.agents.networks import Network
+from goexplore.agents.sampling import Sampling
 from goexplore.agents.settings import AgentSettings
 
 _LARGEST_GRADIENT = 0.5
@@ -39,15 +39,14 @@ def clipped_loss(log_ratios: Tensor, advantage: Tensor, clip: float) -> Tensor:
     return -torch.minimum(ratios * advantage, ratios.clamp(1 - clip, 1 + clip) * advantage).mean()
 
 
-class PPO(nn.Module):
+class PPO(Learner):
+    network: Sampling
+
     def __init__(self, network: Network, settings: AgentSettings) -> None:
-        super().__init__()
-        self.network, self._settings = network, settings
+        super().__init__(network, settings)
         self.descent = Descent(network.parameters(), settings.learning_rate, _LARGEST_GRADIENT)
 
-    def learn(
-        self, played: Round, bonuses: Tensor, extra_loss: Callable[[], Tensor | float], generator: torch.Generator
-    ) -> None:
+    def learn(self, played: Round, bonuses: Tensor, extra_loss: ExtraLoss, generator: torch.Generator) -> None:
         settings, (experience, estimates, noise_seed) = self._settings, played
         self.network.redraw(torch.Generator().manual_seed(noise_seed))  # the policy that played
         by_head = advantages(played, bonuses, settings)
@@ -69,8 +68,8 @@ class PPO(nn.Module):
         advantage: Tensor,
         returns: Tensor,
     ) -> Tensor:
-        logits, values = self.network(views, last_actions)
-        policy = Categorical(logits=logits, validate_args=False)
+        scores, values = self.network(views, last_actions)
+        policy = self.network.distribution(scores)
         loss = clipped_loss(policy.log_prob(actions) - log_probabilities, advantage, self._settings.clip)
         loss += self._settings.value_weight * (values - returns).square().sum(dim=1).mean()
-        return loss - self._settings.entropy_weight * policy.entropy().mean()  # type: ignore[no-any-return]
+        return loss - self._settings.entropy_weight * policy.entropy().mean()

@@ -1,15 +1,16 @@
 """The settings of an agent, in any role."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal, Self
 
 from pydantic import Field
 
 from archive.errors import GoExploreError
 from goexplore import names
-from goexplore.agents.catalogue import AGENTS, BONUSES, observations_of
+from goexplore.agents.catalogue import BONUSES, all_agents, installed_bonuses, observations_of
 from goexplore.settings import Settings
 
+LearnerName = Literal["ppo", "dqn"]
 Noise = Literal["none", "factorised", "independent"]
 
 
@@ -17,7 +18,7 @@ class AgentSettings(Settings):
     agent: str = Field("ppo", description="The agent, which chooses defaults for the settings below.")
     obs: Literal["ram", "pixels", "vector"] = Field("ram", description="What it sees. Only Atari offers a choice.")
     knowledge: bool = Field(True, description="Use the game's domain cells and chosen bytes, where it has them.")
-    learner: Literal["ppo", "dqn"] = Field("ppo", description="How it learns.")
+    learner: LearnerName = Field("ppo", description="How it learns.")
     learning_rate: float = Field(1e-3, gt=0, le=1, description="Adam's step size.")
     discount: float = Field(0.99, gt=0, le=1, description="What a reward is worth a step earlier.")
     noise: Noise = Field("none", description="Learnt noise in the last layers: `factorised` or `independent`.")
@@ -49,11 +50,11 @@ class AgentSettings(Settings):
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
-        agent = _known("agent", values.get("agent", "ppo"), AGENTS)
-        chosen = {**AGENTS[agent].defaults, **values, "agent": agent}
+        agent = _known("agent", values.get("agent", "ppo"), all_agents())
+        chosen = {**all_agents()[agent].defaults, **values, "agent": agent}
         bonus = str(chosen.get("bonus", "none"))
         if not names.is_file_reference(bonus):
-            bonus = _known("bonus", bonus, {"none": None, **BONUSES})
+            bonus = _known("bonus", bonus, ["none", *BONUSES, *installed_bonuses()])
         chosen["bonus"] = names.absolute_reference(bonus)
         defaults = dict(BONUSES[bonus].defaults) if bonus in BONUSES else {}
         defaults["obs"] = "ram" if "ram" in observations_of(bonus) else "pixels"
@@ -72,16 +73,24 @@ class AgentSettings(Settings):
         return defaults
 
     @property
+    def has_usual_learner(self) -> bool:
+        return self.learner == all_agents()[self.agent].learner
+
+    @property
+    def has_foreign_bonus(self) -> bool:
+        return self.bonus != "none" and self.bonus not in BONUSES
+
+    @property
     def counts_cells(self) -> bool:
-        return self.bonus == "count" or names.is_file_reference(self.bonus)
+        return self.bonus == "count" or self.has_foreign_bonus
 
     @property
     def value_heads(self) -> int:
         return 2 if self.two_heads and self.learner == "ppo" else 1
 
 
-def _known(kind: str, name: object, known: Mapping[str, object]) -> str:
-    spelt = str(name).strip().lower().replace("_", "-")
+def _known(kind: str, name: object, known: Collection[str]) -> str:
+    spelt = str(name) if str(name) in known else str(name).strip().lower().replace("_", "-")
     if spelt not in known:
         hint = names.suggestion(spelt, known) or " `goexplore list agents` names them all."
         raise GoExploreError(f"Unknown {kind} {name!r:.60}.{hint}")

@@ -1,10 +1,11 @@
 """What can be chosen by name."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from inspect import get_annotations
 from typing import Any
 
-from goexplore.agents.catalogue import AGENTS, ROLES, observations_of
+from goexplore import names
+from goexplore.agents.catalogue import LEARNERS, AgentEntry, all_agents, observations_of
 from goexplore.agents.settings import AgentSettings
 from goexplore.baselines.settings import TrainSettings
 from goexplore.cells.catalogue import DOMAINS, KINDS
@@ -33,17 +34,24 @@ def available(kind: str) -> tuple[list[str], list[tuple[Any, ...]]]:
             for name, field in model.model_fields.items()
             if name in get_annotations(model) or (name == "seed" and model is ExploreSettings)
         ]
+    agents = all_agents()
     if kind == "agents":
-        return ["name", "roles", "observations", "description"], [
-            (name, ", ".join(ROLES), ", ".join(observations_of(name)), entry.description)
-            for name, entry in AGENTS.items()
-        ]
+        columns = ["name", "roles", "actions", "observations", "description"]
+        return columns, [(name, *map(", ".join, _fits(entry)), entry.description) for name, entry in agents.items()]
     described = {
-        "cells": KINDS,
+        "cells": dict(KINDS),
         "selectors": _summaries(SELECTORS),
-        "explorers": _summaries(EXPLORERS) | {name: entry.description for name, entry in AGENTS.items()},
-    }
-    return ["name", "description"], list(described[kind].items())
+        "explorers": _summaries(EXPLORERS) | {name: entry.description for name, entry in agents.items()},
+    }[kind]
+    for name, home in names.installed(kind).items():
+        described.setdefault(name, f"{home.value}, from another package")
+    return ["name", "description"], list(described.items())
+
+
+def _fits(agent: AgentEntry) -> tuple[Sequence[str], ...]:
+    """Its roles, actions and observations."""
+    learner, for_bonus = LEARNERS[agent.learner], observations_of(agent.defaults.get("bonus"))
+    return learner.roles, learner.actions, [each for each in learner.observations if each in for_bonus]
 
 
 def _summaries(things: Mapping[str, object]) -> dict[str, str]:

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from goexplore.agents.experience import Briefing, Estimates, Experience, Round
-from goexplore.policies.policy import PolicySpec, sample
+from goexplore.agents.networks import Chance, Choice
+from goexplore.policies.policy import PolicySpec
 from goexplore.policies.senses import Array
 
 
@@ -21,12 +22,13 @@ class Game(Protocol):
     """One episode after another. Between tasks it is put away as plain data, so any worker can go on."""
 
     view: Array
-    last_action: int
+    last_action: Any  # an int, or float32 [dimensions] if actions are continuous
 
     def take_up(self, paused: Any, plan: Any, rng: np.random.Generator) -> None:
         """Continue a paused episode, or with None begin one. The plan says where episodes begin."""
 
-    def step(self, action: int) -> Step: ...
+    def step(self, action: Any) -> Step:
+        """A continuous action may lie outside -1 to 1. The game clips it, and then scales it."""
 
     def cell(self) -> int:
         """The number of the cell that the last step led to."""
@@ -67,28 +69,25 @@ class Chooser:
 
     def __init__(self, spec: PolicySpec) -> None:
         self._network = spec.network().requires_grad_(False)
-        self._is_greedy = spec.design.learner == "dqn"
+        self.draws: list[Any] = []  # what each game's episode has drawn
 
-    def brief(self, briefing: Briefing, rng: np.random.Generator) -> None:
-        """PPO keeps the briefing's noise, which its update needs to know. DQN draws its own for every action."""
-        self._network.load_state_dict({name: torch.from_numpy(array) for name, array in briefing.weights.items()})
-        self._epsilon, self._rng = briefing.epsilon, rng
-        self._noise = torch.Generator().manual_seed(
-            int(rng.integers(2**63)) if self._is_greedy else briefing.noise_seed
-        )
-        self._network.redraw(self._noise)
+    def brief(self, briefing: Briefing, rng: np.random.Generator, draws: Sequence[Any] = (None,)) -> None:
+        """A game with no draw begins an episode.
 
-    def choose(self, views: Array, last_actions: Array) -> tuple[Array, Array, Array]:
-        """Actions, their log-probabilities, and values."""
-        scores, values = self._network(torch.from_numpy(views), torch.from_numpy(last_actions))
-        count, rng = len(views), self._rng
-        if not self._is_greedy:
-            actions = sample(scores, rng)
-            return actions, scores.log_softmax(1).numpy()[range(count), actions], values.numpy()
-        self._network.redraw(self._noise)
-        is_random = rng.random(count) < self._epsilon
-        actions = np.where(is_random, rng.integers(scores.shape[1], size=count), scores.numpy().argmax(axis=1))
-        return actions, np.zeros(count, np.float32), values.numpy()
+        PPO keeps the briefing's noise, which its update needs to know. DQN draws its own for every action.
+        """
+        network = self._network
+        network.load_state_dict({name: torch.from_numpy(array) for name, array in briefing.weights.items()})
+        noise_seed = briefing.noise_seed if network.design.learner == "ppo" else int(rng.integers(2**63))
+        self.draws = [network.draw(rng) if each is None else each for each in draws]
+        self._chance = Chance(rng, torch.Generator().manual_seed(noise_seed), briefing.epsilon, self.draws)
+        network.redraw(self._chance.noise)
+
+    def begin(self, game: int) -> None:
+        self.draws[game] = self._network.draw(self._chance.rng)
+
+    def choose(self, views: Array, last_actions: Array) -> Choice:
+        return self._network.explore(torch.from_numpy(views), torch.from_numpy(last_actions), self._chance)
 
     def values(self, views: Array, last_actions: Array) -> Array:
         return self._network(torch.from_numpy(views), torch.from_numpy(last_actions))[1].numpy()  # type: ignore[no-any-return]
@@ -104,8 +103,9 @@ class Actor:
     def play(self, briefing: Briefing, paused: list[Any], plan: Any, steps: int, seed: list[int]) -> Played:
         self._games += [self._make_game() for _ in paused[len(self._games) :]]
         rng, games, chooser = np.random.default_rng(seed), self._games[: len(paused)], self._chooser
-        chooser.brief(briefing, rng)
-        for game, episode in zip(games, paused, strict=True):
+        episodes, draws = zip(*(each or (None, None) for each in paused), strict=True)
+        chooser.brief(briefing, rng, draws)
+        for game, episode in zip(games, episodes, strict=True):
             game.take_up(episode, plan, rng)
 
         rows, grid = [], (steps, len(games))
@@ -116,7 +116,8 @@ class Actor:
             seen = _look(games)
             actions, *estimates = chooser.choose(*seen)
             rows.append((*seen, actions, *estimates))
-            for number, (game, action) in enumerate(zip(games, actions.tolist(), strict=True)):
+            taken = actions.copy() if self._spec.is_continuous else actions.tolist()
+            for number, (game, action) in enumerate(zip(games, taken, strict=True)):
                 here = at, number
                 rewards[here], ends[here], cuts[here] = game.step(action)
                 next_glances[here] = game.view[-1]
@@ -126,6 +127,7 @@ class Actor:
                     [final_values[here]] = chooser.values(*_look([game]))
                 if ends[here]:
                     game.begin()
+                    chooser.begin(number)
 
         *choices, log_probabilities, values = (np.stack(column) for column in zip(*rows, strict=True))
         following = np.concatenate([values[1:], chooser.values(*_look(games))[None]])
@@ -135,7 +137,8 @@ class Actor:
             briefing.noise_seed,
         )
         episodes, reports, frames = zip(*(game.put_away() for game in games), strict=True)
-        return Played(record, list(episodes), [report for each in reports for report in each], sum(frames))
+        paused = list(zip(episodes, chooser.draws, strict=True))
+        return Played(record, paused, [report for each in reports for report in each], sum(frames))
 
 
 def _look(games: Sequence[Game]) -> tuple[Array, Array]:

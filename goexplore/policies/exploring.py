@@ -26,19 +26,19 @@ class AgentPilot:
     """A rollout is an episode. Unless a life is lost, its end is only a cut, and the state there keeps its value."""
 
     def __init__(self, spec: PolicySpec) -> None:
-        self._senses, self._chooser = spec.senses, Chooser(spec)
+        self._senses, self._spaces, self._chooser = spec.senses, spec.spaces, Chooser(spec)
 
-    def actions(self, briefing: Briefing, simulator: Simulator, rng: np.random.Generator) -> Iterator[int]:
+    def actions(self, briefing: Briefing, simulator: Simulator, rng: np.random.Generator) -> Iterator[Any]:
         self._chooser.brief(briefing, rng)
         self._simulator, self._noise_seed = simulator, briefing.noise_seed
         self._rows: list[tuple[Any, ...]] = []
         self._choice: tuple[Any, ...] | None = None
-        self._action = int(rng.integers(simulator.action_count))  # the screen is stale until a step has been played
+        [self._action] = self._spaces.random_actions(1, rng)  # the screen is stale until a step has been played
         while True:
-            yield self._action
+            yield self._action.clip(-1, 1) if self._spaces.is_continuous else int(self._action)
             seen = self._seen()
             actions, *estimates = self._chooser.choose(*seen)
-            self._action, self._choice = int(actions[0]), (*seen, actions, *estimates)
+            self._action, self._choice = actions[0], (*seen, actions, *estimates)
 
     def note(self, reward: float, identity: object, is_lost: bool) -> None:
         glance = self._senses.glance_at(self._simulator)

@@ -7,15 +7,15 @@ from typing import Any, Self
 import numpy as np
 import safetensors.torch
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from pydantic import BaseModel, Field
 from safetensors import SafetensorError
 from torch import Tensor
 
 from archive.errors import GoExploreError
+from goexplore.agents.making import make_network
 from goexplore.agents.networks import Design, Network, Spaces
 from goexplore.agents.settings import AgentSettings
-from goexplore.envs.atari import NOOP
 from goexplore.envs.games import action_count
 from goexplore.files import replacing
 from goexplore.policies.senses import Array, Senses
@@ -23,7 +23,7 @@ from goexplore.policies.senses import Array, Senses
 BEST_FILE, LATEST_FILE = "policy.safetensors", "latest.safetensors"
 FORMAT = 1
 
-Memory = tuple[Array, NDArray[np.int64]]  # each game's view and last action
+Memory = tuple[Array, Array]  # each game's view and last action
 
 _NOTES = "notes"
 
@@ -47,30 +47,27 @@ def load_tensors(saved: bytes, name: str) -> tuple[dict[str, Tensor], dict[str, 
     return tensors, notes
 
 
-def sample(logits: Tensor, rng: np.random.Generator) -> NDArray[np.int64]:
-    """One action for each row. Adding Gumbel noise and taking the largest is a draw from the softmax."""
-    return np.asarray((logits.numpy() + rng.gumbel(size=logits.shape)).argmax(axis=1), np.int64)
-
-
 class PolicySpec(BaseModel, frozen=True):
     env: str
     senses: Senses
     action_count: int = Field(ge=1, le=10_000)
+    is_continuous: bool = False  # `action_count` is then the dimensions of an action
     design: Design = Design()
     temperature: float = Field(default=1, gt=0)
     target: float | None = None  # the score of the best demonstration
 
     @classmethod
-    def of_game(cls, env: str, settings: AgentSettings, **others: float) -> Self:
+    def of_game(cls, env: str, settings: AgentSettings, **others: Any) -> Self:
         senses = Senses.of_game(env, settings.obs, settings.knowledge)
         return cls(env=env, senses=senses, action_count=action_count(env), design=Design.of(settings), **others)
 
     @property
     def spaces(self) -> Spaces:
-        return Spaces(self.senses.obs, self.senses.view_shape, self.action_count)
+        senses = self.senses
+        return Spaces(senses.obs, senses.view_shape, self.action_count, self.is_continuous, senses.categories)
 
     def network(self) -> Network:
-        return Network(self.spaces, self.design)
+        return make_network(self.spaces, self.design)
 
 
 class Policy:
@@ -107,14 +104,14 @@ class Policy:
         state: Memory | None = None,
         episode_start: ArrayLike | None = None,
         deterministic: bool = False,
-    ) -> tuple[NDArray[np.int64], Memory]:
+    ) -> tuple[Array, Memory]:
         """The action for one raw observation, or for a batch of them, and the `state` to pass next time."""
         senses = self.spec.senses
         observations = np.asarray(observation, np.float32 if senses.obs == "vector" else np.uint8)
         is_batch = senses.is_batch(observations)
         glances = [senses.glance(each) for each in (observations if is_batch else [observations])]
         views = np.stack([senses.first_view(glance) for glance in glances])
-        last_actions = np.full(len(glances), NOOP)
+        last_actions = self.spec.spaces.no_actions(len(glances))
         if state is not None:
             starting = np.broadcast_to(False if episode_start is None else episode_start, len(glances))
             for game in np.flatnonzero(np.logical_not(starting)):
@@ -125,8 +122,7 @@ class Policy:
         return (actions if is_batch else actions[0]), (views, actions.copy())
 
     @torch.inference_mode()
-    def act(self, views: Array, last_actions: NDArray[np.int64], deterministic: bool = False) -> NDArray[np.int64]:
-        scores, _ = self.network(torch.from_numpy(views), torch.from_numpy(last_actions))
-        if deterministic or self.spec.design.learner == "dqn":
-            return scores.argmax(dim=1).numpy()  # type: ignore[no-any-return]
-        return sample(scores / self.spec.temperature, self._rng)
+    def act(self, views: Array, last_actions: Array, deterministic: bool = False) -> Array:
+        """Continuous actions are float32 [games, dimensions], from -1 to 1."""
+        temperature = 0 if deterministic else self.spec.temperature
+        return self.network.act(torch.from_numpy(views), torch.from_numpy(last_actions), temperature, self._rng)

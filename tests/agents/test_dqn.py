@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from goexplore.agents.dqn import double_targets, epsilon_at
 from goexplore.agents.experience import Experience
-from goexplore.agents.networks import Spaces, duel
+from goexplore.agents.networks import Spaces
+from goexplore.agents.plain import duel
 from goexplore.agents.replay import Replay, n_step_returns
 from goexplore.agents.settings import AgentSettings
 

@@ -10,9 +10,10 @@ import torch
 
 import goexplore
 from goexplore import GoExploreError
+from goexplore.agents.sampling import sample
 from goexplore.envs.atari import Atari
 from goexplore.policies import evaluation
-from goexplore.policies.policy import Policy, PolicySpec, sample
+from goexplore.policies.policy import Policy, PolicySpec
 from goexplore.policies.senses import Senses
 from robustify.course import survey
 from robustify.landmarks import Landmarks

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 
+from goexplore.agents.greedy import margin_losses
 from goexplore.policies.policy import Policy
 from robustify.curriculum import cut_into_stages
-from robustify.imitation import as_experience, margin_losses
+from robustify.imitation import as_experience
 from robustify.settings import RobustifySettings
 from robustify.training import Training
 

@@ -31,12 +31,15 @@ class _Curiosity(Bonus):
 
     def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
         before, after = self.inputs(transitions.before), self.inputs(transitions.after)
-        actions, bonuses = one_hot(transitions.actions, self.spaces.action_count).float(), torch.zeros(len(after))
+        actions, bonuses = self._as_vectors(transitions.actions), torch.zeros(len(after))
         for rows in minibatches(len(after), generator, _MINIBATCH):
             surprises, loss = self._assess(before[rows], actions[rows], after[rows])
             self.descent.step(loss)
             bonuses[rows] = surprises.detach()
         return bonuses
+
+    def _as_vectors(self, actions: Tensor) -> Tensor:
+        return actions.clamp(-1, 1) if self.spaces.is_continuous else one_hot(actions, self.spaces.action_count).float()
 
     def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
         """Each step's surprise, and the loss."""
@@ -54,7 +57,8 @@ class ICM(_Curiosity):
 
     def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
         now, then = self.encoder(torch.cat([before, after])).chunk(2)
-        inverse_loss = cross_entropy(self.inverse_model(torch.cat([now, then], dim=1)), actions)
+        told = self.inverse_model(torch.cat([now, then], dim=1))
+        inverse_loss = surprise(told, actions).mean() if self.spaces.is_continuous else cross_entropy(told, actions)
         surprises = surprise(
             self.forward_model(torch.cat([now.detach(), _ACTION_LENGTH * actions], dim=1)), then.detach()
         )
