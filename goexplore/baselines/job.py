@@ -28,7 +28,9 @@ from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec
 from goexplore.policies.senses import Senses
 
 _RECENT_EPISODES = 100
-_MEASURING_SECONDS = 1
+_COUNTING_SECONDS = 1
+# Measures go by frames, so that a curve is the same on any machine, and as fine for a tiny job as for a long one.
+_MEASURING_SHARE, _MOST_UNMEASURED_FRAMES = 0.03, 10_000
 
 
 def resolve(env: str, values: Mapping[str, Any]) -> tuple[PolicySpec, TrainSettings]:
@@ -109,7 +111,7 @@ def carry_on(writer: Writer, given: Limits, workers: int, device: torch.device, 
     with writer.transaction() as connection:
         job, directory = read_job(connection), writer.directory
     spec, settings = PolicySpec.model_validate(job.counters["policy"]), TrainSettings.parse(job.settings)
-    training, clock, measuring = Training(spec, settings, device), jobs.Clock(job.seconds), jobs.Clock(0)
+    training, clock, counting = Training(spec, settings, device), jobs.Clock(job.seconds), jobs.Clock(0)
     training.load(directory)
 
     def standing(seconds: float) -> dict[str, Any]:
@@ -119,29 +121,38 @@ def carry_on(writer: Writer, given: Limits, workers: int, device: torch.device, 
     now = standing(job.seconds)
     limits = extend(job.limits, given, now)
 
-    def measure() -> None:
+    def count() -> None:
+        with writer.transaction() as connection:
+            update_job(connection, limits=limits, seconds=clock.seconds, counters=job.counters | training.counters())
+
+    def measure() -> float:
+        """Returns the frames at which the next is due."""
         counters = training.counters()
         measures = training.agent.measures() | {"score/mean": counters["mean"], "score/episodes": counters["episodes"]}
         board.add(measures, training.frames)
         with writer.transaction() as connection:
             put_measures(connection, training.frames, measures)
-            update_job(connection, limits=limits, seconds=clock.seconds, counters=job.counters | counters)
+        return training.frames + min(training.frames * _MEASURING_SHARE, _MOST_UNMEASURED_FRAMES)
 
     with (
         players(spec, settings, workers) as play,
         closing(Board(directory, training.frames)) as board,
         jobs.deferred_interrupt() as interrupt,
     ):
-        measure()
+        measure_at = measure()
+        count()
         while not (reached(limits, now) or interrupt.is_set()):
             observer.update(now, limits)
             training.advance(play)
             if clock.is_due(checkpoint.seconds_between_saves(directory)):
                 training.save(directory)
-            if measuring.is_due(_MEASURING_SECONDS):
-                measure()
+            if training.frames >= measure_at:
+                measure_at = measure()
+            if counting.is_due(_COUNTING_SECONDS):
+                count()
             now = standing(clock.seconds)
         training.save(directory)
         measure()
+        count()
         observer.update(now, limits)
     return reached(limits, now)
