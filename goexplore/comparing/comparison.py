@@ -1,0 +1,88 @@
+"""The public function."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from goexplore.api.folders import Location
+from goexplore.comparing import folder, page
+from goexplore.comparing.checking import check
+from goexplore.comparing.definition import Entry, define
+from goexplore.comparing.plan import Job, Pairing, plan
+from goexplore.comparing.results import sum_up
+from goexplore.comparing.spreading import spread
+from goexplore.comparing.working import Outcome
+from goexplore.jobs import versions
+from goexplore.views.progress import Progress
+from goexplore.views.tables import printable
+from goexplore.workers.pool import worker_count
+
+
+def compare(
+    file: Location | None = None,
+    *,
+    environments: Sequence[Entry] = (),
+    methods: Sequence[Entry] = (),
+    seeds: int | str | Sequence[int] | None = None,
+    frames: int | str | None = None,
+    time: float | str | None = None,
+    goal: float | str | None = None,
+    evaluation_episodes: int | str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    out: Location | None = None,
+    workers: int | None = None,
+    device: str | None = None,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Run every method in every environment with every seed, and return what `results.json` holds, and `directory`.
+
+    The arguments override the TOML `file`. Finished jobs are not run again. A job that fails has an `error`.
+    """
+    given: dict[str, Any] = {"environments": environments, "methods": methods, "seeds": seeds}
+    given |= {"frames": frames, "time": time, "goal": goal, "evaluation_episodes": evaluation_episodes}
+    definition = define(file, {name: value for name, value in given.items() if value is not None}, settings or {})
+    directory = Path("runs", "comparison" if file is None else Path(file).stem) if out is None else Path(out)
+    size, pairings = worker_count(workers), plan(definition, directory)
+    for pairing in pairings:
+        if not all(map(folder.read_outcome, pairing.jobs)):
+            check(pairing, device)
+    with Progress(progress) as observer, folder.occupying(directory):
+        if others := folder.count_others(directory, pairings):
+            observer.say(f"Jobs in {directory} that are not part of this comparison are kept but left out: {others:,}.")
+        results: dict[str, Any] = {
+            **sum_up(pairings, _run(pairings, directory, size, device, observer), directory),
+            "definitions": list(map(_describe, pairings)),
+            "versions": versions("torch"),
+        }
+        folder.write_results(directory, results)
+        page.write(directory / "report.html", "Comparison" if file is None else Path(file).stem, results)
+        observer.say(f"The table and the curves are in {directory / 'report.html'}.")
+    return {"directory": str(directory)} | results
+
+
+def _run(
+    pairings: Sequence[Pairing], directory: Path, workers: int, device: str | None, observer: Progress
+) -> dict[Path, Outcome]:
+    jobs: dict[Path, Job] = {job.folder: job for each in pairings for job in each.jobs}  # twins share theirs
+    names = {job.folder: f"{each.method.name} in {each.environment.name}" for each in pairings for job in each.jobs}
+    outcomes = {path: outcome for path, job in jobs.items() if (outcome := folder.read_outcome(job))}
+    # Seed by seed, so that a mistake in any method shows early.
+    waiting = sorted((job for path, job in jobs.items() if path not in outcomes), key=lambda job: job.seed)
+    if waiting:
+        observer.say(
+            f"Running {len(waiting):,} of {len(jobs):,} jobs in {directory}. After Ctrl-C, the same command resumes."
+        )
+    with closing(spread(waiting, workers, device, observer)) as finished:
+        for job, outcome in finished:
+            outcomes[job.folder] = outcome
+            if "error" in outcome:
+                observer.say(printable(f"Failed: {names[job.folder]}, seed {job.seed}. {outcome['error']}"))
+            else:
+                folder.write_outcome(job, outcome)
+    return outcomes
+
+
+def _describe(pairing: Pairing) -> dict[str, Any]:
+    names = {"environment": pairing.environment.name, "method": pairing.method.name}
+    return names | pairing.work._asdict() | {"evaluation_episodes": pairing.jobs[0].evaluation_episodes}

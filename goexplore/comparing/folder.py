@@ -1,0 +1,71 @@
+"""A comparison's folder: its jobs with their outcomes, and the results made from them."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from archive.errors import GoExploreError
+from goexplore.comparing.plan import JOBS, Job, Pairing
+from goexplore.comparing.results import COLUMNS
+from goexplore.comparing.working import Outcome
+from goexplore.files import replacing
+from goexplore.views.tables import write_csv
+
+_OUTCOME = "outcome.json"
+
+
+@contextmanager
+def occupying(directory: Path) -> Iterator[None]:
+    if directory.is_file() or (directory.is_dir() and any(directory.iterdir()) and not (directory / JOBS).is_dir()):
+        raise GoExploreError(f"{directory} holds something other than a comparison. Choose another --out.")
+    (directory / JOBS).mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(directory / "writer.lock", timeout=0).acquire()
+    except Timeout:
+        raise GoExploreError(f"Another comparison is running in {directory}. Stop it first.") from None
+    with held:
+        yield
+
+
+def read_outcome(job: Job) -> Outcome | None:
+    """None if there is more to do. A damaged file is made again from the job."""
+    try:
+        outcome: Outcome = json.loads((job.folder / _OUTCOME).read_bytes())
+        return outcome if len(outcome["policy_scores"]) >= job.evaluation_episodes else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def write_outcome(job: Job, outcome: Outcome) -> None:
+    with replacing(job.folder / _OUTCOME) as draft:
+        draft.write_text(json.dumps(outcome))
+
+
+def count_others(directory: Path, pairings: Sequence[Pairing]) -> int:
+    """The jobs that other definitions have left."""
+    planned = {job.folder for each in pairings for job in each.jobs}
+    return sum(folder not in planned for folder in (directory / JOBS).glob("*/seed*"))
+
+
+def write_results(directory: Path, results: dict[str, Any]) -> None:
+    with replacing(directory / "results.json") as draft:
+        draft.write_text(_row_to_a_line(results))
+    for name in ("table", "jobs"):
+        columns = COLUMNS if name == "table" else list(results[name][0])
+        with replacing(directory / f"{name}.csv") as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            write_csv(columns, [[row[column] for column in columns] for row in results[name]], file)
+
+
+def _row_to_a_line(results: dict[str, Any]) -> str:
+    """JSON in which a diff shows which figure changed."""
+
+    def lines(value: Any) -> str:
+        if not isinstance(value, list):
+            return json.dumps(value)
+        return "[\n" + ",\n".join(f"    {json.dumps(row, default=str)}" for row in value) + "\n  ]"
+
+    return "{\n" + ",\n".join(f'  "{key}": {lines(value)}' for key, value in results.items()) + "\n}\n"
