@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ from archive.reader import Job, open_reader
 from goexplore.agents.settings import AgentSettings
 from goexplore.api.folders import Location, phase_2_of
 from goexplore.baselines.settings import TrainSettings
+from goexplore.envs.atari import Atari
 from goexplore.settings import ExploreSettings, Settings
 from goexplore.views.report.assembling import Subject, write_report
+from goexplore.views.report.budget import Budget
 from goexplore.views.report.page import check_page_name
 from robustify.settings import RobustifySettings
 
@@ -34,7 +37,8 @@ def report(*directories: Location, out: Location) -> Path:
             folders.setdefault(folder.resolve(), folder)
     with ExitStack() as stack:
         readers = [stack.enter_context(open_reader(folder)) for folder in folders.values()]
-        write_report(Path(out), [Subject(reader, _chosen_settings(reader.job)) for reader in readers])
+        subjects = [Subject(each, _chosen_settings(each.job), partial(Atari, each.job.env)) for each in readers]
+        write_report(Path(out), subjects, Budget())
     return Path(out)
 
 

@@ -1,12 +1,17 @@
 """Putting a report together from its jobs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from archive.reader import Reader
-from goexplore.views.report import commands, headline
+from goexplore.envs.simulator import Simulator
+from goexplore.views.report import commands, diagnosis, headline
+from goexplore.views.report.budget import Budget, Stopwatch
+from goexplore.views.report.curriculum import curriculum_charts, read_stages
 from goexplore.views.report.curves import progress_charts
+from goexplore.views.report.exploration import describe_archive
 from goexplore.views.report.page import write_page
 
 _KINDS = {"explore": "Exploration (Phase 1)", "robustify": "Robustifying (Phase 2)", "train": "An agent alone"}
@@ -17,34 +22,57 @@ class Subject(NamedTuple):
 
     reader: Reader
     chosen: Mapping[str, Any]  # its settings that are not defaults
+    make_simulator: Callable[[], Simulator]  # one that can draw. If it refuses, the page says why.
 
 
-def write_report(path: Path, subjects: Sequence[Subject]) -> None:
+def write_report(path: Path, subjects: Sequence[Subject], budget: Budget) -> None:
     by_kind = {kind: [each.reader for each in subjects if each.reader.job.kind == kind] for kind in _KINDS}
     overlaid = {kind: readers for kind, readers in by_kind.items() if len(readers) > 1}
-    jobs = [_section(each, has_curves=each.reader.job.kind not in overlaid) for each in subjects]
+    jobs, watch, runs_left = [], Stopwatch(budget.seconds), len(by_kind["explore"])
+    share = budget.shared_by(runs_left)
+    for number, subject in enumerate(subjects, start=1):
+        kind = subject.reader.job.kind
+        share = share._replace(seconds=watch.seconds_left / max(runs_left, 1))  # what one run leaves, the next may use
+        jobs.append(_section(subject, share, has_curves=kind not in overlaid) | {"anchor": f"job-{number}"})
+        runs_left -= kind == "explore"
     comparisons = [
         {
             "heading": _KINDS[kind],
             "jobs": [job for job in jobs if job["kind"] == kind],
+            "columns": dict.fromkeys(name for job in jobs if job["kind"] == kind for name in job["figures"]),
             "charts": progress_charts({str(reader.directory): reader for reader in readers}),
         }
         for kind, readers in overlaid.items()
     ]
-    title = ", ".join(dict.fromkeys(job["env"] for job in jobs))
-    write_page(path, "report.html", title=title, jobs=jobs, comparisons=comparisons)
+    write_page(
+        path,
+        "report.html",
+        title=", ".join(dict.fromkeys(job["env"] for job in jobs)),
+        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        jobs=jobs,
+        comparisons=comparisons,
+    )
 
 
-def _section(subject: Subject, has_curves: bool) -> dict[str, Any]:
+def _section(subject: Subject, budget: Budget, has_curves: bool) -> dict[str, Any]:
     reader, job = subject.reader, subject.reader.job
     sources = [row["source"] for row in reader.rows("SELECT source FROM demonstrations ORDER BY id")]
+    is_search, stages = job.kind == "explore", read_stages(reader)
+    cautions = diagnosis.of_search(reader) if is_search else diagnosis.of_phase_2(reader, stages) if stages else ()
     return {
         "name": str(reader.directory),
         "kind": job.kind,
         "heading": _KINDS[job.kind],
         "env": job.env,
+        "versions": job.versions,
         "is_unfinished": headline.is_unfinished(reader),
-        "figures": headline.figures(reader),
+        "figures": {figure.name: figure for figure in headline.figures(reader)},
         "command": commands.reproducing(job, subject.chosen, sources),
+        "is_repeatable": is_search and "agent" not in job.settings,
+        "cautions": list(cautions),
         "charts": progress_charts({str(reader.directory): reader}) if has_curves else [],
+        "archive": describe_archive(reader, subject.make_simulator, budget) if is_search else None,
+        "stages": stages,
+        "curriculum_charts": curriculum_charts(reader, stages),
+        "evaluate": commands.command("evaluate", commands.argument(reader.directory)),
     }

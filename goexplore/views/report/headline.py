@@ -6,6 +6,7 @@ from archive.memory import best_record
 from archive.reader import Reader
 from goexplore.limits import reached
 from goexplore.quantities import format_count, format_duration, format_score
+from goexplore.views.report.page import counted
 
 
 class Figure(NamedTuple):
@@ -31,7 +32,7 @@ def _of_search(reader: Reader) -> list[Figure]:
     records = {row["name"]: row for row in reader.rows("SELECT * FROM best")}
     best = records[best_record({name: row["score"] for name, row in records.items()})]
     shown = [
-        Figure("Best trajectory", format_score(best["score"]), f"points in {best['length']:,} steps, without noise"),
+        Figure("Best trajectory", format_score(best["score"]), f"points in {counted(best['length'], 'step')}"),
         Figure("Cells", f"{reader.cell_count():,}", f"from {reader.job.counters['rollouts']:,} rollouts"),
     ]
     for latest in reader.rows("SELECT rooms, level FROM progress ORDER BY frames DESC LIMIT 1"):
@@ -52,7 +53,7 @@ def _of_phase_2(reader: Reader) -> list[Figure]:
         ]
     return [
         *shown,
-        Figure("Demonstration", format_score(aim["score"]), f"points in {aim['length']:,} steps, without noise"),
+        Figure("Demonstration", format_score(aim["score"]), f"points in {counted(aim['length'], 'step')}"),
         Figure("Steps left", f"{reader.job.counters['steps_left']:,}", "for the start points to move back"),
     ]
 

@@ -21,6 +21,10 @@ def check_page_name(path: Path) -> None:
         raise GoExploreError(f"{path} is a folder. Choose another name for the page.")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def render(template: str, **values: Any) -> Markup:
     """A file in `templates/`. Every value is escaped, unless it is itself rendered markup."""
     return Markup(_templates().get_template(template).render(values))
@@ -44,7 +48,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.globals["asset"] = _asset
-    templates.filters |= {"count": format_count, "score": format_score, "commas": "{:,}".format}
+    templates.filters |= {"count": format_count, "score": format_score, "commas": "{:,}".format, "counted": counted}
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return templates
 

@@ -1,0 +1,67 @@
+// Draws every level's rooms. Returns a function that shows a cell's room in close-up.
+function drawRoomMap(card, closeUp, archive, show) {
+  const { rooms, spots, ends, spotSize: [spotWidth, spotHeight], window: [left, top, width, height] } = archive.map;
+  const keyOf = (level, room) => `${level} ${room}`;
+  const roomKeyOf = (spot) => keyOf(...spots[spot]);
+  const spotsOf = groupBy(archive.bySpot.keys(), roomKeyOf);
+  const measure = offer(card.querySelector(".measure"), MEASURES, draw);
+  let colourOf, chosen;
+
+  function drawSpot(spot, isChosen) {
+    const cells = archive.bySpot.get(spot);
+    const [, , x, y] = spots[spot];
+    const box = { x: x - spotWidth / 2 + 0.5, y: y - spotHeight / 4, width: spotWidth - 1, height: spotHeight / 2, rx: 2 };
+    const onclick = (event) => { event.stopPropagation(); show(cells); };
+    return svg("rect", { ...box, class: isChosen ? "spot chosen" : "spot", fill: colourOf(cells), onclick }, tooltip(cells, measure()));
+  }
+
+  function drawEnd([name, , , x, y]) {
+    const inside = { x: Math.min(Math.max(x, left + 26), left + width - 26), y: Math.max(y - 9, top + 14) };
+    return svg("text", { class: "route-end", ...inside }, name);
+  }
+
+  function drawRoom({ level, room, picture, route }, chosenSpot) {
+    const key = keyOf(level, room);
+    return svg(
+      "svg",
+      { viewBox: `${left} ${top} ${width} ${height}` },
+      picture ? svg("image", { href: picture, x: left, y: top, width, height }) : [],
+      (spotsOf.get(key) ?? []).map((spot) => drawSpot(spot, spot === chosenSpot)),
+      route.map((points) => svg("polyline", { class: "route", points })),
+      ends.filter(([, ...place]) => keyOf(...place) === key).map(drawEnd),
+    );
+  }
+
+  function drawTile(room) {
+    const key = keyOf(room.level, room.room);
+    const style = `grid-area: ${room.row + 1} / ${room.column + 1}; aspect-ratio: ${width} / ${height}`;
+    const number = html("span", { class: "number" }, room.room);
+    if (!spotsOf.has(key)) return html("div", { class: "room unreached", style, title: "No cell here" }, number);
+    const onclick = () => show(spotsOf.get(key).flatMap((spot) => archive.bySpot.get(spot)));
+    return html("div", { class: "room", style, "data-room": key, onclick }, drawRoom(room), number);
+  }
+
+  function draw() {
+    colourOf = colouring([...archive.bySpot.values()], measure(), card.querySelector(".scale"));
+    const columns = Math.max(greatest(rooms.map((room) => room.column)) + 1, 4);
+    const levels = [...groupBy(rooms, (room) => room.level)].flatMap(([level, its]) => [
+      ...(level === null ? [] : [html("h4", {}, `Level ${level}`)]),
+      html("div", { class: "rooms", style: `grid-template-columns: repeat(${columns}, 1fr)` }, its.map(drawTile)),
+    ]);
+    card.querySelector(".levels").replaceChildren(...levels);
+    if (chosen) magnify(chosen);
+  }
+
+  function magnify(cell) {
+    chosen = cell;
+    const key = cell.spot === null ? null : roomKeyOf(cell.spot);
+    const room = rooms.find(({ level, room }) => keyOf(level, room) === key);
+    for (const tile of card.querySelectorAll(".room")) tile.classList.toggle("chosen", tile.dataset.room === key);
+    if (!room) return closeUp.replaceChildren();
+    const name = room.level === null ? `Room ${room.room}` : `Level ${room.level}, room ${room.room}`;
+    closeUp.replaceChildren(html("b", {}, name), drawRoom(room, cell.spot));
+  }
+
+  draw();
+  return magnify;
+}

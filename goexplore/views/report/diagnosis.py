@@ -1,0 +1,113 @@
+"""Signs that a job is going badly, each with what to change."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from archive.reader import Job, Reader
+from goexplore.envs.atari import FRAMES_PER_STEP
+from goexplore.quantities import format_count
+from goexplore.views.report.commands import argument, command
+from goexplore.views.report.curriculum import Stage
+from goexplore.views.report.page import counted
+
+_COARSE_CELLS, _COARSE_RETURNS = 500, 30  # at most so many cells, each returned to so often on average
+_FINE_CELLS, _FINE_SHARE = 1000, 0.2  # at least so many cells, and a new one at this share of recent steps
+_BARREN_ROLLOUTS, _BARREN_SHARE = 200, 0.5  # at least so many rollouts without a new cell, and this share of the run
+_STALLED_SHARE = 0.25  # of the training
+_MOST_STAGES_NAMED = 8
+
+
+class Caution(NamedTuple):
+    title: str
+    evidence: str
+    remedy: str  # `backticks` mark code. It never holds a user's text.
+    command: str = ""
+
+
+def of_search(reader: Reader) -> Iterator[Caution]:
+    job = reader.job
+    frames, rollouts = job.counters["frames"], job.counters["rollouts"]
+    [found] = reader.rows(
+        "SELECT count(*) AS cells, max(found_at) AS last, sum(found_at >= :half) AS lately FROM cells", half=frames / 2
+    )
+    cells, barren_frames = found["cells"], frames - found["last"]
+    if cells <= _COARSE_CELLS and rollouts >= _COARSE_RETURNS * cells:
+        yield Caution(
+            "The cells may be too coarse",
+            f"{rollouts:,} rollouts have found only {counted(cells, 'cell')}. Unless the "
+            "environment has no more states, different places are sharing a cell, and progress within it is lost.",
+            _to_change_cells(job, finer=True),
+        )
+    recent_steps = frames / 2 / _frames_a_step(job)
+    if frames and cells >= _FINE_CELLS and found["lately"] >= _FINE_SHARE * recent_steps:
+        yield Caution(
+            "The cells may be too fine",
+            f"In the later half of the run, {min(found['lately'] / recent_steps, 1):.0%} of steps found a new cell. "
+            "That can be so at first. If it lasts, the search spreads over more cells than it can return to, "
+            "and does not go deeper.",
+            _to_change_cells(job, finer=False),
+        )
+    longer = 2 * job.settings["rollout_steps"]
+    if barren_frames > _BARREN_SHARE * frames and rollouts * barren_frames / frames >= _BARREN_ROLLOUTS:
+        yield Caution(
+            "No new cell for a long time",
+            f"The last was found at frame {found['last']:,}, and {format_count(barren_frames)} frames have passed "
+            f"since: {barren_frames / frames:.0%} of the run. Either all has been found, or the search is stuck.",
+            f"To look further from each cell, start a run with `--set rollout_steps={longer}`. "
+            "Finer cells can help too, if the way on needs something that these cannot tell apart.",
+        )
+
+
+def of_phase_2(reader: Reader, stages: Sequence[Stage]) -> Iterator[Caution]:
+    job, settings = reader.job, reader.job.settings
+    # Training itself reports a stall after so many episodes, and one from a start point lasts a window or more.
+    least_frames = settings["stall_after"] * settings["window"] * _frames_a_step(job)
+    patience = max(least_frames, _STALLED_SHARE * job.counters["frames"])
+    waits = {stage.number: _frames_stalled(stage, settings["move_threshold"]) for stage in stages}
+    stalled = [stage for stage in stages if waits[stage.number] >= patience]
+    if not stalled:
+        return
+    first, *others = stalled
+    named = ", ".join(str(stage.number) for stage in others[:_MOST_STAGES_NAMED])
+    yield Caution(
+        "The curriculum has stalled",
+        f"Stage {first.number} has started from step {first.starts[-1]:,} for {format_count(waits[first.number])} "
+        f"frames, with under {settings['move_threshold']:.0%} of its episodes succeeding."
+        + (f" Also stalled: {named}{' and more' * (len(others) > _MOST_STAGES_NAMED)}." if others else ""),
+        f"Train again with `--set patience={2 * settings['patience']:g}` if episodes run out of time, or with "
+        f"`--set imitation_weight={3 * settings['imitation_weight'] or 0.1:g}` if they stray from the demonstration. "
+        "To see which, watch some:",
+        command("replay", argument(reader.directory), "--stage", first.number, "-o", "stall.mp4"),
+    )
+
+
+def _frames_stalled(stage: Stage, threshold: float) -> int:
+    since = stage.frames[-1]
+    for frames, start, rate in zip(stage.frames[::-1], stage.starts[::-1], stage.success_rates[::-1], strict=True):
+        if start != stage.starts[-1] or rate is None or rate >= threshold:
+            break
+        since = frames
+    return stage.frames[-1] - since
+
+
+def _frames_a_step(job: Job) -> int:
+    return FRAMES_PER_STEP if job.env.startswith("ALE/") else 1
+
+
+def _to_change_cells(job: Job, finer: bool) -> str:
+    def changed(value: int, least: int, most: int) -> int:
+        return min(max(2 * value if finer else value // 2, least), most)
+
+    if resolution := job.counters["resolution"]:
+        width, height, levels = resolution
+        if job.settings["retune"]:
+            fraction = min(job.settings["cell_fraction"] * (2 if finer else 0.5), 1)
+            return f"Start a run with `--set cell_fraction={fraction:g}`, so that re-tuning aims at another number."
+        remedy = (
+            f"Start a run with `--set width={changed(width, 1, 160)} --set height={changed(height, 1, 210)} "
+            f"--set levels={changed(levels, 2, 256)}`."
+        )
+        return remedy if finer or job.settings["novel_only"] else f"{remedy} Or try `--set novel_only=true`."
+    if finer:
+        return "Give `--cells FILE.py:NAME` a function with one more feature, such as an item held, or finer positions."
+    return "Give `--cells FILE.py:NAME` a function with coarser features, and none that follows a clock or an enemy."

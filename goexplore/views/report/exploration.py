@@ -1,0 +1,55 @@
+"""A Phase 1 archive for the page: its cells, their pictures, its map and its best trajectory."""
+
+from collections.abc import Callable
+from typing import Any
+
+from archive.errors import GoExploreError
+from archive.reader import Reader
+from goexplore.envs.simulator import Simulator
+from goexplore.views.report.atlases import ATLASES
+from goexplore.views.report.budget import Budget, Stopwatch
+from goexplore.views.report.camera import photograph
+from goexplore.views.report.commands import argument, command
+from goexplore.views.report.film import film_best
+from goexplore.views.report.listing import by_need_of_a_picture, list_cells
+from goexplore.views.report.room_map import RoomMap
+
+
+def describe_archive(reader: Reader, make_simulator: Callable[[], Simulator], budget: Budget) -> dict[str, Any]:
+    watch = Stopwatch(budget.seconds)
+    listing, atlas = list_cells(reader, budget.list_bytes), ATLASES.get(reader.job.env)
+    rooms, is_domain = atlas and RoomMap(atlas), reader.job.settings["cells"] == "domain"
+    if rooms and is_domain:
+        for cell in listing.cells:
+            rooms.add_domain_cell(cell.id, cell.features)
+
+    pictures, film, why_no_pictures = {}, None, ""
+    try:
+        simulator = make_simulator()
+        film = film_best(reader, simulator, budget._replace(seconds=watch.seconds_left / 2), rooms)
+        wanted = by_need_of_a_picture(listing.cells)
+        pictures = photograph(reader, simulator, wanted, budget._replace(seconds=watch.seconds_left), rooms)
+    except GoExploreError as error:
+        why_no_pictures = str(error)
+
+    spot_of = rooms.spot_of if rooms else {}
+    replay = command("replay", argument(reader.directory))
+    return {
+        "cells": reader.cell_count(),
+        "listed": len(listing.cells),
+        "pictured": len(pictures),
+        "mapped": len(spot_of),
+        "why_no_pictures": why_no_pictures,
+        "map_reading": atlas.reading if atlas and spot_of else "",
+        "has_heat_map": not spot_of or bool(listing.names and not is_domain),
+        "has_gallery": bool(pictures) and not is_domain,
+        "film": film,
+        "replay": replay,
+        "for_script": {
+            "names": listing.names,
+            "cells": [[cell.id, cell.figures, cell.values, spot_of.get(cell.id)] for cell in listing.cells],
+            "pictures": pictures,
+            "map": rooms.for_page() if rooms and spot_of else None,
+            "replay": replay,
+        },
+    }

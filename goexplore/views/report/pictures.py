@@ -1,0 +1,49 @@
+"""Screens as `data:` addresses, in as few bytes as can be had quickly."""
+
+import base64
+import struct
+import zlib
+
+import cv2
+import numpy as np
+
+from goexplore.envs.simulator import Bytes
+
+_LONGEST_SIDE = 240  # pixels
+
+
+def data_address(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def encode_picture(screen: Bytes) -> str:
+    scale = _LONGEST_SIDE / max(screen.shape[:2])
+    if scale < 1:
+        size = [max(round(side * scale), 1) for side in screen.shape[1::-1]]
+        screen = np.asarray(cv2.resize(screen, size, interpolation=cv2.INTER_AREA))
+    if png := _palette_png(screen):
+        return data_address("image/png", png)
+    _, jpeg = cv2.imencode(".jpg", cv2.cvtColor(screen, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 80])
+    return data_address("image/jpeg", jpeg.tobytes())
+
+
+def _palette_png(screen: Bytes) -> bytes | None:
+    """None if it has over 256 colours. OpenCV writes no palettes, and its Atari screens are three times as large."""
+    height, width = screen.shape[:2]
+    colours = cv2.cvtColor(screen, cv2.COLOR_RGB2RGBA).view(np.uint32).ravel()
+    # Sorting one pixel from each run of a colour is far quicker than sorting them all.
+    run_starts = np.flatnonzero(np.append(True, colours[1:] != colours[:-1]))
+    palette, indices = np.unique(colours[run_starts], return_inverse=True)
+    if len(palette) > 256:
+        return None
+    rows = np.zeros((height, 1 + width), np.uint8)  # each starts with its filter: none
+    rows[:, 1:] = np.repeat(indices.astype(np.uint8), np.diff(run_starts, append=len(colours))).reshape(height, width)
+    chunks = (
+        b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 3, 0, 0, 0),  # 8 bits a pixel, indexed
+        b"PLTE" + palette.view(np.uint8).reshape(-1, 4)[:, :3].tobytes(),
+        b"IDAT" + zlib.compress(rows.tobytes()),
+        b"IEND",
+    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks
+    )
