@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from archive.trajectories import SegmentTree, State
 
@@ -72,6 +72,10 @@ class Counters:
     rollouts: int = 0
     redone_rollouts: int = 0
     last_cell_id: int = 0
+    feature_columns: list[str] = field(default_factory=list)
+    # Outside Atari: the way back to a state, whose snapshots are never stored, and what an observation consists of.
+    restoring: str | None = None
+    parts: list[dict[str, Any]] = field(default_factory=list)
     # Downscaled cells: [width, height, levels], and when they were last tuned.
     resolution: list[int] | None = None
     tuned_at_frames: int = 0

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Table, bindparam, delete, insert, select, upd
 
 from archive import schema
 from archive.errors import GoExploreError
+from archive.feature_columns import add_columns
 from archive.memory import Archive, Cell, Counters, Region, Rollout
 from archive.trajectories import Segment, State
 from archive.writer import update_job
@@ -19,18 +20,24 @@ _ROWS_AT_ONCE = 10_000
 def save_archive(connection: Connection, archive: Archive) -> None:
     """Write what has changed. Call `archive.mark_stored()` once the transaction has committed."""
     changes, tree = archive.changes, archive.tree
+    changed_cells = sorted(changes.cells, key=lambda cell: cell.id)
+
+    def stored(rows: Iterable[dict[str, Any]]) -> Iterable[dict[str, Any]]:
+        return (row | {"snapshot": b""} for row in rows) if archive.counters.restoring else rows
+
     _delete(connection, schema.segments, tree.dropped)
     put_rows(connection, schema.segments, map(_segment_row, tree.added.values()))
     put_rows(connection, schema.regions, map(asdict, changes.regions))
     put_rows(connection, schema.looks, ({"area": area, "look": look} for area, look in changes.looks.items()))
     _delete(connection, schema.cells, changes.dropped_cells)
-    put_rows(connection, schema.cells, map(_cell_row, sorted(changes.cells, key=lambda cell: cell.id)))
+    put_rows(connection, schema.cells, stored(map(_cell_row, changed_cells)))
+    add_columns(connection, archive.counters.feature_columns, changed_cells)
     counts = [{"cell_id": cell.id, **_counts(cell)} for cell in changes.counted_cells - changes.cells]
     if counts:
         connection.execute(update(schema.cells).where(schema.cells.c.id == bindparam("cell_id")), counts)
     put_rows(connection, schema.records, ({"name": n, **_state(s)} for n, s in archive.records.items()))
     connection.execute(delete(schema.planned))
-    put_rows(connection, schema.planned, map(_rollout_row, archive.planned))
+    put_rows(connection, schema.planned, stored(map(_rollout_row, archive.planned)))
     put_rows(connection, schema.samples, ({"slot": n, "screen": s} for n, s in changes.samples.items()))
     update_job(connection, counters=asdict(archive.counters))
 

@@ -4,7 +4,6 @@ import hashlib
 import json
 import sqlite3
 import struct
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, func, select, text
 
 from archive import database, schema
+from archive.actions import Action, Actions, StoredActions, as_actions, checksum
 from archive.errors import GoExploreError
 from archive.memory import best_record
 
@@ -32,7 +32,7 @@ class Job(NamedTuple):
 
 
 class Trajectory(NamedTuple):
-    actions: bytes
+    actions: Actions
     score: float
 
 
@@ -93,19 +93,19 @@ class Reader:
     def fingerprint(self) -> str:
         """A hash of every cell's key, score, length and actions, whatever its id or its cuts into segments."""
         table, cells = schema.segments, schema.cells.c
-        prefixes: dict[int, tuple[int, int, bytes]] = {}  # the CRC before a segment, its start, its actions
+        prefixes: dict[int, tuple[int, int, Actions]] = {}  # the CRC before a segment, its start, its actions
 
-        def checksum(segment_id: int, length: int) -> int:
+        def checksum_to(segment_id: int, length: int) -> int:
             if segment_id not in prefixes:
                 raise self._damaged()
             before, start, actions = prefixes[segment_id]
-            return zlib.crc32(actions[: length - start], before)
+            return checksum(actions[: length - start], before)
 
         for segment_id, parent_id, start, actions in self.connection.execute(select(table).order_by("id")):
-            prefixes[segment_id] = (0 if parent_id is None else checksum(parent_id, start), start, actions)
+            prefixes[segment_id] = (0 if parent_id is None else checksum_to(parent_id, start), start, actions)
         rows = self.connection.execute(select(cells.key, cells.score, cells.length, cells.segment_id))
         entries = sorted(
-            key + struct.pack("<dqI", score, length, checksum(segment_id, length))
+            key + struct.pack("<dqI", score, length, checksum_to(segment_id, length))
             for key, score, length, segment_id in rows
         )
         return hashlib.sha256(b"".join(entries)).hexdigest()[:32]
@@ -132,19 +132,19 @@ class Reader:
 
     def _trajectory(self, statement: Any) -> Trajectory:
         state = self.connection.execute(statement).one()
-        chain = self.rows(
+        ancestry = text(
             """WITH RECURSIVE chain AS (
                 SELECT * FROM t_segments WHERE id = :id
                 UNION SELECT s.* FROM t_segments s JOIN chain ON s.id = chain.parent_id)
-            SELECT start, actions FROM chain ORDER BY id""",
-            id=state.segment_id,
+            SELECT start, actions FROM chain ORDER BY id"""
         )
-        actions = bytearray()
+        chain = self.connection.execute(ancestry.columns(actions=StoredActions), {"id": state.segment_id}).all()
+        actions: list[Action] = []
         for segment in chain:
-            actions[segment["start"] :] = segment["actions"]
-        if len(actions) < state.length or not chain or chain[0]["start"]:
+            actions[segment.start :] = segment.actions
+        if len(actions) < state.length or not chain or chain[0].start:
             raise self._damaged()
-        return Trajectory(bytes(actions[: state.length]), state.score)
+        return Trajectory(as_actions(actions[: state.length]), state.score)
 
     def _damaged(self) -> GoExploreError:
         return GoExploreError(f"The archive in {self.directory} is damaged: part of a trajectory is missing.")

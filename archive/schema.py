@@ -17,6 +17,8 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
+from archive.actions import StoredActions
+
 # Also the id of the newest Alembic revision.
 FORMAT = 1
 
@@ -60,7 +62,7 @@ segments = Table(
     metadata,
     _id(),
     Column("parent_id", Integer),
-    *_required(start=Integer, actions=LargeBinary),
+    *_required(start=Integer, actions=StoredActions),
 )
 regions = Table(
     "t_regions",
@@ -100,7 +102,13 @@ progress = Table(
     Column("rooms", Integer),
     Column("level", Integer),
 )
-demonstrations = Table("t_demonstrations", metadata, _id(), *_required(source=Text, actions=LargeBinary, score=Double))
+demonstrations = Table(
+    "t_demonstrations",
+    metadata,
+    _id(),
+    *_required(source=Text, actions=StoredActions, length=Integer, score=Double, seed=BigInteger),
+)
+failures = Table("t_failures", metadata, _id("demonstration_id"), _id("step"), *_required(episodes=Integer))
 shortcuts = Table(
     "t_shortcuts", metadata, _id("demonstration_id"), _id("first"), *_required(last=Integer, actions=LargeBinary)
 )

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import chain
+
+from archive.actions import Actions, as_actions
 
 
 @dataclass(slots=True, eq=False)
 class Segment:
-    """Actions, one byte each, that go on from step `start` of the parent's trajectory."""
+    """Actions that go on from step `start` of the parent's trajectory."""
 
     id: int
     parent: Segment | None
     start: int
-    actions: bytes
+    actions: Actions
     holders: int = 0
 
 
@@ -26,14 +29,14 @@ class State:
     gain: float = 0.0  # the score without its penalties
     snapshot: bytes = b""  # a cache: the actions can always rebuild it
 
-    def actions(self) -> bytes:
+    def actions(self) -> Actions:
         pieces = []
         segment: Segment | None = self.segment
         end = self.length
         while segment is not None:
             pieces.append(segment.actions[: end - segment.start])
             end, segment = segment.start, segment.parent
-        return b"".join(reversed(pieces))
+        return as_actions(chain(*reversed(pieces)))
 
     @property
     def merit(self) -> tuple[float, int]:

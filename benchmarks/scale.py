@@ -17,9 +17,10 @@ from archive.writer import create_job
 from benchmarks import results
 from goexplore.cells.base import digest
 from goexplore.envs.atari import Atari
-from goexplore.search.job import first_archive
+from goexplore.envs.recipes import Recipe
 from goexplore.search.regions import widen
 from goexplore.search.selectors import SELECTORS
+from goexplore.search.starting import first_archive
 from goexplore.settings import ExploreSettings
 
 ENV = "ALE/MontezumaRevenge-v5"
@@ -31,7 +32,7 @@ _DRAWS = 20_000
 
 def synthetic_archive(size: int) -> Archive:
     """Each cell has its own segment of 20 actions, its own features, and a snapshot from real play."""
-    archive, rng = first_archive(ENV, SETTINGS), random.Random(0)
+    archive, rng = first_archive(Recipe(id=ENV), SETTINGS), random.Random(0)
     simulator = Atari(ENV)
     for _ in range(100):
         simulator.step(rng.randrange(simulator.action_count))

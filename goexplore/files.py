@@ -17,8 +17,9 @@ def read_text(path: Path, largest: int) -> str:
         return content.decode("utf-8-sig")
     except OSError as error:
         raise GoExploreError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise GoExploreError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise GoExploreError(f"{path} is not UTF-8 text, at line {line}. Save it as UTF-8.") from None
 
 
 @contextmanager

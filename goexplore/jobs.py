@@ -3,13 +3,15 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from platform import python_version
 from typing import Protocol
 
+from goexplore.blame import users_traceback
 from goexplore.limits import Limits, Standing
+from goexplore.workers.pool import TaskError
 
 
 class Observer(Protocol):
@@ -57,6 +59,17 @@ def deferred_interrupt() -> Iterator[threading.Event]:
             signal.signal(number, handler)
     if asked.is_set():
         raise KeyboardInterrupt
+
+
+@contextmanager
+def saving_if_play_fails(save: Callable[[], None], with_own_code: bool = False) -> Iterator[None]:
+    """A fault in a worker leaves what was done before it sound. So does one in a user's code, where that is said."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, TaskError) or (with_own_code and users_traceback(error)):
+            save()
+        raise
 
 
 def versions(*others: str) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Counts and durations, as people type and read them."""
 
+import math
 import re
 
 from archive.errors import GoExploreError
@@ -49,6 +50,11 @@ def format_score(score: float) -> str:
     if score % 1 == 0:
         return f"{score:,.0f}"
     return f"{score:,.1f}" if abs(score) >= 10 else f"{score:.3g}"
+
+
+def scores_agree(one: float, other: float) -> bool:
+    """Real rewards that are added up in another order differ in their last digits."""
+    return math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-9)
 
 
 def plain_number(number: float) -> int | float:

@@ -13,7 +13,7 @@ from goexplore.files import read_text
 from goexplore.names import suggestion
 
 _LARGEST_CONFIG = 1_000_000  # bytes
-_TABLES = ("robustify", "agent")
+_TABLES = ("robustify", "agent", "env")
 
 
 class Settings(BaseModel):
@@ -39,6 +39,10 @@ class ExploreSettings(Settings):
     cells: str = Field("auto", description="What makes two states the same place.")
     selector: str = Field("frontier", description="How cells are chosen to return to.")
     explorer: str = Field("varied", description="How actions are chosen after a return.")
+    reset_seed: int = Field(0, ge=0, lt=2**63, description="Outside Atari: the seed of the episode that is explored.")
+    bins: int = Field(
+        0, ge=0, le=10_000, description="Observation cells: bins for each number. 0: by how many there are."
+    )
     rollout_steps: int = Field(80, ge=1, le=27_000, description="The most steps explored after a return.")
     batch_size: int = Field(16, ge=1, le=10_000, description="Rollouts chosen at once.")
     lag: int = Field(1, ge=0, le=64, description="Batches that run while an earlier one is merged.")
@@ -49,9 +53,9 @@ class ExploreSettings(Settings):
         16, ge=0, le=1000, description="A state is safe once play has lived this long after it. 0: all are."
     )
     stuck_after: int = Field(60, ge=0, description="Fruitless rollouts until a region is stuck. 0: never.")
-    width: int = Field(20, ge=1, le=160, description="Downscaled cells: boxes across, until re-tuned.")
-    height: int = Field(21, ge=1, le=210, description="Downscaled cells: boxes down, until re-tuned.")
-    levels: int = Field(8, ge=2, le=256, description="Downscaled cells: grey levels, until re-tuned.")
+    width: int = Field(20, ge=1, le=160, description="Downscaled cells and images: boxes across, until re-tuned.")
+    height: int = Field(21, ge=1, le=210, description="Downscaled cells and images: boxes down, until re-tuned.")
+    levels: int = Field(8, ge=2, le=256, description="Downscaled cells and images: grey levels, until re-tuned.")
     novel_only: bool = Field(True, description="Downscaled cells: keep a screen only if it shows a new detail.")
     find_rooms: bool = Field(True, description="Downscaled cells: look for a byte of RAM that tells rooms apart.")
     find_player: bool = Field(True, description="Downscaled cells: if no screen shows the player, look for it in RAM.")
@@ -118,13 +122,19 @@ def _read_config(path: Path) -> dict[str, Any]:
         raise GoExploreError(f"{path} is not valid TOML: {error}.") from None
 
 
-def _flatten(values: Mapping[str, Any]) -> dict[str, Any]:
-    """`{"robustify": {"Learning-Rate": 1}}` -> `{"robustify.learning_rate": 1}`"""
+def _flatten(values: Mapping[str, Any], table: str = "") -> dict[str, Any]:
+    """`{"robustify": {"Obs": "RAM"}}` -> `{"robustify.obs": "ram"}`. What is for the environment stays as typed."""
     flat: dict[str, Any] = {}
     for key, value in values.items():
-        name = key.strip().lower().replace("-", "_")
-        if name in _TABLES and isinstance(value, Mapping):
-            flat |= {f"{name}.{inner}": setting for inner, setting in _flatten(value).items()}
+        typed = table + key.strip()
+        name = typed.lower().replace("-", "_")
+        if name.startswith("env."):
+            found = {f"env.{typed[4:]}": value}
+        elif name in _TABLES and isinstance(value, Mapping):
+            found = _flatten(value, f"{name}.")
         else:
-            flat[name] = value
+            found = {name: value.strip().lower() if isinstance(value, str) and ":" not in value else value}
+        if twice := found.keys() & flat:
+            raise GoExploreError(f"The setting {min(twice)} is given twice, in two spellings.")
+        flat |= found
     return flat

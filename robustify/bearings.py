@@ -40,7 +40,7 @@ class _State(NamedTuple):
 
 def take_bearings(demonstrations: Sequence[Demonstration], stage_steps: int) -> tuple[Bearings | None, int]:
     """None where points come often enough to mark the way themselves. Also returns the frames used."""
-    env, actions, _, _ = max(demonstrations, key=lambda each: len(each.actions))
+    env, actions, *_ = max(demonstrations, key=lambda each: len(each.actions))
     simulator = Atari(env)
     cells = DownscaledCells(DETAIL_RESOLUTION, simulator.grey.shape)
     states, wins = [], 0

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from archive.actions import Actions
 from goexplore.cells.base import DYING, Dying
 from goexplore.envs.atari import NOOP, Atari
 from goexplore.envs.simulator import Bytes
@@ -39,7 +40,7 @@ class Leg(NamedTuple):
 class Course(NamedTuple):
     """Index t is the state after t steps."""
 
-    actions: NDArray[np.int64]  # [length]
+    actions: NDArray[Any]  # [length, ...], as an agent gives them
     rewards: NDArray[np.float64]  # [length]
     snapshots: list[bytes]
     glances: Bytes
@@ -47,6 +48,7 @@ class Course(NamedTuple):
     progress: list[int]
     legs: list[Leg]
     landmarks: Landmarks
+    greatest_return: float = 0  # outside Atari: discounted, and without its sign
 
     @property
     def length(self) -> int:
@@ -65,14 +67,18 @@ class Course(NamedTuple):
         """[steps, depth, ...]"""
         return self.glances.take(steps[:, None] + np.arange(1 - depth, 1), axis=0, mode="clip")
 
-    def last_actions(self, steps: NDArray[np.int64]) -> NDArray[np.int64]:
-        return np.where(steps > 0, self.actions[steps - 1], NOOP)
+    def last_actions(self, steps: NDArray[np.int64]) -> NDArray[Any]:
+        return np.concatenate([np.zeros_like(self.actions[:1]), self.actions])[steps]
 
     def is_waiting(self) -> NDArray[np.bool_]:
         """[length]: no progress has been made for a while. Only landmarks can tell."""
         furthest = np.maximum.accumulate(self.progress[:-1])
         earlier = furthest.take(np.arange(self.length) - _SHORTEST_WAIT, mode="clip")
         return np.asarray((furthest == earlier) & self.has_landmarks)
+
+    def step_at(self, progress: int) -> int:
+        """The first that has come so far."""
+        return int(np.searchsorted(np.maximum.accumulate(self.progress), progress))
 
     def stage_ends(self, least_steps: int) -> list[int]:
         """Steps that an episode can tell it has matched: rewards, and with landmarks any other."""
@@ -81,6 +87,21 @@ class Course(NamedTuple):
             if step - ends[-1] >= least_steps and 2 * (self.length - step) >= least_steps and is_new[step]:
                 ends.append(step)
         return [*ends[1:], self.length]
+
+
+def discounted_returns(rewards: NDArray[np.float64], discount: float) -> NDArray[np.float64]:
+    returns = rewards.astype(float)
+    for step in reversed(range(len(returns) - 1)):
+        returns[step] += discount * returns[step + 1]
+    return returns
+
+
+def reward_unit(courses: Sequence[Course]) -> float:
+    """The median of the points won, or in a race all of those lost. Outside Atari, what makes values reach 1."""
+    if greatest := max(course.greatest_return for course in courses):
+        return greatest
+    rewards = np.concatenate([course.rewards for course in courses])
+    return float(np.median(rewards[rewards > 0]) if (rewards > 0).any() else -rewards.sum() / len(courses) or 1)
 
 
 class _Moment(NamedTuple):
@@ -93,7 +114,7 @@ class _Moment(NamedTuple):
     lives: int
 
 
-def survey(env: str, actions: bytes, shortcuts: Sequence[Shortcut], senses: Senses, landmarks: Landmarks) -> Course:
+def survey(env: str, actions: Actions, shortcuts: Sequence[Shortcut], senses: Senses, landmarks: Landmarks) -> Course:
     moments = list(_play(Atari(env), actions, shortcuts, senses, landmarks))
     ends = [step for step, moment in enumerate(moments) if moment.reward > 0] or [len(moments) - 1]
     progress, legs = [0], []
@@ -115,7 +136,7 @@ def survey(env: str, actions: bytes, shortcuts: Sequence[Shortcut], senses: Sens
 
 
 def _play(
-    simulator: Atari, actions: bytes, shortcuts: Sequence[Shortcut], senses: Senses, landmarks: Landmarks
+    simulator: Atari, actions: Sequence[Any], shortcuts: Sequence[Shortcut], senses: Senses, landmarks: Landmarks
 ) -> Iterator[_Moment]:
     """After a shortcut the course goes on from the demonstration's own state, whose timing the rest depends on."""
 

@@ -3,7 +3,7 @@
 A demonstration is cut into stages. Each has its own start point, so all are learnt at once.
 """
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from statistics import fmean
@@ -42,6 +42,7 @@ class Start(NamedTuple):
 class Outcome(NamedTuple):
     stage: int
     succeeded: bool
+    step: int = 0  # of the demonstration, at which it failed
 
 
 Report = Outcome | Mark
@@ -54,6 +55,7 @@ class Stage(BaseModel):
     start: int  # moves back from the goal to `first`
     outcomes: list[bool] = []
     success_rate: float | None = None
+    failures: Counter[int] = Counter()  # by step
     setbacks: int = 0  # episodes since enough of them last succeeded
 
     @property
@@ -101,6 +103,8 @@ class Curriculum:
                 continue
             stage = self.stages[report.stage]
             stage.outcomes.append(report.succeeded)
+            if not report.succeeded:
+                stage.failures[report.step] += 1
             if len(stage.outcomes) >= settings.move_after:
                 stage.success_rate, stage.outcomes = fmean(stage.outcomes), []
                 moves = min(int(stage.success_rate / settings.move_threshold + 1e-9), _MOST_MOVES_AT_ONCE)

@@ -16,7 +16,7 @@ from goexplore.envs.atari import MOST_OPENING_NOOPS, NOOP, Atari, sticky_frames
 from goexplore.envs.simulator import Bytes
 from goexplore.policies.acting import Step
 from goexplore.policies.policy import PolicySpec
-from robustify.course import Course
+from robustify.course import Course, reward_unit
 from robustify.curriculum import Mark, Outcome, Plan, Report, Start
 from robustify.following import Position
 from robustify.settings import RobustifySettings
@@ -44,12 +44,6 @@ class Paused(NamedTuple):
     snapshot: bytes
     view: Bytes
     last_action: int
-
-
-def reward_unit(courses: Sequence[Course]) -> float:
-    """The median of the points won, or in a race all of those lost."""
-    rewards = np.concatenate([course.rewards for course in courses])
-    return float(np.median(rewards[rewards > 0]) if (rewards > 0).any() else -rewards.sum() / len(courses) or 1)
 
 
 class BackwardGame:
@@ -122,7 +116,7 @@ class BackwardGame:
         self._has_failed = not is_finished and (has_died or self._is_over or episode.steps_left <= 0)
         reward += settings.stage_reward * (has_passed and not self._has_failed)
         if episode.is_judged and (has_passed or self._has_failed):
-            self._reports.append(Outcome(episode.stage, not self._has_failed))
+            self._reports.append(Outcome(episode.stage, not self._has_failed, course.step_at(position.furthest)))
         if self._has_failed or is_finished:
             return Step(reward - settings.failure_penalty * self._has_failed, ended=True)
         is_cut = has_passed and not self._enter_next_stage()

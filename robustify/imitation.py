@@ -10,21 +10,13 @@ from torch import Tensor
 from goexplore.agents.experience import Experience
 from goexplore.agents.networks import Network
 from goexplore.policies.policy import PolicySpec
-from robustify.course import Course
+from robustify.course import Course, discounted_returns, reward_unit
 from robustify.curriculum import Stage
-from robustify.episodes import reward_unit
 from robustify.probing import Prober
 from robustify.settings import RobustifySettings
 
 _SAMPLES = 64
 _VALUE_SHARE = 0.1  # self-imitation: the weight of the value's shortfall, beside that of the actions
-
-
-def discounted_returns(rewards: NDArray[np.float64], discount: float) -> NDArray[np.float64]:
-    returns = rewards.astype(float)
-    for step in reversed(range(len(returns) - 1)):
-        returns[step] += discount * returns[step + 1]
-    return returns
 
 
 def self_imitation(surprises: Tensor, values: Tensor, returns: Tensor) -> Tensor:
@@ -54,12 +46,12 @@ class Imitation:
         self, network: Network, spec: PolicySpec, courses: Sequence[Course], settings: RobustifySettings
     ) -> None:
         self._network, self._settings = network, settings
-        unit, device, prober = reward_unit(courses), network.device, None if spec.is_continuous else Prober(spec)
+        unit, device, prober = reward_unit(courses), network.device, None if spec.conditions else Prober(spec)
         depth, tables = spec.senses.view_shape[0], []
         for course in courses:
             steps = np.arange(course.length)
             returns = discounted_returns(np.clip(course.rewards / unit, -1, 1), settings.discount).astype(np.float32)
-            shown = self._shares(course, prober) if prober else course.actions
+            shown = course.actions if spec.is_continuous else self._shares(course, prober)
             tables.append((course.views(steps, depth), course.last_actions(steps), shown, returns, course.is_waiting()))
         self._columns = [torch.from_numpy(np.concatenate(parts)).to(device) for parts in zip(*tables, strict=True)]
         is_blind = settings.timing_blind and spec.senses.obs == "ram"
@@ -83,8 +75,8 @@ class Imitation:
             return settings.imitation_weight * self_imitation(losses, values[:, 0], returns[rows_at])
         return settings.imitation_weight * losses.mean() * float(needs.mean())
 
-    def _shares(self, course: Course, prober: Prober) -> NDArray[np.float32]:
+    def _shares(self, course: Course, prober: Prober | None) -> NDArray[np.float32]:
         """[steps, actions]: the right actions share each step equally."""
         is_papers, count = self._settings.imitation == "self", self._network.spaces.action_count
-        right = np.eye(count)[course.actions] if is_papers else prober.equal_actions(course)
+        right = np.eye(count)[course.actions] if is_papers or not prober else prober.equal_actions(course)
         return np.asarray(right / right.sum(axis=1, keepdims=True), np.float32)

@@ -15,13 +15,15 @@ from goexplore import jobs
 from goexplore.cells.catalogue import DOMAINS
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.games import find_game
+from goexplore.envs.returning import with_restoring
 from goexplore.limits import Limits, extend, reached
 from goexplore.policies.checkpoint import seconds_between_saves
+from goexplore.policies.fitting import fit
 from goexplore.policies.hardware import torch_threads, workers_for
-from goexplore.policies.policy import PolicySpec
 from goexplore.workers.pool import Pool
 from robustify import preparing, storing
-from robustify.bearings import take_bearings
+from robustify.bearings import Bearings, take_bearings
+from robustify.general import set_conditions
 from robustify.landmarks import Landmarks
 from robustify.player import Player
 from robustify.reporting import Reporter, describe
@@ -42,6 +44,34 @@ def create(
 ) -> None:
     """Store a job that has its own copy of the demonstrations, and an untrained policy."""
     clock, trimmed = jobs.Clock(0), preparing.check_and_trim(given)
+    best, bearings, frames = max(trimmed, key=lambda each: each.score), None, 0
+    spec, settings = fit(best.recipe, RobustifySettings, settings.model_dump(), "robustifier")
+    spec = spec.model_copy(update={"temperature": settings.temperature, "target": best.score})
+    if spec.conditions:
+        conditions = set_conditions(spec.conditions, with_restoring(best.recipe)[0], best, settings)
+        spec, lessons = spec.model_copy(update={"conditions": conditions}), [Lesson(each, []) for each in trimmed]
+    else:
+        lessons, bearings, frames = _prepare_atari(trimmed, settings, limits, workers, observer)
+    training = Training(*Setup.of(spec, lessons, settings, bearings), torch.device("cpu"))
+    training.frames += frames
+    with create_job(
+        directory,
+        kind="robustify",
+        env=spec.env,
+        settings=settings.model_dump(),
+        limits=limits,
+        versions=jobs.versions("torch"),
+        counters=training.standing() | {"policy": spec.model_dump(), "bearings": bearings and bearings.model_dump()},
+    ) as connection:
+        storing.put_lessons(connection, lessons)
+        update_job(connection, seconds=clock.seconds)
+        training.save(directory)
+
+
+def _prepare_atari(
+    trimmed: Sequence[Demonstration], settings: RobustifySettings, limits: Limits, workers: int, observer: jobs.Observer
+) -> tuple[list[Lesson], Bearings | None, int]:
+    """Find landmarks and shortcuts. Also returns the frames used."""
     env = trimmed[0].env
     domain = DOMAINS.get(find_game(env)) if settings.knowledge else None
     bearings, frames = (
@@ -55,24 +85,7 @@ def create(
         shortcuts, used = preparing.find_shortcuts(each, landmarks, frames_a_step, settings.seed, workers, observer)
         lessons.append(Lesson(each, shortcuts))
         frames += used
-
-    spec = PolicySpec.of_game(
-        env, settings, temperature=settings.temperature, target=max(each.score for each in trimmed)
-    )
-    training = Training(*Setup.of(spec, lessons, settings, bearings), torch.device("cpu"))
-    training.frames += frames
-    with create_job(
-        directory,
-        kind="robustify",
-        env=env,
-        settings=settings.model_dump(),
-        limits=limits,
-        versions=jobs.versions("torch"),
-        counters=training.standing() | {"policy": spec.model_dump(), "bearings": bearings and bearings.model_dump()},
-    ) as connection:
-        storing.put_lessons(connection, lessons)
-        update_job(connection, seconds=clock.seconds)
-        training.save(directory)
+    return lessons, bearings, frames
 
 
 def carry_on(writer: Writer, given: Limits, workers: int, device: torch.device, observer: jobs.Observer) -> list[str]:
@@ -105,7 +118,8 @@ def carry_on(writer: Writer, given: Limits, workers: int, device: torch.device, 
         save()
         observer.update(standing, limits, describe(stages))
         while not (reached(limits, standing) or interrupt.is_set()):
-            training.advance(pool)
+            with jobs.saving_if_play_fails(save):
+                training.advance(pool)
             limit = limits.get("frames", math.inf)
             if stages[0].is_home and training.trials.is_due(training.frames, limit, setup.settings):
                 save()

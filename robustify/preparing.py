@@ -1,5 +1,6 @@
 """From the demonstrations that a user gives to those that are trained on."""
 
+import json
 from collections.abc import Sequence
 from functools import partial
 
@@ -23,18 +24,30 @@ _LEG_TIMEOUT = 24 * 3600  # seconds
 
 
 def check_and_trim(given: Sequence[Demonstration]) -> list[Demonstration]:
-    env, *others = sorted({each.env for each in given})
+    env, *others = sorted(
+        {f"{each.env} with {json.dumps(each.kwargs, sort_keys=True)}" if each.kwargs else each.env for each in given}
+    )
     if others:
         raise GoExploreError(f"One policy plays one game, but the demonstrations are of {env} and {others[0]}.")
-    find_opening(env)
-    return [_trim(each) for each in given]
+    if given[0].recipe.is_atari:
+        find_opening(env)
+        return [_trim(each) for each in given]
+    for each in given:
+        demonstrations.check(each)
+        if each.score == 0 and not any(score for _, score in demonstrations.play(each, "ram")):
+            raise _nothing_to_learn(each)
+    return list(given)
+
+
+def _nothing_to_learn(demonstration: Demonstration) -> GoExploreError:
+    return GoExploreError(f"{demonstration.source} wins no points, so there is nothing to learn. Explore further.")
 
 
 def find_shortcuts(
     demonstration: Demonstration, landmarks: Landmarks, frames_a_step: int, seed: int, workers: int, observer: Observer
 ) -> tuple[list[Shortcut], int]:
     """The legs are searched apart, each from the demonstration's own state. Also returns the frames used."""
-    env, actions, score, source = demonstration
+    env, actions, score, source, *_ = demonstration
     observer.say(f"{source} scores {format_score(score)} in {len(actions):,} steps.")
     if frames_a_step < _LEAST_FRAMES_A_STEP or score <= 0:
         return [], 0
@@ -75,5 +88,5 @@ def _trim(demonstration: Demonstration) -> Demonstration:
         return demonstration._replace(actions=demonstration.actions[: wins[-1]], score=float(scores[wins[-1]]))
     simulator = Atari(demonstration.env)
     if demonstration.score == 0 or not any(simulator.step(action)[1] for action in demonstration.actions):
-        raise GoExploreError(f"{demonstration.source} wins no points, so there is nothing to learn. Explore further.")
+        raise _nothing_to_learn(demonstration)
     return demonstration

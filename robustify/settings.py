@@ -44,6 +44,14 @@ class RobustifySettings(AgentSettings):
     temperature: float = Field(0.5, gt=0, le=100, description="PPO: the saved policy divides its logits by this.")
     trial_episodes: int = Field(32, ge=1, le=10_000, description="Whole games in each evaluation during training.")
     trial_frames: int = Field(200_000, ge=1, description="The least frames of training between two evaluations.")
+    stickiness: float = Field(0.25, ge=0, lt=1, description="Outside Atari: the chance that a discrete action sticks.")
+    action_noise: float = Field(
+        0.1, ge=0, le=10, description="The deviation added to continuous actions, which span 2."
+    )
+    seeds: Literal["auto", "explored", "new"] = Field(
+        "auto", description="Outside Atari: where episodes start. `auto` is `new`, unless seeds change the layout."
+    )
+    tolerance: float = Field(0.25, ge=0, description="Outside Atari: success may miss the demonstration by this share.")
     worker_timeout: float = Field(120, gt=0, description="Seconds of silence after which a worker is replaced.")
 
     @classmethod
@@ -58,6 +66,8 @@ class RobustifySettings(AgentSettings):
             defaults["bonus_weight"] *= _BONUS_SHARE
         return defaults | _FOR_DQN if chosen.get("learner") == "dqn" else defaults
 
+
+OUTSIDE_ATARI = {"discount": 0.99, "gae_lambda": 0.95, "stage_reward": 0, "trial_frames": 20_000}
 
 _BONUS_SHARE = 0.1
 _FOR_DQN = {"imitation_weight": 1, "epsilon_steps": 0}

@@ -1,5 +1,6 @@
 """A Phase 2 job's rows in its database."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,9 +14,13 @@ from goexplore.policies.policy import PolicySpec
 from robustify.bearings import Bearings
 from robustify.course import Course, Shortcut, survey
 from robustify.curriculum import Stage
+from robustify.episodes import BackwardGame
+from robustify.general import GeneralGame, survey_generally
 from robustify.landmarks import Landmarks
 from robustify.settings import RobustifySettings
 from robustify.trials import Trial
+
+_STORED = ("source", "actions", "score", "seed")
 
 
 class Lesson(NamedTuple):
@@ -34,27 +39,35 @@ class Setup(NamedTuple):
     def of(
         cls, spec: PolicySpec, lessons: Sequence[Lesson], settings: RobustifySettings, bearings: Bearings | None = None
     ) -> "Setup":
+        if spec.conditions:
+            return cls(spec, [survey_generally(spec, each, settings.discount) for each, _ in lessons], settings)
         landmarks = Landmarks(spec.env, settings.knowledge, bearings)
         courses = [survey(spec.env, each.actions, shortcuts, spec.senses, landmarks) for each, shortcuts in lessons]
         return cls(spec, courses, settings)
 
+    def game(self) -> BackwardGame | GeneralGame:
+        return (GeneralGame if self.spec.conditions else BackwardGame)(*self)
+
 
 def put_lessons(connection: Connection, lessons: Sequence[Lesson]) -> None:
-    for number, ((_, actions, score, source), shortcuts) in enumerate(lessons, start=1):
-        put_rows(
-            connection, schema.demonstrations, [{"id": number, "source": source, "actions": actions, "score": score}]
-        )
-        put_rows(connection, schema.shortcuts, ({"demonstration_id": number} | each._asdict() for each in shortcuts))
+    for number, (each, shortcuts) in enumerate(lessons, start=1):
+        row = {"id": number, "length": len(each.actions)} | {name: getattr(each, name) for name in _STORED}
+        put_rows(connection, schema.demonstrations, [row])
+        put_rows(connection, schema.shortcuts, ({"demonstration_id": number} | cut._asdict() for cut in shortcuts))
 
 
-def read_setup(connection: Connection) -> Setup:
+def read_setup(connection: Connection, shows: bool = False) -> Setup:
+    """With `shows`, its games can be drawn."""
     job, columns = read_job(connection), schema.shortcuts.c
     lessons = []
     for row in connection.execute(select(schema.demonstrations).order_by("id")).all():
         shortcuts = select(columns.first, columns.last, columns.actions).filter_by(demonstration_id=row.id)
         found = sorted(Shortcut(*each) for each in connection.execute(shortcuts))
-        lessons.append(Lesson(Demonstration(job.env, row.actions, row.score, row.source), found))
+        lessons.append(Lesson(Demonstration(job.env, row.actions, row.score, row.source, seed=row.seed), found))
     spec, settings = PolicySpec.model_validate(job.counters["policy"]), RobustifySettings.parse(job.settings)
+    if shows and spec.conditions:
+        conditions = spec.conditions.model_copy(update={"recipe": spec.conditions.recipe.drawn()})
+        spec = spec.model_copy(update={"conditions": conditions})
     bearings = job.counters.get("bearings")
     return Setup.of(spec, lessons, settings, bearings and Bearings.model_validate(bearings))
 
@@ -68,4 +81,9 @@ def put_progress(
         for number, stage in enumerate(stages, start=1)
     )
     put_rows(connection, schema.curriculum, rows)
+    failures: Counter[tuple[int, int]] = Counter()
+    for stage in stages:
+        failures.update({(stage.course + 1, step): episodes for step, episodes in stage.failures.items()})
+    counted = ({"demonstration_id": at[0], "step": at[1], "episodes": episodes} for at, episodes in failures.items())
+    put_rows(connection, schema.failures, counted)
     put_rows(connection, schema.evaluations, (trial.model_dump(exclude={"cost"}) for trial in trials))

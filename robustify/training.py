@@ -65,7 +65,7 @@ class Training:
     def hold_trial(self, pool: Pool) -> Trial:
         saved = self._policy().to_bytes()
         tasks = [pool.submit("examine", saved, seed) for seed in self.trials.seeds(self._settings.trial_episodes)]
-        trial = self.trials.add([pool.result(task) for task in tasks], self._spec.target or 0, self.frames)
+        trial = self.trials.add([pool.result(task) for task in tasks], self.frames)
         self.frames = trial.frames
         return trial
 

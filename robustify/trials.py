@@ -6,7 +6,6 @@ from statistics import fmean
 
 from pydantic import BaseModel
 
-from goexplore.envs.atari import FRAMES_PER_STEP
 from goexplore.policies.evaluation import Result
 from robustify.course import Course
 from robustify.settings import RobustifySettings
@@ -43,11 +42,10 @@ class Trials(BaseModel):
         first = _FIRST_SEED + len(self.done) * count
         return range(first, first + count)
 
-    def add(self, results: Sequence[Result], target: float, frames_before: int) -> Trial:
-        cost = FRAMES_PER_STEP * sum(result.steps for result in results)
-        scores = [result.score for result in results]
-        success = fmean(score >= target for score in scores)
-        self.done.append(Trial(frames=frames_before + cost, cost=cost, mean=fmean(scores), success=success))
+    def add(self, results: Sequence[Result], frames_before: int) -> Trial:
+        cost, success = sum(result.frames for result in results), fmean(result.succeeded for result in results)
+        mean = fmean(result.score for result in results)
+        self.done.append(Trial(frames=frames_before + cost, cost=cost, mean=mean, success=success))
         return self.done[-1]
 
 

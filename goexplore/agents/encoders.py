@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
@@ -18,6 +19,7 @@ _ROWS_A_RANGE = 16
 
 _CPU_HAS_BF16 = torch.cpu._is_avx512_bf16_supported()  # emulated, it is slower than float32
 _CONTRAST = 64  # grey levels to one unit of input
+_VIEWS_A_THREAD = 32  # convolved at once, so as to stay in the cache
 
 
 class _SumOfRows(torch.autograd.Function):
@@ -31,7 +33,7 @@ class _SumOfRows(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradients: Tensor) -> tuple[None, Tensor]:
         rows = context.rows.flatten()
-        by_row = torch.from_numpy(rows.short().numpy().argsort(kind="stable"))  # a radix sort
+        by_row = torch.from_numpy(rows.numpy().astype(np.uint16).argsort(kind="stable"))  # a radix sort
         counts = rows.bincount(minlength=context.table_size)
         users = by_row // context.rows.shape[1]
         return None, embedding_bag(users, gradients.contiguous(), counts.cumsum(0) - counts, mode="sum")
@@ -94,12 +96,16 @@ class PixelEncoder(nn.Module):
 
     def forward(self, views: Tensor) -> Tensor:
         """[batch, stacked screens, height, width] -> [batch, width]"""
-        # Channels go last. Converting and broadcasting in one subtraction would take twice as long as this.
         background = torch.stack([self.background] * views.shape[1], dim=-1)
-        pixels = torch.stack(views.unbind(1), dim=-1).float().sub_(background).div_(_CONTRAST).permute(0, 3, 1, 2)
+        pieces = views.split(_VIEWS_A_THREAD * torch.get_num_threads()) if views.is_cpu else [views]
         with torch.autocast("cpu", torch.bfloat16, enabled=_CPU_HAS_BF16):
-            features = self.linear(self.convolutions(pixels).permute(0, 2, 3, 1).flatten(1))
+            features = self.linear(torch.cat([self._convolve(piece, background) for piece in pieces]))
         return features.float()  # type: ignore[no-any-return]
+
+    def _convolve(self, views: Tensor, background: Tensor) -> Tensor:
+        # Channels go last. Converting and broadcasting in one subtraction would take twice as long as this.
+        pixels = torch.stack(views.unbind(1), dim=-1).float().sub_(background).div_(_CONTRAST).permute(0, 3, 1, 2)
+        return self.convolutions(pixels).permute(0, 2, 3, 1).flatten(1)  # type: ignore[no-any-return]
 
 
 class VectorEncoder(nn.Linear):

@@ -10,27 +10,15 @@ from pathlib import Path
 
 from archive.reader import Job, open_reader
 from archive.writer import Writer, open_writer
-from goexplore import names
 from goexplore.agents.settings import AgentSettings
 from goexplore.api.folders import PHASE_2
+from goexplore.api.planning import EXPLORERS_AGENT
 from goexplore.api.sources import trajectory_in
+from goexplore.envs.recipes import Recipe
 from goexplore.limits import Limits
 from goexplore.search import job as exploring
 from goexplore.views.progress import Progress
 from robustify.settings import RobustifySettings
-
-EXPLORERS_AGENT = "agent"  # the table of a run's settings that is for it
-
-
-def check_agent(env: str, settings: AgentSettings, device: str | None) -> None:
-    """Refuse what would otherwise fail only once the job's folder had been made."""
-    from goexplore.policies.hardware import find_device
-    from goexplore.policies.senses import Senses
-
-    find_device(device)
-    Senses.of_game(env, settings.obs, settings.knowledge)
-    if names.is_file_reference(settings.bonus):
-        names.load_reference(settings.bonus)
 
 
 def carry_on(directory: Path, given: Limits, workers: int, device: str | None, progress: bool) -> None:
@@ -51,7 +39,7 @@ def carry_on(directory: Path, given: Limits, workers: int, device: str | None, p
             from robustify import job as training
 
             settings = RobustifySettings.parse(plan["settings"])
-            found = [trajectory_in(directory)]
+            found = [trajectory_in(directory, trust=True)]  # its code has just been run
             training.create(directory / PHASE_2, found, settings, plan["limits"], workers, observer)
     if plan:
         carry_on(directory / PHASE_2, {}, workers, device, progress)
@@ -64,11 +52,11 @@ def _explore(
         return exploring.carry_on(writer, given, workers, observer, None)
 
     from goexplore.policies.exploring import AgentStudent
+    from goexplore.policies.fitting import fit
     from goexplore.policies.hardware import find_device, torch_threads
-    from goexplore.policies.policy import PolicySpec
 
-    settings = AgentSettings.parse(job.settings[EXPLORERS_AGENT])
-    spec, frames = PolicySpec.of_game(job.env, settings), job.counters["frames"]
+    spec, settings = fit(Recipe.of_job(job), AgentSettings, job.settings[EXPLORERS_AGENT], "explorer")
+    frames = job.counters["frames"]
     with (
         closing(AgentStudent(writer.directory, spec, settings, frames, find_device(device))) as student,
         torch_threads(1),

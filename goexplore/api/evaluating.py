@@ -7,9 +7,11 @@ from typing import Any
 
 from archive import database
 from archive.errors import GoExploreError
+from goexplore import names
 from goexplore.api.folders import PHASE_2, Location
+from goexplore.envs.atari import STICKINESS
 from goexplore.policies.evaluation import STALL_STEPS, Examiner
-from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy
+from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec
 from goexplore.quantities import parse_count, plain_number
 from goexplore.settings import Settings
 from goexplore.views.progress import Progress
@@ -30,7 +32,9 @@ def evaluate(
     *,
     episodes: int | str = 100,
     seed: int = 0,
+    seeds: str | None = None,
     latest: bool = False,
+    trust: bool = False,
     workers: int | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
@@ -38,29 +42,47 @@ def evaluate(
     count = parse_count(episodes, "episodes")
     if count > _MOST_EPISODES:
         raise GoExploreError(f"episodes must be at most {_MOST_EPISODES:,}, not {count:,}.")
-    seeds = range(check_seed(seed), seed + count)
-    path = find_policy(Path(directory), latest)
-    saved = path.read_bytes()  # once, as training may be replacing the file
-    spec = Policy.load(saved, str(path)).spec
+    numbers = range(check_seed(seed), seed + count)
+    saved, spec = read_policy(Path(directory), latest, trust)
+    conditions = spec.conditions
+    if seeds is not None:
+        if conditions is None or seeds not in ("explored", "new"):
+            raise GoExploreError("seeds is explored or new, and only outside Atari, where seeds decide the start.")
+        conditions = conditions.model_copy(update={"new_seeds": seeds == "new"})
+    build = partial(Examiner, saved, conditions=conditions)
     results = []
     size = min(worker_count(workers), count)
-    with Progress(progress) as observer, Pool(partial(Examiner, saved), size, _EPISODE_TIMEOUT) as pool:
-        for task in [pool.submit("examine", each) for each in seeds]:
+    with Progress(progress) as observer, Pool(build, size, _EPISODE_TIMEOUT) as pool:
+        for task in [pool.submit("examine", each) for each in numbers]:
             results.append(pool.result(task))
             observer.count(len(results), count, "episodes played")
+    target = conditions.pass_mark if conditions else spec.target
     scores = [plain_number(result.score) for result in results]
     return {
         "env": spec.env,
         "scores": scores,
         "mean": fmean(scores),
         "lengths": [result.steps for result in results],
-        "target": None if spec.target is None else plain_number(spec.target),
-        "reached_target": None if spec.target is None else sum(score >= spec.target for score in scores),
+        "target": None if target is None else plain_number(target),
+        "reached_target": None if target is None else sum(result.succeeded for result in results),
         "stalled": sum(result.stalled for result in results),
         "stall_steps": STALL_STEPS,
         "temperature": spec.temperature,
         "seed": seed,
+        "seeds": "new" if conditions is None or conditions.new_seeds else "explored",
+        "noise": conditions.describe_noise() if conditions else f"sticky actions {STICKINESS}",
     }
+
+
+def read_policy(directory: Path, latest: bool, trust: bool) -> tuple[bytes, PolicySpec]:
+    """One that is about to be played. It is read once, as training may be replacing the file."""
+    path = find_policy(directory, latest)
+    saved = path.read_bytes()
+    spec = Policy.load(saved, str(path)).spec
+    if spec.conditions:
+        names.require_trust([spec.conditions.recipe.id], trust)
+        spec.conditions.recipe.check()
+    return saved, spec
 
 
 def check_seed(seed: int) -> int:

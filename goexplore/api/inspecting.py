@@ -49,6 +49,7 @@ def _exploration(reader: Reader) -> dict[str, Any]:
         **(latest[0] if latest else {}),
         "fingerprint": reader.fingerprint(),
         **{name: reader.job.counters[name] for name in ("overhead_frames", "rollouts", "resolution")},
+        "restoring": reader.job.counters.get("restoring") or "own",
         "robustify": phase_2 and inspect(phase_2),
     }
 

@@ -11,9 +11,12 @@ from archive.persistence import load_archive
 from archive.reader import open_reader
 from goexplore import demonstrations, names
 from goexplore.api.folders import Location
-from goexplore.api.sources import is_demonstration, trajectory_in
+from goexplore.api.sources import is_demonstration, recipe_of, top_trajectories, trajectory_in
+from goexplore.datasets import write_minari
 from goexplore.demonstrations import Demonstration
+from goexplore.envs.general import General
 from goexplore.quantities import parse_count
+from goexplore.search.job import stored_settings
 from goexplore.search.verifying import check_cells
 from goexplore.views.progress import Progress
 from goexplore.views.video import Shot, write_video
@@ -32,6 +35,7 @@ def replay(
     stage: int | None = None,
     best: str = "auto",
     seed: int = 0,
+    trust: bool = False,
     progress: bool = False,
 ) -> Path:
     """Write an MP4 or GIF of the best trajectory, a cell, the top cells, the policy, or a stage of training."""
@@ -39,14 +43,14 @@ def replay(
         raise GoExploreError("Choose only one of --cell, --top, --policy, --stage and --best.")
     source = Path(source)
     if policy or latest:
-        shots = _policy_shots(source, latest, seed)
+        shots = _policy_shots(source, latest, seed, trust)
     elif stage is not None:
-        shots = _stage_shots(source, stage, seed)
+        shots = _stage_shots(source, stage, seed, trust)
     elif top is not None:
-        shots = _top_shots(source, parse_count(top, "top"))
+        shots = _top_shots(source, parse_count(top, "top"), trust)
     else:
         title = f"cell {cell}" if cell is not None else "demonstration" if is_demonstration(source) else "best"
-        shots = _shots(trajectory_in(source, best, cell), title)
+        shots = _shots(trajectory_in(source, best, cell, trust), title)
 
     def counted(observer: Progress) -> Iterator[Shot]:
         for number, shot in enumerate(shots, start=1):
@@ -58,13 +62,36 @@ def replay(
     return Path(out)
 
 
-def export(directory: Location, out: Location, *, cell: int | None = None, best: str = "auto") -> Path:
-    """Write the best trajectory, or a cell's, as a demonstration. It is first checked in stock Gymnasium."""
+def export(
+    directory: Location,
+    out: Location,
+    *,
+    cell: int | None = None,
+    top: int | None = None,
+    best: str = "auto",
+    format: str = "json",
+    trust: bool = False,
+) -> Path:
+    """Write the best trajectory, or a cell's, as a demonstration or a Minari dataset. Each is checked by replay first.
+
+    With `top`, a dataset also holds the trajectories of that many cells.
+    """
+    if format not in ("json", "minari") or (top is not None and format != "minari"):
+        raise GoExploreError("The format is json, for one trajectory, or minari, which also takes --top.")
     if Path(out).name == database.FILE_NAME:
         raise GoExploreError(f"{out} is the name of a run's database. Choose another, such as demo.json.")
-    demonstration = trajectory_in(Path(directory), best, cell)
-    demonstrations.check(demonstration)
-    demonstrations.write(demonstration, Path(out))
+    found = [trajectory_in(Path(directory), best, cell, trust)]
+    if not found[0].actions:
+        raise GoExploreError(f"{found[0].source} has no actions: it is the start. Explore further, or choose a cell.")
+    if top is not None:
+        others = top_trajectories(Path(directory), parse_count(top, "top"), trust).values()
+        found += [each for each in others if each.actions and each.actions != found[0].actions]
+    for each in found:
+        demonstrations.check(each)
+    if format == "minari":
+        write_minari(found, Path(out))
+    else:
+        demonstrations.write(found[0], Path(out))
     return Path(out)
 
 
@@ -75,11 +102,11 @@ def verify(
     wanted = None if sample is None else parse_count(sample, "sample")
     with open_reader(Path(directory)) as reader:
         reader.require_archive()
-        env, kind = reader.job.env, reader.job.settings["cells"]
-        names.require_trust([kind], trust)
+        recipe, settings = recipe_of(reader.job, trust), stored_settings(reader.job.settings)
+        names.require_trust([settings.cells], trust)
         archive = load_archive(reader.connection)
         records = [
-            Demonstration(env, *reader.best_trajectory(name), f"The best trajectory ({name})")
+            Demonstration.of(recipe, *reader.best_trajectory(name), f"The best trajectory ({name})")
             for name in archive.records
         ]
     total = min(wanted or len(archive.cells), len(archive.cells))
@@ -90,7 +117,7 @@ def verify(
                 demonstrations.check(record)
             except GoExploreError as error:
                 mismatches.append(str(error))
-        for done, fault in enumerate(check_cells(archive, env, kind, wanted), start=1):
+        for done, fault in enumerate(check_cells(archive, recipe, settings, wanted), start=1):
             observer.count(done, total, "cells replayed")
             if fault:
                 mismatches.append(fault)
@@ -98,31 +125,32 @@ def verify(
 
 
 def _shots(demonstration: Demonstration, title: str) -> Iterator[Shot]:
+    recipe = demonstration.recipe
+    if not recipe.is_atari:
+        yield Shot(General(recipe, shows=True).rgb, title, 0, 0, is_atari=False)
     for step, (screen, score) in enumerate(demonstrations.play(demonstration), start=1):
-        yield Shot(screen, title, score, step)
+        yield Shot(screen, title, score, step, recipe.is_atari)
 
 
-def _top_shots(directory: Path, count: int) -> Iterator[Shot]:
-    with open_reader(directory) as reader:  # one reading, as a running search may replace cells
-        for rank, cell in enumerate(reader.top_cells(count), start=1):
-            trajectory = Demonstration(reader.job.env, *reader.cell_trajectory(cell), f"Cell {cell}")
-            yield from _shots(trajectory, f"no. {rank}: cell {cell}")
+def _top_shots(directory: Path, count: int, trust: bool) -> Iterator[Shot]:
+    for rank, (cell, trajectory) in enumerate(top_trajectories(directory, count, trust).items(), start=1):
+        yield from _shots(trajectory, f"no. {rank}: cell {cell}")
 
 
-def _stage_shots(directory: Path, stage: int, seed: int) -> Iterator[Shot]:
+def _stage_shots(directory: Path, stage: int, seed: int, trust: bool) -> Iterator[Shot]:
     from goexplore.api.evaluating import check_seed, find_policy  # these import torch
     from robustify.watching import attempts_at
 
-    return attempts_at(find_policy(directory, latest=True).parent, stage, check_seed(seed))
+    return attempts_at(find_policy(directory, latest=True).parent, stage, check_seed(seed), trust)
 
 
-def _policy_shots(directory: Path, latest: bool, seed: int) -> Iterator[Shot]:
-    from goexplore.api.evaluating import check_seed, find_policy  # these import torch
+def _policy_shots(directory: Path, latest: bool, seed: int, trust: bool) -> Iterator[Shot]:
+    from goexplore.api.evaluating import check_seed, read_policy  # these import torch
     from goexplore.policies.evaluation import STALL_STEPS, Examiner
 
-    examiner = Examiner(find_policy(directory, latest).read_bytes(), STALL_STEPS, films=True)
+    examiner = Examiner(read_policy(directory, latest, trust)[0], STALL_STEPS, films=True)
     result = examiner.examine(check_seed(seed))
     steps = result.steps - STALL_STEPS + _STEPS_OF_A_STALL_FILMED if result.stalled else result.steps
-    title = "policy, sticky actions" if examiner.is_atari else "policy"
+    title = f"policy, {examiner.conditions.describe_noise() if examiner.conditions else 'sticky actions'}"
     for step, score in enumerate(islice(examiner.play(seed), steps), start=1):
-        yield Shot(examiner.screen(), title, score, step, examiner.is_atari)
+        yield Shot(examiner.screen(), title, score, step, not examiner.conditions)

@@ -1,6 +1,6 @@
 """Starting and continuing jobs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +8,11 @@ from archive.errors import GoExploreError
 from archive.reader import open_reader
 from archive.writer import refuse_existing
 from goexplore import names
-from goexplore.agents.catalogue import AGENTS
-from goexplore.agents.settings import AgentSettings
-from goexplore.api.conducting import EXPLORERS_AGENT, carry_on, check_agent
+from goexplore.api.conducting import carry_on
 from goexplore.api.folders import PHASE_2, Location, new_folder, phase_2_of
-from goexplore.api.sources import trajectory_in
-from goexplore.envs.games import env_id, find_game
+from goexplore.api.planning import EXPLORERS_AGENT, plan_run, settle_agent
+from goexplore.api.sources import recipe_of, trajectory_in
+from goexplore.envs.recipes import Factory, Recipe
 from goexplore.limits import GOALS, Limits, Until, parse_limits
 from goexplore.search import job as exploring
 from goexplore.settings import ExploreSettings, gather, split_off
@@ -26,9 +25,13 @@ _MASTERED: Limits = {"success": 0.9}
 
 
 def run(
-    env: str,
+    env: str | Factory,
     *,
     out: Location | None = None,
+    cells: str | Callable[..., Any] | None = None,
+    selector: str | Callable[..., Any] | None = None,
+    explorer: str | Callable[..., Any] | None = None,
+    seed: int | None = None,
     frames: int | str | None = None,
     time: float | str | None = None,
     until: Until = None,
@@ -40,28 +43,19 @@ def run(
     settings: Mapping[str, Any] | None = None,
     progress: bool = False,
 ) -> Path:
-    """Explore a game, and return the run's folder. `settings` override those in the `config` file."""
-    game, size = find_game(env), worker_count(workers)
-    limits = parse_limits(frames, time, until, GOALS["explore"])
-    for_phase_1, for_training = split_off(PHASE_2, gather(config, settings))
-    for_search, for_agent = split_off(EXPLORERS_AGENT, for_phase_1)
-    chosen = exploring.resolve(ExploreSettings.parse(for_search), game)
-    training = RobustifySettings.parse({"seed": chosen.seed, "method": chosen.method} | for_training)
-    plan: dict[str, Any] = {}
-    if chosen.explorer in AGENTS:
-        agent = AgentSettings.parse({"seed": chosen.seed} | for_agent | {"agent": chosen.explorer})
-        check_agent(env_id(game), agent, device)
-        plan[EXPLORERS_AGENT] = agent.model_dump()
-    elif for_agent:
-        raise GoExploreError(f"agent.{min(for_agent)} is for an explorer that learns, and {chosen.explorer} does not.")
-    if robustify or robustify_frames is not None:
-        if not limits:
-            raise GoExploreError("Training starts when exploring ends, so give --frames, --time or --until.")
-        check_agent(env_id(game), training, device)
-        training_limits = parse_limits(robustify_frames, None) or _MASTERED
-        plan[PHASE_2] = {"settings": training.model_dump(), "limits": training_limits}
-    directory = new_folder(game) if out is None else Path(out)
-    exploring.create(directory, env_id(game), chosen, limits, plan)
+    """Explore an environment (Phase 1), and return the run's folder.
+
+    `env` is a game, a Gymnasium id, MODULE:ID, FILE.py:FACTORY or a function that makes one. The first of `frames`,
+    `time` and `until` to be reached ends the run. Keywords override `settings`, and those the `config` file.
+    """
+    size, limits = worker_count(workers), parse_limits(frames, time, until, GOALS["explore"])
+    values = gather(config, settings) | _keywords(cells=cells, selector=selector, explorer=explorer, seed=seed)
+    training_limits = parse_limits(robustify_frames, None) or (_MASTERED if robustify else {})
+    if training_limits and not limits:
+        raise GoExploreError("Training starts when exploring ends, so give --frames, --time or --until.")
+    recipe, chosen, plan = plan_run(env, values, training_limits, device)
+    directory = new_folder(recipe.short_name) if out is None else Path(out)
+    exploring.create(directory, recipe, chosen, limits, plan)
     carry_on(directory, {}, size, device, progress)
     return directory
 
@@ -70,6 +64,10 @@ def robustify(
     *sources: Location,
     out: Location | None = None,
     best: str = "auto",
+    agent: str | None = None,
+    obs: str | None = None,
+    seed: int | None = None,
+    trust: bool = False,
     frames: int | str | None = None,
     time: float | str | None = None,
     until: Until = None,
@@ -79,23 +77,24 @@ def robustify(
     settings: Mapping[str, Any] | None = None,
     progress: bool = False,
 ) -> Path:
-    """Train a policy from runs or demonstration files, and return the job's folder."""
+    """Train a policy from runs or demonstration files (Phase 2), and return the job's folder."""
     size, limits = worker_count(workers), parse_limits(frames, time, until, GOALS["robustify"])
-    in_file, given = gather(config), gather(None, settings)
+    in_file, given = gather(config), gather(None, settings) | _keywords(agent=agent, obs=obs, seed=seed)
     # One file may serve both phases.
-    unprefixed, prefixed = split_off(PHASE_2, split_off(EXPLORERS_AGENT, in_file)[0])
+    unprefixed, prefixed = split_off(PHASE_2, split_off(EXPLORERS_AGENT, split_off("env", in_file)[0])[0])
     others = ExploreSettings.model_fields.keys() - {"seed", "method", "worker_timeout"}
     values = {name: value for name, value in unprefixed.items() if name not in others} | prefixed
-    chosen = RobustifySettings.parse(values | _unprefixed(given))
+    values |= _unprefixed(given)
+    RobustifySettings.parse(values)
     if not sources:
         raise GoExploreError("Give at least one run or demonstration file.")
-    found = [trajectory_in(Path(source), best) for source in sources]
-    directory = new_folder(f"{find_game(found[0].env)}-policy") if out is None else Path(out)
+    found = [trajectory_in(Path(source), best, trust=trust) for source in sources]
+    directory = new_folder(f"{found[0].recipe.short_name}-policy") if out is None else Path(out)
     refuse_existing(directory)
 
     from robustify import job as training  # imports torch
 
-    check_agent(found[0].env, chosen, device)
+    chosen = settle_agent(found[0].recipe, RobustifySettings, values, device)
     with Progress(progress) as observer:
         training.create(directory, found, chosen, limits, size, observer)
     carry_on(directory, {}, size, device, progress)
@@ -103,9 +102,12 @@ def robustify(
 
 
 def train(
-    env: str,
+    env: str | Factory,
     *,
     out: Location | None = None,
+    agent: str | None = None,
+    obs: str | None = None,
+    seed: int | None = None,
     start_from: Location | None = None,
     frames: int | str | None = None,
     time: float | str | None = None,
@@ -118,15 +120,15 @@ def train(
 ) -> Path:
     """Train an agent alone, from reset, and return the job's folder. `start_from` is a job to fine-tune."""
     size, limits = worker_count(workers), parse_limits(frames, time, until, GOALS["train"])
-    values = _unprefixed(gather(config, settings))
+    values = _unprefixed(gather(config, settings)) | _keywords(agent=agent, obs=obs, seed=seed)
 
     from goexplore.api.evaluating import load_policy  # these import torch
     from goexplore.baselines import job as training
     from goexplore.policies.hardware import find_device
 
-    spec, chosen = training.resolve(env.strip(), values)
+    spec, chosen = training.resolve(env, values)
     find_device(device)
-    directory = new_folder(f"{spec.env.rpartition('/')[2]}-{chosen.agent}") if out is None else Path(out)
+    directory = new_folder(f"{Recipe(id=spec.env).short_name}-{chosen.agent}") if out is None else Path(out)
     training.create(directory, spec, chosen, limits, None if start_from is None else load_policy(start_from))
     carry_on(directory, {}, size, device, progress)
     return directory
@@ -152,8 +154,19 @@ def resume(
     planned = job.settings.get(PHASE_2, {}).get("settings", {})
     code = [each.get(name, "") for each in (named, planned) for name in ("cells", "selector", "explorer", "bonus")]
     names.require_trust(code, trust)
+    recipe_of(job, trust)
+    for name in code:
+        if name.startswith(names.IN_MEMORY):
+            names.load_reference(name)
     carry_on(current, parse_limits(frames, time, until, GOALS[job.kind]), worker_count(workers), device, progress)
     return directory
+
+
+def _keywords(**given: Any) -> dict[str, Any]:
+    """Those that were given, as settings. A function goes by a name that the workers know."""
+    return gather(
+        None, {name: names.share(each) if callable(each) else each for name, each in given.items() if each is not None}
+    )
 
 
 def _unprefixed(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,13 @@
 """Whole episodes from reset. Each reports its score when it ends."""
 
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from goexplore.cells.numbering import cell_number, cells_to_count
-from goexplore.envs.atari import MAX_EPISODE_STEPS, MOST_OPENING_NOOPS, NOOP, Atari, sticky_frames
-from goexplore.envs.others import make_other
-from goexplore.hashing import number_for
+from goexplore.cells.numbering import cell_number, cells_to_count, observations_to_count
+from goexplore.envs.atari import MOST_OPENING_NOOPS, NOOP, Atari, sticky_frames
+from goexplore.envs.general import General
 from goexplore.policies.acting import Step
 from goexplore.policies.policy import PolicySpec
 from goexplore.policies.senses import Array
@@ -67,37 +67,39 @@ class AtariGame:
 
 
 class OtherGame:
-    """It cannot be put away as data, so it stays in one process and keeps its own episode."""
+    """It is never put away as data, so it stays in one process, keeps its own episode, and need not be restorable."""
 
     view: Array
-    last_action: int
+    last_action: Any
 
     def __init__(self, spec: PolicySpec) -> None:
-        self._senses, self._env = spec.senses, make_other(spec.env)
+        assert spec.conditions is not None
+        self._senses, self._simulator = spec.senses, General(spec.conditions.recipe)
+        self._cells = observations_to_count(spec.senses.parts)
 
     def take_up(self, paused: Any, plan: None, rng: np.random.Generator) -> None:
         self._scores: list[float] = []
-        self._frames = 0
+        self._simulator.frames = 0
         if paused is None:
-            self.begin(seed=int(rng.integers(2**31, 2**32)))  # far from those of `evaluate`
+            self._seeds = count(int(rng.integers(2**31, 2**32)))  # far from those of `evaluate`
+            self.begin()
 
-    def begin(self, seed: int | None = None) -> None:
-        observation, _ = self._env.reset(seed=seed)
-        self.view, self.last_action = self._senses.first_view(self._senses.glance(observation)), NOOP
-        self._score, self._steps = 0.0, 0
+    def begin(self) -> None:
+        self._simulator.reset(next(self._seeds))
+        self.view = self._senses.first_view(self._senses.glance_at(self._simulator))
+        self.last_action, self._score = self._simulator.controls.at_rest, 0.0
 
-    def step(self, action: int) -> Step:
-        observation, reward, terminated, truncated, _ = self._env.step(action)
-        self.view, self.last_action = self._senses.next_view(self.view, self._senses.glance(observation)), action
-        self._score, self._steps, self._frames = self._score + float(reward), self._steps + 1, self._frames + 1
-        ended = terminated or truncated or self._steps == MAX_EPISODE_STEPS
+    def step(self, action: Any) -> Step:
+        simulator = self._simulator
+        reward, ended = simulator.step(simulator.controls.from_agent(action))
+        self.view, self.last_action = self._senses.next_view(self.view, self._senses.glance_at(simulator)), action
+        self._score += reward
         if ended:
             self._scores.append(self._score)
-        return Step(reward, ended, cut_short=ended and not terminated)
+        return Step(reward, ended, cut_short=ended and not simulator.has_terminated)
 
     def cell(self) -> int:
-        """Each observation is a cell."""
-        return number_for(self.view[-1].tobytes())
+        return cell_number(self._cells.identify(self._simulator))
 
     def put_away(self) -> tuple[bool, list[float], int]:
-        return True, self._scores, self._frames
+        return True, self._scores, self._simulator.frames

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,17 +16,16 @@ from archive.reader import read_job
 from archive.writer import Writer, create_job, update_job
 from goexplore import jobs
 from goexplore.agents.agent import Agent
-from goexplore.agents.networks import Design
 from goexplore.baselines.playing import PlayRound, players
 from goexplore.baselines.settings import TrainSettings
-from goexplore.envs.games import env_id, find_game
-from goexplore.envs.others import is_other, make_other
+from goexplore.envs.recipes import Factory, Recipe
 from goexplore.limits import Limits, extend, reached
 from goexplore.policies import checkpoint
 from goexplore.policies.acting import combine
 from goexplore.policies.board import Board
+from goexplore.policies.fitting import fit
 from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec
-from goexplore.policies.senses import Senses
+from goexplore.settings import split_off
 
 _RECENT_EPISODES = 100
 _COUNTING_SECONDS = 1
@@ -33,17 +33,10 @@ _COUNTING_SECONDS = 1
 _MEASURING_SHARE, _MOST_UNMEASURED_FRAMES = 0.03, 10_000
 
 
-def resolve(env: str, values: Mapping[str, Any]) -> tuple[PolicySpec, TrainSettings]:
-    """Refuses an agent that does not fit the environment."""
-    if not is_other(env):
-        settings = TrainSettings.parse(values)
-        return PolicySpec.of_game(env_id(find_game(env)), settings), settings
-    with make_other(env) as made:
-        senses, action_count = Senses.of_space(made.observation_space), int(made.action_space.n)
-    settings = TrainSettings.parse({"obs": senses.obs, **values})
-    if settings.obs != senses.obs:
-        raise GoExploreError(f"{env} has {senses.obs} observations, so obs cannot be {settings.obs}.")
-    return PolicySpec(env=env, senses=senses, action_count=action_count, design=Design.of(settings)), settings
+def resolve(env: str | Factory, values: Mapping[str, Any]) -> tuple[PolicySpec, TrainSettings]:
+    """The settings with the prefix `env.` are the environment's arguments."""
+    for_agent, for_env = split_off("env", values)
+    return fit(Recipe.of(env, for_env), TrainSettings, for_agent, "alone")
 
 
 class Training:
@@ -54,9 +47,11 @@ class Training:
 
     def start_from(self, other: Policy) -> None:
         """Take every layer that the two networks share. The optimiser and the bonus start afresh."""
-        for name, part in (("observations", "senses"), ("actions", "action_count")):
-            if getattr(other.spec, part) != getattr(self._spec, part):
-                raise GoExploreError(f"Cannot start from a policy for {other.spec.env} that has other {name}.")
+        own, theirs = self._spec.spaces, other.spec.spaces
+        sees_alike = own[:2] == theirs[:2] and other.spec.senses.ram_bytes == self._spec.senses.ram_bytes
+        if own != theirs or not sees_alike:
+            differing = "actions" if sees_alike else "observations"
+            raise GoExploreError(f"Cannot start from a policy for {other.spec.env} that has other {differing}.")
         if other.spec.design.learner != self._spec.design.learner:
             raise GoExploreError(f"That policy was learnt by {other.spec.design.learner}. Choose the same learner.")
         self.agent.adopt(other.network)
@@ -135,7 +130,7 @@ def carry_on(writer: Writer, given: Limits, workers: int, device: torch.device, 
         return training.frames + min(training.frames * _MEASURING_SHARE, _MOST_UNMEASURED_FRAMES)
 
     with (
-        players(spec, settings, workers) as play,
+        players(spec, settings, workers, device) as play,
         closing(Board(directory, training.frames)) as board,
         jobs.deferred_interrupt() as interrupt,
     ):
@@ -143,7 +138,8 @@ def carry_on(writer: Writer, given: Limits, workers: int, device: torch.device, 
         count()
         while not (reached(limits, now) or interrupt.is_set()):
             observer.update(now, limits)
-            training.advance(play)
+            with jobs.saving_if_play_fails(partial(training.save, directory), with_own_code=True):
+                training.advance(play)
             if clock.is_due(checkpoint.seconds_between_saves(directory)):
                 training.save(directory)
             if training.frames >= measure_at:

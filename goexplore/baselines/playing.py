@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
 from goexplore.agents.experience import Briefing
 from goexplore.baselines.games import AtariGame, OtherGame
@@ -15,19 +16,22 @@ from goexplore.policies.hardware import torch_threads, workers_for
 from goexplore.policies.policy import PolicySpec
 from goexplore.workers.pool import Pool, Task
 
+CPU = torch.device("cpu")
+
 PlayRound = Callable[[Briefing], list[Played]]
 
 
 @contextmanager
-def players(spec: PolicySpec, settings: TrainSettings, workers: int) -> Iterator[PlayRound]:
+def players(spec: PolicySpec, settings: TrainSettings, workers: int, device: torch.device = CPU) -> Iterator[PlayRound]:
     if not spec.senses.is_atari:
         with torch_threads(1):  # these networks are too small to gain from more
             yield _InThisProcess(spec, settings).play
         return
     size = workers_for(settings.games, workers)
     build = partial(Actor, spec, partial(AtariGame, spec, settings.knowledge), settings.counts_cells)
-    with Pool(build, size, settings.worker_timeout) as pool, torch_threads(workers - size):
-        yield _InWorkers(pool, settings).play
+    in_turns = spec.senses.obs == "pixels" and device.type == "cpu"
+    with Pool(build, size, settings.worker_timeout) as pool, torch_threads(workers if in_turns else workers - size):
+        yield _InWorkers(pool, settings, in_turns).play
 
 
 class _InThisProcess:
@@ -42,18 +46,25 @@ class _InThisProcess:
 
 
 class _InWorkers:
-    """They play the next round while the agent learns from this one."""
+    """They play the next round while the agent learns from this one.
 
-    def __init__(self, pool: Pool, settings: TrainSettings) -> None:
-        self._pool, self._settings = pool, settings
+    But on a CPU, learning from pixels takes far longer than playing. Then the two take turns, each with every core.
+    """
+
+    def __init__(self, pool: Pool, settings: TrainSettings, in_turns: bool) -> None:
+        self._pool, self._settings, self._in_turns = pool, settings, in_turns
+        self._paused: list[list[Any]] = [
+            [None] * len(games) for games in np.array_split(range(settings.games), pool.size)
+        ]
         self._tasks: list[Task] = []
 
     def play(self, briefing: Briefing) -> list[Played]:
-        if not self._tasks:
-            shares = np.array_split(range(self._settings.games), self._pool.size)
-            self._submit(briefing, [[None] * len(games) for games in shares], is_first=True)
+        if self._in_turns or not self._tasks:
+            self._submit(briefing, self._paused, is_first=True)
         played: list[Played] = [self._pool.result(task) for task in self._tasks]
-        self._submit(briefing, [each.paused for each in played], is_first=False)
+        self._paused = [each.paused for each in played]
+        if not self._in_turns:
+            self._submit(briefing, self._paused, is_first=False)
         return played
 
     def _submit(self, briefing: Briefing, paused: list[list[Any]], is_first: bool) -> None:

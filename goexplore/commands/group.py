@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from archive.errors import GoExploreError
+from goexplore.blame import users_traceback
 
 _INTERRUPTED = 130
 
@@ -23,7 +24,11 @@ class _Group(click.Group):
             raise
         except BrokenPipeError:
             raise
-        except OSError as error:
+        except Exception as error:
+            if frames := users_traceback(error):
+                raise click.ClickException(f"Your code raised an exception.\n{frames.rstrip()}") from None
+            if not isinstance(error, OSError):
+                raise
             place = f" ({error.filename})" if error.filename else ""
             raise click.ClickException(f"{error.strerror or error}{place}.") from None
         except KeyboardInterrupt:
@@ -34,7 +39,7 @@ class _Group(click.Group):
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="goexplore")
 def main() -> None:
-    """Explore hard Atari games, then turn what was found into a policy.
+    """Explore a hard environment, then turn what was found into a policy.
 
     Try: goexplore run montezuma_revenge --until score=400
     """

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,15 +12,21 @@ _Command = TypeVar("_Command", bound=Callable[..., None])
 PATH = click.Path(path_type=Path)
 
 
-def _pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+def _pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
     for text in texts:
         if "=" not in text:
             raise click.BadParameter(f"it takes KEY=VALUE, not {text!r}.")
-    return {key: value.strip() for key, _, value in (text.partition("=") for text in texts)}
+    return {key: _value(key, value.strip()) for key, _, value in (text.partition("=") for text in texts)}
 
 
-def given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
+def _value(key: str, text: str) -> Any:
+    """Settings know their own types. An environment's arguments are JSON, or else text."""
+    if not key.strip().lower().startswith("env."):
+        return text
+    try:
+        return json.loads({"true": "true", "false": "false", "none": "null"}.get(text.lower(), text))
+    except (ValueError, RecursionError):
+        return text
 
 
 directory = click.argument("directory", metavar="DIR", type=PATH)
@@ -43,7 +50,7 @@ agent = click.option("--agent", help="One from `goexplore list agents`. Default:
 obs = click.option("--obs", type=click.Choice(["ram", "pixels"]), help="What it sees of a game. Default: ram.")
 device = click.option("--device", help="Where to train: auto, cpu, cuda or mps. Default: auto.")
 latest = click.option("--latest", is_flag=True, help="Use the latest policy, not the best evaluated one.")
-trust = click.option("--trust", is_flag=True, help="Load the Python files that the run names.")
+trust = click.option("--trust", is_flag=True, help="Load the Python files and modules that the job names.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

@@ -16,6 +16,7 @@ from goexplore.commands import options
 @click.option("--stage", type=int, metavar="N", help="Five training episodes from this stage's start point.")
 @click.option("--seed", type=int, default=0, help="Which episode of the policy. Default: 0.")
 @options.best
+@options.trust
 def command(**arguments: Any) -> None:
     """Write a video of a trajectory or a policy."""
     click.echo(goexplore.replay(progress=True, **arguments))

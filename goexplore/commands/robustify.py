@@ -21,17 +21,10 @@ from goexplore.commands import inspect, options
 @options.device
 @options.config
 @options.settings
-def command(
-    sources: tuple[Path, ...],
-    agent: str | None,
-    obs: str | None,
-    seed: int | None,
-    settings: dict[str, Any],
-    **arguments: Any,
-) -> None:
+@options.trust
+def command(sources: tuple[Path, ...], **arguments: Any) -> None:
     """Train a policy that survives sticky actions (Phase 2).
 
     The first limit reached ends the training. With none, it goes on until Ctrl-C.
     """
-    settings |= options.given(agent=agent, obs=obs, seed=seed)
-    inspect.show(goexplore.robustify(*sources, settings=settings, progress=True, **arguments))
+    inspect.show(goexplore.robustify(*sources, progress=True, **arguments))

@@ -9,7 +9,7 @@ from goexplore.commands import inspect, options
 @click.command("run")
 @click.argument("env")
 @options.out
-@click.option("--cells", help="auto, domain, downscale or FILE.py:NAME. Default: auto.")
+@click.option("--cells", help="auto, domain, downscale, observation or FILE.py:NAME. Default: auto.")
 @options.frames
 @options.time
 @options.until("score=N, rooms=N or level=N")
@@ -22,17 +22,10 @@ from goexplore.commands import inspect, options
 @options.device
 @options.config
 @options.settings
-def command(
-    cells: str | None,
-    seed: int | None,
-    selector: str | None,
-    explorer: str | None,
-    settings: dict[str, Any],
-    **arguments: Any,
-) -> None:
-    """Explore a game (Phase 1).
+def command(**arguments: Any) -> None:
+    """Explore an environment (Phase 1).
 
-    The first limit reached ends the run. With none, it goes on until Ctrl-C.
+    ENV is an Atari game, a Gymnasium id, MODULE:ID or FILE.py:FACTORY. The first limit reached ends the run.
+    With none, it goes on until Ctrl-C.
     """
-    settings |= options.given(cells=cells, seed=seed, selector=selector, explorer=explorer)
-    inspect.show(goexplore.run(settings=settings, progress=True, **arguments))
+    inspect.show(goexplore.run(progress=True, **arguments))

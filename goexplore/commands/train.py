@@ -21,17 +21,10 @@ from goexplore.commands import inspect, options
 @options.device
 @options.config
 @options.settings
-def command(
-    agent: str | None,
-    obs: str | None,
-    no_extrinsic: bool,
-    seed: int | None,
-    settings: dict[str, Any],
-    **arguments: Any,
-) -> None:
+def command(no_extrinsic: bool, settings: dict[str, Any], **arguments: Any) -> None:
     """Train an agent alone, as a baseline.
 
-    It has no archive, and plays every episode from reset. ENV is a game or a Gymnasium id.
+    It has no archive, and plays every episode from reset. ENV is as for `run`.
     """
-    settings |= options.given(agent=agent, obs=obs, seed=seed, extrinsic=False if no_extrinsic else None)
+    settings |= {"extrinsic": False} if no_extrinsic else {}
     inspect.show(goexplore.train(settings=settings, progress=True, **arguments))

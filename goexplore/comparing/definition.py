@@ -12,8 +12,7 @@ import gymnasium
 from archive.errors import GoExploreError
 from goexplore.agents.catalogue import AGENTS
 from goexplore.api.folders import Location
-from goexplore.envs.games import env_id, find_game
-from goexplore.envs.others import is_other
+from goexplore.envs.recipes import Recipe
 from goexplore.limits import parse_limits
 from goexplore.names import suggestion
 from goexplore.quantities import parse_count
@@ -165,7 +164,7 @@ def _environment(entry: Entry, common: Values, overrides: Values, methods: set[s
 def _identify(name: str) -> str:
     """An id that is not known here is left for the check of its jobs."""
     spelt = _ids_by_lower_case().get(name.lower(), name)
-    return spelt if is_other(spelt) or ":" in spelt else env_id(find_game(name))
+    return Recipe.of(spelt).id
 
 
 @cache

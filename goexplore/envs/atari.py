@@ -2,12 +2,14 @@
 
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 import ale_py
 import numpy as np
 import zstandard
 
 from archive.errors import GoExploreError
+from goexplore.envs.controls import Controls
 from goexplore.envs.games import make_stock
 from goexplore.envs.simulator import Bytes
 
@@ -54,7 +56,7 @@ class Atari:
         self._before: tuple[ale_py.ALEState, int] | None = None
         self._is_fresh = True
         self.action_count, self.action_names = len(self._actions), [action.name for action in self._actions]
-        self.frames = 0
+        self.controls, self.frames = Controls.of_count(self.action_count), 0
 
         self._ram = np.empty(128, np.uint8)
         self._grey = np.empty(self._ale.getScreenDims(), np.uint8)
@@ -67,6 +69,18 @@ class Atari:
         self._decompressor = zstandard.ZstdDecompressor(dict_data=dictionary)
         # Snapshots from another ROM or another ale-py fail their checksum, like damaged ones.
         self._checksum_seed = zlib.crc32(ale_py.__version__.encode() + first)
+
+    @property
+    def observation(self) -> Bytes:
+        return self.rgb
+
+    @property
+    def info(self) -> dict[str, Any]:
+        return {"lives": self.lives}
+
+    @property
+    def env(self) -> Any:
+        return self._stock
 
     @property
     def ram(self) -> bytes:
@@ -93,7 +107,7 @@ class Atari:
             self._stock.reset(seed=0)
         self._before, self._is_fresh = None, True
 
-    def step(self, action: int) -> tuple[float, bool]:
+    def step(self, action: Any) -> tuple[float, bool]:
         if self._restores_screen:
             self._before = self._ale.cloneState(), action
         return self.play_frames((action,) * FRAMES_PER_STEP)

@@ -5,6 +5,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from goexplore.envs.controls import Controls
+
 Bytes = NDArray[np.uint8]
 
 
@@ -12,8 +14,20 @@ class GameState(Protocol):
     """What a cell function may look at. The arrays are reused: copy one to keep it."""
 
     @property
+    def observation(self) -> Any:
+        """What the environment's `step` or `reset` last returned."""
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The dictionary that came with it."""
+
+    @property
+    def env(self) -> Any:
+        """The environment itself, without its wrappers. Read it, and change nothing."""
+
+    @property
     def ram(self) -> bytes:
-        """The console's 128 bytes."""
+        """Atari only: the console's 128 bytes."""
 
     @property
     def lives(self) -> int:
@@ -21,7 +35,7 @@ class GameState(Protocol):
 
     @property
     def grey(self) -> Bytes:
-        """The screen, [height, width]."""
+        """Atari only: the screen, [height, width]."""
 
     @property
     def rgb(self) -> Bytes:
@@ -29,21 +43,24 @@ class GameState(Protocol):
 
 
 class Simulator(GameState, Protocol):
-    action_count: int
+    controls: Controls
     frames: int  # every frame emulated so far, whatever for
 
     def reset(self) -> None:
-        """Go to the state that Gymnasium gives after `reset(seed=0)`."""
+        """Go to the state that Gymnasium gives after the seeded reset."""
 
-    def step(self, action: int) -> tuple[float, bool]:
+    def step(self, action: Any) -> tuple[float, bool]:
         """The reward, and whether the episode is over."""
 
     def capture(self) -> Any:
         """The present state, cheaply, for `pack` to finish if it turns out to be wanted."""
 
     def pack(self, captured: Any) -> bytes:
-        """A snapshot: small, checksummed, and valid in any process."""
+        """A snapshot: valid in any of the job's processes."""
 
-    def is_intact(self, snapshot: bytes) -> bool: ...
+    def snapshot(self) -> bytes: ...
+
+    def is_intact(self, snapshot: bytes) -> bool:
+        """Whether one that was stored can be restored."""
 
     def restore(self, snapshot: bytes) -> None: ...

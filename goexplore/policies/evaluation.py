@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.error import DependencyNotInstalled
 
-from archive.errors import GoExploreError
-from goexplore.envs.atari import MAX_EPISODE_STEPS, MOST_OPENING_NOOPS, NOOP, unwrap_reward
+from goexplore.envs.atari import FRAMES_PER_STEP, MAX_EPISODE_STEPS, MOST_OPENING_NOOPS, NOOP, unwrap_reward
 from goexplore.envs.games import make_stock
-from goexplore.envs.others import make_other
+from goexplore.envs.general import General
 from goexplore.envs.simulator import Bytes
+from goexplore.policies.conditions import Conditions
 from goexplore.policies.policy import Policy
 
 STALL_STEPS = 4500  # five minutes of play
@@ -21,48 +20,68 @@ class Result(NamedTuple):
     score: float
     steps: int
     stalled: bool
+    frames: int
+    succeeded: bool
 
 
 class Examiner:
     """An episode depends on its seed alone. It is cut short by a stall, or once it has `enough` points."""
 
     def __init__(
-        self, saved_policy: bytes, stall_steps: int = STALL_STEPS, enough: float | None = None, films: bool = False
+        self,
+        saved_policy: bytes,
+        stall_steps: int = STALL_STEPS,
+        enough: float | None = None,
+        films: bool = False,
+        conditions: Conditions | None = None,  # in place of the policy's own
     ) -> None:
         self._stall_steps, self._enough = stall_steps, math.inf if enough is None else enough
         self._policy = Policy.load(saved_policy)
-        env, senses = self._policy.spec.env, self._policy.spec.senses
-        self.is_atari = senses.is_atari
-        options = {"render_mode": "rgb_array"} if films else {}
-        self._env = (
-            make_stock(env, obs_type=senses.obs_type, **options) if self.is_atari else make_other(env, **options)
+        spec = self._policy.spec
+        self.conditions = conditions or spec.conditions
+        self._env: Any = (
+            General(self.conditions.recipe, shows=films)
+            if self.conditions
+            else make_stock(spec.env, obs_type=spec.senses.obs_type, render_mode="rgb_array" if films else None)
         )
         self._stalled = False
 
     def play(self, seed: int) -> Iterator[float]:
         """The score after each step."""
-        observation, _ = self._env.reset(seed=seed)
         self._policy.set_random_seed(seed)
-        noops = np.random.default_rng([seed, 1]).integers(MOST_OPENING_NOOPS + 1) if self.is_atari else 0
-        score, steps, unrewarded, state, over = 0.0, 0, 0, None, False
-        while not over:
-            action: Any = NOOP
-            if steps >= noops:
-                action, state = self._policy.predict(observation, state)
-            observation, reward, terminated, truncated, _ = self._env.step(action)
-            score += unwrap_reward(float(reward)) if self.is_atari else float(reward)
-            steps += 1
-            unrewarded = 0 if reward else unrewarded + 1
+        rng, score, unrewarded = np.random.default_rng([seed, 1]), 0.0, 0
+        episode = self._elsewhere(self.conditions, seed, rng) if self.conditions else self._in_atari(seed, rng)
+        for steps, (reward, is_over) in enumerate(episode, start=1):
+            score, unrewarded = score + reward, 0 if reward else unrewarded + 1
             self._stalled = unrewarded >= self._stall_steps
-            over = terminated or truncated or self._stalled or score >= self._enough or steps == MAX_EPISODE_STEPS
             yield score
+            if is_over or self._stalled or score >= self._enough or steps == MAX_EPISODE_STEPS:
+                return
 
     def examine(self, seed: int) -> Result:
-        scores = list(self.play(seed))
-        return Result(scores[-1], len(scores), self._stalled)
+        scores, target = list(self.play(seed)), self._policy.spec.target
+        score, steps = scores[-1], len(scores)
+        if self.conditions:
+            return Result(
+                score, steps, self._stalled, steps, self.conditions.is_success(score, self._env.has_terminated)
+            )
+        return Result(score, steps, self._stalled, FRAMES_PER_STEP * steps, target is not None and score >= target)
 
     def screen(self) -> Bytes:
-        try:
-            return self._env.render()  # type: ignore[no-any-return]
-        except DependencyNotInstalled as error:
-            raise GoExploreError(f"Cannot draw {self._policy.spec.env}: {error}") from error
+        return self._env.rgb if self.conditions else self._env.render()  # type: ignore[no-any-return]
+
+    def _in_atari(self, seed: int, rng: np.random.Generator) -> Iterator[tuple[float, bool]]:
+        (observation, _), state, noops = self._env.reset(seed=seed), None, int(rng.integers(MOST_OPENING_NOOPS + 1))
+        while True:
+            action, state = (NOOP, None) if noops > 0 else self._policy.predict(observation, state)
+            observation, reward, terminated, truncated, _ = self._env.step(action)
+            noops -= 1
+            yield unwrap_reward(float(reward)), terminated or truncated
+
+    def _elsewhere(self, conditions: Conditions, seed: int, rng: np.random.Generator) -> Iterator[tuple[float, bool]]:
+        conditions.begin(self._env, seed)
+        state = held = None
+        while True:
+            _, state = self._policy.predict(self._env.observation, state)
+            held = conditions.disturb(state[1][0], held, rng)
+            yield self._env.step(conditions.controls.from_agent(held))

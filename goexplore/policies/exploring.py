@@ -35,7 +35,7 @@ class AgentPilot:
         self._choice: tuple[Any, ...] | None = None
         [self._action] = self._spaces.random_actions(1, rng)  # the screen is stale until a step has been played
         while True:
-            yield self._action.clip(-1, 1) if self._spaces.is_continuous else int(self._action)
+            yield simulator.controls.from_agent(self._action)
             seen = self._seen()
             actions, *estimates = self._chooser.choose(*seen)
             self._action, self._choice = actions[0], (*seen, actions, *estimates)

@@ -18,10 +18,12 @@ from goexplore.agents.networks import Design, Network, Spaces
 from goexplore.agents.settings import AgentSettings
 from goexplore.envs.games import action_count
 from goexplore.files import replacing
+from goexplore.policies.conditions import Conditions
 from goexplore.policies.senses import Array, Senses
 
 BEST_FILE, LATEST_FILE = "policy.safetensors", "latest.safetensors"
 FORMAT = 1
+MOST_ACTIONS = 10_000
 
 Memory = tuple[Array, Array]  # each game's view and last action
 
@@ -50,11 +52,12 @@ def load_tensors(saved: bytes, name: str) -> tuple[dict[str, Tensor], dict[str, 
 class PolicySpec(BaseModel, frozen=True):
     env: str
     senses: Senses
-    action_count: int = Field(ge=1, le=10_000)
+    action_count: int = Field(ge=1, le=MOST_ACTIONS)
     is_continuous: bool = False  # `action_count` is then the dimensions of an action
     design: Design = Design()
     temperature: float = Field(default=1, gt=0)
     target: float | None = None  # the score of the best demonstration
+    conditions: Conditions | None = None  # outside Atari
 
     @classmethod
     def of_game(cls, env: str, settings: AgentSettings, **others: Any) -> Self:
@@ -100,16 +103,14 @@ class Policy:
 
     def predict(
         self,
-        observation: ArrayLike,
+        observation: Any,
         state: Memory | None = None,
         episode_start: ArrayLike | None = None,
         deterministic: bool = False,
     ) -> tuple[Array, Memory]:
         """The action for one raw observation, or for a batch of them, and the `state` to pass next time."""
         senses = self.spec.senses
-        observations = np.asarray(observation, np.float32 if senses.obs == "vector" else np.uint8)
-        is_batch = senses.is_batch(observations)
-        glances = [senses.glance(each) for each in (observations if is_batch else [observations])]
+        glances, is_batch = senses.glances(observation)
         views = np.stack([senses.first_view(glance) for glance in glances])
         last_actions = self.spec.spaces.no_actions(len(glances))
         if state is not None:
@@ -119,7 +120,10 @@ class Policy:
                 last_actions[game] = state[1][game]
 
         actions = self.act(views, last_actions, deterministic)
-        return (actions if is_batch else actions[0]), (views, actions.copy())
+        raw = actions.copy()
+        if conditions := self.spec.conditions:
+            raw = np.array([conditions.controls.to_env(conditions.controls.from_agent(each)) for each in actions])
+        return (raw if is_batch else raw[0]), (views, actions)
 
     @torch.inference_mode()
     def act(self, views: Array, last_actions: Array, deterministic: bool = False) -> Array:

@@ -1,25 +1,28 @@
 """What a policy sees. Training and `predict` both make it from stock Gymnasium's raw observations."""
 
 import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import cv2
 import numpy as np
-from gymnasium.spaces import Box, Discrete
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from archive.errors import GoExploreError
 from goexplore.cells.catalogue import DOMAINS
 from goexplore.envs.games import find_game
+from goexplore.envs.observations import MOST_NUMBERS, SMALLEST_IMAGE, Part
 from goexplore.envs.simulator import GameState
 
 RAM_SIZE = 128
 
 _HALF_SCREEN = (105, 80)  # height, width
-# Pixels a side. The convolutions would miss the edge of an image between these sizes, so it is shrunk to one.
-_SMALLEST_IMAGE, _LARGEST_IMAGE, _STRIDE = 20, 84, 8
-_LONGEST_VECTOR = 100_000
+# Pixels a side. The convolutions would miss the edge of an image between their strides, so it is shrunk to fit.
+_LARGEST_IMAGE, _STRIDE = 84, 8
+_THUMBNAIL = (16, 16)  # an image that has to join a vector
+_MOST_SYMBOLS = 1024
 _STACKED_SCREENS, _STACKED_RAMS = 4, 2
 
 Array = NDArray[Any]
@@ -32,8 +35,7 @@ class Senses(BaseModel, frozen=True):
     obs: Literal["ram", "pixels", "vector"]
     ram_bytes: tuple[_Address, ...] = Field(default=tuple(range(RAM_SIZE)), min_length=1, max_length=RAM_SIZE)
     ram_gaps: tuple[tuple[_Address, _Address], ...] = Field(default=(), max_length=RAM_SIZE)  # one byte less another
-    shape: tuple[Annotated[int, Field(ge=1)], ...] | None = None  # outside Atari: that of a raw observation
-    categories: int = Field(default=0, ge=0)  # of a discrete observation
+    parts: tuple[Part, ...] = ()  # outside Atari
 
     @classmethod
     def of_game(cls, env: str, obs: str, knowledge: bool) -> Self:
@@ -43,64 +45,108 @@ class Senses(BaseModel, frozen=True):
         return cls(obs=obs, **(domain.POLICY_SENSES if domain else {}))  # type: ignore[arg-type]
 
     @classmethod
-    def of_space(cls, space: Box | Discrete[Any]) -> Self:
-        if isinstance(space, Discrete):
-            senses = cls(obs="vector", shape=(), categories=int(space.n))
-        else:
-            is_image = space.dtype == np.uint8 and len(space.shape) > 1 and space.shape[2:] in ((), (1,), (3,))
-            is_large = is_image and min(space.shape[:2]) >= _SMALLEST_IMAGE
-            senses = cls(obs="pixels" if is_large else "vector", shape=space.shape)
-        if (size := math.prod(senses.view_shape)) > _LONGEST_VECTOR:
-            raise GoExploreError(f"An observation of {size:,} numbers is past the limit of {_LONGEST_VECTOR:,}.")
+    def of_parts(cls, parts: Sequence[Part]) -> Self:
+        """Small whole numbers are names rather than amounts, so they are read as RAM is. Text is not read."""
+        seen = tuple(part for part in parts if part.kind != "text")
+        kinds = [part.kind for part in seen]
+        if not seen:
+            raise GoExploreError("An agent cannot read text, and these observations have nothing else.")
+        if kinds == ["image"]:
+            return cls(obs="pixels", parts=seen)
+        are_names = "symbols" in kinds and all(part.kind == "symbols" or 0 < part.categories <= 256 for part in seen)
+        senses = cls(
+            obs="ram" if are_names and sum(part.size for part in seen) <= _MOST_SYMBOLS else "vector", parts=seen
+        )
+        if (size := math.prod(senses.view_shape)) > MOST_NUMBERS:
+            raise GoExploreError(f"An observation of {size:,} numbers is past the limit of {MOST_NUMBERS:,}.")
         return senses
 
     @property
     def is_atari(self) -> bool:
-        return self.shape is None
+        return not self.parts
 
     @property
+    def categories(self) -> int:
+        """Of an observation that is one discrete value."""
+        return self.parts[0].categories if len(self.parts) == 1 else 0
+
+    @cached_property
     def view_shape(self) -> tuple[int, ...]:
         if self.obs == "ram":
-            return _STACKED_RAMS, len(self.ram_bytes) + len(self.ram_gaps)
+            return _STACKED_RAMS, sum(part.size for part in self.parts) or len(self.ram_bytes) + len(self.ram_gaps)
         if self.obs == "vector":
-            return 1, self.categories or math.prod(self.shape or ())
-        if self.shape is None:
+            sizes = (
+                math.prod(_THUMBNAIL) if each.kind == "image" else each.categories or each.size for each in self.parts
+            )
+            return 1, sum(sizes)
+        if self.is_atari:
             return _STACKED_SCREENS, *_HALF_SCREEN
-        sides = (min(side, _LARGEST_IMAGE) for side in self.shape[:2])
-        return _STACKED_SCREENS, *(side - (side - _SMALLEST_IMAGE) % _STRIDE for side in sides)
+        sides = (min(side, _LARGEST_IMAGE) for side in self.parts[0].shape[:2])
+        return _STACKED_SCREENS, *(side - (side - SMALLEST_IMAGE) % _STRIDE for side in sides)
 
     @property
     def obs_type(self) -> str:
         """Gymnasium's name for an Atari game's raw observation."""
         return "ram" if self.obs == "ram" else "rgb"
 
-    def is_batch(self, observations: Array) -> bool:
-        """Refuses an array that is neither one raw observation nor a batch of them."""
-        ending = self.shape if self.shape is not None else (RAM_SIZE,) if self.obs == "ram" else (3,)
-        extra = observations.ndim - (3 if self.is_atari and self.obs == "pixels" else len(ending))
-        if extra not in (0, 1) or observations.shape[observations.ndim - len(ending) :] != ending:
-            wanted = f"from obs_type={self.obs_type!r}" if self.is_atari else f"of shape {self.shape}"
-            raise GoExploreError(
-                f"This policy needs observations {wanted}, not an array of shape {observations.shape}."
-            )
-        return bool(extra)
+    def glances(self, observation: Any) -> tuple[list[Array], bool]:
+        """From one raw observation or a batch of them. Says whether it was a batch, and refuses anything else."""
+        try:
+            shape = np.shape(self.parts[0].of(observation) if self.parts else observation)
+        except (LookupError, TypeError):
+            raise GoExploreError(f"This policy needs observations that have a part {self.parts[0].name}.") from None
+        ending = self.parts[0].shape if self.parts else (RAM_SIZE,) if self.obs == "ram" else (3,)
+        extra = len(shape) - (3 if self.is_atari and self.obs == "pixels" else len(ending))
+        if extra not in (0, 1) or shape[len(shape) - len(ending) :] != ending:
+            wanted = f"from obs_type={self.obs_type!r}" if self.is_atari else f"of shape {ending}"
+            raise GoExploreError(f"This policy needs observations {wanted}, not an array of shape {shape}.")
+        if self.is_atari:
+            observation = np.asarray(observation, np.uint8)
+        singles = [self._one_of(observation, row) for row in range(shape[0])] if extra else [observation]
+        return [self.glance(each) for each in singles], bool(extra)
 
-    def glance(self, observation: Array) -> Array:
-        if self.obs == "ram":
-            ram = observation.tobytes()
-            gaps = [(ram[one] - ram[other]) % 256 for one, other in self.ram_gaps]
-            return np.frombuffer(bytes([ram[address] for address in self.ram_bytes] + gaps), np.uint8)
+    def glance(self, observation: Any) -> Array:
+        if self.obs == "pixels":
+            return _grey(self.parts[0].of(observation) if self.parts else observation, self.view_shape[1:])
         if self.obs == "vector":
-            values = np.arange(self.categories) == observation if self.categories else observation
-            return np.array(values, np.float32).ravel()
-        grey = cv2.cvtColor(observation, cv2.COLOR_RGB2GRAY) if observation.shape[2:] == (3,) else observation
-        return cv2.resize(grey, self.view_shape[:0:-1], interpolation=cv2.INTER_AREA)
+            return np.concatenate([_numbers(part, observation) for part in self.parts], dtype=np.float32)
+        if self.parts:
+            return np.concatenate([np.ravel(part.of(observation)) for part in self.parts]).astype(np.uint8)
+        ram = observation.tobytes()
+        gaps = [(ram[one] - ram[other]) % 256 for one, other in self.ram_gaps]
+        return np.frombuffer(bytes([ram[address] for address in self.ram_bytes] + gaps), np.uint8)
 
     def glance_at(self, state: GameState) -> Array:
-        return self.glance(np.frombuffer(state.ram, np.uint8) if self.obs == "ram" else state.rgb)
+        is_ram = self.is_atari and self.obs == "ram"
+        return self.glance(np.frombuffer(state.ram, np.uint8) if is_ram else state.observation)
 
     def first_view(self, glance: Array) -> Array:
         return np.repeat(glance[None], self.view_shape[0], axis=0)
 
     def next_view(self, view: Array, glance: Array) -> Array:
         return np.concatenate([view[1:], glance[None]])
+
+    def _one_of(self, batch: Any, row: int, depth: int = 0) -> Any:
+        """A batch of dictionaries or tuples is one of them that holds batches, as vector environments give it."""
+        if isinstance(batch, Mapping):
+            return {key: self._one_of(inner, row, depth + 1) for key, inner in batch.items()}
+        if isinstance(batch, tuple) and any(len(part.path) > depth for part in self.parts):
+            return tuple(self._one_of(inner, row, depth + 1) for inner in batch)
+        return batch[row]
+
+
+def _grey(image: Any, shape: tuple[int, ...]) -> Array:
+    image = np.asarray(image, np.uint8)
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.shape[2:] == (3,) else image
+    return cv2.resize(grey, shape[::-1], interpolation=cv2.INTER_AREA)
+
+
+def _numbers(part: Part, observation: Any) -> Array:
+    if part.kind == "image":
+        return np.asarray(_grey(part.of(observation), _THUMBNAIL).ravel() / 255)
+    if part.kind == "category":
+        return np.asarray(np.arange(part.categories) == part.of(observation) - part.centre[0])
+    if part.kind == "symbols":
+        return np.asarray(np.log1p(np.ravel(part.of(observation)), dtype=np.float32))
+    is_from_0_to_1 = part.centre == part.scale == (0.5,)  # often one-hot, which centring would drown
+    return np.ravel(part.of(observation)) if is_from_0_to_1 else part.standard(observation)

@@ -6,19 +6,21 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from goexplore.envs.atari import NOOP
+from archive.actions import Action
+from goexplore.envs.atari import NOOP, Atari
 from goexplore.envs.simulator import Simulator
 from goexplore.settings import ExploreSettings
 
-Explorer = Callable[[Simulator, ExploreSettings, np.random.Generator], Iterator[int]]
+Explorer = Callable[[Simulator, ExploreSettings, np.random.Generator], Iterator[Action]]
 
 _MEAN_HOLD_RANGE = (2, 16)  # steps
+_MEAN_HOLD_RANGE_OUTSIDE_ATARI = (1, 16)  # there, a turn or a pick-up may be wanted just once
 
 
 class Pilot(Protocol):
     """The half of a learning explorer that lives in a worker."""
 
-    def actions(self, briefing: Any, simulator: Simulator, rng: np.random.Generator) -> Iterator[int]: ...
+    def actions(self, briefing: Any, simulator: Simulator, rng: np.random.Generator) -> Iterator[Action]: ...
 
     def note(self, reward: float, identity: object, is_lost: bool) -> None:
         """What the last action led to."""
@@ -42,25 +44,27 @@ class Student(Protocol):
     def save(self, frames: int, is_urgent: bool) -> None: ...
 
 
-def random(simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator) -> Iterator[int]:
+def random(simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator) -> Iterator[Action]:
     """The paper's: a random action, repeated with probability 0.95."""
-    return _held_actions(simulator.action_count, 1 - settings.repeat_probability, settings.rollout_steps, rng)
+    return _held_actions(simulator, 1 - settings.repeat_probability, settings.rollout_steps, rng)
 
 
-def varied(simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator) -> Iterator[int]:
+def varied(simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator) -> Iterator[Action]:
     """Random actions, held briefly in some rollouts and long in others.
 
-    Half of the rollouts wait first. A cell keeps one state, so they would all meet a moving hazard at one phase.
+    In Atari half of them wait first. A cell keeps one state, so they would all meet a moving hazard at one phase.
     """
+    if not isinstance(simulator, Atari):
+        change = 1 / np.exp(rng.uniform(*np.log(_MEAN_HOLD_RANGE_OUTSIDE_ATARI)))
+        return _held_actions(simulator, change, settings.rollout_steps, rng)
     mean_hold = np.exp(rng.uniform(*np.log(_MEAN_HOLD_RANGE)))
     wait = int(rng.integers(settings.longest_wait + 1)) if rng.random() < 0.5 else 0
-    return chain([NOOP] * wait, _held_actions(simulator.action_count, 1 / mean_hold, settings.rollout_steps, rng))
+    return chain([NOOP] * wait, _held_actions(simulator, 1 / mean_hold, settings.rollout_steps, rng))
 
 
-def _held_actions(action_count: int, change: float, steps: int, rng: np.random.Generator) -> Iterator[int]:
-    choices = rng.integers(action_count, size=steps + 1)
-    actions: list[int] = choices[np.cumsum(rng.random(steps) < change)].tolist()
-    return iter(actions)
+def _held_actions(simulator: Simulator, change: float, steps: int, rng: np.random.Generator) -> Iterator[Action]:
+    choices = simulator.controls.random(steps + 1, rng)
+    return map(choices.__getitem__, np.cumsum(rng.random(steps) < change).tolist())
 
 
 EXPLORERS: dict[str, Explorer] = {"varied": varied, "random": random}

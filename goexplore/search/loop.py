@@ -70,6 +70,10 @@ class Search:
             "level": self._level,
         }
 
+    def has_a_result(self) -> bool:
+        """Where steps only cost, a score means nothing until an episode has finished."""
+        return "finished" in self.archive.records or self.archive.records["score"].score > 0
+
     def _index(self) -> None:
         self._selector, self._sweep = self._make_selector(self.archive), Sweep(self.archive, self._settings)
 

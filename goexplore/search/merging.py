@@ -81,6 +81,8 @@ class _Merge:
     def _store(self, cell: Cell | None, found: Description, state: State, safe: bool, is_news: bool) -> list[Cell]:
         archive, novel_only = self._archive, self._settings.novel_only
         progress = state.gain + (sweeping.earliness(state.length) if self._is_sweeping else 0)
+        if archive.counters.restoring:  # rewards may come in any size here, and each sum would be a region
+            progress = float(f"{progress:.2g}")
         region = self._region = find_region(archive, found, progress, self._region)
         if novel_only and found.details:
             is_news = bool(found.details & ~region.details)

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from archive.errors import GoExploreError
 from archive.memory import Archive
 from archive.trajectories import Segment, State
-from goexplore.envs.atari import Atari
+from goexplore.envs.simulator import Simulator
+from goexplore.quantities import scores_agree
 
 
-def replay_states(simulator: Atari, states: Iterable[State]) -> Iterator[tuple[State, float]]:
+def replay_states(simulator: Simulator, states: Iterable[State]) -> Iterator[tuple[State, float]]:
     """Brings the simulator to each state from reset, and yields the state with the score really made.
 
     No stored snapshot is used. Where trajectories part, the walk takes its own.
@@ -39,7 +40,7 @@ def replay_states(simulator: Atari, states: Iterable[State]) -> Iterator[tuple[S
         played = 0
         for length, target in sorted(stops[segment], key=lambda stop: stop[0]):
             for action in segment.actions[played : length - segment.start]:
-                score += simulator.step(action % simulator.action_count)[0]
+                score += simulator.step(action if isinstance(action, tuple) else action % simulator.controls.size)[0]
             played = length - segment.start
             if isinstance(target, State):
                 yield target, score
@@ -47,16 +48,18 @@ def replay_states(simulator: Atari, states: Iterable[State]) -> Iterator[tuple[S
                 forks.append((target, simulator.snapshot(), score))
 
 
-def rebuild_snapshots(archive: Archive, simulator: Atari) -> int:
+def rebuild_snapshots(archive: Archive, simulator: Simulator) -> int:
     """Replace the snapshots that are damaged or come from another emulator. Returns how many there were."""
     cells = [cell for cell in archive.cells.values() if not simulator.is_intact(cell.state.snapshot)]
     starts = [rollout.start for rollout in archive.planned if not simulator.is_intact(rollout.start.snapshot)]
     for state, score in replay_states(simulator, [cell.state for cell in cells] + starts):
-        if score != state.score:
+        if not scores_agree(score, state.score):
             raise GoExploreError(
                 f"A snapshot cannot be rebuilt: its actions now score {score:g}, not {state.score:g}. "
-                "The archive is damaged, or needs the ale-py version that `inspect` names."
+                "The archive is damaged, or its environment has changed. `inspect` names the versions used."
             )
         state.snapshot = simulator.snapshot()
+    if archive.counters.restoring:  # these are never stored, so rebuilding them is no news
+        return 0
     archive.changes.cells.update(cells)
     return len(cells) + len(starts)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from archive.actions import Action, Actions, as_actions
 from goexplore import names
 from goexplore.cells import catalogue
 from goexplore.cells.base import DYING, Cells, Description
@@ -14,6 +15,8 @@ from goexplore.cells.catalogue import Lens
 from goexplore.cells.rooms import Ends, Look, compare_ends
 from goexplore.cells.steering import Axes, find_axes
 from goexplore.envs.atari import Atari
+from goexplore.envs.recipes import Recipe
+from goexplore.envs.simulator import Simulator
 from goexplore.search.explorers import EXPLORERS, Pilot
 from goexplore.search.randomness import Stream, generator
 from goexplore.search.screening import LONGEST_TRANSITION, Screener
@@ -39,7 +42,7 @@ class Visit(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    actions: bytes
+    actions: Actions
     visits: list[Visit]  # in order of step
     deaths: list[int]  # the steps at which a life was lost
     peak: tuple[float, int]  # the most points, and the first step with them
@@ -53,9 +56,15 @@ class Outcome(NamedTuple):
 class Scout:
     """Lives in a worker. Nothing that it returns depends on what it did before."""
 
-    def __init__(self, env: str, settings: ExploreSettings, make_pilot: Callable[[], Pilot] | None = None) -> None:
-        self._env, self._settings = env, settings
-        self._simulator = Atari(env, restores_screen=catalogue.needs_screen(settings.cells))
+    def __init__(
+        self,
+        recipe: Recipe,
+        settings: ExploreSettings,
+        parts: list[dict[str, Any]],
+        make_pilot: Callable[[], Pilot] | None = None,
+    ) -> None:
+        self._env, self._settings, self._parts = recipe.id, settings, parts
+        self._simulator: Simulator = catalogue.simulator_for(settings.cells, recipe)
         self._pilot = make_pilot() if make_pilot else None
         self._cells: dict[Lens, Cells] = {}
 
@@ -68,7 +77,7 @@ class Scout:
         rng = generator(settings.seed, Stream.EXPLORING, order.number)
         sampled_steps = self._sampled_steps(rng)
 
-        actions = bytearray()
+        actions: list[Action] = []
         arrivals: dict[Hashable, tuple[int, float, float, Description, Any]] = {}
         deaths, screens = [], []
         points = gain = 0.0
@@ -111,7 +120,7 @@ class Scout:
         frames = simulator.frames - frames_before
         ends = None if first_look is None or deaths else compare_ends(first_look, self._look(cells))
         diary = self._pilot and self._pilot.diary()
-        return Outcome(bytes(actions), visits, deaths, peak, final_points, screens, frames, ends, diary)
+        return Outcome(as_actions(actions), visits, deaths, peak, final_points, screens, frames, ends, diary)
 
     def rekey(self, snapshots: list[bytes], lens: Lens) -> tuple[list[bytes], int]:
         """Each snapshot's key through a new lens, and the frames that drawing their screens took."""
@@ -125,13 +134,15 @@ class Scout:
 
     def probe(self, snapshots: list[bytes]) -> tuple[Axes | None, int]:
         """Where RAM holds the player's position in these states, and the frames that finding out took."""
+        assert isinstance(self._simulator, Atari)
         frames_before = self._simulator.frames
         return find_axes(self._simulator, snapshots), self._simulator.frames - frames_before
 
-    def _actions(self, order: Order, rng: np.random.Generator) -> Iterator[int]:
+    def _actions(self, order: Order, rng: np.random.Generator) -> Iterator[Action]:
         if self._pilot:
             return self._pilot.actions(order.briefing, self._simulator, rng)
-        return names.find("explorer", self._settings.explorer, EXPLORERS)(self._simulator, self._settings, rng)
+        chosen = names.find("explorer", self._settings.explorer, EXPLORERS)(self._simulator, self._settings, rng)
+        return (action if isinstance(action, tuple) else int(action) for action in chosen)
 
     def _sampled_steps(self, rng: np.random.Generator) -> set[int]:
         if self._settings.cells != "downscale" or not self._settings.retune:
@@ -148,5 +159,5 @@ class Scout:
 
     def _cells_at(self, lens: Lens) -> Cells:
         if lens not in self._cells:
-            self._cells[lens] = catalogue.make_cells(self._settings.cells, self._env, lens, self._simulator.grey.shape)
+            self._cells[lens] = catalogue.make_cells(self._settings, self._env, lens, self._parts, self._simulator)
         return self._cells[lens]

@@ -7,6 +7,13 @@ from goexplore.quantities import format_count, format_duration, format_score
 from goexplore.views.tables import printable
 
 _MOST_SCORES_LISTED = 8
+_RETURNING = {
+    "own": "by the environment's own snapshots",
+    "family": "by its family's known state",
+    "copy": "by a copy",
+    "replay": "by replay from reset, whose frames count",
+}
+_SEEDS = {"new": "new ones", "explored": "the one that was explored"}
 
 
 def of_job(job: dict[str, Any]) -> str:
@@ -20,6 +27,7 @@ def of_job(job: dict[str, Any]) -> str:
         lines["Frames"] += f", and {job['overhead_frames']:,} for checks"
         lines |= {
             "Search": "{cells} cells, {selector} selector, {explorer} explorer, seed {seed}".format(**settings),
+            "Returning": None if job["env"].startswith("ALE/") else _RETURNING[job["restoring"]],
             "Cells": f"{job['cells']:,}",
             "Rooms": job["rooms"],
             "Level": job["level"],
@@ -70,13 +78,15 @@ def of_cell(cell: dict[str, Any]) -> str:
 
 def of_evaluation(result: dict[str, Any]) -> str:
     scores, target = result["scores"], result["target"]
+    is_atari = result["env"].startswith("ALE/")
     counts = sorted(Counter(scores).items(), reverse=True)
     spread = f"from {format_score(min(scores))} to {format_score(max(scores))}"
     if len(counts) <= _MOST_SCORES_LISTED:
         spread = ", ".join(f"{format_score(score)} in {count}" for score, count in counts)
     return _aligned(
         {
-            "Game": result["env"] + (", sticky actions, all lives" if result["env"].startswith("ALE/") else ""),
+            "Game": f"{result['env']}, {result['noise']}{', all lives' if is_atari else ''}",
+            "Seeds": None if is_atari else _SEEDS[result["seeds"]],
             "Episodes": len(scores),
             "Mean score": format_score(result["mean"]),
             "Scores": spread,

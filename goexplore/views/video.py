@@ -35,7 +35,7 @@ def write_video(path: Path, shots: Iterable[Shot]) -> None:
     kind = path.suffix.lower().lstrip(".")
     if kind not in ("mp4", "gif"):
         raise GoExploreError(f"The video's name must end in .mp4 or .gif, not {path.name!r}.")
-    pictures = map(draw, shots if kind == "mp4" else map(_in_few_colours, shots))
+    pictures = (draw(shot) if kind == "mp4" or shot.is_atari else _in_few_colours(draw(shot)) for shot in shots)
     first = next(pictures)
     options = {"movflags": "+faststart"} if kind == "mp4" else {}
     with replacing(path) as draft, av.open(f"file:{draft}", "w", format=kind, options=options) as container:
@@ -54,9 +54,9 @@ def write_video(path: Path, shots: Iterable[Shot]) -> None:
         container.mux(stream.encode())
 
 
-def _in_few_colours(shot: Shot) -> Shot:
+def _in_few_colours(picture: Bytes) -> Bytes:
     """Six levels of each primary fit a GIF's palette, as the console's own colours do."""
-    return shot if shot.is_atari else shot._replace(screen=(np.round(shot.screen / 51) * 51).astype(np.uint8))
+    return (np.round(picture / 51) * 51).astype(np.uint8)
 
 
 def draw(shot: Shot) -> Bytes:
@@ -66,7 +66,8 @@ def draw(shot: Shot) -> Bytes:
         if shot.is_atari
         else (_WIDTH, 2 * max(_WIDTH * height // width // 2, 1))
     )
-    screen = cv2.resize(shot.screen, size, interpolation=cv2.INTER_NEAREST)
+    is_blocky = shot.is_atari or width <= _WIDTH // 4
+    screen = cv2.resize(shot.screen, size, interpolation=cv2.INTER_NEAREST if is_blocky else cv2.INTER_LINEAR)
     frame = shot.step * (FRAMES_PER_STEP if shot.is_atari else 1)
     text = f"{shot.title}    score {format_score(shot.score)}    frame {frame:,}"
     caption = np.zeros((_CAPTION_HEIGHT, screen.shape[1]), np.uint8)

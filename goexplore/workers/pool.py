@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from archive.errors import GoExploreError
+from goexplore import names
 
 MOST_WORKERS = 1024
 
@@ -28,6 +29,10 @@ def worker_count(wanted: int | None) -> int:
     if not 1 <= wanted <= MOST_WORKERS:
         raise GoExploreError(f"workers must be from 1 to {MOST_WORKERS}, not {wanted}.")
     return wanted
+
+
+class TaskError(GoExploreError):
+    """A task keeps failing. Whatever was done before it is sound, and can be saved."""
 
 
 @dataclass(slots=True, eq=False)
@@ -87,7 +92,7 @@ class Pool:
 
     def __init__(self, build: Callable[[], object], size: int, timeout: float) -> None:
         self.size = size
-        self._recipe = pickle.dumps(build)
+        self._recipe = pickle.dumps((names.shared, pickle.dumps(build)))
         self._timeout = timeout
         self._replies: queue.SimpleQueue[tuple[_Worker, Any]] = queue.SimpleQueue()
         self._workers = [_Worker(self._recipe, self._replies) for _ in range(size)]
@@ -150,6 +155,6 @@ class Pool:
     def _retry(self, task: Task, cause: str) -> None:
         task.failures += 1
         if task.failures == _ATTEMPTS:
-            raise GoExploreError(f"A rollout failed {_ATTEMPTS} times: {cause}. What was saved can be resumed.")
+            raise TaskError(f"A rollout failed {_ATTEMPTS} times: {cause}\nWhat was saved can be resumed.")
         self.redone += 1
         self._assign(task)

@@ -9,6 +9,8 @@ import traceback
 from typing import IO, Any
 
 from archive.errors import GoExploreError
+from goexplore import names
+from goexplore.blame import users_traceback
 
 
 def _listen(stream: IO[bytes], inbox: queue.SimpleQueue[bytes]) -> None:
@@ -21,7 +23,9 @@ def _listen(stream: IO[bytes], inbox: queue.SimpleQueue[bytes]) -> None:
 
 def _cause(error: Exception) -> str:
     if isinstance(error, GoExploreError):
-        return str(error).rstrip(".")
+        return str(error)
+    if frames := users_traceback(error):
+        return f"your code raised an exception.\n{frames.rstrip()}"
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
 
@@ -32,7 +36,8 @@ def main() -> None:
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
 
-    recipe = inbox.get()
+    shared, recipe = pickle.loads(inbox.get())
+    names.shared.update(shared)
     servant: Any = None
     while True:
         request = inbox.get()

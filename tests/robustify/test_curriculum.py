@@ -47,7 +47,7 @@ def test_the_best_trial_is_the_latest_with_the_highest_mean_and_seeds_are_never_
     trials, seeds = Trials(), []
     for frames, scores in enumerate([(400, 100), (100, 400), (0, 400)]):
         seeds += trials.seeds(2)
-        trials.add([Result(score, 5, False) for score in scores], 400, frames)
+        trials.add([Result(score, 5, False, 20, score >= 400) for score in scores], frames)
     assert trials.best.model_dump() == {"frames": 1 + 40, "cost": 40, "mean": 250, "success": 0.5}
     assert len(set(seeds)) == 6
     assert min(seeds) >= 10**9

@@ -26,12 +26,13 @@ VIEWS = {
     "regions": "id, area, progress, chosen AS times_chosen FROM t_regions",
     "best": "name, score, length FROM t_records",
     "progress": "frames, seconds, cells, rooms, level, best_score FROM t_progress",
-    "demonstrations": """id, source, score, length(actions) AS original_length, length(actions) - (
+    "demonstrations": """id, source, score, length AS original_length, length - (
             SELECT coalesce(sum(last - first - length(actions)), 0) FROM t_shortcuts WHERE demonstration_id = id
         ) AS length
         FROM t_demonstrations""",
     "curriculum": """frames, seconds, stage, demonstration_id AS demonstration, first, goal, start, success_rate
         FROM t_curriculum""",
+    "failures": "demonstration_id AS demonstration, step, episodes FROM t_failures",
     "evaluations": "frames, mean, success FROM t_evaluations",
     "measures": "frames, name, value FROM t_measures",
 }
@@ -68,7 +69,8 @@ def upgrade() -> None:
         "t_progress", {"frames": BigInteger}, seconds=Double, cells=Integer, best_score=Double,
         rooms=Integer, level=Integer,
     )  # fmt: skip
-    _table("t_demonstrations", by_id, source=Text, actions=LargeBinary, score=Double)
+    _table("t_demonstrations", by_id, source=Text, actions=LargeBinary, length=Integer, score=Double, seed=BigInteger)
+    _table("t_failures", {"demonstration_id": Integer, "step": Integer}, episodes=Integer)
     _table("t_shortcuts", {"demonstration_id": Integer, "first": Integer}, last=Integer, actions=LargeBinary)
     _table(
         "t_curriculum", {"frames": BigInteger, "stage": Integer}, seconds=Double, demonstration_id=Integer,

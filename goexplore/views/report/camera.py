@@ -6,7 +6,6 @@ from sqlalchemy import bindparam, select
 
 from archive import schema
 from archive.reader import Reader
-from goexplore.cells.catalogue import needs_screen
 from goexplore.envs.atari import NOOP, Atari
 from goexplore.envs.simulator import Simulator
 from goexplore.views.report.budget import Budget, Stopwatch
@@ -38,7 +37,7 @@ def _go_to(reader: Reader, simulator: Simulator, cell_id: int) -> None:
         snapshot = reader.connection.execute(_SNAPSHOT, {"id": cell_id}).scalar_one()
         if simulator.is_intact(snapshot):
             simulator.restore(snapshot)
-            if not needs_screen(reader.job.settings["cells"]):  # such a snapshot leaves the screen stale
+            if not (reader.job.settings["cells"] != "domain"):  # such a snapshot leaves the screen stale
                 simulator.play_frames([NOOP])
             return
     simulator.reset()

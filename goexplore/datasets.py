@@ -1,0 +1,94 @@
+"""Demonstrations as a Minari dataset."""
+
+import os
+import re
+import string
+import tempfile
+import warnings
+from collections.abc import Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from gymnasium import spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from archive.errors import GoExploreError
+from goexplore import demonstrations
+from goexplore.demonstrations import Demonstration
+from goexplore.envs.atari import unwrap_reward
+from goexplore.envs.controls import Controls
+
+_LONGEST_TEXT = 10_000
+
+
+def write_minari(trajectories: Sequence[Demonstration], folder: Path) -> None:
+    """The folder's name is the dataset's id, and its parent is what Minari calls MINARI_DATASETS_PATH."""
+    if not re.fullmatch(r"[\w-]+-v\d+", folder.name, re.ASCII):
+        raise GoExploreError(f"A Minari dataset is a folder with a name such as my-run-v0, not {folder.name!r}.")
+    if folder.exists():
+        raise GoExploreError(f"{folder} exists already. Choose another name.")
+    try:
+        import h5py  # noqa: F401 (Minari would miss it only once every episode had been played)
+        import minari
+    except ImportError:
+        raise GoExploreError("Minari is not installed. In goexplore's folder, run: pip install '.[minari]'") from None
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        demonstrations.stock_env(trajectories[0].recipe) as env,
+        tempfile.TemporaryDirectory(dir=folder.parent.resolve()) as draft,
+        patch.dict(os.environ, MINARI_DATASETS_PATH=draft),
+        warnings.catch_warnings(action="ignore", category=UserWarning),  # that no author is named
+    ):
+        space = _storable(env.observation_space)
+        spec = (
+            env.spec if env.spec and isinstance(env.spec.entry_point, str) and space is env.observation_space else None
+        )
+        dataset = minari.create_dataset_from_buffers(
+            folder.name,
+            [],
+            env=spec,
+            observation_space=space,
+            action_space=env.action_space,
+            algorithm_name="Go-Explore",
+            description=f"Deterministic trajectories of {trajectories[0].env}, found by goexplore.",
+            jpeg_encoding=False,
+        )
+        for trajectory in trajectories:  # one at a time: an Atari episode takes 100 kB a step
+            dataset.update_dataset_from_buffer(
+                [minari.data_collector.EpisodeBuffer(**_episode(env, space, trajectory))]
+            )
+        Path(draft, folder.name).rename(folder)
+
+
+def _storable(space: Any) -> Any:
+    """Minari knows only Gymnasium's own spaces. Another that holds text, as MiniGrid's mission does, becomes Text."""
+    if isinstance(space, spaces.Dict) and any(_storable(inner) is not inner for inner in space.values()):
+        return spaces.Dict({key: _storable(inner) for key, inner in space.items()})
+    return (
+        space
+        if type(space).__module__.startswith("gymnasium.")
+        else spaces.Text(_LONGEST_TEXT, charset=string.printable)
+    )
+
+
+def _episode(env: Any, space: Any, trajectory: Demonstration) -> dict[str, Any]:
+    def stacked(space: Any, items: list[Any]) -> Any:
+        empty: Any = create_empty_array(space, len(items))
+        return concatenate(space, items, empty)
+
+    actions = list(map(Controls.of_space(env.action_space).to_env, trajectory.actions))
+    first = deepcopy(env.reset(seed=trajectory.seed)[0])
+    observations, rewards, terminations, truncations = zip(
+        *(deepcopy(env.step(each)[:4]) for each in actions), strict=True
+    )
+    return {
+        "seed": trajectory.seed,
+        "observations": stacked(space, [first, *observations]),
+        "actions": stacked(env.action_space, actions),
+        "rewards": list(map(unwrap_reward if trajectory.recipe.is_atari else float, rewards)),
+        "terminations": list(terminations),
+        "truncations": [*truncations[:-1], truncations[-1] or not terminations[-1]],
+    }

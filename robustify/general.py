@@ -1,0 +1,148 @@
+"""The backward algorithm outside Atari. A demonstration is one stage, and the rewards are the environment's own."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from goexplore.cells.numbering import cell_number, observations_to_count
+from goexplore.demonstrations import Demonstration
+from goexplore.envs.general import General
+from goexplore.envs.observations import find_parts, fingerprint
+from goexplore.envs.recipes import Recipe
+from goexplore.policies.acting import Step
+from goexplore.policies.conditions import Conditions
+from goexplore.policies.policy import PolicySpec
+from goexplore.policies.senses import Array
+from robustify.course import Course, Leg, discounted_returns, reward_unit
+from robustify.curriculum import Outcome, Plan, Report
+from robustify.landmarks import Landmarks
+from robustify.settings import RobustifySettings
+
+_SEEDS_COMPARED = 8
+_TRAINING_SEEDS = (2**31, 2**32)  # far from those of evaluations
+
+
+def set_conditions(given: Conditions, recipe: Recipe, best: Demonstration, settings: RobustifySettings) -> Conditions:
+    simulator = General(best.recipe)
+    for action in best.actions:
+        simulator.step(action)
+    return Conditions(
+        recipe=recipe,
+        controls=given.controls,
+        must_finish=simulator.has_terminated and best.score <= 0,
+        pass_mark=best.score - settings.tolerance * abs(best.score),
+        noise=settings.action_noise if given.controls.is_continuous else settings.stickiness,
+        new_seeds=settings.seeds == "new" or (settings.seeds == "auto" and not _seeds_change_the_layout(simulator)),
+    )
+
+
+def _seeds_change_the_layout(simulator: General) -> bool:
+    """A seed that only shifts real numbers is noise. One that changes anything else sets another puzzle."""
+    parts, starts = [part for part in find_parts(simulator) if part.kind != "numbers"], []
+    for seed in range(_SEEDS_COMPARED):
+        simulator.reset(seed)
+        starts.append([fingerprint(part.of(simulator.observation)) for part in parts])
+    return any(start != starts[0] for start in starts)
+
+
+def survey_generally(spec: PolicySpec, demonstration: Demonstration, discount: float) -> Course:
+    assert spec.conditions is not None
+    simulator, length = General(spec.conditions.recipe), len(demonstration.actions)
+    simulator.reset(demonstration.seed)
+    rewards, snapshots, glances = [], [simulator.snapshot()], [spec.senses.glance_at(simulator)]
+    for action in demonstration.actions:
+        rewards.append(simulator.step(action)[0])
+        snapshots.append(simulator.snapshot())
+        glances.append(spec.senses.glance_at(simulator))
+    return Course(
+        actions=np.array([simulator.controls.to_agent(action) for action in demonstration.actions]),
+        rewards=np.array(rewards),
+        snapshots=snapshots,
+        glances=np.stack(glances),
+        areas=[""] * (length + 1),
+        progress=[0] * (length + 1),
+        legs=[Leg(length, demonstration.score, 0, {}, length, costs_a_life=False)],
+        landmarks=Landmarks(spec.env, knowledge=False),
+        greatest_return=float(np.abs(discounted_returns(np.array(rewards), discount)).max()),
+    )
+
+
+class Episode(NamedTuple):
+    stage: int
+    is_judged: bool
+    score: float
+    steps_left: float
+    held_action: Any
+
+
+class GeneralGame:
+    view: Array
+    last_action: Any
+    _episode: Episode
+
+    def __init__(self, spec: PolicySpec, courses: Sequence[Course], settings: RobustifySettings) -> None:
+        assert spec.conditions is not None
+        self._senses, self._conditions, self._courses, self._settings = spec.senses, spec.conditions, courses, settings
+        self.simulator, self._cells = General(spec.conditions.recipe), observations_to_count(spec.senses.parts)
+        self._reward_unit = reward_unit(courses)
+
+    @property
+    def stage(self) -> int:
+        return self._episode.stage
+
+    @property
+    def score(self) -> float:
+        return self._episode.score
+
+    def take_up(self, paused: Any, plan: Plan, rng: np.random.Generator) -> None:
+        self._plan, self._rng, self.simulator.frames = plan, rng, 0
+        self._reports: list[Report] = []
+        if paused is None:
+            self.begin()
+        else:
+            self._episode, snapshot, self.view, self.last_action = paused
+            self.simulator.restore(snapshot)
+
+    def put_away(self) -> tuple[Any, list[Report], int]:
+        paused = self._episode, self.simulator.snapshot(), self.view, self.last_action
+        return paused, self._reports, self.simulator.frames
+
+    def begin(self) -> None:
+        settings, simulator, seed = self._settings, self.simulator, int(self._rng.integers(*_TRAINING_SEEDS))
+        number, at, is_judged = self._plan.starts[self._rng.integers(len(self._plan.starts))]
+        assert isinstance(at, int), "with one stage, no episode arrives from another"
+        course, step = self._courses[self._plan.stages[number].course], np.array([at])
+        [self.view], [self.last_action] = course.views(step, self._senses.view_shape[0]), course.last_actions(step)
+        if at == 0 and self._conditions.new_seeds:
+            simulator.reset(seed)
+            self.view = self._senses.first_view(self._senses.glance_at(simulator))
+        else:
+            simulator.restore(course.snapshots[at])
+            simulator.reseed(seed)  # or the demonstration's luck would be the policy's
+        steps = (course.length - at) * settings.patience + settings.spare_steps
+        held = self.last_action if at else None
+        self._episode = Episode(number, is_judged, float(course.rewards[:at].sum()), steps if at else np.inf, held)
+
+    def cell(self) -> int:
+        return cell_number(self._cells.identify(self.simulator))
+
+    def step(self, action: Any) -> Step:
+        simulator, conditions, (stage, is_judged, score, steps_left, held) = (
+            self.simulator,
+            self._conditions,
+            self._episode,
+        )
+        held = conditions.disturb(action, held, self._rng)
+        reward, is_over = simulator.step(conditions.controls.from_agent(held))
+        self.view, self.last_action = self._senses.next_view(self.view, self._senses.glance_at(simulator)), action
+        self._episode = Episode(stage, is_judged, score + reward, steps_left - 1, held)
+        ended = is_over or steps_left <= 1
+        if ended and is_judged:
+            succeeded = conditions.is_success(self.score, simulator.has_terminated)
+            self._reports.append(Outcome(stage, succeeded, 0 if succeeded else self._nearest_step()))
+        return Step(reward / self._reward_unit, ended, cut_short=ended and not simulator.has_terminated)
+
+    def _nearest_step(self) -> int:
+        glances = self._courses[self._plan.stages[self.stage].course].glances
+        return int(np.abs(glances.reshape(len(glances), -1) - self.view[-1].ravel().astype(np.float32)).sum(1).argmin())
