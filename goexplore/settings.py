@@ -80,6 +80,9 @@ class ExploreSettings(Settings):
         return super().parse({**PAPER, **values} if values.get("method") == "paper" else values)
 
 
+# A step tends to go further there, and returning costs little.
+OUTSIDE_ATARI = {"rollout_steps": 20, "safe_steps": 8}
+
 PAPER = {
     "selector": "paper",
     "explorer": "random",

@@ -67,7 +67,7 @@ class RobustifySettings(AgentSettings):
         return defaults | _FOR_DQN if chosen.get("learner") == "dqn" else defaults
 
 
-OUTSIDE_ATARI = {"discount": 0.99, "gae_lambda": 0.95, "stage_reward": 0, "trial_frames": 20_000}
+TRAINING_OUTSIDE_ATARI = {"discount": 0.99, "gae_lambda": 0.95, "stage_reward": 0, "trial_frames": 20_000}
 
 _BONUS_SHARE = 0.1
 _FOR_DQN = {"imitation_weight": 1, "epsilon_steps": 0}

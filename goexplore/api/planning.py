@@ -10,8 +10,8 @@ from goexplore.api.folders import PHASE_2
 from goexplore.envs.recipes import Factory, Recipe
 from goexplore.limits import Limits
 from goexplore.search import job as exploring
-from goexplore.settings import ExploreSettings, split_off
-from robustify.settings import OUTSIDE_ATARI, RobustifySettings
+from goexplore.settings import OUTSIDE_ATARI, ExploreSettings, split_off
+from robustify.settings import TRAINING_OUTSIDE_ATARI, RobustifySettings
 
 EXPLORERS_AGENT = "agent"  # the table of a run's settings that is for it
 
@@ -25,9 +25,8 @@ def plan_run(
     values, for_env = split_off("env", values)
     values, for_training = split_off(PHASE_2, values)
     values, for_agent = split_off(EXPLORERS_AGENT, values)
-    chosen = ExploreSettings.parse(values)
-    recipe = Recipe.of(env, for_env, chosen.reset_seed)
-    chosen = exploring.resolve(chosen, recipe)
+    recipe = Recipe.of(env, for_env, ExploreSettings.parse(values).reset_seed)
+    chosen = exploring.resolve(ExploreSettings.parse(_with_defaults(recipe, values, OUTSIDE_ATARI)), recipe)
     for_training = {"seed": chosen.seed, "method": chosen.method} | for_training
     RobustifySettings.parse(for_training)
     plan: dict[str, Any] = {}
@@ -49,5 +48,8 @@ def settle_agent(recipe: Recipe, kind: type[_Agent], values: Mapping[str, Any], 
     find_device(device)
     if kind is not RobustifySettings:
         return fit(recipe, kind, values, "explorer")[1]
-    defaults = {} if recipe.is_atari or values.get("method") == "paper" else OUTSIDE_ATARI
-    return fit(recipe, kind, {**defaults, **values}, "robustifier")[1]
+    return fit(recipe, kind, _with_defaults(recipe, values, TRAINING_OUTSIDE_ATARI), "robustifier")[1]
+
+
+def _with_defaults(recipe: Recipe, values: Mapping[str, Any], outside_atari: Mapping[str, Any]) -> Mapping[str, Any]:
+    return values if recipe.is_atari or values.get("method") == "paper" else {**outside_atari, **values}

@@ -14,7 +14,8 @@ from goexplore.settings import ExploreSettings
 Explorer = Callable[[Simulator, ExploreSettings, np.random.Generator], Iterator[Action]]
 
 _MEAN_HOLD_RANGE = (2, 16)  # steps
-_MEAN_HOLD_RANGE_OUTSIDE_ATARI = (1, 16)  # there, a turn or a pick-up may be wanted just once
+# There, a turn or a pick-up may be wanted just once. The third of rollouts that draw less than 1 hold nothing.
+_MEAN_HOLD_RANGE_OUTSIDE_ATARI = (0.25, 16)
 
 
 class Pilot(Protocol):
