@@ -1,6 +1,7 @@
 """The `goexplore` command."""
 
 from goexplore.commands import (
+    compare,
     evaluate,
     export,
     inspect,
@@ -16,7 +17,21 @@ from goexplore.commands import (
 )
 from goexplore.commands.group import main
 
-for module in (run, resume, inspect, query, replay, verify, export, robustify, train, evaluate, report, listing):
+for module in (
+    run,
+    resume,
+    inspect,
+    query,
+    replay,
+    verify,
+    export,
+    robustify,
+    train,
+    evaluate,
+    compare,
+    report,
+    listing,
+):
     main.add_command(module.command)
 
 if __name__ == "__main__":

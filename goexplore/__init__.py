@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from goexplore.api.reporting import report
     from goexplore.api.running import resume, robustify, run, train
     from goexplore.cells.base import DYING
+    from goexplore.comparing.comparison import compare
     from goexplore.envs.simulator import GameState
 
 __all__ = [
     "DYING",
     "GameState",
     "GoExploreError",
+    "compare",
     "evaluate",
     "export",
     "inspect",
@@ -42,6 +44,7 @@ _HOMES = {
     "goexplore.api.reporting": ("report",),
     "goexplore.api.running": ("resume", "robustify", "run", "train"),
     "goexplore.cells.base": ("DYING",),
+    "goexplore.comparing.comparison": ("compare",),
     "goexplore.envs.simulator": ("GameState",),
 }
 
