@@ -24,6 +24,7 @@ def _register() -> None:
     for layout in range(1, MAZE_LAYOUTS + 1):
         add(f"Maze-{layout}", "Maze", layout=layout)
         add(f"NoisyMaze-{layout}", "Maze", layout=layout, noisy=True)
+    add("TwoArms", "TwoArms")
 
 
 class _LoadThenRegister(SourceFileLoader):

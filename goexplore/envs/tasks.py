@@ -12,6 +12,8 @@ from goexplore.envs.simulator import Bytes
 Array = NDArray[Any]
 Tile = tuple[int, int]  # row, column
 
+_MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))  # clockwise from up
+
 
 class _Task(gymnasium.Env[Array, int]):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 15}  # noqa: RUF012 (Gymnasium's own form)
@@ -96,12 +98,11 @@ class Maze(_Task):
 
     _ROWS, _COLUMNS, _TILE_PIXELS, _SIDE, _NOISY_ROWS = 7, 13, 3, 42, 17
     _GOAL_DISTANCE, _MOST_STEPS = 20, 50
-    _MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
 
     def __init__(self, layout: int, noisy: bool = False, render_mode: str | None = None) -> None:
         super().__init__(render_mode)
         self.observation_space = Box(0, 255, (self._SIDE, self._SIDE, 3), np.uint8)
-        self.action_space, self._noisy = Discrete(len(self._MOVES)), noisy  # type: ignore[assignment]
+        self.action_space, self._noisy = Discrete(len(_MOVES)), noisy  # type: ignore[assignment]
         rng, self.distances = np.random.default_rng(layout), dict[Tile, int]()
         while self._GOAL_DISTANCE not in self.distances.values():
             self.distances = {(0, 0): 0}
@@ -116,7 +117,7 @@ class Maze(_Task):
 
     def _dig(self, room: Tile, rng: np.random.Generator) -> None:
         """A depth-first search through every other tile."""
-        for down, across in rng.permutation(self._MOVES).tolist():
+        for down, across in rng.permutation(_MOVES).tolist():
             door, beyond = ((room[0] + far * down, room[1] + far * across) for far in (1, 2))
             if 0 <= beyond[0] < self._ROWS and 0 <= beyond[1] < self._COLUMNS and beyond not in self.distances:
                 self.distances |= {door: self.distances[room] + 1, beyond: self.distances[room] + 2}
@@ -130,7 +131,7 @@ class Maze(_Task):
         self.position = (0, 0)
 
     def _act(self, action: int) -> tuple[float, bool, bool]:
-        down, across = self._MOVES[action]
+        down, across = _MOVES[action]
         if (wanted := (self.position[0] + down, self.position[1] + across)) in self.distances:
             self.position = wanted
         return float(self.position == self.goal), self.position == self.goal, self._steps == self._MOST_STEPS
@@ -142,3 +143,43 @@ class Maze(_Task):
             shape = (self._NOISY_ROWS, self._SIDE, 1)
             self._image[-self._NOISY_ROWS :] = self.np_random.integers(256, size=shape, dtype=np.uint8)
         return self._image
+
+
+class TwoArms(_Task):
+    """Two spiral corridors of 71 tiles that leave the start east and west, seen as a one-hot grid. Nothing pays.
+
+    An episode's 120 steps are enough to reach the end of one, and not of both.
+    """
+
+    _SIDE, _MOST_STEPS = 11, 120
+
+    def __init__(self, render_mode: str | None = None) -> None:
+        super().__init__(render_mode)
+        self._shape = self._SIDE, 2 * self._SIDE + 1
+        self.observation_space, self.action_space = Box(0, 1, self._shape), Discrete(len(_MOVES))  # type: ignore[assignment]
+        self.depths = {(0, self._SIDE): 0}  # steps from the start: positive in the east, negative in the west
+        row, east = 0, 0
+        for turn, length in enumerate((11, 10, 10, 8, 8, 6, 6, 4, 4, 2, 2), start=1):
+            for down, across in [_MOVES[turn % 4]] * length:
+                row, east, depth = row + down, east + across, len(self.depths) // 2 + 1
+                self.depths |= {(row, self._SIDE + east): depth, (row, self._SIDE - east): -depth}
+
+    def render(self) -> Any:
+        grey = np.zeros(self._shape, np.uint8)
+        grey[tuple(np.transpose(list(self.depths)))] = 80
+        grey[self.position] = 255
+        return np.dstack([grey] * 3)
+
+    def _begin(self) -> None:
+        self.position = (0, self._SIDE)
+
+    def _act(self, action: int) -> tuple[float, bool, bool]:
+        down, across = _MOVES[action]
+        if (wanted := (self.position[0] + down, self.position[1] + across)) in self.depths:
+            self.position = wanted
+        return 0.0, False, self._steps == self._MOST_STEPS
+
+    def _observe(self) -> Array:
+        grid = np.zeros(self._shape, np.float32)
+        grid[self.position] = 1
+        return grid

@@ -18,7 +18,9 @@ def play(env, actions):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", ["DeepSea-2", "DeepSea-12", "Chain-2", "Chain-256", "Maze-1", "NoisyMaze-9"])
+@pytest.mark.parametrize(
+    "name", ["DeepSea-2", "DeepSea-12", "Chain-2", "Chain-256", "Maze-1", "NoisyMaze-9", "TwoArms"]
+)
 def test_gymnasiums_checker_passes(name):
     check_env(gymnasium.make(f"goexplore/{name}-v0", render_mode="rgb_array").unwrapped)
 
@@ -63,3 +65,16 @@ def test_noise_covers_two_fifths_of_the_image_and_none_of_the_maze():
     differs = np.any([noisy.reset(seed=seed)[0] != clean for seed in range(3)], axis=0)
     assert differs.mean() == pytest.approx(0.4, abs=0.01)
     assert not clean[differs].any()
+
+
+def test_the_two_arms_meet_only_at_the_start_and_pay_nothing():
+    env = gymnasium.make("goexplore/TwoArms-v0").unwrapped
+    assert sorted(env.depths.values()) == list(range(-71, 72))
+    assert (play(env, [1] * 120), env.depths[env.position]) == (0, 11)
+    for tile, depth in env.depths.items():
+        reached = set()
+        for action in range(4):
+            env.position = tile
+            assert env.step(action)[1] == 0
+            reached.add(env.depths[env.position])
+        assert reached == {max(depth - 1, -71), depth, min(depth + 1, 71)}
