@@ -1,6 +1,7 @@
 """The agents on the small tasks, alone, and as explorers of Montezuma's Revenge."""
 
 import tempfile
+import tomllib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -12,11 +13,10 @@ import gymnasium
 
 import goexplore
 from benchmarks import results
-from goexplore.agents.catalogue import BONUSES
 
-MAZE, NOISY_MAZE, NEW_MAZE = "goexplore/Maze-1-v0", "goexplore/NoisyMaze-1-v0", "goexplore/Maze-2-v0"
+COMPARISONS = Path(__file__).with_name("comparisons")
+MAZE, NEW_MAZE = "goexplore/Maze-1-v0", "goexplore/Maze-2-v0"
 MAZE_FRAMES, CURIOUS_FRAMES, EXPLORING_FRAMES = "60k", "30k", "300k"
-CHAIN_SIZE, CHAIN_EPISODES = 20, 2000
 _EPISODES = 50
 
 Result = dict[str, Any]
@@ -31,16 +31,15 @@ def solve(env: str, frames: int | str, goal: float, settings: dict[str, Any], st
     return {"solved": summary["mean"] >= goal} | {name: summary[name] for name in ("frames", "episodes", "mean")}
 
 
-def solve_maze(env: str, agent: str, seed: int) -> Result:
-    return solve(env, MAZE_FRAMES, 0.5, {"agent": agent, "seed": seed})
-
-
-def solve_chain(agent: str, seed: int) -> Result:
-    """Every agent learns after each 8 episodes. Plain DQN's ε falls over the first 500."""
-    steps = CHAIN_SIZE + 9
-    settings = {"agent": agent, "seed": seed, "games": 8, "steps": steps, "target_period": 10}
-    schedule = {"epsilon_steps": 500 * steps} if agent == "dqn" else {}
-    return solve(f"goexplore/Chain-{CHAIN_SIZE}-v0", CHAIN_EPISODES * steps, 9, settings | schedule)
+def compared(table: str, agent: str) -> Result:
+    """One method of a file in benchmarks/comparisons."""
+    with tempfile.TemporaryDirectory() as out:
+        file = COMPARISONS / f"{table}.toml"
+        jobs = goexplore.compare(file, methods=[agent], evaluation_episodes=0, out=out, progress=True)["jobs"]
+    if any(job["error"] for job in jobs):
+        raise SystemExit(f"A job of {table}/{agent} failed.")
+    keys = {"solved": "solved", "frames": "frames", "episodes": "episodes", "mean": "training_score"}
+    return {f"seed{job['seed']}": {name: job[key] for name, key in keys.items()} for job in jobs}
 
 
 def coverage(job: Path | None, seed: int) -> Result:
@@ -81,18 +80,11 @@ def explore(explorer: str) -> Result:
     return {"mismatches": mismatches, "curve_columns": columns, "curve": curve}
 
 
-def over_seeds(count: int, measure: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
-    return lambda: {f"seed{seed}": measure(*arguments, seed) for seed in range(count)}
-
-
 def trials() -> Trials:
-    for agent in ("ppo", *BONUSES):
-        yield f"maze/{agent}", over_seeds(5, solve_maze, MAZE, agent)
-    for agent in ("icm", "icm-pixels"):
-        yield f"noise/{agent}", over_seeds(3, solve_maze, NOISY_MAZE, agent)
-    yield "curiosity/icm", over_seeds(3, curiosity)
-    for agent in ("dqn", "noisy-dqn", "noisy-dueling", "ppo", "noisy-ppo"):
-        yield f"chain/{agent}", over_seeds(5, solve_chain, agent)
+    for table in ("maze", "noise"):
+        for agent in tomllib.loads((COMPARISONS / f"{table}.toml").read_text())["methods"]:
+            yield f"{table}/{agent}", partial(compared, table, agent)
+    yield "curiosity/icm", lambda: {f"seed{seed}": curiosity(seed) for seed in range(3)}
     for explorer in ("random", "count", "rnd", "noisy-dqn"):
         yield f"explorers/{explorer}", partial(explore, explorer)
 
