@@ -117,7 +117,9 @@ def _method(entry: Entry) -> Method:
     use = re.sub(r"[_ ]", "-", typed.strip().lower()).replace("goexplore", GO_EXPLORE)
     if use != GO_EXPLORE and use not in AGENTS:
         hint = suggestion(use, [GO_EXPLORE, *AGENTS]) or f" Use {GO_EXPLORE}, or one from `goexplore list agents`."
-        raise GoExploreError(f"Unknown method {typed!r:.60}.{hint}")
+        lacks_use = not isinstance(entry, str) and "use" not in entry
+        advice = ' Its table needs a key such as use = "ppo".' if lacks_use else hint
+        raise GoExploreError(f"Unknown method {typed!r:.60}.{advice}")
     frames = values.pop("robustify_frames", None)
     if frames is not None and use != GO_EXPLORE:
         raise GoExploreError(f"robustify_frames is for {GO_EXPLORE}, and {name!r} is an agent alone.")

@@ -88,6 +88,7 @@ def test_editing_a_users_file_is_a_change(planned, tmp_path):
         ('"ppo"', '"ppo seed=1"', "with `seeds`"),
         ('"ppo"', '"ppo robustify_frames=1k"', "an agent alone"),
         ('"ppo"', "3", "list of names or tables"),
+        ('use = "dqn"', 'agent = "dqn"', "needs a key such as use"),
         ("seeds", "seed", "Did you mean seeds"),
         ("[3, 4]", "[3, 3]", "2 times"),
         ("[3, 4]", "1_000_000_000_000", "from 1 to 1,000 seeds"),
