@@ -77,7 +77,8 @@ def _run(
         for job, outcome in finished:
             outcomes[job.folder] = outcome
             if "error" in outcome:
-                observer.say(printable(f"Failed: {names[job.folder]}, seed {job.seed}. {outcome['error']}"))
+                lines = f"Failed: {names[job.folder]}, seed {job.seed}. {outcome['error']}".split("\n")
+                observer.say("\n".join(map(printable, lines)))
             else:
                 folder.write_outcome(job, outcome)
     return outcomes

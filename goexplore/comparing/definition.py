@@ -4,13 +4,10 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
-import gymnasium
-
 from archive.errors import GoExploreError
-from goexplore.agents.catalogue import AGENTS
+from goexplore.agents.catalogue import all_agents, is_agent
 from goexplore.api.folders import Location
 from goexplore.envs.recipes import Recipe
 from goexplore.limits import parse_limits
@@ -66,7 +63,9 @@ def define(file: Location | None, given: Mapping[str, Any], settings: Mapping[st
     """What is given overrides the file. Its environments and methods may be the file's, by name, or new ones."""
     known = ("environments", "methods", "seeds", "evaluation_episodes", *_LIMITS, *_TABLES)
     in_file = _only(known, gather(file), str(file))
-    overrides = {name: given[name] for name in _LIMITS if name in given} | _only(_TABLES, settings, "--set")
+    overrides = {name: given[name] for name in _LIMITS if name in given} | _only(
+        _TABLES, gather(None, settings), "--set"
+    )
     offered = _entries("methods", in_file)
     methods = [_method(entry) for entry in _choose(offered, given, "methods")]
     names = {name.lower() for name in (*map(_name_of, offered), *(method.name for method in methods))}
@@ -90,7 +89,13 @@ def _entries(key: str, values: Mapping[str, Any]) -> list[Entry]:
         raise GoExploreError(f'{key} must be a list of names or tables: {key} = ["..."], or [[{key}]] above each.')
     if len(entries) > MOST_JOBS:
         raise GoExploreError(f"There are {len(entries):,} {key}, and the limit is {MOST_JOBS:,} jobs.")
-    return [each.strip() if isinstance(each, str) else gather(None, each) for each in entries]
+    return [each.strip() if isinstance(each, str) else _tidy(each) for each in entries]
+
+
+def _tidy(table: Mapping[str, Any]) -> Values:
+    """Settings go to lower case, but names and ids stay as typed."""
+    typed = {key.strip().lower(): value for key, value in table.items()}
+    return gather(None, table) | {key: typed[key] for key in typed.keys() & {"name", "id"}}
 
 
 def _choose(offered: list[Entry], given: Mapping[str, Any], key: str) -> list[Entry]:
@@ -115,8 +120,10 @@ def _method(entry: Entry) -> Method:
     values.pop("name", None)
     typed = str(values.pop("use", name))
     use = re.sub(r"[_ ]", "-", typed.strip().lower()).replace("goexplore", GO_EXPLORE)
-    if use != GO_EXPLORE and use not in AGENTS:
-        hint = suggestion(use, [GO_EXPLORE, *AGENTS]) or f" Use {GO_EXPLORE}, or one from `goexplore list agents`."
+    if use != GO_EXPLORE and not is_agent(use):
+        hint = (
+            suggestion(use, [GO_EXPLORE, *all_agents()]) or f" Use {GO_EXPLORE}, or one from `goexplore list agents`."
+        )
         lacks_use = not isinstance(entry, str) and "use" not in entry
         advice = ' Its table needs a key such as use = "ppo".' if lacks_use else hint
         raise GoExploreError(f"Unknown method {typed!r:.60}.{advice}")
@@ -131,16 +138,20 @@ def _from_words(text: str) -> Values:
     """`go-explore explorer=rnd` -> `{"use": "go-explore", "explorer": "rnd"}`"""
     try:
         use, *pairs = shlex.split(text)
-        return gather(None, dict(pair.split("=", 1) for pair in pairs)) | {"use": use}
+        values = gather(None, dict(pair.split("=", 1) for pair in pairs))
     except ValueError:
         raise GoExploreError(f"A method is written NAME KEY=VALUE ..., not {text!r:.60}.") from None
+    for key in values:
+        if key.startswith("env."):
+            raise GoExploreError(f"{key} needs a type, so give it with --set or in a table, and not in {text!r:.60}.")
+    return values | {"use": use}
 
 
 def _environment(entry: Entry, common: Values, overrides: Values, methods: set[str]) -> Environment:
     name = _name_of(entry)
     own = _only(("name", "id", "methods", *_LIMITS, *_TABLES), {} if isinstance(entry, str) else entry, name)
     typed, values = str(own.get("id", name)).strip(), common | own | overrides
-    gymnasium_id = _identify(typed)
+    gymnasium_id = Recipe.of(typed).id
     goal = [f"score={values['goal']}"] if "goal" in values else []
     if goal and not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d\d?)?", str(values["goal"]).strip().lower()):
         raise GoExploreError(f"goal must be a score, such as 0.5 or 400, not {values['goal']!r:.60}.")
@@ -163,23 +174,12 @@ def _environment(entry: Entry, common: Values, overrides: Values, methods: set[s
     )
 
 
-def _identify(name: str) -> str:
-    """An id that is not known here is left for the check of its jobs."""
-    spelt = _ids_by_lower_case().get(name.lower(), name)
-    return Recipe.of(spelt).id
-
-
-@cache
-def _ids_by_lower_case() -> dict[str, str]:
-    return {each.lower(): each for each in gymnasium.registry}
-
-
 def _settings(table: str, values: Values) -> Values:
     """Those written `[train]` and `games = 8`, or `"train.games" = 8`. An environment's keep their prefix."""
     prefix = f"{table}."
     dotted = {key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)}
     found = {**_table(values.get(table, {}), table), **dotted}
-    return gather(None, {prefix + key: value for key, value in found.items()} if table == "env" else found)
+    return gather(None, {table: found} if table == "env" else found)
 
 
 def _table(value: object, name: str) -> Mapping[str, Any]:
@@ -189,13 +189,12 @@ def _table(value: object, name: str) -> Mapping[str, Any]:
 
 
 def _only(known: Sequence[str], values: Mapping[str, Any], place: str) -> Values:
-    flat = gather(None, values)
-    for key in flat:
+    for key in values:
         if key not in known and key.partition(".")[0] not in _TABLES:
             hint = suggestion(key, known) if len(known) > len(_TABLES) else ""
             advice = hint or f" A setting is written train.{key:.60} for agents alone, or run.{key:.60} for Go-Explore."
             raise GoExploreError(f"Unknown key {key!r:.60} in {place}.{advice}")
-    return flat
+    return dict(values)
 
 
 def _seeds(value: Any) -> Sequence[int]:

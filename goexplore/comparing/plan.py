@@ -31,10 +31,9 @@ class Work(NamedTuple):
         return self.use == GO_EXPLORE
 
     @property
-    def files(self) -> list[Path]:
-        """The user's Python files that it loads."""
-        texts = (each for each in (self.env, *self.settings.values()) if isinstance(each, str))
-        return sorted(Path(text.rpartition(":")[0]) for text in texts if names.is_file_reference(text))
+    def code(self) -> list[str]:
+        """The user's files and modules that it names."""
+        return sorted(each for each in (self.env, *self.settings.values()) if isinstance(each, str) and ":" in each)
 
     def settings_with(self, seed: int) -> Values:
         return self.settings | {"seed": seed} | ({} if self.restores else {"agent": self.use})
@@ -73,15 +72,21 @@ def plan(definition: Definition, directory: Path) -> list[Pairing]:
 
 
 def _folder_name(work: Work) -> str:
-    # A flag's values are text, and a file's are numbers.
-    spelt = {
-        name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in work.settings.items()
-    }
-    digest = hashlib.sha256(json.dumps([work._replace(settings=spelt), _release()], sort_keys=True).encode())
-    for path in filter(Path.is_file, work.files):
-        digest.update(path.read_bytes())
-    env = re.sub(r"[^A-Za-z0-9-]", "_", work.env.rpartition("/")[2])
-    return f"{env:.60}-{work.use}-{digest.hexdigest()[:10]}"
+    try:
+        settings = {name: _spelling(name, value) for name, value in work.settings.items()}
+    except TypeError as error:
+        raise GoExploreError(f"Settings must be numbers or text, and code FILE.py:NAME. {error}.") from None
+    digest = hashlib.sha256(json.dumps([work._replace(settings=settings), _release()], sort_keys=True).encode())
+    for reference in filter(names.is_file_reference, work.code):
+        path = Path(names.absolute_reference(reference).rpartition(":")[0])
+        digest.update(path.read_bytes() if path.is_file() else b"")  # the check refuses a missing one
+    label = re.sub(r"[^A-Za-z0-9-]", "_", f"{re.split('[:/]', work.env)[-1]:.60}-{work.use:.60}")
+    return f"{label}-{digest.hexdigest()[:10]}"
+
+
+def _spelling(name: str, value: object) -> str:
+    """A flag's "8" is a file's 8, except to an environment."""
+    return value if isinstance(value, str) and not name.startswith("env.") else json.dumps(value, sort_keys=True)
 
 
 @cache

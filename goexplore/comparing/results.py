@@ -43,8 +43,7 @@ def _job_row(pairing: Pairing, job: Job, outcome: Outcome, directory: Path) -> R
     played = outcome.get("policy_scores", [])[: job.evaluation_episodes]
     row: Row = _names(pairing) | {"seed": job.seed}
     row |= {name: outcome.get(name) for name in _FIGURES} | {"policy_score": fmean(played) if played else None}
-    # Another mode or difficulty of a game is not the one that the human played.
-    is_published = job.work.env in humans.published() and not any(name.startswith("env.") for name in job.work.settings)
+    is_published = job.work.env in humans.published()
     for kind in ("trajectory", "policy"):
         score = row[f"{kind}_score"]
         row[f"{kind}_normalised"] = (

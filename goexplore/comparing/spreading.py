@@ -7,11 +7,10 @@ from collections import deque
 from collections.abc import Generator, Sequence
 from functools import partial
 
-from archive.errors import GoExploreError
 from goexplore.comparing.plan import Job
 from goexplore.comparing.working import Outcome, Runner
 from goexplore.jobs import Observer
-from goexplore.workers.pool import Pool, Task
+from goexplore.workers.pool import Pool, Task, TaskError
 
 
 def spread(
@@ -77,5 +76,5 @@ class _Crew:
 def _outcome(pool: Pool, task: Task) -> Outcome:
     try:
         return pool.result(task)  # type: ignore[no-any-return]
-    except GoExploreError as error:
-        return {"error": str(error).replace("A rollout failed", "It was started and lost")}
+    except TaskError as error:
+        return {"error": str(error).replace("A rollout failed", "It failed", 1)}

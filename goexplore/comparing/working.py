@@ -38,7 +38,7 @@ class Runner:
         work = job.work
         common: dict[str, Any] = {"workers": 1, "device": self._device}
         if (job.folder / database.FILE_NAME).exists():
-            running.resume(job.folder, trust=bool(work.files) or ":" in work.env, **common)
+            running.resume(job.folder, trust=bool(work.code), **common)
             return
         until = None if work.goal is None else f"{'score' if work.restores else 'mean'}={work.goal}"
         common |= {"out": job.folder, "frames": work.frames, "time": work.seconds, "until": until}
@@ -57,9 +57,11 @@ def _exploration(reader: Reader, goal: float | None) -> Outcome:
     if phase_2 := phase_2_of(reader.directory):
         curves["policy"] = _evaluations(phase_2)
     score = progress[-1]["best_score"]
+    # Where steps only cost, the empty trajectory would meet any goal.
+    is_result = score > 0 or bool(reader.rows("SELECT 1 FROM best WHERE name = 'finished'"))
     return _cost(reader) | {
         "episodes": reader.job.counters["rollouts"] - unmerged,
-        "solved": None if goal is None else score >= goal,
+        "solved": None if goal is None else is_result and score >= goal,
         "cells": progress[-1]["cells"],
         "trajectory_score": score,
         "curves": curves,
@@ -87,12 +89,14 @@ def _cost(reader: Reader) -> Outcome:
 
 
 def _evaluate(job: Job) -> list[float]:
-    """The scores that `evaluate` gives, without starting a process for them."""
+    """As `evaluate` does, but in this process. Outside Atari, Phase 2's own test would differ from an agent's."""
     if not job.evaluation_episodes:
         return []
 
-    from goexplore.api.evaluating import find_policy  # these import torch
+    from goexplore.api.evaluating import read_policy  # these import torch
     from goexplore.policies.evaluation import Examiner
 
-    examiner = Examiner(find_policy(job.folder, latest=False).read_bytes())
+    saved, spec = read_policy(job.folder, latest=False, trust=bool(job.work.code))
+    stock = spec.conditions and spec.conditions.model_copy(update={"noise": 0, "new_seeds": True})
+    examiner = Examiner(saved, conditions=stock)
     return [examiner.examine(seed).score for seed in range(job.evaluation_episodes)]

@@ -43,6 +43,7 @@ def test_the_most_particular_setting_wins(planned):
     assert ppo.settings == {"games": 8, "steps": 2, "epochs": 2, "clip": 0.1}
     assert dqn.settings == {"games": 8, "steps": 2, "epochs": 3, "clip": 0.4}
     assert explore.settings == {"lag": 0, "explorer": "random"}
+    assert [each.method.name for each in planned()[:3]] == ["ppo", "Patient", "go-explore explorer=random"]
     assert (ppo.frames, ppo.goal) == (700, 9)
     assert (elsewhere.env, elsewhere.frames, elsewhere.settings["steps"]) == ("ALE/MsPacman-v5", 2000, 1)
 
@@ -56,10 +57,14 @@ def test_flags_choose_from_the_file_and_override_it(planned):
     assert [job.seed for job in pairings[0].jobs] == [100, 101, 102]
 
 
+def test_an_environments_arguments_reach_every_method_as_typed(planned):
+    text = FILE.replace("frames = 700", 'env = {Size = 7, Mode = "Hard"}')
+    for each in planned(text, settings={"env.Size": 9}, environments=["goexplore/chain-5-v0"]):
+        assert each.work.settings.items() >= {("env.Size", 9), ("env.Mode", "Hard")}
+
+
 def test_a_file_from_windows_in_capitals_plans_the_same_jobs(planned):
-    assert folders(planned("\ufeff" + FILE.upper().replace("RANDOM", "random").replace("\n", "\r\n"))) == folders(
-        planned()
-    )
+    assert folders(planned("\ufeff" + FILE.upper().replace("\n", "\r\n"))) == folders(planned())
 
 
 def test_only_the_jobs_that_a_change_affects_get_new_folders(planned):

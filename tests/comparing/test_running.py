@@ -9,7 +9,7 @@ import pytest
 import goexplore
 
 CHAIN = "goexplore/Chain-3-v0"
-GAME = ("--env", "freeway", "--workers", 1)
+SMALL = ("--env", CHAIN, "--workers", 1)
 FRAGILE = """
 import os
 from goexplore.search.selectors import SELECTORS
@@ -49,7 +49,7 @@ def test_jobs_that_share_a_worker_give_what_the_commands_give(tmp_path):
 def test_failed_jobs_are_reported_and_only_they_are_run_again(command, tmp_path):
     (tmp_path / "fragile.py").write_text(FRAGILE)
     method = f"go-explore selector={tmp_path}/fragile.py:selector batch_size=2"
-    line = ("compare", *GAME, "--method", method, "--frames", 1, "--out", tmp_path / "out", "--format", "json")
+    line = ("compare", *SMALL, "--method", method, "--frames", 1, "--out", tmp_path / "out", "--format", "json")
     first = command(*line, "--seeds", 3)
     assert first.exit_code == 1
     assert "seed 0. ValueError: on purpose" in first.stderr
@@ -64,7 +64,7 @@ def test_failed_jobs_are_reported_and_only_they_are_run_again(command, tmp_path)
 
 
 def test_ctrl_c_ends_every_process_and_a_second_comparison_is_kept_out(spawn, refusal, tmp_path):
-    line = ("compare", *GAME, "--method", "go-explore", "--frames", "1M", "--out", tmp_path)
+    line = ("compare", *SMALL, "--method", "go-explore", "--frames", "1B", "--out", tmp_path)
     process, deadline = spawn(*line), time.monotonic() + 120
     while len(family := psutil.Process(process.pid).children(recursive=True)) < 2:
         assert process.poll() is None and time.monotonic() < deadline
@@ -81,7 +81,7 @@ def test_ctrl_c_ends_every_process_and_a_second_comparison_is_kept_out(spawn, re
     [
         ("ppo gamez=1", "Did you mean games"),
         ("cts", "cannot learn from vector"),
-        ("go-explore selector=nope", "'go-explore selector=nope' in"),
+        ("go-explore selector=nope", f"'go-explore selector=nope' in '{CHAIN}': Unknown selector"),
     ],
 )
 def test_a_bad_method_is_refused_before_any_job_starts(refusal, tmp_path, method, message):
@@ -95,6 +95,6 @@ def test_a_bad_method_is_refused_before_any_job_starts(refusal, tmp_path, method
 def test_a_folder_of_other_things_is_left_alone(refusal, tmp_path):
     (tmp_path / "report.html").write_text("mine")
     assert "other than a comparison" in refusal(
-        "compare", *GAME, "--method", "go-explore", "--frames", 9, "--out", tmp_path
+        "compare", *SMALL, "--method", "go-explore", "--frames", 9, "--out", tmp_path
     )
     assert [each.name for each in tmp_path.iterdir()] == ["report.html"]
