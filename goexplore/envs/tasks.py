@@ -145,6 +145,17 @@ class Maze(_Task):
         return self._image
 
 
+def _two_spirals(side: int) -> dict[Tile, int]:
+    """Each tile's steps from the top middle one: positive in the east, and negative in the west."""
+    depths, row, east = {(0, side): 0}, 0, 0
+    lengths = [side, *(length for length in range(side - 1, 0, -2) for _ in range(2))]
+    for turn, length in enumerate(lengths, start=1):
+        for down, across in [_MOVES[turn % 4]] * length:
+            row, east, depth = row + down, east + across, len(depths) // 2 + 1
+            depths |= {(row, side + east): depth, (row, side - east): -depth}
+    return depths
+
+
 class TwoArms(_Task):
     """Two spiral corridors of 71 tiles that leave the start east and west, seen as a one-hot grid. Nothing pays.
 
@@ -152,20 +163,15 @@ class TwoArms(_Task):
     """
 
     _SIDE, _MOST_STEPS = 11, 120
+    _SHAPE = _SIDE, 2 * _SIDE + 1
+    depths = _two_spirals(_SIDE)  # on the class, so that a snapshot does not copy it
 
     def __init__(self, render_mode: str | None = None) -> None:
         super().__init__(render_mode)
-        self._shape = self._SIDE, 2 * self._SIDE + 1
-        self.observation_space, self.action_space = Box(0, 1, self._shape), Discrete(len(_MOVES))  # type: ignore[assignment]
-        self.depths = {(0, self._SIDE): 0}  # steps from the start: positive in the east, negative in the west
-        row, east = 0, 0
-        for turn, length in enumerate((11, 10, 10, 8, 8, 6, 6, 4, 4, 2, 2), start=1):
-            for down, across in [_MOVES[turn % 4]] * length:
-                row, east, depth = row + down, east + across, len(self.depths) // 2 + 1
-                self.depths |= {(row, self._SIDE + east): depth, (row, self._SIDE - east): -depth}
+        self.observation_space, self.action_space = Box(0, 1, self._SHAPE), Discrete(len(_MOVES))  # type: ignore[assignment]
 
     def render(self) -> Any:
-        grey = np.zeros(self._shape, np.uint8)
+        grey = np.zeros(self._SHAPE, np.uint8)
         grey[tuple(np.transpose(list(self.depths)))] = 80
         grey[self.position] = 255
         return np.dstack([grey] * 3)
@@ -180,6 +186,6 @@ class TwoArms(_Task):
         return 0.0, False, self._steps == self._MOST_STEPS
 
     def _observe(self) -> Array:
-        grid = np.zeros(self._shape, np.float32)
+        grid = np.zeros(self._SHAPE, np.float32)
         grid[self.position] = 1
         return grid
