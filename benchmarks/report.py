@@ -1,6 +1,7 @@
 """The time and size of a report on 100,000 cells.
 
-The archive is synthetic, but its states are real: those along a demonstration, each shared by several cells.
+The Atari archives are synthetic, but their states are real: those along a demonstration, each shared by several cells.
+MountainCar's is a real run with very fine bins.
 """
 
 import json
@@ -11,14 +12,16 @@ from pathlib import Path
 
 import click
 
+import goexplore
 from archive.memory import Archive
 from archive.persistence import save_archive
 from archive.trajectories import Segment, State
 from archive.writer import create_job
 from benchmarks import results
-from goexplore import demonstrations
+from goexplore import demonstrations, jobs
 from goexplore.cells.base import digest
 from goexplore.cells.catalogue import DOMAINS
+from goexplore.demonstrations import Demonstration
 from goexplore.envs.atari import Atari
 from goexplore.envs.games import find_game
 from goexplore.settings import ExploreSettings
@@ -26,10 +29,18 @@ from goexplore.settings import ExploreSettings
 CELLS = 100_000
 DEMONSTRATIONS = ("montezuma_revenge_level_1", "pitfall")
 
+_CAR_FRAMES = 150_000
 _STEPS_A_WAYPOINT = 40  # how often a cell lies on the best trajectory itself, where the video can skip to it
 
 
-def synthetic_archive(demonstration: demonstrations.Demonstration) -> Archive:
+def synthetic_run(directory: Path, demonstration: Demonstration, cells: int) -> Path:
+    job = {"settings": ExploreSettings(cells="domain").model_dump(), "limits": {}, "versions": jobs.versions()}
+    with create_job(directory, kind="explore", env=demonstration.env, counters={}, **job) as connection:
+        save_archive(connection, _synthetic_archive(demonstration, cells))
+    return directory
+
+
+def _synthetic_archive(demonstration: Demonstration, cells: int) -> Archive:
     archive, simulator, rng = Archive(), Atari(demonstration.env), random.Random(0)
     best, score, places = Segment(0, None, 0, demonstration.actions), 0.0, []
     for length, action in enumerate(demonstration.actions, start=1):
@@ -37,7 +48,7 @@ def synthetic_archive(demonstration: demonstrations.Demonstration) -> Archive:
         if isinstance(features := DOMAINS[find_game(demonstration.env)].cell(simulator), dict):
             places.append((features, length, score, simulator.snapshot()))
     archive.offer_record("score", State(best, length, score))
-    for number in range(CELLS):
+    for number in range(cells):
         features, length, score, snapshot = places[number % len(places)]
         is_waypoint = number < len(places) and length % _STEPS_A_WAYPOINT == 0
         segment = best if is_waypoint else Segment(number + 1, best, length - 1, best.actions[length - 1 : length])
@@ -47,7 +58,7 @@ def synthetic_archive(demonstration: demonstrations.Demonstration) -> Archive:
         state = State(segment, length, score, score, snapshot)
         cell = archive.add_cell(digest(str(number).encode()), text, region, state)
         cell.seen, cell.chosen = rng.randrange(200), rng.randrange(20)
-    archive.counters.rollouts = 5 * CELLS
+    archive.counters.rollouts = 5 * cells
     return archive
 
 
@@ -63,6 +74,7 @@ def measure(run: Path) -> dict[str, float]:
         "processor_seconds": round(processor_seconds() - before, 1),
         "seconds": round(cost.seconds, 1),
         "megabytes": round(page.stat().st_size / 1e6, 1),
+        "cells": goexplore.inspect(run)["cells"],
         "cells_listed": len(stored["cells"]),
         "cells_pictured": len(stored["pictures"]),
     }
@@ -75,11 +87,12 @@ def main(keep: Path | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for name in DEMONSTRATIONS:
             demonstration = demonstrations.read(results.DATA / "demonstrations" / f"{name}.json")
-            run, settings = Path(keep or scratch, name), ExploreSettings(cells="domain").model_dump()
-            job = {"settings": settings, "limits": {}, "versions": {}, "counters": {}}
-            with create_job(run, kind="explore", env=demonstration.env, **job) as connection:
-                save_archive(connection, synthetic_archive(demonstration))
+            run = synthetic_run(Path(keep or scratch, name), demonstration, CELLS)
             measured[name] = {"best_steps": len(demonstration.actions)} | measure(run)
+        car = goexplore.run(
+            "MountainCar-v0", out=Path(keep or scratch, "car"), frames=_CAR_FRAMES, workers=1, settings={"bins": 10_000}
+        )
+        measured["mountain_car"] = {"best_steps": goexplore.inspect(car)["best_length"]} | measure(car)
     results.save("report", measured)
 
 

@@ -2,32 +2,38 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from archive.errors import GoExploreError
-from archive.reader import Job, open_reader
+from archive.reader import Job, Reader, open_reader
 from goexplore.agents.settings import AgentSettings
 from goexplore.api.folders import Location, phase_2_of
+from goexplore.api.planning import EXPLORERS_AGENT
+from goexplore.api.sources import recipe_of
 from goexplore.baselines.settings import TrainSettings
-from goexplore.envs.atari import Atari
-from goexplore.settings import ExploreSettings, Settings
+from goexplore.envs.catalogue import make_simulator
+from goexplore.envs.recipes import Recipe
+from goexplore.settings import OUTSIDE_ATARI, ExploreSettings, Settings
 from goexplore.views.report.assembling import Subject, write_report
 from goexplore.views.report.budget import Budget
+from goexplore.views.report.commands import Commands
 from goexplore.views.report.page import check_page_name
-from robustify.settings import RobustifySettings
+from robustify.settings import TRAINING_OUTSIDE_ATARI, RobustifySettings
 
-_MODELS: dict[str, type[Settings]] = {
-    "explore": ExploreSettings,
-    "robustify": RobustifySettings,
-    "train": TrainSettings,
+_DEFAULTS: dict[str, tuple[type[Settings], Mapping[str, Any]]] = {
+    "explore": (ExploreSettings, OUTSIDE_ATARI),
+    "robustify": (RobustifySettings, TRAINING_OUTSIDE_ATARI),
+    "train": (TrainSettings, {}),
 }
 _DECIDE_DEFAULTS = ("method", "agent", "learner", "bonus")
 
 
-def report(*directories: Location, out: Location) -> Path:
-    """Write one self-contained HTML page about these jobs, which may still be running, and return its path."""
+def report(*directories: Location, out: Location, trust: bool = False) -> Path:
+    """Write one self-contained HTML page about these jobs, which may still be running, and return its path.
+
+    A run's Phase 2 comes with it. A run whose environment is a user's code has pictures only with `trust`.
+    """
     if not directories:
         raise GoExploreError("Give at least one job's folder.")
     check_page_name(Path(out))
@@ -37,28 +43,43 @@ def report(*directories: Location, out: Location) -> Path:
             folders.setdefault(folder.resolve(), folder)
     with ExitStack() as stack:
         readers = [stack.enter_context(open_reader(folder)) for folder in folders.values()]
-        subjects = [Subject(each, _chosen_settings(each.job), partial(Atari, each.job.env)) for each in readers]
-        write_report(Path(out), subjects, Budget())
+        write_report(Path(out), [_subject(reader, trust) for reader in readers], Budget())
     return Path(out)
+
+
+def _subject(reader: Reader, trust: bool) -> Subject:
+    job = reader.job
+    commands = Commands(reader, _chosen_settings(job), trusts=trust and ":" in job.env)
+    return Subject(reader, commands, lambda: make_simulator(recipe_of(job, trust), shows=True))
 
 
 def _chosen_settings(job: Job) -> dict[str, Any]:
     """The fewest settings that give a new job the stored ones."""
-    chosen = _not_default(_MODELS[job.kind], job.settings, {})
-    if job.kind == "explore" and "agent" in job.settings:
-        implied = {"seed": job.settings["seed"], "agent": job.settings["explorer"]}
-        of_agent = _not_default(AgentSettings, job.settings["agent"], implied)
-        chosen |= {f"agent.{name}": value for name, value in of_agent.items()}
-    return chosen
+    recipe, stored = Recipe.of_job(job), job.settings
+    model, outside_atari = _DEFAULTS[job.kind]
+    chosen = _not_default(model, stored, {} if recipe.is_atari or stored.get("method") == "paper" else outside_atari)
+    if job.kind == "robustify":  # its environment comes with its demonstrations
+        return chosen
+    if job.kind == "explore" and EXPLORERS_AGENT in stored:
+        implied_by_run = {"seed": stored["seed"], "agent": stored["explorer"]}
+        of_agent = _not_default(AgentSettings, stored[EXPLORERS_AGENT], implied_by_run)
+        chosen |= {f"{EXPLORERS_AGENT}.{name}": value for name, value in of_agent.items()}
+    return chosen | {f"env.{name}": value for name, value in recipe.kwargs.items()}
 
 
 def _not_default(model: type[Settings], stored: Mapping[str, Any], implied: Mapping[str, Any]) -> dict[str, Any]:
     def differing(given: Mapping[str, Any]) -> dict[str, Any]:
-        defaults = model.parse({**implied, **given}).model_dump()
+        try:
+            defaults = model.parse({**implied, **given}).model_dump()
+        except GoExploreError:  # its agent is from a package that is not installed here, so its defaults are unknown
+            defaults = dict.fromkeys(model.model_fields)
         return {name: stored[name] for name, default in defaults.items() if stored.get(name, default) != default}
 
     chosen: dict[str, Any] = {}
     for name in _DECIDE_DEFAULTS:
         if name in differing(chosen):
             chosen[name] = stored[name]
-    return chosen | differing(chosen)
+    chosen |= differing(chosen)
+    if chosen.get("obs") == "vector":  # the environment decides that, and the flag does not offer it
+        del chosen["obs"]
+    return chosen

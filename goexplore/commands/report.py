@@ -10,6 +10,7 @@ from goexplore.commands import options
 @click.command("report")
 @click.argument("directories", metavar="DIR...", nargs=-1, required=True, type=options.PATH)
 @click.option("-o", "--out", type=options.PATH, required=True, metavar="REPORT.html", help="The page to write.")
+@options.trust
 def command(directories: tuple[Path, ...], **arguments: Any) -> None:
     """Write a web page that shows what jobs did.
 

@@ -1,14 +1,15 @@
 """Putting a report together from its jobs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from archive.reader import Reader
 from goexplore.envs.simulator import Simulator
-from goexplore.views.report import commands, diagnosis, headline
+from goexplore.views.report import diagnosis, headline
 from goexplore.views.report.budget import Budget, Stopwatch
+from goexplore.views.report.commands import Commands
 from goexplore.views.report.curriculum import curriculum_charts, read_stages
 from goexplore.views.report.curves import progress_charts
 from goexplore.views.report.exploration import describe_archive
@@ -21,7 +22,7 @@ class Subject(NamedTuple):
     """A job to report on."""
 
     reader: Reader
-    chosen: Mapping[str, Any]  # its settings that are not defaults
+    commands: Commands
     make_simulator: Callable[[], Simulator]  # one that can draw. If it refuses, the page says why.
 
 
@@ -55,10 +56,9 @@ def write_report(path: Path, subjects: Sequence[Subject], budget: Budget) -> Non
 
 
 def _section(subject: Subject, budget: Budget, has_curves: bool) -> dict[str, Any]:
-    reader, job = subject.reader, subject.reader.job
-    sources = [row["source"] for row in reader.rows("SELECT source FROM demonstrations ORDER BY id")]
+    reader, job, commands = subject.reader, subject.reader.job, subject.commands
     is_search, stages = job.kind == "explore", read_stages(reader)
-    cautions = diagnosis.of_search(reader) if is_search else diagnosis.of_phase_2(reader, stages) if stages else ()
+    cautions = diagnosis.of_search(reader) if is_search else diagnosis.of_phase_2(job, stages, commands)
     return {
         "name": str(reader.directory),
         "kind": job.kind,
@@ -67,12 +67,13 @@ def _section(subject: Subject, budget: Budget, has_curves: bool) -> dict[str, An
         "versions": job.versions,
         "is_unfinished": headline.is_unfinished(reader),
         "figures": {figure.name: figure for figure in headline.figures(reader)},
-        "command": commands.reproducing(job, subject.chosen, sources),
+        "command": commands.reproducing(),
+        "given_from_python": commands.given_from_python(),
         "is_repeatable": is_search and "agent" not in job.settings,
         "cautions": list(cautions),
         "charts": progress_charts({str(reader.directory): reader}) if has_curves else [],
-        "archive": describe_archive(reader, subject.make_simulator, budget) if is_search else None,
+        "archive": describe_archive(reader, commands, subject.make_simulator, budget) if is_search else None,
         "stages": stages,
         "curriculum_charts": curriculum_charts(reader, stages),
-        "evaluate": commands.command("evaluate", commands.argument(reader.directory)),
+        "evaluate": commands.on_job("evaluate"),
     }

@@ -7,7 +7,7 @@ _LEAST_SECONDS = 0.01
 
 
 class Budget(NamedTuple):
-    """Bytes are as written in the page. Seconds are the processor's, so a busy machine leaves out no more."""
+    """Bytes are as written in the page. A slower machine fits fewer pictures into the seconds."""
 
     list_bytes: float = 8e6
     picture_bytes: float = 7e6
@@ -20,11 +20,11 @@ class Budget(NamedTuple):
 
 class Stopwatch:
     def __init__(self, allowed_seconds: float) -> None:
-        self._began, self._allowed = time.process_time(), max(allowed_seconds, _LEAST_SECONDS)
+        self._began, self._allowed = time.monotonic(), max(allowed_seconds, _LEAST_SECONDS)
 
     @property
     def share_used(self) -> float:
-        return (time.process_time() - self._began) / self._allowed
+        return (time.monotonic() - self._began) / self._allowed
 
     @property
     def seconds_left(self) -> float:

@@ -37,7 +37,7 @@ def _go_to(reader: Reader, simulator: Simulator, cell_id: int) -> None:
         snapshot = reader.connection.execute(_SNAPSHOT, {"id": cell_id}).scalar_one()
         if simulator.is_intact(snapshot):
             simulator.restore(snapshot)
-            if not (reader.job.settings["cells"] != "domain"):  # such a snapshot leaves the screen stale
+            if reader.job.settings["cells"] == "domain":  # such a snapshot leaves the screen stale
                 simulator.play_frames([NOOP])
             return
     simulator.reset()

@@ -1,34 +1,50 @@
-"""The commands that a page shows, quoted for a shell."""
+"""The commands that a page shows for a job, quoted for a shell."""
 
 import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from archive.reader import Job
+from archive.reader import Reader
+from goexplore import names
 
 _FLAGS = ("cells", "selector", "explorer", "agent", "obs", "seed")  # settings that have a flag of their own
 _FROM_A_RUN = "The best trajectory in "  # how Phase 2 stores such a source
 
 
-def command(*words: object) -> str:
+class Commands(NamedTuple):
+    reader: Reader
+    chosen: Mapping[str, Any]  # the job's settings that are not defaults
+    trusts: bool  # it names code, which the page's author has trusted
+
+    def on_job(self, name: str, *words: object) -> str:
+        return self._line(name, _argument(self.reader.directory), *words)
+
+    def reproducing(self) -> str:
+        """Whatever ended the job, its frames end a new one at the same point."""
+        job, options = self.reader.job, ["--frames", max(self.reader.job.counters["frames"], 1)]
+        for name, value in self.chosen.items():
+            text = value if isinstance(value, str) and not name.startswith("env.") else json.dumps(value)
+            options += [f"--{name}", text] if name in _FLAGS else ["--set", f"{name}={text}"]
+        if job.kind != "robustify":
+            return _join("run" if job.kind == "explore" else "train", job.env, *options)
+        rows = self.reader.rows("SELECT source FROM demonstrations ORDER BY id")
+        return self._line("robustify", *(_argument(row["source"].removeprefix(_FROM_A_RUN)) for row in rows), *options)
+
+    def given_from_python(self) -> list[str]:
+        """The names of objects that no command can load."""
+        named = [self.reader.job.env, *self.chosen.values()]
+        return [name for name in named if str(name).startswith(names.IN_MEMORY)]
+
+    def _line(self, *words: object) -> str:
+        return _join(*words, *["--trust"] * self.trusts)
+
+
+def _join(*words: object) -> str:
     return shlex.join(["goexplore", *map(str, words)])
 
 
-def argument(path: Path | str) -> str:
+def _argument(path: Path | str) -> str:
     """A path that could not be taken for a flag."""
     return f"./{path}" if str(path).startswith("-") else str(path)
-
-
-def reproducing(job: Job, chosen: Mapping[str, Any], sources: Sequence[str] = ()) -> str:
-    """`chosen` holds the settings that are not defaults. Whatever ended the job, its frames end the new one there."""
-    if job.kind == "robustify":
-        words = ["robustify", *(argument(source.removeprefix(_FROM_A_RUN)) for source in sources)]
-    else:
-        words = ["run" if job.kind == "explore" else "train", job.env]
-    words += ["--frames", str(max(job.counters["frames"], 1))]
-    for name, value in chosen.items():
-        text = value if isinstance(value, str) else json.dumps(value)
-        words += [f"--{name}", text] if name in _FLAGS else ["--set", f"{name}={text}"]
-    return command(*words)

@@ -1,7 +1,7 @@
 """A Phase 2 job's stages: how their start points have moved, and where their episodes fail."""
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from markupsafe import Markup
 
@@ -33,7 +33,7 @@ def read_stages(reader: Reader) -> list[Stage]:
 
 def curriculum_charts(reader: Reader, stages: list[Stage]) -> list[Markup]:
     demonstrations, charts = reader.rows("SELECT id, length FROM demonstrations ORDER BY id"), []
-    failures = _failures(reader)
+    failures = reader.rows("SELECT * FROM failures ORDER BY step")
     for each in demonstrations:
         which = f"demonstration {each['id']}" if len(demonstrations) > 1 else "the demonstration"
         series = [
@@ -48,14 +48,8 @@ def curriculum_charts(reader: Reader, stages: list[Stage]) -> list[Markup]:
         if heights := {row["step"]: row["episodes"] for row in failures if row["demonstration"] == each["id"]}:
             note = (
                 "Each failed training episode counts at the furthest step that it matched. "
-                f"Most failed at step {max(heights, key=heights.__getitem__):,}."
+                f"The tallest bar is at step {max(heights, key=heights.__getitem__):,}."
             )
             title = "Where episodes fail"
             charts.append(bar_chart(title, heights, f"step of {which}", "episodes", end=each["length"], note=note))
     return charts
-
-
-def _failures(reader: Reader) -> list[dict[str, Any]]:
-    if not reader.rows("SELECT 1 FROM sqlite_master WHERE name = 'failures'"):
-        return []
-    return reader.rows("SELECT demonstration, step, episodes FROM failures ORDER BY step")

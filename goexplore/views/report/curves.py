@@ -15,9 +15,13 @@ class _Curve(NamedTuple):
     sql: str  # gives `frames` and `value`
 
 
+# Where steps only cost, the best score is the start's 0 until an episode has finished. That is no result.
+_SCORES = """SELECT frames, best_score AS value FROM progress
+    WHERE best_score != 0 OR frames > (SELECT coalesce(max(frames), -1) FROM progress WHERE best_score < 0)"""
+
 _CURVES = {
     "explore": (
-        _Curve("Best trajectory's score", "score", "SELECT frames, best_score AS value FROM progress"),
+        _Curve("Best trajectory's score", "score", _SCORES),
         _Curve("Cells", "cells in the archive", "SELECT frames, cells AS value FROM progress"),
         _Curve("Rooms", "rooms reached", "SELECT frames, rooms AS value FROM progress WHERE rooms IS NOT NULL"),
     ),

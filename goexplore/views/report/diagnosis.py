@@ -4,9 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from archive.reader import Job, Reader
+from goexplore.cells.downscale import Resolution
+from goexplore.cells.observation import automatic_bins
 from goexplore.envs.atari import FRAMES_PER_STEP
+from goexplore.envs.observations import Part
 from goexplore.quantities import format_count
-from goexplore.views.report.commands import argument, command
+from goexplore.views.report.commands import Commands
 from goexplore.views.report.curriculum import Stage
 from goexplore.views.report.page import counted
 
@@ -15,6 +18,7 @@ _FINE_CELLS, _FINE_SHARE = 1000, 0.2  # at least so many cells, and a new one at
 _BARREN_ROLLOUTS, _BARREN_SHARE = 200, 0.5  # at least so many rollouts without a new cell, and this share of the run
 _STALLED_SHARE = 0.25  # of the training
 _MOST_STAGES_NAMED = 8
+_RANGES = {"bins": (2, 10_000), "cell_fraction": (0, 1), "width": (1, 160), "height": (1, 210), "levels": (2, 256)}
 
 
 class Caution(NamedTuple):
@@ -31,7 +35,7 @@ def of_search(reader: Reader) -> Iterator[Caution]:
         "SELECT count(*) AS cells, max(found_at) AS last, sum(found_at >= :half) AS lately FROM cells", half=frames / 2
     )
     cells, barren_frames = found["cells"], frames - found["last"]
-    if cells <= _COARSE_CELLS and rollouts >= _COARSE_RETURNS * cells:
+    if cells <= _COARSE_CELLS and rollouts >= _COARSE_RETURNS * cells and not _is_exact(job):
         yield Caution(
             "The cells may be too coarse",
             f"{rollouts:,} rollouts have found only {counted(cells, 'cell')}. Unless the "
@@ -58,8 +62,10 @@ def of_search(reader: Reader) -> Iterator[Caution]:
         )
 
 
-def of_phase_2(reader: Reader, stages: Sequence[Stage]) -> Iterator[Caution]:
-    job, settings = reader.job, reader.job.settings
+def of_phase_2(job: Job, stages: Sequence[Stage], commands: Commands) -> Iterator[Caution]:
+    if not stages:
+        return
+    settings = job.settings
     # Training itself reports a stall after so many episodes, and one from a start point lasts a window or more.
     least_frames = settings["stall_after"] * settings["window"] * _frames_a_step(job)
     patience = max(least_frames, _STALLED_SHARE * job.counters["frames"])
@@ -77,7 +83,7 @@ def of_phase_2(reader: Reader, stages: Sequence[Stage]) -> Iterator[Caution]:
         f"Train again with `--set patience={2 * settings['patience']:g}` if episodes run out of time, or with "
         f"`--set imitation_weight={3 * settings['imitation_weight'] or 0.1:g}` if they stray from the demonstration. "
         "To see which, watch some:",
-        command("replay", argument(reader.directory), "--stage", first.number, "-o", "stall.mp4"),
+        commands.on_job("replay", "--stage", first.number, "-o", "stall.mp4"),
     )
 
 
@@ -94,20 +100,34 @@ def _frames_a_step(job: Job) -> int:
     return FRAMES_PER_STEP if job.env.startswith("ALE/") else 1
 
 
-def _to_change_cells(job: Job, finer: bool) -> str:
-    def changed(value: int, least: int, most: int) -> int:
-        return min(max(2 * value if finer else value // 2, least), most)
+def _binned_parts(job: Job) -> list[Part]:
+    """What an observation consists of, if the cells are made from that."""
+    parts = job.counters["parts"] if job.settings["cells"] == "observation" else []
+    return [Part.model_validate(part) for part in parts]
 
-    if resolution := job.counters["resolution"]:
-        width, height, levels = resolution
-        if job.settings["retune"]:
-            fraction = min(job.settings["cell_fraction"] * (2 if finer else 0.5), 1)
-            return f"Start a run with `--set cell_fraction={fraction:g}`, so that re-tuning aims at another number."
-        remedy = (
-            f"Start a run with `--set width={changed(width, 1, 160)} --set height={changed(height, 1, 210)} "
-            f"--set levels={changed(levels, 2, 256)}`."
-        )
-        return remedy if finer or job.settings["novel_only"] else f"{remedy} Or try `--set novel_only=true`."
+
+def _is_exact(job: Job) -> bool:
+    """Whether every observation is a cell of its own."""
+    kinds = {part.kind for part in _binned_parts(job)}
+    return bool(kinds) and kinds.isdisjoint({"numbers", "image"})
+
+
+def _to_change_cells(job: Job, finer: bool) -> str:
+    settings, parts = job.settings, _binned_parts(job)
+    kinds, present = {part.kind for part in parts}, {}
+    if "numbers" in kinds:
+        present["bins"] = settings["bins"] or automatic_bins(parts)
+    if job.counters["resolution"] and settings["retune"]:
+        present["cell_fraction"] = settings["cell_fraction"]
+    elif job.counters["resolution"] or "image" in kinds:
+        present |= {name: settings[name] for name in Resolution._fields}
+    changes = []
+    for name, value in present.items():
+        least, most = _RANGES[name]
+        wanted = min(max(type(value)(2 * value if finer else value / 2), least), most)
+        changes += [f"--set {name}={wanted:g}"] * (wanted != value)
+    if changes:
+        return f"Start a run with `{' '.join(changes)}`."
     if finer:
         return "Give `--cells FILE.py:NAME` a function with one more feature, such as an item held, or finer positions."
     return "Give `--cells FILE.py:NAME` a function with coarser features, and none that follows a clock or an enemy."

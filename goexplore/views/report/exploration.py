@@ -9,13 +9,15 @@ from goexplore.envs.simulator import Simulator
 from goexplore.views.report.atlases import ATLASES
 from goexplore.views.report.budget import Budget, Stopwatch
 from goexplore.views.report.camera import photograph
-from goexplore.views.report.commands import argument, command
+from goexplore.views.report.commands import Commands
 from goexplore.views.report.film import film_best
 from goexplore.views.report.listing import by_need_of_a_picture, list_cells
 from goexplore.views.report.room_map import RoomMap
 
 
-def describe_archive(reader: Reader, make_simulator: Callable[[], Simulator], budget: Budget) -> dict[str, Any]:
+def describe_archive(
+    reader: Reader, commands: Commands, make_simulator: Callable[[], Simulator], budget: Budget
+) -> dict[str, Any]:
     watch = Stopwatch(budget.seconds)
     listing, atlas = list_cells(reader, budget.list_bytes), ATLASES.get(reader.job.env)
     rooms, is_domain = atlas and RoomMap(atlas), reader.job.settings["cells"] == "domain"
@@ -33,7 +35,7 @@ def describe_archive(reader: Reader, make_simulator: Callable[[], Simulator], bu
         why_no_pictures = str(error)
 
     spot_of = rooms.spot_of if rooms else {}
-    replay = command("replay", argument(reader.directory))
+    replay = commands.on_job("replay")
     return {
         "cells": reader.cell_count(),
         "listed": len(listing.cells),
@@ -42,6 +44,7 @@ def describe_archive(reader: Reader, make_simulator: Callable[[], Simulator], bu
         "why_no_pictures": why_no_pictures,
         "map_reading": atlas.reading if atlas and spot_of else "",
         "has_heat_map": not spot_of or bool(listing.names and not is_domain),
+        "has_bins": bool(listing.names) and reader.job.settings["cells"] == "observation",
         "has_gallery": bool(pictures) and not is_domain,
         "film": film,
         "replay": replay,

@@ -44,6 +44,7 @@ class Film(NamedTuple):
 def film_best(reader: Reader, simulator: Simulator, budget: Budget, rooms: RoomMap | None) -> Film:
     actions = reader.best_trajectory().actions
     stride, is_atari = math.ceil(len(actions) / _MOST_PICTURES) or 1, isinstance(simulator, Atari)
+    simulator.rgb  # noqa: B018  The first drawing may be slow, and should not put the video behind time.
     watch, is_cut = Stopwatch(budget.seconds), False
 
     def screens() -> Iterator[Bytes]:
@@ -68,7 +69,14 @@ def film_best(reader: Reader, simulator: Simulator, budget: Budget, rooms: RoomM
     video = _encode(
         screens(), is_atari, bytes_a_second=0.75 * budget.video_bytes / (seconds + 1)
     )  # base 64 adds a third
-    return Film(data_address("video/mp4", video), encode_picture(simulator.rgb), len(actions), stride, is_cut, is_atari)
+    return Film(
+        data_address("video/mp4", video),
+        encode_picture(simulator.rgb, _LONGEST_SIDE),
+        len(actions),
+        stride,
+        is_cut,
+        is_atari,
+    )
 
 
 def _waypoints(reader: Reader, simulator: Simulator) -> dict[int, bytes]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from archive.memory import best_record
 from archive.reader import Reader
 from goexplore.limits import reached
+from goexplore.policies.conditions import Conditions
 from goexplore.quantities import format_count, format_duration, format_score
 from goexplore.views.report.page import counted
 
@@ -24,8 +25,11 @@ def figures(reader: Reader) -> list[Figure]:
 def is_unfinished(reader: Reader) -> bool:
     """Whether it has yet to reach a limit. To ask its lock whether it is running could keep a writer out."""
     job = reader.job
-    latest = reader.rows("SELECT best_score AS score, rooms, level FROM progress ORDER BY frames DESC LIMIT 1")
-    return not reached(job.limits, job.counters | {"seconds": job.seconds} | (latest[0] if latest else {}))
+    standing = job.counters | {"seconds": job.seconds}
+    for latest in reader.rows("SELECT best_score, rooms, level FROM progress ORDER BY frames DESC LIMIT 1"):
+        is_a_result = latest["best_score"] > 0 or reader.rows("SELECT 1 FROM best WHERE name = 'finished'")
+        standing |= latest | {"score": latest["best_score"] if is_a_result else None}
+    return not reached(job.limits, standing)
 
 
 def _of_search(reader: Reader) -> list[Figure]:
@@ -48,7 +52,7 @@ def _of_phase_2(reader: Reader) -> list[Figure]:
     shown = [Figure("Best policy", "none yet", "evaluations begin once the first stage is home")]
     for best in reader.rows("SELECT * FROM evaluations ORDER BY mean DESC, frames DESC LIMIT 1"):
         shown = [
-            Figure("Best policy", format_score(best["mean"]), "mean score in its evaluation, with noise"),
+            Figure("Best policy", format_score(best["mean"]), f"mean score, {_conditions(reader)}"),
             Figure("Success", f"{best['success']:.0%}", "of those games match the demonstration"),
         ]
     return [
@@ -56,6 +60,14 @@ def _of_phase_2(reader: Reader) -> list[Figure]:
         Figure("Demonstration", format_score(aim["score"]), f"points in {counted(aim['length'], 'step')}"),
         Figure("Steps left", f"{reader.job.counters['steps_left']:,}", "for the start points to move back"),
     ]
+
+
+def _conditions(reader: Reader) -> str:
+    stored = reader.job.counters["policy"].get("conditions")
+    if not stored:
+        return "with sticky actions"
+    conditions = Conditions.model_validate(stored)
+    return f"with {conditions.describe_noise()}, on {'new seeds' if conditions.new_seeds else 'the explored seed'}"
 
 
 def _of_agent(reader: Reader) -> list[Figure]:

@@ -9,15 +9,13 @@ import numpy as np
 
 from goexplore.envs.simulator import Bytes
 
-_LONGEST_SIDE = 240  # pixels
-
 
 def data_address(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
-def encode_picture(screen: Bytes) -> str:
-    scale = _LONGEST_SIDE / max(screen.shape[:2])
+def encode_picture(screen: Bytes, longest_side: int = 240) -> str:
+    scale = longest_side / max(screen.shape[:2])
     if scale < 1:
         size = [max(round(side * scale), 1) for side in screen.shape[1::-1]]
         screen = np.asarray(cv2.resize(screen, size, interpolation=cv2.INTER_AREA))
