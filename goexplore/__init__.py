@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from goexplore.api.replaying import export, replay, verify
     from goexplore.api.reporting import report
     from goexplore.api.running import resume, robustify, run, train
+    from goexplore.api.tabulating import Run, open_run
     from goexplore.cells.base import DYING
     from goexplore.comparing.comparison import compare
     from goexplore.envs.simulator import GameState
@@ -20,11 +21,13 @@ __all__ = [
     "DYING",
     "GameState",
     "GoExploreError",
+    "Run",
     "compare",
     "evaluate",
     "export",
     "inspect",
     "load_policy",
+    "open_run",
     "query",
     "replay",
     "report",
@@ -43,6 +46,7 @@ _HOMES = {
     "goexplore.api.replaying": ("export", "replay", "verify"),
     "goexplore.api.reporting": ("report",),
     "goexplore.api.running": ("resume", "robustify", "run", "train"),
+    "goexplore.api.tabulating": ("Run", "open_run"),
     "goexplore.cells.base": ("DYING",),
     "goexplore.comparing.comparison": ("compare",),
     "goexplore.envs.simulator": ("GameState",),

@@ -15,6 +15,6 @@ from goexplore.views.tables import WRITERS
 def command(directory: Path, sql: str, format_: str) -> None:
     """Run read-only SQL on a job's database.
 
-    The views are run, cells, regions, best, progress, demonstrations and curriculum.
+    The views are run, cells, regions, best, progress, demonstrations, curriculum, failures, evaluations and measures.
     """
     WRITERS[format_](*goexplore.query(directory, sql), sys.stdout)

@@ -114,7 +114,7 @@ def test_the_rollouts_of_a_worker_that_dies_or_hangs_are_redone(fault, tmp_path,
 
 
 def test_a_rollout_that_always_fails_ends_the_run_with_its_cause(tmp_path):
-    with pytest.raises(GoExploreError, match=r"failed 3 times: ValueError: no way .*cells\.py, line 8"):
+    with pytest.raises(GoExploreError, match=r'(?s)failed 3 times: .*cells\.py", line 8.*ValueError: no way'):
         run_with("raise ValueError('no way')", tmp_path / "broken")
     with pytest.raises(GoExploreError, match="add --trust"):
         goexplore.resume(tmp_path / "broken/run")

@@ -1,0 +1,81 @@
+"""Go-Explore with default settings outside Atari, and plain PPO on the same frames. Run it pinned to one core."""
+
+import resource
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+import goexplore
+from benchmarks import results
+
+
+class Task(NamedTuple):
+    env: str
+    goal: float  # a score that only a solution has
+    exploring_frames: str  # at most
+    training_frames: str
+
+
+TASKS = {
+    "mountain-car": Task("MountainCar-v0", -199, "200k", "100k"),
+    "mountain-car-continuous": Task("MountainCarContinuous-v0", 50, "200k", "50k"),
+    "acrobot": Task("Acrobot-v1", -120, "200k", "100k"),
+    "frozen-lake": Task("FrozenLake8x8-v1", 1, "200k", "200k"),
+    "door-key": Task("MiniGrid-DoorKey-8x8-v0", 0.01, "200k", "60k"),
+    "key-corridor": Task("MiniGrid-KeyCorridorS3R3-v0", 0.01, "200k", "60k"),
+    "multi-room": Task("MiniGrid-MultiRoom-N6-v0", 0.01, "200k", "60k"),
+    "inverted-pendulum": Task("InvertedPendulum-v5", 1000, "200k", "100k"),
+}
+
+
+def _processor_seconds() -> float:
+    return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+
+
+def _job(start: Callable[[], Path], *keys: str) -> dict[str, Any]:
+    """Its time is that of the processor, in this process and its workers."""
+    began = _processor_seconds()
+    summary = goexplore.inspect(start())
+    return {key: summary[key] for key in ("frames", *keys)} | {"seconds": round(_processor_seconds() - began)}
+
+
+def _evaluation(job: Path, **options: Any) -> dict[str, Any]:
+    found = goexplore.evaluate(job, workers=1, **options)
+    return {key: found[key] for key in ("mean", "reached_target", "target", "seeds", "noise")}
+
+
+def measure(task: Task, seed: int, folder: Path) -> dict[str, Any]:
+    run, policy, alone = (folder / name for name in ("run", "policy", "alone"))
+    common: dict[str, Any] = {"seed": seed, "workers": 1}
+    until = f"score={task.goal}"
+    explored = _job(
+        lambda: goexplore.run(task.env, out=run, frames=task.exploring_frames, until=until, **common),
+        *("cells", "best_score", "best_length", "restoring"),
+    )
+    robustified = _job(lambda: goexplore.robustify(run, out=policy, frames=task.training_frames, **common))
+    frames = explored["frames"] + robustified["frames"]
+    trained = _job(lambda: goexplore.train(task.env, out=alone, frames=frames, **common))
+    measured = {
+        "explored": explored | {"mismatches": goexplore.verify(run, sample=20)["mismatches"]},
+        "robustified": robustified | _evaluation(policy),
+        "ppo": trained | _evaluation(alone),
+    }
+    if measured["robustified"]["seeds"] == "explored":
+        measured["robustified_on_new_seeds"] = _evaluation(policy, seeds="new", episodes=20)
+    return measured
+
+
+@click.command(help=__doc__)
+@click.argument("names", nargs=-1, type=click.Choice(list(TASKS)))
+@click.option("--seed", default=0)
+def main(names: tuple[str, ...], seed: int) -> None:
+    for name in names or TASKS:
+        with tempfile.TemporaryDirectory() as folder:
+            results.save(f"environments/{name}/seed{seed}", measure(TASKS[name], seed, Path(folder)))
+
+
+if __name__ == "__main__":
+    main()

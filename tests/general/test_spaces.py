@@ -1,0 +1,112 @@
+from types import SimpleNamespace
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from archive.actions import StoredActions, as_actions, checksum
+from goexplore import GoExploreError
+from goexplore.cells.downscale import Resolution
+from goexplore.cells.observation import ObservationCells, automatic_bins
+from goexplore.envs.controls import Controls
+from goexplore.envs.general import General
+from goexplore.envs.observations import Part, find_parts
+from goexplore.envs.recipes import Recipe
+from goexplore.policies.conditions import Conditions
+from goexplore.policies.senses import Senses
+
+
+def parts_of(space):
+    class Random(gymnasium.Env):
+        observation_space, action_space = space, spaces.Discrete(2)
+
+        def reset(self, seed=None, options=None):
+            space.seed(0)
+            return space.sample(), {}
+
+        def step(self, action):
+            return space.sample(), 0, False, False, {}
+
+    return find_parts(General(Recipe.of(Random)))
+
+
+def features(parts, observation, bins=4):
+    cells, state = ObservationCells(parts, bins, Resolution(4, 4, 2)), SimpleNamespace(observation=observation)
+    return cells.describe(cells.identify(state), state)
+
+
+def test_several_discrete_parts_count_as_their_combinations():
+    controls = Controls.of_space(spaces.MultiDiscrete([2, 3], start=[0, -1]))
+    assert (controls.size, controls.to_env(5).tolist(), controls.from_env([1, -1])) == (6, [1, 1], 3)
+    assert Controls.of_space(spaces.Discrete(3, start=-1)).to_env(0) == -1
+    for wrong in ([2, 0], [0], [0.5, 0], "up"):
+        with pytest.raises(ValueError):
+            controls.from_env(wrong)
+
+
+def test_continuous_actions_span_their_range():
+    controls = Controls.of_space(spaces.Box(np.float32([0, -np.inf]), np.float32([10, np.inf])))
+    assert controls.from_agent(np.array([-0.5, 7])) == (2.5, 1)
+    assert controls.to_agent((2.5, 1)).tolist() == [-0.5, 1]
+
+
+@pytest.mark.parametrize("actions", [[], [0, 254], [255, 1], [1, 70_000], [(0.1, -2.0), (1.0, 3.5)]])
+def test_actions_are_stored_whole_and_their_checksum_ignores_cuts(actions):
+    column = StoredActions()
+    assert list(column.process_result_value(column.process_bind_param(as_actions(actions), None), None)) == actions
+    assert checksum(as_actions(actions[1:]), checksum(as_actions(actions[:1]), 0)) == checksum(as_actions(actions), 0)
+
+
+def test_bounded_numbers_fall_in_equal_bins():
+    parts = parts_of(spaces.Box(np.float32([0, -8]), np.float32([1, 8])))
+    assert [features(parts, each).features for each in ([0, 8], [0.3, -0.1])] == [
+        '{"obs0":0,"obs1":3}',
+        '{"obs0":1,"obs1":1}',
+    ]
+    assert [automatic_bins([Part(kind="numbers", shape=(size,))]) for size in (1, 4, 6, 100)] == [24, 8, 4, 3]
+
+
+def test_bins_of_unbounded_numbers_widen_with_distance():
+    [measured] = parts_of(spaces.Box(-np.inf, np.inf, (1,)))  # its samples are standard normal
+    assert (measured.centre, measured.scale) == (pytest.approx([0], abs=0.1), pytest.approx([1], abs=0.1))
+    part = measured.model_copy(update={"centre": (0,), "scale": (1,)})
+    bins = [features([part], [x]).features for x in (-2, 0.1, 2, 1e3, 1e6)]  # 2 + asinh x, rounded down
+    assert bins == [f'{{"obs":{number}}}' for number in (0, 2, 3, 9, 16)]
+    with pytest.raises(GoExploreError, match="not finite"):
+        features([part], [np.nan])
+
+
+def test_a_dictionary_names_its_features_and_all_of_it_decides_the_cell():
+    image = spaces.Box(0, 255, (32, 32, 3), np.uint8)
+    parts = parts_of(spaces.Dict(door=spaces.Discrete(3), eye=image, note=spaces.Text(5), pack=spaces.MultiBinary(2)))
+    dark = {"door": 2, "eye": np.zeros(image.shape, np.uint8), "note": "hi", "pack": [1, 0]}
+    assert features(parts, dark).features == '{"door":2,"note":"hi","pack0":1,"pack1":0}'
+    same, other = (features(parts, dark | {"eye": dark["eye"] + grey}).key for grey in (100, 200))
+    assert features(parts, dark).key == same != other
+
+
+@pytest.mark.parametrize(
+    ("space", "obs", "view_shape"),
+    [
+        (spaces.Tuple([spaces.Discrete(3), spaces.Box(-1, 1, (2,))]), "vector", (1, 5)),
+        (spaces.Dict(grid=spaces.Box(0, 255, (3, 3), np.uint8), way=spaces.Discrete(4)), "ram", (2, 10)),
+        (spaces.Dict(eye=spaces.Box(0, 255, (30, 40), np.uint8), note=spaces.Text(3)), "pixels", (4, 28, 36)),
+        (spaces.Dict(eye=spaces.Box(0, 255, (30, 40), np.uint8), way=spaces.Discrete(4)), "vector", (1, 260)),
+    ],
+)
+def test_a_policy_sees_one_observation_as_it_sees_a_batch(space, obs, view_shape):
+    senses, one = Senses.of_parts(parts_of(space)), space.sample()
+    batch = gymnasium.vector.utils.concatenate(space, [one] * 2, gymnasium.vector.utils.create_empty_array(space, 2))
+    ([single], is_batch), (both, are_batch) = senses.glances(one), senses.glances(batch)
+    assert (senses.obs, senses.first_view(single).shape, is_batch, are_batch) == (obs, view_shape, False, True)
+    assert np.array_equal(both, [single] * 2)
+
+
+def test_noise_sticks_discrete_actions_and_shakes_continuous_ones():
+    rng, recipe = np.random.default_rng(0), Recipe(id="any")
+    sticky = Conditions(recipe=recipe, controls=Controls.of_count(2), noise=0.25, pass_mark=-150, must_finish=True)
+    assert np.mean([sticky.disturb(0, 1, rng) for _ in range(2000)]) == pytest.approx(0.25, abs=0.03)
+    assert [sticky.is_success(*each) for each in ((-150, True), (-151, True), (-9, False))] == [True, False, False]
+    shaky = Conditions(recipe=recipe, controls=Controls.of_space(spaces.Box(-5, 5, (2000,))), noise=0.1)
+    assert shaky.disturb(np.zeros(2000), None, rng).std() == pytest.approx(0.1, abs=0.01)
