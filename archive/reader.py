@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, func, select, text
 
 from archive import database, schema
-from archive.actions import Action, Actions, StoredActions, as_actions, checksum
+from archive.actions import Action, Actions, as_actions, checksum
 from archive.errors import GoExploreError
 from archive.memory import best_record
 
@@ -138,7 +138,7 @@ class Reader:
                 UNION SELECT s.* FROM t_segments s JOIN chain ON s.id = chain.parent_id)
             SELECT start, actions FROM chain ORDER BY id"""
         )
-        chain = self.connection.execute(ancestry.columns(actions=StoredActions), {"id": state.segment_id}).all()
+        chain = self.connection.execute(ancestry.columns(actions=schema.StoredActions), {"id": state.segment_id}).all()
         actions: list[Action] = []
         for segment in chain:
             actions[segment.start :] = segment.actions

@@ -1,5 +1,6 @@
 """The private tables, as the newest migration leaves them. The public views are made by the migrations."""
 
+import json
 import zlib
 from typing import Any
 
@@ -17,7 +18,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-from archive.actions import StoredActions
+from archive.actions import NOT_A_BYTE, Actions
 
 # Also the id of the newest Alembic revision.
 FORMAT = 1
@@ -36,6 +37,19 @@ class Bits(TypeDecorator[int]):
 
     def process_result_value(self, value: Any, dialect: object) -> int:
         return int.from_bytes(zlib.decompress(value), "little")
+
+
+class StoredActions(TypeDecorator[Actions]):
+    impl = LargeBinary
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: object) -> bytes:
+        return value if isinstance(value, bytes) else NOT_A_BYTE + zlib.compress(json.dumps(value).encode(), 1)
+
+    def process_result_value(self, value: Any, dialect: object) -> Actions:
+        if not value.startswith(NOT_A_BYTE):
+            return bytes(value)
+        return tuple(tuple(each) if isinstance(each, list) else each for each in json.loads(zlib.decompress(value[1:])))
 
 
 def _id(name: str = "id") -> Column[int]:

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from archive.actions import StoredActions, as_actions, checksum
+from archive.actions import as_actions, checksum
+from archive.schema import StoredActions
 from goexplore import GoExploreError
 from goexplore.cells.downscale import Resolution
 from goexplore.cells.observation import ObservationCells, automatic_bins
