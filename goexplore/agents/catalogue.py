@@ -1,5 +1,6 @@
 """The agents by name. Each is a choice of settings: a learner, and perhaps a bonus or noisy layers."""
 
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from goexplore import names
@@ -17,6 +18,8 @@ class LearnerEntry(NamedTuple):
 LEARNERS = {
     "ppo": LearnerEntry(("discrete", "continuous")),
     "dqn": LearnerEntry(("discrete",)),
+    "sac": LearnerEntry(("continuous",)),
+    **dict.fromkeys(("rlsvi", "ucrl", "psrl"), LearnerEntry(("discrete",), ("vector",), ("explorer", "alone"))),
 }
 
 
@@ -51,16 +54,34 @@ BONUSES = {
 }
 
 
-class AgentEntry(NamedTuple):
+@dataclass(frozen=True)
+class AgentEntry:
     description: str
     defaults: dict[str, Any]
+    tuning: dict[str, Any] = field(default_factory=dict)  # defaults that a role may change, or may not have
+    for_vectors: dict[str, Any] = field(default_factory=dict)  # the same, where observations are vectors
 
     @property
     def learner(self) -> str:
         return str(self.defaults.get("learner", "ppo"))
 
 
-_NOISY_DQN = {"learner": "dqn", "noise": "factorised", "epsilon": 0, "epsilon_steps": 0}
+_GREEDY_DQN = {"learner": "dqn", "epsilon": 0, "epsilon_steps": 0}
+_NOISY_DQN = _GREEDY_DQN | {"noise": "factorised"}
+_ENSEMBLE = _GREEDY_DQN | {"posterior": "ensemble"}
+
+# A small task gains from learning after few episodes. A return of several steps would skip the doubt about each one.
+_FEW_GAMES = {"games": 4}
+_SMALL_DQN = {
+    "games": 8,
+    "n_steps": 1,
+    "hidden_units": 32,
+    "batch_size": 128,
+    "replay_ratio": 8,
+    "target_period": 2,
+    "learning_rate": 3e-3,
+}
+_SAC = _FEW_GAMES | {"steps": 8, "n_steps": 1, "batch_size": 128, "replay_ratio": 64}
 
 AGENTS = {
     "ppo": AgentEntry("proximal policy optimisation", {}),
@@ -69,6 +90,30 @@ AGENTS = {
     "noisy-dqn": AgentEntry("DQN that explores by noise in its weights", _NOISY_DQN),
     "noisy-dueling": AgentEntry("the same with a dueling network", _NOISY_DQN | {"dueling": True}),
     "noisy-ppo": AgentEntry("PPO that explores by noise in its weights", {"noise": "independent", "entropy_weight": 0}),
+    "bootstrapped-dqn": AgentEntry("DQN that follows one of its heads for an episode", _ENSEMBLE, {}, _SMALL_DQN),
+    "randomized-prior": AgentEntry(
+        "the same with a frozen prior added to each head",
+        _ENSEMBLE | {"mask_share": 1},
+        {"prior_scale": 0.1},
+        _SMALL_DQN | {"prior_scale": 20},
+    ),
+    "bayesian-dqn": AgentEntry(
+        "DQN with Bayesian regression on its last layer",
+        _GREEDY_DQN | {"posterior": "regression"},
+        {"prior_variance": 0.01},
+        _SMALL_DQN | {"prior_variance": 1, "noise_variance": 0.1, "refit_period": 20},
+    ),
+    "bbq": AgentEntry("DQN with Bayes by backprop", _GREEDY_DQN | {"posterior": "gaussian"}, {}, _SMALL_DQN),
+    "mnf-dqn": AgentEntry(
+        "DQN with multiplicative normalising flows", _GREEDY_DQN | {"posterior": "flow"}, {}, _SMALL_DQN
+    ),
+    "rlsvi": AgentEntry(
+        "randomised least-squares value iteration", {"learner": "rlsvi"}, _FEW_GAMES | {"noise_variance": 0.01}
+    ),
+    "ucrl": AgentEntry("optimism in a table, by confidence intervals", {"learner": "ucrl", "members": 1}, _FEW_GAMES),
+    "psrl": AgentEntry("posterior sampling in a table", {"learner": "psrl"}, _FEW_GAMES | {"noise_variance": 0.01}),
+    "sac": AgentEntry("soft actor-critic", {"learner": "sac"}, _SAC),
+    "oac": AgentEntry("optimistic actor-critic", {"learner": "sac", "shift": 23.53}, _SAC),
 }
 
 

@@ -1,25 +1,29 @@
 """Double DQN (van Hasselt et al., 2016) with n-step returns."""
 
-import math
-from copy import deepcopy
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 from torch.nn.functional import huber_loss
 
 from goexplore.agents.descent import Descent
-from goexplore.agents.experience import Experience, Round
-from goexplore.agents.learners import ExtraLoss, Learner
-from goexplore.agents.networks import Network
-from goexplore.agents.replay import Batch, Replay
+from goexplore.agents.greedy import Greedy
+from goexplore.agents.learners import ExtraLoss
+from goexplore.agents.replay import Batch
+from goexplore.agents.replaying import Replaying
 from goexplore.agents.settings import AgentSettings
 
-_DEMONSTRATED_SHARE = 1 / 16  # of a batch
+_REFIT_BATCH = 512
 
 
 def double_targets(returns: Tensor, discounts: Tensor, choosing: Tensor, valuing: Tensor) -> Tensor:
-    """One network's action values [batch, actions] choose the later action, and the other's value it."""
-    return returns + discounts * valuing.gather(1, choosing.argmax(dim=1, keepdim=True)).squeeze(1)
+    """One network's action values [..., actions] choose the later action, and the other's value it."""
+    return returns + discounts * valuing.gather(-1, choosing.argmax(dim=-1, keepdim=True)).squeeze(-1)
+
+
+def masked_loss(values: Tensor, targets: Tensor, masks: Tensor) -> Tensor:
+    """All are [batch, members]. Each member learns only from its own steps."""
+    return (huber_loss(values, targets, reduction="none") * masks).mean(dim=0).sum()
 
 
 def epsilon_at(steps: int, settings: AgentSettings) -> float:
@@ -27,52 +31,39 @@ def epsilon_at(steps: int, settings: AgentSettings) -> float:
     return settings.epsilon + (1 - settings.epsilon) * to_go
 
 
-class DQN(Learner):
-    def __init__(self, network: Network, settings: AgentSettings) -> None:
+class DQN(Replaying):
+    network: Greedy
+    target: Greedy
+
+    def __init__(self, network: Greedy, settings: AgentSettings) -> None:
         super().__init__(network, settings)
-        self.target = deepcopy(network).requires_grad_(False)
         self.descent = Descent(network.parameters(), settings.learning_rate)
-        self.replay = self._replay(settings.replay_size)
-        self._demonstrated: list[Replay] = []  # in a list, as a job that holds its demonstrations need not save them
 
     def epsilon(self, steps: int) -> float:
         return epsilon_at(steps, self._settings)
 
-    def keep_demonstration(self, experience: Experience) -> None:
-        """Part of every batch then comes from it (Hester et al., 2018)."""
-        replay = self._replay(2 * experience.actions.numel() + 100)
-        replay.add(experience)
-        self._demonstrated = [replay]
-
-    def learn(self, played: Round, bonuses: Tensor, extra_loss: ExtraLoss, generator: torch.Generator) -> None:
-        """A bonus is stored as it was paid. Counting or scoring old steps again would cost as much as the update."""
-        settings, experience = self._settings, played.experience
-        if not len(self.replay):  # the network may have been prepared since the target was made
+    def _update(self, extra_loss: ExtraLoss, generator: torch.Generator) -> None:
+        if self.descent.updates % self._settings.refit_period == 0:
+            self.network.refit(self._examples(generator))
+        if self.descent.updates % self._settings.target_period == 0:
             self.target.load_state_dict(self.network.state_dict())
-        self.replay.add(experience._replace(rewards=experience.rewards + bonuses))
-        for _ in range(math.ceil(bonuses.numel() * settings.replay_ratio / settings.batch_size)):
-            if self.descent.updates % settings.target_period == 0:
-                self.target.load_state_dict(self.network.state_dict())
-            self.descent.step(self._loss(self._sample(generator), generator) + extra_loss())
+        self.descent.step(self._loss(self._sample(generator), generator) + extra_loss())
 
-    def _replay(self, size: int) -> Replay:
-        return Replay(self.network.spaces, size, self._settings.discount, self._settings.n_steps)
+    def _examples(self, generator: torch.Generator) -> Iterator[tuple[Batch, Tensor]]:
+        for batch in self.replay.distinct(self._settings.refit_size, _REFIT_BATCH, generator):
+            batch = batch.to(self.network.device)
+            yield batch, self._targets(batch, generator)
 
-    def _sample(self, generator: torch.Generator) -> Batch:
-        size = self._settings.batch_size
-        shown = int(size * _DEMONSTRATED_SHARE) * len(self._demonstrated)
-        batch = self.replay.sample(size - shown, generator)
-        for replay in self._demonstrated:
-            batch = Batch(*map(torch.cat, zip(batch, replay.sample(shown, generator), strict=True)))
-        return Batch(*(column.to(self.network.device) for column in batch))
+    @torch.no_grad()
+    def _targets(self, batch: Batch, generator: torch.Generator) -> Tensor:
+        """[batch, members]: each member bootstraps from its own target."""
+        later = batch.later_views, batch.later_last_actions, generator
+        choosing, valuing = self.network.choosing_values(*later), self.target.sampled_values(*later)
+        return double_targets(batch.returns[:, None], batch.discounts[:, None], choosing, valuing)
 
     def _loss(self, batch: Batch, generator: torch.Generator) -> Tensor:
-        def action_values(network: Network, views: Tensor, last_actions: Tensor) -> Tensor:
-            network.redraw(generator)  # each of the three passes has noise of its own
-            return network(views, last_actions)[0]  # type: ignore[no-any-return]
-
-        with torch.no_grad():
-            later = (action_values(each, *batch[-2:]) for each in (self.network, self.target))
-            targets = double_targets(batch.returns, batch.discounts, *later)
-        taken = action_values(self.network, batch.views, batch.last_actions).gather(1, batch.actions[:, None])
-        return huber_loss(taken.squeeze(1), targets)
+        targets = self._targets(batch, generator)
+        values, divergence = self.network.trained_values(batch.views, batch.last_actions, generator)
+        taken = values.take_along_dim(batch.actions[:, None, None], dim=2).squeeze(2)
+        loss = masked_loss(taken, targets, batch.masks)
+        return loss + self._settings.kl_weight * divergence / len(self.replay)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from goexplore.agents.networks import Spaces
 
 _SEE_LIST = "`goexplore list agents` shows what each one fits."
+_MOST_FEATURES = 4096  # RLSVI's cost is their cube
 
 
 def check_fit(settings: AgentSettings, spaces: "Spaces", role: str) -> None:
@@ -27,6 +28,10 @@ def check_fit(settings: AgentSettings, spaces: "Spaces", role: str) -> None:
             raise GoExploreError(
                 f"{part} needs {' or '.join(taken)} observations, and cannot learn from {spaces.obs}. {_SEE_LIST}"
             )
+    if settings.learner == "rlsvi" and (size := spaces.view_shape[1]) > _MOST_FEATURES:
+        raise GoExploreError(f"{name} takes at most {_MOST_FEATURES:,} features, and these observations have {size:,}.")
+    if settings.learner in ("ucrl", "psrl") and spaces.categories > settings.table_size:
+        raise GoExploreError(f"This environment has {spaces.categories:,} states. Set table_size to at least that.")
     if settings.has_foreign_bonus:
         from goexplore.agents.bonuses.finding import find_bonus  # imports torch
 

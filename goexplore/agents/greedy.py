@@ -1,10 +1,13 @@
 """Networks whose scores are action values, and which take the best action."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from goexplore.agents.networks import Array, Chance, Choice, Network
+from goexplore.agents.replay import Batch
 
 
 def margin_losses(action_values: Tensor, is_right: Tensor, margin: float) -> Tensor:
@@ -14,6 +17,33 @@ def margin_losses(action_values: Tensor, is_right: Tensor, margin: float) -> Ten
 
 
 class Greedy(Network):
+    """DQN's update makes three passes, each of which gives action values [batch, members, actions]."""
+
+    def mean_values(self, views: Tensor, last_actions: Tensor) -> Tensor:
+        """[batch, actions]"""
+        raise NotImplementedError
+
+    def forward(self, views: Tensor, last_actions: Tensor) -> tuple[Tensor, Tensor]:
+        scores = self.mean_values(views, last_actions)
+        return scores, scores.amax(dim=1, keepdim=True)
+
+    def sampled_values(self, views: Tensor, last_actions: Tensor, generator: torch.Generator) -> Tensor:
+        """The target network's pass, and by default the other two. Noisy layers give each its own noise."""
+        self.redraw(generator)
+        return self(views, last_actions)[0][:, None]  # type: ignore[no-any-return]
+
+    def choosing_values(self, views: Tensor, last_actions: Tensor, generator: torch.Generator) -> Tensor:
+        return self.sampled_values(views, last_actions, generator)
+
+    def trained_values(
+        self, views: Tensor, last_actions: Tensor, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor | float]:
+        """With them, the posterior's divergence from its prior."""
+        return self.sampled_values(views, last_actions, generator), 0
+
+    def refit(self, examples: Iterable[tuple[Batch, Tensor]]) -> None:
+        """Learn what gradients do not, from steps and their targets. They are made only if they are read."""
+
     def act(self, views: Tensor, last_actions: Tensor, temperature: float, rng: np.random.Generator) -> Array:
         return self(views, last_actions)[0].argmax(dim=1).numpy()  # type: ignore[no-any-return]
 

@@ -1,16 +1,15 @@
 """What every agent's network does: it scores actions, chooses them, and says how far it is from copying others."""
 
-from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
 from goexplore.agents.encoders import PixelEncoder, RamEncoder, VectorEncoder
-from goexplore.agents.settings import AgentSettings, LearnerName, Noise
+from goexplore.agents.settings import Acting, AgentSettings, LearnerName, Noise, Posterior
 
 Array = NDArray[Any]
 
@@ -39,6 +38,16 @@ class Design(BaseModel, frozen=True):
     noise: Noise = "none"
     dueling: bool = False
     value_heads: Literal[1, 2] = 1
+    posterior: Posterior = "none"
+    hidden_units: int = Field(default=64, ge=1, le=1024)
+    members: int = Field(default=10, ge=1, le=256)
+    acting: Acting = "episode"
+    prior_scale: float = Field(default=0, ge=0)
+    prior_variance: float = Field(default=1, gt=0)
+    noise_variance: float = Field(default=1, gt=0)
+    table_size: int = Field(default=2000, ge=1, le=100_000)
+    optimism: float = Field(default=0, ge=0)
+    shift: float = Field(default=0, ge=0)
 
     @classmethod
     def of(cls, settings: AgentSettings) -> Self:
@@ -51,7 +60,7 @@ class Chance(NamedTuple):
     rng: np.random.Generator
     noise: torch.Generator  # for noisy layers
     epsilon: float  # the share of random actions
-    draws: Sequence[Any]  # for each game, what `Network.draw` gave when its episode began
+    draws: list[Tensor]  # each [games, ...]: what `Network.realise` makes of the episodes' draws
 
 
 class Choice(NamedTuple):
@@ -63,9 +72,16 @@ class Choice(NamedTuple):
 class Network(nn.Module):
     """The last action is an input because, with sticky actions, it may be the one that happens next."""
 
+    is_small = False  # its layers have `hidden_units`, and take a vector as it is, with no torso before them
+
     def __init__(self, spaces: Spaces, design: Design) -> None:
         super().__init__()
         self.spaces, self.design = spaces, design
+        self._has_torso = not (self.is_small and spaces.obs == "vector")
+        self.hidden_sizes = [design.hidden_units] * (1 if self._has_torso else 2)
+        if not self._has_torso:
+            self.width = spaces.view_shape[1]
+            return
         self.encoder = _encoder(spaces)
         self.width = self.encoder.width
         self.last_action = (_Actions if spaces.is_continuous else nn.Embedding)(spaces.action_count, self.width)
@@ -77,10 +93,13 @@ class Network(nn.Module):
         return next(self.parameters()).device
 
     def adapt(self, glances: Tensor) -> None:
-        self.encoder.adapt(glances)
+        if self._has_torso:
+            self.encoder.adapt(glances)
 
     def features(self, views: Tensor, last_actions: Tensor) -> Tensor:
         """[batch, width]"""
+        if not self._has_torso:
+            return views[:, -1]
         return self.norm(self.encoder(views) + self.last_action(last_actions)).relu()  # type: ignore[no-any-return]
 
     def forward(self, views: Tensor, last_actions: Tensor) -> tuple[Tensor, Tensor]:
@@ -101,6 +120,10 @@ class Network(nn.Module):
 
     def draw(self, rng: np.random.Generator) -> Any:
         """What is left to chance once an episode. It travels between processes with its game."""
+
+    def realise(self, draw: Any) -> list[Tensor]:
+        """What exploring needs of a draw, given the weights as they now are."""
+        return []
 
     def redraw(self, generator: torch.Generator) -> None:
         """New noise for the passes that follow."""

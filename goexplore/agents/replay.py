@@ -1,6 +1,6 @@
-"""DQN's memory: a ring that holds each glance once, although several views show it."""
+"""DQN's and SAC's memory: a ring that holds each glance once, although several views show it."""
 
-import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,10 @@ class Batch(NamedTuple):
     discounts: Tensor  # of the value after those: 0 past a terminal step
     later_views: Tensor
     later_last_actions: Tensor
+    masks: Tensor  # [batch, members]: which of an ensemble's members learn from the step
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(column.to(device) for column in self))
 
 
 def n_step_returns(
@@ -39,22 +43,24 @@ def n_step_returns(
 class Replay(nn.Module):
     """A step lies in the slot of the glance that it led to. A run of steps follows the glances of its first view."""
 
-    def __init__(self, spaces: Spaces, size: int, discount: float, n_steps: int) -> None:
+    def __init__(self, spaces: Spaces, size: int, discount: float, n_steps: int, members: int = 0) -> None:
         super().__init__()
         (self._depth, *shape), self._discount, self._n_steps = spaces.view_shape, discount, n_steps
         kind = np.dtype(np.float32 if spaces.obs == "vector" else np.uint8)
-        numbers = {"last_actions": np.int64, "actions": np.int64, "spans": np.int64}
-        numbers |= {"returns": np.float32, "discounts": np.float32}  # type: ignore[dict-item]
-        self._size = min(size, _MOST_BYTES // (math.prod(shape) * kind.itemsize + 32))
-        self._columns: dict[str, NDArray[Any]] = {name: np.zeros(self._size, each) for name, each in numbers.items()}
-        self._columns["glances"] = np.zeros((self._size, *shape), kind)
+        action = (np.float32, (spaces.action_count,)) if spaces.is_continuous else (np.int64, ())
+        kinds: dict[str, Any] = {"last_actions": action, "actions": action, "spans": np.int64}
+        kinds |= {"returns": np.float32, "discounts": np.float32, "glances": (kind, tuple(shape))}
+        kinds |= {"masks": (np.bool_, (members,))} if members else {}
+        self._size = min(size, _MOST_BYTES // sum(np.dtype(each).itemsize for each in kinds.values()))
+        self._columns: dict[str, NDArray[Any]] = {name: np.zeros(self._size, each) for name, each in kinds.items()}
         self._written = 0
         self._steps = np.zeros(0, np.int64)  # the slots that hold one
 
     def __len__(self) -> int:
         return len(self._steps)
 
-    def add(self, experience: Experience) -> None:
+    def add(self, experience: Experience, masks: NDArray[np.bool_] | None = None) -> None:
+        """Without masks [steps * games, members], every member learns from every step."""
         ends = experience.ends.clone()
         ends[-1] = True
         views, last_actions, actions, rewards, next_glances, _, is_end, terminals = (
@@ -71,19 +77,16 @@ class Replay(nn.Module):
         rows = {"glances": next_glances, "last_actions": last_actions, "actions": actions, "spans": spans}
         for name, values in (rows | {"returns": returns, "discounts": discounts}).items():
             self._columns[name][places[fits] % self._size] = values[fits]
+        if "masks" in self._columns:
+            self._columns["masks"][places[fits] % self._size] = True if masks is None else masks[fits]
         self._index()
 
     def sample(self, count: int, generator: torch.Generator) -> Batch:
-        columns = self._columns
-        slots = self._steps[torch.randint(len(self), (count,), generator=generator).numpy()]
-        later = slots + columns["spans"][slots]
-        arrays = (
-            self._views_before(slots),
-            *(columns[name][slots] for name in ("last_actions", "actions", "returns", "discounts")),
-            self._views_before(later),
-            columns["actions"].take(later - 1, mode="wrap"),
-        )
-        return Batch(*map(torch.from_numpy, arrays))
+        return self._batch(torch.randint(len(self), (count,), generator=generator))
+
+    def distinct(self, most: int, batch_size: int, generator: torch.Generator) -> Iterator[Batch]:
+        """No step comes twice."""
+        return map(self._batch, torch.randperm(len(self), generator=generator)[:most].split(batch_size))
 
     def get_extra_state(self) -> State:
         filled = {name: torch.from_numpy(column[: self._written]) for name, column in self._columns.items()}
@@ -94,6 +97,18 @@ class Replay(nn.Module):
         for name, column in self._columns.items():
             column[: self._written] = state[name].numpy()
         self._index()
+
+    def _batch(self, steps: Tensor) -> Batch:
+        columns, slots = self._columns, self._steps[steps.numpy()]
+        later = slots + columns["spans"][slots]
+        arrays = (
+            self._views_before(slots),
+            *(columns[name][slots] for name in ("last_actions", "actions", "returns", "discounts")),
+            self._views_before(later),
+            columns["actions"].take(later - 1, axis=0, mode="wrap"),
+            columns["masks"][slots] if "masks" in columns else np.ones((len(slots), 1), bool),
+        )
+        return Batch(*map(torch.from_numpy, arrays))
 
     def _views_before(self, slots: NDArray[np.int64]) -> NDArray[Any]:
         return self._columns["glances"].take(slots[:, None] + np.arange(-self._depth, 0), axis=0, mode="wrap")

@@ -10,7 +10,9 @@ from goexplore import names
 from goexplore.agents.catalogue import BONUSES, all_agents, installed_bonuses, observations_of
 from goexplore.settings import Settings
 
-LearnerName = Literal["ppo", "dqn"]
+LearnerName = Literal["ppo", "dqn", "sac", "rlsvi", "ucrl", "psrl"]
+Posterior = Literal["none", "ensemble", "regression", "gaussian", "flow"]
+Acting = Literal["episode", "thompson", "vote"]
 Noise = Literal["none", "factorised", "independent"]
 
 
@@ -18,7 +20,7 @@ class AgentSettings(Settings):
     agent: str = Field("ppo", description="The agent, which chooses defaults for the settings below.")
     obs: Literal["ram", "pixels", "vector"] = Field("ram", description="What it sees. Only Atari offers a choice.")
     knowledge: bool = Field(True, description="Use the game's domain cells and chosen bytes, where it has them.")
-    learner: LearnerName = Field("ppo", description="How it learns.")
+    learner: LearnerName = Field("ppo", description="How it learns: `ppo`, `dqn`, `sac`, `rlsvi`, `ucrl` or `psrl`.")
     learning_rate: float = Field(1e-3, gt=0, le=1, description="Adam's step size.")
     discount: float = Field(0.99, gt=0, le=1, description="What a reward is worth a step earlier.")
     noise: Noise = Field("none", description="Learnt noise in the last layers: `factorised` or `independent`.")
@@ -33,13 +35,42 @@ class AgentSettings(Settings):
     two_heads: bool = Field(False, description="PPO: give the bonus its own value, which looks past episodes' ends.")
 
     dueling: bool = Field(False, description="DQN: learn a state's value and its actions' advantages apart.")
-    n_steps: int = Field(5, ge=1, le=100, description="DQN: the rewards summed before a value takes over.")
-    replay_size: int = Field(100_000, ge=1000, description="DQN: the observations remembered, up to 500 MB of them.")
-    replay_ratio: float = Field(4, gt=0, le=1024, description="DQN: steps replayed for each one played.")
-    batch_size: int = Field(256, ge=1, le=4096, description="DQN: the steps in an update.")
+    n_steps: int = Field(5, ge=1, le=100, description="DQN, SAC: the rewards summed before a value takes over.")
+    replay_size: int = Field(100_000, ge=1000, description="All but PPO: the steps remembered, up to 500 MB of them.")
+    replay_ratio: float = Field(4, gt=0, le=1024, description="DQN, SAC: steps replayed for each one played.")
+    batch_size: int = Field(256, ge=1, le=4096, description="DQN, SAC: the steps in an update.")
     target_period: int = Field(50, ge=1, description="DQN: updates between two copies to the target network.")
     epsilon: float = Field(0.02, ge=0, le=1, description="DQN: the final share of random actions.")
     epsilon_steps: int = Field(50_000, ge=0, description="DQN: the steps over which that share falls from 1.")
+
+    posterior: Posterior = Field("none", description="DQN's doubt: `ensemble`, `regression`, `gaussian` or `flow`.")
+    hidden_units: int = Field(64, ge=1, le=1024, description="Posteriors, SAC: the width of their own layers.")
+    members: int = Field(10, ge=1, le=256, description="An ensemble's heads, or the plans of RLSVI or PSRL in a round.")
+    acting: Acting = Field(
+        "episode", description="Ensemble: one head an `episode`, one a step (`thompson`), or a `vote` of all."
+    )
+    mask_share: float = Field(0.5, gt=0, le=1, description="Ensemble: the chance that a head learns from a step.")
+    prior_scale: float = Field(0, ge=0, le=1000, description="Ensemble: the weight of each head's frozen prior.")
+    prior_variance: float = Field(
+        1, ge=1e-6, le=1e6, description="Other posteriors, RLSVI, PSRL: that of a weight or a mean reward, at first."
+    )
+    noise_variance: float = Field(1, ge=1e-6, le=1e6, description="Regression, RLSVI, PSRL: that of a step's target.")
+    refit_period: int = Field(100, ge=1, description="Regression: updates between two fits of the last layer.")
+    refit_size: int = Field(10_000, ge=1, description="Regression: the most steps in a fit.")
+    kl_weight: float = Field(0.01, ge=0, description="Gaussian, flow: the prior's pull, shared among remembered steps.")
+
+    horizon: int = Field(100, ge=1, le=10_000, description="RLSVI, UCRL, PSRL: how many steps a plan looks ahead.")
+    perturb: Literal["parameters", "rewards"] = Field(
+        "parameters", description="RLSVI: add noise to the `parameters` or to the `rewards`."
+    )
+    table_size: int = Field(2000, ge=1, le=100_000, description="UCRL, PSRL: the most different observations.")
+    confidence_scale: float = Field(0.01, ge=0, description="UCRL: its intervals are multiplied by this.")
+    prior_count: float = Field(0.1, gt=0, description="PSRL: the steps that its prior about successors is worth.")
+
+    target_share: float = Field(0.005, gt=0, le=1, description="SAC: how far an update moves the target network.")
+    random_steps: int = Field(1000, ge=0, description="SAC: the steps played at random, at first.")
+    shift: float = Field(0, ge=0, le=1000, description="SAC: the KL divergence by which OAC moves the policy.")
+    optimism: float = Field(4.66, ge=0, description="SAC: the critics' deviations in the bound that OAC moves up.")
 
     bonus: str = Field("none", description="The exploration bonus: an agent's name, or FILE.py:NAME.")
     bonus_weight: float = Field(0.1, ge=0, description="The bonus is multiplied by this.")
@@ -51,12 +82,15 @@ class AgentSettings(Settings):
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         agent = _known("agent", values.get("agent", "ppo"), all_agents())
-        chosen = {**all_agents()[agent].defaults, **values, "agent": agent}
+        entry = all_agents()[agent]
+        tuning = entry.tuning | (entry.for_vectors if values.get("obs") == "vector" else {})
+        chosen = {**entry.defaults, **values, "agent": agent}
         bonus = str(chosen.get("bonus", "none"))
         if not names.is_file_reference(bonus):
             bonus = _known("bonus", bonus, ["none", *BONUSES, *installed_bonuses()])
         chosen["bonus"] = names.absolute_reference(bonus)
         defaults = dict(BONUSES[bonus].defaults) if bonus in BONUSES else {}
+        defaults |= {name: value for name, value in tuning.items() if name in cls.model_fields}
         defaults["obs"] = "ram" if "ram" in observations_of(bonus) else "pixels"
         settings = super().parse(cls._for_role(defaults, chosen) | chosen)
         if settings.obs not in observations_of(bonus):
@@ -66,7 +100,14 @@ class AgentSettings(Settings):
             )
         if not settings.extrinsic and bonus == "none":
             raise GoExploreError(f"Without extrinsic rewards, {agent} has none to learn from. Choose one with a bonus.")
+        settings._check_parts()
         return settings
+
+    def _check_parts(self) -> None:
+        if self.posterior != "none" and (self.learner != "dqn" or self.dueling):
+            raise GoExploreError(f"posterior={self.posterior} is for learner=dqn, without dueling.")
+        if self.noise != "none" and (self.learner not in ("ppo", "dqn") or self.posterior != "none"):
+            raise GoExploreError(f"noise={self.noise} is for PPO, and for DQN without a posterior.")
 
     @classmethod
     def _for_role(cls, defaults: dict[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:

@@ -79,18 +79,32 @@ class Chooser:
         network = self._network
         network.load_state_dict({name: torch.from_numpy(array) for name, array in briefing.weights.items()})
         noise_seed = briefing.noise_seed if network.design.learner == "ppo" else int(rng.integers(2**63))
-        self.draws = [network.draw(rng) if each is None else each for each in draws]
-        self._chance = Chance(rng, torch.Generator().manual_seed(noise_seed), briefing.epsilon, self.draws)
+        self._chance = Chance(rng, torch.Generator().manual_seed(noise_seed), briefing.epsilon, [])
         network.redraw(self._chance.noise)
+        self.draws = list(draws)
+        self._realised: dict[int, list[torch.Tensor]] = {}
 
     def begin(self, game: int) -> None:
-        self.draws[game] = self._network.draw(self._chance.rng)
+        """The episode draws at its first choice, by when the agent may have learnt more."""
+        self.draws[game] = None
+        del self._realised[game]
 
     def choose(self, views: Array, last_actions: Array) -> Choice:
+        if len(self._realised) < len(self.draws):
+            self._realise()
         return self._network.explore(torch.from_numpy(views), torch.from_numpy(last_actions), self._chance)
 
     def values(self, views: Array, last_actions: Array) -> Array:
         return self._network(torch.from_numpy(views), torch.from_numpy(last_actions))[1].numpy()  # type: ignore[no-any-return]
+
+    def _realise(self) -> None:
+        games = range(len(self.draws))
+        for game in (game for game in games if game not in self._realised):
+            if self.draws[game] is None:
+                self.draws[game] = self._network.draw(self._chance.rng)
+            self._realised[game] = self._network.realise(self.draws[game])
+        by_kind = zip(*(self._realised[game] for game in games), strict=True)
+        self._chance = self._chance._replace(draws=[torch.stack(each) for each in by_kind])
 
 
 class Actor:

@@ -1,74 +1,143 @@
 """What every agent does in every role."""
 
+import json
+
+import gymnasium
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import goexplore
 from goexplore.agents.agent import Agent
-from goexplore.agents.catalogue import AGENTS, BONUSES, observations_of
+from goexplore.agents.catalogue import AGENTS, BONUSES, LEARNERS, ROLES, observations_of
 from goexplore.baselines import job
 from goexplore.baselines.playing import players
 from goexplore.policies import checkpoint
 from goexplore.policies.acting import combine
 from goexplore.policies.policy import load_tensors
 
-MIXES = [{"agent": name} for name in AGENTS] + [{"agent": "dqn", "bonus": name} for name in BONUSES]
-SMALL = {"games": 2, "steps": 8, "batch_size": 16, "replay_size": 1000}
+SMALL = {
+    "games": 2,
+    "steps": 8,
+    "batch_size": 16,
+    "replay_size": 1000,
+    "replay_ratio": 2,
+    "epochs": 1,
+    "minibatches": 1,
+}
+SMALL |= {"refit_period": 2, "target_period": 3, "random_steps": 16, "horizon": 5}
+PIXELS, VECTORS, CONTINUOUS = "goexplore/Maze-1-v0", "goexplore/Chain-4-v0", "Pendulum-v1"
+
+
+def task_for(name, choices):
+    """The first that the agent fits."""
+    learner = LEARNERS[AGENTS[name].learner]
+    if "discrete" not in learner.actions:
+        return CONTINUOUS
+    observations = set(learner.observations) & set(observations_of(name))
+    return next(env for env in choices if {PIXELS: "pixels", VECTORS: "vector"}[env] in observations)
+
+
+MIXES = [(task_for(name, [PIXELS, VECTORS]), {"agent": name}) for name in AGENTS]
+MIXES += [(task_for(name, [VECTORS, PIXELS]), {"agent": "dqn", "bonus": name}) for name in BONUSES]
+MIXES += [(CONTINUOUS, {"agent": "icm-pixels"}), (CONTINUOUS, {"agent": "sac", "bonus": "icm"})]
+MIXES += [(VECTORS, {"agent": "psrl", "bonus": "count"})]
+
+CASES = [
+    (role, name, task_for(name, [VECTORS, PIXELS])) for name in AGENTS for role in LEARNERS[AGENTS[name].learner].roles
+]
+CASES += [(role, "rnd", CONTINUOUS) for role in ROLES]
+CASES += [("explorer", "bayesian-dqn", "freeway"), ("robustifier", "randomized-prior", "freeway")]
 
 
 def saved(folder):
     return load_tensors((folder / checkpoint.FILE_NAME).read_bytes(), "")[0]
 
 
-@pytest.mark.parametrize("mix", MIXES, ids=lambda mix: "+".join(mix.values()))
-def test_a_loaded_agent_goes_on_exactly_as_the_saved_one(mix, tmp_path):
-    spec, settings = job.resolve("goexplore/Maze-1-v0", mix | SMALL)
+@pytest.mark.parametrize(
+    ("env", "mix"), MIXES, ids=lambda each: "+".join(each.values()) if isinstance(each, dict) else each
+)
+def test_a_loaded_agent_goes_on_exactly_as_the_saved_one(env, mix, tmp_path):
+    spec, settings = job.resolve(env, mix | SMALL)
     agent, loaded = (Agent(spec.spaces, settings, torch.device("cpu")) for _ in range(2))
     for tensor in [*loaded.parameters(), *loaded.buffers()]:  # or the same seed would hide what is not saved
         tensor.data.zero_()
-    with players(spec, settings, 1) as play:
-        for number in range(6):
-            if number == 4:
+    with players(spec, settings, 1, torch.device("cpu")) as play:
+        for number in range(4):
+            if number == 2:
                 checkpoint.save(tmp_path, agent, {})
                 checkpoint.load(tmp_path, loaded)
             played = combine([each.record for each in play(agent.briefing())])
-            for each in (agent, loaded) if number >= 4 else (agent,):
+            for each in (agent, loaded) if number >= 2 else (agent,):
                 each.learn(played)
     torch.testing.assert_close(loaded.state_dict(), agent.state_dict(), rtol=0, atol=0)
 
 
-def alone(name, out, _):
-    env = "goexplore/Chain-3-v0" if "vector" in observations_of(name) else "goexplore/Maze-1-v0"
-    return goexplore.train(env, out=out, frames=200, settings=SMALL | {"agent": name, "steps": 50, "games": 1})
+def alone(name, env, out, _):
+    return goexplore.train(env, out=out, frames=steps_in(env), settings=small(name, env))
 
 
-def explorer(name, out, _):
-    settings = {"explorer": name, "batch_size": 2, "rollout_steps": 20, "agent.batch_size": 16, "find_player": False}
-    goexplore.run("freeway", out=out, frames=300, workers=1, settings=settings)
+def explorer(name, env, out, _):
+    settings = {"explorer": name, "batch_size": 2, "rollout_steps": 10, "find_player": False}
+    settings |= {f"agent.{key}": value for key, value in SMALL.items() if key not in ("games", "steps")}
+    goexplore.run(env, out=out, frames=200 if env == "freeway" else 25, workers=1, settings=settings)
     return out / "explorer"
 
 
-def robustifier(name, out, crossing):
-    settings = SMALL | {"agent": name, "warm_up": 1, "find_player": False, "spare_steps": 0, "steps": 60, "games": 1}
-    return goexplore.robustify(crossing, out=out, frames=200, workers=1, settings=settings)
+def robustifier(name, env, out, demonstration):
+    settings = small(name, env) | {"warm_up": 1, "find_player": False, "spare_steps": 0, "trial_episodes": 1}
+    return goexplore.robustify(demonstration(env), out=out, frames=1, workers=1, settings=settings)
 
 
-@pytest.mark.parametrize("name", AGENTS)
-@pytest.mark.parametrize("role", [alone, explorer, robustifier])
-def test_it_learns_reports_resumes_and_leaves_a_policy(role, name, crossing, tmp_path, quick_start):
-    folder = role(name, tmp_path, crossing)
+def steps_in(env):
+    """Enough to end an episode."""
+    return {VECTORS: 13, CONTINUOUS: 200}.get(env, 60)
+
+
+def small(name, env):
+    return SMALL | {"agent": name, "games": 1, "steps": steps_in(env), "replay_ratio": 0.2}
+
+
+def way_to_the_goal(maze):
+    (row, column), actions = maze.goal, []
+    while distance := maze.distances[row, column]:
+        sources = [(row - down, column - across) for down, across in [(-1, 0), (0, 1), (1, 0), (0, -1)]]
+        actions.append([maze.distances.get(tile) for tile in sources].index(distance - 1))
+        row, column = sources[actions[-1]]
+    return actions[::-1]
+
+
+@pytest.fixture
+def demonstration(crossing, tmp_path_factory):
+    def make(env):
+        if env == "freeway":
+            return crossing
+        stock, actions = gymnasium.make(env), [[0.5] if env == CONTINUOUS else 1] * 4
+        stock.reset(seed=0)
+        if env == PIXELS:
+            actions = way_to_the_goal(stock.unwrapped)
+        score = sum(float(stock.step(action)[1]) for action in actions)
+        path = tmp_path_factory.mktemp("demonstration") / "short.json"
+        path.write_text(json.dumps({"env": env, "actions": actions, "score": score}))
+        return path
+
+    return make
+
+
+@pytest.mark.parametrize(("role", "name", "env"), CASES)
+def test_it_learns_reports_resumes_and_leaves_a_policy(role, name, env, demonstration, tmp_path, quick_start):
+    folder = {each.__name__: each for each in (alone, explorer, robustifier)}[role](name, env, tmp_path, demonstration)
     before = saved(folder)
     goexplore.resume(tmp_path, frames=goexplore.inspect(tmp_path)["frames"] + 1, workers=1)
     after = saved(folder)
 
-    prefix = "agent." if role is robustifier else ""
+    prefix = "agent." if role == "robustifier" else ""
     assert before[f"{prefix}steps"] < after[f"{prefix}steps"] <= 2 * before[f"{prefix}steps"]
-    weights = f"{prefix}learner.network.hidden.weight"
-    assert not before[weights].equal(after[weights])
-    assert before[weights].shape == goexplore.load_policy(folder).network.hidden.weight.shape
+    weights = [f"{prefix}learner.network.{key}" for key, _ in goexplore.load_policy(folder).network.named_parameters()]
+    assert any(not before[key].equal(after[key]) for key in weights)
 
-    wanted = {"return/extrinsic": True, "return/intrinsic": name in BONUSES, "sigma/hidden": "noisy" in name}
+    has_sigma = "noisy" in name or name in ("bbq", "mnf-dqn")
+    wanted = {"return/extrinsic": True, "return/intrinsic": name in BONUSES, "sigma/all": has_sigma}
     in_database = {row[0] for row in goexplore.query(tmp_path, "SELECT name FROM measures")[1]}
     on_board = EventAccumulator(str(folder / "tensorboard")).Reload().Tags()["scalars"]
     for found in (in_database, on_board):
@@ -99,4 +168,4 @@ def quick_start(monkeypatch):
 
     for module in ("goexplore.search.job", "robustify.job"):
         monkeypatch.setattr(f"{module}.Pool", Pool)
-    monkeypatch.setattr("goexplore.search.job.find_opening", lambda env: (0, 0))
+    monkeypatch.setattr("goexplore.search.starting.find_opening", lambda env: (0, 0))

@@ -1,0 +1,66 @@
+"""Bootstrapped DQN's heads (Osband et al., 2016), perhaps each with a frozen prior added (Osband et al., 2018)."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from goexplore.agents.greedy import Greedy, margin_losses
+from goexplore.agents.networks import Array, Chance, Design, Spaces
+from goexplore.agents.stacks import Stack
+
+
+def votes(values: Tensor) -> Tensor:
+    """[batch, members, actions] -> [batch, actions]. The members' mean values add less than a vote, to settle a tie."""
+    return one_hot(values.argmax(dim=2), values.shape[2]).sum(dim=1) + values.mean(dim=1).softmax(dim=1) / 2
+
+
+class Ensemble(Greedy):
+    """On pixels and RAM the members share a torso. A prior has its own, or learning would change it."""
+
+    is_small = True
+
+    def __init__(self, spaces: Spaces, design: Design) -> None:
+        super().__init__(spaces, design)
+        self.heads = Stack(design.members, [self.width, *self.hidden_sizes, spaces.action_count])
+        bare = design.model_copy(update={"prior_scale": 0})
+        self.prior: Ensemble | None = Ensemble(spaces, bare).requires_grad_(False) if design.prior_scale else None
+
+    def adapt(self, glances: Tensor) -> None:
+        super().adapt(glances)
+        if self.prior is not None:
+            self.prior.adapt(glances)
+
+    def member_values(self, views: Tensor, last_actions: Tensor) -> Tensor:
+        """[batch, members, actions]"""
+        values: Tensor = self.heads(self.features(views, last_actions))
+        if self.prior is None:
+            return values
+        return values + self.design.prior_scale * self.prior.member_values(views, last_actions)
+
+    def mean_values(self, views: Tensor, last_actions: Tensor) -> Tensor:
+        return self.member_values(views, last_actions).mean(dim=1)
+
+    def sampled_values(self, views: Tensor, last_actions: Tensor, generator: torch.Generator) -> Tensor:
+        return self.member_values(views, last_actions)
+
+    def act(self, views: Tensor, last_actions: Tensor, temperature: float, rng: np.random.Generator) -> Array:
+        return votes(self.member_values(views, last_actions)).argmax(dim=1).numpy()
+
+    def imitate(self, views: Tensor, last_actions: Tensor, shown: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+        values = self.member_values(views, last_actions)
+        return margin_losses(values, shown[:, None] > 0, margin).sum(dim=1), values.mean(dim=1).amax(1, keepdim=True)
+
+    def draw(self, rng: np.random.Generator) -> int:
+        return int(rng.integers(self.design.members))
+
+    def realise(self, draw: int) -> list[Tensor]:
+        return [torch.tensor(draw)]
+
+    def _exploring_scores(self, views: Tensor, last_actions: Tensor, chance: Chance) -> Tensor:
+        values, [members] = self.member_values(views, last_actions), chance.draws
+        if self.design.acting == "vote":
+            return votes(values)
+        if self.design.acting == "thompson":
+            members = torch.from_numpy(chance.rng.integers(self.design.members, size=len(views)))
+        return values[torch.arange(len(views)), members]

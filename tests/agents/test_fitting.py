@@ -1,0 +1,47 @@
+import json
+from importlib.metadata import EntryPoint
+
+import pytest
+
+from goexplore import GoExploreError, names
+from goexplore.agents.catalogue import is_agent
+from goexplore.agents.fitting import check_fit
+from goexplore.agents.networks import Spaces
+from goexplore.agents.settings import AgentSettings
+
+VECTORS = Spaces("vector", (1, 4), 2)
+
+
+@pytest.mark.parametrize(
+    ("values", "spaces", "role", "cause"),
+    [
+        ({"agent": "oac"}, VECTORS, "alone", "oac needs continuous actions"),
+        ({"agent": "bbq"}, VECTORS._replace(is_continuous=True), "alone", "bbq needs discrete actions"),
+        ({"agent": "rnd", "learner": "sac"}, VECTORS, "explorer", "rnd with learner=sac needs continuous"),
+        ({"agent": "psrl"}, VECTORS, "robustifier", "cannot be the robustifier"),
+        ({"agent": "rlsvi"}, Spaces("ram", (2, 128), 18), "explorer", "needs vector observations"),
+        ({"agent": "rlsvi"}, Spaces("vector", (1, 5000), 2), "alone", "at most 4,096 features"),
+        ({"agent": "ucrl", "table_size": 3}, VECTORS._replace(categories=4), "alone", "has 4 states"),
+        ({"agent": "bbq", "learner": "ppo"}, VECTORS, "alone", "is for learner=dqn"),
+        ({"agent": "bootstrapped-dqn", "noise": "factorised"}, VECTORS, "alone", "without a posterior"),
+    ],
+)
+def test_a_misfit_is_explained(values, spaces, role, cause):
+    with pytest.raises(GoExploreError, match=cause):
+        check_fit(AgentSettings.parse(values), spaces, role)
+
+
+def test_the_list_shows_roles_and_spaces(command):
+    rows = json.loads(command("list", "agents", "--json").stdout)
+    fits = {row["name"]: (row["roles"], row["actions"], row["observations"]) for row in rows}
+    assert fits["psrl"] == ("explorer, alone", "discrete", "vector")
+    assert fits["cts"] == ("explorer, robustifier, alone", "discrete, continuous", "pixels")
+
+
+@pytest.mark.parametrize(("home", "cause"), [("json:loads", "subclass of Bonus"), ("json:Missing", "Cannot load")])
+def test_another_packages_agent_must_load_to_a_bonus(home, cause, monkeypatch):
+    assert not is_agent("My_Own")
+    monkeypatch.setattr(names, "installed", lambda kind: {"My_Own": EntryPoint("My_Own", home, kind)})
+    assert is_agent("My_Own")
+    with pytest.raises(GoExploreError, match=cause):
+        check_fit(AgentSettings.parse({"agent": "My_Own"}), VECTORS, "alone")
