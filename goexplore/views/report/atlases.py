@@ -23,6 +23,7 @@ class Atlas(NamedTuple):
     to_screen: Callable[[int, int], tuple[int, int]]  # from RAM's x and y to the pixel at the player's middle
     window: tuple[int, int, int, int]  # the room without the score: left, top, width, height
     lay_out: Callable[[Collection[int]], Layout]  # given the rooms reached, it may add others around them
+    columns: int
     reading: str
 
 
@@ -70,6 +71,7 @@ ATLASES = {
         lambda x, y: (x + 4, 320 - y),
         (0, 47, 160, 149),
         _pyramid,
+        2 * _PYRAMID_ROWS + 1,
         "The rooms lie as they do in the pyramid. Some are dark until the player brings a torch.",
     ),
     "ALE/Pitfall-v5": Atlas(
@@ -77,6 +79,7 @@ ATLASES = {
         lambda x, y: (x + 4, y + 80),
         (8, 60, 152, 126),
         _stretch_of_jungle,
+        _PITFALL_COLUMNS,
         "The jungle is one long strip, cut here into rows. A tunnel leads three rooms on.",
     ),
 }

@@ -33,7 +33,6 @@ def read_stages(reader: Reader) -> list[Stage]:
 
 def curriculum_charts(reader: Reader, stages: list[Stage]) -> list[Markup]:
     demonstrations, charts = reader.rows("SELECT id, length FROM demonstrations ORDER BY id"), []
-    failures = reader.rows("SELECT * FROM failures ORDER BY step")
     for each in demonstrations:
         which = f"demonstration {each['id']}" if len(demonstrations) > 1 else "the demonstration"
         series = [
@@ -45,7 +44,8 @@ def curriculum_charts(reader: Reader, stages: list[Stage]) -> list[Markup]:
             note = "A line is one stage's start point, and its band reaches up to the stage's goal."
             title = "Start points moving back"
             charts.append(curve_chart(title, series, "frames", f"step of {which}", note=note, legend=False))
-        if heights := {row["step"]: row["episodes"] for row in failures if row["demonstration"] == each["id"]}:
+        failures = reader.rows("SELECT * FROM failures WHERE demonstration = :id ORDER BY step", id=each["id"])
+        if heights := {row["step"]: row["episodes"] for row in failures}:
             note = (
                 "Each failed training episode counts at the furthest step that it matched. "
                 f"The tallest bar is at step {max(heights, key=heights.__getitem__):,}."

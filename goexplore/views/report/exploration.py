@@ -14,6 +14,8 @@ from goexplore.views.report.film import film_best
 from goexplore.views.report.listing import by_need_of_a_picture, list_cells
 from goexplore.views.report.room_map import RoomMap
 
+_LEAST_SHARE = 0.1  # of the time, for the video and again for the pictures, however long the listing took
+
 
 def describe_archive(
     reader: Reader, commands: Commands, make_simulator: Callable[[], Simulator], budget: Budget
@@ -25,12 +27,15 @@ def describe_archive(
         for cell in listing.cells:
             rooms.add_domain_cell(cell.id, cell.features)
 
+    def part_of_what_is_left(share: float) -> Budget:
+        return budget._replace(seconds=max(share * watch.seconds_left, _LEAST_SHARE * budget.seconds))
+
     pictures, film, why_no_pictures = {}, None, ""
     try:
         simulator = make_simulator()
-        film = film_best(reader, simulator, budget._replace(seconds=watch.seconds_left / 2), rooms)
+        film = film_best(reader, simulator, part_of_what_is_left(1 / 2), rooms)
         wanted = by_need_of_a_picture(listing.cells)
-        pictures = photograph(reader, simulator, wanted, budget._replace(seconds=watch.seconds_left), rooms)
+        pictures = photograph(reader, simulator, wanted, part_of_what_is_left(1), rooms)
     except GoExploreError as error:
         why_no_pictures = str(error)
 

@@ -3,13 +3,16 @@
 import json
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
+from jinja2.utils import htmlsafe_json_dumps
 from sqlalchemy import text
 
 from archive.reader import Reader
 
-_BYTES_FOR_A_SPOT = 8
+_ROWS_AT_ONCE = 64  # JSON is much quicker in batches
+_BYTES_FOR_A_SPOT = 6
 # Multiplying by 2³²/φ shuffles the ids, so that any first part of the list is spread over the whole run.
 _SHUFFLED = """
     SELECT c.id, score, length, times_seen, c.times_chosen, found_at, features, area
@@ -32,18 +35,16 @@ class Listing(NamedTuple):
 
 def list_cells(reader: Reader, most_bytes: float) -> Listing:
     names: dict[str, None] = {}
-    cells, encode = [], json.JSONEncoder(separators=(",", ":")).encode
-    with reader.connection.execute(text(_SHUFFLED), {"top": reader.top_cells(1)[0]}) as rows:
-        for cell_id, score, *counts, stored, area in rows:
-            features = json.loads(stored) if stored else {}
-            names |= dict.fromkeys(features)
-            figures = [int(score) if score % 1 == 0 else float(f"{score:.6g}"), *counts]
-            cells.append(Listed(cell_id, figures, features, [features.get(name) for name in names], area))
-            written = encode([cell_id, figures, cells[-1].values])
-            # In a page, each of these characters takes six.
-            most_bytes -= len(written) + 5 * sum(map(written.count, "<>&'")) + _BYTES_FOR_A_SPOT
-            if most_bytes <= 0:
-                break
+    cells: list[Listed] = []
+    with reader.connection.execute(text(_SHUFFLED), {"top": reader.top_cells(1)[0]}) as result:
+        while most_bytes > 0 and (rows := result.fetchmany(_ROWS_AT_ONCE)):
+            all_features = json.loads(f"[{','.join(row.features or '{}' for row in rows)}]")
+            names |= dict.fromkeys(chain.from_iterable(all_features))
+            for (cell_id, score, *counts, _, area), features in zip(rows, all_features, strict=True):
+                figures = [int(score) if score % 1 == 0 else float(f"{score:.8g}"), *counts]
+                cells.append(Listed(cell_id, figures, features, list(map(features.get, names)), area))
+            added = [(cell.id, cell.figures, cell.values) for cell in cells[-len(rows) :]]
+            most_bytes -= len(htmlsafe_json_dumps(added, separators=(",", ":"))) + _BYTES_FOR_A_SPOT * len(rows)
     return Listing(list(names), cells)
 
 

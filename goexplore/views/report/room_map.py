@@ -61,9 +61,11 @@ class RoomMap:
             for level in sorted(reached, key=lambda level: level or 0)
             for room, (row, column) in atlas.lay_out(reached[level]).items()
         ]
-        ends = [("start", self._strokes[0], 0), ("end", self._strokes[-1], -1)] if self._strokes else []
+        points = [(*place, *point) for place, stroke in self._strokes for point in stroke]
+        ends = {points[-1]: "end", points[0]: "start"} if points else {}
         return {
             "window": atlas.window,
+            "columns": atlas.columns,
             "rooms": rooms,
             "spots": [
                 [
@@ -74,7 +76,7 @@ class RoomMap:
                 for level, room, x, y in self._spots
             ],
             "spotSize": (_SPOT_WIDTH, _SPOT_HEIGHT),
-            "ends": [[name, *place, *stroke[at]] for name, (place, stroke), at in ends],
+            "ends": [[name, *point] for point, name in ends.items()],
         }
 
     def _place(self, cell_id: int, spot: Position) -> None:

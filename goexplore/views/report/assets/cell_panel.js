@@ -3,7 +3,7 @@ const byMerit = (a, b) => b.score - a.score || a.length - b.length || a.id - b.i
 
 function pictureOf(cell, archive) {
   const standIn = cell.picture ? cell : archive.bySpot.get(cell.spot)?.find((other) => other.picture);
-  if (!standIn) return html("figure", { class: "note" }, "No picture on this page. The command below films this cell.");
+  if (!standIn) return html("figure", { class: "note" }, "No picture on this page.");
   const caption = `No picture of its own. This is cell ${standIn.id}, at the same spot.`;
   return html(
     "figure",

@@ -1,6 +1,6 @@
 // Draws every level's rooms. Returns a function that shows a cell's room in close-up.
 function drawRoomMap(card, closeUp, archive, show) {
-  const { rooms, spots, ends, spotSize: [spotWidth, spotHeight], window: [left, top, width, height] } = archive.map;
+  const { rooms, columns, spots, ends, spotSize: [spotWidth, spotHeight], window: [left, top, width, height] } = archive.map;
   const keyOf = (level, room) => `${level} ${room}`;
   const roomKeyOf = (spot) => keyOf(...spots[spot]);
   const spotsOf = groupBy(archive.bySpot.keys(), roomKeyOf);
@@ -43,7 +43,6 @@ function drawRoomMap(card, closeUp, archive, show) {
 
   function draw() {
     colourOf = colouring([...archive.bySpot.values()], measure(), card.querySelector(".scale"));
-    const columns = Math.max(greatest(rooms.map((room) => room.column)) + 1, 4);
     const levels = [...groupBy(rooms, (room) => room.level)].flatMap(([level, its]) => [
       ...(level === null ? [] : [html("h4", {}, `Level ${level}`)]),
       html("div", { class: "rooms", style: `grid-template-columns: repeat(${columns}, 1fr)` }, its.map(drawTile)),
