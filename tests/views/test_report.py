@@ -85,7 +85,7 @@ def lesson(walk, tmp_path_factory):
     settings = {"warm_up": 0, "games": 8, "window": 2, "move_after": 8, "trial_frames": 300, "trial_episodes": 2}
     out = tmp_path_factory.mktemp("runs") / "policy"
     settings |= {"move_threshold": 0.01, "move_steps": 20, "discount": 0.98}
-    return goexplore.robustify(walk, out=out, frames=2000, workers=1, trust=True, settings=settings)
+    return goexplore.robustify(walk, out=out, frames=1000, workers=1, trust=True, settings=settings)
 
 
 def along(name, steps, directory):
@@ -178,16 +178,21 @@ def test_clicking_a_cell_shows_its_picture_and_a_command_that_films_it(opened, w
         assert np.argwhere(shown_picture(page)[..., 0]).tolist() == [[cell["features"]["y"], cell["features"]["x"]]]
         assert page.locator(".portrait dd").all_inner_texts()[:2] == [str(cell["score"]), str(cell["length"])]
 
+    page.fill(".cell-id", "4")
+    page.press(".cell-id", "Enter")
     monkeypatch.chdir(tmp_path)
     assert command(*shlex.split(page.inner_text(".cell .command"))[1:]).exit_code == 0
-    assert (tmp_path / f"cell-{cell['id']}.mp4").exists()
+    assert (tmp_path / "cell-4.mp4").exists()
     assert video_seconds(page) == pytest.approx((goexplore.inspect(walk)["best_length"] + 1) / 15, abs=0.01)
     assert warnings(page) == []
     assert page.locator(".unfinished, .limit").count() == 0
 
 
 def test_markup_stays_text_and_the_command_makes_the_same_archive(opened, walk, command, tmp_path):
-    words = shlex.split(opened(walk).inner_text(".reproduce"))
+    page = opened(walk)  # without trust, its code is not loaded
+    assert "--trust" in page.inner_text(".limit")
+    assert page.locator("img, video").count() == 0 < page.locator(".box").count()
+    words = shlex.split(page.inner_text(".reproduce"))
     assert command(*words[1:], "--out", tmp_path / "again", "--workers", 1).exit_code == 0
     assert goexplore.inspect(tmp_path / "again")["fingerprint"] == goexplore.inspect(walk)["fingerprint"]
 
@@ -202,13 +207,6 @@ def test_markup_stays_text_and_the_command_makes_the_same_archive(opened, walk, 
     assert MARKUP in first.locator(".plot").text_content()
     assert page.locator("img[src=x]").count() == 0
     assert page.title().endswith("field.py:Field")
-
-
-def test_a_users_code_is_not_loaded_without_trust(opened, walk):
-    page = opened(walk)
-    assert "--trust" in page.inner_text(".limit")
-    assert page.locator("img, video").count() == 0
-    assert page.locator(".box").count() > 10
 
 
 def test_a_running_job_with_coarse_cells_and_no_pictures(opened, field, spawn, tmp_path):
@@ -227,13 +225,15 @@ def test_a_running_job_with_coarse_cells_and_no_pictures(opened, field, spawn, t
     assert page.locator(".caution code").all_inner_texts() == ["--set bins=4", "--set rollout_steps=10"]
 
 
-@pytest.mark.parametrize(("bins", "remedies"), [(4000, ["--set bins=2000"]), (400, [])])
-def test_cells_that_are_too_fine(opened, field, tmp_path, bins, remedies):
-    settings = {"bins": bins, "env.size": 4000, "batch_size": 4}
+def test_cells_that_are_too_fine(opened, field, tmp_path):
+    settings = {"bins": 4000, "env.size": 4000, "batch_size": 4}
     run = goexplore.run(f"{field}:Field", out=tmp_path / "run", frames=4000, workers=1, settings=settings)
     page = opened(run)
-    assert warnings(page) == ["The cells may be too fine"] * len(remedies)
-    assert page.locator(".caution code").all_inner_texts() == remedies
+    assert warnings(page) == ["The cells may be too fine"]
+    assert page.inner_text(".caution code") == "--set bins=2000"
+    ten_times_as_slowly = """UPDATE t_cells SET found_at = 10 * found_at;
+        UPDATE t_job SET counters = json_set(counters, '$.frames', 10 * json_extract(counters, '$.frames'))"""
+    assert warnings(opened(edited(run, tmp_path, ten_times_as_slowly))) == []
 
 
 def test_montezumas_rooms_lie_in_their_pyramid(opened, tmp_path, monkeypatch):
@@ -261,23 +261,18 @@ def test_montezumas_rooms_lie_in_their_pyramid(opened, tmp_path, monkeypatch):
     assert rows.mean() + 47 == pytest.approx(float(spot.get_attribute("y")) + 4, abs=10)
 
 
-def test_pitfalls_rooms_lie_in_the_order_walked_and_damaged_snapshots_are_replayed(opened, jungle, tmp_path):
-    page = opened(edited(jungle, tmp_path, "UPDATE t_cells SET snapshot = x'00' WHERE id = 9"))
+def test_pitfall_with_few_bytes_to_spend_and_damaged_snapshots(opened, jungle, tmp_path, monkeypatch):
+    monkeypatch.setattr(reporting, "Budget", lambda: Budget(list_bytes=5000, picture_bytes=1500))
+    monkeypatch.setattr(film, "_MOST_PICTURES", 20)
+    page = opened(edited(jungle, tmp_path, "UPDATE t_cells SET snapshot = x'00'"))
     rooms = sorted(page.locator(".room").all(), key=lambda room: room.bounding_box()["x"])
     assert [room.locator(".number").inner_text() for room in rooms] == ["196", "137"]
-    page.fill(".cell-id", "9")
-    page.press(".cell-id", "Enter")
-    assert np.array_equal(shown_picture(page), pitfall_after(shown_cell(page, jungle)["length"]))
-    assert video_seconds(page) == pytest.approx((JUNGLE_STEPS + 1) / 15, abs=0.01)
-
-
-def test_a_page_keeps_to_its_bytes_and_says_what_it_left_out(opened, jungle, monkeypatch):
-    monkeypatch.setattr(reporting, "Budget", lambda: Budget(list_bytes=5000, picture_bytes=1500))
-    page = opened(jungle)
     notes = page.locator(".limit").all_inner_texts()
     listed, pictured = (int(re.search(rf"(\d+) of the {JUNGLE_STEPS}", note)[1]) for note in notes)
     assert 50 < listed < 150 and pictured == 2
     assert page.locator(".room image").count() == 2  # every room comes before any room's second picture
+    assert np.array_equal(shown_picture(page), pitfall_after(shown_cell(page, jungle)["length"]))
+    assert "10 times as fast" in page.inner_text(".film")
 
 
 def test_a_video_that_is_behind_time_skips_ahead_to_its_true_end(opened, jungle, monkeypatch):
@@ -320,10 +315,10 @@ def test_a_stalled_curriculum(opened, lesson, tmp_path, start, success_rate, is_
 
 
 def test_an_agent_alone(opened, tmp_path):
-    job = goexplore.train("goexplore/Chain-4-v0", out=tmp_path / "job", agent="count", frames=2000, workers=1)
+    job = goexplore.train("goexplore/Chain-4-v0", out=tmp_path / "job", agent="count", frames=1000, workers=1)
     page = opened(job)
     assert {"Score while training", "Exploration bonus"} <= set(page.locator("figcaption").all_inner_texts())
-    assert page.inner_text(".reproduce") == "goexplore train goexplore/Chain-4-v0 --frames 2048 --agent count"
+    assert page.inner_text(".reproduce") == "goexplore train goexplore/Chain-4-v0 --frames 1024 --agent count"
 
 
 def test_it_only_reads_and_needs_no_torch(lesson, walk, tmp_path):
