@@ -3,6 +3,7 @@
 A demonstration is cut into stages. Each has its own start point, so all are learnt at once.
 """
 
+import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -18,7 +19,7 @@ from robustify.following import Position
 from robustify.settings import RobustifySettings
 
 _LATER_SHARE = 0.2  # of a stage's episodes start past its window, so that nothing is forgotten
-_MOST_MOVES_AT_ONCE = 4
+_MOST_MOVES_AT_ONCE, _STRIDES_A_STAGE = 4, 12
 _ARRIVALS_KEPT = 32  # for each stage
 _LEAST_NEED = 0.1
 
@@ -108,7 +109,8 @@ class Curriculum:
             if len(stage.outcomes) >= settings.move_after:
                 stage.success_rate, stage.outcomes = fmean(stage.outcomes), []
                 moves = min(int(stage.success_rate / settings.move_threshold + 1e-9), _MOST_MOVES_AT_ONCE)
-                stage.start = max(stage.first, stage.start - moves * settings.move_steps)
+                stride = settings.move_steps or math.ceil((stage.goal - stage.first) / _STRIDES_A_STAGE)
+                stage.start = max(stage.first, stage.start - moves * stride)
                 stage.setbacks = 0 if moves else stage.setbacks + settings.move_after
 
     def _start_in(self, number: int, rng: np.random.Generator) -> Start:

@@ -20,7 +20,9 @@ class RobustifySettings(AgentSettings):
     window: int = Field(16, ge=1, description="Episodes start up to this many steps after the start point.")
     move_after: int = Field(24, ge=1, description="Episodes that decide whether a start point moves back.")
     move_threshold: float = Field(0.2, gt=0, le=1, description="The share of them that must succeed.")
-    move_steps: int = Field(4, ge=1, description="How far it then moves. More successes move it further.")
+    move_steps: int = Field(
+        4, ge=0, description="How far it then moves, or up to four times as far. 0: a twelfth of the stage."
+    )
     stall_after: int = Field(1000, ge=1, description="Episodes short of that share until a stall is reported.")
     arrival_share: float = Field(0.7, ge=0, le=1, description="Starts from where the policy last entered the stage.")
     retry_share: float = Field(0.5, ge=0, le=0.99, description="Failures that are tried again from a little before.")
@@ -67,7 +69,13 @@ class RobustifySettings(AgentSettings):
         return defaults | _FOR_DQN if chosen.get("learner") == "dqn" else defaults
 
 
-TRAINING_OUTSIDE_ATARI = {"discount": 0.99, "gae_lambda": 0.95, "stage_reward": 0, "trial_frames": 20_000}
+TRAINING_OUTSIDE_ATARI = {
+    "discount": 0.99,
+    "gae_lambda": 0.95,
+    "stage_reward": 0,
+    "move_steps": 0,
+    "trial_frames": 20_000,
+}
 
 _BONUS_SHARE = 0.1
 _FOR_DQN = {"imitation_weight": 1, "epsilon_steps": 0}

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from click.testing import CliRunner
+from filelock import FileLock
 
 import goexplore
 from cli import main
@@ -14,15 +15,29 @@ os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and torch's threa
 
 
 @pytest.fixture(scope="session")
-def first_key_run(tmp_path_factory):
+def made_once(tmp_path_factory, worker_id):
+    """Makes a job that all of the processes running tests then share."""
+    root = tmp_path_factory.getbasetemp() if worker_id == "master" else tmp_path_factory.getbasetemp().parent
+
+    def make(name, start):
+        with FileLock(root / f"{name}.lock"):
+            return root / name if (root / name).exists() else start(root / name)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def first_key_run(made_once):
     """A Montezuma run that has the first key. Tests only read it."""
-    directory = tmp_path_factory.mktemp("runs") / "première clé"
-    return goexplore.run("montezuma_revenge", out=directory, until="score=100", frames="1M", workers=2)
+    return made_once(
+        "première clé",
+        lambda out: goexplore.run("montezuma_revenge", out=out, until="score=100", frames="1M", workers=2),
+    )
 
 
 @pytest.fixture
 def run_copy(first_key_run, tmp_path):
-    return shutil.copytree(first_key_run, tmp_path / "copy of run")
+    return shutil.copytree(first_key_run, tmp_path / "copy of run", ignore=shutil.ignore_patterns("*-wal", "*-shm"))
 
 
 @pytest.fixture(scope="session")
@@ -34,11 +49,12 @@ def crossing(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(crossing, tmp_path_factory):
+def trained(crossing, made_once):
     """A policy for Freeway. Tests only read it."""
-    directory = tmp_path_factory.mktemp("runs") / "policy"
     settings = {"games": 8, "trial_frames": 20_000, "trial_episodes": 8}
-    return goexplore.robustify(crossing, out=directory, frames="30k", workers=1, settings=settings)
+    return made_once(
+        "policy", lambda out: goexplore.robustify(crossing, out=out, frames="30k", workers=1, settings=settings)
+    )
 
 
 @pytest.fixture

@@ -60,9 +60,10 @@ def test_both_phases_in_one_command_and_the_others_follow(command, tmp_path):
         "--robustify",
         "--robustify-frames",
         "2k",
+        *("--set", "robustify.warm_up=1", "--set", "robustify.games=4", "--workers", 1),
     )
     explored = goexplore.inspect(tmp_path)
-    command("resume", tmp_path, "--frames", explored["robustify"]["frames"] + 1)
+    command("resume", tmp_path, "--frames", explored["robustify"]["frames"] + 1, "--workers", 1)
     summary = goexplore.inspect(tmp_path)
     assert summary["frames"] == explored["frames"]
     assert summary["robustify"]["frames"] > explored["robustify"]["frames"]

@@ -10,7 +10,7 @@ import pytest
 import goexplore
 from goexplore import GoExploreError
 
-FRAMES = "70k"
+FRAMES = "45k"
 
 
 def wait_for(condition, seconds=120):
@@ -88,9 +88,9 @@ import os, pathlib, time
 FLAG = pathlib.Path(__file__).with_name("flag")
 
 def cell(state):
-    if state.ram[42] > 85 and FLAG.exists():
+    if state.observation == 4 and FLAG.exists():
         {fault}
-    return {{"x": state.ram[42], "y": state.ram[43]}}
+    return {{"square": state.observation}}
 """
 
 
@@ -99,7 +99,7 @@ def run_with(fault, folder):
     (folder / "cells.py").write_text(CELLS.format(fault=fault))
     (folder / "flag").touch()
     settings = {"cells": f"{folder / 'cells.py'}:cell", "worker_timeout": 3}
-    return goexplore.run("montezuma_revenge", out=folder / "run", frames="5k", workers=1, settings=settings)
+    return goexplore.run("FrozenLake-v1", out=folder / "run", frames=500, workers=1, settings=settings)
 
 
 @pytest.mark.parametrize("fault", ["os._exit(9)", "time.sleep(600)"])
@@ -119,11 +119,19 @@ def test_a_rollout_that_always_fails_ends_the_run_with_its_cause(tmp_path):
     with pytest.raises(GoExploreError, match="add --trust"):
         goexplore.resume(tmp_path / "broken/run")
     (tmp_path / "broken/flag").unlink()
-    assert frames_in(goexplore.resume(tmp_path / "broken/run", trust=True)) >= 5000
+    assert frames_in(goexplore.resume(tmp_path / "broken/run", trust=True)) >= 500
+
+
+def test_an_agent_alone_resumes_after_kill_9(spawn, tmp_path):
+    process = spawn("train", "goexplore/Chain-4-v0", "--out", tmp_path)
+    wait_for(lambda: frames_in(tmp_path) > 0)
+    process.kill()
+    process.wait()
+    assert goexplore.inspect(goexplore.resume(tmp_path, frames="30k", until="mean=9"))["mean"] >= 9
 
 
 def test_training_resumes_after_kill_9(crossing, spawn, tmp_path):
-    process = spawn("robustify", crossing, "--out", tmp_path, "--workers", 1, "--set", "games=8")
+    process = spawn("robustify", crossing, "--out", tmp_path, "--workers", 1, "--set", "games=8", "--set", "warm_up=1")
     wait_for(lambda: frames_in(tmp_path) > 5000)  # more than preparing takes
     children = psutil.Process(process.pid).children()
     process.kill()

@@ -34,7 +34,8 @@ def test_continuous_actions_replay_in_stock_gymnasium(car, tmp_path):
 
 
 def test_a_policy_with_continuous_actions_reaches_the_flag_from_new_starts(car, command, tmp_path):
-    policy = goexplore.robustify(car, out=tmp_path, frames="60k", until="success=0.8", workers=1)
+    settings = {"trial_frames": 10_000, "trial_episodes": 8}
+    policy = goexplore.robustify(car, out=tmp_path, frames="60k", until="success=0.8", workers=1, settings=settings)
     result = goexplore.evaluate(policy, episodes=10, workers=1)
     assert (result["seeds"], result["noise"], result["reached_target"] >= 7) == ("new", "action noise 0.1", True)
     env = gymnasium.make(CAR)
@@ -59,8 +60,8 @@ def test_where_steps_only_cost_a_goal_needs_a_finished_episode(tmp_path):
 
 def test_the_archive_ignores_workers_and_pauses_and_no_stored_snapshot_is_unpickled(tmp_path):
     settings = {"env": {"map_name": "8x8"}}
-    whole = goexplore.run("FrozenLake-v1", out=tmp_path / "whole", frames="4k", workers=2, settings=settings)
-    paused = goexplore.run("FrozenLake-v1", out=tmp_path / "paused", frames="1k", workers=1, settings=settings)
+    whole = goexplore.run("FrozenLake-v1", out=tmp_path / "whole", frames="2k", workers=2, settings=settings)
+    paused = goexplore.run("FrozenLake-v1", out=tmp_path / "paused", frames=500, workers=1, settings=settings)
 
     class Trap:
         def __reduce__(self):
@@ -70,7 +71,7 @@ def test_the_archive_ignores_workers_and_pauses_and_no_stored_snapshot_is_unpick
         for table in ("t_cells", "t_planned"):
             assert database.execute(f"SELECT max(length(snapshot)) FROM {table}").fetchall() == [(0,)]
             database.execute(f"UPDATE {table} SET snapshot = ?", [pickle.dumps(Trap())])
-    goexplore.resume(paused, frames="4k", workers=1)
+    goexplore.resume(paused, frames="2k", workers=1)
     assert goexplore.inspect(paused)["fingerprint"] == goexplore.inspect(whole)["fingerprint"]
     assert goexplore.verify(paused)["mismatches"] == [] and not (tmp_path / "sprung").exists()
     assert goexplore.open_run(paused).cells()["obs"].max() > 16

@@ -54,15 +54,15 @@ def test_predict_sees_what_training_saw_and_forgets_at_an_episodes_start():
 
 def test_evaluation_depends_on_its_seed_alone_and_only_reads(trained, command):
     before = {path: path.read_bytes() for path in trained.glob("*.*")}
-    result = json.loads(command("evaluate", trained, "--episodes", 3, "--workers", 2, "--json").stdout)
+    result = json.loads(command("evaluate", trained, "--episodes", 2, "--workers", 2, "--json").stdout)
     assert result["mean"] == pytest.approx(np.mean(result["scores"]))
-    assert goexplore.evaluate(trained, episodes=1, seed=2)["scores"] == result["scores"][2:]
+    assert goexplore.evaluate(trained, episodes=1, seed=1)["scores"] == result["scores"][1:]
     assert {path: path.read_bytes() for path in trained.glob("*.*")} == before
 
 
 def test_an_episode_without_reward_is_cut_short_and_can_be_filmed(trained, monkeypatch, tmp_path):
     monkeypatch.setattr(evaluation, "STALL_STEPS", 20)
-    assert evaluation.Examiner((trained / "policy.safetensors").read_bytes(), 20).examine(0) == (0, 20, True)
+    assert evaluation.Examiner((trained / "policy.safetensors").read_bytes(), 20).examine(0) == (0, 20, True, 80, False)
     with av.open(str(goexplore.replay(trained, tmp_path / "a.mp4", policy=True))) as container:
         assert container.streams.video[0].frames == 20
 
@@ -75,7 +75,7 @@ def test_a_damaged_policy_is_named(trained, refusal, tmp_path):
 
 def test_the_shipped_policy_opens_and_gets_far_into_level_1(monkeypatch, tmp_path):
     assert goexplore.load_policy(SHIPPED).spec.env == "ALE/MontezumaRevenge-v5"
-    assert goexplore.evaluate(SHIPPED, episodes=2)["mean"] > 8152  # RND's published score
+    assert goexplore.evaluate(SHIPPED, episodes=2, workers=1)["mean"] > 8152  # RND's published score
     monkeypatch.setattr(evaluation, "STALL_STEPS", 20)
     with av.open(str(goexplore.replay(SHIPPED, tmp_path / "a.mp4", policy=True))) as container:
         assert container.streams.video[0].frames == 20

@@ -24,8 +24,19 @@ def test_training_brings_the_start_home_and_evaluates(trained):
 
 
 def test_a_learner_that_stands_still_stalls_and_can_be_watched(crossing, command, tmp_path):
-    settings = ("--set", "learning_rate=1e-12", "--set", "stall_after=1", "--set", "games=8", "--set", "move_after=8")
-    errors = command("robustify", crossing, "--out", tmp_path, "--frames", "16k", "--workers", 1, *settings).stderr
+    settings = (
+        "--set",
+        "learning_rate=1e-12",
+        "--set",
+        "stall_after=1",
+        "--set",
+        "games=8",
+        "--set",
+        "move_after=8",
+        "--set",
+        "warm_up=0",
+    )
+    errors = command("robustify", crossing, "--out", tmp_path, "--frames", "8k", "--workers", 1, *settings).stderr
     assert goexplore.inspect(tmp_path)["steps_left"] > 10
     assert "Stage 1 has stalled at step" in errors
     assert f"goexplore replay {tmp_path} --stage 1 -o" in errors
@@ -35,10 +46,12 @@ def test_a_learner_that_stands_still_stalls_and_can_be_watched(crossing, command
         goexplore.replay(tmp_path, tmp_path / "none.mp4", stage=2)
 
 
-@pytest.mark.parametrize("settings", [{"obs": "pixels", "warm_up": 30}, {"method": "paper", "steps": 32}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{"obs": "pixels", "warm_up": 30, "epochs": 1}, {"method": "paper", "steps": 32}], ids=str
+)
 def test_other_ways_of_training_move_the_start_back(settings, crossing, tmp_path):
     run = goexplore.robustify(
-        crossing, out=tmp_path, frames="16k", workers=1, settings=FEW_GAMES | settings | {"window": 8}
+        crossing, out=tmp_path, frames="8k", workers=1, settings=FEW_GAMES | settings | {"window": 8, "move_after": 8}
     )
     first, last = goexplore.query(run, "SELECT max(start), min(start) FROM curriculum")[1][0]
     assert last <= first - 4

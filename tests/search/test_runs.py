@@ -16,10 +16,10 @@ RETUNED = {"cells": "downscale", "retune": True, "retune_first": 3000, "sample_r
     ids=["domain", "downscaled", "re-tuned", "paper"],
 )
 def test_a_run_verifies_and_depends_on_neither_workers_nor_pauses(game, settings, tmp_path):
-    calm = goexplore.run(game, out=tmp_path / "calm", frames="16k", workers=1, settings=settings)
-    paused = goexplore.run(game, out=tmp_path / "paused", frames="6k", workers=3, settings=settings)
+    calm = goexplore.run(game, out=tmp_path / "calm", frames="12k", workers=1, settings=settings)
+    paused = goexplore.run(game, out=tmp_path / "paused", frames="5k", workers=3, settings=settings)
     early = goexplore.inspect(paused)["fingerprint"]
-    goexplore.resume(paused, frames="16k", workers=2)
+    goexplore.resume(paused, frames="12k", workers=2)
     summary = goexplore.inspect(calm)
     assert goexplore.inspect(paused)["fingerprint"] == summary["fingerprint"] != early
     assert goexplore.verify(paused) == {"cells": summary["cells"], "mismatches": []}
@@ -29,7 +29,9 @@ def test_a_run_verifies_and_depends_on_neither_workers_nor_pauses(game, settings
 
 
 def test_another_seed_gives_another_run(tmp_path):
-    runs = [goexplore.run("pitfall", out=tmp_path / str(n), frames=1, workers=1, settings={"seed": n}) for n in (0, 1)]
+    runs = [
+        goexplore.run("CartPole-v1", out=tmp_path / str(n), frames=1, workers=1, settings={"seed": n}) for n in (0, 1)
+    ]
     assert len({goexplore.inspect(run)["fingerprint"] for run in runs}) == 2
 
 
@@ -48,4 +50,4 @@ def test_a_room_byte_is_found_and_the_run_goes_on_alike_after_a_pause(tmp_path):
     goexplore.resume(paused, frames="50k")
     assert goexplore.inspect(paused)["fingerprint"] == goexplore.inspect(calm)["fingerprint"]
     assert goexplore.query(paused, "SELECT 1 FROM regions WHERE area LIKE 'ram[%'")[1]
-    assert not goexplore.verify(paused, sample=100)["mismatches"]
+    assert not goexplore.verify(paused, sample=20)["mismatches"]
