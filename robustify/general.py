@@ -8,10 +8,7 @@ import numpy as np
 from goexplore.cells.numbering import cell_number, observations_to_count
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.general import General
-from goexplore.envs.observations import find_parts, fingerprint
-from goexplore.envs.recipes import Recipe
 from goexplore.policies.acting import Step
-from goexplore.policies.conditions import Conditions
 from goexplore.policies.policy import PolicySpec
 from goexplore.policies.senses import Array
 from robustify.course import Course, Leg, discounted_returns, reward_unit
@@ -19,31 +16,7 @@ from robustify.curriculum import Outcome, Plan, Report
 from robustify.landmarks import Landmarks
 from robustify.settings import RobustifySettings
 
-_SEEDS_COMPARED = 8
 _TRAINING_SEEDS = (2**31, 2**32)  # far from those of evaluations
-
-
-def set_conditions(given: Conditions, recipe: Recipe, best: Demonstration, settings: RobustifySettings) -> Conditions:
-    simulator = General(best.recipe)
-    for action in best.actions:
-        simulator.step(action)
-    return Conditions(
-        recipe=recipe,
-        controls=given.controls,
-        must_finish=simulator.has_terminated and best.score <= 0,
-        pass_mark=best.score - settings.tolerance * abs(best.score),
-        noise=settings.action_noise if given.controls.is_continuous else settings.stickiness,
-        new_seeds=settings.seeds == "new" or (settings.seeds == "auto" and not _seeds_change_the_layout(simulator)),
-    )
-
-
-def _seeds_change_the_layout(simulator: General) -> bool:
-    """A seed that only shifts real numbers is noise. One that changes anything else sets another puzzle."""
-    parts, starts = [part for part in find_parts(simulator) if part.kind != "numbers"], []
-    for seed in range(_SEEDS_COMPARED):
-        simulator.reset(seed)
-        starts.append([fingerprint(part.of(simulator.observation)) for part in parts])
-    return any(start != starts[0] for start in starts)
 
 
 def survey_generally(spec: PolicySpec, demonstration: Demonstration, discount: float) -> Course:
@@ -70,7 +43,7 @@ def survey_generally(spec: PolicySpec, demonstration: Demonstration, discount: f
 
 class Episode(NamedTuple):
     stage: int
-    is_judged: bool
+    judges: int | None  # the start point, while it is still there
     score: float
     steps_left: float
     held_action: Any
@@ -122,13 +95,19 @@ class GeneralGame:
             simulator.reseed(seed)  # or the demonstration's luck would be the policy's
         steps = (course.length - at) * settings.patience + settings.spare_steps
         held = self.last_action if at else None
-        self._episode = Episode(number, is_judged, float(course.rewards[:at].sum()), steps if at else np.inf, held)
+        self._episode = Episode(
+            number,
+            self._plan.stages[number].start if is_judged else None,
+            float(course.rewards[:at].sum()),
+            steps if at else np.inf,
+            held,
+        )
 
     def cell(self) -> int:
         return cell_number(self._cells.identify(self.simulator))
 
     def step(self, action: Any) -> Step:
-        simulator, conditions, (stage, is_judged, score, steps_left, held) = (
+        simulator, conditions, (stage, judges, score, steps_left, held) = (
             self.simulator,
             self._conditions,
             self._episode,
@@ -136,9 +115,9 @@ class GeneralGame:
         held = conditions.disturb(action, held, self._rng)
         reward, is_over = simulator.step(conditions.controls.from_agent(held))
         self.view, self.last_action = self._senses.next_view(self.view, self._senses.glance_at(simulator)), action
-        self._episode = Episode(stage, is_judged, score + reward, steps_left - 1, held)
+        self._episode = Episode(stage, judges, score + reward, steps_left - 1, held)
         ended = is_over or steps_left <= 1
-        if ended and is_judged:
+        if ended and judges == self._plan.stages[stage].start:
             succeeded = conditions.is_success(self.score, simulator.has_terminated)
             self._reports.append(Outcome(stage, succeeded, 0 if succeeded else self._nearest_step()))
         return Step(reward / self._reward_unit, ended, cut_short=ended and not simulator.has_terminated)

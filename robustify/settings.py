@@ -54,6 +54,7 @@ class RobustifySettings(AgentSettings):
         "auto", description="Outside Atari: where episodes start. `auto` is `new`, unless seeds change the layout."
     )
     tolerance: float = Field(0.25, ge=0, description="Outside Atari: success may miss the demonstration by this share.")
+    copy_luck: bool = Field(False, description="Outside Atari: copy a demonstration even if it owes its score to luck.")
     worker_timeout: float = Field(120, gt=0, description="Seconds of silence after which a worker is replaced.")
 
     @classmethod
