@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
+import gymnasium
 
 import goexplore
 from benchmarks import results
+from goexplore.envs.recipes import Recipe
 
 
 class Task(NamedTuple):
@@ -23,12 +25,19 @@ TASKS = {
     "mountain-car": Task("MountainCar-v0", -199, "200k", "100k"),
     "mountain-car-continuous": Task("MountainCarContinuous-v0", 50, "200k", "50k"),
     "acrobot": Task("Acrobot-v1", -120, "200k", "100k"),
-    "frozen-lake": Task("FrozenLake8x8-v1", 1, "200k", "200k"),
+    "frozen-lake": Task("FrozenLake8x8-v1", 1, "200k", "150k"),
     "door-key": Task("MiniGrid-DoorKey-8x8-v0", 0.01, "200k", "60k"),
     "key-corridor": Task("MiniGrid-KeyCorridorS3R3-v0", 0.01, "200k", "60k"),
     "multi-room": Task("MiniGrid-MultiRoom-N6-v0", 0.01, "200k", "60k"),
     "inverted-pendulum": Task("InvertedPendulum-v5", 1000, "200k", "100k"),
 }
+
+
+class OneLayout(gymnasium.Wrapper):
+    """So that PPO has only the puzzle to solve that Go-Explore had."""
+
+    def reset(self, **_: Any) -> Any:
+        return self.env.reset(seed=0)
 
 
 def _processor_seconds() -> float:
@@ -57,13 +66,16 @@ def measure(task: Task, seed: int, folder: Path) -> dict[str, Any]:
     )
     robustified = _job(lambda: goexplore.robustify(run, out=policy, frames=task.training_frames, **common))
     frames = explored["frames"] + robustified["frames"]
-    trained = _job(lambda: goexplore.train(task.env, out=alone, frames=frames, **common))
+    robustified |= _evaluation(policy)
+    has_one_layout = robustified["seeds"] == "explored"
+    env = (lambda: OneLayout(Recipe.of(task.env).make())) if has_one_layout else task.env
+    trained = _job(lambda: goexplore.train(env, out=alone, frames=frames, **common))
     measured = {
         "explored": explored | {"mismatches": goexplore.verify(run, sample=20)["mismatches"]},
-        "robustified": robustified | _evaluation(policy),
-        "ppo": trained | _evaluation(alone),
+        "robustified": robustified,
+        "ppo": trained | {"mean": _evaluation(alone)["mean"], "one_layout": has_one_layout},
     }
-    if measured["robustified"]["seeds"] == "explored":
+    if has_one_layout:
         measured["robustified_on_new_seeds"] = _evaluation(policy, seeds="new", episodes=20)
     return measured
 

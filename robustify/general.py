@@ -1,7 +1,8 @@
-"""The backward algorithm outside Atari. A demonstration is one stage, and the rewards are the environment's own."""
+"""The backward algorithm outside Atari. A demonstration is one stage, whose observations are its landmarks."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from robustify.curriculum import Outcome, Plan, Report
 from robustify.landmarks import Landmarks
 from robustify.settings import RobustifySettings
 
+_LONGEST_SKIP = 6  # steps. Further on, a place that looks the same may well be another.
 _TRAINING_SEEDS = (2**31, 2**32)  # far from those of evaluations
 
 
@@ -41,12 +43,14 @@ def survey_generally(spec: PolicySpec, demonstration: Demonstration, discount: f
     )
 
 
-class Episode(NamedTuple):
+@dataclass
+class Episode:
     stage: int
     judges: int | None  # the start point, while it is still there
     score: float
     steps_left: float
     held_action: Any
+    furthest: int  # the last of the demonstration's steps whose observation it has matched
 
 
 class GeneralGame:
@@ -93,35 +97,42 @@ class GeneralGame:
         else:
             simulator.restore(course.snapshots[at])
             simulator.reseed(seed)  # or the demonstration's luck would be the policy's
-        steps = (course.length - at) * settings.patience + settings.spare_steps
-        held = self.last_action if at else None
+        is_whole_game = at == 0 and self._conditions.new_seeds
         self._episode = Episode(
-            number,
-            self._plan.stages[number].start if is_judged else None,
-            float(course.rewards[:at].sum()),
-            steps if at else np.inf,
-            held,
+            stage=number,
+            judges=self._plan.stages[number].start if is_judged else None,
+            score=float(course.rewards[:at].sum()),
+            steps_left=np.inf if is_whole_game else (course.length - at) * settings.patience + settings.spare_steps,
+            held_action=self.last_action if at else None,
+            furthest=at,
         )
 
     def cell(self) -> int:
         return cell_number(self._cells.identify(self.simulator))
 
     def step(self, action: Any) -> Step:
-        simulator, conditions, (stage, judges, score, steps_left, held) = (
-            self.simulator,
-            self._conditions,
-            self._episode,
-        )
-        held = conditions.disturb(action, held, self._rng)
-        reward, is_over = simulator.step(conditions.controls.from_agent(held))
+        simulator, conditions, episode = self.simulator, self._conditions, self._episode
+        stage = self._plan.stages[episode.stage]
+        episode.held_action = conditions.disturb(action, episode.held_action, self._rng)
+        points, is_over = simulator.step(conditions.controls.from_agent(episode.held_action))
         self.view, self.last_action = self._senses.next_view(self.view, self._senses.glance_at(simulator)), action
-        self._episode = Episode(stage, judges, score + reward, steps_left - 1, held)
-        ended = is_over or steps_left <= 1
-        if ended and judges == self._plan.stages[stage].start:
-            succeeded = conditions.is_success(self.score, simulator.has_terminated)
-            self._reports.append(Outcome(stage, succeeded, 0 if succeeded else self._nearest_step()))
-        return Step(reward / self._reward_unit, ended, cut_short=ended and not simulator.has_terminated)
+        episode.score, episode.steps_left = episode.score + points, episode.steps_left - 1
+        glances = self._courses[stage.course].glances
+        headway = _headway(glances[episode.furthest + 1 :], self.view[-1])
+        episode.furthest += headway
+        ended = is_over or episode.steps_left <= 0
+        if ended and episode.judges == stage.start:
+            succeeded = conditions.is_success(episode.score, simulator.has_terminated)
+            self._reports.append(Outcome(episode.stage, succeeded, _nearest(glances, self.view[-1])))
+        reward = points / self._reward_unit + self._settings.headway_reward * headway
+        return Step(reward, ended, cut_short=ended and not simulator.has_terminated)
 
-    def _nearest_step(self) -> int:
-        glances = self._courses[self._plan.stages[self.stage].course].glances
-        return int(np.abs(glances.reshape(len(glances), -1) - self.view[-1].ravel().astype(np.float32)).sum(1).argmin())
+
+def _headway(ahead: Array, glance: Array) -> int:
+    """The steps to the first of these that is the same. Real numbers all but never are, and earn no headway."""
+    seen = glance.tobytes()
+    return next((steps for steps, each in enumerate(ahead[:_LONGEST_SKIP], start=1) if each.tobytes() == seen), 0)
+
+
+def _nearest(glances: Array, glance: Array) -> int:
+    return int(np.abs(glances - glance.astype(np.float32)).reshape(len(glances), -1).sum(axis=1).argmin())

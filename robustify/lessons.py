@@ -44,7 +44,7 @@ def prepare(
         spec = spec.model_copy(update={"conditions": conditions})
         if lucky and not settings.copy_luck:
             observer.say("It owes its score to luck, so it gives the episodes their starts but is not copied.")
-            settings = settings.model_copy(update={"imitation_weight": 0, "warm_up": 0})
+            settings = settings.model_copy(update={"imitation_weight": 0, "warm_up": 0, "headway_reward": 0})
     else:
         lessons, bearings, frames = _prepare_atari(trimmed, settings, frames_a_step, workers, observer)
     target = max(each.score for each, _ in lessons)

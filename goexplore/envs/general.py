@@ -54,7 +54,8 @@ class General:
         try:
             picture = self._env.render() if self._env.render_mode == "rgb_array" else None
         except Exception as error:  # graphics libraries raise all sorts
-            raise GoExploreError(f"Cannot draw {self._recipe.id}: {type(error).__name__}: {error}") from error
+            hint = " Without a screen, set MUJOCO_GL=egl or osmesa." if hasattr(self.env, "mujoco_renderer") else ""
+            raise GoExploreError(f"Cannot draw {self._recipe.id}: {type(error).__name__}: {error}.{hint}") from error
         if not isinstance(picture, np.ndarray) or picture.shape[2:] != (3,):
             raise GoExploreError(
                 f"Cannot draw {self._recipe.id}. It must take render_mode='rgb_array', and then render an image."
