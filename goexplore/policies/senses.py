@@ -138,7 +138,7 @@ class Senses(BaseModel, frozen=True):
 def _grey(image: Any, shape: tuple[int, ...]) -> Array:
     image = np.asarray(image, np.uint8)
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.shape[2:] == (3,) else image
-    return cv2.resize(grey, shape[::-1], interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.resize(grey, shape[::-1], interpolation=cv2.INTER_AREA))
 
 
 def _numbers(part: Part, observation: Any) -> Array:
