@@ -32,7 +32,9 @@ def of_search(reader: Reader) -> Iterator[Caution]:
     job = reader.job
     frames, rollouts = job.counters["frames"], job.counters["rollouts"]
     [found] = reader.rows(
-        "SELECT count(*) AS cells, max(found_at) AS last, sum(found_at >= :half) AS lately FROM cells", half=frames / 2
+        "SELECT count(*) AS cells, max(found_at) AS last, "
+        "count(*) FILTER (WHERE found_at >= :half) AS lately FROM cells",
+        half=frames / 2,
     )
     cells, barren_frames = found["cells"], frames - found["last"]
     if cells <= _COARSE_CELLS and rollouts >= _COARSE_RETURNS * cells and not _is_exact(job):
