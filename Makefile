@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: install demo test lint package-check
+.PHONY: install demo test test-cluster lint package-check
 
 install: .venv/installed
 
@@ -27,6 +27,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-cluster: install
+	tests/cluster/isolated $(BIN)/pytest tests/cluster
 
 lint: install
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 from goexplore.commands import (
     compare,
+    copy,
     evaluate,
     export,
     inspect,
@@ -25,6 +26,7 @@ for module in (
     replay,
     verify,
     export,
+    copy,
     robustify,
     train,
     evaluate,

@@ -1,56 +1,90 @@
-"""Opening a job's SQLite file: connections, the format check, migrations and storage errors."""
+"""What a job's database can do, whether it is a SQLite file or a PostgreSQL schema, and which a folder has."""
 
-import os
-import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import Connection, NullPool, create_engine, event, inspect, text
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy import Connection, inspect, text
 
 from archive import schema
 from archive.errors import GoExploreError
+from archive.postgres.address import POINTER_NAME, Address, read_pointer
+from archive.sqlite import FILE_NAME as FILE_NAME
+from archive.sqlite import SqliteFile
 
-FILE_NAME = "archive.db"
+T = TypeVar("T")
 
 
-def locate(directory: Path) -> Path:
-    path = directory / FILE_NAME
+class Session(Protocol):
+    def transact(self, work: Callable[[Connection], T]) -> T: ...
+
+
+class Database(Protocol):
+    """As text, it is a name for messages."""
+
+    def creating(self) -> AbstractContextManager[Connection]:
+        """A transaction in an empty database, which becomes the folder's only if the block succeeds."""
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        """Every read sees the same commit."""
+
+    def writing(self, say: Callable[[str], None]) -> AbstractContextManager[Session]: ...
+
+    def query(self, connection: Connection, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """Run one statement of the user's, and refuse any that writes."""
+
+
+def holds_job(directory: Path) -> bool:
+    return (directory / FILE_NAME).is_file() or (directory / POINTER_NAME).is_file()
+
+
+def locate(directory: Path) -> Database:
     if directory.is_file():
         raise GoExploreError(f"{directory} is a file, not a run. Give the folder that holds {FILE_NAME}.")
-    if not path.is_file():
-        raise GoExploreError(f"There is no run in {directory}: {path} does not exist.")
-    return path
+    if not holds_job(directory):
+        raise GoExploreError(f"There is no run in {directory}: {directory / FILE_NAME} does not exist.")
+    if (directory / FILE_NAME).is_file():
+        return SqliteFile(directory / FILE_NAME)
+    address, name = read_pointer(directory)
+
+    from archive.postgres.database import Schema  # needs the extra
+
+    return Schema(address, name, directory)
 
 
-def connect(path: Path, *, create: bool = False, read_only: bool = False) -> Connection:
-    # Readers open the file writable too, or SQLite would leave its -wal and -shm files behind them.
-    options = "mode=rwc" if create else "mode=rw"
-    if read_only and not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists():
-        options = "immutable=1"  # the only way to read a WAL database in a folder that takes no files
-
-    def open_file() -> sqlite3.Connection:
-        uri = f"{path.resolve().as_uri()}?{options}"
-        connection = sqlite3.connect(uri, uri=True, timeout=30, isolation_level=None)
-        connection.execute("PRAGMA query_only = ON" if read_only else "PRAGMA synchronous = NORMAL")
-        if create:
-            connection.execute("PRAGMA journal_mode = WAL")
-        return connection
-
-    engine = create_engine("sqlite://", creator=open_file, poolclass=NullPool)
-    # The driver begins no transaction for reads, and several reads must see the same commit.
-    event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
-    return engine.connect()
+def server_of(directory: Path) -> Address | None:
+    return None if (directory / FILE_NAME).is_file() else read_pointer(directory)[0]
 
 
-def check_format(connection: Connection, path: Path) -> None:
+def for_new_job(directory: Path, server: Address | None) -> Database:
+    if server is None:
+        return SqliteFile(directory / FILE_NAME)
+
+    from archive.postgres.database import Schema
+
+    return Schema.new(server, directory)
+
+
+def reach_server(url: str | None) -> Address | None:
+    """The PostgreSQL database at `url`, once it is known to take new jobs. None stands for SQLite."""
+    if url is None:
+        return None
+    address = Address.of_url(url)
+
+    from archive.postgres.connecting import check_server
+
+    check_server(address)
+    return address
+
+
+def check_format(connection: Connection, database: Database) -> None:
     if not {"alembic_version", schema.job.name} <= set(inspect(connection).get_table_names()):
-        raise GoExploreError(f"{path} is not a goexplore archive.")
+        raise GoExploreError(f"{database} is not a goexplore archive.")
     found = connection.scalar(text("SELECT version_num FROM alembic_version"))
     if found != str(schema.FORMAT):
         raise GoExploreError(
-            f"{path} has format {found}, from a newer goexplore; this one reads format {schema.FORMAT}. "
+            f"{database} has format {found}, from a newer goexplore; this one reads format {schema.FORMAT}. "
             "Upgrade goexplore to open it."
         )
 
@@ -61,24 +95,3 @@ def migrate(connection: Connection) -> None:
     settings = config.Config(attributes={"connection": connection})
     settings.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
     command.upgrade(settings, "head")
-
-
-@contextmanager
-def storage_errors(path: Path) -> Iterator[None]:
-    """Say in the user's terms what SQLite could not do with the file."""
-    try:
-        yield
-    except DatabaseError as error:
-        code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
-        if code == sqlite3.SQLITE_NOTADB:
-            message = f"{path} is not a goexplore archive."
-        elif code == sqlite3.SQLITE_CORRUPT:
-            message = f"{path} is damaged ({error.orig}). Restore it from a copy."
-        elif code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-            message = (
-                f"Cannot write {path}: the disk is full or failing ({error.orig}). "
-                "What was saved is intact; make room, then resume."
-            )
-        else:
-            message = f"Cannot use {path}: {error.orig}."
-        raise GoExploreError(message) from error

@@ -73,6 +73,7 @@ class Counters:
     redone_rollouts: int = 0
     last_cell_id: int = 0
     feature_columns: list[str] = field(default_factory=list)
+    text_features: list[str] = field(default_factory=list)  # the others have only ever been numbers
     # Outside Atari: the way back to a state, whose snapshots are never stored, and what an observation consists of.
     restoring: str | None = None
     parts: list[dict[str, Any]] = field(default_factory=list)

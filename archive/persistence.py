@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from functools import partial
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, Insert, Table, bindparam, delete, insert, select, update
 
 from archive import schema
 from archive.errors import GoExploreError
-from archive.feature_columns import add_columns
+from archive.feature_columns import note_features, update_view
 from archive.memory import Archive, Cell, Counters, Region, Rollout
 from archive.trajectories import Segment, State
 from archive.writer import update_job
@@ -31,7 +32,8 @@ def save_archive(connection: Connection, archive: Archive) -> None:
     put_rows(connection, schema.looks, ({"area": area, "look": look} for area, look in changes.looks.items()))
     _delete(connection, schema.cells, changes.dropped_cells)
     put_rows(connection, schema.cells, stored(map(_cell_row, changed_cells)))
-    add_columns(connection, archive.counters.feature_columns, changed_cells)
+    note_features(archive.counters, changed_cells)
+    update_view(connection, archive.counters)
     counts = [{"cell_id": cell.id, **_counts(cell)} for cell in changes.counted_cells - changes.cells]
     if counts:
         connection.execute(update(schema.cells).where(schema.cells.c.id == bindparam("cell_id")), counts)
@@ -50,10 +52,7 @@ def load_archive(connection: Connection) -> Archive:
 
 
 def _load(connection: Connection) -> Archive:
-    def rows(table: Table) -> Iterable[Any]:
-        return connection.execute(select(table).order_by(*table.primary_key))
-
-    archive = Archive()
+    archive, rows = Archive(), partial(all_rows, connection)
     archive.counters = Counters(**connection.execute(select(schema.job.c.counters)).scalar_one())
     segments: dict[int, Segment] = {}
     for segment_id, parent_id, start, actions in rows(schema.segments):  # parents have lower ids
@@ -81,11 +80,27 @@ def _load(connection: Connection) -> Archive:
     return archive
 
 
+def all_rows(connection: Connection, table: Table) -> Iterable[Any]:
+    """In the order of their keys, and never all in memory at once."""
+    return connection.execute(select(table).order_by(*table.primary_key).execution_options(yield_per=_ROWS_AT_ONCE))
+
+
 def put_rows(connection: Connection, table: Table, rows: Iterable[dict[str, Any]]) -> None:
     """Insert rows, in place of any that have the same primary key."""
     remaining = iter(rows)
     while chunk := list(islice(remaining, _ROWS_AT_ONCE)):
-        connection.execute(insert(table).prefix_with("OR REPLACE"), chunk)
+        connection.execute(_upsert(connection, table), chunk)
+
+
+def _upsert(connection: Connection, table: Table) -> Insert:
+    if connection.dialect.name == "sqlite":
+        return insert(table).prefix_with("OR REPLACE")
+
+    from sqlalchemy.dialects import postgresql  # slow to import
+
+    statement = postgresql.insert(table)
+    others = {column.name: statement.excluded[column.name] for column in table.columns if not column.primary_key}
+    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=others)
 
 
 def put_measures(connection: Connection, frames: int, measures: Mapping[str, float | None]) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import sqlite3
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,12 +10,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, func, select, text
 
-from archive import database, schema
+from archive import schema
 from archive.actions import Action, Actions, as_actions, checksum
+from archive.database import Database, check_format, locate
 from archive.errors import GoExploreError
 from archive.memory import best_record
 
-_READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _LARGEST_ID = 2**63 - 1
 
 
@@ -41,8 +40,9 @@ def read_job(connection: Connection) -> Job:
 
 
 class Reader:
-    def __init__(self, directory: Path, connection: Connection) -> None:
+    def __init__(self, directory: Path, database: Database, connection: Connection) -> None:
         self.directory = directory
+        self.database = database
         self.connection = connection
         self.job = read_job(connection)
 
@@ -111,24 +111,7 @@ class Reader:
         return hashlib.sha256(b"".join(entries)).hexdigest()[:32]
 
     def query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
-        """Run one statement of the user's. SQLite itself refuses everything but reading."""
-        driver: Any = self.connection.connection.driver_connection
-        # SQLite sets up a table-valued function on first use, by a step that looks like a write.
-        driver.execute("SELECT * FROM json_each('[]'), json_tree('[]')").fetchall()
-        driver.set_authorizer(lambda action, *_: sqlite3.SQLITE_OK if action in _READING else sqlite3.SQLITE_DENY)
-        driver.set_progress_handler(lambda: None, 100_000)  # lets Python notice Ctrl-C
-        try:
-            cursor = driver.execute(sql)
-            if cursor.description is None:
-                raise GoExploreError("The query is empty. Give one SELECT statement.")
-            return [column[0] for column in cursor.description], cursor.fetchall()
-        except sqlite3.Error as error:
-            if "authoriz" in str(error) or "cannot modify" in str(error):
-                raise GoExploreError("Queries are read-only. Give one SELECT statement.") from error
-            views = ", ".join(row[0] for row in driver.execute("SELECT name FROM sqlite_master WHERE type='view'"))
-            raise GoExploreError(f"The query failed: {str(error).rstrip('.')}. The views are {views}.") from error
-        finally:
-            driver.set_authorizer(None)
+        return self.database.query(self.connection, sql)
 
     def _trajectory(self, statement: Any) -> Trajectory:
         state = self.connection.execute(statement).one()
@@ -152,7 +135,7 @@ class Reader:
 
 @contextmanager
 def open_reader(directory: Path) -> Iterator[Reader]:
-    path = database.locate(directory)
-    with database.storage_errors(path), database.connect(path, read_only=True) as connection:
-        database.check_format(connection, path)
-        yield Reader(directory, connection)
+    database = locate(directory)
+    with database.reading() as connection:
+        check_format(connection, database)
+        yield Reader(directory, database, connection)

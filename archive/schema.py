@@ -5,12 +5,12 @@ import zlib
 from typing import Any
 
 from sqlalchemy import (
+    INTEGER,
     JSON,
     BigInteger,
     Boolean,
     Column,
     Double,
-    Integer,
     LargeBinary,
     MetaData,
     Table,
@@ -24,6 +24,9 @@ from archive.actions import NOT_A_BYTE, Actions
 FORMAT = 1
 
 metadata = MetaData()
+
+# 64 bits in both databases. SQLite makes a primary key the row's own id only if its type has this very name.
+Integer = BigInteger().with_variant(INTEGER, "sqlite")
 
 
 class Bits(TypeDecorator[int]):

@@ -1,30 +1,32 @@
 """The one writer of a job: it holds the lock, and stores each change in a single transaction."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 from sqlalchemy import Connection, insert, update
 
 from archive import database, schema
 from archive.errors import GoExploreError
+from archive.postgres.address import Address
 
 LOCK_NAME = "writer.lock"
+
+T = TypeVar("T")
 
 
 @dataclass
 class Writer:
     directory: Path
-    connection: Connection
+    _session: database.Session
 
-    @contextmanager
-    def transaction(self) -> Iterator[Connection]:
-        with database.storage_errors(self.directory / database.FILE_NAME), self.connection.begin():
-            yield self.connection
+    def transact(self, work: Callable[[Connection], T]) -> T:
+        """Do the work in one transaction. It is called again if a lost connection has undone it."""
+        return self._session.transact(work)
 
 
 def update_job(connection: Connection, **columns: Any) -> None:
@@ -46,7 +48,7 @@ def _lock(directory: Path) -> Iterator[None]:
 
 
 def refuse_existing(directory: Path) -> None:
-    if (directory / database.FILE_NAME).exists():
+    if database.holds_job(directory):
         raise GoExploreError(
             f"{directory} already holds a run. Continue it with `goexplore resume`, or choose another --out."
         )
@@ -55,30 +57,23 @@ def refuse_existing(directory: Path) -> None:
 
 
 @contextmanager
-def create_job(directory: Path, **job: Any) -> Iterator[Connection]:
-    """Make a job's database. It gets its name only when whole, with whatever the caller adds."""
+def create_job(directory: Path, server: Address | None = None, **job: Any) -> Iterator[Connection]:
+    """Make a job's database. It becomes the folder's only when whole, with whatever the caller adds."""
     refuse_existing(directory)
     directory.mkdir(parents=True, exist_ok=True)
-    draft = directory / f"{database.FILE_NAME}.draft"
     with _lock(directory):
         refuse_existing(directory)
-        for leftover in directory.glob(f"{draft.name}*"):
-            leftover.unlink()
-        with database.storage_errors(draft), database.connect(draft, create=True) as connection:
-            with connection.begin():
-                database.migrate(connection)
-                created = datetime.now(UTC).isoformat(timespec="seconds")
-                connection.execute(insert(schema.job).values(id=1, created=created, seconds=0, **job))
-                yield connection
-            # The log would not follow the rename. Closing empties it too, but hides a full disk.
-            connection.connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        draft.replace(directory / database.FILE_NAME)
+        with database.for_new_job(directory, server).creating() as connection:
+            database.migrate(connection)
+            fresh = {"id": 1, "created": datetime.now(UTC).isoformat(timespec="seconds"), "seconds": 0}
+            connection.execute(insert(schema.job).values(fresh | job))
+            yield connection
 
 
 @contextmanager
-def open_writer(directory: Path) -> Iterator[Writer]:
-    path = database.locate(directory)
-    with _lock(directory), database.storage_errors(path), database.connect(path) as connection:
-        with connection.begin():
-            database.check_format(connection, path)
-        yield Writer(directory, connection)
+def open_writer(directory: Path, say: Callable[[str], None]) -> Iterator[Writer]:
+    """`say` is told when it waits for a server."""
+    found = database.locate(directory)
+    with _lock(directory), found.writing(say) as session:
+        session.transact(lambda connection: database.check_format(connection, found))
+        yield Writer(directory, session)

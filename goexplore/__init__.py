@@ -7,6 +7,7 @@ from goexplore.registration import register_tasks
 
 if TYPE_CHECKING:
     from archive.errors import GoExploreError
+    from goexplore.api.copying import copy
     from goexplore.api.evaluating import evaluate, load_policy
     from goexplore.api.inspecting import inspect, query
     from goexplore.api.replaying import export, replay, verify
@@ -23,6 +24,7 @@ __all__ = [
     "GoExploreError",
     "Run",
     "compare",
+    "copy",
     "evaluate",
     "export",
     "inspect",
@@ -41,6 +43,7 @@ __all__ = [
 # Imported on first use: torch takes seconds, and `--help` and the workers need none of this.
 _HOMES = {
     "archive.errors": ("GoExploreError",),
+    "goexplore.api.copying": ("copy",),
     "goexplore.api.evaluating": ("evaluate", "load_policy"),
     "goexplore.api.inspecting": ("inspect", "query"),
     "goexplore.api.replaying": ("export", "replay", "verify"),

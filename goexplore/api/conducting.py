@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from archive.database import server_of
 from archive.reader import Job, open_reader
 from archive.writer import Writer, open_writer
 from goexplore.agents.settings import AgentSettings
@@ -27,7 +28,7 @@ def carry_on(directory: Path, given: Limits, workers: int, device: str | None, p
     with (
         Progress(progress) as observer,
         _saying_how_to_resume(directory, observer),
-        open_writer(directory) as writer,
+        open_writer(directory, observer.say) as writer,
     ):
         doing = "Exploring" if job.kind == "explore" else "Training a policy for"
         observer.say(f"{doing} {job.env} in {directory}. Ctrl-C saves and stops.")
@@ -40,7 +41,9 @@ def carry_on(directory: Path, given: Limits, workers: int, device: str | None, p
 
             settings = RobustifySettings.parse(plan["settings"])
             found = [trajectory_in(directory, trust=True)]  # its code has just been run
-            training.create(directory / PHASE_2, found, settings, plan["limits"], workers, observer)
+            training.create(
+                directory / PHASE_2, server_of(directory), found, settings, plan["limits"], workers, observer
+            )
     if plan:
         carry_on(directory / PHASE_2, {}, workers, device, progress)
 

@@ -23,4 +23,4 @@ def new_folder(name: str) -> Path:
 
 
 def phase_2_of(directory: Path) -> Path | None:
-    return directory / PHASE_2 if (directory / PHASE_2 / database.FILE_NAME).exists() else None
+    return directory / PHASE_2 if database.holds_job(directory / PHASE_2) else None

@@ -18,6 +18,7 @@ def inspect(directory: Location, *, cell: int | None = None) -> dict[str, Any]:
         job = reader.job
         return {
             "directory": str(directory),
+            "database": str(reader.database),
             "kind": job.kind,
             "env": job.env,
             "frames": job.counters["frames"],
@@ -55,7 +56,7 @@ def _exploration(reader: Reader) -> dict[str, Any]:
 
 
 def _training(reader: Reader) -> dict[str, Any]:
-    demonstrations = reader.rows("SELECT * FROM demonstrations")
+    demonstrations = reader.rows("SELECT * FROM demonstrations ORDER BY id")
     return {
         "demonstrations": [row | {"score": plain_number(row["score"])} for row in demonstrations],
         "stages": reader.rows(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from archive.database import reach_server
 from archive.errors import GoExploreError
 from archive.reader import open_reader
 from archive.writer import refuse_existing
@@ -28,6 +29,7 @@ def run(
     env: str | Factory,
     *,
     out: Location | None = None,
+    db: str | None = None,
     cells: str | Callable[..., Any] | None = None,
     selector: str | Callable[..., Any] | None = None,
     explorer: str | Callable[..., Any] | None = None,
@@ -47,6 +49,7 @@ def run(
 
     `env` is a game, a Gymnasium id, MODULE:ID, FILE.py:FACTORY or a function that makes one. The first of `frames`,
     `time` and `until` to be reached ends the run. Keywords override `settings`, and those the `config` file.
+    `db` is the URL of a PostgreSQL database to keep the run in.
     """
     size, limits = worker_count(workers), parse_limits(frames, time, until, GOALS["explore"])
     values = gather(config, settings) | _keywords(cells=cells, selector=selector, explorer=explorer, seed=seed)
@@ -55,7 +58,7 @@ def run(
         raise GoExploreError("Training starts when exploring ends, so give --frames, --time or --until.")
     recipe, chosen, plan = plan_run(env, values, training_limits, device)
     directory = new_folder(recipe.short_name) if out is None else Path(out)
-    exploring.create(directory, recipe, chosen, limits, plan)
+    exploring.create(directory, reach_server(db), recipe, chosen, limits, plan)
     carry_on(directory, {}, size, device, progress)
     return directory
 
@@ -63,6 +66,7 @@ def run(
 def robustify(
     *sources: Location,
     out: Location | None = None,
+    db: str | None = None,
     best: str = "auto",
     agent: str | None = None,
     obs: str | None = None,
@@ -96,7 +100,7 @@ def robustify(
 
     chosen = settle_agent(found[0].recipe, RobustifySettings, values, device)
     with Progress(progress) as observer:
-        training.create(directory, found, chosen, limits, size, observer)
+        training.create(directory, reach_server(db), found, chosen, limits, size, observer)
     carry_on(directory, {}, size, device, progress)
     return directory
 
@@ -105,6 +109,7 @@ def train(
     env: str | Factory,
     *,
     out: Location | None = None,
+    db: str | None = None,
     agent: str | None = None,
     obs: str | None = None,
     seed: int | None = None,
@@ -129,7 +134,9 @@ def train(
     spec, chosen = training.resolve(env, values)
     find_device(device)
     directory = new_folder(f"{Recipe(id=spec.env).short_name}-{chosen.agent}") if out is None else Path(out)
-    training.create(directory, spec, chosen, limits, None if start_from is None else load_policy(start_from))
+    training.create(
+        directory, reach_server(db), spec, chosen, limits, None if start_from is None else load_policy(start_from)
+    )
     carry_on(directory, {}, size, device, progress)
     return directory
 

@@ -9,7 +9,15 @@ import click
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 
-PATH = click.Path(path_type=Path)
+
+class _Path(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if str(value).startswith(("postgresql://", "postgres://")):  # its password would end up in a folder's name
+            self.fail("it takes a path. A database's URL goes after --db.", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+PATH = _Path(path_type=Path)
 
 
 def _pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
@@ -31,6 +39,7 @@ def _value(key: str, text: str) -> Any:
 
 directory = click.argument("directory", metavar="DIR", type=PATH)
 out = click.option("--out", type=PATH, metavar="DIR", help="The job's folder. Default: a new one in runs/.")
+db = click.option("--db", metavar="URL", help="Keep the job in this PostgreSQL database. Default: SQLite, in DIR.")
 frames = click.option("--frames", metavar="N", help="Stop at this many frames in all, such as 2M.")
 time = click.option("--time", metavar="TIME", help="Stop after this long, such as 10m.")
 workers = click.option("--workers", type=int, help="Worker processes. Default: one for each core.")

@@ -10,6 +10,7 @@ from goexplore.commands import inspect, options
 @click.command("robustify")
 @click.argument("sources", metavar="DIR|DEMO.json...", nargs=-1, required=True, type=options.PATH)
 @options.out
+@options.db
 @options.agent
 @options.obs
 @options.best

@@ -9,6 +9,7 @@ from goexplore.commands import inspect, options
 @click.command("run")
 @click.argument("env")
 @options.out
+@options.db
 @click.option("--cells", help="auto, domain, downscale, observation or FILE.py:NAME. Default: auto.")
 @options.frames
 @options.time

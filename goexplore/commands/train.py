@@ -9,6 +9,7 @@ from goexplore.commands import inspect, options
 @click.command("train")
 @click.argument("env")
 @options.out
+@options.db
 @options.agent
 @options.obs
 @click.option("--no-extrinsic", is_flag=True, help="Learn from the bonus alone. Scores are still shown.")

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 from archive import schema
 from archive.errors import GoExploreError
 from archive.persistence import load_archive, put_measures, put_rows, save_archive
+from archive.postgres.address import Address
 from archive.reader import read_job
 from archive.writer import Writer, create_job, refuse_existing, update_job
 from goexplore import jobs, names
@@ -39,7 +40,14 @@ def resolve(settings: ExploreSettings, recipe: Recipe) -> ExploreSettings:
     return settings.model_copy(update=resolved | {"cells": catalogue.resolve_cells(settings.cells, recipe)})
 
 
-def create(directory: Path, recipe: Recipe, settings: ExploreSettings, limits: Limits, extra: dict[str, Any]) -> None:
+def create(
+    directory: Path,
+    server: Address | None,
+    recipe: Recipe,
+    settings: ExploreSettings,
+    limits: Limits,
+    extra: dict[str, Any],
+) -> None:
     """Store a run that has its first cell. `extra` is kept among its settings."""
     refuse_existing(directory)
     archive = first_archive(recipe, settings)
@@ -48,6 +56,7 @@ def create(directory: Path, recipe: Recipe, settings: ExploreSettings, limits: L
     stored = settings.model_dump() | {"env": recipe.kwargs} | extra
     with create_job(
         directory,
+        server,
         kind="explore",
         env=recipe.id,
         settings=stored,
@@ -74,15 +83,14 @@ def carry_on(
     writer: Writer, given: Limits, workers: int, observer: jobs.Observer, student: Student | None
 ) -> list[str]:
     """Explore from the last commit. Returns the limits that were reached."""
-    with writer.transaction() as connection:
-        job = read_job(connection)
+    job = writer.transact(read_job)
     settings, clock = stored_settings(job.settings), jobs.Clock(job.seconds)
     recipe, make_pilot = Recipe.of_job(job), student.make_pilot if student else None
     simulator = catalogue.simulator_for(settings.cells, recipe)
     build = partial(Scout, recipe, settings, job.counters.get("parts", []), make_pilot)
     with Pool(build, workers, settings.worker_timeout) as pool:
-        with _garbage_collection_paused(), writer.transaction() as connection:
-            archive = load_archive(connection)
+        with _garbage_collection_paused():
+            archive = writer.transact(load_archive)
         _check_goals(given, next(iter(archive.cells.values())).features)
         if rebuilt := rebuild_snapshots(archive, simulator):
             observer.say(f"Rebuilt {rebuilt} damaged or outdated snapshots by replay.")
@@ -100,16 +108,18 @@ def carry_on(
         def measures() -> dict[str, float]:
             return student.measures() if student else {}
 
+        def store(connection: Connection) -> None:
+            save_archive(connection, archive)
+            _save_progress(connection, standing)
+            put_measures(connection, archive.counters.frames, measures())
+            update_job(connection, limits=limits, seconds=standing["seconds"])
+
         def commit(is_routine: bool = False) -> None:
             if student:
                 student.save(archive.counters.frames, is_urgent=not is_routine)
             archive.counters.redone_rollouts += pool.redone
             pool.redone = 0
-            with writer.transaction() as connection:
-                save_archive(connection, archive)
-                _save_progress(connection, standing)
-                put_measures(connection, archive.counters.frames, measures())
-                update_job(connection, limits=limits, seconds=standing["seconds"])
+            writer.transact(store)
             archive.mark_stored()
 
         with jobs.deferred_interrupt() as interrupt:

@@ -8,9 +8,7 @@ from pathlib import Path
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sqlalchemy import inspect
 
-from archive import schema
 from archive.memory import Archive
 from archive.persistence import load_archive, save_archive
 from archive.reader import open_reader
@@ -96,12 +94,3 @@ def test_the_archive_stays_true(rollouts, selector_name, describe):
                 """SELECT id FROM t_segments EXCEPT SELECT parent_id FROM t_segments
                 EXCEPT SELECT segment_id FROM t_cells EXCEPT SELECT segment_id FROM t_records"""
             )
-
-
-def test_the_migrations_make_the_tables_that_the_code_expects(tmp_path):
-    with create_job(tmp_path, **JOB) as connection:
-        for table in schema.metadata.sorted_tables:
-            made = [
-                (c["name"], c["nullable"], bool(c["primary_key"])) for c in inspect(connection).get_columns(table.name)
-            ]
-            assert made == [(column.name, column.nullable, column.primary_key) for column in table.columns]

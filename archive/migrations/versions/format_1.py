@@ -6,22 +6,27 @@ A released migration never changes, so it spells out its tables and does not imp
 from typing import Any
 
 from alembic import op
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Integer, LargeBinary, Text
+from sqlalchemy import INTEGER, JSON, BigInteger, Boolean, Column, Double, LargeBinary, Text
 
 revision = "1"
 down_revision = None
 
+Integer = BigInteger().with_variant(INTEGER, "sqlite")
+
 STATE = {"segment_id": Integer, "length": Integer, "score": Double, "gain": Double, "snapshot": LargeBinary}
 NULLABLE = {"parent_id", "features", "rooms", "level", "success_rate", "detail", "left", "right"}
 
+# PostgreSQL's columns have one type each, and these are numbers until `archive.feature_columns` finds text in one.
+NUMBER_IN = """CREATE FUNCTION number_in(object text, key text) RETURNS numeric IMMUTABLE LANGUAGE sql AS $$
+    SELECT CASE json_typeof(object::json -> key) WHEN 'number' THEN (object::json ->> key)::numeric END $$"""
+
 VIEWS = {
-    "run": """kind, env, created, json_extract(counters, '$.frames') AS frames, seconds, settings, versions
+    "run": """kind, env, created, {frames} AS frames, seconds,
+        CAST(settings AS text) AS settings, CAST(versions AS text) AS versions
         FROM t_job""",
-    "cells": """id, score, length, chosen AS times_chosen, seen AS times_seen, found_at, safe,
-        region_id AS region,
-        json_extract(features, '$.level') AS level, json_extract(features, '$.room') AS room,
-        json_extract(features, '$.x') AS x, json_extract(features, '$.y') AS y,
-        json_extract(features, '$.keys') AS keys, features
+    "cells": """id, score, length, chosen AS times_chosen, seen AS times_seen, found_at,
+        CAST(safe AS integer) AS safe, region_id AS region,
+        {level} AS level, {room} AS room, {x} AS x, {y} AS y, {keys} AS keys, features
         FROM t_cells""",
     "regions": "id, area, progress, chosen AS times_chosen FROM t_regions",
     "best": "name, score, length FROM t_records",
@@ -78,5 +83,12 @@ def upgrade() -> None:
     )  # fmt: skip
     _table("t_evaluations", {"frames": BigInteger}, mean=Double, success=Double)
     _table("t_measures", {"frames": BigInteger, "name": Text}, value=Double)
+    extract = "json_extract({}, '$.{}')"
+    if op.get_context().dialect.name == "postgresql":
+        extract = "number_in({}::text, '{}')"
+        op.execute(NUMBER_IN)
+        op.execute("CREATE TABLE t_commit AS SELECT ''::text AS stamp")  # see archive.postgres.session
+    from_json = {name: extract.format("features", name) for name in ("level", "room", "x", "y", "keys")}
+    from_json["frames"] = extract.format("counters", "frames")
     for name, definition in VIEWS.items():
-        op.execute(f"CREATE VIEW {name} AS SELECT {definition}")
+        op.execute(f"CREATE VIEW {name} AS SELECT {definition.format(**from_json)}")

@@ -1,0 +1,3 @@
+"""The storage contract, on PostgreSQL."""
+
+from tests.archive.test_contract import *  # noqa: F403
