@@ -7,8 +7,10 @@ from functools import partial
 from pathlib import Path
 
 import torch
+from sqlalchemy import Connection
 
 from archive.persistence import put_measures
+from archive.postgres.address import Address
 from archive.reader import read_job
 from archive.writer import Writer, create_job, update_job
 from goexplore import jobs
@@ -28,6 +30,7 @@ from robustify.training import Training
 
 def create(
     directory: Path,
+    server: Address | None,
     given: Sequence[Demonstration],
     settings: RobustifySettings,
     limits: Limits,
@@ -41,6 +44,7 @@ def create(
     training.frames += frames
     with create_job(
         directory,
+        server,
         kind="robustify",
         env=spec.env,
         settings=settings.model_dump(),
@@ -55,21 +59,22 @@ def create(
 
 def carry_on(writer: Writer, given: Limits, workers: int, device: torch.device, observer: jobs.Observer) -> list[str]:
     """Train from the last checkpoint. Returns the limits that were reached."""
-    with writer.transaction() as connection:
-        job = read_job(connection)
-        clock, setup = jobs.Clock(job.seconds), storing.read_setup(connection)
+    job = writer.transact(read_job)
+    clock, setup = jobs.Clock(job.seconds), writer.transact(storing.read_setup)
     training = Training(*setup, device)
     training.load(writer.directory)
     standing = training.standing() | {"seconds": job.seconds}
     limits, stages = extend(job.limits, given, standing), training.curriculum.stages
 
+    def store(connection: Connection) -> None:
+        storing.put_progress(connection, training.frames, clock.seconds, stages, training.trials.done)
+        put_measures(connection, training.frames, training.agent.measures())
+        update_job(connection, limits=limits, seconds=clock.seconds, counters=job.counters | training.standing())
+
     def save() -> None:
         """The checkpoint goes first. It alone decides where training goes on, so the database may lag."""
         training.save(writer.directory)
-        with writer.transaction() as connection:
-            storing.put_progress(connection, training.frames, clock.seconds, stages, training.trials.done)
-            put_measures(connection, training.frames, training.agent.measures())
-            update_job(connection, limits=limits, seconds=clock.seconds, counters=job.counters | training.standing())
+        writer.transact(store)
         reporter.board.add(training.agent.measures(), training.frames)
         reporter.note_stages(stages, training.frames)
 

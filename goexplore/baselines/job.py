@@ -12,6 +12,7 @@ import torch
 
 from archive.errors import GoExploreError
 from archive.persistence import put_measures
+from archive.postgres.address import Address
 from archive.reader import read_job
 from archive.writer import Writer, create_job, update_job
 from goexplore import jobs
@@ -85,12 +86,20 @@ class Training:
         self._scores.extend(notes["scores"])
 
 
-def create(directory: Path, spec: PolicySpec, settings: TrainSettings, limits: Limits, start: Policy | None) -> None:
+def create(
+    directory: Path,
+    server: Address | None,
+    spec: PolicySpec,
+    settings: TrainSettings,
+    limits: Limits,
+    start: Policy | None,
+) -> None:
     training = Training(spec, settings, torch.device("cpu"))
     if start:
         training.start_from(start)
     with create_job(
         directory,
+        server,
         kind="train",
         env=spec.env,
         settings=settings.model_dump(),
@@ -103,8 +112,7 @@ def create(directory: Path, spec: PolicySpec, settings: TrainSettings, limits: L
 
 def carry_on(writer: Writer, given: Limits, workers: int, device: torch.device, observer: jobs.Observer) -> list[str]:
     """Train from the last checkpoint. Returns the limits that were reached."""
-    with writer.transaction() as connection:
-        job, directory = read_job(connection), writer.directory
+    job, directory = writer.transact(read_job), writer.directory
     spec, settings = PolicySpec.model_validate(job.counters["policy"]), TrainSettings.parse(job.settings)
     training, clock, counting = Training(spec, settings, device), jobs.Clock(job.seconds), jobs.Clock(0)
     training.load(directory)
@@ -117,16 +125,15 @@ def carry_on(writer: Writer, given: Limits, workers: int, device: torch.device, 
     limits = extend(job.limits, given, now)
 
     def count() -> None:
-        with writer.transaction() as connection:
-            update_job(connection, limits=limits, seconds=clock.seconds, counters=job.counters | training.counters())
+        counters = job.counters | training.counters()
+        writer.transact(partial(update_job, limits=limits, seconds=clock.seconds, counters=counters))
 
     def measure() -> float:
         """Returns the frames at which the next is due."""
         counters = training.counters()
         measures = training.agent.measures() | {"score/mean": counters["mean"], "score/episodes": counters["episodes"]}
         board.add(measures, training.frames)
-        with writer.transaction() as connection:
-            put_measures(connection, training.frames, measures)
+        writer.transact(partial(put_measures, frames=training.frames, measures=measures))
         return training.frames + min(training.frames * _MEASURING_SHARE, _MOST_UNMEASURED_FRAMES)
 
     with (
