@@ -1,4 +1,4 @@
-"""Go-Explore on one machine. The names in `__all__` are the whole public interface."""
+"""Go-Explore. The names in `__all__` are the whole public interface."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

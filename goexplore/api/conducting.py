@@ -1,12 +1,13 @@
 """Running a stored job, whatever its kind, and then the job that it has planned.
 
-Whatever needs torch is imported only when it is used.
+Whatever needs torch or Ray is imported only when it is used.
 """
 
 import shlex
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from archive.database import server_of
 from archive.reader import Job, open_reader
@@ -19,10 +20,17 @@ from goexplore.envs.recipes import Recipe
 from goexplore.limits import Limits
 from goexplore.search import job as exploring
 from goexplore.views.progress import Progress
+from goexplore.workers.pool import StartWorkers
 from robustify.settings import RobustifySettings
 
+if TYPE_CHECKING:
+    from goexplore.workers.cluster.nodes import Cluster
 
-def carry_on(directory: Path, given: Limits, workers: int, device: str | None, progress: bool) -> None:
+
+def carry_on(
+    directory: Path, given: Limits, workers: int, device: str | None, progress: bool, cluster: "Cluster | None" = None
+) -> None:
+    """Only exploring uses the cluster."""
     with open_reader(directory) as reader:
         job = reader.job
     with (
@@ -32,7 +40,10 @@ def carry_on(directory: Path, given: Limits, workers: int, device: str | None, p
     ):
         doing = "Exploring" if job.kind == "explore" else "Training a policy for"
         observer.say(f"{doing} {job.env} in {directory}. Ctrl-C saves and stops.")
-        met = (_explore if job.kind == "explore" else _train)(job, writer, given, workers, device, observer)
+        if job.kind == "explore":
+            met = _explore(job, writer, given, _workers(job, workers, cluster, observer), device, observer)
+        else:
+            met = _train(job, writer, given, workers, device, observer)
         limit = "time" if met[0] == "seconds" else met[0]
         observer.say(f"Reached the {limit} limit. To go further, give `goexplore resume` a new one.")
 
@@ -48,8 +59,17 @@ def carry_on(directory: Path, given: Limits, workers: int, device: str | None, p
         carry_on(directory / PHASE_2, {}, workers, device, progress)
 
 
+def _workers(job: Job, count: int, cluster: "Cluster | None", observer: Progress) -> StartWorkers:
+    if cluster is None:
+        return exploring.local_workers(count)
+
+    from goexplore.api.outsourcing import workers_on
+
+    return workers_on(cluster, job, observer.say)
+
+
 def _explore(
-    job: Job, writer: Writer, given: Limits, workers: int, device: str | None, observer: Progress
+    job: Job, writer: Writer, given: Limits, workers: StartWorkers, device: str | None, observer: Progress
 ) -> list[str]:
     if EXPLORERS_AGENT not in job.settings:
         return exploring.carry_on(writer, given, workers, observer, None)

@@ -18,6 +18,7 @@ from goexplore.limits import GOALS, Limits, Until, parse_limits
 from goexplore.search import job as exploring
 from goexplore.settings import ExploreSettings, gather, split_off
 from goexplore.views.progress import Progress
+from goexplore.workers.cluster.joining import joining
 from goexplore.workers.pool import worker_count
 from robustify.settings import RobustifySettings
 
@@ -38,6 +39,7 @@ def run(
     time: float | str | None = None,
     until: Until = None,
     workers: int | None = None,
+    ray: str | None = None,
     device: str | None = None,
     robustify: bool = False,
     robustify_frames: int | str | None = None,
@@ -49,17 +51,19 @@ def run(
 
     `env` is a game, a Gymnasium id, MODULE:ID, FILE.py:FACTORY or a function that makes one. The first of `frames`,
     `time` and `until` to be reached ends the run. Keywords override `settings`, and those the `config` file.
-    `db` is the URL of a PostgreSQL database to keep the run in.
+    `db` is the URL of a PostgreSQL database to keep the run in, and `ray` the HOST:PORT of a cluster to explore on.
     """
-    size, limits = worker_count(workers), parse_limits(frames, time, until, GOALS["explore"])
+    size, limits = worker_count(None if ray else workers), parse_limits(frames, time, until, GOALS["explore"])
     values = gather(config, settings) | _keywords(cells=cells, selector=selector, explorer=explorer, seed=seed)
     training_limits = parse_limits(robustify_frames, None) or (_MASTERED if robustify else {})
     if training_limits and not limits:
         raise GoExploreError("Training starts when exploring ends, so give --frames, --time or --until.")
     recipe, chosen, plan = plan_run(env, values, training_limits, device)
     directory = new_folder(recipe.short_name) if out is None else Path(out)
-    exploring.create(directory, reach_server(db), recipe, chosen, limits, plan)
-    carry_on(directory, {}, size, device, progress)
+    server = reach_server(db)
+    with joining(ray, workers) as cluster:
+        exploring.create(directory, server, recipe, chosen, limits, plan)
+        carry_on(directory, {}, size, device, progress, cluster)
     return directory
 
 
@@ -148,6 +152,7 @@ def resume(
     time: float | str | None = None,
     until: Until = None,
     workers: int | None = None,
+    ray: str | None = None,
     device: str | None = None,
     trust: bool = False,
     progress: bool = False,
@@ -165,7 +170,9 @@ def resume(
     for name in code:
         if name.startswith(names.IN_MEMORY):
             names.load_reference(name)
-    carry_on(current, parse_limits(frames, time, until, GOALS[job.kind]), worker_count(workers), device, progress)
+    size, limits = worker_count(None if ray else workers), parse_limits(frames, time, until, GOALS[job.kind])
+    with joining(ray if job.kind == "explore" else None, workers) as cluster:
+        carry_on(current, limits, size, device, progress, cluster)
     return directory
 
 

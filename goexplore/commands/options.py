@@ -43,6 +43,7 @@ db = click.option("--db", metavar="URL", help="Keep the job in this PostgreSQL d
 frames = click.option("--frames", metavar="N", help="Stop at this many frames in all, such as 2M.")
 time = click.option("--time", metavar="TIME", help="Stop after this long, such as 10m.")
 workers = click.option("--workers", type=int, help="Worker processes. Default: one for each core.")
+ray = click.option("--ray", metavar="ADDRESS", help="Use the CPUs of the Ray cluster at this HOST:PORT.")
 seed = click.option("--seed", type=int, help="Decides every random choice. Default: 0.")
 config = click.option("--config", type=PATH, metavar="FILE.toml", help="Read settings from this file.")
 settings = click.option(

@@ -12,6 +12,7 @@ from goexplore.commands import inspect, options
 @options.time
 @options.until("score=N, rooms=N or level=N; success=SHARE after `robustify`; mean=N after `train`")
 @options.workers
+@options.ray
 @options.device
 @options.trust
 def command(**arguments: Any) -> None:

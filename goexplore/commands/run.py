@@ -15,6 +15,7 @@ from goexplore.commands import inspect, options
 @options.time
 @options.until("score=N, rooms=N or level=N")
 @options.workers
+@options.ray
 @options.seed
 @click.option("--selector", help="frontier or paper. Default: frontier.")
 @click.option("--explorer", help="varied, random, or an agent. Default: varied.")

@@ -27,7 +27,7 @@ from goexplore.search.rollouts import Scout
 from goexplore.search.selectors import SELECTORS
 from goexplore.search.starting import first_archive
 from goexplore.settings import ExploreSettings
-from goexplore.workers.pool import Pool
+from goexplore.workers.pool import Pool, StartWorkers
 
 _COMMIT_SECONDS = 2
 
@@ -79,8 +79,12 @@ def stored_settings(values: dict[str, Any]) -> ExploreSettings:
     )
 
 
+def local_workers(count: int) -> StartWorkers:
+    return lambda build, timeout: Pool(build, count, timeout)
+
+
 def carry_on(
-    writer: Writer, given: Limits, workers: int, observer: jobs.Observer, student: Student | None
+    writer: Writer, given: Limits, start_workers: StartWorkers, observer: jobs.Observer, student: Student | None
 ) -> list[str]:
     """Explore from the last commit. Returns the limits that were reached."""
     job = writer.transact(read_job)
@@ -88,7 +92,7 @@ def carry_on(
     recipe, make_pilot = Recipe.of_job(job), student.make_pilot if student else None
     simulator = catalogue.simulator_for(settings.cells, recipe)
     build = partial(Scout, recipe, settings, job.counters.get("parts", []), make_pilot)
-    with Pool(build, workers, settings.worker_timeout) as pool:
+    with start_workers(build, settings.worker_timeout) as pool:
         with _garbage_collection_paused():
             archive = writer.transact(load_archive)
         _check_goals(given, next(iter(archive.cells.values())).features)

@@ -15,7 +15,7 @@ from goexplore.search.rollouts import Order
 from goexplore.search.selectors import SELECTORS
 from goexplore.search.sweeping import Sweep
 from goexplore.settings import ExploreSettings
-from goexplore.workers.pool import Pool, Task
+from goexplore.workers.pool import Task, Workers
 
 # A region that has yielded nothing for this many rollouts may be one that only a lost life leads out of.
 _PATIENCE = 1000
@@ -25,7 +25,9 @@ _RENEWAL = 3
 
 
 class Search:
-    def __init__(self, archive: Archive, settings: ExploreSettings, pool: Pool, student: Student | None = None) -> None:
+    def __init__(
+        self, archive: Archive, settings: ExploreSettings, pool: Workers, student: Student | None = None
+    ) -> None:
         self.archive = archive
         self._settings, self._pool, self._student = settings, pool, student
         self._briefing = student and student.briefing()

@@ -13,7 +13,7 @@ from goexplore.cells.tuning import tune
 from goexplore.search.merging import stored_key
 from goexplore.search.randomness import Stream, generator
 from goexplore.settings import ExploreSettings
-from goexplore.workers.pool import Pool
+from goexplore.workers.pool import Workers
 
 _GROWTH = 4
 _SNAPSHOTS_A_TASK = 200
@@ -48,7 +48,7 @@ def _resolution_is_due(archive: Archive, settings: ExploreSettings) -> bool:
     return counters.frames >= next_at or len(archive.cells) > most_cells
 
 
-def retune(archive: Archive, settings: ExploreSettings, pool: Pool) -> None:
+def retune(archive: Archive, settings: ExploreSettings, pool: Workers) -> None:
     """No rollout may be in flight, as it would report old keys."""
     counters = archive.counters
     assert counters.resolution is not None and not archive.planned
@@ -69,7 +69,7 @@ def retune(archive: Archive, settings: ExploreSettings, pool: Pool) -> None:
         counters.tuned_at_frames, counters.tuned_at_cells = counters.frames, len(archive.cells)
 
 
-def _probe(archive: Archive, pool: Pool) -> None:
+def _probe(archive: Archive, pool: Workers) -> None:
     """A game may keep a hidden player's position in other bytes in a room than on its map."""
     counters, areas = archive.counters, defaultdict(list)
     for cell in sorted(archive.cells.values(), key=lambda cell: cell.id):
@@ -83,7 +83,7 @@ def _probe(archive: Archive, pool: Pool) -> None:
     counters.probed_at_frames = counters.frames
 
 
-def _rekey(archive: Archive, pool: Pool) -> None:
+def _rekey(archive: Archive, pool: Workers) -> None:
     snapshots = [cell.state.snapshot for cell in archive.cells.values()]
     tasks = [
         pool.submit("rekey", snapshots[first : first + _SNAPSHOTS_A_TASK], Lens.of(archive.counters))

@@ -9,16 +9,16 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from archive.errors import GoExploreError
 from goexplore import names
 
 MOST_WORKERS = 1024
+ATTEMPTS = 3
 
-_ATTEMPTS = 3
 _START_UP_SECONDS = 60
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
 
@@ -34,13 +34,38 @@ def worker_count(wanted: int | None) -> int:
 class TaskError(GoExploreError):
     """A task keeps failing. Whatever was done before it is sound, and can be saved."""
 
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"A rollout failed {ATTEMPTS} times: {self.cause}\nWhat was saved can be resumed."
+
 
 @dataclass(slots=True, eq=False)
 class Task:
     request: bytes
     failures: int = 0
     done: bool = False
-    result: Any = None
+    result: bytes = pickle.dumps(None)  # it stays pickled until it is wanted, as a cluster's node only passes it on
+
+    @classmethod
+    def of(cls, method: str, arguments: tuple[object, ...]) -> Self:
+        return cls(pickle.dumps((method, arguments)))
+
+
+class Workers(Protocol):
+    """A pool, on this machine or on a cluster."""
+
+    redone: int
+
+    def submit(self, method: str, *arguments: object) -> Task: ...
+
+    def result(self, task: Task) -> Any: ...
+
+
+# From what each worker is to build, and the seconds for which one may be silent.
+StartWorkers = Callable[[Callable[[], object], float], AbstractContextManager[Workers]]
 
 
 class _Worker:
@@ -106,11 +131,14 @@ class Pool:
             worker.stop()
 
     def submit(self, method: str, *arguments: object) -> Task:
-        task = Task(pickle.dumps((method, arguments)))
-        self._assign(task)
+        task = Task.of(method, arguments)
+        self.assign(task)
         return task
 
     def result(self, task: Task) -> Any:
+        return pickle.loads(self.pickled_result(task))
+
+    def pickled_result(self, task: Task) -> bytes:
         while not task.done:
             try:
                 self._receive(*self._replies.get(timeout=0.5))
@@ -122,7 +150,7 @@ class Pool:
         tasks = [self.submit(method, argument) for argument in arguments]
         return [self.result(task) for task in tasks]
 
-    def _assign(self, task: Task) -> None:
+    def assign(self, task: Task) -> None:
         min(self._workers, key=lambda worker: len(worker.tasks)).give(task)
 
     def _receive(self, worker: _Worker, reply: tuple[bool, Any] | None) -> None:
@@ -150,11 +178,11 @@ class Pool:
         if worker.tasks:  # only the task in hand is to blame
             self._retry(worker.tasks.popleft(), cause)
         for task in worker.tasks:
-            self._assign(task)
+            self.assign(task)
 
     def _retry(self, task: Task, cause: str) -> None:
         task.failures += 1
-        if task.failures == _ATTEMPTS:
-            raise TaskError(f"A rollout failed {_ATTEMPTS} times: {cause}\nWhat was saved can be resumed.")
+        if task.failures == ATTEMPTS:
+            raise TaskError(cause)
         self.redone += 1
-        self._assign(task)
+        self.assign(task)

@@ -45,7 +45,7 @@ def main() -> None:
             if servant is None:
                 servant = pickle.loads(recipe)()
             method, arguments = pickle.loads(request)
-            reply = True, getattr(servant, method)(*arguments)
+            reply = True, pickle.dumps(getattr(servant, method)(*arguments))
         except Exception as error:
             reply = False, _cause(error)
         sys.stdout.flush()

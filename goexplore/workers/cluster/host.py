@@ -1,0 +1,93 @@
+"""What runs on a node: an actor that checks the node, and then keeps one local worker.
+
+So a task that fails, hangs or kills its process is dealt with as on one machine, and an actor's death is never
+the task's doing. This module travels by value, and imports nothing at its top that a node might lack.
+"""
+
+import os
+import socket
+from collections.abc import Sequence
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+_PACKAGES = ("goexplore", "ale-py", "gymnasium", "numpy")  # another version of any may play another game
+
+
+class Needs(NamedTuple):
+    """What a node must have, to do the work as this machine would."""
+
+    versions: dict[str, str]
+    games: Sequence[str]
+    shared_file: str | None  # only if tasks use this machine's files
+    working_folder: str
+
+    @classmethod
+    def here(cls, games: Sequence[str], shared_file: Path | None = None) -> "Needs":
+        versions = {package: _version(package) for package in _PACKAGES}
+        return cls(versions, games, str(shared_file.absolute()) if shared_file else None, str(Path.cwd()))
+
+
+class Greeting(NamedTuple):
+    node: str
+    name: str
+    fault: str | None
+
+
+class Host:
+    def start(self, needs: Needs, parcel: bytes, timeout: float) -> Greeting:
+        import ray
+
+        node = ray.get_runtime_context().get_node_id()
+        name = f"{socket.gethostname()} ({ray.util.get_node_ip_address()}, id {node[:8]})"
+        return Greeting(node, name, _unmet(needs) or self._start_worker(needs, parcel, timeout))
+
+    def do(self, requests: list[bytes]) -> tuple[list[bytes] | str, int]:
+        """The pickled results, or why one kept failing; and how many tasks were redone."""
+        from goexplore.workers.pool import Task, TaskError
+
+        tasks, self._pool.redone = list(map(Task, requests)), 0
+        try:
+            for task in tasks:
+                self._pool.assign(task)
+            return [self._pool.pickled_result(task) for task in tasks], self._pool.redone
+        except TaskError as error:
+            return error.cause, self._pool.redone
+
+    def _start_worker(self, needs: Needs, parcel: bytes, timeout: float) -> str | None:
+        from goexplore.workers.cluster.shipping import unpack
+        from goexplore.workers.pool import Pool, TaskError
+
+        if needs.shared_file:
+            os.chdir(needs.working_folder)
+        self._pool = Pool(partial(unpack, parcel), 1, timeout)
+        try:
+            self._pool.result(self._pool.submit("__repr__"))  # any call makes it build, which no batch should wait for
+        except TaskError as error:
+            return f"its worker cannot start: {error.cause}"
+        return None
+
+
+def _unmet(needs: Needs) -> str | None:
+    for package, wanted in needs.versions.items():
+        if (found := _version(package)) != wanted:
+            return f"its {package} is {found}, and this machine's is {wanted}."
+    for path in (needs.shared_file, needs.working_folder) if needs.shared_file else ():
+        if not Path(path).exists():
+            return f"it does not see {path}. Work in a folder that all nodes share."
+    for game in needs.games:
+        from ale_py import roms
+
+        try:
+            roms.get_rom_path(game)  # which compares the file with the hash that this version of ale-py expects
+        except OSError:
+            return f"its ROM of {game} is missing, or is not the one that ale-py ships."
+    return None
+
+
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "not installed"

@@ -1,0 +1,142 @@
+"""A pool of workers on a cluster. It grows as nodes join, and redoes what was on one that dies."""
+
+import heapq
+import math
+import pickle
+import queue
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import ray
+
+from archive.errors import GoExploreError
+from goexplore.workers.cluster.host import Greeting, Needs
+from goexplore.workers.cluster.nodes import Cluster
+from goexplore.workers.pool import ATTEMPTS, Task, TaskError
+
+_STAFFING_SECONDS = 2
+_QUIET_SECONDS = 30  # without a worker, before saying so
+
+
+@dataclass(eq=False)
+class _Worker:
+    host: Any
+    is_ready: bool = False
+    tasks: dict[Task, None] = field(default_factory=dict)  # those in hand, in order
+
+
+class ClusterPool:
+    """Like `Pool`, with up to `size` workers. Each builds what `shipping.pack` has put in the parcel."""
+
+    def __init__(
+        self, cluster: Cluster, needs: Needs, parcel: bytes, size: int, timeout: float, say: Callable[[str], None]
+    ) -> None:
+        self._cluster, self._size, self._say = cluster, size, say
+        self._start = needs, parcel, timeout
+        self._workers: list[_Worker] = []
+        self._waiting: list[Task] = []
+        self._replies: queue.SimpleQueue[tuple[_Worker, list[Task], Future[Any]]] = queue.SimpleQueue()
+        self._staff_at, self._complain_at = 0.0, time.monotonic() + _QUIET_SECONDS
+        self._most_hired = self._lost_in_a_row = self.redone = 0
+        self._staff()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for worker in self._workers:
+            ray.kill(worker.host)
+
+    def submit(self, method: str, *arguments: object) -> Task:
+        """Tasks leave when a result is next wanted, several to a message."""
+        self._waiting.append(Task.of(method, arguments))
+        return self._waiting[-1]
+
+    def result(self, task: Task) -> Any:
+        while True:
+            while not self._replies.empty():
+                self._receive(*self._replies.get())
+            if time.monotonic() >= self._staff_at:
+                self._staff()
+            if self._waiting:
+                self._deal()
+            if task.done:
+                return pickle.loads(task.result)
+            with suppress(queue.Empty):
+                self._receive(*self._replies.get(timeout=0.5))
+
+    def _staff(self) -> None:
+        now, cpus = time.monotonic(), self._cluster.cpus()
+        self._staff_at = now + _STAFFING_SECONDS
+        if not cpus and self._cluster.refusals and not self._cluster.has_worked:
+            raise GoExploreError(f"No node of the cluster can do this job.\n{max(self._cluster.refusals.values())}")
+        for _ in range(min(self._size, cpus) - len(self._workers)):
+            self._workers.append(worker := _Worker(self._cluster.hire()))
+            self._await(worker, [], worker.host.start.remote(*self._start))
+        self._most_hired = max(self._most_hired, len(self._workers))
+        if any(worker.is_ready for worker in self._workers):
+            self._complain_at = now + _QUIET_SECONDS
+        elif now >= self._complain_at:
+            self._complain_at = math.inf
+            self._say("Waiting for a free CPU in the cluster.")
+
+    def _deal(self) -> None:
+        loads = [(len(worker.tasks), at) for at, worker in enumerate(self._workers) if worker.is_ready]
+        if not loads:
+            return
+        heapq.heapify(loads)
+        hands = defaultdict(list)
+        for task in self._waiting:
+            load, at = loads[0]
+            heapq.heapreplace(loads, (load + 1, at))
+            hands[self._workers[at]].append(task)
+        self._waiting.clear()
+        for worker, tasks in hands.items():
+            worker.tasks |= dict.fromkeys(tasks)
+            self._await(worker, tasks, worker.host.do.remote([task.request for task in tasks]))
+
+    def _await(self, worker: _Worker, tasks: list[Task], call: Any) -> None:
+        call.future().add_done_callback(lambda reply: self._replies.put((worker, tasks, reply)))
+
+    def _receive(self, worker: _Worker, tasks: list[Task], reply: Future[Any]) -> None:
+        if worker not in self._workers:
+            return
+        if error := reply.exception():
+            self._lose(worker, error)
+        elif not worker.is_ready:
+            self._greet(worker, reply.result())
+        else:
+            results, redone = reply.result()
+            self.redone, self._lost_in_a_row = self.redone + redone, 0
+            for task in tasks:
+                del worker.tasks[task]
+            if isinstance(results, str):
+                raise TaskError(results)
+            for task, result in zip(tasks, results, strict=True):
+                task.done, task.result = True, result
+
+    def _greet(self, worker: _Worker, greeting: Greeting) -> None:
+        if greeting.fault:
+            self._dismiss(worker)
+            self._cluster.refuse(greeting, self._say)
+        else:
+            worker.is_ready = self._cluster.has_worked = True
+
+    def _lose(self, worker: _Worker, error: BaseException) -> None:
+        """A node takes many workers with it, so only losing all of them several times over ends the job."""
+        self._dismiss(worker)
+        self._waiting[:0] = worker.tasks
+        self.redone += len(worker.tasks)
+        self._lost_in_a_row += 1
+        if self._lost_in_a_row > ATTEMPTS * self._most_hired:
+            self._lost_in_a_row = 0
+            raise TaskError(f"the cluster keeps losing its workers. {' '.join(str(error).split()):.400}")
+
+    def _dismiss(self, worker: _Worker) -> None:
+        ray.kill(worker.host)
+        self._workers.remove(worker)
