@@ -28,6 +28,7 @@ from goexplore.views.tables import WRITERS
 @options.settings
 @click.option("--out", type=options.PATH, metavar="DIR", help="Default: runs/FILE, or runs/comparison.")
 @click.option("--workers", type=int, help="Jobs at once. Default: one for each core.")
+@options.ray
 @options.device
 @click.option("--format", "format_", type=click.Choice(list(WRITERS)), default="table", show_default=True)
 def command(format_: str, **arguments: Any) -> None:

@@ -1,9 +1,9 @@
 """The public function."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from goexplore.api.folders import Location
 from goexplore.comparing import folder, page
@@ -14,9 +14,14 @@ from goexplore.comparing.results import sum_up
 from goexplore.comparing.spreading import spread
 from goexplore.comparing.working import Outcome
 from goexplore.jobs import versions
+from goexplore.search.job import local_workers
 from goexplore.views.progress import Progress
 from goexplore.views.tables import printable
+from goexplore.workers.cluster.joining import joining
 from goexplore.workers.pool import worker_count
+
+if TYPE_CHECKING:
+    from goexplore.workers.cluster.nodes import Cluster
 
 
 def compare(
@@ -32,12 +37,14 @@ def compare(
     settings: Mapping[str, Any] | None = None,
     out: Location | None = None,
     workers: int | None = None,
+    ray: str | None = None,
     device: str | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
     """Run every method in every environment with every seed, and return what `results.json` holds, and `directory`.
 
     The arguments override the TOML `file`. Finished jobs are not run again. A job that fails has an `error`.
+    `ray` is the HOST:PORT of a cluster whose nodes all see the folder.
     """
     given: dict[str, Any] = {"environments": environments, "methods": methods, "seeds": seeds}
     given |= {"frames": frames, "time": time, "goal": goal, "evaluation_episodes": evaluation_episodes}
@@ -47,11 +54,11 @@ def compare(
     for pairing in pairings:
         if not all(map(folder.read_outcome, pairing.jobs)):
             check(pairing, device)
-    with Progress(progress) as observer, folder.occupying(directory):
+    with joining(ray, workers) as cluster, Progress(progress) as observer, folder.occupying(directory):
         if others := folder.count_others(directory, pairings):
             observer.say(f"Jobs in {directory} that are not part of this comparison are kept but left out: {others:,}.")
         results: dict[str, Any] = {
-            **sum_up(pairings, _run(pairings, directory, size, device, observer), directory),
+            **sum_up(pairings, _run(pairings, directory, size, cluster, device, observer), directory),
             "definitions": list(map(_describe, pairings)),
             "versions": versions("torch"),
         }
@@ -62,7 +69,12 @@ def compare(
 
 
 def _run(
-    pairings: Sequence[Pairing], directory: Path, workers: int, device: str | None, observer: Progress
+    pairings: Sequence[Pairing],
+    directory: Path,
+    workers: int,
+    cluster: "Cluster | None",
+    device: str | None,
+    observer: Progress,
 ) -> dict[Path, Outcome]:
     jobs: dict[Path, Job] = {job.folder: job for each in pairings for job in each.jobs}  # twins share theirs
     names = {job.folder: f"{each.method.name} in {each.environment.name}" for each in pairings for job in each.jobs}
@@ -73,7 +85,14 @@ def _run(
         observer.say(
             f"Running {len(waiting):,} of {len(jobs):,} jobs in {directory}. After Ctrl-C, the same command resumes."
         )
-    with closing(spread(waiting, workers, device, observer)) as finished:
+    with ExitStack() as stack:
+        start_one = local_workers(1)
+        if cluster:
+            from goexplore.comparing.outsourcing import single_workers_on
+
+            workers = min(cluster.most_workers, max(cluster.cpus(), 1))
+            start_one = stack.enter_context(single_workers_on(cluster, waiting, directory, observer.say))
+        finished = stack.enter_context(closing(spread(waiting, workers, start_one, device, observer)))
         for job, outcome in finished:
             outcomes[job.folder] = outcome
             if "error" in outcome:

@@ -10,14 +10,14 @@ from functools import partial
 from goexplore.comparing.plan import Job
 from goexplore.comparing.working import Outcome, Runner
 from goexplore.jobs import Observer
-from goexplore.workers.pool import Pool, Task, TaskError
+from goexplore.workers.pool import StartWorkers, Task, TaskError, Workers
 
 
 def spread(
-    jobs: Sequence[Job], workers: int, device: str | None, observer: Observer
+    jobs: Sequence[Job], workers: int, start_one: StartWorkers, device: str | None, observer: Observer
 ) -> Generator[tuple[Job, Outcome], None, None]:
     """Outcomes as they come. Closing it ends the workers, and their jobs stay as they were last saved."""
-    crew = _Crew(jobs, device)
+    crew = _Crew(jobs, start_one, device)
     threads = [threading.Thread(target=crew.keep_busy, daemon=True) for _ in range(min(workers, len(jobs)))]
     for thread in threads:
         thread.start()
@@ -43,15 +43,15 @@ def spread(
 class _Crew:
     """A pool deals out its tasks at once and gives up on all when one fails, so each worker is a pool of its own."""
 
-    def __init__(self, jobs: Sequence[Job], device: str | None) -> None:
+    def __init__(self, jobs: Sequence[Job], start_one: StartWorkers, device: str | None) -> None:
         self.finished: queue.SimpleQueue[tuple[Job, Outcome] | Exception] = queue.SimpleQueue()
-        self._waiting, self._device = deque(jobs), device
+        self._waiting, self._start_one, self._device = deque(jobs), start_one, device
         self._tasks: list[Task] = []
         self._lock = threading.Lock()
 
     def keep_busy(self) -> None:
         try:
-            with Pool(partial(Runner, self._device), size=1, timeout=math.inf) as pool:
+            with self._start_one(partial(Runner, self._device), math.inf) as pool:
                 while started := self._start_next(pool):
                     job, task = started
                     self.finished.put((job, _outcome(pool, task)))
@@ -64,7 +64,7 @@ class _Crew:
             for task in self._tasks:
                 task.done = True  # which ends the wait for it
 
-    def _start_next(self, pool: Pool) -> tuple[Job, Task] | None:
+    def _start_next(self, pool: Workers) -> tuple[Job, Task] | None:
         with self._lock:
             if not self._waiting:
                 return None
@@ -73,7 +73,7 @@ class _Crew:
             return job, self._tasks[-1]
 
 
-def _outcome(pool: Pool, task: Task) -> Outcome:
+def _outcome(pool: Workers, task: Task) -> Outcome:
     try:
         return pool.result(task)  # type: ignore[no-any-return]
     except TaskError as error:
