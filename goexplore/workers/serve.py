@@ -39,6 +39,7 @@ def main() -> None:
     shared, recipe = pickle.loads(inbox.get())
     names.shared.update(shared)
     servant: Any = None
+    reply: tuple[bool, bytes | str]
     while True:
         request = inbox.get()
         try:

@@ -72,7 +72,7 @@ def _is_users(path: Path) -> bool:
     return _INSTALLED.isdisjoint(path.parts) and not path.is_relative_to(get_paths()["stdlib"])
 
 
-class _Importer(MetaPathFinder, SourceLoader):
+class _Importer(MetaPathFinder, SourceLoader):  # type: ignore[misc]  # the stubs of its own bases disagree
     def __init__(self, sources: dict[str, _Source]) -> None:
         self._sources, self._texts = sources, dict(sources.values())
 
