@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import concatenate, create_empty_array
 
 from archive.errors import GoExploreError
 from goexplore import demonstrations
@@ -74,11 +74,15 @@ def _storable(space: Any) -> Any:
     )
 
 
-def _episode(env: Any, space: Any, trajectory: Demonstration) -> dict[str, Any]:
-    def stacked(space: Any, items: list[Any]) -> Any:
-        empty: Any = create_empty_array(space, len(items))
-        return concatenate(space, items, empty)
+def _stacked(space: Any, items: Sequence[Any]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _stacked(inner, [item[key] for item in items]) for key, inner in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(_stacked, space, zip(*items, strict=True)))
+    return list(items) if isinstance(space, spaces.Text) else np.array(items, space.dtype)
 
+
+def _episode(env: Any, space: Any, trajectory: Demonstration) -> dict[str, Any]:
     actions = list(map(Controls.of_space(env.action_space).to_env, trajectory.actions))
     first = deepcopy(env.reset(seed=trajectory.seed)[0])
     observations, rewards, terminations, truncations = zip(
@@ -86,8 +90,8 @@ def _episode(env: Any, space: Any, trajectory: Demonstration) -> dict[str, Any]:
     )
     return {
         "seed": trajectory.seed,
-        "observations": stacked(space, [first, *observations]),
-        "actions": stacked(env.action_space, actions),
+        "observations": _stacked(space, [first, *observations]),
+        "actions": _stacked(env.action_space, actions),
         "rewards": list(map(unwrap_reward if trajectory.recipe.is_atari else float, rewards)),
         "terminations": list(terminations),
         "truncations": [*truncations[:-1], truncations[-1] or not terminations[-1]],

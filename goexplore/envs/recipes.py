@@ -28,7 +28,7 @@ Restoring = Literal["own", "family", "copy", "replay"]
 
 TASKS = (
     f"goexplore/DeepSea-N-v0 and goexplore/Chain-N-v0 for N from 2 to {LARGEST_SIZE}, "
-    f"and goexplore/Maze-N-v0 and goexplore/NoisyMaze-N-v0 for N from 1 to {MAZE_LAYOUTS}"
+    f"goexplore/Maze-N-v0 and goexplore/NoisyMaze-N-v0 for N from 1 to {MAZE_LAYOUTS}, and goexplore/TwoArms-v0"
 )
 
 _REGISTERED_ON_IMPORT = {"minigrid-": "minigrid", "babyai-": "minigrid"}  # an id's beginning, and the package

@@ -138,6 +138,19 @@ def test_a_minari_dataset_holds_the_exact_images(command, refusal, tmp_path, mon
     assert dataset.total_episodes > 2 and dataset[1].truncations[-1]
 
 
+@pytest.mark.parametrize("env", ["MiniGrid-Empty-5x5-v0", "Blackjack-v1", "ALE/Freeway-v5"])
+def test_a_minari_dataset_takes_text_tuples_and_atari(env, tmp_path, monkeypatch):
+    demo = tmp_path / "demo.json"
+    demo.write_text(json.dumps({"env": env, "actions": [0], "score": -1 if "jack" in env else 0}))
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    dataset = minari.load_dataset(goexplore.export(demo, tmp_path / "one-v0", format="minari").name)
+    seen, first = dataset[0].observations, gymnasium.make(env).reset(seed=0)[0]
+    if isinstance(first, dict):
+        assert seen["mission"][0] == first["mission"] and np.array_equal(seen["image"][0], first["image"])
+    else:
+        assert np.array_equal([each[0] for each in seen] if isinstance(first, tuple) else seen[0], first)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
