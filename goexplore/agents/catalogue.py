@@ -101,7 +101,7 @@ AGENTS = {
         "DQN with Bayesian regression on its last layer",
         _GREEDY_DQN | {"posterior": "regression"},
         {"prior_variance": 0.01},
-        _SMALL_DQN | {"prior_variance": 1, "noise_variance": 0.1, "refit_period": 20},
+        _SMALL_DQN | {"prior_variance": 1, "noise_variance": 0.1, "refit_period": 20, "learning_rate": 3e-4},
     ),
     "bbq": AgentEntry("DQN with Bayes by backprop", _GREEDY_DQN | {"posterior": "gaussian"}, {}, _SMALL_DQN),
     "mnf-dqn": AgentEntry(

@@ -9,6 +9,7 @@ import torch
 from goexplore.agents.agent import Agent
 from goexplore.agents.networks import Design
 from goexplore.agents.settings import AgentSettings
+from goexplore.envs.observations import Part
 from goexplore.policies.acting import Actor, Step, combine
 from goexplore.policies.policy import Policy, PolicySpec
 from goexplore.policies.senses import Senses
@@ -34,14 +35,15 @@ class Aiming:
 
 
 def spec_for(settings, **others):
-    senses = Senses(obs="vector", shape=(2,))
+    senses = Senses(obs="vector", parts=(Part(kind="numbers", shape=(2,)),))
     return PolicySpec(env="", senses=senses, action_count=2, is_continuous=True, design=Design.of(settings), **others)
 
 
-@pytest.mark.parametrize("name", ["ppo", "icm"])
+@pytest.mark.parametrize("name", ["ppo", "icm", "sac"])
 @pytest.mark.parametrize("is_control", [False, True], ids=["rewarded", "control"])
 def test_it_learns_to_aim_unless_the_reward_ignores_the_target(name, is_control):
-    settings = AgentSettings.parse({"agent": name, "obs": "vector", "minibatches": 2})
+    for_sac = {"batch_size": 64, "replay_ratio": 8, "learning_rate": 0.01} if name == "sac" else {}
+    settings = AgentSettings.parse({"agent": name, "obs": "vector", "minibatches": 2} | for_sac)
     spec = spec_for(settings)
     agent, actor = Agent(spec.spaces, settings, torch.device("cpu")), Actor(spec, lambda: Aiming(is_control), False)
     for number in range(10):

@@ -10,13 +10,18 @@ from goexplore.agents.networks import Spaces
 from goexplore.agents.settings import AgentSettings
 from goexplore.policies.hardware import torch_threads
 
+QUICK = {"batch_size": 64, "replay_ratio": 1.5, "learning_rate": 0.01, "refit_period": 10}
 CUES = [
     ("ppo", "ram", (2, 2)),
     ("ppo", "ram", (2, 128)),
-    ("ppo", "pixels", (4, 36, 36)),
+    ("ppo", "pixels", (4, 20, 20)),
     ("noisy-ppo", "ram", (2, 2)),
-    ("dqn", "pixels", (4, 36, 36)),
+    ("dqn", "pixels", (4, 20, 20)),
     ("noisy-dueling", "ram", (2, 2)),
+    ("randomized-prior", "ram", (2, 2)),
+    ("bayesian-dqn", "ram", (2, 2)),
+    ("bbq", "vector", (1, 8)),
+    ("mnf-dqn", "vector", (1, 8)),
 ]
 
 
@@ -25,8 +30,8 @@ CUES = [
 @torch_threads(1)
 def test_it_learns_to_answer_a_cue_unless_the_reward_ignores_the_cue(name, obs, shape, is_control):
     torch.manual_seed(0)
-    agent = Agent(Spaces(obs, shape, 3), AgentSettings.parse({"agent": name}), torch.device("cpu"))
-    pictures = torch.randint(256, (3, *shape)).byte()
+    agent = Agent(Spaces(obs, shape, 3), AgentSettings.parse({"agent": name, "obs": obs} | ({"minibatches": 2} if "ppo" in name else QUICK)), torch.device("cpu"))
+    pictures = torch.randn(3, *shape) if obs == "vector" else torch.randint(256, (3, *shape)).byte()
     agent.adapt(pictures.flatten(0, 1))
     for number in range(20):
         cues, last_actions = torch.randint(3, (2, 128))
@@ -57,3 +62,20 @@ def test_only_a_bonus_finds_the_bottom_of_the_deep_sea(learner, size, bonus, tmp
     goexplore.train(f"goexplore/DeepSea-{size}-v0", out=tmp_path, frames="30k", until="mean=0.3", settings=settings)
     mean = goexplore.inspect(tmp_path)["mean"]
     assert mean >= 0.3 if bonus == "count" else mean <= 0
+
+
+DEEP_EXPLORERS = [
+    ("rlsvi", {}, {"horizon": 1}),
+    ("psrl", {}, {"horizon": 1}),
+    ("ucrl", {}, {"horizon": 1}),
+    ("randomized-prior", {"prior_scale": 10}, {"prior_scale": 0, "acting": "vote"}),
+]
+
+
+@pytest.mark.parametrize(("name", "settings", "control"), DEEP_EXPLORERS, ids=[each[0] for each in DEEP_EXPLORERS])
+@pytest.mark.parametrize("is_control", [False, True], ids=["whole", "control"])
+def test_only_doubt_that_is_backed_up_solves_the_deep_sea(name, settings, control, is_control, tmp_path):
+    settings = {"agent": name, "games": 8, "steps": 8} | settings | (control if is_control else {})
+    goexplore.train("goexplore/DeepSea-8-v0", out=tmp_path, frames="4k", until="mean=0.3", settings=settings)
+    mean = goexplore.inspect(tmp_path)["mean"]
+    assert mean < 0.1 if is_control else mean >= 0.3
