@@ -68,9 +68,14 @@ def _environment(home, stub):
     }
 
 
+class _Deaf(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
 @contextmanager
 def _stub():
-    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
+    with HTTPServer(("127.0.0.1", 0), _Deaf) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}/"

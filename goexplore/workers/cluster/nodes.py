@@ -9,7 +9,7 @@ import ray
 from goexplore.workers.cluster import host
 
 ray.cloudpickle.register_pickle_by_value(host)  # so that a node without goexplore can say so
-_Host: Any = ray.remote(num_cpus=1)(host.Host)
+_Host: Any = ray.remote(num_cpus=1, enable_task_events=False)(host.Host)
 
 
 class Cluster:

@@ -3,12 +3,9 @@
 import heapq
 import math
 import pickle
-import queue
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -20,6 +17,7 @@ from goexplore.workers.cluster.nodes import Cluster
 from goexplore.workers.pool import ATTEMPTS, Task, TaskError
 
 _STAFFING_SECONDS = 2
+_POLLING_SECONDS = 0.5
 _QUIET_SECONDS = 30  # without a worker, before saying so
 
 
@@ -40,7 +38,7 @@ class ClusterPool:
         self._start = needs, parcel, timeout
         self._workers: list[_Worker] = []
         self._waiting: list[Task] = []
-        self._replies: queue.SimpleQueue[tuple[_Worker, list[Task], Future[Any]]] = queue.SimpleQueue()
+        self._calls: dict[Any, tuple[_Worker, list[Task]]] = {}  # by Ray's reference to the reply
         self._staff_at, self._complain_at = 0.0, time.monotonic() + _QUIET_SECONDS
         self._most_hired = self._lost_in_a_row = self.redone = 0
         self._staff()
@@ -59,16 +57,13 @@ class ClusterPool:
 
     def result(self, task: Task) -> Any:
         while True:
-            while not self._replies.empty():
-                self._receive(*self._replies.get())
             if time.monotonic() >= self._staff_at:
                 self._staff()
             if self._waiting:
                 self._deal()
             if task.done:
                 return pickle.loads(task.result)
-            with suppress(queue.Empty):
-                self._receive(*self._replies.get(timeout=0.5))
+            self._collect()
 
     def _staff(self) -> None:
         now, cpus = time.monotonic(), self._cluster.cpus()
@@ -77,7 +72,7 @@ class ClusterPool:
             raise GoExploreError(f"No node of the cluster can do this job.\n{max(self._cluster.refusals.values())}")
         for _ in range(min(self._size, cpus) - len(self._workers)):
             self._workers.append(worker := _Worker(self._cluster.hire()))
-            self._await(worker, [], worker.host.start.remote(*self._start))
+            self._calls[worker.host.start.remote(*self._start)] = worker, []
         self._most_hired = max(self._most_hired, len(self._workers))
         if any(worker.is_ready for worker in self._workers):
             self._complain_at = now + _QUIET_SECONDS
@@ -98,20 +93,27 @@ class ClusterPool:
         self._waiting.clear()
         for worker, tasks in hands.items():
             worker.tasks |= dict.fromkeys(tasks)
-            self._await(worker, tasks, worker.host.do.remote([task.request for task in tasks]))
+            self._calls[worker.host.do.remote([task.request for task in tasks])] = worker, tasks
 
-    def _await(self, worker: _Worker, tasks: list[Task], call: Any) -> None:
-        call.future().add_done_callback(lambda reply: self._replies.put((worker, tasks, reply)))
+    def _collect(self) -> None:
+        """Wait for a reply, then take all that have come. One at a time, they would cost twice as much."""
+        calls = list(self._calls)
+        if not calls:
+            time.sleep(_POLLING_SECONDS)
+        elif ray.wait(calls, timeout=_POLLING_SECONDS)[0]:
+            answered = ray.wait(calls, num_returns=len(calls), timeout=0)[0]
+            for call, reply in zip(answered, _replies(answered), strict=True):
+                self._receive(*self._calls.pop(call), reply)
 
-    def _receive(self, worker: _Worker, tasks: list[Task], reply: Future[Any]) -> None:
+    def _receive(self, worker: _Worker, tasks: list[Task], reply: Any) -> None:
         if worker not in self._workers:
             return
-        if error := reply.exception():
-            self._lose(worker, error)
+        if isinstance(reply, Exception):
+            self._lose(worker, reply)
         elif not worker.is_ready:
-            self._greet(worker, reply.result())
+            self._greet(worker, reply)
         else:
-            results, redone = reply.result()
+            results, redone = reply
             self.redone, self._lost_in_a_row = self.redone + redone, 0
             for task in tasks:
                 del worker.tasks[task]
@@ -127,7 +129,7 @@ class ClusterPool:
         else:
             worker.is_ready = self._cluster.has_worked = True
 
-    def _lose(self, worker: _Worker, error: BaseException) -> None:
+    def _lose(self, worker: _Worker, error: Exception) -> None:
         """A node takes many workers with it, so only losing all of them several times over ends the job."""
         self._dismiss(worker)
         self._waiting[:0] = worker.tasks
@@ -140,3 +142,11 @@ class ClusterPool:
     def _dismiss(self, worker: _Worker) -> None:
         ray.kill(worker.host)
         self._workers.remove(worker)
+
+
+def _replies(calls: list[Any]) -> list[Any]:
+    """That of a call that failed is its exception."""
+    try:
+        return list(ray.get(calls))
+    except ray.exceptions.RayError as error:
+        return [error] if len(calls) == 1 else [_replies([call])[0] for call in calls]
