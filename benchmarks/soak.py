@@ -1,0 +1,116 @@
+"""A long run of Montezuma's Revenge whose coordinator is killed at random moments.
+
+It fails unless sampled cells replay afterwards, and memory and storage have grown with the archive and not with time.
+"""
+
+import random
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import psutil
+
+import goexplore
+from archive.database import holds_job, server_of
+from benchmarks import results
+from goexplore.quantities import parse_count
+
+# Bytes: a few times what a cell takes, and what a run with none does.
+_MEMORY_A_CELL, _MEMORY_AT_FIRST = 4000, 250e6
+_STORAGE_A_CELL, _STORAGE_AT_FIRST = 1200, 20e6
+_POLLING_SECONDS = 1
+_SCHEMA_BYTES = """SELECT sum(pg_total_relation_size(oid)) FROM pg_class
+    WHERE relkind = 'r' AND relnamespace = current_schema()::regnamespace"""
+
+
+class Life(NamedTuple):
+    """One process, at its end."""
+
+    frames: int
+    cells: int
+    seconds: int
+    memory_bytes: int  # the coordinator's most
+    worker_bytes: int  # the largest local worker's most
+    stored_bytes: int
+
+
+def progress(directory: Path) -> tuple[int, int]:
+    sql = "SELECT frames, cells FROM progress ORDER BY frames DESC LIMIT 1"
+    rows = goexplore.query(directory, sql)[1] if holds_job(directory) else []
+    return rows[0] if rows else (0, 0)
+
+
+def stored_bytes(directory: Path) -> int:
+    if server_of(directory):
+        return goexplore.query(directory, _SCHEMA_BYTES)[1][0][0]
+    return sum(path.stat().st_size for path in directory.glob("archive.db*"))
+
+
+def live(arguments: list[object], directory: Path, kill_at: float, rng: random.Random) -> tuple[Life, bool]:
+    """Run a command until it ends, or kill it soon after it has saved that many frames. Also says if it was killed."""
+    began, memory, worker, frames_before = time.monotonic(), 0, 0, progress(directory)[0]
+    process = psutil.Popen([sys.executable, "-m", "cli", *map(str, arguments)], stdout=subprocess.DEVNULL)
+    try:
+        while process.poll() is None and progress(directory)[0] <= max(kill_at, frames_before):
+            with suppress(psutil.NoSuchProcess):
+                memory = max(memory, process.memory_info().rss)
+                worker = max([worker, *(child.memory_info().rss for child in process.children())])
+            time.sleep(_POLLING_SECONDS)
+        with suppress(psutil.TimeoutExpired):
+            process.wait(rng.uniform(0, 2))  # anywhere between two commits, or within one
+        status, stored = process.poll(), stored_bytes(directory)
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+        process.wait()
+    if status:
+        raise SystemExit(f"goexplore {arguments[0]} failed.")
+    return Life(*progress(directory), round(time.monotonic() - began), memory, worker, stored), status is None
+
+
+def faults_of(lives: list[Life]) -> list[str]:
+    faults = []
+    for life in lives:
+        if life.memory_bytes > _MEMORY_AT_FIRST + _MEMORY_A_CELL * life.cells or life.worker_bytes > _MEMORY_AT_FIRST:
+            faults.append(f"Memory outgrew the archive: {life}")
+        if life.stored_bytes > _STORAGE_AT_FIRST + _STORAGE_A_CELL * life.cells:
+            faults.append(f"Storage outgrew the archive: {life}")
+    return faults
+
+
+@click.command(help=__doc__)
+@click.option("--out", type=click.Path(path_type=Path), default="runs/soak", show_default=True)
+@click.option("--frames", default="50M", show_default=True)
+@click.option("--kills", default=20, show_default=True)
+@click.option("--sample", default=1000, show_default=True, help="Cells to verify.")
+@click.option("--workers", type=int)
+@click.option("--db", metavar="URL")
+@click.option("--ray", metavar="ADDRESS")
+def main(out: Path, frames: str, kills: int, sample: int, workers: int | None, db: str | None, ray: str | None) -> None:
+    total, rng = parse_count(frames, "frames"), random.Random(0)
+    where = [*(["--workers", workers] if workers else []), *(["--ray", ray] if ray else [])]
+    arguments = ["run", "montezuma_revenge", "--frames", total, "--out", out, *(["--db", db] if db else [])]
+    lives, killed = [], 0
+    for kill_at in [*sorted(rng.uniform(0, total) for _ in range(kills)), float("inf")]:
+        life, was_killed = live([*arguments, *where], out, kill_at, rng)
+        lives.append(life)
+        arguments, killed = ["resume", out], killed + was_killed
+        print(life, file=sys.stderr)
+    verified, summary = goexplore.verify(out, sample=sample, progress=True), goexplore.inspect(out)
+    faults = verified["mismatches"] + faults_of(lives)
+    results.save(
+        "soak",
+        {name: summary[name] for name in ("frames", "seconds", "cells", "level", "rooms", "best_score", "fingerprint")}
+        | {"database": "postgres" if db else "sqlite", "on_ray": bool(ray), "kills": killed}
+        | {"verified_cells": verified["cells"], "faults": faults, "columns": Life._fields, "lives": lives},
+    )
+    if faults:
+        raise SystemExit("\n".join(faults))
+
+
+if __name__ == "__main__":
+    main()
