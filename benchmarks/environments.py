@@ -28,6 +28,7 @@ TASKS = {
     "frozen-lake": Task("FrozenLake8x8-v1", 1, "200k", "150k"),
     "door-key": Task("MiniGrid-DoorKey-8x8-v0", 0.01, "200k", "60k"),
     "key-corridor": Task("MiniGrid-KeyCorridorS3R3-v0", 0.01, "200k", "60k"),
+    "blocked-unlock": Task("MiniGrid-BlockedUnlockPickup-v0", 0.01, "200k", "60k"),
     "multi-room": Task("MiniGrid-MultiRoom-N6-v0", 0.01, "200k", "60k"),
     "inverted-pendulum": Task("InvertedPendulum-v5", 1000, "200k", "100k"),
 }
@@ -64,6 +65,8 @@ def measure(task: Task, seed: int, folder: Path) -> dict[str, Any]:
         lambda: goexplore.run(task.env, out=run, frames=task.exploring_frames, until=until, **common),
         *("cells", "best_score", "best_length", "restoring"),
     )
+    if explored["best_score"] < task.goal:
+        return {"explored": explored}
     robustified = _job(lambda: goexplore.robustify(run, out=policy, frames=task.training_frames, **common))
     frames = explored["frames"] + robustified["frames"]
     robustified |= _evaluation(policy)
