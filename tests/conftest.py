@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from filelock import FileLock
 
 import goexplore
 from cli import main
+from goexplore.workers.pool import Pool
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and torch's threads would wait for each other
 
@@ -55,6 +57,22 @@ def trained(crossing, made_once):
     return made_once(
         "policy", lambda out: goexplore.robustify(crossing, out=out, frames="30k", workers=1, settings=settings)
     )
+
+
+@pytest.fixture
+def workers_in_process(monkeypatch):
+    """For tests that are not about workers, whose imports would take longer than all the rest. Tasks are still pickled."""
+
+    def start(pool, build, size, timeout):
+        pool.size, pool.redone, pool._workers, pool.servant = size, 0, [], pickle.loads(pickle.dumps(build))()
+
+    def answer(pool, task):
+        method, arguments = pickle.loads(task.request)
+        return pickle.dumps(getattr(pool.servant, method)(*arguments))
+
+    monkeypatch.setattr(Pool, "__init__", start)
+    monkeypatch.setattr(Pool, "assign", lambda pool, task: None)
+    monkeypatch.setattr(Pool, "pickled_result", answer)
 
 
 @pytest.fixture

@@ -6,6 +6,8 @@ import pytest
 
 import goexplore
 
+pytestmark = pytest.mark.usefixtures("workers_in_process")
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

@@ -30,7 +30,11 @@ CUES = [
 @torch_threads(1)
 def test_it_learns_to_answer_a_cue_unless_the_reward_ignores_the_cue(name, obs, shape, is_control):
     torch.manual_seed(0)
-    agent = Agent(Spaces(obs, shape, 3), AgentSettings.parse({"agent": name, "obs": obs} | ({"minibatches": 2} if "ppo" in name else QUICK)), torch.device("cpu"))
+    agent = Agent(
+        Spaces(obs, shape, 3),
+        AgentSettings.parse({"agent": name, "obs": obs} | ({"minibatches": 2} if "ppo" in name else QUICK)),
+        torch.device("cpu"),
+    )
     pictures = torch.randn(3, *shape) if obs == "vector" else torch.randint(256, (3, *shape)).byte()
     agent.adapt(pictures.flatten(0, 1))
     for number in range(20):

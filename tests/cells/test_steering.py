@@ -1,8 +1,12 @@
+import pytest
+
 import goexplore
 from archive.reader import open_reader
 from goexplore.cells.downscale import DETAIL_RESOLUTION, DownscaledCells
 from goexplore.cells.steering import find_hidden_player
 from goexplore.envs.atari import Atari
+
+pytestmark = pytest.mark.usefixtures("workers_in_process")
 
 VENTURE_X, VENTURE_Y, ROOM_X, ROOM_Y = 85, 26, 79, 20
 

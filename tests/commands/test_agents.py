@@ -9,6 +9,8 @@ import torch
 
 import goexplore
 
+pytestmark = pytest.mark.usefixtures("workers_in_process")
+
 CHAIN = "goexplore/Chain-4-v0"
 
 

@@ -33,6 +33,7 @@ def test_a_mistake_is_named_and_leaves_nothing_behind(arguments, cause, refusal,
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.usefixtures("workers_in_process")
 def test_flags_override_the_file_and_settings_are_stored(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "réglages.toml").write_bytes(b"\xef\xbb\xbfseed = 1\r\nlag = 3\r\nbatch-size = 2\r\n")
@@ -43,6 +44,7 @@ def test_flags_override_the_file_and_settings_are_stored(command, tmp_path, monk
     assert "cells | best 0" in result.stderr
 
 
+@pytest.mark.usefixtures("workers_in_process")
 def test_resume_without_a_new_limit_says_that_the_job_is_done(run_copy, command):
     before = goexplore.inspect(run_copy)["fingerprint"]
     assert "Reached the score limit" in command("resume", run_copy).stderr

@@ -5,6 +5,8 @@ import pytest
 
 import goexplore
 
+pytestmark = pytest.mark.usefixtures("workers_in_process")
+
 
 def tamper(directory, sql):
     with closing(sqlite3.connect(directory / "archive.db")) as database, database:

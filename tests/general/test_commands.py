@@ -33,6 +33,7 @@ def test_continuous_actions_replay_in_stock_gymnasium(car, tmp_path):
         assert len(list(video.decode())) == len(demo["actions"]) + 1
 
 
+@pytest.mark.usefixtures("workers_in_process")
 def test_a_policy_with_continuous_actions_reaches_the_flag_from_new_starts(car, command, tmp_path):
     settings = {"trial_frames": 10_000, "trial_episodes": 8}
     policy = goexplore.robustify(car, out=tmp_path, frames="60k", until="success=0.8", workers=1, settings=settings)
@@ -42,6 +43,7 @@ def test_a_policy_with_continuous_actions_reaches_the_flag_from_new_starts(car, 
     assert goexplore.load_policy(policy).predict(env.reset()[0])[0] in env.action_space
 
 
+@pytest.mark.usefixtures("workers_in_process")
 def test_a_seed_that_changes_the_layout_is_kept_and_failures_are_placed(command, tmp_path):
     settings = {"robustify.learning_rate": 1e-9, "robustify.warm_up": 0, "robustify.games": 4, "reset_seed": 3}
     settings |= {"env.max_episode_steps": 30}
@@ -53,6 +55,7 @@ def test_a_seed_that_changes_the_layout_is_kept_and_failures_are_placed(command,
     assert command("replay", run, "--stage", 1, "-o", tmp_path / "stage.mp4").exit_code == 0
 
 
+@pytest.mark.usefixtures("workers_in_process")
 def test_where_steps_only_cost_a_goal_needs_a_finished_episode(tmp_path):
     summary = goexplore.inspect(goexplore.run("MountainCar", out=tmp_path, until="score=-199", frames="99k", workers=1))
     assert -200 < summary["best_score"] == -summary["best_length"] < -80
@@ -77,6 +80,7 @@ def test_the_archive_ignores_workers_and_pauses_and_no_stored_snapshot_is_unpick
     assert goexplore.open_run(paused).cells()["obs"].max() > 16
 
 
+@pytest.mark.usefixtures("workers_in_process")
 def test_a_file_is_loaded_only_with_trust(command, refusal, tmp_path):
     run, demo = tmp_path / "run", tmp_path / "demo.json"
     command("run", f"{VAULT}:make_env", "--set", "env.length=3", "--until", "score=1", "--workers", 1, "--out", run)
@@ -122,6 +126,7 @@ def test_an_exception_in_a_users_code_shows_its_frames_and_loses_nothing(command
     assert "line 7, in at_once" in errors and "starting.py" not in errors and not (tmp_path / "none").exists()
 
 
+@pytest.mark.usefixtures("workers_in_process")
 def test_a_minari_dataset_holds_the_exact_images(command, refusal, tmp_path, monkeypatch):
     maze = "goexplore/NoisyMaze-1-v0"
     run = goexplore.run(
@@ -169,6 +174,7 @@ def test_what_cannot_be_explored_is_refused(arguments, cause, refusal, tmp_path)
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.usefixtures("workers_in_process")
 def test_a_config_file_as_people_save_it_reads_as_a_clean_one(command, refusal, tmp_path):
     config = tmp_path / "Settings.TOML"
     config.write_bytes(b'\xef\xbb\xbfSelector = "Paper"\r\nRollout-Steps = 7\r\n[ENV]\r\nis_slippery = false\r\n')

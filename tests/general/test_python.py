@@ -60,6 +60,7 @@ def test_lambdas_serve_both_phases_and_can_be_given_again(tmp_path):
         goexplore.run(given["env"]())
 
 
+@pytest.mark.usefixtures("workers_in_process")
 def test_any_name_of_a_feature_becomes_a_column_and_stays_text(tmp_path):
     odd = """a"b'; DROP TABLE t_cells; --:x"""
 

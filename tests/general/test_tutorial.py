@@ -4,8 +4,11 @@ import shutil
 from pathlib import Path
 
 import av
+import pytest
 
 import goexplore
+
+pytestmark = pytest.mark.usefixtures("workers_in_process")
 
 ROOT = Path(__file__).parents[2]
 

@@ -73,6 +73,7 @@ def test_a_damaged_policy_is_named(trained, refusal, tmp_path):
     assert "policy.safetensors is damaged" in refusal("evaluate", path.parent)
 
 
+@pytest.mark.usefixtures("workers_in_process")
 def test_the_shipped_policy_opens_and_gets_far_into_level_1(monkeypatch, tmp_path):
     assert goexplore.load_policy(SHIPPED).spec.env == "ALE/MontezumaRevenge-v5"
     assert goexplore.evaluate(SHIPPED, episodes=2, workers=1)["mean"] > 8152  # RND's published score

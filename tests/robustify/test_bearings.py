@@ -1,9 +1,13 @@
 from pathlib import Path
 
+import pytest
+
 import goexplore
 from goexplore import demonstrations
 from goexplore.cells.montezuma_revenge import ROOM, X, Y
 from robustify.bearings import take_bearings
+
+pytestmark = pytest.mark.usefixtures("workers_in_process")
 
 WANDERING = Path(__file__).parents[2] / "data/demonstrations/montezuma_revenge_wandering.json"
 LEVEL_1 = WANDERING.with_name("montezuma_revenge_level_1.json")

@@ -9,6 +9,8 @@ from robustify.imitation import as_experience
 from robustify.settings import RobustifySettings
 from robustify.training import Training
 
+pytestmark = pytest.mark.usefixtures("workers_in_process")
+
 
 def test_the_margin_loss_is_zero_once_any_right_action_leads_by_the_margin():
     values = torch.tensor([[1.0, 3, 2], [1, 3, 2.75], [1, 3, 2], [5, 3, 2]])

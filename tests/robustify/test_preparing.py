@@ -12,6 +12,8 @@ from robustify.landmarks import Landmarks
 from robustify.preparing import find_shortcuts
 from robustify.probing import Prober
 
+pytestmark = pytest.mark.usefixtures("workers_in_process")
+
 
 def test_a_shortcut_saves_steps_and_keeps_the_score(first_key_run, to_the_key):
     found = trajectory_in(first_key_run)

@@ -10,6 +10,8 @@ import goexplore
 from goexplore import GoExploreError
 from goexplore.agents.ppo import PPO
 
+pytestmark = pytest.mark.usefixtures("workers_in_process")
+
 FEW_GAMES = {"games": 8}
 
 

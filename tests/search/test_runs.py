@@ -28,6 +28,7 @@ def test_a_run_verifies_and_depends_on_neither_workers_nor_pauses(game, settings
         assert summary["resolution"] != [20, 21, 8]
 
 
+@pytest.mark.usefixtures("workers_in_process")
 def test_another_seed_gives_another_run(tmp_path):
     runs = [
         goexplore.run("CartPole-v1", out=tmp_path / str(n), frames=1, workers=1, settings={"seed": n}) for n in (0, 1)
@@ -35,6 +36,7 @@ def test_another_seed_gives_another_run(tmp_path):
     assert len({goexplore.inspect(run)["fingerprint"] for run in runs}) == 2
 
 
+@pytest.mark.usefixtures("workers_in_process")
 def test_where_every_step_costs_points_the_best_is_a_finished_episode(tmp_path):
     settings = {"rollout_steps": 5000, "batch_size": 2, "lag": 0}
     run = goexplore.run("skiing", out=tmp_path, frames=1, workers=2, settings=settings)
@@ -43,6 +45,7 @@ def test_where_every_step_costs_points_the_best_is_a_finished_episode(tmp_path):
     assert summary["best_length"] > 400
 
 
+@pytest.mark.usefixtures("workers_in_process")
 def test_a_room_byte_is_found_and_the_run_goes_on_alike_after_a_pause(tmp_path):
     settings = {"rollout_steps": 60}
     calm = goexplore.run("private_eye", out=tmp_path / "calm", frames="50k", workers=2, settings=settings)

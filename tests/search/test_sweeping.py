@@ -1,4 +1,8 @@
+import pytest
+
 import goexplore
+
+pytestmark = pytest.mark.usefixtures("workers_in_process")
 
 SETTINGS = {"rollout_steps": 300, "stop_at_death": False, "batch_size": 4, "sweep_rollouts": 2}
 

@@ -24,6 +24,8 @@ from goexplore.envs.atari import Atari
 from goexplore.views.report import film
 from goexplore.views.report.budget import Budget, Stopwatch
 
+pytestmark = pytest.mark.usefixtures("workers_in_process")
+
 ROOT = Path(__file__).parents[2]
 MARKUP = """</script><img src=x onerror="document.title='ran'"> & $(x)"""
 NAME = MARKUP.replace("/", "")

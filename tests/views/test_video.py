@@ -9,6 +9,8 @@ from goexplore import demonstrations
 from goexplore.views.progress import describe
 from goexplore.views.video import Shot, draw, write_video
 
+pytestmark = pytest.mark.usefixtures("workers_in_process")
+
 
 def pictures(path):
     with av.open(str(path)) as container:
