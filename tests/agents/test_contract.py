@@ -86,7 +86,14 @@ def explorer(name, env, out, _):
 
 def robustifier(name, env, out, demonstration):
     settings = small(name, env) | {"warm_up": 1, "find_player": False, "spare_steps": 0, "trial_episodes": 1}
-    return goexplore.robustify(demonstration(env), out=out, frames=1, workers=1, settings=settings)
+    goexplore.robustify(demonstration(env), out=out, frames=1, workers=1, settings=settings)
+    if not saved(out)["agent.steps"]:  # preparing the demonstration took that frame
+        one_more_round(out)
+    return out
+
+
+def one_more_round(job):
+    goexplore.resume(job, frames=goexplore.inspect(job)["frames"] + 1, workers=1)
 
 
 def steps_in(env):
@@ -128,7 +135,7 @@ def demonstration(crossing, tmp_path_factory):
 def test_it_learns_reports_resumes_and_leaves_a_policy(role, name, env, demonstration, tmp_path, quick_start):
     folder = {each.__name__: each for each in (alone, explorer, robustifier)}[role](name, env, tmp_path, demonstration)
     before = saved(folder)
-    goexplore.resume(tmp_path, frames=goexplore.inspect(tmp_path)["frames"] + 1, workers=1)
+    one_more_round(tmp_path)
     after = saved(folder)
 
     prefix = "agent." if role == "robustifier" else ""

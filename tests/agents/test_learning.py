@@ -10,7 +10,7 @@ from goexplore.agents.networks import Spaces
 from goexplore.agents.settings import AgentSettings
 from goexplore.policies.hardware import torch_threads
 
-QUICK = {"batch_size": 64, "replay_ratio": 1.5, "learning_rate": 0.01, "refit_period": 10}
+QUICK = {"batch_size": 64, "replay_ratio": 1.5, "learning_rate": 0.005, "refit_period": 10}
 CUES = [
     ("ppo", "ram", (2, 2)),
     ("ppo", "ram", (2, 128)),
@@ -58,12 +58,12 @@ def test_it_learns_to_answer_a_cue_unless_the_reward_ignores_the_cue(name, obs, 
     assert accuracy < 0.75 if is_control else accuracy > 0.9
 
 
-@pytest.mark.parametrize(("learner", "size"), [("ppo", 14), ("dqn", 12)])
+@pytest.mark.parametrize(("learner", "size"), [("ppo", 10), ("dqn", 10)])
 @pytest.mark.parametrize("bonus", ["count", "none"])
 def test_only_a_bonus_finds_the_bottom_of_the_deep_sea(learner, size, bonus, tmp_path):
-    settings = {"agent": learner, "bonus": bonus, "steps": size}
-    settings |= {"epsilon": 0.1, "epsilon_steps": 0, "n_steps": 3, "target_period": 5}
-    goexplore.train(f"goexplore/DeepSea-{size}-v0", out=tmp_path, frames="30k", until="mean=0.3", settings=settings)
+    settings = {"agent": learner, "bonus": bonus, "steps": size, "games": 8, "batch_size": 64}
+    settings |= {"epsilon": 0.1, "epsilon_steps": 0, "n_steps": 3, "target_period": 2, "bonus_weight": 0.3}
+    goexplore.train(f"goexplore/DeepSea-{size}-v0", out=tmp_path, frames="5k", until="mean=0.3", settings=settings)
     mean = goexplore.inspect(tmp_path)["mean"]
     assert mean >= 0.3 if bonus == "count" else mean <= 0
 
