@@ -61,7 +61,7 @@ def trained(crossing, made_once):
 
 @pytest.fixture
 def workers_in_process(monkeypatch):
-    """For tests that are not about workers, whose imports would take longer than all the rest. Tasks are still pickled."""
+    """For tests that are not about workers, whose imports take longer than all the rest. Tasks are still pickled."""
 
     def start(pool, build, size, timeout):
         pool.size, pool.redone, pool._workers, pool.servant = size, 0, [], pickle.loads(pickle.dumps(build))()
