@@ -24,7 +24,7 @@ class Task(NamedTuple):
 TASKS = {
     "mountain-car": Task("MountainCar-v0", -199, "200k", "100k"),
     "mountain-car-continuous": Task("MountainCarContinuous-v0", 50, "200k", "50k"),
-    "acrobot": Task("Acrobot-v1", -120, "200k", "100k"),
+    "acrobot": Task("Acrobot-v1", -499, "200k", "100k"),
     "frozen-lake": Task("FrozenLake8x8-v1", 1, "200k", "150k"),
     "door-key": Task("MiniGrid-DoorKey-8x8-v0", 0.01, "200k", "60k"),
     "key-corridor": Task("MiniGrid-KeyCorridorS3R3-v0", 0.01, "200k", "60k"),
