@@ -19,18 +19,19 @@ class Task(NamedTuple):
     goal: float  # a score that only a solution has
     exploring_frames: str  # at most
     training_frames: str
+    is_dense: bool = False  # every step has a reward, and their sum is large
 
 
 TASKS = {
-    "mountain-car": Task("MountainCar-v0", -199, "200k", "100k"),
-    "mountain-car-continuous": Task("MountainCarContinuous-v0", 50, "200k", "50k"),
-    "acrobot": Task("Acrobot-v1", -499, "200k", "100k"),
+    "mountain-car": Task("MountainCar-v0", -199, "200k", "100k", is_dense=True),
+    "mountain-car-continuous": Task("MountainCarContinuous-v0", 50, "200k", "50k", is_dense=True),
+    "acrobot": Task("Acrobot-v1", -499, "200k", "100k", is_dense=True),
     "frozen-lake": Task("FrozenLake8x8-v1", 1, "200k", "150k"),
     "door-key": Task("MiniGrid-DoorKey-8x8-v0", 0.01, "200k", "60k"),
     "key-corridor": Task("MiniGrid-KeyCorridorS3R3-v0", 0.01, "200k", "60k"),
     "blocked-unlock": Task("MiniGrid-BlockedUnlockPickup-v0", 0.01, "200k", "60k"),
     "multi-room": Task("MiniGrid-MultiRoom-N6-v0", 0.01, "200k", "60k"),
-    "inverted-pendulum": Task("InvertedPendulum-v5", 1000, "200k", "100k"),
+    "inverted-pendulum": Task("InvertedPendulum-v5", 1000, "200k", "100k", is_dense=True),
 }
 
 
@@ -57,8 +58,13 @@ def _evaluation(job: Path, **options: Any) -> dict[str, Any]:
     return {key: found[key] for key in ("mean", "reached_target", "target", "seeds", "noise")}
 
 
+def train_ppo(env: Any, frames: int, seed: int, out: Path, **settings: Any) -> dict[str, Any]:
+    trained = _job(lambda: goexplore.train(env, out=out, frames=frames, seed=seed, settings=settings))
+    return trained | {"mean": _evaluation(out)["mean"]}
+
+
 def measure(task: Task, seed: int, folder: Path) -> dict[str, Any]:
-    run, policy, alone = (folder / name for name in ("run", "policy", "alone"))
+    run, policy = folder / "run", folder / "policy"
     common: dict[str, Any] = {"seed": seed, "workers": 1}
     until = f"score={task.goal}"
     explored = _job(
@@ -72,12 +78,13 @@ def measure(task: Task, seed: int, folder: Path) -> dict[str, Any]:
     robustified |= _evaluation(policy)
     has_one_layout = robustified["seeds"] == "explored"
     env = (lambda: OneLayout(Recipe.of(task.env).make())) if has_one_layout else task.env
-    trained = _job(lambda: goexplore.train(env, out=alone, frames=frames, **common))
     measured = {
         "explored": explored | {"mismatches": goexplore.verify(run, sample=20)["mismatches"]},
         "robustified": robustified,
-        "ppo": trained | {"mean": _evaluation(alone)["mean"], "one_layout": has_one_layout},
+        "ppo": train_ppo(env, frames, seed, folder / "alone") | {"one_layout": has_one_layout},
     }
+    if task.is_dense:
+        measured["ppo_normalised"] = train_ppo(env, frames, seed, folder / "normalised", normalise_rewards=True)
     if has_one_layout:
         measured["robustified_on_new_seeds"] = _evaluation(policy, seeds="new", episodes=20)
     return measured

@@ -37,6 +37,7 @@ class Agent(nn.Module):
             self.bonus = None if settings.bonus == "none" else make_bonus(spaces, settings)
         self.learner = make_learner(network, settings)
         self.bonus_scale = ReturnScale(settings.bonus_discount) if settings.normalise_bonus else nn.Identity()
+        self.reward_scale = ReturnScale(settings.discount) if settings.normalise_rewards else nn.Identity()
         self.register_buffer("steps", torch.tensor(0))
         self.register_buffer("is_adapted", torch.tensor(False))
         self._unfinished = np.zeros((1, 2))  # [games, (extrinsic, intrinsic)]
@@ -68,7 +69,7 @@ class Agent(nn.Module):
             self.adapt(torch.cat([experience.views[0, :1, -1], experience.next_glances.transpose(0, 1).flatten(0, 1)]))
         bonuses = self._pay(experience, generator)
         self._tally(experience, bonuses)
-        rewarded = experience._replace(rewards=experience.rewards * self._settings.extrinsic)
+        rewarded = experience._replace(rewards=self.reward_scale(experience.rewards) * self._settings.extrinsic)
         self.learner.learn(played._replace(experience=rewarded), bonuses, extra_loss, generator)
         self.steps += bonuses.numel()
         if not all(weights.isfinite().all() for weights in self.parameters()):

@@ -25,6 +25,7 @@ class AgentSettings(Settings):
     discount: float = Field(0.99, gt=0, le=1, description="What a reward is worth a step earlier.")
     noise: Noise = Field("none", description="Learnt noise in the last layers: `factorised` or `independent`.")
     extrinsic: bool = Field(True, description="Learn from the environment's rewards, and not only from the bonus.")
+    normalise_rewards: bool = Field(False, description="Divide those by the deviation of their discounted sum.")
 
     gae_lambda: float = Field(0.95, ge=0, le=1, description="PPO: how far advantages look ahead.")
     epochs: int = Field(3, ge=1, le=100, description="PPO: passes over each round of play.")

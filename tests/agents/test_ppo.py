@@ -1,8 +1,10 @@
 import math
 
+import gymnasium
 import pytest
 import torch
 
+import goexplore
 from goexplore.agents.experience import Estimates, Experience, Round
 from goexplore.agents.ppo import advantages, clipped_loss
 from goexplore.agents.settings import AgentSettings
@@ -43,3 +45,15 @@ def test_a_second_head_has_its_own_discount_and_looks_past_the_terminal_step():
 @pytest.mark.parametrize(("ratio", "advantage", "loss"), [(2, 1, -1.2), (2, -1, 2), (0.5, 1, -0.5), (0.5, -1, 0.8)])
 def test_clipping_only_ever_lowers_the_objective(ratio, advantage, loss):
     assert clipped_loss(torch.tensor([math.log(ratio)]), torch.tensor([advantage]), 0.2).item() == pytest.approx(loss)
+
+
+def test_normalised_rewards_teach_the_same_whatever_their_size(tmp_path):
+    def learnt(factor, normalises):
+        def env():
+            return gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda reward: factor * reward)
+
+        out, settings = tmp_path / f"{factor}{normalises}", {"games": 2, "normalise_rewards": normalises}
+        return goexplore.load_policy(goexplore.train(env, out=out, frames=1, settings=settings)).network.value.weight
+
+    assert learnt(1, True).allclose(learnt(64, True), atol=1e-5)
+    assert not learnt(1, False).allclose(learnt(64, False), atol=1e-5)
