@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: install demo test test-cluster lint package-check
+.PHONY: install demo test test-slow test-cluster lint package-check
 
 install: .venv/installed
 
@@ -10,7 +10,7 @@ install: .venv/installed
 	@echo "Installing goexplore into .venv/"
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "goexplore needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
 	@touch $@
 
 demo: install
@@ -26,7 +26,10 @@ demo: install
 	@printf '\nThe archive, the policy and both videos are in %s/\n' "$(DEMO)"
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "not slow"
+
+test-slow: install
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m slow
 
 test-cluster: install
 	tests/cluster/isolated $(BIN)/pytest tests/cluster
@@ -37,5 +40,5 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-package-check: install
-	.ci/check-package
+package-check:
+	PYTHON=$(PYTHON) .ci/check-package

@@ -35,6 +35,7 @@ def test_the_settings_page_is_the_list_of_settings(command):
     ]
 
 
+@pytest.mark.slow
 def test_the_example_cells_explore_private_eye(tmp_path):
     settings = {"cells": f"{ROOT}/examples/private_eye.py:cell"}
     run = goexplore.run("private_eye", out=tmp_path, frames="30k", until="rooms=8", workers=2, settings=settings)

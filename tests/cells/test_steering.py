@@ -44,6 +44,7 @@ def test_a_hidden_players_move_is_a_new_cell_and_a_new_detail():
     assert (left.details ^ right.details).bit_count() == 2
 
 
+@pytest.mark.slow
 def test_a_search_of_venture_finds_the_position_in_a_room_too(tmp_path):
     run = goexplore.run("venture", out=tmp_path, frames="60k", workers=2, settings={"seed": 100})
     goexplore.resume(run, frames="110k", workers=1)

@@ -51,6 +51,7 @@ def test_resume_without_a_new_limit_says_that_the_job_is_done(run_copy, command)
     assert goexplore.inspect(run_copy)["fingerprint"] == before
 
 
+@pytest.mark.slow
 def test_both_phases_in_one_command_and_the_others_follow(command, tmp_path):
     command(
         "run",

@@ -67,6 +67,7 @@ def test_a_running_job_can_be_read_refuses_a_second_writer_and_saves_on_ctrl_c(s
     assert frames_in(tmp_path) > seen
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_the_run_resumes(calm, spawn, tmp_path):
     goexplore.run("pitfall", out=tmp_path, frames=1, workers=1)
 
@@ -130,6 +131,7 @@ def test_an_agent_alone_resumes_after_kill_9(spawn, tmp_path):
     assert goexplore.inspect(goexplore.resume(tmp_path, frames="30k", until="mean=9"))["mean"] >= 9
 
 
+@pytest.mark.slow
 def test_training_resumes_after_kill_9(crossing, spawn, tmp_path):
     process = spawn("robustify", crossing, "--out", tmp_path, "--workers", 1, "--set", "games=8", "--set", "warm_up=1")
     wait_for(lambda: frames_in(tmp_path) > 5000)  # more than preparing takes

@@ -53,7 +53,7 @@ def test_lambdas_serve_both_phases_and_can_be_given_again(tmp_path):
     goexplore.resume(run, frames=900, workers=1)
     assert set(run.cells()["at"]) == {1, 2, 3, 4}
     assert run.progress()["frames"].iloc[-1] >= 900
-    policy = goexplore.robustify(run, out=tmp_path / "policy", frames=100, workers=1, settings=settings)
+    policy = goexplore.robustify(run, out=tmp_path / "policy", frames=400, workers=1, settings=settings)
     assert goexplore.evaluate(policy, episodes=1, workers=1)["lengths"] == [13]
     assert "return/extrinsic" in goexplore.open_run(policy).progress()
     with pytest.raises(GoExploreError, match="give a function"):

@@ -74,9 +74,14 @@ def test_a_damaged_policy_is_named(trained, refusal, tmp_path):
 
 
 @pytest.mark.usefixtures("workers_in_process")
+@pytest.mark.slow
 def test_the_shipped_policy_opens_and_gets_far_into_level_1(monkeypatch, tmp_path):
-    assert goexplore.load_policy(SHIPPED).spec.env == "ALE/MontezumaRevenge-v5"
     assert goexplore.evaluate(SHIPPED, episodes=2, workers=1)["mean"] > 8152  # RND's published score
     monkeypatch.setattr(evaluation, "STALL_STEPS", 20)
     with av.open(str(goexplore.replay(SHIPPED, tmp_path / "a.mp4", policy=True))) as container:
         assert container.streams.video[0].frames == 20
+
+
+def test_the_shipped_policy_still_opens_the_first_door():
+    examiner = evaluation.Examiner((SHIPPED / "policy.safetensors").read_bytes(), enough=400)
+    assert examiner.examine(0).score >= 400

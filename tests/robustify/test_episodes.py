@@ -34,7 +34,7 @@ def hold_until_it_ends(action, setup, start=0, mastery=0, **changes):
 def test_a_stage_is_passed_by_matching_its_score_and_the_arrival_is_reported(two_crossings):
     _, steps, [outcome, arrival] = hold_until_it_ends(UP, two_crossings, start=30, stage_steps=10)
     assert steps[-1] == (1 + 0.5, True, True)
-    assert outcome == Outcome(0, succeeded=True)
+    assert outcome == Outcome(0, succeeded=True, step=43)
     assert isinstance(arrival, Mark)
     assert (arrival.stage, arrival.position.score) == (1, 1)
 

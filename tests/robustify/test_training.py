@@ -51,6 +51,7 @@ def test_a_learner_that_stands_still_stalls_and_can_be_watched(crossing, command
 @pytest.mark.parametrize(
     "settings", [{"obs": "pixels", "warm_up": 30, "epochs": 1}, {"method": "paper", "steps": 32}], ids=str
 )
+@pytest.mark.slow
 def test_other_ways_of_training_move_the_start_back(settings, crossing, tmp_path):
     run = goexplore.robustify(
         crossing, out=tmp_path, frames="8k", workers=1, settings=FEW_GAMES | settings | {"window": 8, "move_after": 8}

@@ -46,6 +46,7 @@ def test_where_every_step_costs_points_the_best_is_a_finished_episode(tmp_path):
 
 
 @pytest.mark.usefixtures("workers_in_process")
+@pytest.mark.slow
 def test_a_room_byte_is_found_and_the_run_goes_on_alike_after_a_pause(tmp_path):
     settings = {"rollout_steps": 60}
     calm = goexplore.run("private_eye", out=tmp_path / "calm", frames="50k", workers=2, settings=settings)

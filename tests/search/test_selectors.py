@@ -6,6 +6,7 @@ import pytest
 
 from archive.memory import Archive
 from archive.trajectories import Segment, State
+from goexplore.envs.controls import Controls
 from goexplore.search.explorers import EXPLORERS
 from goexplore.search.regions import widen
 from goexplore.search.selectors import SELECTORS
@@ -62,7 +63,7 @@ def test_the_frontier_favours_progress_but_forgets_nothing():
 
 def test_the_papers_explorer_repeats_its_action_19_times_in_20():
     class Game:
-        action_count = 18
+        controls = Controls.of_count(18)
 
     settings = ExploreSettings(rollout_steps=27_000)
     actions = np.array(list(EXPLORERS["random"](Game, settings, np.random.default_rng(0))))

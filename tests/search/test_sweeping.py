@@ -7,6 +7,7 @@ pytestmark = pytest.mark.usefixtures("workers_in_process")
 SETTINGS = {"rollout_steps": 300, "stop_at_death": False, "batch_size": 4, "sweep_rollouts": 2}
 
 
+@pytest.mark.slow
 def test_a_sweep_begins_once_the_game_has_ended_and_goes_on_alike_after_a_pause(tmp_path):
     def explore(name, frames, **changes):
         return goexplore.run("breakout", out=tmp_path / name, frames=frames, workers=2, settings=SETTINGS | changes)
