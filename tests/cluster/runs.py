@@ -1,22 +1,8 @@
 """A cheap run that keeps finding cells, so that a lost or repeated batch would change its fingerprint."""
 
-import time
-
 import goexplore
-from archive.database import holds_job
 
 WALK, FRAMES = "CartPole-v1", 3000
-
-
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
-
-
-def frames_in(directory):
-    return goexplore.query(directory, "SELECT frames FROM run")[1][0][0] if holds_job(directory) else -1
 
 
 def outcome(directory):

@@ -15,7 +15,8 @@ from archive.postgres.address import read_pointer
 from archive.writer import open_writer
 from goexplore import GoExploreError
 from tests.cluster.postgres_server import PASSWORD
-from tests.cluster.runs import FRAMES, WALK, frames_in, outcome, read_until, wait_for
+from tests.cluster.runs import FRAMES, WALK, outcome, read_until
+from tests.waiting import frames_in, wait_for
 
 QUERIES = re.findall(r"```sql\n(.*?)```", (Path(__file__).parents[2] / "docs/queries.md").read_text(), re.DOTALL)
 

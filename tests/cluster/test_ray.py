@@ -11,7 +11,8 @@ import goexplore
 from goexplore import GoExploreError
 from tests.cluster.postgres_server import PASSWORD
 from tests.cluster.ray_cluster import ROOT, running_cluster
-from tests.cluster.runs import FRAMES, WALK, frames_in, outcome, read_until, wait_for
+from tests.cluster.runs import FRAMES, WALK, outcome, read_until
+from tests.waiting import frames_in, wait_for
 
 FIELD = """
 import os, gymnasium

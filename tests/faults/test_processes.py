@@ -9,19 +9,9 @@ import pytest
 
 import goexplore
 from goexplore import GoExploreError
+from tests.waiting import frames_in, wait_for
 
 FRAMES = "45k"
-
-
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def frames_in(directory):
-    return goexplore.inspect(directory)["frames"] if (directory / "archive.db").exists() else -1
 
 
 def has_ended(process):
