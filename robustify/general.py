@@ -91,13 +91,13 @@ class GeneralGame:
         assert isinstance(at, int), "with one stage, no episode arrives from another"
         course, step = self._courses[self._plan.stages[number].course], np.array([at])
         [self.view], [self.last_action] = course.views(step, self._senses.view_shape[0]), course.last_actions(step)
-        if at == 0 and self._conditions.new_seeds:
+        is_whole_game = at == 0 and self._conditions.new_seeds
+        if is_whole_game:
             simulator.reset(seed)
             self.view = self._senses.first_view(self._senses.glance_at(simulator))
         else:
             simulator.restore(course.snapshots[at])
             simulator.reseed(seed)  # or the demonstration's luck would be the policy's
-        is_whole_game = at == 0 and self._conditions.new_seeds
         self._episode = Episode(
             stage=number,
             judges=self._plan.stages[number].start if is_judged else None,

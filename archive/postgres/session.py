@@ -28,7 +28,7 @@ class ReconnectingSession:
     def __init__(self, address: Address, schema: str, say: Callable[[str], None]) -> None:
         self._address, self._schema, self._say = address, schema, say
         self._connection = connect(address, schema)
-        self._stamp: str | None = None  # of this session's last commit
+        self._stamp: str | None = None  # of this writer's last commit
         for _ in range(_LOCK_ATTEMPTS):
             if self._try_lock():
                 return

@@ -26,7 +26,7 @@ def plan_run(
     values, for_training = split_off(PHASE_2, values)
     values, for_agent = split_off(EXPLORERS_AGENT, values)
     recipe = Recipe.of(env, for_env, ExploreSettings.parse(values).reset_seed)
-    chosen = exploring.resolve(ExploreSettings.parse(_with_defaults(recipe, values, OUTSIDE_ATARI)), recipe)
+    chosen = exploring.resolve(ExploreSettings.parse(defaults_for(recipe, values, OUTSIDE_ATARI) | values), recipe)
     for_training = {"seed": chosen.seed, "method": chosen.method} | for_training
     RobustifySettings.parse(for_training)
     plan: dict[str, Any] = {}
@@ -48,8 +48,9 @@ def settle_agent(recipe: Recipe, kind: type[_Agent], values: Mapping[str, Any], 
     find_device(device)
     if kind is not RobustifySettings:
         return fit(recipe, kind, values, "explorer")[1]
-    return fit(recipe, kind, _with_defaults(recipe, values, TRAINING_OUTSIDE_ATARI), "robustifier")[1]
+    return fit(recipe, kind, {**defaults_for(recipe, values, TRAINING_OUTSIDE_ATARI), **values}, "robustifier")[1]
 
 
-def _with_defaults(recipe: Recipe, values: Mapping[str, Any], outside_atari: Mapping[str, Any]) -> Mapping[str, Any]:
-    return values if recipe.is_atari or values.get("method") == "paper" else {**outside_atari, **values}
+def defaults_for(recipe: Recipe, values: Mapping[str, Any], outside_atari: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that the environment changes. The paper's method keeps its own."""
+    return {} if recipe.is_atari or values.get("method") == "paper" else dict(outside_atari)

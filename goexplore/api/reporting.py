@@ -9,7 +9,7 @@ from archive.errors import GoExploreError
 from archive.reader import Job, Reader, open_reader
 from goexplore.agents.settings import AgentSettings
 from goexplore.api.folders import Location, phase_2_of
-from goexplore.api.planning import EXPLORERS_AGENT
+from goexplore.api.planning import EXPLORERS_AGENT, defaults_for
 from goexplore.api.sources import recipe_of
 from goexplore.baselines.settings import TrainSettings
 from goexplore.envs.catalogue import make_simulator
@@ -57,7 +57,7 @@ def _chosen_settings(job: Job) -> dict[str, Any]:
     """The fewest settings that give a new job the stored ones."""
     recipe, stored = Recipe.of_job(job), job.settings
     model, outside_atari = _DEFAULTS[job.kind]
-    chosen = _not_default(model, stored, {} if recipe.is_atari or stored.get("method") == "paper" else outside_atari)
+    chosen = _not_default(model, stored, defaults_for(recipe, stored, outside_atari))
     if job.kind == "robustify":  # its environment comes with its demonstrations
         return chosen
     if job.kind == "explore" and EXPLORERS_AGENT in stored:
