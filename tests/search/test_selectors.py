@@ -10,6 +10,7 @@ from goexplore.envs.controls import Controls
 from goexplore.search.explorers import EXPLORERS
 from goexplore.search.regions import widen
 from goexplore.search.selectors import SELECTORS
+from goexplore.search.selectors.brinks import Brinks
 from goexplore.settings import ExploreSettings
 
 
@@ -81,3 +82,32 @@ def test_effort_goes_to_the_brink_of_a_room_that_has_not_been_crossed():
     assert [chosen[cell] / chosen[blocked[-1]] for cell in blocked[-4:]] == pytest.approx(
         [1 / 4, 1 / 3, 1 / 2, 1], 0.05
     )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_frontier_whose_edges_keep_moving_chooses_as_a_fresh_one_does(seed):
+    archive, rng = Archive(), np.random.default_rng(seed)
+    selector = SELECTORS["frontier"](archive)
+    for step in range(150):
+        x = int(rng.integers(-1 - step // 4, 2 + step // 4))
+        cell = add(archive, area=str(rng.integers(6)), progress=int(rng.integers(2)), x=x)
+        widen(archive, cell.region, x)
+        selector.update([cell])
+        for _ in range(3):
+            chosen = selector.choose(rng)
+            assert chosen is SELECTORS["frontier"](archive).choose(rng)
+            archive.plan(chosen, False)
+            selector.update([chosen])
+
+
+def test_moving_an_edge_does_not_rank_the_cells_whose_brinks_stay(monkeypatch):
+    archive = Archive()
+    for area, x in [("wide", 0), ("wide", 20), *[("narrow", 10)] * 1000]:
+        widen(archive, add(archive, area=area, x=x).region, x)
+    selector, ranked, distance = SELECTORS["frontier"](archive), [], Brinks.distance
+    monkeypatch.setattr(Brinks, "distance", lambda brinks, cell: ranked.append(cell) or distance(brinks, cell))
+    further = add(archive, area="wide", x=21)
+    widen(archive, further.region, 21)
+    selector.update([further])
+    assert further in ranked
+    assert len(ranked) < 20

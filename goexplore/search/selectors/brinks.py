@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from archive.memory import Cell, Region
 from goexplore.cells.features import read_features
@@ -10,28 +11,27 @@ FAR = 7  # in units of x. A region that has been crossed, or has no positions, i
 _WALL = 0.12  # of the screen's width: a region that ends this near to the edge has reached it
 
 
-class Brinks:
+class Brinks(NamedTuple):
     """The screen's edges are taken to be the least and the greatest x of any region."""
 
-    def __init__(self) -> None:
-        self._left, self._right = math.inf, -math.inf
+    left: float = math.inf
+    right: float = -math.inf
 
-    def widen(self, regions: Iterable[Region]) -> bool:
-        """Whether the edges moved, which may bring a brink to a region that had seemed crossed."""
-        before = self._left, self._right
+    def widened(self, regions: Iterable[Region]) -> "Brinks":
+        left, right = self
         for region in regions:
             if region.left is not None and region.right is not None:
-                self._left, self._right = min(self._left, region.left), max(self._right, region.right)
-        return (self._left, self._right) != before
+                left, right = min(left, region.left), max(right, region.right)
+        return Brinks(left, right)
 
     def of(self, region: Region) -> tuple[float | None, float | None]:
         """The region's left and right ends, where they fall short of the edge."""
         if region.left is None or region.right is None:
             return None, None
-        margin = _WALL * (self._right - self._left)
+        margin = _WALL * (self.right - self.left)
         return (
-            region.left if region.left > self._left + margin else None,
-            region.right if region.right < self._right - margin else None,
+            region.left if region.left > self.left + margin else None,
+            region.right if region.right < self.right - margin else None,
         )
 
     def distance(self, cell: Cell) -> float:

@@ -30,6 +30,10 @@ class Cheapest(Generic[T]):
             self._filed[item] = cost
             heapq.heappush(self._heap, (cost, -item.id, item))
 
+    def offer_all_again(self) -> None:
+        for item in list(self._filed):
+            self.offer(item)
+
     def first(self) -> T | None:
         while self._heap:
             filed, _, item = self._heap[0]

@@ -40,21 +40,22 @@ class Frontier:
         self._stage_queue: Cheapest[Stage] = Cheapest(self._stage_cost)
         self._stage_ids: list[float] = []  # ascending
         self._progress_in: defaultdict[str, list[float]] = defaultdict(list)  # by area, ascending
-        self._archive, self._brinks = archive, Brinks()
-        self._brinks.widen(archive.regions.values())
+        self._brinks = Brinks().widened(archive.regions.values())
         for region in archive.regions.values():
             self._note(region)
         self.update(archive.cells.values())
 
     def update(self, cells: Iterable[Cell]) -> None:
         cells = list(cells)
-        if self._brinks.widen({cell.region for cell in cells}):
-            cells = self._archive.cells.values()
-        regions = {}
+        regions = {region: self._note(region) for region in dict.fromkeys(cell.region for cell in cells)}
+        before, self._brinks = self._brinks, self._brinks.widened(regions)
         for cell in cells:
-            if cell.region not in regions:
-                regions[cell.region] = self._note(cell.region)
             self._cells[cell.region].offer(cell)
+        if self._brinks != before:  # a region that had seemed crossed may now have a brink, which makes it cheaper
+            for region, queue in self._cells.items():
+                if self._brinks.of(region) != before.of(region):
+                    queue.offer_all_again()
+                    regions[region] = self._note(region)
         for region, stage in regions.items():
             stage.regions.offer(region)
             self._stage_queue.offer(stage)
