@@ -5,9 +5,9 @@ from pathlib import Path
 from archive import schema
 from archive.feature_columns import update_view
 from archive.memory import Counters
-from archive.persistence import all_rows, put_rows
 from archive.postgres.address import Address
 from archive.reader import open_reader
+from archive.rows import all_rows, put_rows
 from archive.writer import create_job
 
 

@@ -1,21 +1,19 @@
 """Moves a Phase 1 archive between memory and its tables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict
 from functools import partial
-from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, Insert, Table, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, Table, bindparam, delete, select, update
 
 from archive import schema
 from archive.errors import GoExploreError
 from archive.feature_columns import note_features, update_view
 from archive.memory import Archive, Cell, Counters, Region, Rollout
+from archive.rows import all_rows, put_rows
 from archive.trajectories import Segment, State
 from archive.writer import update_job
-
-_ROWS_AT_ONCE = 10_000
 
 
 def save_archive(connection: Connection, archive: Archive) -> None:
@@ -78,36 +76,6 @@ def _load(connection: Connection) -> Archive:
         archive.planned.append(Rollout(number, key, regions[region_id], state(*at), past_deaths))
     archive.samples = {row.slot: row.screen for row in rows(schema.samples)}
     return archive
-
-
-def all_rows(connection: Connection, table: Table) -> Iterable[Any]:
-    """In the order of their keys, and never all in memory at once."""
-    return connection.execute(select(table).order_by(*table.primary_key).execution_options(yield_per=_ROWS_AT_ONCE))
-
-
-def put_rows(connection: Connection, table: Table, rows: Iterable[dict[str, Any]]) -> None:
-    """Insert rows, in place of any that have the same primary key."""
-    remaining = iter(rows)
-    while chunk := list(islice(remaining, _ROWS_AT_ONCE)):
-        connection.execute(_upsert(connection, table), chunk)
-
-
-def _upsert(connection: Connection, table: Table) -> Insert:
-    if connection.dialect.name == "sqlite":
-        return insert(table).prefix_with("OR REPLACE")
-
-    from sqlalchemy.dialects import postgresql  # slow to import
-
-    statement = postgresql.insert(table)
-    others = {column.name: statement.excluded[column.name] for column in table.columns if not column.primary_key}
-    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=others)
-
-
-def put_measures(connection: Connection, frames: int, measures: Mapping[str, float | None]) -> None:
-    """Any from later frames are of training that a crash undid."""
-    connection.execute(delete(schema.measures).where(schema.measures.c.frames > frames))
-    rows = ({"frames": frames, "name": name, "value": value} for name, value in measures.items() if value is not None)
-    put_rows(connection, schema.measures, rows)
 
 
 def _delete(connection: Connection, table: Table, ids: list[int]) -> None:

@@ -123,7 +123,7 @@ def pad(base: Path, folder: Path, size: int, db: str | None) -> None:
     for number in range(size - len(archive.cells)):
         place = {"level": 0, "room": number // _CELLS_A_REGION, "x": number % 20, "y": number // 20 % 10}
         region, features = archive.region(f"level=0 room={place['room']}", -1), json.dumps(place)
-        region.chosen = 10**9
+        region.chosen, region.left, region.right = 10**9, 9, 10  # within the real edges, which it must not move
         state = State(Segment(number - size, None, 0, rng.randbytes(20).replace(b"\xff", b"\0")), 20, 0.0)
         state.snapshot = rng.choice(snapshots)
         archive.add_cell(digest(features.encode()), features, region, state)
@@ -185,14 +185,12 @@ def main(db: str | None, ray: str | None, recording: Path | None) -> None:
                 case = f"{name}-{size}"
                 pad(recording / "base", Path(folder, case), size, url)
                 batches, work = replay(Path(folder, case), recorded)
-                longest = max(batches)  # once in this stretch the screen's edges move, and every cell is ranked anew
-                cost = (sum(batches) - longest) / (len(recorded) - SETTINGS["batch_size"])
+                cost = sum(batches) / len(recorded)
                 measured[case] = {
                     "worker_microseconds": round(work * 1e6),
                     "coordinator_microseconds": round(cost * 1e6),
                     "workers": int(work / (cost + sending)),
-                    "longest_batch_seconds": round(longest, 2),
-                    "workers_with_that_batch": int(work / (sum(batches) / len(recorded) + sending)),
+                    "longest_batch_seconds": round(max(batches), 2),
                 }
                 click.echo(f"{case}: {measured[case]}")
     results.save("coordinator", measured)

@@ -8,7 +8,7 @@ from types import FrameType
 
 from goexplore.names import USERS_MODULE
 
-_OWN_PACKAGES = ("goexplore", "robustify", "archive", "cli")
+OWN_PACKAGES = ("goexplore", "robustify", "archive", "cli")
 _LIBRARIES = (*(get_paths()[name] for name in ("stdlib", "purelib", "platlib")), "<frozen")
 
 
@@ -24,7 +24,7 @@ def users_traceback(error: BaseException) -> str | None:
 
 def _is_own(frame: FrameType) -> bool:
     module = frame.f_globals.get("__spec__")
-    return module is not None and module.name.partition(".")[0] in _OWN_PACKAGES
+    return module is not None and module.name.partition(".")[0] in OWN_PACKAGES
 
 
 def _is_users(frame: FrameType) -> bool:

@@ -7,40 +7,16 @@ from typing import Any
 import numpy as np
 
 from goexplore.cells.numbering import cell_number, observations_to_count
-from goexplore.demonstrations import Demonstration
 from goexplore.envs.general import General
 from goexplore.policies.acting import Step
 from goexplore.policies.policy import PolicySpec
 from goexplore.policies.senses import Array
-from robustify.course import Course, Leg, discounted_returns, reward_unit
+from robustify.course import Course, reward_unit
 from robustify.curriculum import Outcome, Plan, Report
-from robustify.landmarks import Landmarks
 from robustify.settings import RobustifySettings
 
 _LONGEST_SKIP = 6  # steps. Further on, a place that looks the same may well be another.
 _TRAINING_SEEDS = (2**31, 2**32)  # far from those of evaluations
-
-
-def survey_generally(spec: PolicySpec, demonstration: Demonstration, discount: float) -> Course:
-    assert spec.conditions is not None
-    simulator, length = General(spec.conditions.recipe), len(demonstration.actions)
-    simulator.reset(demonstration.seed)
-    rewards, snapshots, glances = [], [simulator.snapshot()], [spec.senses.glance_at(simulator)]
-    for action in demonstration.actions:
-        rewards.append(simulator.step(action)[0])
-        snapshots.append(simulator.snapshot())
-        glances.append(spec.senses.glance_at(simulator))
-    return Course(
-        actions=np.array([simulator.controls.to_agent(action) for action in demonstration.actions]),
-        rewards=np.array(rewards),
-        snapshots=snapshots,
-        glances=np.stack(glances),
-        areas=[""] * (length + 1),
-        progress=[0] * (length + 1),
-        legs=[Leg(length, demonstration.score, 0, {}, length, costs_a_life=False)],
-        landmarks=Landmarks(spec.env, knowledge=False),
-        greatest_return=float(np.abs(discounted_returns(np.array(rewards), discount)).max()),
-    )
 
 
 @dataclass

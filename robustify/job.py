@@ -9,9 +9,9 @@ from pathlib import Path
 import torch
 from sqlalchemy import Connection
 
-from archive.persistence import put_measures
 from archive.postgres.address import Address
 from archive.reader import read_job
+from archive.rows import put_measures
 from archive.writer import Writer, create_job, update_job
 from goexplore import jobs
 from goexplore.demonstrations import Demonstration
@@ -24,7 +24,7 @@ from robustify.lessons import prepare
 from robustify.player import Player
 from robustify.reporting import Reporter, describe
 from robustify.settings import RobustifySettings
-from robustify.storing import Setup
+from robustify.setup import Setup
 from robustify.training import Training
 
 

@@ -17,11 +17,16 @@ from goexplore.policies.policy import PolicySpec
 from goexplore.quantities import format_score
 from robustify import appraising, preparing
 from robustify.bearings import Bearings, take_bearings
+from robustify.course import Shortcut
 from robustify.landmarks import Landmarks
 from robustify.settings import RobustifySettings
-from robustify.storing import Lesson
 
 _SHORTENING_SHARE = 0.1  # of a limit on frames, at most
+
+
+class Lesson(NamedTuple):
+    demonstration: Demonstration
+    shortcuts: list[Shortcut]
 
 
 class Prepared(NamedTuple):

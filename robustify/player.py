@@ -8,7 +8,7 @@ from goexplore.policies.policy import PolicySpec
 from robustify import trials
 from robustify.course import Course
 from robustify.settings import RobustifySettings
-from robustify.storing import Setup
+from robustify.setup import Setup
 
 
 class Player(Actor):

@@ -8,7 +8,7 @@ from goexplore.jobs import Observer
 from goexplore.policies.board import Board
 from goexplore.quantities import format_score
 from robustify.curriculum import Stage
-from robustify.storing import Setup
+from robustify.setup import Setup
 from robustify.trials import Trial
 
 

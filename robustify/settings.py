@@ -12,7 +12,7 @@ from goexplore.envs.atari import MAX_EPISODE_STEPS
 
 class RobustifySettings(AgentSettings):
     method: Literal["default", "paper"] = Field("default", description="`paper` sets the paper's defaults.")
-    find_player: bool = Field(True, description="Without those, where points are rare: look for the player in RAM.")
+    find_player: bool = Field(True, description="Without domain cells, if points are rare: find the player in RAM.")
     shortening: int = Field(
         1000, ge=0, description="The most frames spent on finding shortcuts, for each step of a demonstration."
     )

@@ -2,51 +2,23 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
 from archive import schema
-from archive.persistence import put_rows
 from archive.reader import read_job
+from archive.rows import put_rows
 from goexplore.demonstrations import Demonstration
 from goexplore.policies.policy import PolicySpec
 from robustify.bearings import Bearings
-from robustify.course import Course, Shortcut, survey
+from robustify.course import Shortcut
 from robustify.curriculum import Stage
-from robustify.episodes import BackwardGame
-from robustify.general import GeneralGame, survey_generally
-from robustify.landmarks import Landmarks
+from robustify.lessons import Lesson
 from robustify.settings import RobustifySettings
+from robustify.setup import Setup
 from robustify.trials import Trial
 
 _STORED = ("source", "actions", "score", "seed")
-
-
-class Lesson(NamedTuple):
-    demonstration: Demonstration
-    shortcuts: list[Shortcut]
-
-
-class Setup(NamedTuple):
-    """What never changes in a job."""
-
-    spec: PolicySpec
-    courses: list[Course]
-    settings: RobustifySettings
-
-    @classmethod
-    def of(
-        cls, spec: PolicySpec, lessons: Sequence[Lesson], settings: RobustifySettings, bearings: Bearings | None = None
-    ) -> "Setup":
-        if spec.conditions:
-            return cls(spec, [survey_generally(spec, each, settings.discount) for each, _ in lessons], settings)
-        landmarks = Landmarks(spec.env, settings.knowledge, bearings)
-        courses = [survey(spec.env, each.actions, shortcuts, spec.senses, landmarks) for each, shortcuts in lessons]
-        return cls(spec, courses, settings)
-
-    def game(self) -> BackwardGame | GeneralGame:
-        return (GeneralGame if self.spec.conditions else BackwardGame)(*self)
 
 
 def put_lessons(connection: Connection, lessons: Sequence[Lesson]) -> None:

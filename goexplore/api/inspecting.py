@@ -42,15 +42,15 @@ def _exploration(reader: Reader) -> dict[str, Any]:
     records = {row["name"]: row for row in reader.rows("SELECT * FROM best")}
     best = records[best_record({name: row["score"] for name, row in records.items()})]
     latest = reader.rows("SELECT rooms, level FROM progress ORDER BY frames DESC LIMIT 1")
-    phase_2 = phase_2_of(reader.directory)
+    counters, phase_2 = reader.job.counters, phase_2_of(reader.directory)
     return {
         "cells": reader.cell_count(),
         "best_score": plain_number(best["score"]),
         "best_length": best["length"],
         **(latest[0] if latest else {}),
         "fingerprint": reader.fingerprint(),
-        **{name: reader.job.counters[name] for name in ("overhead_frames", "rollouts", "resolution")},
-        "restoring": reader.job.counters.get("restoring") or "own",
+        **{name: counters[name] for name in ("overhead_frames", "rollouts", "redone_rollouts", "resolution")},
+        "restoring": counters["restoring"] or "own",
         "robustify": phase_2 and inspect(phase_2),
     }
 

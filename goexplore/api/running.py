@@ -6,7 +6,7 @@ from typing import Any
 
 from archive.database import reach_server
 from archive.errors import GoExploreError
-from archive.reader import open_reader
+from archive.reader import Job, open_reader
 from archive.writer import refuse_existing
 from goexplore import names
 from goexplore.api.conducting import carry_on
@@ -162,18 +162,24 @@ def resume(
     current = phase_2_of(directory) or directory
     with open_reader(current) as reader:
         job = reader.job
-    named = job.settings | job.settings.get(EXPLORERS_AGENT, {}) if job.kind == "explore" else job.settings
-    planned = job.settings.get(PHASE_2, {}).get("settings", {})
-    code = [each.get(name, "") for each in (named, planned) for name in ("cells", "selector", "explorer", "bonus")]
+    _check_code(job, trust)
+    size, limits = worker_count(None if ray else workers), parse_limits(frames, time, until, GOALS[job.kind])
+    with joining(ray if job.kind == "explore" else None, workers) as cluster:
+        carry_on(current, limits, size, device, progress, cluster)
+    return directory
+
+
+def _check_code(job: Job, trust: bool) -> None:
+    """Refuse a job if it, its explorer or its planned Phase 2 names code that is not trusted or not at hand."""
+    tables = [job.settings, job.settings.get(PHASE_2, {}).get("settings", {})]
+    if job.kind == "explore":
+        tables.append(job.settings.get(EXPLORERS_AGENT, {}))
+    code = [table.get(name, "") for table in tables for name in ("cells", "selector", "explorer", "bonus")]
     names.require_trust(code, trust)
     recipe_of(job, trust)
     for name in code:
         if name.startswith(names.IN_MEMORY):
             names.load_reference(name)
-    size, limits = worker_count(None if ray else workers), parse_limits(frames, time, until, GOALS[job.kind])
-    with joining(ray if job.kind == "explore" else None, workers) as cluster:
-        carry_on(current, limits, size, device, progress, cluster)
-    return directory
 
 
 def _keywords(**given: Any) -> dict[str, Any]:

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 
 from archive.errors import GoExploreError
-from archive.persistence import put_measures
 from archive.postgres.address import Address
 from archive.reader import read_job
+from archive.rows import put_measures
 from archive.writer import Writer, create_job, update_job
 from goexplore import jobs
 from goexplore.agents.agent import Agent

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from archive.errors import GoExploreError
 from goexplore.files import replacing
-from goexplore.policies.policy import load_tensors, pack_tensors
+from goexplore.policies.tensor_files import load_tensors, pack_tensors
 
 FILE_NAME = "checkpoint.safetensors"
 

@@ -1,16 +1,12 @@
-"""A trained policy, and its file: safetensors weights with a JSON description. Loading one runs no code."""
+"""A trained policy, and the description that is saved with its weights."""
 
-import json
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import safetensors.torch
 import torch
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, Field
-from safetensors import SafetensorError
-from torch import Tensor
 
 from archive.errors import GoExploreError
 from goexplore.agents.making import make_network
@@ -20,33 +16,12 @@ from goexplore.envs.games import action_count
 from goexplore.files import replacing
 from goexplore.policies.conditions import Conditions
 from goexplore.policies.senses import Array, Senses
+from goexplore.policies.tensor_files import load_tensors, pack_tensors
 
 BEST_FILE, LATEST_FILE = "policy.safetensors", "latest.safetensors"
-FORMAT = 1
 MOST_ACTIONS = 10_000
 
 Memory = tuple[Array, Array]  # each game's view and last action
-
-_NOTES = "notes"
-
-
-def pack_tensors(tensors: dict[str, Tensor], notes: dict[str, Any]) -> bytes:
-    """The notes are a tensor too, as safetensors gives its own metadata only for a file on disk."""
-    text = json.dumps({"format": FORMAT} | notes).encode()
-    whole = tensors | {_NOTES: torch.frombuffer(bytearray(text), dtype=torch.uint8)}
-    return safetensors.torch.save({name: each.cpu().contiguous() for name, each in whole.items()})
-
-
-def load_tensors(saved: bytes, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    try:
-        tensors = safetensors.torch.load(saved)
-        notes = json.loads(tensors.pop(_NOTES).numpy().tobytes())
-        found = notes.pop("format")
-    except (SafetensorError, KeyError, ValueError) as error:
-        raise GoExploreError(f"{name} is damaged, or was not made by goexplore.") from error
-    if found != FORMAT:
-        raise GoExploreError(f"{name} has format {found}, from a newer goexplore. Upgrade to open it.")
-    return tensors, notes
 
 
 class PolicySpec(BaseModel, frozen=True):

@@ -11,9 +11,10 @@ from sqlalchemy import Connection
 
 from archive import schema
 from archive.errors import GoExploreError
-from archive.persistence import load_archive, put_measures, put_rows, save_archive
+from archive.persistence import load_archive, save_archive
 from archive.postgres.address import Address
 from archive.reader import read_job
+from archive.rows import put_measures, put_rows
 from archive.writer import Writer, create_job, refuse_existing, update_job
 from goexplore import jobs, names
 from goexplore.agents.catalogue import all_agents

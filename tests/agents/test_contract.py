@@ -14,7 +14,7 @@ from goexplore.baselines import job
 from goexplore.baselines.playing import players
 from goexplore.policies import checkpoint
 from goexplore.policies.acting import combine
-from goexplore.policies.policy import load_tensors
+from goexplore.policies.tensor_files import load_tensors
 
 SMALL = {
     "games": 2,

@@ -68,7 +68,7 @@ def test_nodes_that_join_and_die_and_have_none_of_the_users_files_change_nothing
     nodes.add(NODE_DIARY=str(tmp_path / "second"))
     wait_for((tmp_path / "second").exists)
     nodes.kill(first)
-    wait_for(lambda: goexplore.query(run, "SELECT counters ->> 'redone_rollouts' FROM t_job")[1] != [(0,)])
+    wait_for(lambda: goexplore.inspect(run)["redone_rollouts"])
     process.terminate()
     assert "To continue" in process.communicate()[1]
     (tmp_path / "hidden").rename(field.parent)

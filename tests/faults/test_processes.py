@@ -102,6 +102,7 @@ def test_the_rollouts_of_a_worker_that_dies_or_hangs_are_redone(fault, tmp_path,
     )
     assert not (tmp_path / "troubled/flag").exists()
     assert goexplore.inspect(troubled)["fingerprint"] == goexplore.inspect(calm)["fingerprint"]
+    assert [goexplore.inspect(run)["redone_rollouts"] for run in (calm, troubled)] == [0, 1]
 
 
 def test_a_rollout_that_always_fails_ends_the_run_with_its_cause(tmp_path):

@@ -15,8 +15,8 @@ from goexplore.envs.atari import Atari
 from goexplore.policies import evaluation
 from goexplore.policies.policy import Policy, PolicySpec
 from goexplore.policies.senses import Senses
-from robustify.course import survey
 from robustify.landmarks import Landmarks
+from robustify.surveying import survey
 
 SHIPPED = Path(__file__).parents[2] / "data/policies/montezuma_revenge"
 

@@ -5,8 +5,9 @@ from goexplore.cells.montezuma_revenge import POLICY_SENSES
 from goexplore.demonstrations import Demonstration
 from goexplore.policies.policy import PolicySpec
 from goexplore.policies.senses import Senses
+from robustify.lessons import Lesson
 from robustify.settings import RobustifySettings
-from robustify.storing import Lesson, Setup
+from robustify.setup import Setup
 
 
 @pytest.fixture(scope="session")

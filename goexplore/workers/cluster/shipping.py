@@ -12,8 +12,9 @@ from sysconfig import get_paths
 from typing import Any, NamedTuple
 
 from goexplore import names
+from goexplore.blame import OWN_PACKAGES
 
-_NOT_SENT = {"goexplore", "robustify", "archive", "cli", "__main__"}
+_NOT_SENT = {*OWN_PACKAGES, "__main__"}
 _INSTALLED = {"site-packages", "dist-packages"}
 
 
