@@ -148,7 +148,7 @@ def _policy_shots(directory: Path, latest: bool, seed: int, trust: bool) -> Iter
     from goexplore.api.evaluating import check_seed, read_policy  # these import torch
     from goexplore.policies.evaluation import STALL_STEPS, Examiner
 
-    examiner = Examiner(read_policy(directory, latest, trust)[0], films=True)
+    examiner = Examiner(read_policy(directory, latest, trust)[0], STALL_STEPS, films=True)
     result = examiner.examine(check_seed(seed))
     steps = result.steps - STALL_STEPS + _STEPS_OF_A_STALL_FILMED if result.stalled else result.steps
     title = f"policy, {examiner.conditions.describe_noise() if examiner.conditions else 'sticky actions'}"

@@ -39,8 +39,10 @@ class Brinks(NamedTuple):
         left, right = self.of(cell.region)
         if left is None and right is None and cell.region.left is not None:
             return FAR
-        x = read_features(cell.features).get("x")
+        x: float | None = read_features(cell.features).get("x")
         if x is None:
             return FAR
-        distances = [*([] if left is None else [x - left]), *([] if right is None else [right - x])]
-        return float(min(max(min(distances, default=0), 0), FAR))
+        if left is None and right is None:
+            return 0
+        nearest = min(FAR if left is None else x - left, FAR if right is None else right - x, FAR)
+        return nearest if nearest > 0 else 0

@@ -34,6 +34,9 @@ class Cheapest(Generic[T]):
         for item in list(self._filed):
             self.offer(item)
 
+    def least_cost(self) -> float | None:
+        return None if self.first() is None else self._heap[0][0]
+
     def first(self) -> T | None:
         while self._heap:
             filed, _, item = self._heap[0]

@@ -72,19 +72,19 @@ class Frontier:
 
         A stage whose regions are all spent gets less: its last reward may have been a trap.
         """
-        region = stage.regions.first()
-        if region is None:
+        region_cost = stage.regions.least_cost()
+        if region_cost is None:
             return None
-        spent = (self._region_cost(region) or 0) / _COST_OF_A_SPENT_REGION
+        spent = region_cost / _COST_OF_A_SPENT_REGION
         return (1 + stage.chosen) * (1 + _count_above(self._stage_ids, stage.id)) ** 2 * (1 + spent)
 
     def _region_cost(self, region: Region) -> float | None:
         """High once it is well trodden, has led to other regions, or has been reached with more progress."""
-        cell = self._cells[region].first()
-        if cell is None:
+        cell_cost = self._cells[region].least_cost()
+        if cell_cost is None:
             return None
         distance = FAR if self._brinks.of(region) == (None, None) else 0
-        effort = (self._cell_cost(region, cell) or 0) + _COST_OF_AN_IDLE_ROLLOUT * region.idle * (1 + distance)
+        effort = cell_cost + _COST_OF_AN_IDLE_ROLLOUT * region.idle * (1 + distance)
         overtaken = _count_above(self._progress_in[region.area], region.progress)
         return effort * (1 + min(region.exits, _MOST_EXITS)) * (1 + overtaken) ** 2
 
