@@ -37,7 +37,7 @@ class DQN(Replaying):
 
     def __init__(self, network: Greedy, settings: AgentSettings) -> None:
         super().__init__(network, settings)
-        self.descent = Descent(network.parameters(), settings.learning_rate)
+        self.descent = Descent(network, settings.learning_rate)
 
     def epsilon(self, steps: int) -> float:
         return epsilon_at(steps, self._settings)

@@ -44,7 +44,7 @@ class PPO(Learner):
 
     def __init__(self, network: Network, settings: AgentSettings) -> None:
         super().__init__(network, settings)
-        self.descent = Descent(network.parameters(), settings.learning_rate, _LARGEST_GRADIENT)
+        self.descent = Descent(network, settings.learning_rate, _LARGEST_GRADIENT)
 
     def learn(self, played: Round, bonuses: Tensor, extra_loss: ExtraLoss, generator: torch.Generator) -> None:
         settings, (experience, estimates, noise_seed) = self._settings, played

@@ -30,7 +30,7 @@ class SAC(Replaying):
     def __init__(self, network: Squashed, settings: AgentSettings) -> None:
         super().__init__(network, settings)
         # Three losses share one step. Clipping would let the critics' large errors slow the actor.
-        self.descent = Descent(network.parameters(), settings.learning_rate, largest_gradient=math.inf)
+        self.descent = Descent(network, settings.learning_rate, largest_gradient=math.inf)
         self._lagging, self._leading = (
             [weights.data for weights in each.parameters()] for each in (self.target, network)
         )

@@ -53,7 +53,7 @@ class ICM(_Curiosity):
         super().__init__(spaces, settings)
         self.inverse_model = two_layers(2 * FEATURES, spaces.action_count)
         self.forward_model = two_layers(FEATURES + spaces.action_count, FEATURES)
-        self.descent = Descent(self.parameters(), settings.bonus_learning_rate)
+        self.descent = Descent(self, settings.bonus_learning_rate)
 
     def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
         now, then = self.encoder(torch.cat([before, after])).chunk(2)
@@ -71,7 +71,7 @@ class PixelICM(_Curiosity):
     def __init__(self, spaces: Spaces, settings: AgentSettings) -> None:
         super().__init__(spaces, settings)
         self.forward_model = two_layers(FEATURES + spaces.action_count, self.inputs.size)
-        self.descent = Descent(self.parameters(), settings.bonus_learning_rate)
+        self.descent = Descent(self, settings.bonus_learning_rate)
 
     def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
         predicted = self.forward_model(torch.cat([self.encoder(before), _ACTION_LENGTH * actions], dim=1))

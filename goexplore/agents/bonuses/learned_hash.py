@@ -33,7 +33,7 @@ class LearnedHash(Bonus):
         spread = nn.BatchNorm1d(_CODE_BITS, momentum=0.5, affine=False)
         self.encoder = nn.Sequential(self.inputs.encoder(), nn.Linear(FEATURES, _CODE_BITS), spread, nn.Sigmoid())
         self.decoder = two_layers(_CODE_BITS, self.inputs.size)
-        self.descent = Descent(self.parameters(), settings.bonus_learning_rate)
+        self.descent = Descent(self, settings.bonus_learning_rate)
         self.counts = HashedCounts(_CODE_BITS, settings.hash_bits)
         self.register_buffer("pool", torch.zeros(_POOL, *self.inputs.shape))  # newest first
         self.register_buffer("rounds", torch.tensor(0))

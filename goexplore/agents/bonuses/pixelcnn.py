@@ -55,7 +55,7 @@ class PixelCNN(Bonus):
         super().__init__(spaces, settings)
         self.density = Density()
         # With momentum, most of a frame's gain would be the doing of earlier frames.
-        self.descent = Descent(self.parameters(), settings.bonus_learning_rate, momentum=0.0)
+        self.descent = Descent(self, settings.bonus_learning_rate, momentum=0.0)
 
     def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
         levels = grey_levels(transitions.after)

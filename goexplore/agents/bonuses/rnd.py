@@ -21,7 +21,7 @@ class RND(Bonus):
         self.moments = Moments(self.inputs.shape)
         self.target = nn.Sequential(self.inputs.encoder(), nn.Linear(FEATURES, _OUTPUTS)).requires_grad_(False)
         self.predictor = nn.Sequential(self.inputs.encoder(), two_layers(FEATURES, _OUTPUTS))
-        self.descent = Descent(self.predictor.parameters(), settings.bonus_learning_rate)
+        self.descent = Descent(self.predictor, settings.bonus_learning_rate)
 
     def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
         seen = self.inputs(transitions.after)
