@@ -21,19 +21,19 @@ class Plain(Network):
         super().__init__(spaces, design)
         self.hidden = self._layer(self.width, WIDTH, gain=2**0.5)
         self.logits = self._layer(WIDTH, spaces.action_count, gain=0.01)
-        self.value = self._layer(WIDTH, design.value_heads, gain=0.1)
-        self._has_values = design.learner == "ppo" or design.dueling
+        has_values = design.learner == "ppo" or design.dueling
+        self.value = self._layer(WIDTH, design.value_heads, gain=0.1) if has_values else None
 
     def forward(self, views: Tensor, last_actions: Tensor) -> tuple[Tensor, Tensor]:
         hidden = self.hidden(self.features(views, last_actions)).relu()
         scores = self.logits(hidden)
-        if not self._has_values:
+        if self.value is None:
             return scores, scores.amax(dim=1, keepdim=True)
         values = self.value(hidden)
         return (duel(values, scores) if self.design.learner == "dqn" else scores), values
 
     def noisy_layers(self) -> dict[str, NoisyLinear]:
-        layers = {"hidden": self.hidden, "actions": self.logits} | ({"value": self.value} if self._has_values else {})
+        layers = {"hidden": self.hidden, "actions": self.logits, "value": self.value}
         return {name: layer for name, layer in layers.items() if isinstance(layer, NoisyLinear)}
 
     def redraw(self, generator: torch.Generator) -> None:
@@ -56,4 +56,4 @@ class Plain(Network):
 
 
 class PlainValues(Plain, Greedy):
-    """Plain DQN's."""
+    """For DQN without a posterior. Its `logits` layer gives action values, or with `dueling` advantages."""

@@ -12,7 +12,7 @@ from goexplore.agents.descent import State
 from goexplore.agents.experience import Experience
 from goexplore.agents.networks import Spaces
 
-_MOST_BYTES = 500_000_000
+MOST_BYTES = 500_000_000  # part of the checkpoint's format, as a ring's size decides where its steps lie
 
 
 class Batch(NamedTuple):
@@ -51,7 +51,7 @@ class Replay(nn.Module):
         kinds: dict[str, Any] = {"last_actions": action, "actions": action, "spans": np.int64}
         kinds |= {"returns": np.float32, "discounts": np.float32, "glances": (kind, tuple(shape))}
         kinds |= {"masks": (np.bool_, (members,))} if members else {}
-        self._size = min(size, _MOST_BYTES // sum(np.dtype(each).itemsize for each in kinds.values()))
+        self._size = min(size, MOST_BYTES // sum(np.dtype(each).itemsize for each in kinds.values()))
         self._columns: dict[str, NDArray[Any]] = {name: np.zeros(self._size, each) for name, each in kinds.items()}
         self._written = 0
         self._steps = np.zeros(0, np.int64)  # the slots that hold one

@@ -11,9 +11,10 @@ from goexplore.agents.learners import ExtraLoss, Learner
 from goexplore.agents.linear import covariance_root
 from goexplore.agents.planning.plans import LinearPlans
 from goexplore.agents.planning.tally import Tally
+from goexplore.agents.replay import MOST_BYTES
 from goexplore.agents.settings import AgentSettings
 
-_MOST_BYTES = 500_000_000
+_BYTES_A_FEATURE = 32  # of a remembered step, with the float64 copies that planning makes
 
 
 class Steps(NamedTuple):
@@ -73,7 +74,7 @@ class RLSVI(Learner):
 
     def __init__(self, network: LinearPlans, settings: AgentSettings) -> None:
         super().__init__(network, settings)
-        self.tally = Tally(min(settings.replay_size, _MOST_BYTES // (32 * network.width)))
+        self.tally = Tally(min(settings.replay_size, MOST_BYTES // (_BYTES_A_FEATURE * network.width)))
 
     def learn(self, played: Round, bonuses: Tensor, extra_loss: ExtraLoss, generator: torch.Generator) -> None:
         seen, network = played.experience, self.network
