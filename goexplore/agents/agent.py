@@ -1,7 +1,6 @@
 """An agent is a network, a learner and perhaps a bonus. Its `state_dict` is everything that it has learnt."""
 
 from collections import deque
-from collections.abc import Callable
 from statistics import fmean
 
 import numpy as np
@@ -12,6 +11,7 @@ from archive.errors import GoExploreError
 from goexplore.agents.bonuses.base import Bonus, Transitions
 from goexplore.agents.bonuses.finding import find_bonus
 from goexplore.agents.experience import Briefing, Experience, Round
+from goexplore.agents.learners import ExtraLoss
 from goexplore.agents.making import make_learner, make_network
 from goexplore.agents.moments import ReturnScale
 from goexplore.agents.networks import Design, Network, Spaces
@@ -32,7 +32,7 @@ class Agent(nn.Module):
         super().__init__()
         self._settings = settings
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(settings.seed)
+            torch.default_generator.manual_seed(settings.seed)  # `torch.manual_seed` would also reseed every GPU
             network = make_network(spaces, Design.of(settings)).to(device)
             self.bonus = None if settings.bonus == "none" else make_bonus(spaces, settings)
         self.learner = make_learner(network, settings)
@@ -63,7 +63,7 @@ class Agent(nn.Module):
         weights = {name: tensor.cpu().numpy().copy() for name, tensor in self.network.state_dict().items()}
         return Briefing(weights, self.learner.epsilon(int(self.steps)), self._seed(stream=0))
 
-    def learn(self, played: Round, extra_loss: Callable[[], Tensor | float] = float) -> None:
+    def learn(self, played: Round, extra_loss: ExtraLoss = lambda: 0) -> None:
         experience, generator = played.experience, torch.Generator().manual_seed(self._seed(stream=1))
         if not self.is_adapted:
             self.adapt(torch.cat([experience.views[0, :1, -1], experience.next_glances.transpose(0, 1).flatten(0, 1)]))
@@ -73,9 +73,10 @@ class Agent(nn.Module):
         self.learner.learn(played._replace(experience=rewarded), bonuses, extra_loss, generator)
         self.steps += bonuses.numel()
         if not all(weights.isfinite().all() for weights in self.parameters()):
+            cause = "learning_rate" if hasattr(self.learner, "descent") else "discount or horizon"
             raise GoExploreError(
                 "Training diverged: the weights are no longer finite. What was saved is intact. "
-                "Start again with a lower learning_rate."
+                f"Start again with a lower {cause}."
             )
 
     def measures(self) -> dict[str, float]:

@@ -17,7 +17,8 @@ _FEW_BYTES = 32
 _OVERLAPPING, _HALVES = (0, 2, 4), (0, 4)
 _ROWS_A_RANGE = 16
 
-_CPU_HAS_BF16 = torch.cpu._is_avx512_bf16_supported()  # emulated, it is slower than float32
+# Emulated, bfloat16 is slower than float32. The test is private to torch, so a later release may lack it.
+_CPU_HAS_BF16 = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
 _CONTRAST = 64  # grey levels to one unit of input
 _VIEWS_A_THREAD = 32  # convolved at once, so as to stay in the cache
 

@@ -102,3 +102,9 @@ def test_psrl_draws_gaussian_rewards_and_dirichlet_shares(model):
 def test_a_table_that_fills_says_what_to_do(tmp_path):
     with pytest.raises(goexplore.GoExploreError, match="larger table_size"):
         goexplore.train("CartPole-v1", out=tmp_path, frames="1k", settings={"agent": "psrl", "table_size": 50})
+
+
+def test_a_plan_that_diverges_blames_a_setting_that_planners_have(tmp_path):
+    settings = {"agent": "rlsvi", "discount": 1, "horizon": 10_000, "games": 2, "steps": 16}
+    with pytest.raises(goexplore.GoExploreError, match="lower discount or horizon"):
+        goexplore.train("CartPole-v1", out=tmp_path, frames=200, settings=settings)

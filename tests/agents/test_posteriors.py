@@ -6,7 +6,9 @@ import torch
 from torch.autograd.functional import jacobian
 from torch.distributions import Normal, kl_divergence
 
+from goexplore import GoExploreError
 from goexplore.agents.agent import Agent
+from goexplore.agents.covariance import covariance_root
 from goexplore.agents.dqn import double_targets, masked_loss
 from goexplore.agents.making import make_network
 from goexplore.agents.networks import Design, Spaces
@@ -121,6 +123,11 @@ def test_regression_fits_each_action_apart_and_draws_with_the_posteriors_covaria
     rng = np.random.default_rng(0)
     drawn = np.array([network.realise(network.draw(rng))[0][0].numpy() for _ in range(3000)])
     assert np.cov(drawn.T) == pytest.approx(np.array([[0.2, -0.1], [-0.1, 0.3]]), abs=0.02)
+
+
+def test_a_prior_too_weak_to_solve_with_is_explained():
+    with pytest.raises(GoExploreError, match="lower prior_variance"):
+        covariance_root(torch.full((2, 2), 2.0**20).double(), prior_variance=2**19, noise_variance=2**-18)
 
 
 def test_the_divergence_of_two_weights():

@@ -8,7 +8,7 @@ from torch.nn.functional import pad
 
 from goexplore.agents.experience import Round
 from goexplore.agents.learners import ExtraLoss, Learner
-from goexplore.agents.linear import covariance_root
+from goexplore.agents.covariance import covariance_root
 from goexplore.agents.planning.plans import LinearPlans
 from goexplore.agents.planning.tally import Tally
 from goexplore.agents.replay import MOST_BYTES
@@ -83,6 +83,6 @@ class RLSVI(Learner):
         rows, counts, rewards = self.tally.read()
         features, actions, next_features = rows.double().split([network.width, 1, network.width], dim=1)
         steps = Steps(features, actions[:, 0].long(), next_features, counts, rewards)
-        weights = plan(steps, network.spaces.action_count, self._settings, generator)
+        weights = plan(steps, network.spaces.action_count, self._settings, generator).float()
         network.best.copy_(weights[0])
         network.exploring.copy_(weights[1:])

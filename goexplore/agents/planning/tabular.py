@@ -141,5 +141,5 @@ class Tabular(Learner):
         model = Model.of(self.tally.read(), states, network.spaces.action_count)
         rng = np.random.default_rng(generator.initial_seed())
         plans = drawn_plans(model, settings, rng) if settings.learner == "psrl" else optimistic_plan(model, settings)
-        network.best[:states] = torch.from_numpy(likeliest_plan(model, settings))
-        network.exploring[:, :states] = torch.from_numpy(plans)
+        network.best[:states] = torch.from_numpy(likeliest_plan(model, settings)).float()
+        network.exploring[:, :states] = torch.from_numpy(plans).float()

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from goexplore.agents.greedy import Greedy
-from goexplore.agents.linear import covariance_root
+from goexplore.agents.covariance import covariance_root
 from goexplore.agents.networks import Array, Chance, Design, Spaces
 from goexplore.agents.replay import Batch
 from goexplore.agents.stacks import Stack
@@ -40,17 +40,18 @@ class Regression(Greedy):
 
     @torch.no_grad()
     def refit(self, examples: Iterable[tuple[Batch, Tensor]]) -> None:
-        """From scratch, as the features have drifted."""
+        """From scratch, as the features have drifted. The sums are on the CPU, as not every device has float64."""
         design = self.design
-        grams, moments = torch.zeros_like(self.roots).double(), torch.zeros_like(self.means).double()
+        grams, moments = (torch.zeros(each.shape, dtype=torch.float64) for each in (self.roots, self.means))
         for batch, targets in examples:
-            rows = self.last_layer(batch.views, batch.last_actions).double()
-            by_action = one_hot(batch.actions, len(self.means)).T[:, None] * rows.T  # [actions, units, batch]
+            rows = self.last_layer(batch.views, batch.last_actions).cpu().double()
+            by_action = one_hot(batch.actions.cpu(), len(self.means)).T[:, None] * rows.T  # [actions, units, batch]
             grams += by_action @ rows
-            moments += by_action @ targets[:, 0].double()
+            moments += by_action @ targets[:, 0].cpu().double()
         roots = covariance_root(grams, design.prior_variance, design.noise_variance)
-        self.means.copy_((roots @ (roots.mT @ moments[..., None]))[..., 0] / design.noise_variance)
-        self.roots.copy_(roots)
+        means = (roots @ (roots.mT @ moments[..., None]))[..., 0] / design.noise_variance
+        self.means.copy_(means.float())
+        self.roots.copy_(roots.float())
 
     def draw(self, rng: np.random.Generator) -> Array:
         return rng.standard_normal(tuple(self.means.shape), np.float32)
