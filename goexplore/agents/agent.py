@@ -96,7 +96,13 @@ class Agent(nn.Module):
             return torch.zeros_like(experience.rewards)
         columns = (experience.views[:, :, -1], experience.actions, experience.next_glances, experience.cells)
         paid = self.bonus.visit(Transitions(*(column.flatten(0, 1) for column in columns)), generator)
-        scaled: Tensor = self.bonus_scale(paid.detach().float().view_as(experience.rewards))
+        count = experience.rewards.numel()
+        if not (isinstance(paid, Tensor) and paid.numel() == count and paid.isfinite().all()):
+            raise GoExploreError(
+                f"The bonus {self._settings.bonus} must pay a tensor of {count} finite numbers, one for each step. "
+                "Check its `visit`, or start again with a lower bonus_learning_rate."
+            )
+        scaled: Tensor = self.bonus_scale(paid.detach().cpu().float().reshape_as(experience.rewards))
         return self._settings.bonus_weight * scaled
 
     def _tally(self, experience: Experience, bonuses: Tensor) -> None:

@@ -3,6 +3,7 @@ from importlib.metadata import EntryPoint
 
 import pytest
 
+import goexplore
 from goexplore import GoExploreError, names
 from goexplore.agents.catalogue import is_agent
 from goexplore.agents.fitting import check_fit
@@ -45,3 +46,21 @@ def test_another_packages_agent_must_load_to_a_bonus(home, cause, monkeypatch):
     assert is_agent("My_Own")
     with pytest.raises(GoExploreError, match=cause):
         check_fit(AgentSettings.parse({"agent": "My_Own"}), VECTORS, "alone")
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("def Own(): pass", "subclass of Bonus"),
+        ("class Own(Bonus): pass", "its own `visit`"),
+        ("class Own(Bonus): visit = lambda *_: [1, 1]", "tensor of 2 finite numbers"),
+        ("class Own(Bonus): visit = lambda *_: torch.ones(3)", "tensor of 2 finite numbers"),
+        ("class Own(Bonus): visit = lambda *_: torch.ones(2) / 0", "tensor of 2 finite numbers"),
+    ],
+)
+def test_a_faulty_bonus_in_a_file_is_explained(source, cause, tmp_path):
+    file = tmp_path / "own.py"
+    file.write_text(f"import torch\nfrom goexplore.agents.bonuses.base import Bonus\n{source}")
+    settings = {"bonus": f"{file}:Own", "games": 1, "steps": 2}
+    with pytest.raises(GoExploreError, match=cause):
+        goexplore.train("goexplore/Chain-4-v0", out=tmp_path / "job", frames=1, settings=settings)
