@@ -32,20 +32,22 @@ class Moments(nn.Module):
 
 
 class ReturnScale(nn.Module):
-    """Divides bonuses by the deviation of their discounted sum along each game (Burda et al., 2019)."""
+    """Divides rewards or bonuses by the deviation of their discounted sum along each game (Burda et al., 2019)."""
 
     def __init__(self, discount: float) -> None:
         super().__init__()
         self._discount, self._sums, self.moments = discount, torch.zeros(1), Moments()
 
-    def forward(self, bonuses: Tensor) -> Tensor:
+    def forward(self, rewards: Tensor) -> Tensor:
         """[steps, games]"""
         history = []
-        for row in bonuses:
+        for row in rewards:
             self._sums = self._discount * self._sums + row
             history.append(self._sums)
         self.moments.add(torch.cat(history))
-        return bonuses / self.moments.deviation
+        # After a single step all sums may be alike, and dividing by their rounding errors would pay a fortune.
+        has_spread = self.moments.variance > 1e-10 * self.moments.mean.square()
+        return rewards * has_spread / self.moments.deviation
 
     def get_extra_state(self) -> State:
         return {"sums": self._sums}

@@ -91,6 +91,12 @@ def test_bonuses_are_scaled_by_their_sums_along_time_and_not_across_games():
     assert scale.moments.mean == 2
 
 
+def test_nothing_is_paid_until_the_sums_have_a_spread():
+    scale = ReturnScale(0.5)
+    assert scale(torch.full((1, 3), 4.0)).tolist() == [[0, 0, 0]]
+    assert scale(torch.full((1, 3), 4.0)).tolist() == [[4, 4, 4]]  # sums of 4 and 6
+
+
 def test_ram_comes_as_bits_less_their_first_mean():
     inputs = Inputs(Spaces("ram", (2, 1), 3))
     assert inputs(torch.tensor([[1], [129]]).byte())[1].tolist() == [0] * 7 + [0.5]
