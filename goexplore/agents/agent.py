@@ -17,7 +17,7 @@ from goexplore.agents.moments import ReturnScale
 from goexplore.agents.networks import Design, Network, Spaces
 from goexplore.agents.settings import AgentSettings
 
-_RECENT_EPISODES = 100
+RECENT_EPISODES = 100
 
 
 def make_bonus(spaces: Spaces, settings: AgentSettings) -> Bonus:
@@ -41,7 +41,7 @@ class Agent(nn.Module):
         self.register_buffer("steps", torch.tensor(0))
         self.register_buffer("is_adapted", torch.tensor(False))
         self._unfinished = np.zeros((1, 2))  # [games, (extrinsic, intrinsic)]
-        self._returns: deque[list[float]] = deque(maxlen=_RECENT_EPISODES)
+        self._returns: deque[list[float]] = deque(maxlen=RECENT_EPISODES)
 
     @property
     def network(self) -> Network:

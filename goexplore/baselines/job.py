@@ -1,34 +1,29 @@
 """A `train` job: making its folder, and training until a limit is reached."""
 
-from collections import deque
 from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import torch
 
-from archive.errors import GoExploreError
 from archive.persistence import put_measures
 from archive.postgres.address import Address
 from archive.reader import read_job
 from archive.writer import Writer, create_job, update_job
 from goexplore import jobs
-from goexplore.agents.agent import Agent
-from goexplore.baselines.playing import PlayRound, players
+from goexplore.baselines.playing import players
 from goexplore.baselines.settings import TrainSettings
+from goexplore.baselines.training import Training
 from goexplore.envs.recipes import Factory, Recipe
 from goexplore.limits import Limits, extend, reached
 from goexplore.policies import checkpoint
-from goexplore.policies.acting import combine
 from goexplore.policies.board import Board
 from goexplore.policies.fitting import fit
-from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec
+from goexplore.policies.policy import Policy, PolicySpec
 from goexplore.settings import split_off
 
-_RECENT_EPISODES = 100
 _COUNTING_SECONDS = 1
 # Measures go by frames, so that a curve is the same on any machine, and as fine for a tiny job as for a long one.
 _MEASURING_SHARE, _MOST_UNMEASURED_FRAMES = 0.03, 10_000
@@ -38,52 +33,6 @@ def resolve(env: str | Factory, values: Mapping[str, Any]) -> tuple[PolicySpec, 
     """The settings with the prefix `env.` are the environment's arguments."""
     for_agent, for_env = split_off("env", values)
     return fit(Recipe.of(env, for_env), TrainSettings, for_agent, "alone")
-
-
-class Training:
-    def __init__(self, spec: PolicySpec, settings: TrainSettings, device: torch.device) -> None:
-        self._spec, self.agent = spec, Agent(spec.spaces, settings, device)
-        self.frames, self._episodes = 0, 0
-        self._scores: deque[float] = deque(maxlen=_RECENT_EPISODES)
-
-    def start_from(self, other: Policy) -> None:
-        """Take every layer that the two networks share. The optimiser and the bonus start afresh."""
-        own, theirs = self._spec.spaces, other.spec.spaces
-        sees_alike = own[:2] == theirs[:2] and other.spec.senses.ram_bytes == self._spec.senses.ram_bytes
-        if own != theirs or not sees_alike:
-            differing = "actions" if sees_alike else "observations"
-            raise GoExploreError(f"Cannot start from a policy for {other.spec.env} that has other {differing}.")
-        if other.spec.design.learner != self._spec.design.learner:
-            raise GoExploreError(f"That policy was learnt by {other.spec.design.learner}. Choose the same learner.")
-        self.agent.adopt(other.network)
-
-    def advance(self, play: PlayRound) -> None:
-        played = play(self.agent.briefing())
-        self.agent.learn(combine([each.record for each in played]))
-        for each in played:
-            self.frames, self._episodes = self.frames + each.frames, self._episodes + len(each.reports)
-            self._scores.extend(each.reports)
-
-    def counters(self) -> dict[str, Any]:
-        return {
-            "frames": self.frames,
-            "episodes": self._episodes,
-            "mean": fmean(self._scores) if self._scores else None,
-        }
-
-    def has_played_enough(self) -> bool:
-        """For its mean score to end the job."""
-        return len(self._scores) == _RECENT_EPISODES
-
-    def save(self, directory: Path) -> None:
-        for name in (BEST_FILE, LATEST_FILE):
-            Policy(self._spec, self.agent.network).save(directory / name)
-        checkpoint.save(directory, self.agent, self.counters() | {"scores": list(self._scores)})
-
-    def load(self, directory: Path) -> None:
-        notes = checkpoint.load(directory, self.agent)
-        self.frames, self._episodes = notes["frames"], notes["episodes"]
-        self._scores.extend(notes["scores"])
 
 
 def create(
