@@ -56,6 +56,8 @@ class Agent(nn.Module):
         """Take the weights that have the same name and shape in another network."""
         own, weights = self.network.state_dict(), other.state_dict()
         fitting = {name: weights[name] for name in own if name in weights and weights[name].shape == own[name].shape}
+        if not fitting:
+            raise GoExploreError("That policy has no layer in common with this agent. Choose the agent that learnt it.")
         self.network.load_state_dict(own | fitting)
         self.is_adapted.fill_(True)
 

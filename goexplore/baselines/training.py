@@ -24,9 +24,8 @@ class Training:
 
     def start_from(self, other: Policy) -> None:
         """Take every layer that the two networks share. The optimiser and the bonus start afresh."""
-        own, theirs = self._spec.spaces, other.spec.spaces
-        sees_alike = own[:2] == theirs[:2] and other.spec.senses.ram_bytes == self._spec.senses.ram_bytes
-        if own != theirs or not sees_alike:
+        sees_alike = _inputs(other.spec) == _inputs(self._spec)
+        if other.spec.spaces != self._spec.spaces or not sees_alike:
             differing = "actions" if sees_alike else "observations"
             raise GoExploreError(f"Cannot start from a policy for {other.spec.env} that has other {differing}.")
         if other.spec.design.learner != self._spec.design.learner:
@@ -60,3 +59,10 @@ class Training:
         notes = checkpoint.load(directory, self.agent)
         self.frames, self._episodes = notes["frames"], notes["episodes"]
         self._scores.extend(notes["scores"])
+
+
+def _inputs(spec: PolicySpec) -> tuple[object, ...]:
+    """A game's chosen bytes are in its description even when it is seen as pixels."""
+    senses = spec.senses
+    chosen_bytes = (senses.ram_bytes, senses.ram_gaps) if senses.obs == "ram" else None
+    return senses.obs, senses.view_shape, senses.categories, chosen_bytes
