@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from goexplore.agents.covariance import covariance_root
 from goexplore.agents.experience import Round
 from goexplore.agents.learners import ExtraLoss, Learner
-from goexplore.agents.covariance import covariance_root
 from goexplore.agents.planning.plans import LinearPlans
 from goexplore.agents.planning.tally import Tally
 from goexplore.agents.replay import MOST_BYTES

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
-from goexplore.agents.greedy import Greedy
 from goexplore.agents.covariance import covariance_root
+from goexplore.agents.greedy import Greedy
 from goexplore.agents.networks import Array, Chance, Design, Spaces
 from goexplore.agents.replay import Batch
 from goexplore.agents.stacks import Stack
