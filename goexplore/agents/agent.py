@@ -1,7 +1,6 @@
 """An agent is a network, a learner and perhaps a bonus. Its `state_dict` is everything that it has learnt."""
 
 from collections import deque
-from collections.abc import Callable
 from statistics import fmean
 
 import numpy as np
@@ -12,12 +11,13 @@ from archive.errors import GoExploreError
 from goexplore.agents.bonuses.base import Bonus, Transitions
 from goexplore.agents.bonuses.finding import find_bonus
 from goexplore.agents.experience import Briefing, Experience, Round
+from goexplore.agents.learners import ExtraLoss
 from goexplore.agents.making import make_learner, make_network
 from goexplore.agents.moments import ReturnScale
 from goexplore.agents.networks import Design, Network, Spaces
 from goexplore.agents.settings import AgentSettings
 
-_RECENT_EPISODES = 100
+RECENT_EPISODES = 100
 
 
 def make_bonus(spaces: Spaces, settings: AgentSettings) -> Bonus:
@@ -32,7 +32,7 @@ class Agent(nn.Module):
         super().__init__()
         self._settings = settings
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(settings.seed)
+            torch.default_generator.manual_seed(settings.seed)  # `torch.manual_seed` would also reseed every GPU
             network = make_network(spaces, Design.of(settings)).to(device)
             self.bonus = None if settings.bonus == "none" else make_bonus(spaces, settings)
         self.learner = make_learner(network, settings)
@@ -41,7 +41,7 @@ class Agent(nn.Module):
         self.register_buffer("steps", torch.tensor(0))
         self.register_buffer("is_adapted", torch.tensor(False))
         self._unfinished = np.zeros((1, 2))  # [games, (extrinsic, intrinsic)]
-        self._returns: deque[list[float]] = deque(maxlen=_RECENT_EPISODES)
+        self._returns: deque[list[float]] = deque(maxlen=RECENT_EPISODES)
 
     @property
     def network(self) -> Network:
@@ -56,6 +56,8 @@ class Agent(nn.Module):
         """Take the weights that have the same name and shape in another network."""
         own, weights = self.network.state_dict(), other.state_dict()
         fitting = {name: weights[name] for name in own if name in weights and weights[name].shape == own[name].shape}
+        if not fitting:
+            raise GoExploreError("That policy has no layer in common with this agent. Choose the agent that learnt it.")
         self.network.load_state_dict(own | fitting)
         self.is_adapted.fill_(True)
 
@@ -63,7 +65,7 @@ class Agent(nn.Module):
         weights = {name: tensor.cpu().numpy().copy() for name, tensor in self.network.state_dict().items()}
         return Briefing(weights, self.learner.epsilon(int(self.steps)), self._seed(stream=0))
 
-    def learn(self, played: Round, extra_loss: Callable[[], Tensor | float] = float) -> None:
+    def learn(self, played: Round, extra_loss: ExtraLoss = lambda: 0) -> None:
         experience, generator = played.experience, torch.Generator().manual_seed(self._seed(stream=1))
         if not self.is_adapted:
             self.adapt(torch.cat([experience.views[0, :1, -1], experience.next_glances.transpose(0, 1).flatten(0, 1)]))
@@ -73,9 +75,10 @@ class Agent(nn.Module):
         self.learner.learn(played._replace(experience=rewarded), bonuses, extra_loss, generator)
         self.steps += bonuses.numel()
         if not all(weights.isfinite().all() for weights in self.parameters()):
+            cause = "learning_rate" if hasattr(self.learner, "descent") else "discount or horizon"
             raise GoExploreError(
                 "Training diverged: the weights are no longer finite. What was saved is intact. "
-                "Start again with a lower learning_rate."
+                f"Start again with a lower {cause}."
             )
 
     def measures(self) -> dict[str, float]:
@@ -95,7 +98,13 @@ class Agent(nn.Module):
             return torch.zeros_like(experience.rewards)
         columns = (experience.views[:, :, -1], experience.actions, experience.next_glances, experience.cells)
         paid = self.bonus.visit(Transitions(*(column.flatten(0, 1) for column in columns)), generator)
-        scaled: Tensor = self.bonus_scale(paid.detach().float().view_as(experience.rewards))
+        count = experience.rewards.numel()
+        if not (isinstance(paid, Tensor) and paid.numel() == count and paid.isfinite().all()):
+            raise GoExploreError(
+                f"The bonus {self._settings.bonus} must pay a tensor of {count} finite numbers, one for each step. "
+                "Check its `visit`, or start again with a lower bonus_learning_rate."
+            )
+        scaled: Tensor = self.bonus_scale(paid.detach().cpu().float().reshape_as(experience.rewards))
         return self._settings.bonus_weight * scaled
 
     def _tally(self, experience: Experience, bonuses: Tensor) -> None:
