@@ -56,8 +56,7 @@ class AtariGame:
         self._score += points
         if is_over:
             self._scores.append(self._score)
-        is_at_frame_cap = is_over and not self._simulator.env.ale.game_over(with_truncation=False)
-        return Step(min(max(points, -1), 1), is_over, cut_short=is_at_frame_cap)
+        return Step(min(max(points, -1), 1), is_over, cut_short=is_over and not self._simulator.has_terminated)
 
     def cell(self) -> int:
         return cell_number(self._cells.identify(self._simulator))

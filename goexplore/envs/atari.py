@@ -92,6 +92,10 @@ class Atari:
         return self._ale.lives()  # type: ignore[no-any-return]
 
     @property
+    def has_terminated(self) -> bool:
+        return self._ale.game_over(with_truncation=False)  # type: ignore[no-any-return]
+
+    @property
     def grey(self) -> Bytes:
         self._ale.getScreenGrayscale(self._grey)
         return self._grey

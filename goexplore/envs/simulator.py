@@ -46,6 +46,10 @@ class Simulator(GameState, Protocol):
     controls: Controls
     frames: int  # every frame emulated so far, whatever for
 
+    @property
+    def has_terminated(self) -> bool:
+        """Whether the last step ended the episode, other than by a limit on its length."""
+
     def reset(self) -> None:
         """Go to the state that Gymnasium gives after the seeded reset."""
 

@@ -44,6 +44,6 @@ def load(directory: Path, learnt: nn.Module) -> dict[str, Any]:
             state[key] = tensor
     try:
         learnt.load_state_dict(state)
-    except RuntimeError as error:
+    except (RuntimeError, ValueError, KeyError) as error:
         raise GoExploreError(f"{path} does not fit this job's agent. Is it from another job?") from error
     return notes

@@ -100,7 +100,7 @@ class Scout:
             has_died = ended or identity is DYING or lives < lives_before
             stops = ended or (has_died and not order.past_deaths)
             if self._pilot:
-                self._pilot.note(reward, identity, stops)
+                self._pilot.note(reward, identity, simulator.has_terminated if ended else stops)
             if has_died:
                 deaths.append(step)
                 if stops:
