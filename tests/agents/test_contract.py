@@ -1,6 +1,7 @@
 """What every agent does in every role."""
 
 import json
+from pathlib import Path
 
 import gymnasium
 import pytest
@@ -26,6 +27,7 @@ SMALL = {
     "minibatches": 1,
 }
 SMALL |= {"refit_period": 2, "target_period": 3, "random_steps": 16, "horizon": 5}
+RELEASED = json.loads((Path(__file__).parents[1] / "released/format_1/checkpoints.json").read_text())
 PIXELS, VECTORS, CONTINUOUS = "goexplore/Maze-1-v0", "goexplore/Chain-4-v0", "Pendulum-v1"
 
 
@@ -54,6 +56,19 @@ def saved(folder):
     return load_tensors((folder / checkpoint.FILE_NAME).read_bytes(), "")[0]
 
 
+def name_of(env, mix):
+    return f"{env} {'+'.join(mix.values())}"
+
+
+def test_every_released_checkpoint_is_still_compared():
+    assert RELEASED.keys() <= {name_of(*each) for each in MIXES}
+
+
+def layout_of(folder):
+    """Each tensor's name, and its shape but for the first dimension, along which tables grow with play."""
+    return sorted(f"{name} {list(tensor.shape[1:])}" for name, tensor in saved(folder).items())
+
+
 @pytest.mark.parametrize(
     ("env", "mix"), MIXES, ids=lambda each: "+".join(each.values()) if isinstance(each, dict) else each
 )
@@ -71,6 +86,8 @@ def test_a_loaded_agent_goes_on_exactly_as_the_saved_one(env, mix, tmp_path):
             for each in (agent, loaded) if number >= 2 else (agent,):
                 each.learn(played)
     torch.testing.assert_close(loaded.state_dict(), agent.state_dict(), rtol=0, atol=0)
+    if layout := RELEASED.get(name_of(env, mix)):
+        assert layout_of(tmp_path) == layout, "A released checkpoint would no longer load. It needs a migration."
 
 
 def alone(name, env, out, _):

@@ -11,7 +11,7 @@ import pytest
 from sqlalchemy import text
 
 import goexplore
-from archive.postgres.address import read_pointer
+from archive.postgres.address import Address, pointer_text, read_pointer
 from archive.writer import open_writer
 from goexplore import GoExploreError
 from tests.cluster.postgres_server import PASSWORD
@@ -177,3 +177,18 @@ def test_a_folder_that_points_nowhere_says_so(job, db, refusal):
     for content, words in (("schema = ", "not valid TOML"), ('schema = "a, public"', "must name a schema")):
         (job / "postgres.toml").write_text(content)
         assert words in refusal("resume", job)
+
+
+def test_what_the_first_release_kept_on_a_server_opens_whole_and_resumes(db, tmp_path):
+    released = Path(__file__).parents[1] / "released/format_1"
+    with psycopg.connect(db) as connection:
+        connection.execute((released / "postgres.sql").read_bytes())
+    run = shutil.copytree(released / "chain", tmp_path / "chain", ignore=shutil.ignore_patterns("archive.db"))
+    views = json.loads((released / "views.json").read_text())
+    for job, schema in {"chain": "released_run", "chain/robustify": "released_training"}.items():
+        (tmp_path / job / "postgres.toml").write_text(pointer_text(Address.of_url(db), schema))
+        for sql, rows in views[job].items():
+            assert list(map(list, goexplore.query(tmp_path / job, sql)[1])) == rows, sql
+    assert goexplore.verify(run)["mismatches"] == []
+    frames = frames_in(run / "robustify")
+    assert frames_in(goexplore.resume(run, frames=frames + 1, workers=1, device="cpu") / "robustify") > frames

@@ -1,0 +1,96 @@
+"""What a program may rely on. A released line of `interface.txt` is never removed or changed."""
+
+import json
+import sqlite3
+from contextlib import closing
+from inspect import getmembers, isfunction, signature
+from pathlib import Path
+
+import pytest
+
+import goexplore
+from cli import main
+
+pytestmark = pytest.mark.usefixtures("workers_in_process")
+
+PINNED = Path(__file__).with_name("interface.txt").read_text().splitlines()
+
+
+def assert_pinned(kind, facts):
+    pinned, found = {line for line in PINNED if line.startswith(f"{kind} ")}, {f"{kind} {fact}" for fact in facts}
+    assert not pinned - found, "These were released, and must go on working."
+    assert not found - pinned, "These are newly public. If that is meant, add them to interface.txt."
+
+
+def arguments_of(name, function):
+    yield f"{name}()"
+    for place, each in enumerate(each for each in signature(function).parameters.values() if each.name != "self"):
+        how = {each.KEYWORD_ONLY: "keyword", each.VAR_POSITIONAL: "any number"}.get(each.kind, f"place {place}")
+        yield f"{name}({each.name}) {how}{', required' if each.default is each.empty and how != 'any number' else ''}"
+
+
+def keys_of(name, value):
+    """Settings and features are named elsewhere, or by the user."""
+    for each in value if isinstance(value, list) else [value]:
+        for key, inner in each.items() if isinstance(each, dict) else ():
+            yield f"{name}.{key}"
+            if key not in ("settings", "features", "robustify"):
+                yield from keys_of(f"{name}.{key}", inner)
+
+
+def test_python_names_and_arguments(released):
+    policy = goexplore.load_policy(released / "chain")
+    facts = [
+        *arguments_of("policy.predict", policy.predict),
+        *arguments_of("policy.set_random_seed", policy.set_random_seed),
+    ]
+    for name in goexplore.__all__:
+        thing = getattr(goexplore, name)
+        facts += arguments_of(name, thing) if isfunction(thing) else [name]
+    for kind in (goexplore.Run, goexplore.GameState):
+        for name, member in getmembers(kind):
+            if not name.startswith("_"):
+                full_name = f"{kind.__name__}.{name}"
+                facts += arguments_of(full_name, member) if isfunction(member) else [full_name]
+    assert_pinned("python", facts)
+
+
+def test_commands_and_flags():
+    facts = []
+    for name, command in main.commands.items():
+        for place, each in enumerate(command.params):
+            spellings = each.opts if each.param_type_name == "option" else [f"<argument {place}>"]
+            form = " required" if each.required else " switch" if getattr(each, "is_flag", False) else ""
+            facts += [f"{name} {spelling}{form}" for spelling in spellings]
+            facts += [f"{name} {spellings[-1]} {choice}" for choice in getattr(each.type, "choices", ())]
+    assert_pinned("command", facts)
+
+
+def test_views_and_columns(tmp_path):
+    run = goexplore.run("montezuma_revenge", out=tmp_path, frames=1, settings={"batch_size": 1}, workers=1)
+    with closing(sqlite3.connect(run / "archive.db")) as database:
+        views = [name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'view'")]
+    assert_pinned(
+        "view", (f"{view}.{each}" for view in views for each in goexplore.query(run, f"SELECT * FROM {view}")[0])
+    )
+
+
+def test_json_keys(released, command, tmp_path):
+    outputs = {
+        "inspect(explore)": ("inspect", released / "montezuma"),
+        "inspect(cell)": ("inspect", released / "montezuma", "--cell", 1),
+        "inspect(robustify)": ("inspect", released / "chain/robustify"),
+        "inspect(train)": ("inspect", released / "alone"),
+        "evaluate": ("evaluate", released / "chain", "--episodes", 1),
+        **{f"list({kind})": ("list", kind) for kind in main.commands["list"].params[0].type.choices},
+    }
+    values = {name: json.loads(command(*line, "--json").stdout) for name, line in outputs.items()}
+    values["demonstration"] = json.loads(goexplore.export(released / "chain", tmp_path / "made.json").read_text())
+    values["verify"] = goexplore.verify(released / "chain")
+    assert_pinned("json", (key for name, value in values.items() for key in keys_of(name, value)))
+
+
+def test_names_to_choose_by(command):
+    kinds = "cells", "selectors", "explorers", "agents", "settings"
+    listed = {kind: json.loads(command("list", kind, "--json").stdout) for kind in kinds}
+    assert_pinned("name", (f"{kind} {each['name']}" for kind in kinds for each in listed[kind]))

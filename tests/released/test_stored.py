@@ -1,0 +1,48 @@
+"""What a release stored opens, whole, and resumes."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import goexplore
+
+pytestmark = pytest.mark.usefixtures("workers_in_process")
+
+HERE = Path(__file__).parent
+VIEWS = json.loads((HERE / "format_1/views.json").read_text())
+RUNS = {"montezuma": 100, "downscaled": 0, "chain": 10}  # with their best scores
+TRAININGS = ("chain/robustify", "alone")
+
+
+@pytest.mark.parametrize("job", [*RUNS, *TRAININGS])
+def test_every_row_is_as_it_was(job, released):
+    for sql, rows in VIEWS[job].items():
+        assert list(map(list, goexplore.query(released / job, sql)[1])) == rows, sql
+
+
+@pytest.mark.parametrize("job", RUNS)
+def test_a_run_resumes_and_its_cells_replay(job, released, tmp_path):
+    run = released / job
+    if (run / "robustify").exists():  # or that is what would be resumed
+        (run / "robustify").rename(tmp_path / "aside")
+    before, cells = goexplore.inspect(run), set(goexplore.query(run, "SELECT id, features FROM cells")[1])
+    assert before["best_score"] == RUNS[job]
+    goexplore.resume(run, frames=before["frames"] + 1, workers=1)
+    assert goexplore.inspect(run)["frames"] > before["frames"]
+    assert cells <= set(goexplore.query(run, "SELECT id, features FROM cells")[1])
+    assert goexplore.verify(run)["mismatches"] == []
+
+
+@pytest.mark.parametrize("job", TRAININGS)
+def test_training_resumes_with_what_it_had_learnt(job, released):
+    frames = goexplore.inspect(released / job)["frames"]
+    goexplore.resume(released / job, frames=frames + 1, workers=1, device="cpu")
+    assert goexplore.inspect(released / job)["frames"] > frames
+    assert goexplore.evaluate(released / job, episodes=5, latest=True)["mean"] > 9  # of 10; random play gets about 1
+
+
+@pytest.mark.parametrize("name", ["montezuma.json", "chain.json"])
+def test_a_demonstration_is_filmed(name, released, tmp_path):
+    """That fails unless its actions give its score."""
+    assert goexplore.replay(released / name, tmp_path / "film.gif").stat().st_size
