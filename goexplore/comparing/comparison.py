@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from goexplore.api.folders import Location
 from goexplore.comparing import folder, page
 from goexplore.comparing.checking import check
-from goexplore.comparing.definition import Entry, define
+from goexplore.comparing.definition import define
+from goexplore.comparing.entries import Entry
 from goexplore.comparing.plan import Job, Pairing, plan
 from goexplore.comparing.results import sum_up
 from goexplore.comparing.spreading import spread

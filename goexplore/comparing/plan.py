@@ -10,7 +10,10 @@ from typing import NamedTuple
 
 from archive.errors import GoExploreError
 from goexplore import names
-from goexplore.comparing.definition import GO_EXPLORE, Definition, Environment, Method, Values
+from goexplore.comparing.definition import Definition
+from goexplore.comparing.entries import Values
+from goexplore.comparing.environments import Environment
+from goexplore.comparing.methods import GO_EXPLORE, Method
 
 JOBS = "jobs"
 

@@ -57,6 +57,18 @@ def test_flags_choose_from_the_file_and_override_it(planned):
     assert [job.seed for job in pairings[0].jobs] == [100, 101, 102]
 
 
+@pytest.mark.parametrize(("listed", "named"), [("noisy_dqn",) * 2, ("GoExplore",) * 2, ("noisy-dqn", "Noisy_DQN")])
+def test_settings_find_their_method_however_it_is_spelt(planned, listed, named):
+    text = FILE.replace('"ppo"', f'"{listed}"').replace("methods.Patient", f"methods.{named}")
+    assert planned(text)[0].work.settings["clip"] == 0.4
+
+
+def test_flags_find_the_files_entries_however_they_are_spelt(planned):
+    text = FILE.replace('"ppo"', '{use = "noisy_dqn", games = 3}') + "frames = 123"
+    [pairing] = planned(text, environments=["ALE/MsPacman-v5"], methods=["noisy-dqn"])
+    assert (pairing.work.frames, pairing.work.settings["games"]) == (123, 3)
+
+
 def test_an_environments_arguments_reach_every_method_as_typed(planned):
     text = FILE.replace("frames = 700", 'env = {Size = 7, Mode = "Hard"}')
     for each in planned(text, settings={"env.Size": 9}, environments=["goexplore/chain-5-v0"]):
@@ -92,13 +104,14 @@ def test_editing_a_users_file_is_a_change(planned, tmp_path):
         ('"ppo"', '"ppo", "PPO"', "'ppo' is there 2 times"),
         ('"ppo"', '"ppo seed=1"', "with `seeds`"),
         ('"ppo"', '"ppo robustify_frames=1k"', "an agent alone"),
+        ('"ppo"', '"ppo use=dqn"', "a key of a method's table"),
         ('"ppo"', "3", "list of names or tables"),
         ('use = "dqn"', 'agent = "dqn"', "needs a key such as use"),
         ("seeds", "seed", "Did you mean seeds"),
         ("[3, 4]", "[3, 3]", "2 times"),
         ("[3, 4]", "1_000_000_000_000", "from 1 to 1,000 seeds"),
         ("goal = 9", 'goal = "high"', "goal must be a score"),
-        ('frames = "2k"', "", "ms_pacman would never end"),
+        ('frames = "2k"', "", "'ms_pacman' would never end"),
         ("methods.Patient", "methods.Patent", "no method"),
         ("run.lag = 0", "run = 0", "must be a table"),
         ("run.lag", "lag", "run.lag for Go-Explore"),
