@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 from fractions import Fraction
-from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import av
 import cv2
@@ -16,7 +15,8 @@ from goexplore.envs.simulator import Bytes
 from goexplore.files import replacing
 from goexplore.quantities import format_score
 
-_STEPS_PER_SECOND = FRAMES_PER_SECOND // FRAMES_PER_STEP
+PICTURES_A_SECOND = FRAMES_PER_SECOND // FRAMES_PER_STEP
+
 _PIXEL_WIDTH, _PIXEL_HEIGHT = 4, 2  # a television drew the console's pixels about twice as wide as tall
 _WIDTH, _CAPTION_HEIGHT = 640, 28
 
@@ -35,23 +35,31 @@ def write_video(path: Path, shots: Iterable[Shot]) -> None:
     kind = path.suffix.lower().lstrip(".")
     if kind not in ("mp4", "gif"):
         raise GoExploreError(f"The video's name must end in .mp4 or .gif, not {path.name!r}.")
-    pictures = (draw(shot) if kind == "mp4" or shot.is_atari else _in_few_colours(draw(shot)) for shot in shots)
-    first = next(pictures)
-    options = {"movflags": "+faststart"} if kind == "mp4" else {}
-    with replacing(path) as draft, av.open(f"file:{draft}", "w", format=kind, options=options) as container:
-        stream: Any
+    with replacing(path) as draft:
         if kind == "mp4":
-            stream = container.add_stream("libx264", _STEPS_PER_SECOND, {"crf": "18", "preset": "veryfast"})
+            encode_mp4(f"file:{draft}", map(draw, shots), {"crf": "18", "preset": "veryfast"})
         else:
-            stream = container.add_stream("gif", _STEPS_PER_SECOND)
-        stream.height, stream.width = first.shape[:2]
-        stream.pix_fmt = "yuv420p" if kind == "mp4" else "pal8"
-        palette = _Palette()
-        for number, picture in enumerate(chain([first], pictures)):
-            frame = av.VideoFrame.from_ndarray(picture) if kind == "mp4" else palette.frame(picture)
-            frame.pts, frame.time_base = number, Fraction(1, _STEPS_PER_SECOND)
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
+            pictures = (draw(shot) if shot.is_atari else _in_few_colours(draw(shot)) for shot in shots)
+            with av.open(f"file:{draft}", "w", format="gif") as container:
+                _encode(container, "gif", {}, map(_Palette().frame, pictures))
+
+
+def encode_mp4(file: str | IO[bytes], pictures: Iterable[Bytes], options: dict[str, str]) -> None:
+    """The pictures' sides are even, and the options are x264's."""
+    planes: Iterable[Any] = (cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420) for picture in pictures)
+    streams_early = {"movflags": "+faststart"} if isinstance(file, str) else {}  # which reopens the file by name
+    with av.open(file, "w", format="mp4", options=streams_early) as container:
+        _encode(container, "libx264", options, (av.VideoFrame.from_ndarray(each, "yuv420p") for each in planes))
+
+
+def _encode(container: Any, codec: str, options: dict[str, str], frames: Iterable[av.VideoFrame]) -> None:
+    stream = container.add_stream(codec, PICTURES_A_SECOND, options)
+    for number, frame in enumerate(frames):
+        if number == 0:
+            stream.width, stream.height, stream.pix_fmt = frame.width, frame.height, frame.format.name
+        frame.pts, frame.time_base = number, Fraction(1, PICTURES_A_SECOND)
+        container.mux(stream.encode(frame))
+    container.mux(stream.encode())
 
 
 def _in_few_colours(picture: Bytes) -> Bytes:

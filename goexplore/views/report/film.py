@@ -2,23 +2,21 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from io import BytesIO
-from itertools import chain
 from typing import Any, NamedTuple
 
-import av
 import cv2
 
 from archive.memory import best_record
 from archive.reader import Reader
-from goexplore.envs.atari import FRAMES_PER_SECOND, FRAMES_PER_STEP, Atari
+from goexplore.envs.atari import Atari
 from goexplore.envs.simulator import Bytes, Simulator
 from goexplore.views.report.budget import Budget, Stopwatch
 from goexplore.views.report.pictures import data_address, encode_picture
 from goexplore.views.report.room_map import RoomMap
+from goexplore.views.video import PICTURES_A_SECOND, encode_mp4
 
-_PICTURES_A_SECOND = FRAMES_PER_SECOND // FRAMES_PER_STEP
 _MOST_PICTURES = 1500
 _LONGEST_SIDE = 480  # pixels
 _HEAD_START = 0.1  # the share of the time that may be used before any step is due
@@ -65,12 +63,13 @@ def film_best(reader: Reader, simulator: Simulator, budget: Budget, rooms: RoomM
                     is_cut = True
         is_cut |= last < len(actions)
 
-    seconds = (len(actions) // stride + 2) / _PICTURES_A_SECOND
-    video = _encode(
-        screens(), is_atari, bytes_a_second=0.75 * budget.video_bytes / (seconds + 1)
-    )  # base 64 adds a third
+    seconds, video = (len(actions) // stride + 2) / PICTURES_A_SECOND, BytesIO()
+    bits_a_second = 6 * budget.video_bytes / (seconds + 1)  # in base 64, a byte of the page holds 6 bits
+    most_bits = str(min(max(int(bits_a_second), 1000), 10**7))
+    options = {"crf": "22", "preset": "superfast", "threads": "1", "maxrate": most_bits, "bufsize": most_bits}
+    encode_mp4(video, (_resized(screen, is_atari) for screen in screens()), options)
     return Film(
-        data_address("video/mp4", video),
+        data_address("video/mp4", video.getvalue()),
         encode_picture(simulator.rgb, _LONGEST_SIDE),
         len(actions),
         stride,
@@ -108,23 +107,9 @@ def _play(simulator: Simulator, actions: Sequence[Any], waypoints: dict[int, byt
         yield step
 
 
-def _encode(screens: Iterable[Bytes], is_atari: bool, bytes_a_second: float) -> bytes:
-    """Smaller and three times as quick as `replay`'s video, which has a caption and four times the pixels."""
-    remaining = iter(screens)
-    first = next(remaining)
-    height, width = first.shape[:2]
+def _resized(screen: Bytes, is_atari: bool) -> Any:
+    height, width = screen.shape[:2]
     scale = _LONGEST_SIDE / max(height, width)
     size = (2 * width, height) if is_atari else (width * scale, height * scale)  # the console's pixels were wide
     even = [2 * math.ceil(side / 2) for side in size]
-    how = cv2.INTER_AREA if scale < 1 else cv2.INTER_NEAREST
-    most_bits = str(min(max(int(8 * bytes_a_second), 1000), 10**7))
-    options = {"crf": "22", "preset": "superfast", "threads": "1", "maxrate": most_bits, "bufsize": most_bits}
-    file = BytesIO()
-    with av.open(file, "w", format="mp4") as container:
-        stream: Any = container.add_stream("libx264", _PICTURES_A_SECOND, options)
-        (stream.width, stream.height), stream.pix_fmt = even, "yuv420p"
-        for screen in chain([first], remaining):
-            planes: Any = cv2.cvtColor(cv2.resize(screen, even, interpolation=how), cv2.COLOR_RGB2YUV_I420)
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
-        container.mux(stream.encode())
-    return file.getvalue()
+    return cv2.resize(screen, even, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_NEAREST)
