@@ -1,6 +1,7 @@
 """Rows of values as an aligned table, CSV or JSON."""
 
 import csv
+import io
 import json
 import math
 from collections.abc import Sequence
@@ -32,7 +33,11 @@ def write_table(columns: Sequence[str], rows: Rows, out: TextIO) -> None:
 
 
 def write_csv(columns: Sequence[str], rows: Rows, out: TextIO) -> None:
-    csv.writer(out, lineterminator="\n").writerows(map(_as_text, row) for row in [columns, *rows])
+    for row in [columns, *rows]:
+        # Some Pythons quote a carriage return only if lines end with one. Unquoted, it would begin a new row.
+        line = io.StringIO()
+        csv.writer(line, lineterminator="\r\n").writerow(map(_as_text, row))
+        out.write(line.getvalue().removesuffix("\r\n") + "\n")
 
 
 def write_json(columns: Sequence[str], rows: Rows, out: TextIO) -> None:

@@ -6,7 +6,6 @@ import pytest
 
 import goexplore
 from goexplore import demonstrations
-from goexplore.views.progress import describe
 from goexplore.views.video import Shot, draw, write_video
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
@@ -32,6 +31,12 @@ def test_a_gif_has_the_games_own_pixels_at_true_speed(crossing, tmp_path):
     *_, (screen, _) = demonstrations.play(demonstrations.read(crossing))
     assert (picture[:420] == screen.repeat(2, axis=0).repeat(4, axis=1)).all()
     assert time == pytest.approx(49 * 4 / 60, abs=0.01)
+
+
+def test_an_mp4_keeps_its_colours(tmp_path):
+    write_video(tmp_path / "a.mp4", [Shot(np.full((9, 9, 3), (200, 90, 20), np.uint8), "", 0, 0, is_atari=False)])
+    [(_, picture)] = pictures(tmp_path / "a.mp4")
+    assert picture[300, 300].tolist() == pytest.approx([200, 90, 20], abs=4)
 
 
 def test_the_caption_follows_score_and_frame():
@@ -61,9 +66,3 @@ def test_a_failed_replay_leaves_the_old_video(crossing, refusal, tmp_path):
     assert "must end in .mp4 or .gif" in refusal("replay", crossing, "-o", tmp_path / "a.avi")
     assert out.read_text() == "old"
     assert sorted(tmp_path.iterdir()) == [out, untrue]
-
-
-def test_the_progress_line():
-    standing = {"frames": 500_000, "seconds": 25, "cells": 1200, "rooms": 9, "level": None, "score": 2500}
-    line = "0:25 | 500k frames | 20k/s | 1,200 cells | rooms 9 | best 2,500 | 1:15 left"
-    assert describe(standing, {"frames": 2e6, "seconds": 600}, 20_000) == line

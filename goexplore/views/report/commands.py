@@ -1,6 +1,7 @@
 """The commands that a page shows for a job, quoted for a shell."""
 
 import json
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import Any, NamedTuple
 
 from archive.reader import Reader
 from goexplore import names
+from goexplore.views.report.page import HIDDEN
 
 _FLAGS = ("cells", "selector", "explorer", "agent", "obs", "seed")  # settings that have a flag of their own
 _FROM_A_RUN = "The best trajectory in "  # how Phase 2 stores such a source
+_SECRET = re.compile(r"passw(or)?d|secret|token$|api_?key", re.IGNORECASE)  # in the name of an environment's argument
 
 
 class Commands(NamedTuple):
@@ -25,7 +28,7 @@ class Commands(NamedTuple):
         """Whatever ended the job, its frames end a new one at the same point."""
         job, options = self.reader.job, ["--frames", max(self.reader.job.counters["frames"], 1)]
         for name, value in self.chosen.items():
-            text = value if isinstance(value, str) and not name.startswith("env.") else json.dumps(value)
+            text = value if isinstance(value, str) and not name.startswith("env.") else json.dumps(_shown(name, value))
             options += [f"--{name}", text] if name in _FLAGS else ["--set", f"{name}={text}"]
         if job.kind != "robustify":
             return _join("run" if job.kind == "explore" else "train", job.env, *options)
@@ -39,6 +42,12 @@ class Commands(NamedTuple):
 
     def _line(self, *words: object) -> str:
         return _join(*words, *["--trust"] * self.trusts)
+
+
+def _shown(name: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _shown(key, each) for key, each in value.items()}
+    return HIDDEN if _SECRET.search(name) else value
 
 
 def _join(*words: object) -> str:

@@ -1,5 +1,6 @@
 """Filling a template, and writing it as one file that needs no network."""
 
+import re
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -11,6 +12,10 @@ from markupsafe import Markup
 from archive.errors import GoExploreError
 from goexplore.files import replacing
 from goexplore.quantities import format_count, format_score
+
+HIDDEN = "HIDDEN"  # in place of a password, as pages get sent around
+
+_PASSWORD_IN_URL = re.compile(r'(://[^\s/:@"<>]*:)[^\s/"<>]+@')
 
 
 def check_page_name(path: Path) -> None:
@@ -33,7 +38,7 @@ def render(template: str, **values: Any) -> Markup:
 def write_page(path: Path, template: str, **values: Any) -> None:
     """The template extends `base.html`, which needs a `title`."""
     check_page_name(path)
-    page = render(template, **values)
+    page = _PASSWORD_IN_URL.sub(rf"\1{HIDDEN}@", render(template, **values))
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")  # a folder's name need not be valid Unicode
 

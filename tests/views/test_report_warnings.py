@@ -1,0 +1,49 @@
+import time
+
+import pytest
+
+import goexplore
+from tests.views.pages import edited, warnings
+
+pytestmark = pytest.mark.usefixtures("workers_in_process")
+
+
+def test_a_running_job_with_coarse_cells_and_no_pictures(opened, field, spawn, tmp_path):
+    run = tmp_path / "running"
+    settings = ["--set=bins=2", "--set=env.draws=false", "--set=rollout_steps=5"]
+    process = spawn("run", f"{field}:Field", "--out", run, "--workers", 1, *settings)
+    deadline = time.monotonic() + 60
+    while not (run / "archive.db").exists() or goexplore.inspect(run)["rollouts"] < 500:
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.3)
+    page = opened(run, trust=True)
+    assert process.poll() is None
+    assert "still running" in page.inner_text(".unfinished")
+    assert "Cannot draw" in page.inner_text(".limit")
+    assert warnings(page) == ["The cells may be too coarse", "No new cell for a long time"]
+    assert page.locator(".caution code").all_inner_texts() == ["--set bins=4", "--set rollout_steps=10"]
+
+
+def test_cells_that_are_too_fine(opened, field, tmp_path):
+    settings = {"bins": 4000, "env.size": 4000, "batch_size": 4}
+    run = goexplore.run(f"{field}:Field", out=tmp_path / "run", frames=4000, workers=1, settings=settings)
+    page = opened(run)
+    assert warnings(page) == ["The cells may be too fine"]
+    assert page.inner_text(".caution code") == "--set bins=2000"
+    ten_times_as_slowly = """UPDATE t_cells SET found_at = 10 * found_at;
+        UPDATE t_job SET counters = json_set(counters, '$.frames', 10 * json_extract(counters, '$.frames'))"""
+    assert warnings(opened(edited(run, tmp_path, ten_times_as_slowly))) == []
+
+
+@pytest.mark.parametrize(
+    ("start", "success_rate", "is_stalled"), [("9", 0, True), ("9", 0.9, False), ("9 - value", 0, False)]
+)
+def test_a_stalled_curriculum(opened, lesson, tmp_path, start, success_rate, is_stalled):
+    script = f"""
+        UPDATE t_job SET counters = json_set(counters, '$.frames', 90000);
+        INSERT INTO t_curriculum (frames, stage, seconds, demonstration_id, first, goal, start, success_rate)
+        SELECT value * 10000, stage, 0, 1, first, goal, {start}, {success_rate}
+        FROM (SELECT * FROM t_curriculum WHERE stage = 1 LIMIT 1), json_each('[1, 3, 5, 7, 9]')"""
+    page = opened(edited(lesson, tmp_path, script))
+    assert warnings(page) == ["The curriculum has stalled"] * is_stalled
+    assert ("--stage 1" in page.inner_text("main")) == is_stalled
