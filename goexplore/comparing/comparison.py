@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from goexplore.api.folders import Location
-from goexplore.comparing import folder, page
+from goexplore.comparing import folder, page, wording
 from goexplore.comparing.checking import check
 from goexplore.comparing.definition import define
 from goexplore.comparing.entries import Entry
@@ -63,6 +63,8 @@ def compare(
             "definitions": list(map(_describe, pairings)),
             "versions": versions("torch"),
         }
+        if warning := wording.version_warning(results["jobs"]):
+            observer.say(warning)
         folder.write_results(directory, results)
         page.write(directory / "report.html", "Comparison" if file is None else Path(file).stem, results)
         observer.say(f"The table and the curves are in {directory / 'report.html'}.")

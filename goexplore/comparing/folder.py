@@ -10,25 +10,38 @@ from filelock import FileLock, Timeout
 
 from archive.errors import GoExploreError
 from goexplore.comparing.plan import JOBS, Job, Pairing
-from goexplore.comparing.results import COLUMNS
 from goexplore.comparing.working import Outcome
 from goexplore.files import replacing
 from goexplore.views.tables import write_csv
 
-_OUTCOME = "outcome.json"
+_FORMAT = 1
+_MARK, _LOCK, _OUTCOME = "comparison.json", "writer.lock", "outcome.json"
 
 
 @contextmanager
 def occupying(directory: Path) -> Iterator[None]:
-    if directory.is_file() or (directory.is_dir() and any(directory.iterdir()) and not (directory / JOBS).is_dir()):
-        raise GoExploreError(f"{directory} holds something other than a comparison. Choose another --out.")
-    (directory / JOBS).mkdir(parents=True, exist_ok=True)
+    _refuse_other_contents(directory)
+    directory.mkdir(parents=True, exist_ok=True)
     try:
-        held = FileLock(directory / "writer.lock", timeout=0).acquire()
+        held = FileLock(directory / _LOCK, timeout=0).acquire()
     except Timeout:
         raise GoExploreError(f"Another comparison is running in {directory}. Stop it first.") from None
     with held:
+        with replacing(directory / _MARK) as draft:
+            draft.write_text(json.dumps({"format": _FORMAT}) + "\n")
         yield
+
+
+def _refuse_other_contents(directory: Path) -> None:
+    try:
+        found = json.loads((directory / _MARK).read_bytes())["format"]
+    except (OSError, ValueError, KeyError, TypeError):
+        found = None
+    if found is None:
+        if directory.is_file() or any(each.name != _LOCK for each in directory.glob("[!.]*")):
+            raise GoExploreError(f"{directory} holds something other than a comparison. Choose another --out.")
+    elif found != _FORMAT:
+        raise GoExploreError(f"{directory} has format {found!r:.20}, from a newer goexplore. Upgrade to open it.")
 
 
 def read_outcome(job: Job) -> Outcome | None:
@@ -55,9 +68,11 @@ def write_results(directory: Path, results: dict[str, Any]) -> None:
     with replacing(directory / "results.json") as draft:
         draft.write_text(_row_to_a_line(results))
     for name in ("table", "jobs"):
-        columns = COLUMNS if name == "table" else list(results[name][0])
-        with replacing(directory / f"{name}.csv") as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            write_csv(columns, [[row[column] for column in columns] for row in results[name]], file)
+        with (
+            replacing(directory / f"{name}.csv") as draft,
+            draft.open("w", encoding="utf-8", errors="replace", newline="") as file,  # a path need not be Unicode
+        ):
+            write_csv(list(results[name][0]), [list(row.values()) for row in results[name]], file)
 
 
 def _row_to_a_line(results: dict[str, Any]) -> str:
@@ -66,6 +81,6 @@ def _row_to_a_line(results: dict[str, Any]) -> str:
     def lines(value: Any) -> str:
         if not isinstance(value, list):
             return json.dumps(value)
-        return "[\n" + ",\n".join(f"    {json.dumps(row, default=str)}" for row in value) + "\n  ]"
+        return "[\n" + ",\n".join(f"    {json.dumps(row)}" for row in value) + "\n  ]"
 
     return "{\n" + ",\n".join(f'  "{key}": {lines(value)}' for key, value in results.items()) + "\n}\n"

@@ -29,7 +29,7 @@ def write(path: Path, title: str, results: Mapping[str, Any]) -> None:
         path,
         "comparison.html",
         title=title,
-        notes=wording.notes(results["table"]),
+        notes=filter(None, [*wording.notes(results["table"]), wording.version_warning(results["jobs"])]),
         sections=[(each, list(_charts(curves.get(each.environment, []), methods))) for each in sections],
         failures=[job for job in results["jobs"] if job["error"] is not None],
         versions=results["versions"],

@@ -3,8 +3,7 @@
 import hashlib
 import json
 import re
-from functools import cache
-from importlib.metadata import version
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,19 +66,21 @@ def plan(definition: Definition, directory: Path) -> list[Pairing]:
                 key = "seeds" if name == "seed" else "use"
                 raise GoExploreError(f"{method.name!r} cannot have the setting {name}. Choose that with `{key}`.")
             work = Work(env.id, method.use, settings, env.frames, env.seconds, env.goal, method.robustify_frames)
-            folder = directory / JOBS / _folder_name(work)
+            folder = directory / JOBS / folder_name(work)
             episodes = 0 if work.restores and not work.robustify_frames else definition.evaluation_episodes
             jobs = [Job(work, seed, folder / f"seed{seed}", episodes) for seed in definition.seeds]
             pairings.append(Pairing(env, method, work, jobs))
     return pairings
 
 
-def _folder_name(work: Work) -> str:
+def folder_name(work: Work) -> str:
+    """Stored comparisons find their jobs by it, so it must never change. A new field of `Work` must default to None."""
     try:
         settings = {name: _spelling(name, value) for name, value in work.settings.items()}
     except TypeError as error:
         raise GoExploreError(f"Settings must be numbers or text, and code FILE.py:NAME. {error}.") from None
-    digest = hashlib.sha256(json.dumps([work._replace(settings=settings), _release()], sort_keys=True).encode())
+    fields = {name: _spelling(name, value) for name, value in work._asdict().items() if value is not None}
+    digest = hashlib.sha256(json.dumps(fields | {"settings": settings}, sort_keys=True).encode())
     for reference in filter(names.is_file_reference, work.code):
         path = Path(names.absolute_reference(reference).rpartition(":")[0])
         digest.update(path.read_bytes() if path.is_file() else b"")  # the check refuses a missing one
@@ -88,11 +89,12 @@ def _folder_name(work: Work) -> str:
 
 
 def _spelling(name: str, value: object) -> str:
-    """A flag's "8" is a file's 8, except to an environment."""
-    return value if isinstance(value, str) and not name.startswith("env.") else json.dumps(value, sort_keys=True)
-
-
-@cache
-def _release() -> str:
-    """Defaults may change with it."""
-    return version("goexplore")
+    """A flag's "1e-4" is a file's 0.0001, except to an environment."""
+    written = json.dumps(value, sort_keys=True)
+    if name.startswith("env."):
+        return written
+    text = value if isinstance(value, str) else written
+    try:
+        return str(Decimal(text).normalize())
+    except ArithmeticError:
+        return text

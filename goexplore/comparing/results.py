@@ -17,11 +17,11 @@ Row = dict[str, Any]
 
 ALL_GAMES = "All Atari games"
 SCORES = ("trajectory_score", "policy_score", "training_score", "trajectory_normalised", "policy_normalised")
-COLUMNS = (
+
+_COLUMNS = (
     *("environment", "method", "restores", "seeds", "failed", "goal", "solved", "frames_to_goal", "episodes_to_goal"),
     *(score + part for score in SCORES for part in ("", "_low", "_high")),
 )
-
 _FIGURES = ("frames", "episodes", "seconds", "solved", "cells", "trajectory_score", "training_score")
 _CURVE_POINTS, _CURVE_RESAMPLES = 60, 1000
 
@@ -49,11 +49,12 @@ def _job_row(pairing: Pairing, job: Job, outcome: Outcome, directory: Path) -> R
         row[f"{kind}_normalised"] = (
             humans.normalise(job.work.env, score) if is_published and score is not None else None
         )
-    return row | {"folder": job.folder.relative_to(directory).as_posix(), "error": outcome.get("error")}
+    folder = job.folder.relative_to(directory).as_posix()
+    return row | {"folder": folder, "version": outcome.get("version"), "error": outcome.get("error")}
 
 
 def _table_row(pairing: Pairing, jobs: list[Row]) -> Row:
-    row = dict.fromkeys(COLUMNS) | _names(pairing) | _tally(jobs) | _estimates(SCORES, [jobs])
+    row = dict.fromkeys(_COLUMNS) | _names(pairing) | _tally(jobs) | _estimates(SCORES, [jobs])
     if pairing.work.goal is not None:
         solved = [job for job in jobs if job["solved"]]
         row |= {"goal": plain_number(pairing.work.goal), "solved": len(solved)}
@@ -73,7 +74,7 @@ def _across_games(pairings: Sequence[Pairing], jobs: list[list[Row]]) -> Iterato
     for method, strata in by_method.items():
         names = {"environment": ALL_GAMES, "method": method, "restores": strata[0][0]["restores"]}
         tally = _tally([job for rows in strata for job in rows])
-        yield dict.fromkeys(COLUMNS) | names | tally | _estimates(normalised, strata)
+        yield dict.fromkeys(_COLUMNS) | names | tally | _estimates(normalised, strata)
 
 
 def _tally(jobs: list[Row]) -> Row:
@@ -82,28 +83,30 @@ def _tally(jobs: list[Row]) -> Row:
 
 
 def _estimates(scores: Sequence[str], strata: list[list[Row]]) -> Row:
+    """A finished seed without a score is likely the worst, so the others' alone would flatter the method."""
     found: Row = {}
     for name in scores:
-        known = [[job[name] for job in jobs if job[name] is not None] for jobs in strata]
-        if all(known):
-            found |= zip((name, f"{name}_low", f"{name}_high"), map(_tidy, estimate(*known)), strict=True)
+        known = [[job[name] for job in jobs if job["error"] is None] for jobs in strata]
+        if all(stratum and None not in stratum for stratum in known):
+            found |= zip((name, f"{name}_low", f"{name}_high"), map(_rounded, estimate(*known)), strict=True)
     return found
 
 
 def _curves(pairing: Pairing, outcomes: list[Outcome]) -> Iterator[Row]:
     """Each seed holds its last known score, also once it has stopped. A curve begins when every seed has one."""
     for kind in ("trajectory", "policy", "training"):
-        seeds = [np.array(points).T for each in outcomes if (points := each.get("curves", {}).get(kind))]
-        if not seeds:
+        recorded = [each.get("curves", {}).get(kind) for each in outcomes if "error" not in each]
+        if not (recorded and all(recorded)):
             continue
+        seeds = [np.array(points).T for points in recorded]
         first, last = max(frames[0] for frames, _ in seeds), max(frames[-1] for frames, _ in seeds)
         grid = np.unique(np.linspace(first, last, _CURVE_POINTS).round().astype(int))
         held = np.array([scores[np.searchsorted(frames, grid, side="right") - 1] for frames, scores in seeds])
-        estimates = [map(_tidy, estimate(scores, resamples=_CURVE_RESAMPLES)) for scores in held.T]
+        estimates = [map(_rounded, estimate(scores, resamples=_CURVE_RESAMPLES)) for scores in held.T]
         columns = dict(zip(("score", "low", "high"), map(list, zip(*estimates, strict=True)), strict=True))
         yield _names(pairing) | {"kind": kind, "frames": grid.tolist()} | columns
 
 
-def _tidy(number: float | None) -> float | None:
+def _rounded(number: float | None) -> float | None:
     """Without the last digits, which are the rounding of sums."""
     return None if number is None else float(f"{number:.10g}")

@@ -10,7 +10,7 @@ from functools import partial
 from goexplore.comparing.plan import Job
 from goexplore.comparing.working import Outcome, Runner
 from goexplore.jobs import Observer
-from goexplore.workers.pool import StartWorkers, Task, TaskError, Workers
+from goexplore.workers.pool import ATTEMPTS, StartWorkers, Task, TaskError, Workers
 
 
 def spread(
@@ -77,4 +77,4 @@ def _outcome(pool: Workers, task: Task) -> Outcome:
     try:
         return pool.result(task)  # type: ignore[no-any-return]
     except TaskError as error:
-        return {"error": str(error).replace("A rollout failed", "It failed", 1)}
+        return {"error": f"It was tried {ATTEMPTS} times: {error.cause}"}

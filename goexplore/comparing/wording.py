@@ -46,6 +46,14 @@ def notes(table: Sequence[Row]) -> list[str]:
     return [*found, _HUMANS] if any("human" in column for column in shown) else found
 
 
+def version_warning(jobs: Sequence[Row]) -> str:
+    """Empty if one release began them all."""
+    made_by = sorted({job["version"] for job in jobs} - {None})
+    if len(made_by) < 2:
+        return ""
+    return f"These jobs were begun by goexplore {' and '.join(made_by)}, whose defaults may differ. See jobs.csv."
+
+
 def write_text(table: Sequence[Row], out: TextIO) -> None:
     for section in sections(table):
         print(printable(section.title), file=out)

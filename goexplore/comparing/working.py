@@ -1,6 +1,7 @@
 """A worker's part: taking one job to its end, and reading what it achieved."""
 
 import os
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ from archive.errors import GoExploreError
 from archive.reader import Reader, open_reader
 from goexplore.api import running
 from goexplore.api.folders import phase_2_of
-from goexplore.comparing.plan import Job
+from goexplore.blame import users_traceback
+from goexplore.comparing.plan import Job, folder_name
+from goexplore.views.scores import SCORE_CURVE, can_meet_a_goal
 
 Outcome = dict[str, Any]  # a job's figures and curves, or only its "error"
 
@@ -25,22 +28,28 @@ class Runner:
     def do(self, job: Job) -> Outcome:
         os.environ["GOEXPLORE_JOB"] = str(job.folder)  # for a user's code that keeps its own records
         try:
+            _refuse_edited_code(job)
             self._finish(job)
             with open_reader(job.folder) as reader:
                 outcome = (_exploration if job.work.restores else _training)(reader, job.work.goal)
-            return outcome | {"policy_scores": _evaluate(job)}
+            outcome["policy_scores"] = _evaluate(job)
+            _refuse_edited_code(job)
+            return outcome
         except GoExploreError as error:
             return {"error": str(error)}
         except Exception as error:
+            if frames := users_traceback(error):
+                return {"error": f"Your code raised an exception.\n{frames.rstrip()}"}
             return {"error": f"{type(error).__name__}: {error}"}
 
     def _finish(self, job: Job) -> None:
         work = job.work
         common: dict[str, Any] = {"workers": 1, "device": self._device}
-        if (job.folder / database.FILE_NAME).exists():
+        if database.holds_job(job.folder):
+            _refuse_other_limits(job)
             running.resume(job.folder, trust=bool(work.code), **common)
             return
-        until = None if work.goal is None else f"{'score' if work.restores else 'mean'}={work.goal}"
+        until = None if work.goal is None else f"{_goal_name(job)}={work.goal}"
         common |= {"out": job.folder, "frames": work.frames, "time": work.seconds, "until": until}
         if work.restores:
             running.run(
@@ -50,19 +59,38 @@ class Runner:
             running.train(work.env, settings=work.settings_with(job.seed), **common)
 
 
+def _goal_name(job: Job) -> str:
+    return "score" if job.work.restores else "mean"
+
+
+def _refuse_edited_code(job: Job) -> None:
+    """Or the new code's result would be kept under the old code's name."""
+    if folder_name(job.work) != job.folder.parent.name:
+        raise GoExploreError("A Python file that it uses was edited during the comparison.")
+
+
+def _refuse_other_limits(job: Job) -> None:
+    """`resume` may have given it a larger budget than its rivals'."""
+    work = job.work
+    planned = {job.folder: {"frames": work.frames, "seconds": work.seconds, _goal_name(job): work.goal}}
+    if phase_2 := phase_2_of(job.folder):
+        planned[phase_2] = {"frames": work.robustify_frames}
+    for folder, limits in planned.items():
+        with open_reader(folder) as reader:
+            if reader.job.limits != {name: limit for name, limit in limits.items() if limit is not None}:
+                raise GoExploreError(f"{folder} was given other limits. Move it away, and it is made again.")
+
+
 def _exploration(reader: Reader, goal: float | None) -> Outcome:
-    progress = reader.rows("SELECT frames, cells, best_score FROM progress ORDER BY frames")
     [(unmerged,)] = reader.query("SELECT count(*) FROM t_planned")[1]
-    curves = {"trajectory": [(row["frames"], row["best_score"]) for row in progress]}
+    curves = {"trajectory": reader.query(f"{SCORE_CURVE} ORDER BY frames")[1]}
     if phase_2 := phase_2_of(reader.directory):
         curves["policy"] = _evaluations(phase_2)
-    score = progress[-1]["best_score"]
-    # Where steps only cost, the empty trajectory would meet any goal.
-    is_result = score > 0 or bool(reader.rows("SELECT 1 FROM best WHERE name = 'finished'"))
-    return _cost(reader) | {
+    score = curves["trajectory"][-1][1] if curves["trajectory"] else None
+    return _common_figures(reader) | {
         "episodes": reader.job.counters["rollouts"] - unmerged,
-        "solved": None if goal is None else is_result and score >= goal,
-        "cells": progress[-1]["cells"],
+        "solved": None if goal is None else score is not None and can_meet_a_goal(reader) and score >= goal,
+        "cells": reader.cell_count(),
         "trajectory_score": score,
         "curves": curves,
     }
@@ -76,7 +104,7 @@ def _evaluations(directory: Path) -> list[tuple[Any, ...]]:
 def _training(reader: Reader, goal: float | None) -> Outcome:
     episodes, mean = (reader.job.counters[name] for name in ("episodes", "mean"))
     _, curve = reader.query("SELECT frames, value FROM measures WHERE name = 'score/mean' ORDER BY frames")
-    return _cost(reader) | {
+    return _common_figures(reader) | {
         "episodes": episodes,
         "solved": None if goal is None else episodes >= _FULL_MEAN_EPISODES and mean >= goal,
         "training_score": mean,
@@ -84,8 +112,9 @@ def _training(reader: Reader, goal: float | None) -> Outcome:
     }
 
 
-def _cost(reader: Reader) -> Outcome:
-    return {"frames": reader.job.counters["frames"], "seconds": round(reader.job.seconds, 1)}
+def _common_figures(reader: Reader) -> Outcome:
+    job = reader.job
+    return {"version": job.versions["goexplore"], "frames": job.counters["frames"], "seconds": round(job.seconds, 1)}
 
 
 def _evaluate(job: Job) -> list[float]:
@@ -99,4 +128,6 @@ def _evaluate(job: Job) -> list[float]:
     saved, spec = read_policy(job.folder, latest=False, trust=bool(job.work.code))
     stock = spec.conditions and spec.conditions.model_copy(update={"noise": 0, "new_seeds": True})
     examiner = Examiner(saved, conditions=stock)
-    return [examiner.examine(seed).score for seed in range(job.evaluation_episodes)]
+    # Phase 2 has trained on the explored seed's very start, which an agent alone may never have seen.
+    unseen = (seed for seed in count() if not stock or seed != stock.recipe.seed)
+    return [examiner.examine(seed).score for seed in islice(unseen, job.evaluation_episodes)]

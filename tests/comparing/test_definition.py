@@ -83,6 +83,7 @@ def test_only_the_jobs_that_a_change_affects_get_new_folders(planned):
     before = folders(planned())
     assert folders(planned(FILE.replace("Patient", "Slow"))) == before
     assert folders(planned(settings={"train.games": "8"})) == before
+    assert folders(planned(settings={"train.clip": "1e-1"})) == before
     changed = folders(planned(FILE.replace("lag = 0", "lag = 2")))
     assert [old != new for old, new in zip(before, changed, strict=True)] == ([False] * 4 + [True] * 2) * 2
     assert not set(folders(planned(goal=8))) & set(before)

@@ -46,6 +46,12 @@ def test_atari_scores_are_normalised_by_kind_and_pooled_over_games():
     assert [row["environment"] for row in table[-2:]] == [ALL_GAMES] * 2
 
 
+def test_seeds_without_a_score_do_not_leave_the_others_to_speak_for_them():
+    outcomes = [{"training_score": 5, "curves": {"training": [[1, 5]]}}, {"training_score": None}]
+    results = summed(outcomes, environments=["CartPole-v1"], methods=["ppo"], seeds=2)
+    assert (results["table"][0]["training_score"], results["curves"]) == (None, [])
+
+
 def test_a_curve_holds_each_seeds_last_score():
     outcomes = [{"curves": {"training": points}} for points in ([[0, 0], [2, 4]], [[1, 2], [3, 6], [4, 8]])]
     [curve] = summed(outcomes, environments=["CartPole-v1"], methods=["ppo"], seeds=2)["curves"]

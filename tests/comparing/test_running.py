@@ -39,7 +39,7 @@ def test_jobs_that_share_a_worker_give_what_the_commands_give(tmp_path):
     from goexplore.policies.evaluation import Examiner
 
     examiner = Examiner((alone / "policy.safetensors").read_bytes())
-    assert job["policy_score"] == pytest.approx(sum(examiner.examine(seed).score for seed in range(3)) / 3)
+    assert job["policy_score"] == pytest.approx(sum(examiner.examine(seed).score for seed in (1, 2, 3)) / 3)
     measured = goexplore.query(alone, "SELECT frames FROM measures WHERE name = 'score/mean' ORDER BY frames")[1]
     assert [frames for (frames,) in measured] == list(range(240, job["frames"] + 1, 240))
     assert "<polygon" in (tmp_path / "all/report.html").read_text()
@@ -52,7 +52,7 @@ def test_failed_jobs_are_reported_and_only_they_are_run_again(command, tmp_path)
     line = ("compare", *SMALL, "--method", method, "--frames", 1, "--out", tmp_path / "out", "--format", "json")
     first = command(*line, "--seeds", 3)
     assert first.exit_code == 1
-    assert "seed 0. ValueError: on purpose" in first.stderr
+    assert 'fragile.py", line 8' in first.stderr and "ValueError: on purpose" in first.stderr
     assert "status 7" in first.stderr
     assert [(row["seeds"], row["failed"]) for row in json.loads(first.stdout)] == [(1, 2)]
 
@@ -93,8 +93,9 @@ def test_a_bad_method_is_refused_before_any_job_starts(refusal, tmp_path, method
 
 
 def test_a_folder_of_other_things_is_left_alone(refusal, tmp_path):
+    (tmp_path / "jobs").mkdir()
     (tmp_path / "report.html").write_text("mine")
     assert "other than a comparison" in refusal(
         "compare", *SMALL, "--method", "go-explore", "--frames", 9, "--out", tmp_path
     )
-    assert [each.name for each in tmp_path.iterdir()] == ["report.html"]
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["jobs", "report.html"]

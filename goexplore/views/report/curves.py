@@ -7,6 +7,7 @@ from markupsafe import Markup
 
 from archive.reader import Reader
 from goexplore.views.report.charts import Series, curve_chart
+from goexplore.views.scores import SCORE_CURVE
 
 
 class _Curve(NamedTuple):
@@ -15,13 +16,9 @@ class _Curve(NamedTuple):
     sql: str  # gives `frames` and `value`
 
 
-# Where steps only cost, the best score is the start's 0 until an episode has finished. That is no result.
-_SCORES = """SELECT frames, best_score AS value FROM progress
-    WHERE best_score != 0 OR frames > (SELECT coalesce(max(frames), -1) FROM progress WHERE best_score < 0)"""
-
 _CURVES = {
     "explore": (
-        _Curve("Best trajectory's score", "score", _SCORES),
+        _Curve("Best trajectory's score", "score", SCORE_CURVE),
         _Curve("Cells", "cells in the archive", "SELECT frames, cells AS value FROM progress"),
         _Curve("Rooms", "rooms reached", "SELECT frames, rooms AS value FROM progress WHERE rooms IS NOT NULL"),
     ),

@@ -8,6 +8,7 @@ from goexplore.limits import reached
 from goexplore.policies.conditions import Conditions
 from goexplore.quantities import format_count, format_duration, format_score
 from goexplore.views.report.page import counted
+from goexplore.views.scores import can_meet_a_goal
 
 
 class Figure(NamedTuple):
@@ -27,8 +28,7 @@ def is_unfinished(reader: Reader) -> bool:
     job = reader.job
     standing = job.counters | {"seconds": job.seconds}
     for latest in reader.rows("SELECT best_score, rooms, level FROM progress ORDER BY frames DESC LIMIT 1"):
-        is_a_result = latest["best_score"] > 0 or reader.rows("SELECT 1 FROM best WHERE name = 'finished'")
-        standing |= latest | {"score": latest["best_score"] if is_a_result else None}
+        standing |= latest | {"score": latest["best_score"] if can_meet_a_goal(reader) else None}
     return not reached(job.limits, standing)
 
 
