@@ -10,7 +10,7 @@ from archive.errors import GoExploreError
 from goexplore import names
 from goexplore.api.folders import PHASE_2, Location
 from goexplore.envs.atari import STICKINESS
-from goexplore.policies.evaluation import STALL_STEPS, Examiner
+from goexplore.policies.evaluation import STALL_STEPS, Examiner, episode_seeds
 from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec
 from goexplore.quantities import parse_count, plain_number
 from goexplore.settings import Settings
@@ -42,7 +42,7 @@ def evaluate(
     count = parse_count(episodes, "episodes")
     if count > _MOST_EPISODES:
         raise GoExploreError(f"episodes must be at most {_MOST_EPISODES:,}, not {count:,}.")
-    numbers = range(check_seed(seed), seed + count)
+    first = check_seed(seed)
     saved, spec = read_policy(Path(directory), latest, trust)
     conditions = spec.conditions
     if seeds is not None:
@@ -53,7 +53,7 @@ def evaluate(
     results = []
     size = min(worker_count(workers), count)
     with Progress(progress) as observer, Pool(build, size, _EPISODE_TIMEOUT) as pool:
-        for task in [pool.submit("examine", each) for each in numbers]:
+        for task in [pool.submit("examine", each) for each in episode_seeds(first, count, conditions)]:
             results.append(pool.result(task))
             observer.count(len(results), count, "episodes played")
     target = conditions.pass_mark if conditions else spec.target

@@ -7,10 +7,11 @@ from archive.errors import GoExploreError
 from goexplore.agents.catalogue import is_agent
 from goexplore.agents.settings import AgentSettings
 from goexplore.api.folders import PHASE_2
+from goexplore.configuration import split_off
 from goexplore.envs.recipes import Factory, Recipe
 from goexplore.limits import Limits
 from goexplore.search import job as exploring
-from goexplore.settings import OUTSIDE_ATARI, ExploreSettings, split_off
+from goexplore.settings import OUTSIDE_ATARI, ExploreSettings
 from robustify.settings import TRAINING_OUTSIDE_ATARI, RobustifySettings
 
 EXPLORERS_AGENT = "agent"  # the table of a run's settings that is for it

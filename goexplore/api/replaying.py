@@ -146,10 +146,11 @@ def _stage_shots(directory: Path, stage: int, seed: int, trust: bool) -> Iterato
 
 def _policy_shots(directory: Path, latest: bool, seed: int, trust: bool) -> Iterator[Shot]:
     from goexplore.api.evaluating import check_seed, read_policy  # these import torch
-    from goexplore.policies.evaluation import STALL_STEPS, Examiner
+    from goexplore.policies.evaluation import STALL_STEPS, Examiner, episode_seeds
 
     examiner = Examiner(read_policy(directory, latest, trust)[0], STALL_STEPS, films=True)
-    result = examiner.examine(check_seed(seed))
+    [seed] = episode_seeds(check_seed(seed), 1, examiner.conditions)
+    result = examiner.examine(seed)
     steps = result.steps - STALL_STEPS + _STEPS_OF_A_STALL_FILMED if result.stalled else result.steps
     title = f"policy, {examiner.conditions.describe_noise() if examiner.conditions else 'sticky actions'}"
     for step, score in enumerate(islice(examiner.play(seed), steps), start=1):

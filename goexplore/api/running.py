@@ -13,10 +13,11 @@ from goexplore.api.conducting import carry_on
 from goexplore.api.folders import PHASE_2, Location, new_folder, phase_2_of
 from goexplore.api.planning import EXPLORERS_AGENT, plan_run, settle_agent
 from goexplore.api.sources import recipe_of, trajectory_in
+from goexplore.configuration import gather, split_off
 from goexplore.envs.recipes import Factory, Recipe
 from goexplore.limits import GOALS, Limits, Until, parse_limits
 from goexplore.search import job as exploring
-from goexplore.settings import ExploreSettings, gather, split_off
+from goexplore.settings import ExploreSettings
 from goexplore.views.progress import Progress
 from goexplore.workers.cluster.joining import joining
 from goexplore.workers.pool import worker_count

@@ -16,13 +16,13 @@ from goexplore import jobs
 from goexplore.baselines.playing import players
 from goexplore.baselines.settings import TrainSettings
 from goexplore.baselines.training import Training
+from goexplore.configuration import split_off
 from goexplore.envs.recipes import Factory, Recipe
 from goexplore.limits import Limits, extend, reached
 from goexplore.policies import checkpoint
 from goexplore.policies.board import Board
 from goexplore.policies.fitting import fit
 from goexplore.policies.policy import Policy, PolicySpec
-from goexplore.settings import split_off
 
 _COUNTING_SECONDS = 1
 # Measures go by frames, so that a curve is the same on any machine, and as fine for a tiny job as for a long one.

@@ -17,8 +17,9 @@ from goexplore.comparing.environments import (
     refuse_unknown_keys,
 )
 from goexplore.comparing.methods import Method, identify_method, read_method
+from goexplore.configuration import gather
 from goexplore.quantities import parse_count
-from goexplore.settings import Settings, gather
+from goexplore.settings import Settings
 
 _KEYS = ("environments", "methods", "seeds", "evaluation_episodes", *LIMITS, *TABLES)
 _DEFAULT_SEEDS, _MOST_SEEDS = 5, 1000

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from archive.errors import GoExploreError
-from goexplore.settings import gather
+from goexplore.configuration import gather
 
 Values = dict[str, Any]
 Entry = str | Mapping[str, Any]

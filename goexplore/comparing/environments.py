@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from archive.errors import GoExploreError
 from goexplore.comparing.entries import Entry, Values, name_of
 from goexplore.comparing.methods import Method, identify_method
+from goexplore.configuration import gather
 from goexplore.envs.recipes import Recipe
 from goexplore.limits import parse_limits
 from goexplore.names import suggestion
-from goexplore.settings import gather
 
 LIMITS = ("frames", "time", "goal")
 TABLES = ("train", "run", "env")  # settings for agents alone, for Go-Explore, and for the environment

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from archive.errors import GoExploreError
 from goexplore.agents.catalogue import all_agents
 from goexplore.comparing.entries import Entry, Values, name_of
+from goexplore.configuration import gather
 from goexplore.names import suggestion
 from goexplore.quantities import parse_count
-from goexplore.settings import gather
 
 GO_EXPLORE = "go-explore"
 

@@ -1,7 +1,6 @@
 """A worker's part: taking one job to its end, and reading what it achieved."""
 
 import os
-from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -123,11 +122,9 @@ def _evaluate(job: Job) -> list[float]:
         return []
 
     from goexplore.api.evaluating import read_policy  # these import torch
-    from goexplore.policies.evaluation import Examiner
+    from goexplore.policies.evaluation import Examiner, episode_seeds
 
     saved, spec = read_policy(job.folder, latest=False, trust=bool(job.work.code))
     stock = spec.conditions and spec.conditions.model_copy(update={"noise": 0, "new_seeds": True})
     examiner = Examiner(saved, conditions=stock)
-    # Phase 2 has trained on the explored seed's very start, which an agent alone may never have seen.
-    unseen = (seed for seed in count() if not stock or seed != stock.recipe.seed)
-    return [examiner.examine(seed).score for seed in islice(unseen, job.evaluation_episodes)]
+    return [examiner.examine(seed).score for seed in episode_seeds(0, job.evaluation_episodes, stock)]

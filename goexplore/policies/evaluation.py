@@ -24,6 +24,12 @@ class Result(NamedTuple):
     succeeded: bool
 
 
+def episode_seeds(first: int, count: int, conditions: Conditions | None) -> list[int]:
+    """New seeds pass over the explored one, from whose very start Phase 2 has trained."""
+    explored = conditions.recipe.seed if conditions and conditions.new_seeds else None
+    return [seed for seed in range(first, first + count + 1) if seed != explored][:count]
+
+
 class Examiner:
     """An episode depends on its seed alone. It is cut short by a stall, or once it has `enough` points."""
 

@@ -31,8 +31,8 @@ def of_job(job: dict[str, Any]) -> str:
             "Cells": f"{job['cells']:,}",
             "Rooms": job["rooms"],
             "Level": job["level"],
-            "Best score": f"{format_score(job['best_score'])} in {job['best_length']:,} steps "
-            "(one trajectory, without sticky actions)",
+            "Best score": f"{format_score(job['best_score'])} in {job['best_length']:,} "
+            f"{'step' if job['best_length'] == 1 else 'steps'} (one trajectory, without sticky actions)",
             "Fingerprint": job["fingerprint"],
         }
     elif job["kind"] == "train":

@@ -12,7 +12,10 @@ import goexplore
 from goexplore import GoExploreError
 from goexplore.agents.sampling import sample
 from goexplore.envs.atari import Atari
+from goexplore.envs.controls import Controls
+from goexplore.envs.recipes import Recipe
 from goexplore.policies import evaluation
+from goexplore.policies.conditions import Conditions
 from goexplore.policies.policy import Policy, PolicySpec
 from goexplore.policies.senses import Senses
 from robustify.landmarks import Landmarks
@@ -85,3 +88,9 @@ def test_the_shipped_policy_opens_and_gets_far_into_level_1(monkeypatch, tmp_pat
 def test_the_shipped_policy_still_opens_the_first_door():
     examiner = evaluation.Examiner((SHIPPED / "policy.safetensors").read_bytes(), enough=400)
     assert examiner.examine(0).score >= 400
+
+
+@pytest.mark.parametrize(("new_seeds", "seeds"), [(True, [1, 3, 4]), (False, [1, 2, 3])])
+def test_new_seeds_pass_over_the_explored_one(new_seeds, seeds):
+    conditions = Conditions(recipe=Recipe(id="CartPole-v1", seed=2), controls=Controls.of_count(2), new_seeds=new_seeds)
+    assert evaluation.episode_seeds(1, 3, conditions) == seeds
