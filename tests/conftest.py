@@ -2,6 +2,7 @@ import json
 import os
 import pickle
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -14,6 +15,8 @@ from cli import main
 from goexplore.workers.pool import Pool
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and torch's threads would wait for each other
+# A shell's background job ignores Ctrl-C, and so would the commands that tests start, unless it has a handler here.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
