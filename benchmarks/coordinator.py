@@ -11,8 +11,9 @@ import pickle
 import random
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import nullcontext
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ from goexplore.workers.pool import Task
 SETTINGS = {"batch_size": 256}  # as for 64 workers
 FIRST_FRAMES, LAST_FRAMES = 400_000, 1_400_000
 
+_SIZES = 100_000, 1_000_000  # cells
 _ROLLOUTS_A_MESSAGE = 4
 _MESSAGES_A_BATCH, _BATCHES = 64, 20
 _SAMPLED_EVERY = 50
@@ -166,34 +168,40 @@ def seconds_a_message(address: str, recorded: dict[bytes, bytes]) -> float:
             return (time.process_time() - began) / _BATCHES / _MESSAGES_A_BATCH
 
 
+def measure(recording: Path, size: int, db: str | None, ray: str | None) -> dict[str, Any]:
+    recorded = record(recording)
+    with tempfile.TemporaryDirectory() as folder:
+        pad(recording / "base", Path(folder), size, db)
+        batches, work = replay(Path(folder), recorded)
+    sending = seconds_a_message(ray, recorded) / _ROLLOUTS_A_MESSAGE if ray else 0
+    cost = sum(batches) / len(recorded)
+    return {
+        "worker_microseconds": round(work * 1e6),
+        "coordinator_microseconds": round(cost * 1e6),
+        "ray_microseconds": round(sending * 1e6),
+        "workers": int(work / (cost + sending)),
+        "longest_batch_seconds": round(max(batches), 2),
+    }
+
+
 @click.command(help=__doc__)
 @click.option("--db", metavar="URL", help="Also measure this PostgreSQL database. It keeps the schemas.")
 @click.option("--ray", metavar="ADDRESS")
+@click.option("--rounds", default=3, show_default=True, help="Each replay lasts about a second, so one alone is noisy.")
 @click.option("--recording", type=click.Path(path_type=Path), help="Keep the recording in this folder, or reuse it.")
-def main(db: str | None, ray: str | None, recording: Path | None) -> None:
+def main(db: str | None, ray: str | None, rounds: int, recording: Path | None) -> None:
+    databases = {"sqlite": None, **({"postgres": db} if db else {})}
+    measured: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory() as folder:
         recording = recording or Path(folder)
         recorded = record(recording)
-        sending = seconds_a_message(ray, recorded) / _ROLLOUTS_A_MESSAGE if ray else 0
-        measured: dict[str, Any] = {
-            "rollouts": len(recorded),
-            "bytes_a_result": sum(map(len, recorded.values())) // len(recorded),
-            "ray_microseconds": round(sending * 1e6) or None,
-        }
-        for size in (100_000, 1_000_000):
-            for name, url in {"sqlite": None, **({"postgres": db} if db else {})}.items():
-                case = f"{name}-{size}"
-                pad(recording / "base", Path(folder, case), size, url)
-                batches, work = replay(Path(folder, case), recorded)
-                cost = sum(batches) / len(recorded)
-                measured[case] = {
-                    "worker_microseconds": round(work * 1e6),
-                    "coordinator_microseconds": round(cost * 1e6),
-                    "workers": int(work / (cost + sending)),
-                    "longest_batch_seconds": round(max(batches), 2),
-                }
-                click.echo(f"{case}: {measured[case]}")
-    results.save("coordinator", measured)
+        for _, size, name in product(range(rounds), _SIZES, databases):
+            figures = measure(recording, size, databases[name], ray)
+            click.echo(f"{name}-{size}: {figures}")
+            for figure, value in figures.items():
+                measured[f"{name}-{size}"][figure].append(value)
+    size_of_result = sum(map(len, recorded.values())) // len(recorded)
+    results.save("coordinator", {"rollouts": len(recorded), "bytes_a_result": size_of_result, **measured})
 
 
 if __name__ == "__main__":
