@@ -1,8 +1,10 @@
 """A long run of Montezuma's Revenge whose coordinator is killed at random moments.
 
 It fails unless sampled cells replay afterwards, and memory and storage have grown with the archive and not with time.
+If the benchmark itself is interrupted, the same command goes on from there.
 """
 
+import json
 import random
 import subprocess
 import sys
@@ -36,6 +38,7 @@ class Life(NamedTuple):
     memory_bytes: int  # the coordinator's most
     worker_bytes: int  # the largest local worker's most
     stored_bytes: int
+    killed: bool
 
 
 def progress(directory: Path) -> tuple[int, int]:
@@ -50,8 +53,8 @@ def stored_bytes(directory: Path) -> int:
     return sum(path.stat().st_size for path in directory.glob("archive.db*"))
 
 
-def live(arguments: list[object], directory: Path, kill_at: float, rng: random.Random) -> tuple[Life, bool]:
-    """Run a command until it ends, or kill it soon after it has saved that many frames. Also says if it was killed."""
+def live(arguments: list[object], directory: Path, kill_at: float, rng: random.Random) -> Life:
+    """Run a command until it ends, or kill it soon after it has saved that many frames."""
     began, memory, worker, frames_before = time.monotonic(), 0, 0, progress(directory)[0]
     process = psutil.Popen([sys.executable, "-m", "cli", *map(str, arguments)], stdout=subprocess.DEVNULL)
     try:
@@ -69,7 +72,7 @@ def live(arguments: list[object], directory: Path, kill_at: float, rng: random.R
         process.wait()
     if status:
         raise SystemExit(f"goexplore {arguments[0]} failed.")
-    return Life(*progress(directory), round(time.monotonic() - began), memory, worker, stored), status is None
+    return Life(*progress(directory), round(time.monotonic() - began), memory, worker, stored, killed=status is None)
 
 
 def faults_of(lives: list[Life]) -> list[str]:
@@ -93,19 +96,20 @@ def faults_of(lives: list[Life]) -> list[str]:
 def main(out: Path, frames: str, kills: int, sample: int, workers: int | None, db: str | None, ray: str | None) -> None:
     total, rng = parse_count(frames, "frames"), random.Random(0)
     where = [*(["--workers", workers] if workers else []), *(["--ray", ray] if ray else [])]
-    arguments = ["run", "montezuma_revenge", "--frames", total, "--out", out, *(["--db", db] if db else [])]
-    lives, killed = [], 0
-    for kill_at in [*sorted(rng.uniform(0, total) for _ in range(kills)), float("inf")]:
-        life, was_killed = live([*arguments, *where], out, kill_at, rng)
-        lives.append(life)
-        arguments, killed = ["resume", out], killed + was_killed
-        print(life, file=sys.stderr)
+    start = ["run", "montezuma_revenge", "--frames", total, "--out", out, *(["--db", db] if db else [])]
+    moments, record = [*sorted(rng.uniform(0, total) for _ in range(kills)), float("inf")], out / "lives.json"
+    lives = [Life(*row) for row in json.loads(record.read_text())] if record.exists() else []
+    for kill_at in moments[len(lives) :]:
+        arguments = ["resume", out] if holds_job(out) else start
+        lives.append(live([*arguments, *where], out, kill_at, rng))
+        record.write_text(json.dumps(lives))
+        print(lives[-1], file=sys.stderr)
     verified, summary = goexplore.verify(out, sample=sample, progress=True), goexplore.inspect(out)
     faults = verified["mismatches"] + faults_of(lives)
     results.save(
         "soak",
         {name: summary[name] for name in ("frames", "seconds", "cells", "level", "rooms", "best_score", "fingerprint")}
-        | {"database": "postgres" if db else "sqlite", "on_ray": bool(ray), "kills": killed}
+        | {"database": "postgres" if db else "sqlite", "on_ray": bool(ray), "kills": sum(life.killed for life in lives)}
         | {"verified_cells": verified["cells"], "faults": faults, "columns": Life._fields, "lives": lives},
     )
     if faults:
