@@ -8,10 +8,10 @@ from typing import Any, Protocol, TypeVar
 from sqlalchemy import Connection, inspect, text
 
 from archive import schema
-from archive.errors import GoExploreError
 from archive.postgres.address import POINTER_NAME, Address, read_pointer
 from archive.sqlite import FILE_NAME as FILE_NAME
 from archive.sqlite import SqliteFile
+from goexplore.errors import GoExploreError
 
 T = TypeVar("T")
 
@@ -72,7 +72,7 @@ def reach_server(url: str | None) -> Address | None:
         return None
     address = Address.of_url(url)
 
-    from archive.postgres.connecting import check_server
+    from archive.postgres.connection import check_server
 
     check_server(address)
     return address

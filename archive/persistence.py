@@ -8,12 +8,12 @@ from typing import Any
 from sqlalchemy import Connection, Table, bindparam, delete, select, update
 
 from archive import schema
-from archive.errors import GoExploreError
 from archive.feature_columns import note_features, update_view
 from archive.memory import Archive, Cell, Counters, Region, Rollout
 from archive.rows import all_rows, put_rows
 from archive.trajectories import Segment, State
 from archive.writer import update_job
+from goexplore.errors import GoExploreError
 
 
 def save_archive(connection: Connection, archive: Archive) -> None:

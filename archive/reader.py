@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, func, select, text
 
 from archive import schema
-from archive.actions import Action, Actions, as_actions, checksum
 from archive.database import Database, check_format, locate
-from archive.errors import GoExploreError
 from archive.memory import best_record
+from archive.trajectories import Action, Actions, as_actions, checksum
+from goexplore.errors import GoExploreError
 
 _LARGEST_ID = 2**63 - 1
 

@@ -18,7 +18,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-from archive.actions import NOT_A_BYTE, Actions
+from archive.trajectories import NOT_A_BYTE, Actions
 
 # Also the id of the newest Alembic revision.
 FORMAT = 1

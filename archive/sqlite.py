@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, NullPool, create_engine, event
 from sqlalchemy.exc import DatabaseError
 
-from archive.errors import EMPTY_QUERY, READ_ONLY, GoExploreError
+from goexplore.errors import EMPTY_QUERY, READ_ONLY, GoExploreError
 
 FILE_NAME = "archive.db"
 

@@ -11,8 +11,8 @@ from filelock import FileLock, Timeout
 from sqlalchemy import Connection, insert, update
 
 from archive import database, schema
-from archive.errors import GoExploreError
 from archive.postgres.address import Address
+from goexplore.errors import GoExploreError
 
 LOCK_NAME = "writer.lock"
 

@@ -20,11 +20,11 @@ from benchmarks.training_speed import SameLayers, small_screens
 from goexplore.agents.agent import Agent, make_bonus
 from goexplore.agents.bonuses.base import Transitions
 from goexplore.agents.catalogue import BONUSES
-from goexplore.baselines import job, playing
-from goexplore.baselines.settings import TrainSettings
 from goexplore.envs.atari import FRAMES_PER_STEP
-from goexplore.policies.acting import combine
-from goexplore.policies.hardware import torch_threads
+from goexplore.training import job
+from goexplore.training.collector import combine
+from goexplore.training.hardware import torch_threads
+from goexplore.training.settings import TrainSettings
 
 _SETTINGS = TrainSettings()
 _ROUND_STEPS = _SETTINGS.games * _SETTINGS.steps
@@ -74,11 +74,11 @@ def own_speed(learner: str, rounds: int) -> int:
 def bonus_costs(obs: str) -> dict[str, float]:
     """Microseconds a frame on one core, paying and learning, over rounds 2 to 4 of random play."""
     spec, settings = job.resolve(GAME, {"agent": "count", "obs": obs})
-    briefing, rounds, costs = Agent(spec.spaces, settings, torch.device("cpu")).briefing(), [], {}
-    with playing.players(spec, settings, 2) as play:
+    params, rounds, costs = Agent(spec.spaces, settings, torch.device("cpu")).params(), [], {}
+    with job.players(spec, settings, 2) as play:
         for number in range(4):
-            seen = combine([each.record for each in play(briefing._replace(noise_seed=number))]).experience
-            columns = (seen.views[:, :, -1], seen.actions, seen.next_glances, seen.cells)
+            seen = combine([each.record for each in play(params._replace(noise_seed=number))]).experience
+            columns = (seen.views[:, :, -1], seen.actions, seen.next_frames, seen.cells)
             rounds.append(Transitions(*(column.flatten(0, 1) for column in columns)))
     for name in (name for name, entry in BONUSES.items() if obs in entry.observations):
         bonus, generator = make_bonus(spec.spaces, TrainSettings.parse({"agent": name, "obs": obs})), torch.Generator()

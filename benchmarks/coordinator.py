@@ -31,7 +31,7 @@ from benchmarks import results
 from goexplore.cells.base import digest
 from goexplore.search.job import carry_on
 from goexplore.views.progress import Progress
-from goexplore.workers.cluster.joining import joining
+from goexplore.workers.cluster.connection import joining
 from goexplore.workers.pool import Task
 
 SETTINGS = {"batch_size": 256}  # as for 64 workers
@@ -152,10 +152,11 @@ def replay(folder: Path, recorded: dict[bytes, bytes]) -> tuple[list[float], flo
 def seconds_a_message(address: str, recorded: dict[bytes, bytes]) -> float:
     """What a call to a worker and its answer cost the coordinator, when both are of their true size."""
     with joining(address, 1) as cluster:
-        from goexplore.workers.cluster import host, pool, shipping
+        from goexplore.workers.cluster import host, pool
+        from goexplore.workers.cluster.parcel import pack
 
         request, result = (sorted(each, key=len)[len(each) // 2] for each in (recorded, recorded.values()))
-        parcel = shipping.pack({request: result}.copy, ())
+        parcel = pack({request: result}.copy, ())
         with pool.ClusterPool(cluster, host.Needs.here([]), parcel, 1, 60, print) as workers:
             workers.result(first := workers.submit("get", request))
             began = time.process_time()

@@ -14,9 +14,9 @@ import numpy as np
 
 import goexplore
 from benchmarks import results
-from goexplore.comparing.estimates import estimate
+from goexplore.comparison.statistics import estimate
 from goexplore.envs.tasks import Array, TwoArms
-from goexplore.quantities import format_count
+from goexplore.units import format_count
 from goexplore.views.tables import write_table
 
 FILE = Path(__file__).with_name("comparisons") / "detachment.toml"

@@ -8,10 +8,10 @@ import torch
 
 from benchmarks import results
 from goexplore.agents.agent import Agent
-from goexplore.baselines import job
-from goexplore.baselines.playing import players
-from goexplore.policies.acting import Chooser, combine
-from goexplore.policies.hardware import torch_threads
+from goexplore.training import job
+from goexplore.training.collector import BehaviourPolicy, combine
+from goexplore.training.hardware import torch_threads
+from goexplore.training.job import players
 
 TASKS = {
     "Atari pixels": ("montezuma_revenge", {"obs": "pixels"}),
@@ -27,16 +27,16 @@ def milliseconds(agent: str, env: str, values: dict[str, str]) -> dict[int, floa
     chosen = {"agent": agent, "games": 8, "steps": 16} | values
     setups = {heads: job.resolve(env, chosen | {"members": heads}) for heads in HEADS}
     agents = {heads: Agent(spec.spaces, settings, CPU) for heads, (spec, settings) in setups.items()}
-    choosers = {heads: Chooser(spec) for heads, (spec, _) in setups.items()}
+    behaviours = {heads: BehaviourPolicy(spec) for heads, (spec, _) in setups.items()}
     with players(*setups[1], 1, CPU) as play:
-        played = combine([each.record for each in play(agents[1].briefing())])
+        played = combine([each.record for each in play(agents[1].params())])
     times: dict[int, list[float]] = {heads: [] for heads in HEADS}
     for heads in HEADS * REPEATS:  # in turn, so that both meet the same load
         began = time.process_time()
         with torch.inference_mode():
-            choosers[heads].brief(agents[heads].briefing(), np.random.default_rng(0), [None] * chosen["games"])
+            behaviours[heads].brief(agents[heads].params(), np.random.default_rng(0), [None] * chosen["games"])
             for views, last_actions in zip(*played.experience[:2], strict=True):
-                choosers[heads].choose(views.numpy(), last_actions.numpy())
+                behaviours[heads].choose(views.numpy(), last_actions.numpy())
         agents[heads].learn(played)
         times[heads].append(time.process_time() - began)
     return {heads: round(1000 * median(each), 1) for heads, each in times.items()}

@@ -11,7 +11,7 @@ import gymnasium
 
 import goexplore
 from benchmarks import results
-from goexplore.envs.recipes import Recipe
+from goexplore.envs.spec import Recipe
 
 
 class Task(NamedTuple):

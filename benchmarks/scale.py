@@ -17,10 +17,10 @@ from archive.writer import create_job
 from benchmarks import results
 from goexplore.cells.base import digest
 from goexplore.envs.atari import Atari
-from goexplore.envs.recipes import Recipe
-from goexplore.search.regions import widen
+from goexplore.envs.spec import Recipe
+from goexplore.search.job import first_archive
+from goexplore.search.merge import widen
 from goexplore.search.selectors import SELECTORS
-from goexplore.search.starting import first_archive
 from goexplore.settings import ExploreSettings
 
 ENV = "ALE/MontezumaRevenge-v5"

@@ -19,7 +19,7 @@ import psutil
 import goexplore
 from archive.database import holds_job, server_of
 from benchmarks import results
-from goexplore.quantities import parse_count
+from goexplore.units import parse_count
 
 # Bytes: a few times what a cell takes, and what a run with none does.
 _MEMORY_A_CELL, _MEMORY_AT_FIRST = 4000, 250e6

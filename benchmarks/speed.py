@@ -12,7 +12,7 @@ from ale_py import ALEInterface, LoggerMode, roms
 
 import goexplore
 from benchmarks import results
-from goexplore.quantities import parse_count
+from goexplore.units import parse_count
 from goexplore.workers.pool import worker_count
 
 GAME = "montezuma_revenge"

@@ -21,20 +21,20 @@ from benchmarks import results
 from benchmarks.speed import GAME, bare_speed
 from goexplore.agents.encoders import PixelEncoder
 from goexplore.envs.atari import FRAMES_PER_STEP
-from goexplore.envs.games import make_stock
-from goexplore.policies.senses import Senses
-from goexplore.quantities import parse_count
+from goexplore.envs.spec import make_stock
+from goexplore.policies.preprocessing import Preprocessor
+from goexplore.units import parse_count
 from robustify.settings import RobustifySettings
 
 _GAMES = 32
-_SENSES, _SETTINGS = Senses(obs="pixels"), RobustifySettings()
+_SENSES, _SETTINGS = Preprocessor(obs="pixels"), RobustifySettings()
 
 
 class SameLayers(BaseFeaturesExtractor):
     """Phase 2's layers, run as Stable-Baselines3 runs any: in float32, with channels first."""
 
     def __init__(self, space: gymnasium.Space[Any]) -> None:
-        encoder = PixelEncoder(_SENSES.view_shape)
+        encoder = PixelEncoder(_SENSES.stack_shape)
         super().__init__(space, encoder.width)
         width, nn = encoder.width, torch.nn
         self.layers = nn.Sequential(
@@ -47,13 +47,13 @@ class SameLayers(BaseFeaturesExtractor):
 
 
 def small_screens() -> gymnasium.Env[Any, Any]:
-    space = gymnasium.spaces.Box(0, 255, (1, *_SENSES.view_shape[1:]), dtype="uint8")  # type: ignore[arg-type]
-    return gymnasium.wrappers.TransformObservation(make_stock(GAME), lambda rgb: _SENSES.glance(rgb)[None], space)
+    space = gymnasium.spaces.Box(0, 255, (1, *_SENSES.stack_shape[1:]), dtype="uint8")  # type: ignore[arg-type]
+    return gymnasium.wrappers.TransformObservation(make_stock(GAME), lambda rgb: _SENSES.frame(rgb)[None], space)
 
 
 def baseline_speed(kind: type[DummyVecEnv | SubprocVecEnv], frames: int) -> float:
     """Its start-up is left out, in its favour."""
-    games = VecFrameStack(kind([small_screens] * _GAMES), _SENSES.view_shape[0], channels_order="first")
+    games = VecFrameStack(kind([small_screens] * _GAMES), _SENSES.stack_shape[0], channels_order="first")
     learner = PPO(
         "CnnPolicy",
         games,

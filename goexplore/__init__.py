@@ -6,17 +6,16 @@ from typing import TYPE_CHECKING, Any
 from goexplore.registration import register_tasks
 
 if TYPE_CHECKING:
-    from archive.errors import GoExploreError
-    from goexplore.api.copying import copy
-    from goexplore.api.evaluating import evaluate, load_policy
-    from goexplore.api.inspecting import inspect, query
-    from goexplore.api.replaying import export, replay, verify
-    from goexplore.api.reporting import report
-    from goexplore.api.running import resume, robustify, run, train
-    from goexplore.api.tabulating import Run, open_run
+    from goexplore.api.copy import copy
+    from goexplore.api.evaluate import evaluate, load_policy
+    from goexplore.api.inspect import Run, inspect, open_run, query
+    from goexplore.api.replay import export, replay, verify
+    from goexplore.api.report import report
+    from goexplore.api.run import resume, robustify, run, train
     from goexplore.cells.base import DYING
-    from goexplore.comparing.comparison import compare
+    from goexplore.comparison.compare import compare
     from goexplore.envs.simulator import GameState
+    from goexplore.errors import GoExploreError
 
 __all__ = [
     "DYING",
@@ -42,16 +41,15 @@ __all__ = [
 
 # Imported on first use: torch takes seconds, and `--help` and the workers need none of this.
 _HOMES = {
-    "archive.errors": ("GoExploreError",),
-    "goexplore.api.copying": ("copy",),
-    "goexplore.api.evaluating": ("evaluate", "load_policy"),
-    "goexplore.api.inspecting": ("inspect", "query"),
-    "goexplore.api.replaying": ("export", "replay", "verify"),
-    "goexplore.api.reporting": ("report",),
-    "goexplore.api.running": ("resume", "robustify", "run", "train"),
-    "goexplore.api.tabulating": ("Run", "open_run"),
+    "goexplore.errors": ("GoExploreError",),
+    "goexplore.api.copy": ("copy",),
+    "goexplore.api.evaluate": ("evaluate", "load_policy"),
+    "goexplore.api.inspect": ("Run", "inspect", "open_run", "query"),
+    "goexplore.api.replay": ("export", "replay", "verify"),
+    "goexplore.api.report": ("report",),
+    "goexplore.api.run": ("resume", "robustify", "run", "train"),
     "goexplore.cells.base": ("DYING",),
-    "goexplore.comparing.comparison": ("compare",),
+    "goexplore.comparison.compare": ("compare",),
     "goexplore.envs.simulator": ("GameState",),
 }
 

@@ -14,11 +14,11 @@ from unittest.mock import patch
 import numpy as np
 from gymnasium import spaces
 
-from archive.errors import GoExploreError
 from goexplore import demonstrations
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.atari import unwrap_reward
 from goexplore.envs.controls import Controls
+from goexplore.errors import GoExploreError
 
 _LONGEST_TEXT = 10_000
 

@@ -7,16 +7,15 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from archive.actions import Actions, as_actions
-from archive.errors import GoExploreError
-from goexplore import names
+from archive.trajectories import Actions, as_actions
+from goexplore import registry
 from goexplore.envs.atari import MAX_EPISODE_STEPS, unwrap_reward
 from goexplore.envs.controls import Controls
-from goexplore.envs.games import action_count, make_stock
-from goexplore.envs.general import General
-from goexplore.envs.recipes import Recipe
+from goexplore.envs.gym import GymSimulator
+from goexplore.envs.spec import Recipe, action_count, make_stock
+from goexplore.errors import GoExploreError
 from goexplore.files import read_text, replacing
-from goexplore.quantities import plain_number, scores_agree
+from goexplore.units import plain_number, scores_agree
 
 FORMAT = 1
 
@@ -55,8 +54,8 @@ class _File(BaseModel):
 
 def read(path: Path, trust: bool = False) -> Demonstration:
     file = _parse(path)
-    names.require_trust([file.env], trust)
-    recipe = Recipe.of(names.absolute_reference(file.env, path.parent))
+    registry.require_trust([file.env], trust)
+    recipe = Recipe.of(registry.absolute_reference(file.env, path.parent))
     if recipe.is_atari:
         for name, value in (file.env_kwargs or {}).items():
             if name not in ("obs_type", "render_mode") and (name, value) not in (_ENV_KWARGS | _STOCK_KWARGS).items():
@@ -92,7 +91,7 @@ def _parse(path: Path) -> _File:
 
 
 def _controls(recipe: Recipe) -> Controls:
-    return Controls.of_count(action_count(recipe.id)) if recipe.is_atari else General(recipe).controls
+    return Controls.of_count(action_count(recipe.id)) if recipe.is_atari else GymSimulator(recipe).controls
 
 
 def write(demonstration: Demonstration, path: Path) -> None:
@@ -141,7 +140,7 @@ def _in_atari(demonstration: Demonstration, obs_type: str) -> Iterator[tuple[Any
 
 
 def _elsewhere(demonstration: Demonstration, obs_type: str) -> Iterator[tuple[Any, float, bool]]:
-    simulator = General(demonstration.recipe, shows=obs_type == "rgb")
+    simulator = GymSimulator(demonstration.recipe, shows=obs_type == "rgb")
     for action in demonstration.actions:
         reward, over = simulator.step(action)
         yield simulator.rgb if obs_type == "rgb" else None, reward, over

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from archive.errors import GoExploreError
+from goexplore.errors import GoExploreError
 
 
 def read_text(path: Path, largest: int) -> str:

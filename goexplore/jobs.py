@@ -9,7 +9,7 @@ from importlib.metadata import version
 from platform import python_version
 from typing import Protocol
 
-from goexplore.blame import users_traceback
+from goexplore.errors import users_traceback
 from goexplore.limits import Limits, Standing
 from goexplore.workers.pool import TaskError
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable, Mapping
 
-from archive.errors import GoExploreError
-from goexplore.quantities import parse_count, parse_duration
+from goexplore.errors import GoExploreError
+from goexplore.units import parse_count, parse_duration
 
 GOALS = {"explore": ("score", "rooms", "level"), "robustify": ("success",), "train": ("mean",)}  # by kind of job
 

@@ -14,8 +14,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from goexplore.envs.simulator import Bytes
-from robustify.course import Course
-from robustify.following import Position
+from robustify.demos.prepared import PreparedDemo
+from robustify.progress import Position
 from robustify.settings import RobustifySettings
 
 _LATER_SHARE = 0.2  # of a stage's episodes start past its window, so that nothing is forgotten
@@ -24,7 +24,7 @@ _ARRIVALS_KEPT = 32  # for each stage
 _LEAST_NEED = 0.1
 
 
-class Mark(NamedTuple):
+class SavedStart(NamedTuple):
     """A state that the policy came to, from which an episode can start."""
 
     stage: int
@@ -36,7 +36,7 @@ class Mark(NamedTuple):
 
 class Start(NamedTuple):
     stage: int
-    at: int | Mark  # a step of the demonstration, or an arrival from the stage before
+    at: int | SavedStart  # a step of the demonstration, or an arrival from the stage before
     is_judged: bool
 
 
@@ -46,7 +46,7 @@ class Outcome(NamedTuple):
     step: int = 0  # of the demonstration, at which it failed
 
 
-Report = Outcome | Mark
+Report = Outcome | SavedStart
 
 
 class Stage(BaseModel):
@@ -73,7 +73,7 @@ class Plan(NamedTuple):
     starts: list[Start]  # to draw from
 
 
-def cut_into_stages(courses: Sequence[Course], settings: RobustifySettings) -> list[Stage]:
+def cut_into_stages(courses: Sequence[PreparedDemo], settings: RobustifySettings) -> list[Stage]:
     return [
         Stage(course=number, first=first, goal=goal, start=max(first, goal - settings.window))
         for number, course in enumerate(courses)
@@ -84,7 +84,7 @@ def cut_into_stages(courses: Sequence[Course], settings: RobustifySettings) -> l
 class Curriculum:
     def __init__(self, stages: list[Stage], settings: RobustifySettings) -> None:
         self.stages, self._settings = stages, settings
-        self._arrivals: defaultdict[int, deque[Mark]] = defaultdict(lambda: deque(maxlen=_ARRIVALS_KEPT))
+        self._arrivals: defaultdict[int, deque[SavedStart]] = defaultdict(lambda: deque(maxlen=_ARRIVALS_KEPT))
 
     @property
     def steps_left(self) -> int:
@@ -99,7 +99,7 @@ class Curriculum:
     def record(self, reports: Iterable[Report]) -> None:
         settings = self._settings
         for report in reports:
-            if isinstance(report, Mark):
+            if isinstance(report, SavedStart):
                 self._arrivals[report.stage].append(report)
                 continue
             stage = self.stages[report.stage]

@@ -7,12 +7,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from goexplore.agents.experience import Experience
 from goexplore.agents.networks import Network
+from goexplore.agents.rollout import Experience
 from goexplore.policies.policy import PolicySpec
-from robustify.course import Course, discounted_returns, reward_unit
 from robustify.curriculum import Stage
-from robustify.probing import Prober
+from robustify.demos.prepared import PreparedDemo, discounted_returns, reward_unit
+from robustify.demos.probes import Prober
 from robustify.settings import RobustifySettings
 
 _SAMPLES = 64
@@ -26,7 +26,7 @@ def self_imitation(surprises: Tensor, values: Tensor, returns: Tensor) -> Tensor
 
 
 def as_experience(
-    courses: Sequence[Course], stages: Sequence[Stage], depth: int, settings: RobustifySettings
+    courses: Sequence[PreparedDemo], stages: Sequence[Stage], depth: int, settings: RobustifySettings
 ) -> Experience:
     """The demonstrations as one game, with the rewards that training would have paid for them."""
     unit, parts = reward_unit(courses), []
@@ -43,11 +43,11 @@ def as_experience(
 
 class Imitation:
     def __init__(
-        self, network: Network, spec: PolicySpec, courses: Sequence[Course], settings: RobustifySettings
+        self, network: Network, spec: PolicySpec, courses: Sequence[PreparedDemo], settings: RobustifySettings
     ) -> None:
         self._network, self._settings = network, settings
         unit, device, prober = reward_unit(courses), network.device, None if spec.conditions else Prober(spec)
-        depth, tables = spec.senses.view_shape[0], []
+        depth, tables = spec.senses.stack_shape[0], []
         for course in courses:
             steps = np.arange(course.length)
             returns = discounted_returns(np.clip(course.rewards / unit, -1, 1), settings.discount).astype(np.float32)
@@ -75,7 +75,7 @@ class Imitation:
             return settings.imitation_weight * self_imitation(losses, values[:, 0], returns[rows_at])
         return settings.imitation_weight * losses.mean() * float(needs.mean())
 
-    def _shares(self, course: Course, prober: Prober | None) -> NDArray[np.float32]:
+    def _shares(self, course: PreparedDemo, prober: Prober | None) -> NDArray[np.float32]:
         """[steps, actions]: the right actions share each step equally."""
         is_papers, count = self._settings.imitation == "self", self._network.spaces.action_count
         right = np.eye(count)[course.actions] if is_papers or not prober else prober.equal_actions(course)

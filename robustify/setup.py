@@ -4,24 +4,27 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from goexplore.policies.policy import PolicySpec
-from robustify.bearings import Bearings
-from robustify.course import Course
-from robustify.episodes import BackwardGame
-from robustify.general import GeneralGame
-from robustify.landmarks import Landmarks
-from robustify.lessons import Lesson
+from robustify.demos.cells import Landmarks
+from robustify.demos.position import Bearings
+from robustify.demos.preparation import StoredDemo
+from robustify.demos.prepared import PreparedDemo
+from robustify.demos.survey import survey, survey_generally
+from robustify.env import BackwardGame, GeneralGame
 from robustify.settings import RobustifySettings
-from robustify.surveying import survey, survey_generally
 
 
 class Setup(NamedTuple):
     spec: PolicySpec
-    courses: list[Course]
+    courses: list[PreparedDemo]
     settings: RobustifySettings
 
     @classmethod
     def of(
-        cls, spec: PolicySpec, lessons: Sequence[Lesson], settings: RobustifySettings, bearings: Bearings | None = None
+        cls,
+        spec: PolicySpec,
+        lessons: Sequence[StoredDemo],
+        settings: RobustifySettings,
+        bearings: Bearings | None = None,
     ) -> "Setup":
         if spec.conditions:
             return cls(spec, [survey_generally(spec, each, settings.discount) for each, _ in lessons], settings)

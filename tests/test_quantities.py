@@ -2,7 +2,7 @@ import pytest
 
 from goexplore import GoExploreError
 from goexplore.limits import GOALS, extend, parse_limits, reached
-from goexplore.quantities import format_count, format_duration, parse_count, parse_duration
+from goexplore.units import format_count, format_duration, parse_count, parse_duration
 
 
 @pytest.mark.parametrize("text", ["2M", "2m", "2e6", "2_000_000", "2,000,000", " 2000k ", "0.002B", 2e6, 2_000_000])

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import quote
 
-from archive.errors import GoExploreError
+from goexplore.errors import GoExploreError
 
 POINTER_NAME = "postgres.toml"
 

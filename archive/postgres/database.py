@@ -14,10 +14,10 @@ import psycopg
 from sqlalchemy import Connection, inspect, text
 from sqlalchemy.schema import CreateSchema
 
-from archive.errors import EMPTY_QUERY, READ_ONLY, GoExploreError
 from archive.postgres.address import POINTER_NAME, Address, pointer_text
-from archive.postgres.connecting import cause, connect, server_errors
+from archive.postgres.connection import cause, connect, server_errors
 from archive.postgres.session import ReconnectingSession
+from goexplore.errors import EMPTY_QUERY, READ_ONLY, GoExploreError
 
 _NOT_A_SELECT = {"insert", "update", "delete", "merge", "create", "drop", "alter", "truncate", "copy", "set", "do"}
 

@@ -13,9 +13,9 @@ from typing import TypeVar
 from sqlalchemy import Connection, text
 from sqlalchemy.exc import DBAPIError, OperationalError
 
-from archive.errors import GoExploreError
 from archive.postgres.address import Address
-from archive.postgres.connecting import cause, connect
+from archive.postgres.connection import cause, connect
+from goexplore.errors import GoExploreError
 
 T = TypeVar("T")
 

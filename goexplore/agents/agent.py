@@ -1,23 +1,37 @@
 """An agent is a network, a learner and perhaps a bonus. Its `state_dict` is everything that it has learnt."""
 
 from collections import deque
+from collections.abc import Callable
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from archive.errors import GoExploreError
-from goexplore.agents.bonuses.base import Bonus, Transitions
-from goexplore.agents.bonuses.finding import find_bonus
-from goexplore.agents.experience import Briefing, Experience, Round
-from goexplore.agents.learners import ExtraLoss
-from goexplore.agents.making import make_learner, make_network
-from goexplore.agents.moments import ReturnScale
+from goexplore.agents.bonuses.base import Bonus, Transitions, find_bonus
+from goexplore.agents.catalogue import LEARNERS
+from goexplore.agents.learners.base import ExtraLoss, Learner
+from goexplore.agents.learners.dqn import DQN, MlpQNetwork
+from goexplore.agents.learners.plans import LinearPlans, TablePlans
+from goexplore.agents.learners.ppo import PPO, CategoricalActorCritic, GaussianActorCritic
+from goexplore.agents.learners.rlsvi import RLSVI
+from goexplore.agents.learners.sac import SAC, SacNetwork
+from goexplore.agents.learners.tabular import Tabular
 from goexplore.agents.networks import Design, Network, Spaces
+from goexplore.agents.normalization import ReturnNormalizer
+from goexplore.agents.posteriors.ensemble import Ensemble
+from goexplore.agents.posteriors.flows import MnfQNetwork
+from goexplore.agents.posteriors.regression import Regression
+from goexplore.agents.posteriors.variational import Variational
+from goexplore.agents.rollout import ActorParams, Experience, RolloutBatch
 from goexplore.agents.settings import AgentSettings
+from goexplore.errors import GoExploreError
 
 RECENT_EPISODES = 100
+
+_SEE_LIST = "`goexplore list agents` shows what each one fits."
+_MOST_FEATURES = 4096  # RLSVI's cost is their cube
 
 
 def make_bonus(spaces: Spaces, settings: AgentSettings) -> Bonus:
@@ -36,8 +50,8 @@ class Agent(nn.Module):
             network = make_network(spaces, Design.of(settings)).to(device)
             self.bonus = None if settings.bonus == "none" else make_bonus(spaces, settings)
         self.learner = make_learner(network, settings)
-        self.bonus_scale = ReturnScale(settings.bonus_discount) if settings.normalise_bonus else nn.Identity()
-        self.reward_scale = ReturnScale(settings.discount) if settings.normalise_rewards else nn.Identity()
+        self.bonus_scale = ReturnNormalizer(settings.bonus_discount) if settings.normalise_bonus else nn.Identity()
+        self.reward_scale = ReturnNormalizer(settings.discount) if settings.normalise_rewards else nn.Identity()
         self.register_buffer("steps", torch.tensor(0))
         self.register_buffer("is_adapted", torch.tensor(False))
         self._unfinished = np.zeros((1, 2))  # [games, (extrinsic, intrinsic)]
@@ -47,9 +61,9 @@ class Agent(nn.Module):
     def network(self) -> Network:
         return self.learner.network
 
-    def adapt(self, glances: Tensor) -> None:
+    def adapt(self, frames: Tensor) -> None:
         """Show the network what is usual, in order of time. Failing that, it takes its first round for usual."""
-        self.network.adapt(glances.to(self.network.device))
+        self.network.adapt(frames.to(self.network.device))
         self.is_adapted.fill_(True)
 
     def adopt(self, other: Network) -> None:
@@ -61,14 +75,14 @@ class Agent(nn.Module):
         self.network.load_state_dict(own | fitting)
         self.is_adapted.fill_(True)
 
-    def briefing(self) -> Briefing:
+    def params(self) -> ActorParams:
         weights = {name: tensor.cpu().numpy().copy() for name, tensor in self.network.state_dict().items()}
-        return Briefing(weights, self.learner.epsilon(int(self.steps)), self._seed(stream=0))
+        return ActorParams(weights, self.learner.epsilon(int(self.steps)), self._seed(stream=0))
 
-    def learn(self, played: Round, extra_loss: ExtraLoss = lambda: 0) -> None:
+    def learn(self, played: RolloutBatch, extra_loss: ExtraLoss = lambda: 0) -> None:
         experience, generator = played.experience, torch.Generator().manual_seed(self._seed(stream=1))
         if not self.is_adapted:
-            self.adapt(torch.cat([experience.views[0, :1, -1], experience.next_glances.transpose(0, 1).flatten(0, 1)]))
+            self.adapt(torch.cat([experience.views[0, :1, -1], experience.next_frames.transpose(0, 1).flatten(0, 1)]))
         bonuses = self._pay(experience, generator)
         self._tally(experience, bonuses)
         rewarded = experience._replace(rewards=self.reward_scale(experience.rewards) * self._settings.extrinsic)
@@ -96,7 +110,7 @@ class Agent(nn.Module):
     def _pay(self, experience: Experience, generator: torch.Generator) -> Tensor:
         if self.bonus is None:
             return torch.zeros_like(experience.rewards)
-        columns = (experience.views[:, :, -1], experience.actions, experience.next_glances, experience.cells)
+        columns = (experience.views[:, :, -1], experience.actions, experience.next_frames, experience.cells)
         paid = self.bonus.visit(Transitions(*(column.flatten(0, 1) for column in columns)), generator)
         count = experience.rewards.numel()
         if not (isinstance(paid, Tensor) and paid.numel() == count and paid.isfinite().all()):
@@ -113,3 +127,60 @@ class Agent(nn.Module):
             self._unfinished = self._unfinished + rewards
             self._returns.extend(self._unfinished[ends].tolist())
             self._unfinished[ends] = 0
+
+
+_MakeNetwork = Callable[[Spaces, Design], Network]
+
+_POSTERIORS: dict[str, _MakeNetwork] = {
+    "none": MlpQNetwork,
+    "ensemble": Ensemble,
+    "regression": Regression,
+    "gaussian": Variational,
+    "flow": MnfQNetwork,
+}
+_OTHER_NETWORKS: dict[str, _MakeNetwork] = {
+    "sac": SacNetwork,
+    "rlsvi": LinearPlans,
+    "ucrl": TablePlans,
+    "psrl": TablePlans,
+}
+_LEARNERS: dict[str, Callable[[Any, AgentSettings], Learner]] = {
+    "ppo": PPO,
+    "dqn": DQN,
+    "sac": SAC,
+    "rlsvi": RLSVI,
+    "ucrl": Tabular,
+    "psrl": Tabular,
+}
+
+
+def make_network(spaces: Spaces, design: Design) -> Network:
+    if design.learner == "ppo":
+        return (GaussianActorCritic if spaces.is_continuous else CategoricalActorCritic)(spaces, design)
+    kind = _POSTERIORS[design.posterior] if design.learner == "dqn" else _OTHER_NETWORKS[design.learner]
+    return kind(spaces, design)
+
+
+def make_learner(network: Network, settings: AgentSettings) -> Learner:
+    return _LEARNERS[settings.learner](network, settings)
+
+
+def check_fit(settings: AgentSettings, spaces: Spaces, role: str) -> None:
+    """`role` is "explorer", "robustifier" or "alone". A bonus from a file or another package is loaded, to check it."""
+    learner, actions = LEARNERS[settings.learner], "continuous" if spaces.is_continuous else "discrete"
+    name = settings.agent + ("" if settings.has_usual_learner else f" with learner={settings.learner}")
+    if actions not in learner.actions:
+        raise GoExploreError(
+            f"{name} needs {learner.actions[0]} actions, and this environment's are {actions}. {_SEE_LIST}"
+        )
+    if role not in learner.roles:
+        raise GoExploreError(f"{name} has no network to imitate with, so it cannot be the {role}. {_SEE_LIST}")
+    if spaces.obs not in learner.observations:
+        taken = " or ".join(learner.observations)
+        raise GoExploreError(f"{name} needs {taken} observations, and cannot learn from {spaces.obs}. {_SEE_LIST}")
+    if settings.learner == "rlsvi" and (size := spaces.stack_shape[1]) > _MOST_FEATURES:
+        raise GoExploreError(f"{name} takes at most {_MOST_FEATURES:,} features, and these observations have {size:,}.")
+    if settings.learner in ("ucrl", "psrl") and spaces.categories > settings.table_size:
+        raise GoExploreError(f"This environment has {spaces.categories:,} states. Set table_size to at least that.")
+    if settings.has_foreign_bonus:
+        find_bonus(settings.bonus)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from goexplore import names
+from goexplore import registry
 
 ROLES = ("explorer", "robustifier", "alone")
 OBSERVATIONS = ("pixels", "ram", "vector")
@@ -35,9 +35,9 @@ _FOR_NETWORKS = {"bonus_weight": 0.5, "normalise_bonus": True, "two_heads": True
 
 BONUSES = {
     "count": BonusEntry("count.Count", "exact counts of cells", {"bonus_weight": 0.1}),
-    "simhash": BonusEntry("simhash.SimHash", "counts of a random projection", {"bonus_weight": 0.01}),
+    "simhash": BonusEntry("hashes.SimHash", "counts of a random projection", {"bonus_weight": 0.01}),
     "learned-hash": BonusEntry(
-        "learned_hash.LearnedHash", "counts of an autoencoder's binary code", {"bonus_weight": 0.01, "hash_bits": 64}
+        "hashes.LearnedHash", "counts of an autoencoder's binary code", {"bonus_weight": 0.01, "hash_bits": 64}
     ),
     "cts": BonusEntry(
         "cts.CTS", "pseudo-counts from a context tree for each pixel", {"bonus_weight": 0.05}, ("pixels",)
@@ -119,11 +119,11 @@ AGENTS = {
 
 def installed_bonuses() -> list[str]:
     """Other packages' agents, each of which is PPO with a bonus. None takes a name from the built-in ones."""
-    return [name for name in names.installed("agents") if name not in {"none", *AGENTS}]
+    return [name for name in registry.installed("agents") if name not in {"none", *AGENTS}]
 
 
 def all_agents() -> dict[str, AgentEntry]:
-    homes = names.installed("agents")
+    homes = registry.installed("agents")
     return AGENTS | {
         name: AgentEntry(f"PPO with the bonus {homes[name].value}", {"bonus": name}) for name in installed_bonuses()
     }

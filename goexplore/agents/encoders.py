@@ -59,10 +59,10 @@ class RamEncoder(nn.Module):
         self.register_buffer("usual", torch.zeros(int(sizes.sum())))
         self.table = nn.Parameter(torch.randn(int(sizes.sum()), self.width) * 0.5 * len(sizes) ** -0.5)
 
-    def adapt(self, glances: Tensor) -> None:
+    def adapt(self, frames: Tensor) -> None:
         """Take the usual input away from every input. Otherwise the rows of bytes that seldom change all get the
         same gradient, and together move the sum many times as far as the learning rate means to."""
-        rows = self._rows(torch.stack([glances[:-1], glances[1:]], dim=1))
+        rows = self._rows(torch.stack([frames[:-1], frames[1:]], dim=1))
         self.usual.copy_(rows.flatten().bincount(minlength=len(self.usual)) / len(rows))
 
     def forward(self, views: Tensor) -> Tensor:
@@ -91,9 +91,9 @@ class PixelEncoder(nn.Module):
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 initialise(layer, gain=2**0.5)
 
-    def adapt(self, glances: Tensor) -> None:
+    def adapt(self, frames: Tensor) -> None:
         """Take the usual screen away from every input, so that what moves stands out."""
-        self.background.copy_(glances.median(dim=0).values)
+        self.background.copy_(frames.median(dim=0).values)
 
     def forward(self, views: Tensor) -> Tensor:
         """[batch, stacked screens, height, width] -> [batch, width]"""
@@ -115,7 +115,7 @@ class VectorEncoder(nn.Linear):
     def __init__(self, size: int) -> None:
         super().__init__(size, self.width)
 
-    def adapt(self, glances: Tensor) -> None:
+    def adapt(self, frames: Tensor) -> None:
         """A vector is taken as it comes."""
 
     def forward(self, views: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """What every agent's network does: it scores actions, chooses them, and says how far it is from copying others."""
 
+from statistics import fmean
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -8,7 +9,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
-from goexplore.agents.encoders import PixelEncoder, RamEncoder, VectorEncoder
+from goexplore.agents.encoders import WIDTH, PixelEncoder, RamEncoder, VectorEncoder, initialise
+from goexplore.agents.layers import NoisyLinear
 from goexplore.agents.settings import Acting, AgentSettings, LearnerName, Noise, Posterior
 
 Array = NDArray[Any]
@@ -16,7 +18,7 @@ Array = NDArray[Any]
 
 class Spaces(NamedTuple):
     obs: str  # "ram", "pixels" or "vector"
-    view_shape: tuple[int, ...]  # [glances, ...]
+    stack_shape: tuple[int, ...]  # [glances, ...]
     action_count: int  # or, if they are continuous, the dimensions of one
     is_continuous: bool = False  # an action is then float32 [dimensions], meant for -1 to 1
     categories: int = 0  # of a discrete observation, which arrives one-hot
@@ -54,7 +56,7 @@ class Design(BaseModel, frozen=True):
         return cls.model_validate(settings, from_attributes=True)
 
 
-class Chance(NamedTuple):
+class ExplorationNoise(NamedTuple):
     """The randomness of an agent that is exploring."""
 
     rng: np.random.Generator
@@ -80,7 +82,7 @@ class Network(nn.Module):
         self._has_torso = not (self.is_small and spaces.obs == "vector")
         self.hidden_sizes = [design.hidden_units] * (1 if self._has_torso else 2)
         if not self._has_torso:
-            self.width = spaces.view_shape[1]
+            self.width = spaces.stack_shape[1]
             return
         self.encoder = _encoder(spaces)
         self.width = self.encoder.width
@@ -92,9 +94,9 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def adapt(self, glances: Tensor) -> None:
+    def adapt(self, frames: Tensor) -> None:
         if self._has_torso:
-            self.encoder.adapt(glances)
+            self.encoder.adapt(frames)
 
     def features(self, views: Tensor, last_actions: Tensor) -> Tensor:
         """[batch, width]"""
@@ -110,7 +112,7 @@ class Network(nn.Module):
         """As a saved policy does. At a temperature of 0 nothing is left to chance."""
         raise NotImplementedError
 
-    def explore(self, views: Tensor, last_actions: Tensor, chance: Chance) -> Choice:
+    def explore(self, views: Tensor, last_actions: Tensor, chance: ExplorationNoise) -> Choice:
         """As the agent does while it is learning."""
         raise NotImplementedError
 
@@ -142,5 +144,49 @@ class _Actions(nn.Linear):
 
 def _encoder(spaces: Spaces) -> RamEncoder | PixelEncoder | VectorEncoder:
     if spaces.obs == "pixels":
-        return PixelEncoder(spaces.view_shape)
-    return (RamEncoder if spaces.obs == "ram" else VectorEncoder)(spaces.view_shape[1])
+        return PixelEncoder(spaces.stack_shape)
+    return (RamEncoder if spaces.obs == "ram" else VectorEncoder)(spaces.stack_shape[1])
+
+
+def duel(values: Tensor, advantages: Tensor) -> Tensor:
+    """Action values, from a state's value [batch, 1] and advantages [batch, actions] (Wang et al., 2016)."""
+    return values + advantages - advantages.mean(dim=1, keepdim=True)
+
+
+class MlpNetwork(Network):
+    def __init__(self, spaces: Spaces, design: Design) -> None:
+        super().__init__(spaces, design)
+        self.hidden = self._layer(self.width, WIDTH, gain=2**0.5)
+        self.logits = self._layer(WIDTH, spaces.action_count, gain=0.01)
+        has_values = design.learner == "ppo" or design.dueling
+        self.value = self._layer(WIDTH, design.value_heads, gain=0.1) if has_values else None
+
+    def forward(self, views: Tensor, last_actions: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.hidden(self.features(views, last_actions)).relu()
+        scores = self.logits(hidden)
+        if self.value is None:
+            return scores, scores.amax(dim=1, keepdim=True)
+        values = self.value(hidden)
+        return (duel(values, scores) if self.design.learner == "dqn" else scores), values
+
+    def noisy_layers(self) -> dict[str, NoisyLinear]:
+        layers = {"hidden": self.hidden, "actions": self.logits, "value": self.value}
+        return {name: layer for name, layer in layers.items() if isinstance(layer, NoisyLinear)}
+
+    def redraw(self, generator: torch.Generator) -> None:
+        for layer in self.noisy_layers().values():
+            layer.redraw(generator)
+
+    def measures(self) -> dict[str, float]:
+        found = {
+            f"sigma/{name}": float(layer.weight_sigma.detach().abs().mean())
+            for name, layer in self.noisy_layers().items()
+        }
+        return found | {"sigma/all": fmean(found.values())} if found else {}
+
+    def _layer(self, inputs: int, outputs: int, gain: float) -> nn.Linear:
+        if self.design.noise != "none":
+            return NoisyLinear(inputs, outputs, self.design.noise == "factorised")
+        layer = nn.Linear(inputs, outputs)
+        initialise(layer, gain)
+        return layer

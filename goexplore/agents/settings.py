@@ -5,9 +5,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from archive.errors import GoExploreError
-from goexplore import names
+from goexplore import registry
 from goexplore.agents.catalogue import BONUSES, all_agents, installed_bonuses, observations_of
+from goexplore.errors import GoExploreError
 from goexplore.settings import Settings
 
 LearnerName = Literal["ppo", "dqn", "sac", "rlsvi", "ucrl", "psrl"]
@@ -87,9 +87,9 @@ class AgentSettings(Settings):
         tuning = entry.tuning | (entry.for_vectors if values.get("obs") == "vector" else {})
         chosen = {**entry.defaults, **values, "agent": agent}
         bonus = str(chosen.get("bonus", "none"))
-        if not names.is_file_reference(bonus):
+        if not registry.is_file_reference(bonus):
             bonus = _known("bonus", bonus, ["none", *BONUSES, *installed_bonuses()])
-        chosen["bonus"] = names.absolute_reference(bonus)
+        chosen["bonus"] = registry.absolute_reference(bonus)
         defaults = dict(BONUSES[bonus].defaults) if bonus in BONUSES else {}
         defaults |= {name: value for name, value in tuning.items() if name in cls.model_fields}
         defaults["obs"] = "ram" if "ram" in observations_of(bonus) else "pixels"
@@ -134,6 +134,6 @@ class AgentSettings(Settings):
 def _known(kind: str, name: object, known: Collection[str]) -> str:
     spelt = str(name) if str(name) in known else str(name).strip().lower().replace("_", "-")
     if spelt not in known:
-        hint = names.suggestion(spelt, known) or " `goexplore list agents` names them all."
+        hint = registry.suggestion(spelt, known) or " `goexplore list agents` names them all."
         raise GoExploreError(f"Unknown {kind} {name!r:.60}.{hint}")
     return spelt

@@ -1,13 +1,34 @@
-"""Finding the trajectory that a user means."""
+"""Where jobs live, and finding the trajectory that a user means."""
 
+import os
+from datetime import datetime
+from itertools import count
 from pathlib import Path
 
 from archive import database
-from archive.errors import GoExploreError
 from archive.reader import Job, open_reader
-from goexplore import demonstrations, names
+from goexplore import demonstrations, registry
 from goexplore.demonstrations import Demonstration
-from goexplore.envs.recipes import Recipe
+from goexplore.envs.spec import Recipe
+from goexplore.errors import GoExploreError
+
+Location = str | os.PathLike[str]
+
+PHASE_2 = "robustify"
+
+
+def new_folder(name: str) -> Path:
+    """A name in `runs/` that is not taken."""
+    stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
+    for attempt in count(1):
+        folder = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
+        if not folder.exists():
+            break
+    return folder
+
+
+def phase_2_of(directory: Path) -> Path | None:
+    return directory / PHASE_2 if database.holds_job(directory / PHASE_2) else None
 
 
 def is_demonstration(source: Path) -> bool:
@@ -18,7 +39,7 @@ def is_demonstration(source: Path) -> bool:
 
 def recipe_of(job: Job, trust: bool) -> Recipe:
     recipe = Recipe.of_job(job)
-    names.require_trust([recipe.id], trust)
+    registry.require_trust([recipe.id], trust)
     recipe.check()
     return recipe
 

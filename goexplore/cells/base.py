@@ -1,11 +1,15 @@
-"""What the search needs from a kind of cell."""
+"""What the search needs from a kind of cell, and the kind that a function makes by naming a state's features."""
 
 import enum
 import hashlib
-from collections.abc import Hashable
+import json
+from collections.abc import Callable, Hashable, Mapping
+from functools import lru_cache
+from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple, Protocol
 
 from goexplore.envs.simulator import GameState
+from goexplore.errors import GoExploreError
 
 
 class Dying(enum.Enum):
@@ -38,3 +42,55 @@ KEY_BYTES = 12
 
 def digest(identity: bytes) -> bytes:
     return hashlib.blake2b(identity, digest_size=KEY_BYTES).digest()
+
+
+Features = Mapping[str, int | float | str]
+CellFunction = Callable[[GameState], Features | Dying | None]
+_Identity = tuple[tuple[str, Any], ...]
+
+_AREA = ("level", "room", "floor")
+_NUMBERS = ("level", "progress", "x")
+
+
+class FeatureCells:
+    def __init__(self, function: CellFunction) -> None:
+        self._function = function
+
+    def identify(self, state: GameState) -> _Identity | Dying | None:
+        features = self._function(state)
+        if features is None or features is DYING:
+            return features
+        try:
+            identity = tuple(features.items())
+            hash(identity)
+        except (AttributeError, TypeError):
+            raise GoExploreError(
+                f"A cell function returns a dict of numbers or text, None or DYING, not {features!r:.80}."
+            ) from None
+        return identity
+
+    def describe(self, identity: _Identity, state: GameState) -> Description:
+        return _describe(identity)
+
+
+@lru_cache(maxsize=50_000)
+def read_features(text: str | None) -> Mapping[str, Any]:
+    return json.loads(text or "{}")  # type: ignore[no-any-return]
+
+
+@lru_cache(maxsize=50_000)
+def _describe(identity: _Identity) -> Description:
+    features = {str(name): _plain(name, value) for name, value in identity}
+    text = json.dumps(features, separators=(",", ":"), sort_keys=True)
+    area = " ".join(f"{name}={features[name]}" for name in _AREA if name in features)
+    return Description(digest(text.encode()), text, area, features.get("progress"), x=features.get("x"))
+
+
+def _plain(name: str, value: Any) -> Any:
+    """Values that compare equal, such as True, 1 and 1.0, must be written alike to get the same key."""
+    if isinstance(value, str) and name not in _NUMBERS:
+        return value
+    number = value.item() if hasattr(value, "item") else value  # NumPy's scalars
+    if isinstance(number, Integral) or (isinstance(number, Real) and abs(float(number)) < float("inf")):
+        return int(float(number)) if isinstance(number, float | bool) and number % 1 == 0 else number
+    raise GoExploreError(f"The cell feature {name!r} must be a finite number, not {value!r:.80}.")

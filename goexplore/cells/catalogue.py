@@ -1,22 +1,22 @@
 """The kinds of cell, by name."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from archive.errors import GoExploreError
 from archive.memory import Counters
-from goexplore import names
+from goexplore import registry
 from goexplore.cells import montezuma_revenge, pitfall
-from goexplore.cells.base import Cells
-from goexplore.cells.downscale import DownscaledCells, Resolution
-from goexplore.cells.features import FeatureCells
+from goexplore.cells.base import Cells, FeatureCells
+from goexplore.cells.downscale import DETAIL_RESOLUTION, DownscaledCells, Resolution
 from goexplore.cells.observation import ObservationCells
-from goexplore.cells.steering import Axis
+from goexplore.cells.position_bytes import Axis
 from goexplore.envs.atari import Atari
-from goexplore.envs.games import find_game
-from goexplore.envs.general import General
+from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Part
-from goexplore.envs.recipes import Recipe
 from goexplore.envs.simulator import GameState
+from goexplore.envs.spec import Recipe, find_game
+from goexplore.errors import GoExploreError
+from goexplore.registry import number_for
 from goexplore.settings import ExploreSettings
 
 DOMAINS = {"montezuma_revenge": montezuma_revenge, "pitfall": pitfall}
@@ -31,7 +31,7 @@ KINDS = {
 
 def resolve_cells(name: str, recipe: Recipe) -> str:
     """The name to store: never `auto`, and known to fit the environment."""
-    names.find("cells", name, KINDS)
+    registry.find("cells", name, KINDS)
     fitting = ["downscale"] if recipe.is_atari else ["observation"]
     if recipe.is_atari and find_game(recipe.id) in DOMAINS:
         fitting.insert(0, "domain")
@@ -43,15 +43,15 @@ def resolve_cells(name: str, recipe: Recipe) -> str:
             f"There are {name} cells only for {served[name]}. "
             f"Use --cells {fitting[0]}, or your own with --cells FILE.py:NAME."
         )
-    return names.absolute_reference(name)
+    return registry.absolute_reference(name)
 
 
-def simulator_for(name: str, recipe: Recipe) -> Atari | General:
+def simulator_for(name: str, recipe: Recipe) -> Atari | GymSimulator:
     """One that restores whatever these cells look at."""
-    return Atari(recipe.id, restores_screen=name != "domain") if recipe.is_atari else General(recipe)
+    return Atari(recipe.id, restores_screen=name != "domain") if recipe.is_atari else GymSimulator(recipe)
 
 
-class Lens(NamedTuple):
+class CellParams(NamedTuple):
     """What a run has settled about its downscaled cells so far. Other cells have none of it."""
 
     resolution: Resolution | None
@@ -59,17 +59,35 @@ class Lens(NamedTuple):
     player_axes: tuple[Axis, ...]
 
     @classmethod
-    def of(cls, counters: Counters) -> "Lens":
+    def of(cls, counters: Counters) -> "CellParams":
         resolution = Resolution(*counters.resolution) if counters.resolution else None
         return cls(resolution, counters.room_byte, tuple(Axis(*axis) for axis in counters.player_axes))
 
 
-def make_cells(settings: ExploreSettings, env: str, lens: Lens, parts: list[dict[str, Any]], state: GameState) -> Cells:
-    if lens.resolution is not None:
-        return DownscaledCells(lens.resolution, state.grey.shape, lens.room_byte, lens.player_axes)
+def make_cells(
+    settings: ExploreSettings, env: str, cell_params: CellParams, parts: list[dict[str, Any]], state: GameState
+) -> Cells:
+    if cell_params.resolution is not None:
+        return DownscaledCells(cell_params.resolution, state.grey.shape, cell_params.room_byte, cell_params.player_axes)
     if settings.cells == "observation":
         resolution = Resolution(settings.width, settings.height, settings.levels)
         return ObservationCells([Part.model_validate(part) for part in parts], settings.bins, resolution)
     if settings.cells == "domain":
         return FeatureCells(DOMAINS[find_game(env)].cell)
-    return FeatureCells(names.find("cells", settings.cells, {}))
+    return FeatureCells(registry.find("cells", settings.cells, {}))
+
+
+_PAPERS_RESOLUTION = Resolution(11, 8, 8)
+
+
+def cell_number(identity: object) -> int:
+    return number_for(repr(identity).encode())
+
+
+def cells_to_count(env: str, knowledge: bool, state: GameState) -> Cells:
+    domain = DOMAINS.get(find_game(env)) if knowledge else None
+    return FeatureCells(domain.cell) if domain else DownscaledCells(_PAPERS_RESOLUTION, state.grey.shape)
+
+
+def observations_to_count(parts: Sequence[Part]) -> Cells:
+    return ObservationCells(parts, 0, DETAIL_RESOLUTION)

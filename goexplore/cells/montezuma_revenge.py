@@ -16,7 +16,7 @@ FATAL_FALL = 8
 # On the way out of a room, its number changes a frame before the position does.
 INSIDE_X, INSIDE_Y = range(6, 149), range(136, 253)
 
-POLICY_SENSES = {
+POLICY_INPUTS = {
     "ram_bytes": (
         *(ROOM, X, Y, ITEMS, JUMP_PHASE, FALL_HEIGHT, FACING),
         *(CLOCK, OBJECT_X, OBJECT_Y, ENEMY_X, ENEMY_Y),  # the clock drives the lasers and the floors that vanish

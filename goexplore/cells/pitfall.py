@@ -10,7 +10,7 @@ DEATH_TUNE, JUMP_PHASE, TREASURES_LEFT = 30, 103, 113
 TREASURES = 31
 TUNNEL_Y = 64
 
-POLICY_SENSES: dict[str, object] = {}  # a policy sees all of RAM
+POLICY_INPUTS: dict[str, object] = {}  # a policy sees all of RAM
 
 
 def cell(state: GameState) -> dict[str, int] | Dying | None:

@@ -1,1 +1,1 @@
-"""One thin Click command a file. Heavy imports wait until a command runs."""
+"""Thin Click commands over the public functions. Heavy imports wait until a command runs."""

@@ -1,11 +1,13 @@
 """The command group, which turns what goes wrong into a line of text."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
-from archive.errors import GoExploreError
-from goexplore.blame import users_traceback
+import goexplore
+from goexplore.errors import GoExploreError, users_traceback
+from goexplore.views import summary
 
 _INTERRUPTED = 130
 
@@ -43,3 +45,7 @@ def main() -> None:
 
     Try: goexplore run montezuma_revenge --until score=400
     """
+
+
+def show(directory: Path) -> None:
+    click.echo(summary.of_job(goexplore.inspect(directory)))

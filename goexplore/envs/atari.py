@@ -8,10 +8,10 @@ import ale_py
 import numpy as np
 import zstandard
 
-from archive.errors import GoExploreError
 from goexplore.envs.controls import Controls
-from goexplore.envs.games import make_stock
 from goexplore.envs.simulator import Bytes
+from goexplore.envs.spec import make_stock
+from goexplore.errors import GoExploreError
 
 FRAMES_PER_STEP = 4
 FRAMES_PER_SECOND = 60

@@ -13,8 +13,8 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from archive.actions import Action
-from archive.errors import GoExploreError
+from archive.trajectories import Action
+from goexplore.errors import GoExploreError
 
 _MOST_COMBINATIONS = 2**63 - 1
 _DIGITS = 4  # kept of a continuous action, as a share of its range

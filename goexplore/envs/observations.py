@@ -11,8 +11,8 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from archive.errors import GoExploreError
-from goexplore.envs.general import General
+from goexplore.envs.gym import GymSimulator
+from goexplore.errors import GoExploreError
 
 SMALLEST_IMAGE = 20  # pixels a side. A smaller array of bytes is more likely a grid of symbols.
 
@@ -55,7 +55,7 @@ class Part(BaseModel, frozen=True):
         return values if all(self.is_bounded) else np.where(self.is_bounded, values, np.arcsinh(values) / 2)
 
 
-def find_parts(simulator: General) -> tuple[Part, ...]:
+def find_parts(simulator: GymSimulator) -> tuple[Part, ...]:
     return tuple(_part(path, space, simulator) for path, space in _leaves((), simulator.observation_space))
 
 
@@ -76,7 +76,7 @@ def _leaves(path: _Path, space: Any) -> Iterator[tuple[_Path, Any]]:
         yield path, space
 
 
-def _part(path: _Path, space: Any, simulator: General) -> Part:
+def _part(path: _Path, space: Any, simulator: GymSimulator) -> Part:
     if isinstance(space, spaces.Discrete):
         return Part(path=path, kind="category", categories=int(space.n), centre=(int(space.start),))
     if isinstance(space, spaces.MultiDiscrete):
@@ -98,7 +98,7 @@ def _part(path: _Path, space: Any, simulator: General) -> Part:
     return _numbers(Part(path=path, kind="numbers", shape=shape), space, simulator)
 
 
-def _numbers(part: Part, space: spaces.Box, simulator: General) -> Part:
+def _numbers(part: Part, space: spaces.Box, simulator: GymSimulator) -> Part:
     low, high = (np.ravel(each).astype(float).clip(-1e300, 1e300) for each in (space.low, space.high))
     centre, scale, is_bounded = (low + high) / 2, (high - low) / 2, high - low < _WIDEST_RANGE
     if not is_bounded.all():

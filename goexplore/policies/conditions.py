@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from goexplore.envs.controls import Controls
-from goexplore.envs.general import General
-from goexplore.envs.recipes import Recipe
+from goexplore.envs.gym import GymSimulator
+from goexplore.envs.spec import Recipe
 
 
 class Conditions(BaseModel, frozen=True):
@@ -18,7 +18,7 @@ class Conditions(BaseModel, frozen=True):
     pass_mark: float | None = None
     must_finish: bool = False  # where steps only cost, running out of time is no success
 
-    def begin(self, simulator: General, seed: int) -> None:
+    def begin(self, simulator: GymSimulator, seed: int) -> None:
         """On the explored seed only the start is the same: chance after it is new."""
         if self.new_seeds:
             simulator.reset(seed)

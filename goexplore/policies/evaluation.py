@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from goexplore.envs.atari import FRAMES_PER_STEP, MAX_EPISODE_STEPS, MOST_OPENING_NOOPS, NOOP, unwrap_reward
-from goexplore.envs.games import make_stock
-from goexplore.envs.general import General
+from goexplore.envs.gym import GymSimulator
 from goexplore.envs.simulator import Bytes
+from goexplore.envs.spec import make_stock
 from goexplore.policies.conditions import Conditions
 from goexplore.policies.policy import Policy
 
@@ -30,7 +30,7 @@ def episode_seeds(first: int, count: int, conditions: Conditions | None) -> list
     return [seed for seed in range(first, first + count + 1) if seed != explored][:count]
 
 
-class Examiner:
+class Evaluator:
     """An episode depends on its seed alone. It is cut short by a stall, or once it has `enough` points."""
 
     def __init__(
@@ -46,7 +46,7 @@ class Examiner:
         spec = self._policy.spec
         self.conditions = conditions or spec.conditions
         self._env: Any = (
-            General(self.conditions.recipe, shows=films)
+            GymSimulator(self.conditions.recipe, shows=films)
             if self.conditions
             else make_stock(spec.env, obs_type=spec.senses.obs_type, render_mode="rgb_array" if films else None)
         )
@@ -64,7 +64,7 @@ class Examiner:
             if is_over or self._stalled or score >= self._enough or steps == MAX_EPISODE_STEPS:
                 return
 
-    def examine(self, seed: int) -> Result:
+    def evaluate(self, seed: int) -> Result:
         scores, target = list(self.play(seed)), self._policy.spec.target
         score, steps = scores[-1], len(scores)
         if self.conditions:

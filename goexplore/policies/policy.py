@@ -1,32 +1,62 @@
 """A trained policy, and the description that is saved with its weights."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
+import safetensors.torch
 import torch
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, Field
+from safetensors import SafetensorError
+from torch import Tensor
 
-from archive.errors import GoExploreError
-from goexplore.agents.making import make_network
+from goexplore.agents.agent import check_fit, make_network
 from goexplore.agents.networks import Design, Network, Spaces
 from goexplore.agents.settings import AgentSettings
-from goexplore.envs.games import action_count
+from goexplore.envs.gym import GymSimulator
+from goexplore.envs.observations import find_parts
+from goexplore.envs.spec import Recipe, action_count
+from goexplore.errors import GoExploreError
 from goexplore.files import replacing
 from goexplore.policies.conditions import Conditions
-from goexplore.policies.senses import Array, Senses
-from goexplore.policies.tensor_files import load_tensors, pack_tensors
+from goexplore.policies.preprocessing import Array, Preprocessor
+
+FORMAT = 1
+
+_NOTES = "notes"
 
 BEST_FILE, LATEST_FILE = "policy.safetensors", "latest.safetensors"
 MOST_ACTIONS = 10_000
+
+
+def pack_tensors(tensors: dict[str, Tensor], notes: dict[str, Any]) -> bytes:
+    """The notes are a tensor too, as safetensors gives its own metadata only for a file on disk."""
+    text = json.dumps({"format": FORMAT} | notes).encode()
+    whole = tensors | {_NOTES: torch.frombuffer(bytearray(text), dtype=torch.uint8)}
+    return safetensors.torch.save({name: each.cpu().contiguous() for name, each in whole.items()})
+
+
+def load_tensors(saved: bytes, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        tensors = safetensors.torch.load(saved)
+        notes = json.loads(tensors.pop(_NOTES).numpy().tobytes())
+        found = notes.pop("format")
+    except (SafetensorError, KeyError, ValueError) as error:
+        raise GoExploreError(f"{name} is damaged, or was not made by goexplore.") from error
+    if found != FORMAT:
+        raise GoExploreError(f"{name} has format {found}, from a newer goexplore. Upgrade to open it.")
+    return tensors, notes
+
 
 Memory = tuple[Array, Array]  # each game's view and last action
 
 
 class PolicySpec(BaseModel, frozen=True):
     env: str
-    senses: Senses
+    senses: Preprocessor
     action_count: int = Field(ge=1, le=MOST_ACTIONS)
     is_continuous: bool = False  # `action_count` is then the dimensions of an action
     design: Design = Design()
@@ -36,13 +66,13 @@ class PolicySpec(BaseModel, frozen=True):
 
     @classmethod
     def of_game(cls, env: str, settings: AgentSettings, **others: Any) -> Self:
-        senses = Senses.of_game(env, settings.obs, settings.knowledge)
+        senses = Preprocessor.of_game(env, settings.obs, settings.knowledge)
         return cls(env=env, senses=senses, action_count=action_count(env), design=Design.of(settings), **others)
 
     @property
     def spaces(self) -> Spaces:
         senses = self.senses
-        return Spaces(senses.obs, senses.view_shape, self.action_count, self.is_continuous, senses.categories)
+        return Spaces(senses.obs, senses.stack_shape, self.action_count, self.is_continuous, senses.categories)
 
     def network(self) -> Network:
         return make_network(self.spaces, self.design)
@@ -86,7 +116,7 @@ class Policy:
         """The action for one raw observation, or for a batch of them, and the `state` to pass next time."""
         senses = self.spec.senses
         glances, is_batch = senses.glances(observation)
-        views = np.stack([senses.first_view(glance) for glance in glances])
+        views = np.stack([senses.first_view(frame) for frame in glances])
         last_actions = self.spec.spaces.no_actions(len(glances))
         if state is not None:
             starting = np.broadcast_to(False if episode_start is None else episode_start, len(glances))
@@ -105,3 +135,31 @@ class Policy:
         """Continuous actions are float32 [games, dimensions], from -1 to 1."""
         temperature = 0 if deterministic else self.spec.temperature
         return self.network.act(torch.from_numpy(views), torch.from_numpy(last_actions), temperature, self._rng)
+
+
+_Settings = TypeVar("_Settings", bound=AgentSettings)
+
+
+def fit(recipe: Recipe, kind: type[_Settings], values: Mapping[str, Any], role: str) -> tuple[PolicySpec, _Settings]:
+    """Refuses an agent that does not fit."""
+    if recipe.is_atari:
+        settings = kind.parse(values)
+        spec = PolicySpec.of_game(recipe.id, settings)
+    else:
+        simulator = GymSimulator(recipe)
+        senses, controls = Preprocessor.of_parts(find_parts(simulator)), simulator.controls
+        settings = kind.parse({"obs": senses.obs, **values})
+        if settings.obs != senses.obs:
+            raise GoExploreError(f"{recipe.id} has {senses.obs} observations, so obs cannot be {settings.obs}.")
+        if controls.size > MOST_ACTIONS:
+            raise GoExploreError(f"{recipe.id} has {controls.size:,} actions, and an agent takes {MOST_ACTIONS:,}.")
+        spec = PolicySpec(
+            env=recipe.id,
+            senses=senses,
+            action_count=controls.size,
+            is_continuous=controls.is_continuous,
+            design=Design.of(settings),
+            conditions=Conditions(recipe=recipe, controls=controls),
+        )
+    check_fit(settings, spec.spaces, role)
+    return spec, settings

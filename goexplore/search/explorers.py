@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from archive.actions import Action
+from archive.trajectories import Action
 from goexplore.envs.atari import NOOP, Atari
 from goexplore.envs.simulator import Simulator
 from goexplore.settings import ExploreSettings
@@ -18,27 +18,27 @@ _MEAN_HOLD_RANGE = (2, 16)  # steps
 _MEAN_HOLD_RANGE_OUTSIDE_ATARI = (0.25, 16)
 
 
-class Pilot(Protocol):
+class ExplorerActor(Protocol):
     """The half of a learning explorer that lives in a worker."""
 
-    def actions(self, briefing: Any, simulator: Simulator, rng: np.random.Generator) -> Iterator[Action]: ...
+    def actions(self, params: Any, simulator: Simulator, rng: np.random.Generator) -> Iterator[Action]: ...
 
     def note(self, reward: float, identity: object, is_lost: bool) -> None:
         """What the last action led to."""
 
-    def diary(self) -> Any:
+    def rollout(self) -> Any:
         """The rollout, for the student."""
 
 
-class Student(Protocol):
+class ExplorerLearner(Protocol):
     """The half that learns, beside the archive."""
 
     @property
-    def make_pilot(self) -> Callable[[], Pilot]: ...
+    def make_actor(self) -> Callable[[], ExplorerActor]: ...
 
-    def briefing(self) -> Any: ...
+    def params(self) -> Any: ...
 
-    def learn(self, diaries: Sequence[Any]) -> None: ...
+    def learn(self, rollouts: Sequence[Any]) -> None: ...
 
     def measures(self) -> dict[str, float]: ...
 

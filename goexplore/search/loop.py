@@ -5,15 +5,14 @@ from collections import deque
 from collections.abc import Iterable
 
 from archive.memory import Archive, Cell, Rollout, best_record
-from goexplore import names
-from goexplore.cells.catalogue import Lens
-from goexplore.search import retuning
-from goexplore.search.explorers import Student
-from goexplore.search.merging import merge
-from goexplore.search.randomness import Stream, generator
-from goexplore.search.rollouts import Order
+from goexplore import registry
+from goexplore.cells.catalogue import CellParams
+from goexplore.search import retune
+from goexplore.search.explorers import ExplorerLearner
+from goexplore.search.merge import merge
+from goexplore.search.rollouts import RolloutRequest, Stream, generator
 from goexplore.search.selectors import SELECTORS
-from goexplore.search.sweeping import Sweep
+from goexplore.search.sweep import Sweep
 from goexplore.settings import ExploreSettings
 from goexplore.workers.pool import Task, Workers
 
@@ -26,12 +25,12 @@ _RENEWAL = 3
 
 class Search:
     def __init__(
-        self, archive: Archive, settings: ExploreSettings, pool: Workers, student: Student | None = None
+        self, archive: Archive, settings: ExploreSettings, pool: Workers, learner: ExplorerLearner | None = None
     ) -> None:
         self.archive = archive
-        self._settings, self._pool, self._student = settings, pool, student
-        self._briefing = student and student.briefing()
-        self._make_selector = names.find("selector", settings.selector, SELECTORS)
+        self._settings, self._pool, self._learner = settings, pool, learner
+        self._params = learner and learner.params()
+        self._make_selector = registry.find("selector", settings.selector, SELECTORS)
         self._tasks: deque[Task] = deque(map(self._submit, archive.planned))
         self._index()
         self._rooms: set[tuple[int | None, object]] = set()
@@ -42,25 +41,25 @@ class Search:
     def advance(self) -> None:
         """Keep `lag` batches running beyond the oldest, then merge that one."""
         archive, settings = self.archive, self._settings
-        if retuning.is_due(archive, settings) and not archive.planned:
-            retuning.retune(archive, settings, self._pool)
+        if retune.is_due(archive, settings) and not archive.planned:
+            retune.retune(archive, settings, self._pool)
             self._index()
-        if not archive.planned or not retuning.is_due(archive, settings):
+        if not archive.planned or not retune.is_due(archive, settings):
             self._plan(settings.batch_size * (settings.lag + 1) - len(archive.planned))
 
         # The whole batch is in hand before any of it is merged, so a failure leaves no half batch.
-        outcomes = [self._pool.result(self._tasks.popleft()) for _ in range(settings.batch_size)]
-        for outcome in outcomes:
-            archive.counters.frames += outcome.frames
-            touched = merge(archive, archive.planned[0], outcome, settings)
+        results = [self._pool.result(self._tasks.popleft()) for _ in range(settings.batch_size)]
+        for result in results:
+            archive.counters.frames += result.frames
+            touched = merge(archive, archive.planned[0], result, settings)
             archive.finish_rollout()
             self._update(touched)
             self._survey(touched)
-            for screen in outcome.screens:
+            for screen in result.screens:
                 archive.add_sample(screen, settings.sample_size)
-        if self._student:
-            self._student.learn([outcome.diary for outcome in outcomes])
-            self._briefing = self._student.briefing()
+        if self._learner:
+            self._learner.learn([result.rollout for result in results])
+            self._params = self._learner.params()
 
     def standing(self) -> dict[str, float | None]:
         scores = {name: state.score for name, state in self.archive.records.items()}
@@ -95,9 +94,9 @@ class Search:
                 cell.region.safe_details = 0
 
     def _submit(self, rollout: Rollout) -> Task:
-        lens = Lens.of(self.archive.counters)
-        order = Order(rollout.number, rollout.start.snapshot, rollout.past_deaths, lens, self._briefing)
-        return self._pool.submit("explore", order)
+        cell_params = CellParams.of(self.archive.counters)
+        request = RolloutRequest(rollout.number, rollout.start.snapshot, rollout.past_deaths, cell_params, self._params)
+        return self._pool.submit("explore", request)
 
     def _survey(self, cells: Iterable[Cell]) -> None:
         """Note the rooms and levels reached. All cells of an area share both."""

@@ -2,33 +2,65 @@
 
 import zlib
 from collections.abc import Callable, Hashable, Iterator
+from enum import IntEnum
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from archive.actions import Action, Actions, as_actions
-from goexplore import names
+from archive.trajectories import Action, Actions, as_actions
+from goexplore import registry
 from goexplore.cells import catalogue
 from goexplore.cells.base import DYING, Cells, Description
-from goexplore.cells.catalogue import Lens
-from goexplore.cells.rooms import Ends, Look, compare_ends
-from goexplore.cells.steering import Axes, find_axes
+from goexplore.cells.catalogue import CellParams
+from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, boxes_changed
+from goexplore.cells.position_bytes import Axes, find_axes
+from goexplore.cells.room_byte import Ends, Look, compare_ends
 from goexplore.envs.atari import Atari
-from goexplore.envs.recipes import Recipe
 from goexplore.envs.simulator import Simulator
-from goexplore.search.explorers import EXPLORERS, Pilot
-from goexplore.search.randomness import Stream, generator
-from goexplore.search.screening import LONGEST_TRANSITION, Screener
+from goexplore.envs.spec import Recipe
+from goexplore.search.explorers import EXPLORERS, ExplorerActor
 from goexplore.settings import ExploreSettings
 
+LONGEST_TRANSITION = 2  # steps. A game that flickers for longer must still have cells.
 
-class Order(NamedTuple):
+
+class Stream(IntEnum):
+    SELECTING = 0
+    EXPLORING = 1
+    TUNING = 2
+
+
+def generator(seed: int, stream: Stream, count: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, count)))
+
+
+class Screener:
+    def __init__(self, start: Description) -> None:
+        self._last = start
+        self._cuts_in_a_row = 0
+        self._shown = 0  # details, since the last reward
+
+    def rewarded(self) -> None:
+        self._shown = 0
+
+    def admits(self, screen: Description) -> bool:
+        """Between two rooms the screen may be blank, or lag behind RAM. That would look like an area of its own."""
+        last, self._last = self._last, screen
+        is_cut = screen.area != last.area or boxes_changed(screen.details, last.details) > BOXES_THAT_MAY_DIFFER
+        self._cuts_in_a_row = self._cuts_in_a_row + 1 if is_cut else 0
+        if 0 < self._cuts_in_a_row <= LONGEST_TRANSITION or not screen.details & ~self._shown:
+            return False
+        self._shown |= screen.details
+        return True
+
+
+class RolloutRequest(NamedTuple):
     number: int
     snapshot: bytes
     past_deaths: bool
-    lens: Lens
-    briefing: Any = None  # for a pilot
+    cell_params: CellParams
+    params: Any = None  # for a pilot
 
 
 class Visit(NamedTuple):
@@ -41,7 +73,7 @@ class Visit(NamedTuple):
     snapshot: bytes
 
 
-class Outcome(NamedTuple):
+class RolloutResult(NamedTuple):
     actions: Actions
     visits: list[Visit]  # in order of step
     deaths: list[int]  # the steps at which a life was lost
@@ -50,10 +82,10 @@ class Outcome(NamedTuple):
     screens: list[bytes]  # compressed, for re-tuning
     frames: int
     ends: Ends | None = None  # while a room byte is looked for
-    diary: Any = None  # a pilot's
+    rollout: Any = None  # a pilot's
 
 
-class Scout:
+class RolloutWorker:
     """Lives in a worker. Nothing that it returns depends on what it did before."""
 
     def __init__(
@@ -61,20 +93,22 @@ class Scout:
         recipe: Recipe,
         settings: ExploreSettings,
         parts: list[dict[str, Any]],
-        make_pilot: Callable[[], Pilot] | None = None,
+        make_actor: Callable[[], ExplorerActor] | None = None,
     ) -> None:
         self._env, self._settings, self._parts = recipe.id, settings, parts
         self._simulator: Simulator = catalogue.simulator_for(settings.cells, recipe)
-        self._pilot = make_pilot() if make_pilot else None
-        self._cells: dict[Lens, Cells] = {}
+        self._actor = make_actor() if make_actor else None
+        self._cells: dict[CellParams, Cells] = {}
 
-    def explore(self, order: Order) -> Outcome:
-        simulator, settings, cells = self._simulator, self._settings, self._cells_at(order.lens)
+    def explore(self, request: RolloutRequest) -> RolloutResult:
+        simulator, settings, cells = self._simulator, self._settings, self._cells_at(request.cell_params)
         frames_before = simulator.frames
-        simulator.restore(order.snapshot)
-        seeks_room_byte = settings.find_rooms and order.lens.resolution and order.lens.room_byte is None
+        simulator.restore(request.snapshot)
+        seeks_room_byte = (
+            settings.find_rooms and request.cell_params.resolution and request.cell_params.room_byte is None
+        )
         first_look = None
-        rng = generator(settings.seed, Stream.EXPLORING, order.number)
+        rng = generator(settings.seed, Stream.EXPLORING, request.number)
         sampled_steps = self._sampled_steps(rng)
 
         actions: list[Action] = []
@@ -82,9 +116,9 @@ class Scout:
         deaths, screens = [], []
         points = gain = 0.0
         peak, final_points = (0.0, 0), None
-        screener = Screener(self._describe(cells)) if settings.novel_only and order.lens.resolution else None
+        screener = Screener(self._describe(cells)) if settings.novel_only and request.cell_params.resolution else None
         lives = simulator.lives
-        chosen = islice(self._actions(order, rng), settings.rollout_steps)
+        chosen = islice(self._actions(request, rng), settings.rollout_steps)
         for step, action in enumerate(chosen, start=1):
             reward, ended = simulator.step(action)
             actions.append(action)
@@ -98,9 +132,9 @@ class Scout:
             lives_before, lives = lives, simulator.lives
             identity = None if ended else cells.identify(simulator)
             has_died = ended or identity is DYING or lives < lives_before
-            stops = ended or (has_died and not order.past_deaths)
-            if self._pilot:
-                self._pilot.note(reward, identity, simulator.has_terminated if ended else stops)
+            stops = ended or (has_died and not request.past_deaths)
+            if self._actor:
+                self._actor.note(reward, identity, simulator.has_terminated if ended else stops)
             if has_died:
                 deaths.append(step)
                 if stops:
@@ -119,12 +153,12 @@ class Scout:
         visits.sort(key=lambda visit: visit.step)
         frames = simulator.frames - frames_before
         ends = None if first_look is None or deaths else compare_ends(first_look, self._look(cells))
-        diary = self._pilot and self._pilot.diary()
-        return Outcome(as_actions(actions), visits, deaths, peak, final_points, screens, frames, ends, diary)
+        rollout = self._actor and self._actor.rollout()
+        return RolloutResult(as_actions(actions), visits, deaths, peak, final_points, screens, frames, ends, rollout)
 
-    def rekey(self, snapshots: list[bytes], lens: Lens) -> tuple[list[bytes], int]:
+    def rekey(self, snapshots: list[bytes], cell_params: CellParams) -> tuple[list[bytes], int]:
         """Each snapshot's key through a new lens, and the frames that drawing their screens took."""
-        simulator, cells = self._simulator, self._cells_at(lens)
+        simulator, cells = self._simulator, self._cells_at(cell_params)
         frames_before = simulator.frames
         keys = []
         for snapshot in snapshots:
@@ -138,10 +172,10 @@ class Scout:
         frames_before = self._simulator.frames
         return find_axes(self._simulator, snapshots), self._simulator.frames - frames_before
 
-    def _actions(self, order: Order, rng: np.random.Generator) -> Iterator[Action]:
-        if self._pilot:
-            return self._pilot.actions(order.briefing, self._simulator, rng)
-        chosen = names.find("explorer", self._settings.explorer, EXPLORERS)(self._simulator, self._settings, rng)
+    def _actions(self, request: RolloutRequest, rng: np.random.Generator) -> Iterator[Action]:
+        if self._actor:
+            return self._actor.actions(request.params, self._simulator, rng)
+        chosen = registry.find("explorer", self._settings.explorer, EXPLORERS)(self._simulator, self._settings, rng)
         return (action if isinstance(action, tuple) else int(action) for action in chosen)
 
     def _sampled_steps(self, rng: np.random.Generator) -> set[int]:
@@ -157,7 +191,9 @@ class Scout:
         """Only for downscaled cells, where every state has one."""
         return cells.describe(cells.identify(self._simulator), self._simulator)
 
-    def _cells_at(self, lens: Lens) -> Cells:
-        if lens not in self._cells:
-            self._cells[lens] = catalogue.make_cells(self._settings, self._env, lens, self._parts, self._simulator)
-        return self._cells[lens]
+    def _cells_at(self, cell_params: CellParams) -> Cells:
+        if cell_params not in self._cells:
+            self._cells[cell_params] = catalogue.make_cells(
+                self._settings, self._env, cell_params, self._parts, self._simulator
+            )
+        return self._cells[cell_params]

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from goexplore.limits import Limits, Standing
-from goexplore.quantities import format_count, format_duration, format_score
+from goexplore.units import format_count, format_duration, format_score
 
 _LOG_SECONDS = 10
 _SPEED_SECONDS = 20  # speed is the mean over this long

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from goexplore.quantities import format_count, format_duration, format_score
+from goexplore.units import format_count, format_duration, format_score
 from goexplore.views.tables import printable
 
 _MOST_SCORES_LISTED = 8

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, TextIO
 
-from goexplore.quantities import plain_number
+from goexplore.units import plain_number
 
 Rows = Sequence[Sequence[Any]]
 

@@ -9,11 +9,11 @@ import av
 import cv2
 import numpy as np
 
-from archive.errors import GoExploreError
 from goexplore.envs.atari import FRAMES_PER_SECOND, FRAMES_PER_STEP
 from goexplore.envs.simulator import Bytes
+from goexplore.errors import GoExploreError
 from goexplore.files import replacing
-from goexplore.quantities import format_score
+from goexplore.units import format_score
 
 PICTURES_A_SECOND = FRAMES_PER_SECOND // FRAMES_PER_STEP
 

@@ -13,8 +13,8 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
-from archive.errors import GoExploreError
-from goexplore import names
+from goexplore import registry
+from goexplore.errors import GoExploreError
 
 MOST_WORKERS = 1024
 ATTEMPTS = 3
@@ -117,7 +117,7 @@ class Pool:
 
     def __init__(self, build: Callable[[], object], size: int, timeout: float) -> None:
         self.size = size
-        self._recipe = pickle.dumps((names.shared, pickle.dumps(build)))
+        self._recipe = pickle.dumps((registry.shared, pickle.dumps(build)))
         self._timeout = timeout
         self._replies: queue.SimpleQueue[tuple[_Worker, Any]] = queue.SimpleQueue()
         self._workers = [_Worker(self._recipe, self._replies) for _ in range(size)]

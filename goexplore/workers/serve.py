@@ -8,9 +8,8 @@ import threading
 import traceback
 from typing import IO, Any
 
-from archive.errors import GoExploreError
-from goexplore import names
-from goexplore.blame import users_traceback
+from goexplore import registry
+from goexplore.errors import GoExploreError, users_traceback
 
 
 def _listen(stream: IO[bytes], inbox: queue.SimpleQueue[bytes]) -> None:
@@ -37,7 +36,7 @@ def main() -> None:
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
 
     shared, recipe = pickle.loads(inbox.get())
-    names.shared.update(shared)
+    registry.shared.update(shared)
     servant: Any = None
     reply: tuple[bool, bytes | str]
     while True:

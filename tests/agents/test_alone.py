@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from goexplore import GoExploreError
-from goexplore.baselines import job
-from goexplore.baselines.games import AtariGame
-from goexplore.baselines.training import Training
-from goexplore.envs.games import make_stock
+from goexplore.envs.spec import make_stock
 from goexplore.policies.policy import Policy
+from goexplore.training import job
+from goexplore.training.envs import AtariGame
+from goexplore.training.job import Training
 
 CHAIN = "goexplore/Chain-4-v0"
 
@@ -20,8 +20,8 @@ def test_ataris_frame_cap_is_a_cut_and_a_lost_game_is_not(frame_cap, is_cut, mon
     game = AtariGame(job.resolve("breakout", {})[0], knowledge=True)
     game.take_up(None, None, np.random.default_rng(0))
     while not (step := game.step(1)).ended:
-        assert not step.cut_short
-    assert step.cut_short == is_cut
+        assert not step.truncated
+    assert step.truncated == is_cut
 
 
 def fine_tune(source, target):

@@ -8,14 +8,13 @@ from goexplore.agents.agent import make_bonus
 from goexplore.agents.bonuses.base import Transitions
 from goexplore.agents.bonuses.count import Counts
 from goexplore.agents.bonuses.cts import Forest, pseudo_count_bonus
+from goexplore.agents.bonuses.hashes import HashedCounts, indecision
 from goexplore.agents.bonuses.icm import surprise
 from goexplore.agents.bonuses.inputs import Inputs
-from goexplore.agents.bonuses.learned_hash import indecision
 from goexplore.agents.bonuses.pixelcnn import Density, decayed_bonus
-from goexplore.agents.bonuses.simhash import HashedCounts
 from goexplore.agents.catalogue import BONUSES
-from goexplore.agents.moments import Moments, ReturnScale
 from goexplore.agents.networks import Spaces
+from goexplore.agents.normalization import ReturnNormalizer, RunningMeanStd
 from goexplore.agents.settings import AgentSettings
 
 
@@ -77,14 +76,14 @@ def test_surprise_is_summed_over_features():
 
 
 def test_running_moments_match_those_of_all_the_rows():
-    moments = Moments((2,))
+    moments = RunningMeanStd((2,))
     moments.add(torch.tensor([[1.0, 5]]))
     moments.add(torch.tensor([[2.0, 5], [3, 5], [6, 5]]))
     assert (moments.mean.tolist(), moments.variance.tolist()) == ([3, 5], pytest.approx([3.5, 0]))
 
 
 def test_bonuses_are_scaled_by_their_sums_along_time_and_not_across_games():
-    scale = ReturnScale(0.5)
+    scale = ReturnNormalizer(0.5)
     scale(torch.tensor([[4.0, 0], [0, 2], [1, 1]]))  # the sums are 4, 2, 2 and 0, 2, 2
     paid = scale(torch.tensor([[1.0, 1]]))  # and go on: 2 and 2. Their variance is 1.
     assert paid.tolist() == [pytest.approx([1, 1])]
@@ -92,7 +91,7 @@ def test_bonuses_are_scaled_by_their_sums_along_time_and_not_across_games():
 
 
 def test_nothing_is_paid_until_the_sums_have_a_spread():
-    scale = ReturnScale(0.5)
+    scale = ReturnNormalizer(0.5)
     assert scale(torch.full((1, 3), 4.0)).tolist() == [[0, 0, 0]]
     assert scale(torch.full((1, 3), 4.0)).tolist() == [[4, 4, 4]]  # sums of 4 and 6
 

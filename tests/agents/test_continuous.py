@@ -10,9 +10,9 @@ from goexplore.agents.agent import Agent
 from goexplore.agents.networks import Design
 from goexplore.agents.settings import AgentSettings
 from goexplore.envs.observations import Part
-from goexplore.policies.acting import Actor, Step, combine
 from goexplore.policies.policy import Policy, PolicySpec
-from goexplore.policies.senses import Senses
+from goexplore.policies.preprocessing import Preprocessor
+from goexplore.training.collector import Actor, Step, combine
 
 
 class Aiming:
@@ -35,7 +35,7 @@ class Aiming:
 
 
 def spec_for(settings, **others):
-    senses = Senses(obs="vector", parts=(Part(kind="numbers", shape=(2,)),))
+    senses = Preprocessor(obs="vector", parts=(Part(kind="numbers", shape=(2,)),))
     return PolicySpec(env="", senses=senses, action_count=2, is_continuous=True, design=Design.of(settings), **others)
 
 
@@ -47,7 +47,7 @@ def test_it_learns_to_aim_unless_the_reward_ignores_the_target(name, is_control)
     spec = spec_for(settings)
     agent, actor = Agent(spec.spaces, settings, torch.device("cpu")), Actor(spec, lambda: Aiming(is_control), False)
     for number in range(10):
-        agent.learn(combine([actor.play(agent.briefing(), [None] * 128, None, 1, [number]).record]))
+        agent.learn(combine([actor.play(agent.params(), [None] * 128, None, 1, [number]).record]))
     targets = np.random.default_rng(0).uniform(-0.8, 0.8, (100, 2))
     actions, _ = Policy.load(Policy(spec, agent.network).to_bytes()).predict(targets, deterministic=True)
     miss = np.abs(actions - targets).mean()

@@ -11,11 +11,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import goexplore
 from goexplore.agents.agent import Agent
 from goexplore.agents.catalogue import AGENTS, BONUSES, LEARNERS, ROLES, observations_of
-from goexplore.baselines import job
-from goexplore.baselines.playing import players
-from goexplore.policies import checkpoint
-from goexplore.policies.acting import combine
-from goexplore.policies.tensor_files import load_tensors
+from goexplore.policies.policy import load_tensors
+from goexplore.training import checkpoint, job
+from goexplore.training.collector import combine
+from goexplore.training.job import players
 
 SMALL = {
     "games": 2,
@@ -82,7 +81,7 @@ def test_a_loaded_agent_goes_on_exactly_as_the_saved_one(env, mix, tmp_path):
             if number == 2:
                 checkpoint.save(tmp_path, agent, {})
                 checkpoint.load(tmp_path, loaded)
-            played = combine([each.record for each in play(agent.briefing())])
+            played = combine([each.record for each in play(agent.params())])
             for each in (agent, loaded) if number >= 2 else (agent,):
                 each.learn(played)
     torch.testing.assert_close(loaded.state_dict(), agent.state_dict(), rtol=0, atol=0)
@@ -192,4 +191,4 @@ def quick_start(monkeypatch):
 
     for module in ("goexplore.search.job", "robustify.job"):
         monkeypatch.setattr(f"{module}.Pool", Pool)
-    monkeypatch.setattr("goexplore.search.starting.find_opening", lambda env: (0, 0))
+    monkeypatch.setattr("goexplore.search.job.find_opening", lambda env: (0, 0))

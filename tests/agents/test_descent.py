@@ -1,13 +1,13 @@
 import torch
 from torch import nn
 
-from goexplore.agents.descent import Descent
+from goexplore.agents.optimizer import Optimizer
 
 
 def test_moments_return_to_their_weights_whatever_the_order_of_the_layers():
     def descent_of(names):
         weights = nn.ParameterDict([(name, torch.zeros(1)) for name in names])
-        return weights, Descent(weights, rate=0.1)
+        return weights, Optimizer(weights, rate=0.1)
 
     (weights, saved), (reordered, loaded) = descent_of("abc"), descent_of("cba")
     saved.step((weights["a"] - weights["b"]).sum())

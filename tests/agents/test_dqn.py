@@ -4,11 +4,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from goexplore.agents.dqn import double_targets, epsilon_at
-from goexplore.agents.experience import Experience
-from goexplore.agents.networks import Spaces
-from goexplore.agents.plain import duel
-from goexplore.agents.replay import Replay, n_step_returns
+from goexplore.agents.learners.dqn import double_targets, epsilon_at
+from goexplore.agents.learners.off_policy import ReplayBuffer, n_step_returns
+from goexplore.agents.networks import Spaces, duel
+from goexplore.agents.rollout import Experience
 from goexplore.agents.settings import AgentSettings
 
 
@@ -42,7 +41,7 @@ def test_n_step_returns_stop_at_every_end_and_keep_a_value_after_a_cut():
 def test_the_ring_gives_back_only_steps_that_were_played(size, depth, rounds, seed):
     """Each glance is its game's number and its time. An action, and its reward, are the time when it was taken."""
     generator, games, now = torch.Generator().manual_seed(seed), 3, 10
-    replay = Replay(Spaces("vector", (depth, 2), 2), size, discount=1, n_steps=3)
+    replay = ReplayBuffer(Spaces("vector", (depth, 2), 2), size, discount=1, n_steps=3)
     for steps in rounds:
         time, game = torch.meshgrid(torch.arange(now, now + steps), torch.arange(games), indexing="ij")
         views = torch.stack([torch.stack([game, time + at], dim=-1) for at in range(1 - depth, 2)], dim=2).float()

@@ -4,9 +4,9 @@ from importlib.metadata import EntryPoint
 import pytest
 
 import goexplore
-from goexplore import GoExploreError, names
+from goexplore import GoExploreError, registry
+from goexplore.agents.agent import check_fit
 from goexplore.agents.catalogue import is_agent
-from goexplore.agents.fitting import check_fit
 from goexplore.agents.networks import Spaces
 from goexplore.agents.settings import AgentSettings
 
@@ -42,7 +42,7 @@ def test_the_list_shows_roles_and_spaces(command):
 @pytest.mark.parametrize(("home", "cause"), [("json:loads", "subclass of Bonus"), ("json:Missing", "Cannot load")])
 def test_another_packages_agent_must_load_to_a_bonus(home, cause, monkeypatch):
     assert not is_agent("My_Own")
-    monkeypatch.setattr(names, "installed", lambda kind: {"My_Own": EntryPoint("My_Own", home, kind)})
+    monkeypatch.setattr(registry, "installed", lambda kind: {"My_Own": EntryPoint("My_Own", home, kind)})
     assert is_agent("My_Own")
     with pytest.raises(GoExploreError, match=cause):
         check_fit(AgentSettings.parse({"agent": "My_Own"}), VECTORS, "alone")

@@ -5,10 +5,10 @@ import torch
 
 import goexplore
 from goexplore.agents.agent import Agent
-from goexplore.agents.experience import Estimates, Experience, Round
 from goexplore.agents.networks import Spaces
+from goexplore.agents.rollout import Estimates, Experience, RolloutBatch
 from goexplore.agents.settings import AgentSettings
-from goexplore.policies.hardware import torch_threads
+from goexplore.training.hardware import torch_threads
 
 QUICK = {"batch_size": 64, "replay_ratio": 1.5, "learning_rate": 0.005, "refit_period": 10}
 CUES = [
@@ -49,7 +49,7 @@ def test_it_learns_to_answer_a_cue_unless_the_reward_ignores_the_cue(name, obs, 
         experience = (views, last_actions, actions, rewards, views[:, -1], cues, ends, ends)
         estimates = (policy.log_prob(actions), values, values)
         agent.learn(
-            Round(
+            RolloutBatch(
                 Experience(*(each[None] for each in experience)), Estimates(*(each[None] for each in estimates)), number
             )
         )

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from goexplore.agents.noisy import NoisyLinear, signed_root
+from goexplore.agents.layers import NoisyLinear, signed_root
 
 
 def test_the_signed_root():

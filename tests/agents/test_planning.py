@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import goexplore
-from goexplore.agents.planning import rlsvi, tabular
-from goexplore.agents.planning.tally import Tally
+from goexplore.agents.learners import rlsvi, tabular
+from goexplore.agents.learners.plans import Tally
 from goexplore.agents.settings import AgentSettings
 
 FORMS = ["parameters", "rewards"]

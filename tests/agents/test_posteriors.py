@@ -7,18 +7,17 @@ from torch.autograd.functional import jacobian
 from torch.distributions import Normal, kl_divergence
 
 from goexplore import GoExploreError
-from goexplore.agents.agent import Agent
-from goexplore.agents.covariance import covariance_root
-from goexplore.agents.dqn import double_targets, masked_loss
-from goexplore.agents.making import make_network
+from goexplore.agents.agent import Agent, make_network
+from goexplore.agents.layers import Stack
+from goexplore.agents.learners.dqn import double_targets, masked_loss
+from goexplore.agents.learners.off_policy import Batch
 from goexplore.agents.networks import Design, Spaces
 from goexplore.agents.posteriors.ensemble import votes
 from goexplore.agents.posteriors.flows import Coupling, Flow, FlowLayer
+from goexplore.agents.posteriors.regression import covariance_root
 from goexplore.agents.posteriors.variational import GaussianLayer, gaussian_divergence
-from goexplore.agents.replay import Batch
-from goexplore.agents.stacks import Stack
-from goexplore.baselines import job
-from goexplore.policies.acting import Actor, Step, combine
+from goexplore.training import job
+from goexplore.training.collector import Actor, Step, combine
 
 CPU = torch.device("cpu")
 
@@ -51,7 +50,7 @@ def two_episodes(spec, agent):
     """Actions [episodes, steps, games]. Each round of 4 steps is played by a new actor."""
     paused, records = [None] * 40, []
     for number in range(3):
-        record, paused, *_ = Actor(spec, Still, False).play(agent.briefing(), paused, None, 4, [number])
+        record, paused, *_ = Actor(spec, Still, False).play(agent.params(), paused, None, 4, [number])
         records.append(record)
     return combine(records, axis=0).experience.actions.view(2, 6, -1)
 
@@ -101,7 +100,7 @@ def test_masks_are_drawn_once_and_the_prior_is_frozen_and_shared_with_the_target
     network, actor, seen = agent.network, Actor(spec, Still, False), (torch.ones(1, 1, 4), torch.zeros(1).long())
     prior, masks = network.prior.member_values(*seen), []
     for number in range(2):
-        agent.learn(combine([actor.play(agent.briefing(), [None] * 10, None, 6, [number]).record]))
+        agent.learn(combine([actor.play(agent.params(), [None] * 10, None, 6, [number]).record]))
         masks.append(agent.learner.replay.get_extra_state()["masks"].clone())
     assert masks[1][: len(masks[0])].equal(masks[0])
     [batch] = agent.learner.replay.distinct(120, 120, torch.Generator())

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import goexplore
-from goexplore.agents.experience import Estimates, Experience, Round
-from goexplore.agents.ppo import advantages, clipped_loss
+from goexplore.agents.learners.ppo import advantages, clipped_loss
+from goexplore.agents.rollout import Estimates, Experience, RolloutBatch
 from goexplore.agents.settings import AgentSettings
 
 HALVES = {"discount": 0.5, "gae_lambda": 0.5, "bonus_discount": 0.25}
@@ -20,7 +20,7 @@ def three_steps(heads):
 
     ends, terminals = pad([False, True, True]), pad([False, False, True])
     values, next_values = (pad(each)[..., None].expand(3, 2, heads) for each in ([1.0, 2, 4], [2.0, 6, 16]))
-    return Round(
+    return RolloutBatch(
         Experience(*[None] * 3, pad([0.0, 1, 8]), None, None, ends, terminals), Estimates(None, values, next_values), 0
     )
 

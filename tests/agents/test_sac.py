@@ -5,10 +5,9 @@ import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
 
-from goexplore.agents.making import make_network
-from goexplore.agents.networks import Chance, Design, Spaces
-from goexplore.agents.sac import soft_values, temperature_loss
-from goexplore.agents.squashed import optimistic_shift, squash, upper_bound
+from goexplore.agents.agent import make_network
+from goexplore.agents.learners.sac import optimistic_shift, soft_values, squash, temperature_loss, upper_bound
+from goexplore.agents.networks import Design, ExplorationNoise, Spaces
 
 
 def test_squashing_divides_the_density_by_the_slope_of_tanh():
@@ -48,6 +47,6 @@ def test_oac_explores_where_the_critics_disagree_and_saves_an_unshifted_policy(s
     network.judge = lambda _, actions: torch.cat([5 + actions, -2 * actions], dim=1)  # the mean falls, the gap grows
     seen, rng = (torch.zeros(2000, 1, 1), torch.zeros(2000, 1)), np.random.default_rng(0)
     with torch.inference_mode():
-        raw = np.arctanh(network.explore(*seen, Chance(rng, None, 0, [])).actions)
+        raw = np.arctanh(network.explore(*seen, ExplorationNoise(rng, None, 0, [])).actions)
     assert (raw.mean(), raw.std()) == pytest.approx((expected, 1), abs=0.07)
     assert not network.act(*seen, 1, rng).any()

@@ -15,9 +15,8 @@ from archive.reader import open_reader
 from archive.trajectories import Segment, State
 from archive.writer import create_job
 from goexplore.cells.base import Description
-from goexplore.search.merging import merge
-from goexplore.search.regions import find_region
-from goexplore.search.rollouts import Outcome, Visit
+from goexplore.search.merge import find_region, merge
+from goexplore.search.rollouts import RolloutResult, Visit
 from goexplore.search.selectors import SELECTORS
 from goexplore.settings import ExploreSettings
 
@@ -52,7 +51,7 @@ def play(describe, before, actions, dies):
         key, points = toy_key(before + actions[:step]), toy_score(actions[:step])
         visits.append(Visit(step, points, max(points, 0), describe(key), b"s"))
     peak = max(visits, key=lambda visit: visit.points)
-    return Outcome(actions, visits, [len(actions)] if dies else [], (peak.points, peak.step), None, [], 0)
+    return RolloutResult(actions, visits, [len(actions)] if dies else [], (peak.points, peak.step), None, [], 0)
 
 
 def contents(archive):

@@ -5,9 +5,8 @@ import pytest
 
 from goexplore import DYING, GoExploreError
 from goexplore.cells import montezuma_revenge, pitfall
-from goexplore.cells.downscale import Grid, Resolution, integral_image
-from goexplore.cells.features import FeatureCells
-from goexplore.cells.tuning import objective, tune
+from goexplore.cells.base import FeatureCells
+from goexplore.cells.downscale import Grid, Resolution, integral_image, objective, tune
 from goexplore.envs.atari import Atari
 
 NOOP, FIRE, RIGHT, LEFT = 0, 1, 3, 4

@@ -1,7 +1,7 @@
 import pytest
 
 from archive.memory import Counters
-from goexplore.cells import rooms
+from goexplore.cells import room_byte
 
 ROOM, POSITION, COLOUR = 9, 1, 2
 
@@ -10,8 +10,8 @@ def byte_found(cuts, others):
     evidence = Counters().room_evidence
     for is_cut, changes in ((True, cuts), (False, others)):
         for changed in changes:
-            rooms.weigh(evidence, rooms.Ends(is_cut, changed))
-    return rooms.room_byte(evidence)
+            room_byte.weigh(evidence, room_byte.Ends(is_cut, changed))
+    return room_byte.room_byte(evidence)
 
 
 def test_the_room_byte_changes_with_the_scene_and_only_then():

@@ -4,8 +4,8 @@ import pytest
 
 from goexplore import GoExploreError
 from goexplore.envs.atari import Atari, unwrap_reward
-from goexplore.envs.exactness import find_opening
-from goexplore.envs.games import MULTIPLAYER_ONLY, find_game, games, make_stock
+from goexplore.envs.determinism import find_opening
+from goexplore.envs.spec import MULTIPLAYER_ONLY, find_game, games, make_stock
 
 INEXACT = ("miniature_golf", "tic_tac_toe_3d")
 

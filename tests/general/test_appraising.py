@@ -1,8 +1,8 @@
 import pytest
 
 from goexplore.demonstrations import Demonstration
-from goexplore.envs.general import General
-from robustify.appraising import cut_loops, is_lucky, set_conditions
+from goexplore.envs.gym import GymSimulator
+from robustify.demos.preparation import cut_loops, is_lucky, set_conditions
 from robustify.settings import RobustifySettings
 
 LEFT, DOWN, RIGHT, UP = range(4)
@@ -11,7 +11,7 @@ WAY = [DOWN, DOWN, RIGHT, RIGHT, DOWN, RIGHT]
 
 def on_the_lake(actions, seed=0, **kwargs):
     demonstration = Demonstration("FrozenLake-v1", bytes(actions), 1, "", kwargs, seed)
-    return General(demonstration.recipe), demonstration
+    return GymSimulator(demonstration.recipe), demonstration
 
 
 @pytest.mark.parametrize(("frames", "left"), [(1000, WAY), (0, None)])

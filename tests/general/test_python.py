@@ -7,7 +7,7 @@ import gymnasium
 import pytest
 
 import goexplore
-from goexplore import GoExploreError, names
+from goexplore import GoExploreError, registry
 
 SCRIPT = """
     import sys, goexplore, gymnasium
@@ -46,7 +46,7 @@ def test_lambdas_serve_both_phases_and_can_be_given_again(tmp_path):
     }
     settings = {"robustify": {"games": 2, "warm_up": 1}}
     goexplore.run(**given, out=tmp_path, frames=500, workers=1, settings=settings)
-    names.shared.clear()  # as in another process
+    registry.shared.clear()  # as in another process
     with pytest.raises(GoExploreError, match="open_run"):
         goexplore.resume(tmp_path, frames=900)
     run = goexplore.open_run(tmp_path, **given)
@@ -77,7 +77,7 @@ def test_another_package_offers_its_parts_through_entry_points(command, tmp_path
     install = ["install", "--no-index", "--no-deps", "--no-build-isolation", "--quiet", "--target", tmp_path / "site"]
     subprocess.run([sys.executable, "-m", "pip", *install, Path(__file__).with_name("plugin")], check=True)
     monkeypatch.syspath_prepend(tmp_path / "site")
-    monkeypatch.setattr(names, "installed", names.installed.__wrapped__)
+    monkeypatch.setattr(registry, "installed", registry.installed.__wrapped__)
     for kind, name in {"cells": "halves", "selectors": "newest", "explorers": "onward", "agents": "constant"}.items():
         assert name in command("list", kind).stdout
 

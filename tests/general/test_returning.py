@@ -8,9 +8,9 @@ from gymnasium import spaces, wrappers
 from gymnasium.utils import EzPickle
 
 from goexplore import GoExploreError
-from goexplore.envs.general import General
-from goexplore.envs.recipes import Recipe
-from goexplore.envs.returning import with_restoring
+from goexplore.envs.determinism import with_restoring
+from goexplore.envs.gym import GymSimulator
+from goexplore.envs.spec import Recipe
 
 
 class Walk(gymnasium.Env):
@@ -95,7 +95,7 @@ def wrapped():
     ],
 )
 def test_the_best_exact_way_is_found(env, way, monkeypatch):
-    monkeypatch.setattr("goexplore.envs.returning._STEPS", 150)
+    monkeypatch.setattr("goexplore.envs.determinism._STEPS", 150)
     recipe, frames = with_restoring(Recipe.of(env))
     assert (recipe.restoring, frames >= 300) == (way, True)
 
@@ -107,7 +107,7 @@ def test_an_environment_that_cannot_repeat_itself_is_told_what_it_needs():
 
 @pytest.mark.parametrize("way", ["own", "copy", "replay"])
 def test_reseeding_changes_luck_and_is_itself_restored(way):
-    simulator = General(Recipe.of(WithSnapshots).model_copy(update={"restoring": way}))
+    simulator = GymSimulator(Recipe.of(WithSnapshots).model_copy(update={"restoring": way}))
 
     def path(snapshot):
         simulator.restore(snapshot)

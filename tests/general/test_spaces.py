@@ -5,17 +5,17 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from archive.actions import as_actions, checksum
 from archive.schema import StoredActions
+from archive.trajectories import as_actions, checksum
 from goexplore import GoExploreError
 from goexplore.cells.downscale import Resolution
 from goexplore.cells.observation import ObservationCells, automatic_bins
 from goexplore.envs.controls import Controls
-from goexplore.envs.general import General
+from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Part, find_parts
-from goexplore.envs.recipes import Recipe
+from goexplore.envs.spec import Recipe
 from goexplore.policies.conditions import Conditions
-from goexplore.policies.senses import Senses
+from goexplore.policies.preprocessing import Preprocessor
 
 
 def parts_of(space):
@@ -29,7 +29,7 @@ def parts_of(space):
         def step(self, action):
             return space.sample(), 0, False, False, {}
 
-    return find_parts(General(Recipe.of(Random)))
+    return find_parts(GymSimulator(Recipe.of(Random)))
 
 
 def features(parts, observation, bins=4):
@@ -88,7 +88,7 @@ def test_a_dictionary_names_its_features_and_all_of_it_decides_the_cell():
 
 
 @pytest.mark.parametrize(
-    ("space", "obs", "view_shape"),
+    ("space", "obs", "stack_shape"),
     [
         (spaces.Tuple([spaces.Discrete(3), spaces.Box(-1, 1, (2,))]), "vector", (1, 5)),
         (spaces.Dict(grid=spaces.Box(0, 255, (3, 3), np.uint8), way=spaces.Discrete(4)), "ram", (2, 10)),
@@ -96,11 +96,11 @@ def test_a_dictionary_names_its_features_and_all_of_it_decides_the_cell():
         (spaces.Dict(eye=spaces.Box(0, 255, (30, 40), np.uint8), way=spaces.Discrete(4)), "vector", (1, 260)),
     ],
 )
-def test_a_policy_sees_one_observation_as_it_sees_a_batch(space, obs, view_shape):
-    senses, one = Senses.of_parts(parts_of(space)), space.sample()
+def test_a_policy_sees_one_observation_as_it_sees_a_batch(space, obs, stack_shape):
+    senses, one = Preprocessor.of_parts(parts_of(space)), space.sample()
     batch = gymnasium.vector.utils.concatenate(space, [one] * 2, gymnasium.vector.utils.create_empty_array(space, 2))
     ([single], is_batch), (both, are_batch) = senses.glances(one), senses.glances(batch)
-    assert (senses.obs, senses.first_view(single).shape, is_batch, are_batch) == (obs, view_shape, False, True)
+    assert (senses.obs, senses.first_view(single).shape, is_batch, are_batch) == (obs, stack_shape, False, True)
     assert np.array_equal(both, [single] * 2)
 
 

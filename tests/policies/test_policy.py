@@ -10,16 +10,16 @@ import torch
 
 import goexplore
 from goexplore import GoExploreError
-from goexplore.agents.sampling import sample
+from goexplore.agents.learners.ppo import sample
 from goexplore.envs.atari import Atari
 from goexplore.envs.controls import Controls
-from goexplore.envs.recipes import Recipe
+from goexplore.envs.spec import Recipe
 from goexplore.policies import evaluation
 from goexplore.policies.conditions import Conditions
 from goexplore.policies.policy import Policy, PolicySpec
-from goexplore.policies.senses import Senses
-from robustify.landmarks import Landmarks
-from robustify.surveying import survey
+from goexplore.policies.preprocessing import Preprocessor
+from robustify.demos.cells import Landmarks
+from robustify.demos.survey import survey
 
 SHIPPED = Path(__file__).parents[2] / "data/policies/montezuma_revenge"
 
@@ -42,7 +42,7 @@ def test_a_loaded_policy_plays_stock_gymnasium(trained):
 
 
 def test_predict_sees_what_training_saw_and_forgets_at_an_episodes_start():
-    spec = PolicySpec(env="freeway", senses=Senses(obs="pixels"), action_count=3, temperature=1, target=1)
+    spec = PolicySpec(env="freeway", senses=Preprocessor(obs="pixels"), action_count=3, temperature=1, target=1)
     policy, simulator, state = Policy(spec, spec.network()), Atari("freeway"), None
     for step in range(7):
         screens = np.stack([simulator.rgb] * 2)
@@ -65,7 +65,13 @@ def test_evaluation_depends_on_its_seed_alone_and_only_reads(trained, command):
 
 def test_an_episode_without_reward_is_cut_short_and_can_be_filmed(trained, monkeypatch, tmp_path):
     monkeypatch.setattr(evaluation, "STALL_STEPS", 20)
-    assert evaluation.Examiner((trained / "policy.safetensors").read_bytes(), 20).examine(0) == (0, 20, True, 80, False)
+    assert evaluation.Evaluator((trained / "policy.safetensors").read_bytes(), 20).evaluate(0) == (
+        0,
+        20,
+        True,
+        80,
+        False,
+    )
     with av.open(str(goexplore.replay(trained, tmp_path / "a.mp4", policy=True))) as container:
         assert container.streams.video[0].frames == 20
 
@@ -86,8 +92,8 @@ def test_the_shipped_policy_opens_and_gets_far_into_level_1(monkeypatch, tmp_pat
 
 
 def test_the_shipped_policy_still_opens_the_first_door():
-    examiner = evaluation.Examiner((SHIPPED / "policy.safetensors").read_bytes(), enough=400)
-    assert examiner.examine(0).score >= 400
+    evaluator = evaluation.Evaluator((SHIPPED / "policy.safetensors").read_bytes(), enough=400)
+    assert evaluator.evaluate(0).score >= 400
 
 
 @pytest.mark.parametrize(("new_seeds", "seeds"), [(True, [1, 3, 4]), (False, [1, 2, 3])])

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from goexplore.policies.evaluation import Result
-from robustify.curriculum import Curriculum, Mark, Outcome, Stage, cut_into_stages
+from robustify.curriculum import Curriculum, Outcome, SavedStart, Stage, cut_into_stages
 from robustify.settings import RobustifySettings
-from robustify.trials import Trials
+from robustify.validation import Validations
 
 
 @pytest.mark.parametrize(("wins", "start", "setbacks"), [(1, 50, 10), (2, 46, 0), (5, 42, 0), (10, 40, 0)])
@@ -28,7 +28,7 @@ def test_effort_goes_to_the_stages_that_fail():
 @pytest.mark.parametrize(("start", "share"), [(44, 0), (40, 0.7)])
 def test_a_stage_that_is_home_starts_where_the_policy_arrived(start, share):
     curriculum = Curriculum([Stage(course=0, first=40, goal=90, start=start)], RobustifySettings(arrival_share=0.7))
-    arrival = Mark(0, b"", None, 0, None)
+    arrival = SavedStart(0, b"", None, 0, None)
     curriculum.record([arrival])
     starts = curriculum.plan(2000, np.random.default_rng(0)).starts
     assert np.mean([each.at is arrival for each in starts]) == pytest.approx(share, abs=0.03)
@@ -44,7 +44,7 @@ def test_stages_end_at_rewards_or_with_landmarks_anywhere(two_crossings, to_the_
 
 
 def test_the_best_trial_is_the_latest_with_the_highest_mean_and_seeds_are_never_reused():
-    trials, seeds = Trials(), []
+    trials, seeds = Validations(), []
     for frames, scores in enumerate([(400, 100), (100, 400), (0, 400)]):
         seeds += trials.seeds(2)
         trials.add([Result(score, 5, False, 20, score >= 400) for score in scores], frames)

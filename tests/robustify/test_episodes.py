@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from goexplore.envs.atari import sticky_frames
-from robustify.curriculum import Mark, Outcome, Plan, Start, cut_into_stages
-from robustify.episodes import BackwardGame
+from robustify.curriculum import Outcome, Plan, SavedStart, Start, cut_into_stages
+from robustify.env import BackwardGame
 from robustify.settings import RobustifySettings
 
 NOOP, UP, LEFT = 0, 1, 4
@@ -35,7 +35,7 @@ def test_a_stage_is_passed_by_matching_its_score_and_the_arrival_is_reported(two
     _, steps, [outcome, arrival] = hold_until_it_ends(UP, two_crossings, start=30, stage_steps=10)
     assert steps[-1] == (1 + 0.5, True, True)
     assert outcome == Outcome(0, succeeded=True, step=43)
-    assert isinstance(arrival, Mark)
+    assert isinstance(arrival, SavedStart)
     assert (arrival.stage, arrival.position.score) == (1, 1)
 
 

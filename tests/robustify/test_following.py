@@ -1,11 +1,14 @@
 from types import SimpleNamespace
 
 from goexplore.cells.base import DYING
-from robustify.course import Course, Leg
-from robustify.following import Position
-from robustify.landmarks import steps_to_go
+from robustify.demos.cells import steps_to_go
+from robustify.demos.prepared import PreparedDemo, RewardSegment
+from robustify.progress import Position
 
-LEGS = [Leg(4, 100, 3, {"a": 0, "b": 1, "c": 2}, 1, False), Leg(9, 300, 6, {"d": 4, "b": 5}, 1, False)]
+LEGS = [
+    RewardSegment(4, 100, 3, {"a": 0, "b": 1, "c": 2}, 1, False),
+    RewardSegment(9, 300, 6, {"d": 4, "b": 5}, 1, False),
+]
 
 
 def headway(steps, has_landmarks=True):
@@ -43,4 +46,4 @@ def test_points_that_the_course_does_not_win_are_a_lure_until_its_last_leg():
 
 def test_six_steps_without_progress_are_a_wait():
     course = SimpleNamespace(progress=[0, 1, *[2] * 8, 3, 4], length=11, has_landmarks=True)
-    assert Course.is_waiting(course).nonzero()[0].tolist() == [0, 8, 9]  # a game also opens with one
+    assert PreparedDemo.is_waiting(course).nonzero()[0].tolist() == [0, 8, 9]  # a game also opens with one

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from goexplore.agents.greedy import margin_losses
+from goexplore.agents.learners.dqn import margin_losses
 from goexplore.policies.policy import Policy
 from robustify.curriculum import cut_into_stages
 from robustify.imitation import as_experience
+from robustify.job import Training
 from robustify.settings import RobustifySettings
-from robustify.training import Training
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -24,7 +24,7 @@ def test_a_demonstration_is_replayed_with_trainings_rewards(two_crossings):
     assert experience.rewards[experience.ends].tolist() == [1.5, 1.5]
     assert experience.rewards.sum() == 3
     assert experience.terminals.flatten().nonzero().tolist() == [[courses[0].length - 1]]
-    assert experience.views[1:, 0, -1].equal(experience.next_glances[:-1, 0])
+    assert experience.views[1:, 0, -1].equal(experience.next_frames[:-1, 0])
 
 
 @pytest.mark.parametrize(("weight", "copies"), [(1, True), (0, False)])

@@ -6,12 +6,12 @@ from goexplore import demonstrations
 from goexplore.api.sources import trajectory_in
 from goexplore.cells.montezuma_revenge import CLOCK, ENEMY_X, X
 from goexplore.views.progress import Progress
-from robustify.course import discounted_returns
+from robustify.demos.cells import Landmarks
+from robustify.demos.preparation import find_shortcuts
+from robustify.demos.prepared import discounted_returns
+from robustify.demos.probes import Prober
+from robustify.demos.survey import survey
 from robustify.imitation import self_imitation
-from robustify.landmarks import Landmarks
-from robustify.preparing import find_shortcuts
-from robustify.probing import Prober
-from robustify.surveying import survey
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 

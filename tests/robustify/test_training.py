@@ -8,7 +8,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import goexplore
 from goexplore import GoExploreError
-from goexplore.agents.ppo import PPO
+from goexplore.agents.learners.ppo import PPO
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 

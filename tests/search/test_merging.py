@@ -3,8 +3,8 @@ import pytest
 from archive.memory import Archive
 from archive.trajectories import Segment, State
 from goexplore.cells.base import Description
-from goexplore.search.merging import DOOMED_AFTER, merge
-from goexplore.search.rollouts import Outcome, Visit
+from goexplore.search.merge import DOOMED_AFTER, merge
+from goexplore.search.rollouts import RolloutResult, Visit
 from goexplore.settings import ExploreSettings
 
 SETTINGS = ExploreSettings(safe_steps=5)
@@ -20,8 +20,8 @@ def archive():
 def roll(archive, step, points=0, *, death=None, origin=b"root", key=b"a", details=0):
     """A rollout of 30 steps, or until its death, that enters one cell."""
     visits = [Visit(step, points, 0, Description(key, None, "", 0, details), b"")] if step else []
-    outcome = Outcome(bytes(death or 30), visits, [death] if death else [], (0, 0), None, [], 0)
-    merge(archive, archive.plan(archive.cells[origin], False), outcome, SETTINGS)
+    result = RolloutResult(bytes(death or 30), visits, [death] if death else [], (0, 0), None, [], 0)
+    merge(archive, archive.plan(archive.cells[origin], False), result, SETTINGS)
     archive.finish_rollout()
     return archive.cells.get(key)
 

@@ -8,9 +8,9 @@ from archive.memory import Archive
 from archive.trajectories import Segment, State
 from goexplore.envs.controls import Controls
 from goexplore.search.explorers import EXPLORERS
-from goexplore.search.regions import widen
+from goexplore.search.merge import widen
 from goexplore.search.selectors import SELECTORS
-from goexplore.search.selectors.brinks import Brinks
+from goexplore.search.selectors.frontier import ExploredEdges
 from goexplore.settings import ExploreSettings
 
 
@@ -104,8 +104,8 @@ def test_moving_an_edge_does_not_rank_the_cells_whose_brinks_stay(monkeypatch):
     archive = Archive()
     for area, x in [("wide", 0), ("wide", 20), *[("narrow", 10)] * 1000]:
         widen(archive, add(archive, area=area, x=x).region, x)
-    selector, ranked, distance = SELECTORS["frontier"](archive), [], Brinks.distance
-    monkeypatch.setattr(Brinks, "distance", lambda brinks, cell: ranked.append(cell) or distance(brinks, cell))
+    selector, ranked, distance = SELECTORS["frontier"](archive), [], ExploredEdges.distance
+    monkeypatch.setattr(ExploredEdges, "distance", lambda edges, cell: ranked.append(cell) or distance(edges, cell))
     further = add(archive, area="wide", x=21)
     widen(archive, further.region, 21)
     selector.update([further])

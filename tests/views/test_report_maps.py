@@ -7,10 +7,10 @@ import pytest
 import goexplore
 from benchmarks.report import synthetic_run
 from goexplore import demonstrations
-from goexplore.api import reporting
+from goexplore.api import report
 from goexplore.envs.atari import Atari
 from goexplore.views.report import film
-from goexplore.views.report.budget import Budget, Stopwatch
+from goexplore.views.report.page import Budget, Stopwatch
 from tests.views.pages import decoded, edited, shown_cell, shown_picture, video_seconds
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
@@ -38,7 +38,7 @@ def pitfall_after(steps):
 
 
 def test_montezumas_rooms_lie_in_their_pyramid(opened, tmp_path, monkeypatch):
-    monkeypatch.setattr(reporting, "Budget", lambda: Budget(picture_bytes=100_000))  # enough for one at each spot
+    monkeypatch.setattr(report, "Budget", lambda: Budget(picture_bytes=100_000))  # enough for one at each spot
     monkeypatch.setattr(film, "_MOST_PICTURES", 50)
     run = along("montezuma_revenge_level_1", 1030, tmp_path / "run")
     page = opened(run)
@@ -63,7 +63,7 @@ def test_montezumas_rooms_lie_in_their_pyramid(opened, tmp_path, monkeypatch):
 
 
 def test_pitfall_with_few_bytes_to_spend_and_damaged_snapshots(opened, jungle, tmp_path, monkeypatch):
-    monkeypatch.setattr(reporting, "Budget", lambda: Budget(list_bytes=5000, picture_bytes=1500))
+    monkeypatch.setattr(report, "Budget", lambda: Budget(list_bytes=5000, picture_bytes=1500))
     monkeypatch.setattr(film, "_MOST_PICTURES", 20)
     page = opened(edited(jungle, tmp_path, "UPDATE t_cells SET snapshot = x'00'"))
     rooms = sorted(page.locator(".room").all(), key=lambda room: room.bounding_box()["x"])

@@ -1,13 +1,17 @@
 """What an agent needs from a bonus."""
 
 from collections.abc import Iterator
+from importlib import import_module
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from goexplore import registry
+from goexplore.agents.catalogue import BONUSES
 from goexplore.agents.networks import Spaces
 from goexplore.agents.settings import AgentSettings
+from goexplore.errors import GoExploreError
 
 _MINIBATCH = 256
 
@@ -35,3 +39,23 @@ class Bonus(nn.Module):
 
 def minibatches(steps: int, generator: torch.Generator, size: int = _MINIBATCH) -> Iterator[Tensor]:
     yield from torch.randperm(steps, generator=generator).chunk(-(-steps // size))
+
+
+def find_bonus(name: str) -> type[Bonus]:
+    found = _load(name)
+    if not (isinstance(found, type) and issubclass(found, Bonus) and found.visit is not Bonus.visit):
+        raise GoExploreError(f"The bonus {name} must be a subclass of Bonus with its own `visit`.")
+    return found
+
+
+def _load(name: str) -> object:
+    if name in BONUSES:
+        module, kind = BONUSES[name].home.split(".")
+        return getattr(import_module(f"goexplore.agents.bonuses.{module}"), kind)
+    if registry.is_file_reference(name):
+        return registry.load_reference(name)
+    home = registry.installed("agents")[name]
+    try:
+        return home.load()
+    except (ImportError, AttributeError) as error:
+        raise GoExploreError(f"Cannot load the agent {name} from {home.value}: {error}") from error

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from goexplore.agents.bonuses.base import Bonus, Transitions
-from goexplore.agents.descent import State
 from goexplore.agents.networks import Spaces
+from goexplore.agents.optimizer import State
 from goexplore.agents.settings import AgentSettings
 
 

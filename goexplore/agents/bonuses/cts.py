@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from goexplore.agents.bonuses.base import Bonus, Transitions
 from goexplore.agents.bonuses.inputs import LEVELS, SIDE, grey_levels
-from goexplore.agents.descent import State
 from goexplore.agents.networks import Spaces
+from goexplore.agents.optimizer import State
 from goexplore.agents.settings import AgentSettings
 
 _NEIGHBOURS = ((0, -1), (-1, 0), (-1, -1), (-1, 1))  # (down, across): the context at each depth of a tree

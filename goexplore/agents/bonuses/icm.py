@@ -6,8 +6,8 @@ from torch.nn.functional import cross_entropy, one_hot
 
 from goexplore.agents.bonuses.base import Bonus, Transitions, minibatches
 from goexplore.agents.bonuses.inputs import FEATURES, Inputs, two_layers
-from goexplore.agents.descent import Descent
 from goexplore.agents.networks import Spaces
+from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.settings import AgentSettings
 
 _FORWARD_SHARE = 0.2
@@ -21,7 +21,7 @@ def surprise(predicted: Tensor, actual: Tensor) -> Tensor:
 
 
 class _Curiosity(Bonus):
-    descent: Descent
+    descent: Optimizer
 
     def __init__(self, spaces: Spaces, settings: AgentSettings) -> None:
         super().__init__(spaces, settings)
@@ -53,7 +53,7 @@ class ICM(_Curiosity):
         super().__init__(spaces, settings)
         self.inverse_model = two_layers(2 * FEATURES, spaces.action_count)
         self.forward_model = two_layers(FEATURES + spaces.action_count, FEATURES)
-        self.descent = Descent(self, settings.bonus_learning_rate)
+        self.descent = Optimizer(self, settings.bonus_learning_rate)
 
     def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
         now, then = self.encoder(torch.cat([before, after])).chunk(2)
@@ -71,7 +71,7 @@ class PixelICM(_Curiosity):
     def __init__(self, spaces: Spaces, settings: AgentSettings) -> None:
         super().__init__(spaces, settings)
         self.forward_model = two_layers(FEATURES + spaces.action_count, self.inputs.size)
-        self.descent = Descent(self, settings.bonus_learning_rate)
+        self.descent = Optimizer(self, settings.bonus_learning_rate)
 
     def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
         predicted = self.forward_model(torch.cat([self.encoder(before), _ACTION_LENGTH * actions], dim=1))

@@ -13,14 +13,14 @@ SIDE, LEVELS = 42, 8
 FEATURES = 288  # 32 channels of 3 by 3
 
 
-def shrink(glances: Tensor) -> Tensor:
+def shrink(frames: Tensor) -> Tensor:
     """[batch, height, width] -> [batch, 1, 42, 42], still in bytes"""
-    return interpolate(glances[:, None], (SIDE, SIDE), mode="bilinear", antialias=True)
+    return interpolate(frames[:, None], (SIDE, SIDE), mode="bilinear", antialias=True)
 
 
-def grey_levels(glances: Tensor) -> Tensor:
+def grey_levels(frames: Tensor) -> Tensor:
     """[batch, height, width] -> [batch, 42, 42], from 0 to 7"""
-    return shrink(glances)[:, 0].long() // (256 // LEVELS)
+    return shrink(frames)[:, 0].long() // (256 // LEVELS)
 
 
 class Inputs(nn.Module):
@@ -31,21 +31,21 @@ class Inputs(nn.Module):
 
     def __init__(self, spaces: Spaces) -> None:
         super().__init__()
-        self._obs, length = spaces.obs, spaces.view_shape[1]
+        self._obs, length = spaces.obs, spaces.stack_shape[1]
         self.shape = {"pixels": (1, SIDE, SIDE), "ram": (8 * length,), "vector": (length,)}[spaces.obs]
         self.size = math.prod(self.shape)
         self.register_buffer("usual", torch.zeros(self.shape))
         self.register_buffer("is_centred", torch.tensor(False))
 
-    def forward(self, glances: Tensor) -> Tensor:
+    def forward(self, frames: Tensor) -> Tensor:
         if self._obs == "pixels":
-            glances = shrink(glances) / 255
+            frames = shrink(frames) / 255
         elif self._obs == "ram":
-            glances = (glances[..., None] >> torch.arange(8, dtype=torch.uint8) & 1).flatten(1).float()
+            frames = (frames[..., None] >> torch.arange(8, dtype=torch.uint8) & 1).flatten(1).float()
         if not self.is_centred:
-            self.usual.copy_(glances.mean(dim=0))
+            self.usual.copy_(frames.mean(dim=0))
             self.is_centred.fill_(True)
-        return glances - self.usual
+        return frames - self.usual
 
     def encoder(self) -> nn.Sequential:
         """A new network from these inputs to `FEATURES` features."""

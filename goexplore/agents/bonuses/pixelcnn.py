@@ -8,8 +8,8 @@ from torch.nn.functional import conv2d
 
 from goexplore.agents.bonuses.base import Bonus, Transitions, minibatches
 from goexplore.agents.bonuses.inputs import LEVELS, SIDE, grey_levels
-from goexplore.agents.descent import Descent
 from goexplore.agents.networks import Spaces
+from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.settings import AgentSettings
 
 _CHANNELS, _KERNEL = 8, 7
@@ -55,7 +55,7 @@ class PixelCNN(Bonus):
         super().__init__(spaces, settings)
         self.density = Density()
         # With momentum, most of a frame's gain would be the doing of earlier frames.
-        self.descent = Descent(self, settings.bonus_learning_rate, momentum=0.0)
+        self.descent = Optimizer(self, settings.bonus_learning_rate, momentum=0.0)
 
     def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
         levels = grey_levels(transitions.after)

@@ -5,9 +5,9 @@ from torch import Tensor, nn
 
 from goexplore.agents.bonuses.base import Bonus, Transitions, minibatches
 from goexplore.agents.bonuses.inputs import FEATURES, Inputs, two_layers
-from goexplore.agents.descent import Descent
-from goexplore.agents.moments import Moments
 from goexplore.agents.networks import Spaces
+from goexplore.agents.normalization import RunningMeanStd
+from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.settings import AgentSettings
 
 _OUTPUTS = 128
@@ -18,10 +18,10 @@ class RND(Bonus):
     def __init__(self, spaces: Spaces, settings: AgentSettings) -> None:
         super().__init__(spaces, settings)
         self.inputs = Inputs(spaces)
-        self.moments = Moments(self.inputs.shape)
+        self.moments = RunningMeanStd(self.inputs.shape)
         self.target = nn.Sequential(self.inputs.encoder(), nn.Linear(FEATURES, _OUTPUTS)).requires_grad_(False)
         self.predictor = nn.Sequential(self.inputs.encoder(), two_layers(FEATURES, _OUTPUTS))
-        self.descent = Descent(self.predictor, settings.bonus_learning_rate)
+        self.descent = Optimizer(self.predictor, settings.bonus_learning_rate)
 
     def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
         seen = self.inputs(transitions.after)

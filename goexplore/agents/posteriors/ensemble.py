@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from goexplore.agents.greedy import Greedy, margin_losses
-from goexplore.agents.networks import Array, Chance, Design, Spaces
-from goexplore.agents.stacks import Stack
+from goexplore.agents.layers import Stack
+from goexplore.agents.learners.dqn import QNetwork, margin_losses
+from goexplore.agents.networks import Array, Design, ExplorationNoise, Spaces
 
 
 def votes(values: Tensor) -> Tensor:
@@ -15,7 +15,7 @@ def votes(values: Tensor) -> Tensor:
     return one_hot(values.argmax(dim=2), values.shape[2]).sum(dim=1) + values.mean(dim=1).softmax(dim=1) / 2
 
 
-class Ensemble(Greedy):
+class Ensemble(QNetwork):
     """On pixels and RAM the members share a torso. A prior has its own, or learning would change it."""
 
     is_small = True
@@ -26,10 +26,10 @@ class Ensemble(Greedy):
         bare = design.model_copy(update={"prior_scale": 0})
         self.prior: Ensemble | None = Ensemble(spaces, bare).requires_grad_(False) if design.prior_scale else None
 
-    def adapt(self, glances: Tensor) -> None:
-        super().adapt(glances)
+    def adapt(self, frames: Tensor) -> None:
+        super().adapt(frames)
         if self.prior is not None:
-            self.prior.adapt(glances)
+            self.prior.adapt(frames)
 
     def member_values(self, views: Tensor, last_actions: Tensor) -> Tensor:
         """[batch, members, actions]"""
@@ -57,7 +57,7 @@ class Ensemble(Greedy):
     def realise(self, draw: int) -> list[Tensor]:
         return [torch.tensor(draw)]
 
-    def _exploring_scores(self, views: Tensor, last_actions: Tensor, chance: Chance) -> Tensor:
+    def _exploring_scores(self, views: Tensor, last_actions: Tensor, chance: ExplorationNoise) -> Tensor:
         values, [members] = self.member_values(views, last_actions), chance.draws
         if self.design.acting == "vote":
             return votes(values)

@@ -82,5 +82,5 @@ class FlowLayer(GaussianLayer):
         return log_density(end, to_means * summary, to_log_variances * summary) + log_determinant  # type: ignore[no-any-return]
 
 
-class Flowing(Variational):
+class MnfQNetwork(Variational):
     LAYER = FlowLayer

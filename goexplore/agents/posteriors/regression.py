@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
-from goexplore.agents.covariance import covariance_root
-from goexplore.agents.greedy import Greedy
-from goexplore.agents.networks import Array, Chance, Design, Spaces
-from goexplore.agents.replay import Batch
-from goexplore.agents.stacks import Stack
+from goexplore.agents.layers import Stack
+from goexplore.agents.learners.dqn import QNetwork
+from goexplore.agents.learners.off_policy import Batch
+from goexplore.agents.networks import Array, Design, ExplorationNoise, Spaces
+from goexplore.errors import GoExploreError
 
 
-class Regression(Greedy):
+class Regression(QNetwork):
     """Gradients train the features, through the posterior's mean. Only `refit` changes the posterior."""
 
     is_small = True
@@ -62,6 +62,18 @@ class Regression(Greedy):
     def _weights(self, noise: Tensor) -> Tensor:
         return self.means + (self.roots @ noise.to(self.device)[..., None])[..., 0]
 
-    def _exploring_scores(self, views: Tensor, last_actions: Tensor, chance: Chance) -> Tensor:
+    def _exploring_scores(self, views: Tensor, last_actions: Tensor, chance: ExplorationNoise) -> Tensor:
         [weights] = chance.draws
         return (weights @ self.last_layer(views, last_actions)[..., None])[..., 0]
+
+
+def covariance_root(gram: Tensor, prior_variance: float, noise_variance: float) -> Tensor:
+    """From ΦᵀΦ, float64 [..., features, features], an R for which RRᵀ is (ΦᵀΦ / noise + I / prior)⁻¹."""
+    identity = torch.eye(gram.shape[-1], dtype=torch.float64)
+    lower, failures = torch.linalg.cholesky_ex(gram / noise_variance + identity / prior_variance)
+    if failures.any() and gram.isfinite().all():  # otherwise training has diverged, which the agent reports
+        raise GoExploreError(
+            "The regression's prior is lost in rounding errors. "
+            "Start again with a lower prior_variance or a higher noise_variance."
+        )
+    return torch.linalg.solve_triangular(lower.mT, identity, upper=True)  # type: ignore[no-any-return]

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from goexplore.agents.greedy import Greedy
-from goexplore.agents.networks import Chance, Design, Spaces
-from goexplore.agents.stacks import through
+from goexplore.agents.layers import through
+from goexplore.agents.learners.dqn import QNetwork
+from goexplore.agents.networks import Design, ExplorationNoise, Spaces
 
 
 def gaussian_divergence(means: Tensor, deviations: Tensor, prior_variance: float) -> Tensor:
@@ -55,7 +55,7 @@ class GaussianLayer(nn.Module):
         return Drawn(means.addcmul(deviations, noise_like(means, generator)), divergence)
 
 
-class Variational(Greedy):
+class Variational(QNetwork):
     """An episode keeps its noise while the posterior moves. Targets and saved policies have none."""
 
     is_small = True
@@ -88,7 +88,7 @@ class Variational(Greedy):
     def measures(self) -> dict[str, float]:
         return {"sigma/all": fmean(float(layer.deviations.detach().mean()) for layer in self._layers)}
 
-    def _exploring_scores(self, views: Tensor, last_actions: Tensor, chance: Chance) -> Tensor:
+    def _exploring_scores(self, views: Tensor, last_actions: Tensor, chance: ExplorationNoise) -> Tensor:
         return _apply(chance.draws, self.features(views, last_actions)[:, None])[:, 0]
 
 

@@ -3,30 +3,115 @@
 At each level it takes what has had least effort for its promise, so nothing is ever given up.
 """
 
+import heapq
 import math
 from bisect import bisect_right, insort
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from archive.memory import Archive, Cell, Region
-from goexplore.search.selectors.brinks import FAR, Brinks
-from goexplore.search.selectors.cheapest import Cheapest
+from goexplore.cells.base import read_features
+
+FAR = 7  # in units of x. A region that has been crossed, or has no positions, is this far from any brink.
+_WALL = 0.12  # of the screen's width: a region that ends this near to the edge has reached it
 
 _COST_OF_AN_IDLE_ROLLOUT = 0.15
 _COST_OF_A_SPENT_REGION = 500
 _MOST_EXITS = 3
 
 
+class ExploredEdges(NamedTuple):
+    """The screen's edges are taken to be the least and the greatest x of any region."""
+
+    left: float = math.inf
+    right: float = -math.inf
+
+    def widened(self, regions: Iterable[Region]) -> "ExploredEdges":
+        left, right = self
+        for region in regions:
+            if region.left is not None and region.right is not None:
+                left, right = min(left, region.left), max(right, region.right)
+        return ExploredEdges(left, right)
+
+    def of(self, region: Region) -> tuple[float | None, float | None]:
+        """The region's left and right ends, where they fall short of the edge."""
+        if region.left is None or region.right is None:
+            return None, None
+        margin = _WALL * (self.right - self.left)
+        return (
+            region.left if region.left > self.left + margin else None,
+            region.right if region.right < self.right - margin else None,
+        )
+
+    def distance(self, cell: Cell) -> float:
+        """It may only rise as the region widens, so it starts at 0, before any of the region's cells is safe."""
+        left, right = self.of(cell.region)
+        if left is None and right is None and cell.region.left is not None:
+            return FAR
+        x: float | None = read_features(cell.features).get("x")
+        if x is None:
+            return FAR
+        if left is None and right is None:
+            return 0
+        nearest = min(FAR if left is None else x - left, FAR if right is None else right - x, FAR)
+        return nearest if nearest > 0 else 0
+
+
+class _Numbered(Protocol):
+    @property
+    def id(self) -> int: ...
+
+
+T = TypeVar("T", bound=_Numbered)
+
+
+class PriorityQueue(Generic[T]):
+    """Finds the item of least cost, and of those the highest id. A cost may rise unannounced, but not fall.
+
+    A cost of None means that the item has left.
+    """
+
+    def __init__(self, cost: Callable[[T], float | None]) -> None:
+        self._cost: Callable[[T], float | None] = cost
+        self._heap: list[tuple[float, int, T]] = []
+        self._filed: dict[T, float] = {}
+
+    def offer(self, item: T) -> None:
+        cost = self._cost(item)
+        if cost is not None and cost < self._filed.get(item, float("inf")):
+            self._filed[item] = cost
+            heapq.heappush(self._heap, (cost, -item.id, item))
+
+    def offer_all_again(self) -> None:
+        for item in list(self._filed):
+            self.offer(item)
+
+    def least_cost(self) -> float | None:
+        return None if self.first() is None else self._heap[0][0]
+
+    def first(self) -> T | None:
+        while self._heap:
+            filed, _, item = self._heap[0]
+            if self._filed.get(item) == filed == self._cost(item):
+                return item
+            heapq.heappop(self._heap)
+            if self._filed.get(item) == filed:
+                del self._filed[item]
+                self.offer(item)
+        return None
+
+
 @dataclass(eq=False)
-class Stage:
+class Tier:
     """The regions whose progress has the same whole part, which is the stage's id."""
 
     id: int
-    regions: Cheapest[Region]
+    regions: PriorityQueue[Region]
     chosen: int = 0
 
 
@@ -34,13 +119,13 @@ class Frontier:
     """The least-visited cell of a region that still yields cells, at a stage that is far ahead."""
 
     def __init__(self, archive: Archive) -> None:
-        self._cells: dict[Region, Cheapest[Cell]] = {}
+        self._cells: dict[Region, PriorityQueue[Cell]] = {}
         self._counted: dict[Region, int] = {}  # how much of a region's `chosen` its stage includes
-        self._stages: dict[int, Stage] = {}
-        self._stage_queue: Cheapest[Stage] = Cheapest(self._stage_cost)
-        self._stage_ids: list[float] = []  # ascending
+        self._tiers: dict[int, Tier] = {}
+        self._tier_queue: PriorityQueue[Tier] = PriorityQueue(self._tier_cost)
+        self._tier_ids: list[float] = []  # ascending
         self._progress_in: defaultdict[str, list[float]] = defaultdict(list)  # by area, ascending
-        self._brinks = Brinks().widened(archive.regions.values())
+        self._edges = ExploredEdges().widened(archive.regions.values())
         for region in archive.regions.values():
             self._note(region)
         self.update(archive.cells.values())
@@ -48,42 +133,42 @@ class Frontier:
     def update(self, cells: Iterable[Cell]) -> None:
         cells = list(cells)
         regions = {region: self._note(region) for region in dict.fromkeys(cell.region for cell in cells)}
-        before, self._brinks = self._brinks, self._brinks.widened(regions)
+        before, self._edges = self._edges, self._edges.widened(regions)
         for cell in cells:
             self._cells[cell.region].offer(cell)
-        if self._brinks != before:  # a region that had seemed crossed may now have a brink, which makes it cheaper
+        if self._edges != before:  # a region that had seemed crossed may now have a brink, which makes it cheaper
             for region, queue in self._cells.items():
-                if self._brinks.of(region) != before.of(region):
+                if self._edges.of(region) != before.of(region):
                     queue.offer_all_again()
                     regions[region] = self._note(region)
-        for region, stage in regions.items():
-            stage.regions.offer(region)
-            self._stage_queue.offer(stage)
+        for region, tier in regions.items():
+            tier.regions.offer(region)
+            self._tier_queue.offer(tier)
 
     def choose(self, rng: np.random.Generator) -> Cell:
-        stage = self._stage_queue.first()
-        region = stage.regions.first() if stage else None
+        tier = self._tier_queue.first()
+        region = tier.regions.first() if tier else None
         cell = self._cells[region].first() if region else None
         assert cell is not None, "an archive always has a cell, and what is empty has no cost"
         return cell
 
-    def _stage_cost(self, stage: Stage) -> float | None:
+    def _tier_cost(self, tier: Tier) -> float | None:
         """The second stage gets a quarter of the first's rollouts, the third a ninth, and so on.
 
         A stage whose regions are all spent gets less: its last reward may have been a trap.
         """
-        region_cost = stage.regions.least_cost()
+        region_cost = tier.regions.least_cost()
         if region_cost is None:
             return None
         spent = region_cost / _COST_OF_A_SPENT_REGION
-        return (1 + stage.chosen) * (1 + _count_above(self._stage_ids, stage.id)) ** 2 * (1 + spent)
+        return (1 + tier.chosen) * (1 + _count_above(self._tier_ids, tier.id)) ** 2 * (1 + spent)
 
     def _region_cost(self, region: Region) -> float | None:
         """High once it is well trodden, has led to other regions, or has been reached with more progress."""
         cell_cost = self._cells[region].least_cost()
         if cell_cost is None:
             return None
-        distance = FAR if self._brinks.of(region) == (None, None) else 0
+        distance = FAR if self._edges.of(region) == (None, None) else 0
         effort = cell_cost + _COST_OF_AN_IDLE_ROLLOUT * region.idle * (1 + distance)
         overtaken = _count_above(self._progress_in[region.area], region.progress)
         return effort * (1 + min(region.exits, _MOST_EXITS)) * (1 + overtaken) ** 2
@@ -92,20 +177,20 @@ class Frontier:
         """A cell that few rollouts pass through is at an edge of what is known."""
         if cell.region is not region:
             return None
-        return (1 + cell.chosen + cell.seen) * (1 + cell.failures) * (1 + self._brinks.distance(cell))
+        return (1 + cell.chosen + cell.seen) * (1 + cell.failures) * (1 + self._edges.distance(cell))
 
-    def _note(self, region: Region) -> Stage:
+    def _note(self, region: Region) -> Tier:
         number = math.floor(region.progress)
-        if number not in self._stages:
-            self._stages[number] = Stage(number, Cheapest(self._region_cost))
-            insort(self._stage_ids, number)
+        if number not in self._tiers:
+            self._tiers[number] = Tier(number, PriorityQueue(self._region_cost))
+            insort(self._tier_ids, number)
         if region not in self._cells:
-            self._cells[region] = Cheapest(partial(self._cell_cost, region))
+            self._cells[region] = PriorityQueue(partial(self._cell_cost, region))
             insort(self._progress_in[region.area], region.progress)
-        stage = self._stages[number]
-        stage.chosen += region.chosen - self._counted.get(region, 0)
+        tier = self._tiers[number]
+        tier.chosen += region.chosen - self._counted.get(region, 0)
         self._counted[region] = region.chosen
-        return stage
+        return tier
 
 
 def _count_above(ascending: list[float], value: float) -> int:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from goexplore.quantities import format_count
+from goexplore.units import format_count
 from goexplore.views.report.page import render
 
 _WIDTH, _HEIGHT, _WIDE_WIDTH = 420, 260, 860

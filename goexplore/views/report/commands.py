@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from archive.reader import Reader
-from goexplore import names
+from goexplore import registry
 from goexplore.views.report.page import HIDDEN
 
 _FLAGS = ("cells", "selector", "explorer", "agent", "obs", "seed")  # settings that have a flag of their own
@@ -38,7 +38,7 @@ class Commands(NamedTuple):
     def given_from_python(self) -> list[str]:
         """The names of objects that no command can load."""
         named = [self.reader.job.env, *self.chosen.values()]
-        return [name for name in named if str(name).startswith(names.IN_MEMORY)]
+        return [name for name in named if str(name).startswith(registry.IN_MEMORY)]
 
     def _line(self, *words: object) -> str:
         return _join(*words, *["--trust"] * self.trusts)

@@ -8,9 +8,9 @@ from goexplore.cells.downscale import Resolution
 from goexplore.cells.observation import automatic_bins
 from goexplore.envs.atari import FRAMES_PER_STEP
 from goexplore.envs.observations import Part
-from goexplore.quantities import format_count
+from goexplore.units import format_count
 from goexplore.views.report.commands import Commands
-from goexplore.views.report.curriculum import Stage
+from goexplore.views.report.curves import StageHistory
 from goexplore.views.report.page import counted
 
 _COARSE_CELLS, _COARSE_RETURNS = 500, 30  # at most so many cells, each returned to so often on average
@@ -64,7 +64,7 @@ def of_search(reader: Reader) -> Iterator[Caution]:
         )
 
 
-def of_phase_2(job: Job, stages: Sequence[Stage], commands: Commands) -> Iterator[Caution]:
+def of_phase_2(job: Job, stages: Sequence[StageHistory], commands: Commands) -> Iterator[Caution]:
     if not stages:
         return
     settings = job.settings
@@ -89,7 +89,7 @@ def of_phase_2(job: Job, stages: Sequence[Stage], commands: Commands) -> Iterato
     )
 
 
-def _frames_stalled(stage: Stage, threshold: float) -> int:
+def _frames_stalled(stage: StageHistory, threshold: float) -> int:
     since = stage.frames[-1]
     for frames, start, rate in zip(stage.frames[::-1], stage.starts[::-1], stage.success_rates[::-1], strict=True):
         if start != stage.starts[-1] or rate is None or rate >= threshold:

@@ -1,20 +1,32 @@
 """A Phase 1 archive for the page: its cells, their pictures, its map and its best trajectory."""
 
-from collections.abc import Callable
-from typing import Any
+import json
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
 
-from archive.errors import GoExploreError
+from jinja2.utils import htmlsafe_json_dumps
+from sqlalchemy import text
+
 from archive.reader import Reader
 from goexplore.envs.simulator import Simulator
+from goexplore.errors import GoExploreError
 from goexplore.views.report.atlases import ATLASES
-from goexplore.views.report.budget import Budget, Stopwatch
-from goexplore.views.report.camera import photograph
 from goexplore.views.report.commands import Commands
-from goexplore.views.report.film import film_best
-from goexplore.views.report.listing import by_need_of_a_picture, list_cells
+from goexplore.views.report.film import film_best, photograph
+from goexplore.views.report.page import Budget, Stopwatch
 from goexplore.views.report.room_map import RoomMap
 
 _LEAST_SHARE = 0.1  # of the time, for the video and again for the pictures, however long the listing took
+
+_ROWS_AT_ONCE = 64  # JSON is much quicker in batches
+_BYTES_FOR_A_SPOT = 6
+# Multiplying by 2³²/φ shuffles the ids, so that any first part of the list is spread over the whole run.
+_SHUFFLED = """
+    SELECT c.id, score, length, times_seen, c.times_chosen, found_at, features, area
+    FROM cells c JOIN regions r ON r.id = c.region
+    ORDER BY c.id != :top, c.id * 2654435761 % 4294967296"""
 
 
 def describe_archive(
@@ -61,3 +73,43 @@ def describe_archive(
             "replay": replay,
         },
     }
+
+
+class Listed(NamedTuple):
+    id: int
+    figures: list[float]  # score, length, times seen, times chosen, found at
+    features: dict[str, Any]
+    values: list[Any]  # the features again, in the order of the listing's names; None for one that it lacks
+    area: str
+
+
+class Listing(NamedTuple):
+    names: list[str]
+    cells: list[Listed]  # the one that scores most is first
+
+
+def list_cells(reader: Reader, most_bytes: float) -> Listing:
+    names: dict[str, None] = {}
+    cells: list[Listed] = []
+    with reader.connection.execute(text(_SHUFFLED), {"top": reader.top_cells(1)[0]}) as result:
+        while most_bytes > 0 and (rows := result.fetchmany(_ROWS_AT_ONCE)):
+            all_features = json.loads(f"[{','.join(row.features or '{}' for row in rows)}]")
+            names |= dict.fromkeys(chain.from_iterable(all_features))
+            for (cell_id, score, *counts, _, area), features in zip(rows, all_features, strict=True):
+                figures = [int(score) if score % 1 == 0 else float(f"{score:.8g}"), *counts]
+                cells.append(Listed(cell_id, figures, features, list(map(features.get, names)), area))
+            added = [(cell.id, cell.figures, cell.values) for cell in cells[-len(rows) :]]
+            most_bytes -= len(htmlsafe_json_dumps(added, separators=(",", ":"))) + _BYTES_FOR_A_SPOT * len(rows)
+    return Listing(list(names), cells)
+
+
+def by_need_of_a_picture(cells: Sequence[Listed]) -> list[int]:
+    """Ids. Every area gets a picture before any gets two, and so does every position within an area."""
+    seen: Counter[Hashable] = Counter()
+    ranks = {}
+    for cell in cells:
+        position = cell.area, cell.features.get("x"), cell.features.get("y")
+        seen[position] += 1
+        seen[cell.area, seen[position]] += 1
+        ranks[cell.id] = seen[position], seen[cell.area, seen[position]]
+    return sorted(ranks, key=ranks.__getitem__)

@@ -1,21 +1,25 @@
-"""The best trajectory as a small video, played once for both that and its route on the map."""
+"""Pictures of cells, and the best trajectory as a small video. Both also fill in the map of rooms."""
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
 from typing import Any, NamedTuple
 
 import cv2
+from sqlalchemy import bindparam, select
 
+from archive import schema
 from archive.memory import best_record
 from archive.reader import Reader
-from goexplore.envs.atari import Atari
+from goexplore.envs.atari import NOOP, Atari
 from goexplore.envs.simulator import Bytes, Simulator
-from goexplore.views.report.budget import Budget, Stopwatch
+from goexplore.views.report.page import Budget, Stopwatch
 from goexplore.views.report.pictures import data_address, encode_picture
 from goexplore.views.report.room_map import RoomMap
 from goexplore.views.video import PICTURES_A_SECOND, encode_mp4
+
+_SNAPSHOT = select(schema.cells.c.snapshot).where(schema.cells.c.id == bindparam("id"))
 
 _MOST_PICTURES = 1500
 _LONGEST_SIDE = 480  # pixels
@@ -28,6 +32,36 @@ _ON_THE_WAY = """
         SELECT segment_id, length FROM t_records WHERE name = :name
         UNION SELECT parent_id, start FROM t_segments JOIN chain USING (id))
     SELECT length, snapshot FROM t_cells JOIN chain ON segment_id = chain.id WHERE length <= last"""
+
+
+def photograph(
+    reader: Reader, simulator: Simulator, cell_ids: Iterable[int], budget: Budget, rooms: RoomMap | None
+) -> dict[int, str]:
+    """Takes them in order, until the time or the bytes are spent."""
+    pictures, watch, bytes_left = {}, Stopwatch(budget.seconds), budget.picture_bytes
+    for cell_id in cell_ids:
+        _go_to(reader, simulator, cell_id)
+        screen = simulator.rgb
+        pictures[cell_id] = encode_picture(screen)
+        if rooms:
+            rooms.add_pictured_cell(cell_id, simulator.ram, screen)
+        bytes_left -= len(pictures[cell_id])
+        if bytes_left <= 0 or watch.share_used >= 1:
+            break
+    return pictures
+
+
+def _go_to(reader: Reader, simulator: Simulator, cell_id: int) -> None:
+    if isinstance(simulator, Atari):
+        snapshot = reader.connection.execute(_SNAPSHOT, {"id": cell_id}).scalar_one()
+        if simulator.is_intact(snapshot):
+            simulator.restore(snapshot)
+            if reader.job.settings["cells"] == "domain":  # such a snapshot leaves the screen stale
+                simulator.play_frames([NOOP])
+            return
+    simulator.reset()
+    for action in reader.cell_trajectory(cell_id).actions:
+        simulator.step(action)
 
 
 class Film(NamedTuple):

@@ -6,7 +6,7 @@ from archive.memory import best_record
 from archive.reader import Reader
 from goexplore.limits import reached
 from goexplore.policies.conditions import Conditions
-from goexplore.quantities import format_count, format_duration, format_score
+from goexplore.units import format_count, format_duration, format_score
 from goexplore.views.report.page import counted
 from goexplore.views.scores import can_meet_a_goal
 

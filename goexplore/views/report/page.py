@@ -1,21 +1,24 @@
 """Filling a template, and writing it as one file that needs no network."""
 
 import re
+import time
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from archive.errors import GoExploreError
+from goexplore.errors import GoExploreError
 from goexplore.files import replacing
-from goexplore.quantities import format_count, format_score
+from goexplore.units import format_count, format_score
 
 HIDDEN = "HIDDEN"  # in place of a password, as pages get sent around
 
 _PASSWORD_IN_URL = re.compile(r'(://[^\s/:@"<>]*:)[^\s/"<>]+@')
+
+_LEAST_SECONDS = 0.01
 
 
 def check_page_name(path: Path) -> None:
@@ -60,3 +63,28 @@ def _templates() -> Environment:
 
 def _asset(name: str) -> Markup:
     return Markup((files(__package__) / "assets" / name).read_text(encoding="utf-8"))
+
+
+class Budget(NamedTuple):
+    """Bytes are as written in the page. A slower machine fits fewer pictures into the seconds."""
+
+    list_bytes: float = 8e6
+    picture_bytes: float = 7e6
+    video_bytes: float = 3e6
+    seconds: float = 18
+
+    def shared_by(self, runs: int) -> "Budget":
+        return Budget(*(amount / max(runs, 1) for amount in self))
+
+
+class Stopwatch:
+    def __init__(self, allowed_seconds: float) -> None:
+        self._began, self._allowed = time.monotonic(), max(allowed_seconds, _LEAST_SECONDS)
+
+    @property
+    def share_used(self) -> float:
+        return (time.monotonic() - self._began) / self._allowed
+
+    @property
+    def seconds_left(self) -> float:
+        return self._allowed * (1 - self.share_used)

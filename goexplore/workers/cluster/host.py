@@ -56,7 +56,7 @@ class Host:
             return error.cause, self._pool.redone
 
     def _start_worker(self, needs: Needs, parcel: bytes, timeout: float) -> str | None:
-        from goexplore.workers.cluster.shipping import unpack
+        from goexplore.workers.cluster.parcel import unpack
         from goexplore.workers.pool import Pool, TaskError
 
         if needs.shared_file:

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import ray
 
-from archive.errors import GoExploreError
+from goexplore.errors import GoExploreError
 from goexplore.workers.cluster.host import Greeting, Needs
 from goexplore.workers.cluster.nodes import Cluster
 from goexplore.workers.pool import ATTEMPTS, Task, TaskError
@@ -29,7 +29,7 @@ class _Worker:
 
 
 class ClusterPool:
-    """Like `Pool`, with up to `size` workers. Each builds what `shipping.pack` has put in the parcel."""
+    """Like `Pool`, with up to `size` workers. Each builds what `parcel.pack` has put in the parcel."""
 
     def __init__(
         self, cluster: Cluster, needs: Needs, parcel: bytes, size: int, timeout: float, say: Callable[[str], None]

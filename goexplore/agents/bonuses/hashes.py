@@ -1,0 +1,81 @@
+"""Counts of hashed observations (Tang et al., 2017): a random projection, or an autoencoder's binary code."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from goexplore.agents.bonuses.base import Bonus, Transitions, minibatches
+from goexplore.agents.bonuses.count import Counts
+from goexplore.agents.bonuses.inputs import FEATURES, Inputs, two_layers
+from goexplore.agents.networks import Spaces
+from goexplore.agents.optimizer import Optimizer
+from goexplore.agents.settings import AgentSettings
+from goexplore.registry import number_for
+
+_CODE_BITS = 256
+_NOISE = 0.3  # added to the code, so that only bits near 0 or 1 get through
+_BINARY_WEIGHT = 10
+_POOL, _JOINING_A_ROUND = 1024, 64
+_ROUNDS_A_TRAINING = 3  # in between, codes stay as they are
+
+
+class HashedCounts(Counts):
+    projection: Tensor
+
+    def __init__(self, size: int, bits: int) -> None:
+        super().__init__()
+        self.register_buffer("projection", torch.randn(size, bits))
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        codes = np.packbits((vectors.flatten(1) @ self.projection > 0).numpy(), axis=1)
+        return self.visit(number_for(code.tobytes()) for code in codes)
+
+
+class SimHash(Bonus):
+    def __init__(self, spaces: Spaces, settings: AgentSettings) -> None:
+        super().__init__(spaces, settings)
+        self.inputs = Inputs(spaces)
+        self.counts = HashedCounts(self.inputs.size, settings.hash_bits)
+
+    def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
+        return self.counts(self.inputs(transitions.after))  # type: ignore[no-any-return]
+
+
+def indecision(codes: Tensor) -> Tensor:
+    """How far the codes [batch, bits] are from binary."""
+    return torch.minimum(codes, 1 - codes).square().mean()
+
+
+class LearnedHash(Bonus):
+    pool: Tensor
+    rounds: Tensor
+
+    def __init__(self, spaces: Spaces, settings: AgentSettings) -> None:
+        super().__init__(spaces, settings)
+        self.inputs = Inputs(spaces)
+        # Without the normalisation, the push towards binary codes gives every state the same one.
+        spread = nn.BatchNorm1d(_CODE_BITS, momentum=0.5, affine=False)
+        self.encoder = nn.Sequential(self.inputs.encoder(), nn.Linear(FEATURES, _CODE_BITS), spread, nn.Sigmoid())
+        self.decoder = two_layers(_CODE_BITS, self.inputs.size)
+        self.descent = Optimizer(self, settings.bonus_learning_rate)
+        self.counts = HashedCounts(_CODE_BITS, settings.hash_bits)
+        self.register_buffer("pool", torch.zeros(_POOL, *self.inputs.shape))  # newest first
+        self.register_buffer("rounds", torch.tensor(0))
+
+    def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
+        seen = self.inputs(transitions.after)
+        joining = seen[torch.randint(len(seen), (_JOINING_A_ROUND,), generator=generator)]
+        self.pool = torch.cat([joining, self.pool[:-_JOINING_A_ROUND]])
+        self.rounds += 1
+        if self.rounds % _ROUNDS_A_TRAINING == 1:
+            self.encoder.train()
+            for rows in minibatches(min(int(self.rounds) * _JOINING_A_ROUND, _POOL), generator):
+                self.descent.step(self._loss(self.pool[rows], generator))
+        with torch.no_grad():
+            return self.counts(self.encoder.eval()(seen).round() - 0.5)  # type: ignore[no-any-return]
+
+    def _loss(self, seen: Tensor, generator: torch.Generator) -> Tensor:
+        codes = self.encoder(seen)
+        noise = _NOISE * (2 * torch.rand(codes.shape, generator=generator) - 1)
+        error: Tensor = (self.decoder(codes - 0.5 + noise) - seen.flatten(1)).square().sum(dim=1).mean()
+        return error + _BINARY_WEIGHT * indecision(codes)

@@ -1,1 +1,0 @@
-"""Learners that take no gradient steps. They plan afresh from all that they have seen."""

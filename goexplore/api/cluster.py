@@ -1,0 +1,29 @@
+"""What a run needs of a cluster. This imports Ray."""
+
+from collections.abc import Callable
+
+from archive.reader import Job
+from goexplore.envs.spec import Recipe, find_game
+from goexplore.search.job import stored_settings
+from goexplore.workers.cluster.host import Needs
+from goexplore.workers.cluster.nodes import Cluster
+from goexplore.workers.cluster.parcel import pack
+from goexplore.workers.cluster.pool import ClusterPool
+from goexplore.workers.pool import StartWorkers
+
+
+def workers_on(cluster: Cluster, job: Job, say: Callable[[str], None]) -> StartWorkers:
+    recipe, settings = Recipe.of_job(job), stored_settings(job.settings)
+    needs = Needs.here([find_game(recipe.id)] if recipe.is_atari else [])
+    at_once, cpus = settings.batch_size * (settings.lag + 1), min(cluster.cpus(), cluster.most_workers)
+    if at_once < 2 * cpus:
+        say(
+            f"This run has {at_once:,} rollouts under way at once, too few to keep {cpus:,} CPUs busy. "
+            f"For that, start one with --set batch_size={4 * cpus}."
+        )
+
+    def start(build: Callable[[], object], timeout: float) -> ClusterPool:
+        parcel = pack(build, (recipe.id, settings.cells, settings.explorer))
+        return ClusterPool(cluster, needs, parcel, min(cluster.most_workers, at_once), timeout, say)
+
+    return start

@@ -1,0 +1,100 @@
+"""Using a trained policy."""
+
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from archive import database
+from goexplore import registry
+from goexplore.api.sources import PHASE_2, Location
+from goexplore.envs.atari import STICKINESS
+from goexplore.errors import GoExploreError
+from goexplore.policies.evaluation import STALL_STEPS, Evaluator, episode_seeds
+from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec
+from goexplore.settings import Settings
+from goexplore.units import parse_count, plain_number
+from goexplore.views.progress import Progress
+from goexplore.workers.pool import Pool, worker_count
+
+_MOST_EPISODES = 100_000
+_EPISODE_TIMEOUT = 3600  # seconds
+
+
+def load_policy(directory: Location, *, latest: bool = False) -> Policy:
+    """The job's best policy. Its `predict` takes stock Gymnasium's observations, as Stable-Baselines3's does."""
+    path = find_policy(Path(directory), latest)
+    return Policy.load(path.read_bytes(), str(path))
+
+
+def evaluate(
+    directory: Location,
+    *,
+    episodes: int | str = 100,
+    seed: int = 0,
+    seeds: str | None = None,
+    latest: bool = False,
+    trust: bool = False,
+    workers: int | None = None,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Play whole episodes in stock Gymnasium. The keys are those of `goexplore evaluate --json`."""
+    count = parse_count(episodes, "episodes")
+    if count > _MOST_EPISODES:
+        raise GoExploreError(f"episodes must be at most {_MOST_EPISODES:,}, not {count:,}.")
+    first = check_seed(seed)
+    saved, spec = read_policy(Path(directory), latest, trust)
+    conditions = spec.conditions
+    if seeds is not None:
+        if conditions is None or seeds not in ("explored", "new"):
+            raise GoExploreError("seeds is explored or new, and only outside Atari, where seeds decide the start.")
+        conditions = conditions.model_copy(update={"new_seeds": seeds == "new"})
+    build = partial(Evaluator, saved, conditions=conditions)
+    results = []
+    size = min(worker_count(workers), count)
+    with Progress(progress) as observer, Pool(build, size, _EPISODE_TIMEOUT) as pool:
+        for task in [pool.submit("evaluate", each) for each in episode_seeds(first, count, conditions)]:
+            results.append(pool.result(task))
+            observer.count(len(results), count, "episodes played")
+    target = conditions.pass_mark if conditions else spec.target
+    scores = [plain_number(result.score) for result in results]
+    return {
+        "env": spec.env,
+        "scores": scores,
+        "mean": fmean(scores),
+        "lengths": [result.steps for result in results],
+        "target": None if target is None else plain_number(target),
+        "reached_target": None if target is None else sum(result.succeeded for result in results),
+        "stalled": sum(result.stalled for result in results),
+        "stall_steps": STALL_STEPS,
+        "temperature": spec.temperature,
+        "seed": seed,
+        "seeds": "new" if conditions is None or conditions.new_seeds else "explored",
+        "noise": conditions.describe_noise() if conditions else f"sticky actions {STICKINESS}",
+    }
+
+
+def read_policy(directory: Path, latest: bool, trust: bool) -> tuple[bytes, PolicySpec]:
+    """One that is about to be played. It is read once, as training may be replacing the file."""
+    path = find_policy(directory, latest)
+    saved = path.read_bytes()
+    spec = Policy.load(saved, str(path)).spec
+    if spec.conditions:
+        registry.require_trust([spec.conditions.recipe.id], trust)
+        spec.conditions.recipe.check()
+    return saved, spec
+
+
+def check_seed(seed: int) -> int:
+    return Settings.parse({"seed": seed}).seed
+
+
+def find_policy(directory: Path, latest: bool) -> Path:
+    name = LATEST_FILE if latest else BEST_FILE
+    for path in (directory / name, directory / PHASE_2 / name):
+        if path.is_file():
+            return path
+    if (directory / BEST_FILE).is_file():
+        raise GoExploreError(f"{directory} has only its best policy, and none from the end of training.")
+    database.locate(directory)
+    raise GoExploreError(f"{directory} has no policy yet. Train one with `goexplore robustify`.")

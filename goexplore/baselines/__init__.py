@@ -1,1 +1,0 @@
-"""An agent on its own: no archive, and no restoring."""

@@ -1,0 +1,148 @@
+"""The commands that start and continue jobs."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+import goexplore
+from goexplore.commands import options
+from goexplore.commands.group import main, show
+from goexplore.views.tables import WRITERS
+
+
+@main.command()
+@click.argument("env")
+@options.out
+@options.db
+@click.option("--cells", help="auto, domain, downscale, observation or FILE.py:NAME. Default: auto.")
+@options.frames
+@options.time
+@options.until("score=N, rooms=N or level=N")
+@options.workers
+@options.ray
+@options.seed
+@click.option("--selector", help="frontier or paper. Default: frontier.")
+@click.option("--explorer", help="varied, random, or an agent. Default: varied.")
+@click.option("--robustify", is_flag=True, help="Then train a policy, in DIR/robustify/.")
+@click.option("--robustify-frames", metavar="N", help="Train that policy for this many frames.")
+@options.device
+@options.config
+@options.settings
+def run(**arguments: Any) -> None:
+    """Explore an environment (Phase 1).
+
+    ENV is an Atari game, a Gymnasium id, MODULE:ID or FILE.py:FACTORY. The first limit reached ends the run.
+    With none, it goes on until Ctrl-C.
+    """
+    show(goexplore.run(progress=True, **arguments))
+
+
+@main.command()
+@options.directory
+@options.frames
+@options.time
+@options.until("score=N, rooms=N or level=N; success=SHARE after `robustify`; mean=N after `train`")
+@options.workers
+@options.ray
+@options.device
+@options.trust
+def resume(**arguments: Any) -> None:
+    """Continue a job with its stored settings.
+
+    Without a new limit it goes on to the stored ones.
+    """
+    show(goexplore.resume(progress=True, **arguments))
+
+
+@main.command()
+@click.argument("sources", metavar="DIR|DEMO.json...", nargs=-1, required=True, type=options.PATH)
+@options.out
+@options.db
+@options.agent
+@options.obs
+@options.best
+@options.frames
+@options.time
+@options.until("success=SHARE: the share of an evaluation's episodes that match the demonstration")
+@options.workers
+@options.seed
+@options.device
+@options.config
+@options.settings
+@options.trust
+def robustify(sources: tuple[Path, ...], **arguments: Any) -> None:
+    """Train a policy that survives sticky actions (Phase 2).
+
+    The first limit reached ends the training. With none, it goes on until Ctrl-C.
+    """
+    show(goexplore.robustify(*sources, progress=True, **arguments))
+
+
+@main.command()
+@click.argument("env")
+@options.out
+@options.db
+@options.agent
+@options.obs
+@click.option("--no-extrinsic", is_flag=True, help="Learn from the bonus alone. Scores are still shown.")
+@click.option("--start-from", type=options.PATH, metavar="DIR", help="Fine-tune this job's policy.")
+@options.frames
+@options.time
+@options.until("mean=N: the mean score of the last 100 episodes")
+@options.workers
+@options.seed
+@options.device
+@options.config
+@options.settings
+def train(no_extrinsic: bool, settings: dict[str, Any], **arguments: Any) -> None:
+    """Train an agent alone, as a baseline.
+
+    It has no archive, and plays every episode from reset. ENV is as for `run`.
+    """
+    settings |= {"extrinsic": False} if no_extrinsic else {}
+    show(goexplore.train(settings=settings, progress=True, **arguments))
+
+
+@main.command()
+@click.argument("file", metavar="[FILE.toml]", type=options.PATH, required=False)
+@click.option(
+    "--env", "environments", multiple=True, metavar="ENV", help="A game or a Gymnasium id. Repeat it for more."
+)
+@click.option(
+    "--method",
+    "methods",
+    multiple=True,
+    metavar="METHOD",
+    help="An agent or go-explore, with any settings, as in 'go-explore explorer=rnd'. Repeat it for more.",
+)
+@click.option("--seeds", metavar="N", help="A number of seeds from 0, or the seeds, as in 3,4 or 100-104. Default: 5.")
+@click.option("--frames", metavar="N", help="Stop each job at this many frames, such as 2M.")
+@click.option("--time", metavar="TIME", help="Stop each job after this long, such as 10m.")
+@click.option("--goal", metavar="SCORE", help="Stop each job at this score, and report how soon it got there.")
+@click.option("--evaluation-episodes", metavar="N", help="Episodes that score each policy. Default: 20.")
+@options.settings
+@click.option("--out", type=options.PATH, metavar="DIR", help="Default: runs/FILE, or runs/comparison.")
+@click.option("--workers", type=int, help="Jobs at once. Default: one for each core.")
+@options.ray
+@options.device
+@click.option("--format", "format_", type=click.Choice(list(WRITERS)), default="table", show_default=True)
+def compare(format_: str, **arguments: Any) -> None:
+    """Compare methods over environments and seeds.
+
+    Flags override the file. --set takes train.NAME for agents alone, run.NAME for Go-Explore, and env.NAME.
+    The same command again resumes. The exit status is 1 if a job failed.
+    """
+    from goexplore.comparison.table import write_text  # slow to import
+
+    results = goexplore.compare(progress=True, **arguments)
+    table = results["table"]
+    if format_ == "table":
+        write_text(table, sys.stdout)
+    else:
+        WRITERS[format_](list(table[0]), [list(row.values()) for row in table], sys.stdout)
+    if failed := sum(job["error"] is not None for job in results["jobs"]):
+        raise click.ClickException(
+            f"{failed:,} of {len(results['jobs']):,} jobs failed. The same command retries them."
+        )

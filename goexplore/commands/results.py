@@ -1,0 +1,132 @@
+"""The commands that read what jobs have made."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+import goexplore
+from goexplore.commands import options
+from goexplore.commands.group import main, show
+from goexplore.views import summary, tables
+from goexplore.views.tables import WRITERS
+
+_MOST_MISMATCHES_SHOWN = 20
+
+
+@main.command()
+@options.directory
+@options.cell
+@options.as_json
+def inspect(directory: Path, cell: int | None, as_json: bool) -> None:
+    """Summarise a job or one cell, even while it runs."""
+    facts = goexplore.inspect(directory, cell=cell)
+    describe = summary.of_job if cell is None else summary.of_cell
+    click.echo(json.dumps(facts, indent=2) if as_json else describe(facts))
+
+
+@main.command()
+@options.directory
+@click.argument("sql")
+@click.option("--format", "format_", type=click.Choice(list(WRITERS)), default="table", show_default=True)
+def query(directory: Path, sql: str, format_: str) -> None:
+    """Run read-only SQL on a job's database.
+
+    The views are run, cells, regions, best, progress, demonstrations, curriculum, failures, evaluations and measures.
+    """
+    WRITERS[format_](*goexplore.query(directory, sql), sys.stdout)
+
+
+@main.command()
+@options.directory
+@click.option("--episodes", default="100", metavar="N", help="Default: 100.")
+@click.option("--seed", type=int, default=0, help="The first episode's seed. Default: 0.")
+@click.option("--seeds", type=click.Choice(["explored", "new"]), help="Outside Atari. Default: as it was trained.")
+@options.latest
+@options.workers
+@options.as_json
+@options.trust
+def evaluate(as_json: bool, **arguments: Any) -> None:
+    """Score a policy in stock Gymnasium, with sticky actions."""
+    result = goexplore.evaluate(progress=True, **arguments)
+    click.echo(json.dumps(result) if as_json else summary.of_evaluation(result))
+
+
+@main.command()
+@click.argument("source", metavar="DIR|DEMO.json", type=options.PATH)
+@click.option("-o", "--out", type=options.PATH, required=True, metavar="OUT.mp4|OUT.gif", help="The video.")
+@options.cell
+@click.option("--top", type=int, metavar="N", help="The N cells that score most, one after another.")
+@click.option("--policy", is_flag=True, help="An episode of the policy, with sticky actions.")
+@options.latest
+@click.option("--stage", type=int, metavar="N", help="Five training episodes from this stage's start point.")
+@click.option("--seed", type=int, default=0, help="Which episode of the policy. Default: 0.")
+@options.best
+@options.trust
+def replay(**arguments: Any) -> None:
+    """Write a video of a trajectory or a policy."""
+    click.echo(goexplore.replay(progress=True, **arguments))
+
+
+@main.command()
+@click.argument("directories", metavar="DIR...", nargs=-1, required=True, type=options.PATH)
+@click.option("-o", "--out", type=options.PATH, required=True, metavar="REPORT.html", help="The page to write.")
+@options.trust
+def report(directories: tuple[Path, ...], **arguments: Any) -> None:
+    """Write a web page that shows what jobs did.
+
+    It is one file, which works offline. The jobs may still be running.
+    """
+    click.echo(goexplore.report(*directories, **arguments))
+
+
+@main.command()
+@options.directory
+@click.option("--sample", metavar="N", help="Check this many cells, drawn at random. Default: all.")
+@options.trust
+def verify(**arguments: Any) -> None:
+    """Replay cells from reset; exit 1 on any mismatch."""
+    result = goexplore.verify(progress=True, **arguments)
+    for mismatch in result["mismatches"][:_MOST_MISMATCHES_SHOWN]:
+        click.echo(mismatch)
+    checked = f"{result['cells']:,} cells and the best trajectories"
+    if result["mismatches"]:
+        raise click.ClickException(f"{len(result['mismatches']):,} mismatches among {checked}.")
+    click.echo(f"{checked} replay exactly.")
+
+
+@main.command()
+@options.directory
+@click.option("-o", "--out", type=options.PATH, required=True, metavar="DEMO.json|NAME-v0", help="What to write.")
+@click.option("--format", type=click.Choice(["json", "minari"]), default="json", show_default=True)
+@click.option("--top", type=int, metavar="N", help="Minari: add the N cells that score most.")
+@options.cell
+@options.best
+@options.trust
+def export(**arguments: Any) -> None:
+    """Write a trajectory as a demonstration, or a Minari dataset."""
+    click.echo(goexplore.export(**arguments))
+
+
+@main.command()
+@options.directory
+@click.option("--out", type=options.PATH, metavar="DIR", required=True, help="The copy's folder.")
+@options.db
+def copy(directory: Path, out: Path, db: str | None) -> None:
+    """Copy a job, into SQLite or PostgreSQL.
+
+    The original stays as it is, and may be running.
+    """
+    show(goexplore.copy(directory, out, db=db))
+
+
+@main.command("list")
+@click.argument("kind", type=click.Choice(["envs", "cells", "selectors", "explorers", "agents", "settings"]))
+@options.as_json
+def list_(kind: str, as_json: bool) -> None:
+    """Name what is available."""
+    from goexplore.api.catalogue import available  # loads the emulator, which --help must not
+
+    (tables.write_json if as_json else tables.write_table)(*available(kind), sys.stdout)

@@ -1,0 +1,86 @@
+"""A comparison's folder: its jobs with their outcomes, and the results made from them."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from goexplore.comparison.plan import JOBS, Job, Pairing
+from goexplore.comparison.worker import Outcome
+from goexplore.errors import GoExploreError
+from goexplore.files import replacing
+from goexplore.views.tables import write_csv
+
+_FORMAT = 1
+_MARK, _LOCK, _OUTCOME = "comparison.json", "writer.lock", "outcome.json"
+
+
+@contextmanager
+def occupying(directory: Path) -> Iterator[None]:
+    _refuse_other_contents(directory)
+    directory.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(directory / _LOCK, timeout=0).acquire()
+    except Timeout:
+        raise GoExploreError(f"Another comparison is running in {directory}. Stop it first.") from None
+    with held:
+        with replacing(directory / _MARK) as draft:
+            draft.write_text(json.dumps({"format": _FORMAT}) + "\n")
+        yield
+
+
+def _refuse_other_contents(directory: Path) -> None:
+    try:
+        found = json.loads((directory / _MARK).read_bytes())["format"]
+    except (OSError, ValueError, KeyError, TypeError):
+        found = None
+    if found is None:
+        if directory.is_file() or any(each.name != _LOCK for each in directory.glob("[!.]*")):
+            raise GoExploreError(f"{directory} holds something other than a comparison. Choose another --out.")
+    elif found != _FORMAT:
+        raise GoExploreError(f"{directory} has format {found!r:.20}, from a newer goexplore. Upgrade to open it.")
+
+
+def read_outcome(job: Job) -> Outcome | None:
+    """None if there is more to do. A damaged file is made again from the job."""
+    try:
+        outcome: Outcome = json.loads((job.folder / _OUTCOME).read_bytes())
+        return outcome if len(outcome["policy_scores"]) >= job.evaluation_episodes else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def write_outcome(job: Job, outcome: Outcome) -> None:
+    with replacing(job.folder / _OUTCOME) as draft:
+        draft.write_text(json.dumps(outcome))
+
+
+def count_others(directory: Path, pairings: Sequence[Pairing]) -> int:
+    """The jobs that other definitions have left."""
+    planned = {job.folder for each in pairings for job in each.jobs}
+    return sum(folder not in planned for folder in (directory / JOBS).glob("*/seed*"))
+
+
+def write_results(directory: Path, results: dict[str, Any]) -> None:
+    with replacing(directory / "results.json") as draft:
+        draft.write_text(_row_to_a_line(results))
+    for name in ("table", "jobs"):
+        with (
+            replacing(directory / f"{name}.csv") as draft,
+            draft.open("w", encoding="utf-8", errors="replace", newline="") as file,  # a path need not be Unicode
+        ):
+            write_csv(list(results[name][0]), [list(row.values()) for row in results[name]], file)
+
+
+def _row_to_a_line(results: dict[str, Any]) -> str:
+    """JSON in which a diff shows which figure changed."""
+
+    def lines(value: Any) -> str:
+        if not isinstance(value, list):
+            return json.dumps(value)
+        return "[\n" + ",\n".join(f"    {json.dumps(row)}" for row in value) + "\n  ]"
+
+    return "{\n" + ",\n".join(f'  "{key}": {lines(value)}' for key, value in results.items()) + "\n}\n"

@@ -1,0 +1,119 @@
+"""A comparison's jobs. A folder is named after what decides its result, so an old result cannot pass for new."""
+
+import hashlib
+import json
+import re
+from decimal import Decimal
+from pathlib import Path
+from typing import NamedTuple
+
+from goexplore import registry
+from goexplore.api.plans import plan_run
+from goexplore.comparison.definition import Definition
+from goexplore.comparison.entries import GO_EXPLORE, Environment, Method, Values
+from goexplore.errors import GoExploreError
+from goexplore.limits import parse_limits
+
+JOBS = "jobs"
+
+
+class Work(NamedTuple):
+    """What a method does in an environment, whatever the seed and whatever the two are called."""
+
+    env: str
+    use: str
+    settings: Values
+    frames: int | None
+    seconds: float | None
+    goal: float | None
+    robustify_frames: int | None
+
+    @property
+    def restores(self) -> bool:
+        return self.use == GO_EXPLORE
+
+    @property
+    def code(self) -> list[str]:
+        """The user's files and modules that it names."""
+        return sorted(each for each in (self.env, *self.settings.values()) if isinstance(each, str) and ":" in each)
+
+    def settings_with(self, seed: int) -> Values:
+        return self.settings | {"seed": seed} | ({} if self.restores else {"agent": self.use})
+
+
+class Job(NamedTuple):
+    work: Work
+    seed: int
+    folder: Path
+    evaluation_episodes: int
+
+
+class Pairing(NamedTuple):
+    """A row of the table."""
+
+    environment: Environment
+    method: Method
+    work: Work
+    jobs: list[Job]
+
+
+def plan(definition: Definition, directory: Path) -> list[Pairing]:
+    pairings = []
+    for env in definition.environments:
+        for method in definition.methods:
+            settings = env.settings_for(method)
+            for name in settings.keys() & {"seed", "agent"}:
+                key = "seeds" if name == "seed" else "use"
+                raise GoExploreError(f"{method.name!r} cannot have the setting {name}. Choose that with `{key}`.")
+            work = Work(env.id, method.use, settings, env.frames, env.seconds, env.goal, method.robustify_frames)
+            folder = directory / JOBS / folder_name(work)
+            episodes = 0 if work.restores and not work.robustify_frames else definition.evaluation_episodes
+            jobs = [Job(work, seed, folder / f"seed{seed}", episodes) for seed in definition.seeds]
+            pairings.append(Pairing(env, method, work, jobs))
+    return pairings
+
+
+def folder_name(work: Work) -> str:
+    """Stored comparisons find their jobs by it, so it must never change. A new field of `Work` must default to None."""
+    try:
+        settings = {name: _spelling(name, value) for name, value in work.settings.items()}
+    except TypeError as error:
+        raise GoExploreError(f"Settings must be numbers or text, and code FILE.py:NAME. {error}.") from None
+    fields = {name: _spelling(name, value) for name, value in work._asdict().items() if value is not None}
+    digest = hashlib.sha256(json.dumps(fields | {"settings": settings}, sort_keys=True).encode())
+    for reference in filter(registry.is_file_reference, work.code):
+        path = Path(registry.absolute_reference(reference).rpartition(":")[0])
+        digest.update(path.read_bytes() if path.is_file() else b"")  # the check refuses a missing one
+    label = re.sub(r"[^A-Za-z0-9-]", "_", f"{re.split('[:/]', work.env)[-1]:.60}-{work.use:.60}")
+    return f"{label}-{digest.hexdigest()[:10]}"
+
+
+def _spelling(name: str, value: object) -> str:
+    """A flag's "1e-4" is a file's 0.0001, except to an environment."""
+    written = json.dumps(value, sort_keys=True)
+    if name.startswith("env."):
+        return written
+    text = value if isinstance(value, str) else written
+    try:
+        return str(Decimal(text).normalize())
+    except ArithmeticError:
+        return text
+
+
+def check(pairing: Pairing, device: str | None) -> None:
+    try:
+        (_check_run if pairing.work.restores else _check_training)(pairing.work, device)
+    except GoExploreError as error:
+        raise GoExploreError(f"{pairing.method.name!r} in {pairing.environment.name!r}: {error}") from None
+
+
+def _check_run(work: Work, device: str | None) -> None:
+    plan_run(work.env, work.settings, parse_limits(work.robustify_frames, None), device)
+
+
+def _check_training(work: Work, device: str | None) -> None:
+    from goexplore.training import job as training  # these import torch
+    from goexplore.training.hardware import find_device
+
+    training.resolve(work.env, work.settings_with(seed=0))
+    find_device(device)

@@ -1,0 +1,152 @@
+"""What a policy sees. Training and `predict` both make it from stock Gymnasium's raw observations."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field
+
+from goexplore.cells.catalogue import DOMAINS
+from goexplore.envs.observations import MOST_NUMBERS, SMALLEST_IMAGE, Part
+from goexplore.envs.simulator import GameState
+from goexplore.envs.spec import find_game
+from goexplore.errors import GoExploreError
+
+RAM_SIZE = 128
+
+_HALF_SCREEN = (105, 80)  # height, width
+# Pixels a side. The convolutions would miss the edge of an image between their strides, so it is shrunk to fit.
+_LARGEST_IMAGE, _STRIDE = 84, 8
+_THUMBNAIL = (16, 16)  # an image that has to join a vector
+_MOST_SYMBOLS = 1024
+_STACKED_SCREENS, _STACKED_RAMS = 4, 2
+
+Array = NDArray[Any]
+_Address = Annotated[int, Field(ge=0, lt=RAM_SIZE)]
+
+
+class Preprocessor(BaseModel, frozen=True):
+    """A glance is one reduced observation. A view is the latest glances, oldest first."""
+
+    obs: Literal["ram", "pixels", "vector"]
+    ram_bytes: tuple[_Address, ...] = Field(default=tuple(range(RAM_SIZE)), min_length=1, max_length=RAM_SIZE)
+    ram_gaps: tuple[tuple[_Address, _Address], ...] = Field(default=(), max_length=RAM_SIZE)  # one byte less another
+    parts: tuple[Part, ...] = ()  # outside Atari
+
+    @classmethod
+    def of_game(cls, env: str, obs: str, knowledge: bool) -> Self:
+        if obs == "vector":
+            raise GoExploreError("An Atari game shows ram or pixels, not a vector.")
+        domain = DOMAINS.get(find_game(env)) if knowledge else None
+        return cls(obs=obs, **(domain.POLICY_INPUTS if domain else {}))  # type: ignore[arg-type]
+
+    @classmethod
+    def of_parts(cls, parts: Sequence[Part]) -> Self:
+        """Small whole numbers are names rather than amounts, so they are read as RAM is. Text is not read."""
+        seen = tuple(part for part in parts if part.kind != "text")
+        kinds = [part.kind for part in seen]
+        if not seen:
+            raise GoExploreError("An agent cannot read text, and these observations have nothing else.")
+        if kinds == ["image"]:
+            return cls(obs="pixels", parts=seen)
+        are_names = "symbols" in kinds and all(part.kind == "symbols" or 0 < part.categories <= 256 for part in seen)
+        senses = cls(
+            obs="ram" if are_names and sum(part.size for part in seen) <= _MOST_SYMBOLS else "vector", parts=seen
+        )
+        if (size := math.prod(senses.stack_shape)) > MOST_NUMBERS:
+            raise GoExploreError(f"An observation of {size:,} numbers is past the limit of {MOST_NUMBERS:,}.")
+        return senses
+
+    @property
+    def is_atari(self) -> bool:
+        return not self.parts
+
+    @property
+    def categories(self) -> int:
+        """Of an observation that is one discrete value."""
+        return self.parts[0].categories if len(self.parts) == 1 else 0
+
+    @cached_property
+    def stack_shape(self) -> tuple[int, ...]:
+        if self.obs == "ram":
+            return _STACKED_RAMS, sum(part.size for part in self.parts) or len(self.ram_bytes) + len(self.ram_gaps)
+        if self.obs == "vector":
+            sizes = (
+                math.prod(_THUMBNAIL) if each.kind == "image" else each.categories or each.size for each in self.parts
+            )
+            return 1, sum(sizes)
+        if self.is_atari:
+            return _STACKED_SCREENS, *_HALF_SCREEN
+        sides = (min(side, _LARGEST_IMAGE) for side in self.parts[0].shape[:2])
+        return _STACKED_SCREENS, *(side - (side - SMALLEST_IMAGE) % _STRIDE for side in sides)
+
+    @property
+    def obs_type(self) -> str:
+        """Gymnasium's name for an Atari game's raw observation."""
+        return "ram" if self.obs == "ram" else "rgb"
+
+    def glances(self, observation: Any) -> tuple[list[Array], bool]:
+        """From one raw observation or a batch of them. Says whether it was a batch, and refuses anything else."""
+        try:
+            shape = np.shape(self.parts[0].of(observation) if self.parts else observation)
+        except (LookupError, TypeError):
+            raise GoExploreError(f"This policy needs observations that have a part {self.parts[0].name}.") from None
+        ending = self.parts[0].shape if self.parts else (RAM_SIZE,) if self.obs == "ram" else (3,)
+        extra = len(shape) - (3 if self.is_atari and self.obs == "pixels" else len(ending))
+        if extra not in (0, 1) or shape[len(shape) - len(ending) :] != ending:
+            wanted = f"from obs_type={self.obs_type!r}" if self.is_atari else f"of shape {ending}"
+            raise GoExploreError(f"This policy needs observations {wanted}, not an array of shape {shape}.")
+        if self.is_atari:
+            observation = np.asarray(observation, np.uint8)
+        singles = [self._one_of(observation, row) for row in range(shape[0])] if extra else [observation]
+        return [self.frame(each) for each in singles], bool(extra)
+
+    def frame(self, observation: Any) -> Array:
+        if self.obs == "pixels":
+            return _grey(self.parts[0].of(observation) if self.parts else observation, self.stack_shape[1:])
+        if self.obs == "vector":
+            return np.concatenate([_numbers(part, observation) for part in self.parts], dtype=np.float32)
+        if self.parts:
+            return np.concatenate([np.ravel(part.of(observation)) for part in self.parts]).astype(np.uint8)
+        ram = observation.tobytes()
+        gaps = [(ram[one] - ram[other]) % 256 for one, other in self.ram_gaps]
+        return np.frombuffer(bytes([ram[address] for address in self.ram_bytes] + gaps), np.uint8)
+
+    def glance_at(self, state: GameState) -> Array:
+        is_ram = self.is_atari and self.obs == "ram"
+        return self.frame(np.frombuffer(state.ram, np.uint8) if is_ram else state.observation)
+
+    def first_view(self, frame: Array) -> Array:
+        return np.repeat(frame[None], self.stack_shape[0], axis=0)
+
+    def next_view(self, view: Array, frame: Array) -> Array:
+        return np.concatenate([view[1:], frame[None]])
+
+    def _one_of(self, batch: Any, row: int, depth: int = 0) -> Any:
+        """A batch of dictionaries or tuples is one of them that holds batches, as vector environments give it."""
+        if isinstance(batch, Mapping):
+            return {key: self._one_of(inner, row, depth + 1) for key, inner in batch.items()}
+        if isinstance(batch, tuple) and any(len(part.path) > depth for part in self.parts):
+            return tuple(self._one_of(inner, row, depth + 1) for inner in batch)
+        return batch[row]
+
+
+def _grey(image: Any, shape: tuple[int, ...]) -> Array:
+    image = np.asarray(image, np.uint8)
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.shape[2:] == (3,) else image
+    return np.asarray(cv2.resize(grey, shape[::-1], interpolation=cv2.INTER_AREA))
+
+
+def _numbers(part: Part, observation: Any) -> Array:
+    if part.kind == "image":
+        return np.asarray(_grey(part.of(observation), _THUMBNAIL).ravel() / 255)
+    if part.kind == "category":
+        return np.asarray(np.arange(part.categories) == part.of(observation) - part.centre[0])
+    if part.kind == "symbols":
+        return np.asarray(np.log1p(np.ravel(part.of(observation)), dtype=np.float32))
+    is_from_0_to_1 = part.centre == part.scale == (0.5,)  # often one-hot, which centring would drown
+    return np.ravel(part.of(observation)) if is_from_0_to_1 else part.standard(observation)

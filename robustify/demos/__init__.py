@@ -1,0 +1,1 @@
+"""Demonstrations: checking, shortening and probing them, and the form in which training uses them."""
