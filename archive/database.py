@@ -72,7 +72,7 @@ def reach_server(url: str | None) -> Address | None:
         return None
     address = Address.of_url(url)
 
-    from archive.postgres.connection import check_server
+    from archive.postgres.session import check_server
 
     check_server(address)
     return address

@@ -204,6 +204,9 @@ class Archive:
         self.samples[slot] = self.changes.samples[slot] = screen
         self.counters.samples += 1
 
+    def clear_samples(self) -> None:
+        self.samples, self.changes.samples, self.counters.samples = {}, {}, 0
+
     def mark_stored(self) -> None:
         self.changes = Changes()
         self.tree = SegmentTree()

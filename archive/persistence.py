@@ -38,6 +38,7 @@ def save_archive(connection: Connection, archive: Archive) -> None:
     put_rows(connection, schema.records, ({"name": n, **_state(s)} for n, s in archive.records.items()))
     connection.execute(delete(schema.planned))
     put_rows(connection, schema.planned, stored(map(_rollout_row, archive.planned)))
+    connection.execute(delete(schema.samples).where(schema.samples.c.slot >= len(archive.samples)))  # once cleared
     put_rows(connection, schema.samples, ({"slot": n, "screen": s} for n, s in changes.samples.items()))
     update_job(connection, counters=asdict(archive.counters))
 

@@ -19,7 +19,14 @@ from goexplore.errors import GoExploreError
 _LARGEST_ID = 2**63 - 1
 
 
-class Job(NamedTuple):
+# Each save's `frames` and best score, as `value`, without the zeros from before the first episode finished.
+SCORE_CURVE = """SELECT frames, best_score AS value FROM progress WHERE best_score != 0 OR (
+    frames > (SELECT coalesce(max(frames), -1) FROM progress WHERE best_score < 0)
+    AND (EXISTS (SELECT 1 FROM best WHERE name = 'finished')
+        OR (SELECT coalesce(max(score), 0) FROM cells WHERE length > 0) >= 0))"""
+
+
+class JobRecord(NamedTuple):
     kind: str  # "explore", "robustify" or "train"
     env: str
     created: str
@@ -35,8 +42,8 @@ class Trajectory(NamedTuple):
     score: float
 
 
-def read_job(connection: Connection) -> Job:
-    return Job(*connection.execute(select(*(schema.job.c[name] for name in Job._fields))).one())
+def read_job(connection: Connection) -> JobRecord:
+    return JobRecord(*connection.execute(select(*(schema.job.c[name] for name in JobRecord._fields))).one())
 
 
 class Reader:
@@ -139,3 +146,8 @@ def open_reader(directory: Path) -> Iterator[Reader]:
     with database.reading() as connection:
         check_format(connection, database)
         yield Reader(directory, database, connection)
+
+
+def can_meet_a_goal(reader: Reader) -> bool:
+    """As the search judges it: only with points, or with a finished episode."""
+    return bool(reader.rows("SELECT 1 FROM best WHERE score > 0 OR name = 'finished'"))

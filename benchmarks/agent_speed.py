@@ -20,24 +20,24 @@ from benchmarks.training_speed import SameLayers, small_screens
 from goexplore.agents.agent import Agent, make_bonus
 from goexplore.agents.bonuses.base import Transitions
 from goexplore.agents.catalogue import BONUSES
-from goexplore.envs.atari import FRAMES_PER_STEP
+from goexplore.agents.settings import TrainSettings
+from goexplore.envs.spec import FRAMES_PER_STEP
 from goexplore.training import job
 from goexplore.training.collector import combine
-from goexplore.training.hardware import torch_threads
-from goexplore.training.settings import TrainSettings
+from goexplore.training.device import torch_threads
 
 _SETTINGS = TrainSettings()
-_ROUND_STEPS = _SETTINGS.games * _SETTINGS.steps
+_ROUND_STEPS = _SETTINGS.num_envs * _SETTINGS.num_steps
 _ROUND_FRAMES = _ROUND_STEPS * FRAMES_PER_STEP
 
 SAME_WORK: dict[str, dict[str, Any]] = {
     "ppo": {
-        "n_steps": _SETTINGS.steps,
-        "batch_size": _ROUND_STEPS // _SETTINGS.minibatches,
-        "n_epochs": _SETTINGS.epochs,
+        "n_steps": _SETTINGS.num_steps,
+        "batch_size": _ROUND_STEPS // _SETTINGS.num_minibatches,
+        "n_epochs": _SETTINGS.n_epochs,
     },
     "dqn": {
-        "train_freq": _SETTINGS.steps,
+        "train_freq": _SETTINGS.num_steps,
         "gradient_steps": round(_ROUND_STEPS * _SETTINGS.replay_ratio / _SETTINGS.batch_size),
         "batch_size": _SETTINGS.batch_size,
         "n_steps": _SETTINGS.n_steps,
@@ -49,7 +49,7 @@ SAME_WORK: dict[str, dict[str, Any]] = {
 
 def baseline_speed(learner: str, kind: type[DummyVecEnv | SubprocVecEnv], rounds: int) -> int:
     """Frames a second, after the first round."""
-    games = VecFrameStack(kind([small_screens] * _SETTINGS.games), 4, channels_order="first")
+    games = VecFrameStack(kind([small_screens] * _SETTINGS.num_envs), 4, channels_order="first")
     network = {"features_extractor_class": SameLayers, "net_arch": []}
     make = getattr(stable_baselines3, learner.upper())
     model = make("CnnPolicy", games, policy_kwargs=network, device="cpu", **SAME_WORK[learner])

@@ -10,7 +10,7 @@ from benchmarks import results
 from goexplore.agents.agent import Agent
 from goexplore.training import job
 from goexplore.training.collector import BehaviourPolicy, combine
-from goexplore.training.hardware import torch_threads
+from goexplore.training.device import torch_threads
 from goexplore.training.job import players
 
 TASKS = {

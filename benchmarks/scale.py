@@ -35,7 +35,7 @@ def synthetic_archive(size: int) -> Archive:
     archive, rng = first_archive(Recipe(id=ENV), SETTINGS), random.Random(0)
     simulator = Atari(ENV)
     for _ in range(100):
-        simulator.step(rng.randrange(simulator.action_count))
+        simulator.step(rng.randrange(simulator.controls.size))
     snapshot = simulator.snapshot()
     states = [cell.state for cell in archive.cells.values()]
     for number in range(1, size):

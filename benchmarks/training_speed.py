@@ -20,8 +20,7 @@ import goexplore
 from benchmarks import results
 from benchmarks.speed import GAME, bare_speed
 from goexplore.agents.encoders import PixelEncoder
-from goexplore.envs.atari import FRAMES_PER_STEP
-from goexplore.envs.spec import make_stock
+from goexplore.envs.spec import FRAMES_PER_STEP, make_stock
 from goexplore.policies.preprocessing import Preprocessor
 from goexplore.units import parse_count
 from robustify.settings import RobustifySettings
@@ -57,9 +56,9 @@ def baseline_speed(kind: type[DummyVecEnv | SubprocVecEnv], frames: int) -> floa
     learner = PPO(
         "CnnPolicy",
         games,
-        n_steps=_SETTINGS.steps,
-        batch_size=_GAMES * _SETTINGS.steps // _SETTINGS.minibatches,
-        n_epochs=_SETTINGS.epochs,
+        n_steps=_SETTINGS.num_steps,
+        batch_size=_GAMES * _SETTINGS.num_steps // _SETTINGS.num_minibatches,
+        n_epochs=_SETTINGS.n_epochs,
         policy_kwargs={"features_extractor_class": SameLayers, "net_arch": []},
         device="cpu",
     )
@@ -68,7 +67,7 @@ def baseline_speed(kind: type[DummyVecEnv | SubprocVecEnv], frames: int) -> floa
     learner.learn(frames // FRAMES_PER_STEP, reset_num_timesteps=False)
     seconds = time.perf_counter() - began
     games.close()
-    return (learner.num_timesteps - _GAMES * _SETTINGS.steps) * FRAMES_PER_STEP / seconds
+    return (learner.num_timesteps - _GAMES * _SETTINGS.num_steps) * FRAMES_PER_STEP / seconds
 
 
 def own_speed(source: Path, frames: int, *flags: str) -> float:

@@ -9,10 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from archive.trajectories import Actions, as_actions
 from goexplore import registry
-from goexplore.envs.atari import MAX_EPISODE_STEPS, unwrap_reward
-from goexplore.envs.controls import Controls
-from goexplore.envs.gym import GymSimulator
-from goexplore.envs.spec import Recipe, action_count, make_stock
+from goexplore.envs.simulator import Simulator, make_simulator
+from goexplore.envs.spec import MAX_EPISODE_STEPS, Recipe
 from goexplore.errors import GoExploreError
 from goexplore.files import read_text, replacing
 from goexplore.units import plain_number, scores_agree
@@ -20,7 +18,7 @@ from goexplore.units import plain_number, scores_agree
 FORMAT = 1
 
 _LARGEST_FILE = 50_000_000  # bytes
-_ENV_KWARGS = {"repeat_action_probability": 0.0}
+_ENV_KWARGS: dict[str, Any] = {"repeat_action_probability": 0.0}
 _STOCK_KWARGS = {"frameskip": 4, "full_action_space": False}
 
 
@@ -52,9 +50,8 @@ class _File(BaseModel):
     env_kwargs: dict[str, Any] | None = None
 
 
-def read(path: Path, trust: bool = False) -> Demonstration:
+def read(path: Path) -> Demonstration:
     file = _parse(path)
-    registry.require_trust([file.env], trust)
     recipe = Recipe.of(registry.absolute_reference(file.env, path.parent))
     if recipe.is_atari:
         for name, value in (file.env_kwargs or {}).items():
@@ -62,7 +59,7 @@ def read(path: Path, trust: bool = False) -> Demonstration:
                 raise GoExploreError(f"{path} needs {name}={value!r:.40}, but only stock v5 games can be replayed.")
     else:
         recipe = Recipe(id=recipe.id, kwargs=file.env_kwargs or {}, seed=file.seed or 0)
-    controls, actions = _controls(recipe), []
+    controls, actions = make_simulator(recipe).controls, []
     for step, raw in enumerate(file.actions):
         try:
             actions.append(controls.from_env(raw))
@@ -90,10 +87,6 @@ def _parse(path: Path) -> _File:
         raise GoExploreError(f"{path} is not a demonstration: {problem['loc'][0]}: {problem['msg'].lower()}.") from None
 
 
-def _controls(recipe: Recipe) -> Controls:
-    return Controls.of_count(action_count(recipe.id)) if recipe.is_atari else GymSimulator(recipe).controls
-
-
 def write(demonstration: Demonstration, path: Path) -> None:
     recipe = demonstration.recipe
     content = {
@@ -102,50 +95,34 @@ def write(demonstration: Demonstration, path: Path) -> None:
         "env_kwargs": _ENV_KWARGS if recipe.is_atari else recipe.kwargs,
         "seed": recipe.seed,
         "score": plain_number(demonstration.score),
-        "actions": list(map(_controls(recipe).to_json, demonstration.actions)),
+        "actions": list(map(make_simulator(recipe).controls.to_json, demonstration.actions)),
     }
     with replacing(path) as draft:
         draft.write_text(json.dumps(content) + "\n", encoding="utf-8")
 
 
-def stock_env(recipe: Recipe, obs_type: str = "rgb") -> Any:
-    return make_stock(recipe.id, obs_type=obs_type, **_ENV_KWARGS) if recipe.is_atari else recipe.make()
+def stock_env(recipe: Recipe) -> Any:
+    return (recipe.model_copy(update={"kwargs": _ENV_KWARGS}) if recipe.is_atari else recipe).make()
 
 
-def play(demonstration: Demonstration, obs_type: str = "rgb") -> Iterator[tuple[Any, float]]:
-    """The score after each step in stock Gymnasium, and with "rgb" the screen. Raises where the actions are untrue."""
-    source, score, over = demonstration.source, 0.0, False
-    steps = (_in_atari if demonstration.recipe.is_atari else _elsewhere)(demonstration, obs_type)
-    for step in range(len(demonstration.actions)):
-        if over:
-            raise GoExploreError(f"{source} has {len(demonstration.actions)} actions, but ends after {step}.")
-        screen, reward, over = next(steps)
+def play(demonstration: Demonstration, shows: bool = False) -> Iterator[tuple[Simulator, float]]:
+    """Stock Gymnasium and the score, at the start and after each step. Raises where the actions are untrue."""
+    source, actions, score, done = demonstration.source, demonstration.actions, 0.0, False
+    simulator = make_simulator(demonstration.recipe, shows=shows, stock=_ENV_KWARGS | {"obs_type": "ram"})
+    yield simulator, score
+    for step, action in enumerate(actions):
+        if done:
+            raise GoExploreError(f"{source} has {len(actions)} actions, but ends after {step}.")
+        if isinstance(action, int) and action >= simulator.controls.size:
+            raise GoExploreError(f"{source} has action {action} at step {step}, which {demonstration.env} lacks.")
+        reward, done = simulator.step(action)
         score += reward
-        yield screen, score
+        yield simulator, score
     if not scores_agree(score, demonstration.score):
         claimed = plain_number(demonstration.score)
         raise GoExploreError(f"{source} claims a score of {claimed}, but its actions give {plain_number(score)}.")
 
 
-def _in_atari(demonstration: Demonstration, obs_type: str) -> Iterator[tuple[Any, float, bool]]:
-    with stock_env(demonstration.recipe, obs_type) as env:
-        env.reset(seed=0)
-        for step, action in enumerate(demonstration.actions):
-            if action not in env.action_space:
-                raise GoExploreError(
-                    f"{demonstration.source} has action {action} at step {step}, which this game lacks."
-                )
-            observation, reward, terminated, truncated, _ = env.step(action)
-            yield observation, unwrap_reward(float(reward)), terminated or truncated
-
-
-def _elsewhere(demonstration: Demonstration, obs_type: str) -> Iterator[tuple[Any, float, bool]]:
-    simulator = GymSimulator(demonstration.recipe, shows=obs_type == "rgb")
-    for action in demonstration.actions:
-        reward, over = simulator.step(action)
-        yield simulator.rgb if obs_type == "rgb" else None, reward, over
-
-
-def check(demonstration: Demonstration) -> None:
-    for _ in play(demonstration, "ram"):
-        pass
+def check(demonstration: Demonstration) -> list[float]:
+    """Returns the score at the start and after each step."""
+    return [score for _, score in play(demonstration)]

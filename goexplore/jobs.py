@@ -1,16 +1,22 @@
-"""What the jobs of both phases share: stopping cleanly, pacing their saves, and saying how they are doing."""
+"""What every job does, and the one loop that runs it until a limit is reached."""
 
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib.metadata import version
+from pathlib import Path
 from platform import python_version
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
+from sqlalchemy import Connection
+
+from archive.postgres.address import Address
+from archive.reader import read_job
+from archive.writer import Writer, create_job, update_job
 from goexplore.errors import users_traceback
-from goexplore.limits import Limits, Standing
+from goexplore.limits import Limits, Standing, extend, reached
 from goexplore.workers.pool import TaskError
 
 
@@ -22,26 +28,94 @@ class Observer(Protocol):
     def count(self, done: int, total: int | None, unit: str) -> None: ...
 
 
-class Clock:
-    """A job's running time, over all of its starts."""
+class Status(NamedTuple):
+    values: Standing
+    unsettled: Sequence[str] = ()  # those that cannot end the job yet, such as the mean of too few episodes
+    details: Sequence[str] = ()  # for a terminal
 
-    def __init__(self, seconds_so_far: float) -> None:
-        self._origin = time.monotonic() - seconds_so_far
-        self._last_due = self.seconds
+
+class Job(Protocol):
+    """It is made from a `Context`, and goes on from what is stored there. So starting and resuming are one path."""
+
+    save_period: float = 2  # seconds
+
+    def advance(self) -> None:
+        """Do a little more: a batch of rollouts, or one update."""
+
+    def status(self) -> Status: ...
+
+    def save(self) -> None: ...
+
+    def finish(self) -> None:
+        """A limit has been reached."""
+        return
+
+
+class Context(ExitStack):
+    """A stored job that is open for writing. Whatever the job enters here, such as its workers, ends with it."""
+
+    def __init__(self, writer: Writer, workers: int, device: str | None, observer: Observer) -> None:
+        super().__init__()
+        self.writer, self.workers, self.device, self.observer = writer, workers, device, observer
+        self.directory, self.record = writer.directory, writer.transact(read_job)
+        self.limits: Limits = self.record.limits
+        self._origin = time.monotonic() - self.record.seconds
 
     @property
     def seconds(self) -> float:
+        """The job's running time, over all of its starts."""
         return time.monotonic() - self._origin
 
-    def is_due(self, period: float) -> bool:
-        if self.seconds - self._last_due < period:
-            return False
-        self._last_due = self.seconds
-        return True
+    def commit(
+        self, store: Callable[[Connection], None] | None = None, counters: dict[str, Any] | None = None, **columns: Any
+    ) -> None:
+        """In one transaction: what `store` writes, these counters and columns, the limits and the running time."""
+        columns |= {"limits": self.limits, "seconds": self.seconds}
+        if counters:
+            columns["counters"] = self.record.counters | counters
+
+        def work(connection: Connection) -> None:
+            if store:
+                store(connection)
+            update_job(connection, **columns)
+
+        self.writer.transact(work)
+        self.record = self.record._replace(**columns)
+
+
+def run(job: Job, context: Context, given: Limits) -> list[str]:
+    """Returns the limits that were reached. Ctrl-C or SIGTERM saves the job, and then raises KeyboardInterrupt."""
+
+    def look(seconds: float) -> Standing:
+        values, unsettled, details = job.status()
+        standing = {**values, "seconds": seconds}
+        context.observer.update(standing, context.limits, details)
+        return standing | dict.fromkeys(unsettled)
+
+    standing = look(context.record.seconds)  # however slow the start-up was, a new limit on time allows some work
+    context.limits = extend(context.limits, given, standing)
+    with _deferred_interrupt() as interrupt:
+        job.save()
+        saved_at = context.seconds
+        try:
+            while not (met := reached(context.limits, standing)) and not interrupt.is_set():
+                job.advance()
+                standing = look(context.seconds)
+                if context.seconds - saved_at >= job.save_period:
+                    job.save()
+                    saved_at = context.seconds
+            if not interrupt.is_set():
+                job.finish()
+        except Exception as error:
+            if isinstance(error, TaskError) or users_traceback(error):  # these leave what was done before them sound
+                job.save()
+            raise
+        job.save()
+    return met
 
 
 @contextmanager
-def deferred_interrupt() -> Iterator[threading.Event]:
+def _deferred_interrupt() -> Iterator[threading.Event]:
     """Ctrl-C or SIGTERM sets the event, so that the job can save. A second one stops it at once."""
     asked = threading.Event()
 
@@ -61,15 +135,19 @@ def deferred_interrupt() -> Iterator[threading.Event]:
         raise KeyboardInterrupt
 
 
-@contextmanager
-def saving_if_play_fails(save: Callable[[], None], with_own_code: bool = False) -> Iterator[None]:
-    """A fault in a worker leaves what was done before it sound. So does one in a user's code, where that is said."""
-    try:
-        yield
-    except Exception as error:
-        if isinstance(error, TaskError) or (with_own_code and users_traceback(error)):
-            save()
-        raise
+def create(
+    directory: Path,
+    server: Address | None,
+    kind: str,
+    env: str,
+    settings: dict[str, Any],
+    limits: Limits,
+    counters: dict[str, Any],
+    *packages: str,
+) -> AbstractContextManager[Connection]:
+    """Store a new job, with whatever the caller adds. The versions of `packages` are noted beside the usual ones."""
+    columns = {"kind": kind, "env": env, "settings": settings, "limits": limits, "counters": counters}
+    return create_job(directory, server, versions=versions(*packages), **columns)
 
 
 def versions(*others: str) -> dict[str, str]:

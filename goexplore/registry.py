@@ -5,7 +5,9 @@ import importlib.util
 import pickle
 import secrets
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from hashlib import blake2b
 from importlib.machinery import SourceFileLoader
@@ -22,6 +24,8 @@ IN_MEMORY = "python:"  # how the name of an object given from Python begins
 
 # Objects given from Python, pickled for the workers. They are never stored.
 shared: dict[str, bytes] = {}
+
+_trusted: ContextVar[bool | set[str]] = ContextVar("trusted", default=False)
 
 _LONGEST_LIST = 8
 
@@ -76,11 +80,31 @@ def absolute_reference(name: str, folder: Path = Path()) -> str:
     return f"{(folder / Path(path).expanduser()).resolve()}:{attribute}" if is_file_reference(name) else name
 
 
-def require_trust(names: Iterable[str], trust: bool) -> None:
-    """Opening a run executes nothing: a file or a module that only the run names needs the user's word."""
-    for name in names:
-        if ":" in name and not trust and (is_file_reference(name) or not name.startswith(IN_MEMORY)):
-            raise GoExploreError(f"This loads code from {name}. If you trust that, add --trust.")
+@contextmanager
+def trusting(everything: bool, typed: Iterable[object] = ()) -> Iterator[None]:
+    """Let the code be loaded that a user has just typed the name of, or with `--trust` whatever a job names."""
+    token = _trusted.set(everything or {absolute_reference(name) for name in typed if isinstance(name, str)})
+    try:
+        yield
+    finally:
+        _trusted.reset(token)
+
+
+def require_trust(name: str) -> None:
+    """Opening a job executes nothing. Every loader calls this, so a command that asks for no trust has none."""
+    trusted = _trusted.get()
+    if trusted is not True and name not in (trusted or ()):
+        raise GoExploreError(f"This loads code from {name}. If you trust that, add --trust.")
+
+
+def for_workers() -> tuple[dict[str, bytes], bool | set[str]]:
+    """What a worker must `adopt`, to find the same things by the same names."""
+    return shared, _trusted.get()
+
+
+def adopt(objects: dict[str, bytes], trusted: bool | set[str]) -> None:
+    shared.update(objects)
+    _trusted.set(trusted)
 
 
 def load_reference(name: str) -> Any:
@@ -91,6 +115,7 @@ def load_reference(name: str) -> Any:
             f"{name} was given from Python, and a run stores no code. "
             "Give it again from Python, as in goexplore.open_run(DIR, env=..., cells=...)."
         )
+    require_trust(name)
     path, _, attribute = name.rpartition(":")
     if not Path(path).is_file():
         raise GoExploreError(f"{path} does not exist.")

@@ -4,9 +4,9 @@ import tomllib
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasGenerator, BaseModel, ConfigDict, Field, ValidationError
 
 from goexplore.errors import GoExploreError
 from goexplore.files import read_text
@@ -14,6 +14,50 @@ from goexplore.registry import suggestion
 
 _LARGEST_CONFIG = 1_000_000  # bytes
 _TABLES = ("robustify", "agent", "env")
+
+# The code uses the names of Stable-Baselines3 and CleanRL. Jobs store, and `inspect` shows, these others.
+STORED_NAMES = {
+    "gamma": "discount",
+    "num_envs": "games",
+    "num_steps": "steps",
+    "n_epochs": "epochs",
+    "num_minibatches": "minibatches",
+    "clip_range": "clip",
+    "ent_coef": "entropy_weight",
+    "vf_coef": "value_weight",
+    "buffer_size": "replay_size",
+    "tau": "target_share",
+    "progress_reward": "headway_reward",
+    "eval_episodes": "trial_episodes",
+    "eval_frames": "trial_frames",
+}
+_FIELDS = {stored: name for name, stored in STORED_NAMES.items()} | {
+    "n_envs": "num_envs",
+    "update_epochs": "n_epochs",
+    "clip_coef": "clip_range",
+    "n_eval_episodes": "eval_episodes",
+    "exploration_final_eps": "epsilon",
+}
+
+
+def field_name(name: str) -> str:
+    return _FIELDS.get(name, name)
+
+
+def stored_name(name: str) -> str:
+    return STORED_NAMES.get(field_name(name), field_name(name))
+
+
+def stored_as(**names: str) -> ConfigDict:
+    """For a model whose fields have other names in what jobs store."""
+    return ConfigDict(
+        alias_generator=lambda name: names.get(name, name), validate_by_name=True, serialize_by_alias=True
+    )
+
+
+def spellings(name: str) -> str:
+    """For a message, such as "gamma/discount"."""
+    return "/".join(dict.fromkeys([field_name(name), stored_name(name)]))
 
 
 def gather(config: str | PathLike[str] | None, given: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -48,6 +92,8 @@ def _flatten(values: Mapping[str, Any], table: str = "") -> dict[str, Any]:
         elif name in _TABLES and isinstance(value, Mapping):
             found = _flatten(value, f"{name}.")
         else:
+            prefix, dot, last = name.rpartition(".")
+            name = prefix + dot + stored_name(last)
             found = {name: value.strip().lower() if isinstance(value, str) and ":" not in value else value}
         if twice := found.keys() & flat:
             raise GoExploreError(f"The setting {min(twice)} is given twice, in two spellings.")
@@ -56,21 +102,36 @@ def _flatten(values: Mapping[str, Any], table: str = "") -> dict[str, Any]:
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        alias_generator=AliasGenerator(serialization_alias=stored_name),
+        serialize_by_alias=True,
+    )
+    OUTSIDE_ATARI: ClassVar[dict[str, Any]] = {}  # other defaults
+    PAPER: ClassVar[dict[str, Any]] = {}  # those of method=paper
 
     seed: int = Field(0, ge=0, lt=2**63, description="Decides every random choice.")
 
     @classmethod
-    def parse(cls, values: Mapping[str, Any]) -> Self:
+    def parse(cls, values: Mapping[str, Any], is_atari: bool = True) -> Self:
+        given = {field_name(name): value for name, value in values.items()}
+        defaults = ({} if is_atari else cls.OUTSIDE_ATARI) | (cls.PAPER if given.get("method") == "paper" else {})
         try:
-            return cls(**values)
+            return cls._of(defaults | given)
         except ValidationError as error:
             problem = error.errors()[0]
             name = str(problem["loc"][0])
             if problem["type"] == "extra_forbidden":
-                raise GoExploreError(f"Unknown setting {name!r}.{suggestion(name, cls.model_fields)}") from None
+                known = {*cls.model_fields, *map(stored_name, cls.model_fields)}
+                raise GoExploreError(f"Unknown setting {spellings(name)!r}.{suggestion(name, known)}") from None
             rule = problem["msg"].replace("Input", "it")
-            raise GoExploreError(f"The setting {name} cannot be {problem['input']!r:.60}: {rule}.") from None
+            raise GoExploreError(f"The setting {spellings(name)} cannot be {problem['input']!r:.60}: {rule}.") from None
+
+    @classmethod
+    def _of(cls, values: dict[str, Any]) -> Self:
+        return cls(**values)
 
 
 class ExploreSettings(Settings):
@@ -83,7 +144,7 @@ class ExploreSettings(Settings):
         0, ge=0, le=10_000, description="Observation cells: bins for each number. 0: by how many there are."
     )
     rollout_steps: int = Field(80, ge=1, le=27_000, description="The most steps explored after a return.")
-    batch_size: int = Field(16, ge=1, le=10_000, description="Rollouts chosen at once.")
+    batch_size: int = Field(16, ge=1, le=10_000, description="Rollouts selected at once.")
     lag: int = Field(1, ge=0, le=64, description="Batches that run while an earlier one is merged.")
     repeat_probability: float = Field(0.95, ge=0, lt=1, description="`random` repeats its action this often.")
     longest_wait: int = Field(40, ge=0, le=1000, description="`varied` may first wait up to this many steps.")
@@ -91,11 +152,11 @@ class ExploreSettings(Settings):
     safe_steps: int = Field(
         16, ge=0, le=1000, description="A state is safe once play has lived this long after it. 0: all are."
     )
-    stuck_after: int = Field(60, ge=0, description="Fruitless rollouts until a region is stuck. 0: never.")
+    stuck_after: int = Field(60, ge=0, description="Rollouts without a new cell until a region is stuck. 0: never.")
     width: int = Field(20, ge=1, le=160, description="Downscaled cells and images: boxes across, until re-tuned.")
     height: int = Field(21, ge=1, le=210, description="Downscaled cells and images: boxes down, until re-tuned.")
     levels: int = Field(8, ge=2, le=256, description="Downscaled cells and images: grey levels, until re-tuned.")
-    novel_only: bool = Field(True, description="Downscaled cells: keep a screen only if it shows a new detail.")
+    novel_only: bool = Field(True, description="Downscaled cells: keep a screen only if it has a new novelty atom.")
     find_rooms: bool = Field(True, description="Downscaled cells: look for a byte of RAM that tells rooms apart.")
     find_player: bool = Field(True, description="Downscaled cells: if no screen shows the player, look for it in RAM.")
     sweep_rollouts: int = Field(
@@ -105,7 +166,7 @@ class ExploreSettings(Settings):
     retune_first: int = Field(
         100_000,
         ge=1,
-        description="Frames before the first re-tuning. Later ones come at four times the frames.",
+        description="Downscaled cells: frames before the first re-tuning.",
     )
     retune_every: int = Field(40_000_000, ge=1, description="The most frames between two re-tunings.")
     retune_cells: int = Field(50_000, ge=1, description="Re-tune when the archive grows past this many cells.")
@@ -114,30 +175,25 @@ class ExploreSettings(Settings):
     cell_fraction: float = Field(0.125, gt=0, le=1, description="Re-tuning aims at this many cells a screen.")
     worker_timeout: float = Field(120, gt=0, description="Seconds of silence after which a worker is replaced.")
 
-    @classmethod
-    def parse(cls, values: Mapping[str, Any]) -> Self:
-        return super().parse({**PAPER, **values} if values.get("method") == "paper" else values)
-
-
-# A step tends to go further there, and returning costs little.
-OUTSIDE_ATARI = {"rollout_steps": 20, "safe_steps": 8}
-
-PAPER = {
-    "selector": "paper",
-    "explorer": "random",
-    "rollout_steps": 100,
-    "batch_size": 100,
-    "lag": 0,
-    "stop_at_death": False,
-    "safe_steps": 0,
-    "stuck_after": 0,
-    "width": 11,
-    "height": 8,
-    "novel_only": False,
-    "find_rooms": False,
-    "find_player": False,
-    "sweep_rollouts": 0,
-    "retune": True,
-    "sample_rate": 0.01,
-    "sample_size": 10_000,
-}
+    # A step tends to go further there, and returning costs little.
+    OUTSIDE_ATARI: ClassVar[dict[str, Any]] = {"rollout_steps": 20, "safe_steps": 8}
+    PAPER: ClassVar[dict[str, Any]] = {
+        "selector": "paper",
+        "explorer": "random",
+        "rollout_steps": 100,
+        "batch_size": 100,
+        "lag": 0,
+        "stop_at_death": False,
+        "safe_steps": 0,
+        "stuck_after": 0,
+        "width": 11,
+        "height": 8,
+        "novel_only": False,
+        "find_rooms": False,
+        "find_player": False,
+        "sweep_rollouts": 0,
+        "retune": True,
+        "retune_first": 60_000,  # after the second batch, which is the first to end past 10,000 steps
+        "sample_rate": 0.01,
+        "sample_size": 10_000,
+    }

@@ -1,82 +1,80 @@
-"""The imitation loss: how far the agent is from choosing the demonstrations' actions."""
+"""The imitation loss: behaviour cloning, or the paper's self-imitation."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from goexplore.agents.networks import Network
-from goexplore.agents.rollout import Experience
-from goexplore.policies.policy import PolicySpec
+from goexplore.agents.networks import Network, as_tensors
+from goexplore.agents.spaces import Array, Observation, RolloutBatch, concatenate, tree_map
 from robustify.curriculum import Stage
-from robustify.demos.prepared import PreparedDemo, discounted_returns, reward_unit
-from robustify.demos.probes import Prober
-from robustify.settings import RobustifySettings
+from robustify.demos.prepared import PreparedDemo
+from robustify.rewards import RewardFunction, discounted_returns
+from robustify.storage import Setup
 
 _SAMPLES = 64
 _VALUE_SHARE = 0.1  # self-imitation: the weight of the value's shortfall, beside that of the actions
 
 
 def self_imitation(surprises: Tensor, values: Tensor, returns: Tensor) -> Tensor:
-    """The paper's: copy an action as far as the demonstration went on to do better than the policy expects to."""
+    """Imitate an action as far as the demonstration went on to do better than the policy expects to."""
     shortfalls = (returns - values).relu()
     return (surprises * shortfalls.detach() + _VALUE_SHARE * shortfalls.square() / 2).mean()
 
 
-def as_experience(
-    courses: Sequence[PreparedDemo], stages: Sequence[Stage], depth: int, settings: RobustifySettings
-) -> Experience:
-    """The demonstrations as one game, with the rewards that training would have paid for them."""
-    unit, parts = reward_unit(courses), []
-    for number, course in enumerate(courses):
-        steps = np.arange(course.length)
-        passes = np.isin(steps + 1, [stage.goal for stage in stages if stage.course == number])
-        rewards = np.clip(course.rewards / unit, -1, 1) + settings.stage_reward * passes
-        rewards += settings.headway_reward * course.has_landmarks * np.diff(course.progress)
-        ends = np.isin(steps + 1, [leg.last for leg in course.legs])  # shortened legs do not join
-        choices = course.views(steps, depth), course.last_actions(steps), course.actions
-        parts.append((*choices, rewards, course.glances[1:], 0 * steps, ends, steps == steps[-1]))
-    return Experience(*(torch.from_numpy(np.concatenate(each))[:, None] for each in zip(*parts, strict=True)))
-
-
 class Imitation:
     def __init__(
-        self, network: Network, spec: PolicySpec, courses: Sequence[PreparedDemo], settings: RobustifySettings
+        self,
+        network: Network,
+        setup: Setup,
+        demos: Sequence[PreparedDemo],
+        stages: Sequence[Stage],
+        reward: RewardFunction,
     ) -> None:
-        self._network, self._settings = network, settings
-        unit, device, prober = reward_unit(courses), network.device, None if spec.conditions else Prober(spec)
-        depth, tables = spec.senses.stack_shape[0], []
-        for course in courses:
-            steps = np.arange(course.length)
-            returns = discounted_returns(np.clip(course.rewards / unit, -1, 1), settings.discount).astype(np.float32)
-            shown = course.actions if spec.is_continuous else self._shares(course, prober)
-            tables.append((course.views(steps, depth), course.last_actions(steps), shown, returns, course.is_waiting()))
-        self._columns = [torch.from_numpy(np.concatenate(parts)).to(device) for parts in zip(*tables, strict=True)]
-        is_blind = settings.timing_blind and spec.senses.obs == "ram"
-        self._timers = torch.from_numpy(prober.timers(courses)).to(device) if prober and is_blind else None
-        self.probing_frames = prober.simulator.frames if prober else 0
+        self._network, self._settings, self._stages = network, setup.settings, stages
+        batches = []
+        for number, demo in enumerate(demos):
+            steps, goals = np.arange(demo.length), [stage.goal for stage in stages if stage.demo == number]
+            obs, rewards = demo.observations(steps, network.spaces.stack_shape[0]), reward.along(demo, goals)
+            dones = np.isin(steps + 1, [each.last for each in demo.route.segments])  # shortened segments do not join
+            terminated = (steps == steps[-1]) & demo.terminated
+            batches.append(RolloutBatch(obs, demo.actions, rewards, demo.frames[1:], dones, terminated))
+        whole = concatenate(batches)
+        self.as_rollout = as_tensors(tree_map(lambda field: field[:, None], whole))  # [steps, 1, ...]
 
-    def loss(self, stages: Sequence[Stage], rng: np.random.Generator) -> Tensor:
-        """A stage is copied less as it is mastered: a demonstration takes risks that sticky actions punish."""
-        needs = np.repeat([1 - stage.mastery for stage in stages], [stage.goal - stage.first for stage in stages])
+        returns = np.concatenate([discounted_returns(each.rewards, setup.settings.gamma) for each in batches])
+        targets = whole.actions if network.spaces.is_continuous else self._probabilities(whole.actions, setup)
+        self._obs, self._targets = (
+            as_tensors(whole.obs, network.device),
+            torch.as_tensor(targets, device=network.device),
+        )
+        self._returns = torch.as_tensor(returns, dtype=torch.float32, device=network.device)
+        # A wait is for the right moment, so there the timers stay. [steps, 1, bytes]
+        timers, is_waiting = setup.findings.timers, np.concatenate([demo.is_waiting() for demo in demos])
+        self._hidden = as_tensors(~is_waiting[:, None, None] & timers, network.device) if timers else None
+
+    def loss(self, rng: np.random.Generator) -> Tensor:
+        """A stage is imitated less as it is mastered: a demonstration takes risks that sticky actions punish."""
+        settings, stages = self._settings, self._stages
+        is_self = settings.imitation == "self" and settings.learner == "ppo"
+        needs = np.repeat(
+            [1 if is_self else 1 - each.mastery for each in stages], [each.goal - each.first for each in stages]
+        )
         rows = rng.choice(len(needs), _SAMPLES, p=needs / needs.sum() if needs.any() else None)
         # Demonstrations hold their actions for long. Given the true last one, the policy would only learn to repeat it.
         shuffled = np.where(rng.random(_SAMPLES) < 0.5, rows, rng.permutation(rows))
-        views, last_actions, shown, returns, is_waiting = self._columns
-        rows_at, shuffled_at = torch.from_numpy(np.stack([rows, shuffled])).to(views.device)
-        seen = views[rows_at]
-        if self._timers is not None:  # a wait is for the right moment, so there they stay
-            seen = torch.where(self._timers & ~is_waiting[rows_at, None, None], seen.roll(1, dims=0), seen)
-        settings = self._settings
-        losses, values = self._network.imitate(seen, last_actions[shuffled_at], shown[rows_at], settings.margin)
-        if settings.imitation == "self" and settings.learner == "ppo":
-            return settings.imitation_weight * self_imitation(losses, values[:, 0], returns[rows_at])
+        frames = self._obs.frames[rows]
+        if self._hidden is not None:
+            frames = torch.where(self._hidden[rows], frames.roll(1, dims=0), frames)
+        obs = Observation(frames, self._obs.last_action[shuffled])
+        losses, values = self._network.imitate(obs, self._targets[rows], settings.margin)
+        if is_self:
+            return settings.imitation_weight * self_imitation(losses, values[:, 0], self._returns[rows])
         return settings.imitation_weight * losses.mean() * float(needs.mean())
 
-    def _shares(self, course: PreparedDemo, prober: Prober | None) -> NDArray[np.float32]:
-        """[steps, actions]: the right actions share each step equally."""
-        is_papers, count = self._settings.imitation == "self", self._network.spaces.action_count
-        right = np.eye(count)[course.actions] if is_papers or not prober else prober.equal_actions(course)
+    def _probabilities(self, actions: Array, setup: Setup) -> Array:
+        """[steps, actions]: those with the same effect as the demonstration's share each step equally."""
+        choices, masks = np.arange(setup.spec.action_count), np.array(setup.findings.equal_actions)
+        right = masks[:, None] >> choices & 1 if len(masks) else actions[:, None] == choices
         return np.asarray(right / right.sum(axis=1, keepdims=True), np.float32)

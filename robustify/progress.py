@@ -1,61 +1,117 @@
-"""How far along a course an episode has come."""
+"""How far along a demonstration an episode has come, as told by its cells and its points."""
 
-from bisect import bisect_right
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple
 
-from robustify.demos.cells import Place
-from robustify.demos.prepared import PreparedDemo
+from goexplore.cells.base import DYING, Cells, FeatureCells
+from goexplore.cells.catalogue import feature_cells, observation_cells
+from goexplore.envs.simulator import GameState
+from goexplore.envs.spec import Recipe
+from goexplore.policies.preprocessing import Preprocessor
+from robustify.demos.probes import PositionBytes
+from robustify.settings import RobustifySettings
 
-# A reward that is out of reach, such as for an enemy that has gone, may be passed by: a place this near counts.
-_LONGEST_SKIP = 48  # steps
+Cell = Hashable  # or None where a state has none, or DYING
+
+# Steps of progress. A reward that is out of reach, such as for an enemy that has gone, may be passed by this far.
+_LONGEST_SKIP = 48
+# Further off than this, a state that only looks the same may well be another.
+_REACH_OF_AN_OBSERVATION = 6
+
+
+class ProgressCells(NamedTuple):
+    """The user's cells, or else the game's, or the player's position as found in RAM, or the observation."""
+
+    recipe: Recipe
+    preprocessor: Preprocessor
+    settings: RobustifySettings
+    position: PositionBytes | None = None
+
+    def make(self) -> Cells | None:
+        if cells := feature_cells(self.recipe, self.settings.knowledge, self.settings.cells):
+            return cells
+        if self.position:
+            return FeatureCells(self.position.cell)
+        return observation_cells(self.preprocessor.parts) if self.preprocessor.parts else None
+
+
+def identify(cells: Cells | None, state: GameState) -> Cell:
+    return cells.identify(state) if cells else None
+
+
+def steps_to_go(cells: Sequence[Cell], may_alias: bool = False) -> list[int]:
+    """From each state of a route to its last, leaving out what lies between two visits to one cell.
+
+    Where different states `may_alias` as one cell, that is no sign of a loop, and only waits are left out.
+    """
+    known: dict[Cell, int] = {}
+    to_go = [0]
+    for cell in reversed(cells[:-1]):
+        if may_alias and cell not in known:
+            known.clear()
+        onward = to_go[-1] + 1
+        to_go.append(onward if cell in (None, DYING) else known.setdefault(cell, onward))
+    return to_go[::-1]
+
+
+class RewardSegment(NamedTuple):
+    """The way from one reward to the next. Progress counts steps from the start, without loops and waits."""
+
+    last: int  # the step
+    points: float  # won at its end; infinite if the demonstration is judged by its final score instead
+    end: int  # the progress there
+    cells: dict[Cell, list[int]]  # the progress at each
+    longest_gap: int  # the most steps between two signs of progress
+    costs_a_life: bool
+
+
+class Route(NamedTuple):
+    segments: list[RewardSegment]
+    has_cells: bool
+    may_alias: bool = False
 
 
 @dataclass(slots=True)
-class Position:
-    leg: int
+class Tracker:
+    segment: int
     progress: int
     furthest: int
-    owed: float  # the points to the end of the leg
-    score: float
-    is_adrift: bool = False  # it was moved by a death, so the next place that it finds costs nothing
+    owed: float  # the points to the end of the segment
+    is_adrift: bool = False  # it was moved by a death, so the next cell that it finds costs nothing
 
-    @classmethod
-    def at(cls, course: PreparedDemo, step: int) -> Self:
-        leg = bisect_right(course.legs, step, key=lambda each: each.last)
-        progress = course.progress[step]
-        return cls(leg, progress, progress, course.legs[leg].points, float(course.rewards[:step].sum()))
+    def is_distraction(self, route: Route, points: float) -> bool:
+        """Points that the demonstration does not win here. They may use up something that it needs later."""
+        is_last = self.segment == len(route.segments) - 1
+        return route.has_cells and 0 < points != self.owed and not is_last
 
-    def is_lure(self, course: PreparedDemo, points: float) -> bool:
-        """Points that the course does not win here. They may use up something that it needs later."""
-        return course.has_landmarks and points != self.owed and self.leg < len(course.legs) - 1
-
-    def follow(self, course: PreparedDemo, place: Place, points: float) -> int:
-        """Take note of a step, and return the progress that it made, which may be negative."""
-        before, legs = self.progress, course.legs
-        self.score += points
-        # With landmarks, points of another size are an extra. Without them, points are all there is to go by.
-        if points > 0 and (points == self.owed or not course.has_landmarks):
+    def follow(self, route: Route, cell: Cell, points: float) -> int:
+        """Take note of a step. Returns the progress to reward, which may be negative, and without cells is 0."""
+        before, (segments, has_cells, _) = self.progress, route
+        # With cells, points of another size are an extra. Without them, points are all there is to go by.
+        if points > 0 and (points == self.owed or not has_cells):
             self.owed -= points
-            while self.owed <= 0 and self.progress < legs[-1].end:
-                self.progress = legs[self.leg].end
-                self.leg = min(self.leg + 1, len(legs) - 1)
-                self.owed += legs[self.leg].points
-        elif place is not None and (found := self._find(course, place)):
-            self.leg, self.progress = found
-            self.owed = legs[self.leg].points
+            while self.owed <= 0 and self.progress < segments[-1].end:
+                self.progress = segments[self.segment].end
+                self.segment = min(self.segment + 1, len(segments) - 1)
+                self.owed += segments[self.segment].points
+        elif cell is not None and (found := self._find(route, cell)):
+            self.segment, self.progress = found
+            self.owed = segments[self.segment].points
             if self.is_adrift:
                 before = self.furthest = self.progress
                 self.is_adrift = False
         self.furthest = max(self.furthest, self.progress)
-        return self.progress - before
+        return (self.progress - before) * has_cells
 
-    def _find(self, course: PreparedDemo, place: Place) -> tuple[int, int] | None:
-        for number in range(self.leg, len(course.legs)):
-            leg = course.legs[number]
-            progress = leg.places.get(place)
-            if progress is not None and (number == self.leg or 0 < progress - self.progress <= _LONGEST_SKIP):
-                return number, progress
-            if leg.end - self.progress > _LONGEST_SKIP:
+    def _find(self, route: Route, cell: Cell) -> tuple[int, int] | None:
+        for number in range(self.segment, len(route.segments)):
+            segment = route.segments[number]
+            if visits := segment.cells.get(cell):
+                move = min((each - self.progress for each in reversed(visits)), key=abs)  # onwards, in a tie
+                is_near = not route.may_alias or abs(move) <= _REACH_OF_AN_OBSERVATION
+                if is_near and (number == self.segment or 0 < move <= _LONGEST_SKIP):
+                    return number, self.progress + move
+            if segment.end - self.progress > _LONGEST_SKIP:
                 break
         return None

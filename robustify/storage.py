@@ -1,8 +1,11 @@
-"""A Phase 2 job's rows in its database."""
+"""What a Phase 2 job keeps in its database."""
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
+from pydantic import BaseModel
 from sqlalchemy import Connection, select
 
 from archive import schema
@@ -11,51 +14,82 @@ from archive.rows import put_rows
 from goexplore.demonstrations import Demonstration
 from goexplore.policies.policy import PolicySpec
 from robustify.curriculum import Stage
-from robustify.demos.position import Bearings
-from robustify.demos.preparation import StoredDemo
-from robustify.demos.prepared import Shortcut
+from robustify.demos.prepared import PreparedDemo, Shortcut, StoredDemo, survey
+from robustify.demos.probes import PositionBytes
+from robustify.demos.worker import Search
+from robustify.progress import ProgressCells
 from robustify.settings import RobustifySettings
-from robustify.setup import Setup
 from robustify.validation import Validation
 
-_STORED = ("source", "actions", "score", "seed")
+
+class Findings(BaseModel):
+    """How far preparing has come."""
+
+    frames: int = 0  # that it has used
+    searches: list[Search] | None = None  # those still to finish, once they have been planned
+    is_shortened: bool = False
+    equal_actions: list[int] = []  # for the steps of all demonstrations, in order
+    timers: list[bool] | None = None
+    is_complete: bool = False
 
 
-def put_lessons(connection: Connection, lessons: Sequence[StoredDemo]) -> None:
-    for number, (each, shortcuts) in enumerate(lessons, start=1):
-        row = {"id": number, "length": len(each.actions)} | {name: getattr(each, name) for name in _STORED}
-        put_rows(connection, schema.demonstrations, [row])
-        put_rows(connection, schema.shortcuts, ({"demonstration_id": number} | cut._asdict() for cut in shortcuts))
+@dataclass
+class Setup:
+    """All that a job settles before it trains."""
 
+    spec: PolicySpec
+    settings: RobustifySettings
+    demos: list[StoredDemo]
+    findings: Findings
+    position: PositionBytes | None = None
 
-def read_setup(connection: Connection, shows: bool = False) -> Setup:
-    """With `shows`, its games can be drawn."""
-    job, columns = read_job(connection), schema.shortcuts.c
-    lessons = []
-    for row in connection.execute(select(schema.demonstrations).order_by("id")).all():
-        shortcuts = select(columns.first, columns.last, columns.actions).filter_by(demonstration_id=row.id)
-        found = sorted(Shortcut(*each) for each in connection.execute(shortcuts))
-        lessons.append(StoredDemo(Demonstration(job.env, row.actions, row.score, row.source, seed=row.seed), found))
-    spec, settings = PolicySpec.model_validate(job.counters["policy"]), RobustifySettings.parse(job.settings)
-    if shows and spec.conditions:
-        conditions = spec.conditions.model_copy(update={"recipe": spec.conditions.recipe.drawn()})
-        spec = spec.model_copy(update={"conditions": conditions})
-    bearings = job.counters.get("bearings")
-    return Setup.of(spec, lessons, settings, bearings and Bearings.model_validate(bearings))
+    @classmethod
+    def read(cls, connection: Connection) -> Self:
+        job, columns, demos = read_job(connection), schema.shortcuts.c, []
+        for row in connection.execute(select(schema.demonstrations).order_by("id")).all():
+            shortcuts = select(columns.first, columns.last, columns.actions).filter_by(demonstration_id=row.id)
+            found = sorted(Shortcut(*each) for each in connection.execute(shortcuts))
+            demos.append(StoredDemo(Demonstration(job.env, row.actions, row.score, row.source, seed=row.seed), found))
+        spec, position = PolicySpec.model_validate(job.counters["policy"]), job.counters.get("bearings")
+        # Release 1 shortened demonstrations before it stored a job, and kept no findings.
+        findings = job.counters.get("findings", {"frames": job.counters["frames"], "is_shortened": True})
+        settings = RobustifySettings.of_job(job.settings, spec.conditions.recipe.is_atari)
+        return cls(spec, settings, demos, Findings(**findings), position and PositionBytes(**position))
+
+    @property
+    def tracking(self) -> ProgressCells:
+        return ProgressCells(self.spec.conditions.recipe, self.spec.preprocessor, self.settings, self.position)
+
+    def survey(self) -> list[PreparedDemo]:
+        return [survey(each, self.tracking, self.spec.conditions) for each in self.demos]
+
+    def counters(self) -> dict[str, Any]:
+        return {
+            "frames": self.findings.frames,
+            "policy": self.spec.model_dump(),
+            "findings": self.findings.model_dump(),
+            "bearings": self.position and self.position.model_dump(),
+        }
+
+    def put_demos(self, connection: Connection) -> None:
+        for number, (each, shortcuts) in enumerate(self.demos, start=1):
+            row = {name: getattr(each, name) for name in ("source", "actions", "score", "seed")}
+            put_rows(connection, schema.demonstrations, [row | {"id": number, "length": len(each.actions)}])
+            put_rows(connection, schema.shortcuts, ({"demonstration_id": number} | cut._asdict() for cut in shortcuts))
 
 
 def put_progress(
-    connection: Connection, frames: int, seconds: float, stages: Sequence[Stage], trials: Sequence[Validation]
+    connection: Connection, frames: int, seconds: float, stages: Sequence[Stage], validations: Sequence[Validation]
 ) -> None:
     rows = (
-        {"frames": frames, "seconds": seconds, "stage": number, "demonstration_id": stage.course + 1}
+        {"frames": frames, "seconds": seconds, "stage": number, "demonstration_id": stage.demo + 1}
         | stage.model_dump(include={"first", "goal", "start", "success_rate"})
         for number, stage in enumerate(stages, start=1)
     )
     put_rows(connection, schema.curriculum, rows)
     failures: Counter[tuple[int, int]] = Counter()
     for stage in stages:
-        failures.update({(stage.course + 1, step): episodes for step, episodes in stage.failures.items()})
+        failures.update({(stage.demo + 1, step): episodes for step, episodes in stage.failures.items()})
     counted = ({"demonstration_id": at[0], "step": at[1], "episodes": episodes} for at, episodes in failures.items())
     put_rows(connection, schema.failures, counted)
-    put_rows(connection, schema.evaluations, (trial.model_dump(exclude={"cost"}) for trial in trials))
+    put_rows(connection, schema.evaluations, (each.model_dump(exclude={"cost"}) for each in validations))

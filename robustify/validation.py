@@ -1,17 +1,18 @@
-"""Evaluations during training: whole games in stock Gymnasium, on seeds that `evaluate` does not default to."""
+"""Evaluations during training: whole episodes in stock Gymnasium, on seeds that `evaluate` does not default to."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean
 
 from pydantic import BaseModel
 
-from goexplore.policies.evaluation import Result
-from robustify.demos.prepared import PreparedDemo
-from robustify.settings import RobustifySettings
+from goexplore.policies.evaluation import STALL_STEPS, EpisodeResult, Evaluator
+from goexplore.training.collector import Collector
+from robustify.env import EnvFactory
 
 _FIRST_SEED = 10**9
-_TRAINING_PER_TRIAL_FRAME = 12  # so that they take less than a tenth of the frames
+_TRAINING_PER_EVALUATED_FRAME = 12  # so that they take less than a tenth of the frames
 _SPARE_STEPS = 300
 
 
@@ -28,28 +29,38 @@ class Validations(BaseModel):
     @property
     def best(self) -> Validation | None:
         """A later one wins a tie."""
-        return max(reversed(self.done), key=lambda trial: trial.mean, default=None)
+        return max(reversed(self.done), key=lambda each: each.mean, default=None)
 
-    def is_due(self, frames: int, limit: float, settings: RobustifySettings) -> bool:
-        """One is brought forward so as to end at the limit on frames, or the last training would be wasted."""
+    def is_due(self, frames: int, least_between: int) -> bool:
         if not self.done:
-            return frames >= settings.trial_frames
-        since, cost = frames - self.done[-1].frames, self.done[-1].cost
-        spacing = max(settings.trial_frames, _TRAINING_PER_TRIAL_FRAME * cost)
-        return since >= spacing or (since >= 2 * cost and frames + cost >= limit)
+            return frames >= least_between
+        return frames - self.done[-1].frames >= max(least_between, _TRAINING_PER_EVALUATED_FRAME * self.done[-1].cost)
 
     def seeds(self, count: int) -> range:
         first = _FIRST_SEED + len(self.done) * count
         return range(first, first + count)
 
-    def add(self, results: Sequence[Result], frames_before: int) -> Validation:
+    def add(self, results: Sequence[EpisodeResult], frames_before: int) -> Validation:
         cost, success = sum(result.frames for result in results), fmean(result.succeeded for result in results)
         mean = fmean(result.score for result in results)
         self.done.append(Validation(frames=frames_before + cost, cost=cost, mean=mean, success=success))
         return self.done[-1]
 
 
-def patience(courses: Sequence[PreparedDemo]) -> int:
-    """Steps without reward after which an episode is given up: enough for the longest leg and a few deaths."""
-    legs = ([0] + [leg.last for leg in course.legs] for course in courses)
-    return _SPARE_STEPS + 2 * max(b - a for ends in legs for a, b in pairwise(ends))
+class EvaluatingCollector(Collector):
+    """Phase 2's worker."""
+
+    def __init__(self, factory: EnvFactory) -> None:
+        super().__init__(factory.spec, factory.make)
+        self._stall_steps, self._enough = STALL_STEPS, math.inf
+        if not any(demo.goal for demo in factory.demos):  # an episode can then be judged long before it ends
+            ends = ([0] + [each.last for each in demo.route.segments] for demo in factory.demos)
+            longest = max(last - first for each in ends for first, last in pairwise(each))
+            self._stall_steps = _SPARE_STEPS + 2 * longest  # enough for the longest segment and a few deaths
+            self._enough = max(factory.spec.target or 0, 0) or math.inf
+        self._saved: bytes | None = None
+
+    def evaluate(self, saved_policy: bytes, seed: int) -> EpisodeResult:
+        if saved_policy != self._saved:
+            self._saved, self._evaluator = saved_policy, Evaluator(saved_policy, self._stall_steps, self._enough)
+        return self._evaluator.evaluate(seed)

@@ -15,8 +15,7 @@ from sqlalchemy import Connection, inspect, text
 from sqlalchemy.schema import CreateSchema
 
 from archive.postgres.address import POINTER_NAME, Address, pointer_text
-from archive.postgres.connection import cause, connect, server_errors
-from archive.postgres.session import ReconnectingSession
+from archive.postgres.session import ReconnectingSession, cause, connect, server_errors
 from goexplore.errors import EMPTY_QUERY, READ_ONLY, GoExploreError
 
 _NOT_A_SELECT = {"insert", "update", "delete", "merge", "create", "drop", "alter", "truncate", "copy", "set", "do"}

@@ -1,1 +1,1 @@
-"""Networks, learners and exploration bonuses. Only `catalogue` and `settings` can be imported without torch."""
+"""Networks, learners and exploration bonuses. Only `catalogue`, `settings` and `spaces` import no torch."""

@@ -11,21 +11,20 @@ from torch import Tensor, nn
 
 from goexplore.agents.bonuses.base import Bonus, Transitions, find_bonus
 from goexplore.agents.catalogue import LEARNERS
-from goexplore.agents.learners.base import ExtraLoss, Learner
+from goexplore.agents.learners.base import ImitationLoss, Learner
 from goexplore.agents.learners.dqn import DQN, MlpQNetwork
 from goexplore.agents.learners.plans import LinearPlans, TablePlans
 from goexplore.agents.learners.ppo import PPO, CategoricalActorCritic, GaussianActorCritic
 from goexplore.agents.learners.rlsvi import RLSVI
 from goexplore.agents.learners.sac import SAC, SacNetwork
 from goexplore.agents.learners.tabular import Tabular
-from goexplore.agents.networks import Design, Network, Spaces
+from goexplore.agents.networks import Design, Network, as_tensors
 from goexplore.agents.normalization import ReturnNormalizer
 from goexplore.agents.posteriors.ensemble import Ensemble
-from goexplore.agents.posteriors.flows import MnfQNetwork
 from goexplore.agents.posteriors.regression import Regression
-from goexplore.agents.posteriors.variational import Variational
-from goexplore.agents.rollout import ActorParams, Experience, RolloutBatch
+from goexplore.agents.posteriors.variational import MnfQNetwork, Variational
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import ActorParams, RolloutBatch, Spaces
 from goexplore.errors import GoExploreError
 
 RECENT_EPISODES = 100
@@ -51,18 +50,19 @@ class Agent(nn.Module):
             self.bonus = None if settings.bonus == "none" else make_bonus(spaces, settings)
         self.learner = make_learner(network, settings)
         self.bonus_scale = ReturnNormalizer(settings.bonus_discount) if settings.normalise_bonus else nn.Identity()
-        self.reward_scale = ReturnNormalizer(settings.discount) if settings.normalise_rewards else nn.Identity()
+        self.reward_scale = ReturnNormalizer(settings.gamma) if settings.normalise_rewards else nn.Identity()
         self.register_buffer("steps", torch.tensor(0))
         self.register_buffer("is_adapted", torch.tensor(False))
-        self._unfinished = np.zeros((1, 2))  # [games, (extrinsic, intrinsic)]
+        self._unfinished = np.zeros((1, 2))  # [envs, (extrinsic, intrinsic)]
         self._returns: deque[list[float]] = deque(maxlen=RECENT_EPISODES)
+        self._losses: dict[str, float] = {}
 
     @property
     def network(self) -> Network:
         return self.learner.network
 
     def adapt(self, frames: Tensor) -> None:
-        """Show the network what is usual, in order of time. Failing that, it takes its first round for usual."""
+        """Show the network what is usual, in order of time. Failing that, it takes its first rollout for usual."""
         self.network.adapt(frames.to(self.network.device))
         self.is_adapted.fill_(True)
 
@@ -75,29 +75,30 @@ class Agent(nn.Module):
         self.network.load_state_dict(own | fitting)
         self.is_adapted.fill_(True)
 
-    def params(self) -> ActorParams:
+    def actor_params(self) -> ActorParams:
         weights = {name: tensor.cpu().numpy().copy() for name, tensor in self.network.state_dict().items()}
         return ActorParams(weights, self.learner.epsilon(int(self.steps)), self._seed(stream=0))
 
-    def learn(self, played: RolloutBatch, extra_loss: ExtraLoss = lambda: 0) -> None:
-        experience, generator = played.experience, torch.Generator().manual_seed(self._seed(stream=1))
+    def learn(self, batch: RolloutBatch, imitation: ImitationLoss = None) -> None:
+        batch, generator = as_tensors(batch), torch.Generator().manual_seed(self._seed(stream=1))
         if not self.is_adapted:
-            self.adapt(torch.cat([experience.views[0, :1, -1], experience.next_frames.transpose(0, 1).flatten(0, 1)]))
-        bonuses = self._pay(experience, generator)
-        self._tally(experience, bonuses)
-        rewarded = experience._replace(rewards=self.reward_scale(experience.rewards) * self._settings.extrinsic)
-        self.learner.learn(played._replace(experience=rewarded), bonuses, extra_loss, generator)
+            self.adapt(torch.cat([batch.obs.frames[0, :1, -1], batch.next_frames.transpose(0, 1).flatten(0, 1)]))
+        bonuses = self._bonuses(batch, generator)
+        self._note_returns(batch, bonuses)
+        rewarded = batch._replace(rewards=self.reward_scale(batch.rewards) * self._settings.extrinsic)
+        metrics = self.learner.learn(rewarded, bonuses, imitation, generator)
+        self._losses = {f"losses/{name}": value.item() for name, value in metrics.items() if value.isfinite()}
         self.steps += bonuses.numel()
         if not all(weights.isfinite().all() for weights in self.parameters()):
-            cause = "learning_rate" if hasattr(self.learner, "descent") else "discount or horizon"
+            cause = "learning_rate" if hasattr(self.learner, "optimizer") else "discount or horizon"
             raise GoExploreError(
                 "Training diverged: the weights are no longer finite. What was saved is intact. "
                 f"Start again with a lower {cause}."
             )
 
     def measures(self) -> dict[str, float]:
-        """The mean returns of recent episodes, and what the network has to show."""
-        found = self.network.measures()
+        """The last update's losses, the mean returns of recent episodes, and what the network has to show."""
+        found = self._losses | self.network.measures()
         if self._returns:
             found["return/extrinsic"] = fmean(extrinsic for extrinsic, _ in self._returns)
             if self.bonus is not None:
@@ -107,26 +108,26 @@ class Agent(nn.Module):
     def _seed(self, stream: int) -> int:
         return int(np.random.default_rng([self._settings.seed, int(self.steps), stream]).integers(2**63))
 
-    def _pay(self, experience: Experience, generator: torch.Generator) -> Tensor:
+    def _bonuses(self, batch: RolloutBatch, generator: torch.Generator) -> Tensor:
         if self.bonus is None:
-            return torch.zeros_like(experience.rewards)
-        columns = (experience.views[:, :, -1], experience.actions, experience.next_frames, experience.cells)
-        paid = self.bonus.visit(Transitions(*(column.flatten(0, 1) for column in columns)), generator)
-        count = experience.rewards.numel()
+            return torch.zeros_like(batch.rewards)
+        fields = (batch.obs.frames[:, :, -1], batch.actions, batch.next_frames, batch.cells)
+        paid = self.bonus.visit(Transitions(*(field.flatten(0, 1) for field in fields)), generator)
+        count = batch.rewards.numel()
         if not (isinstance(paid, Tensor) and paid.numel() == count and paid.isfinite().all()):
             raise GoExploreError(
                 f"The bonus {self._settings.bonus} must pay a tensor of {count} finite numbers, one for each step. "
-                "Check its `visit`, or start again with a lower bonus_learning_rate."
+                "Check its code, or start again with a lower bonus_learning_rate."
             )
-        scaled: Tensor = self.bonus_scale(paid.detach().cpu().float().reshape_as(experience.rewards))
+        scaled: Tensor = self.bonus_scale(paid.detach().cpu().float().reshape_as(batch.rewards))
         return self._settings.bonus_weight * scaled
 
-    def _tally(self, experience: Experience, bonuses: Tensor) -> None:
-        both = torch.stack([experience.rewards, bonuses], dim=-1).numpy()
-        for rewards, ends in zip(both, experience.ends.numpy(), strict=True):
+    def _note_returns(self, batch: RolloutBatch, bonuses: Tensor) -> None:
+        both = torch.stack([batch.rewards, bonuses], dim=-1).numpy()
+        for rewards, dones in zip(both, batch.dones.numpy(), strict=True):
             self._unfinished = self._unfinished + rewards
-            self._returns.extend(self._unfinished[ends].tolist())
-            self._unfinished[ends] = 0
+            self._returns.extend(self._unfinished[dones].tolist())
+            self._unfinished[dones] = 0
 
 
 _MakeNetwork = Callable[[Spaces, Design], Network]
@@ -168,7 +169,7 @@ def make_learner(network: Network, settings: AgentSettings) -> Learner:
 def check_fit(settings: AgentSettings, spaces: Spaces, role: str) -> None:
     """`role` is "explorer", "robustifier" or "alone". A bonus from a file or another package is loaded, to check it."""
     learner, actions = LEARNERS[settings.learner], "continuous" if spaces.is_continuous else "discrete"
-    name = settings.agent + ("" if settings.has_usual_learner else f" with learner={settings.learner}")
+    name = settings.title
     if actions not in learner.actions:
         raise GoExploreError(
             f"{name} needs {learner.actions[0]} actions, and this environment's are {actions}. {_SEE_LIST}"

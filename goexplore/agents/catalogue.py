@@ -48,7 +48,7 @@ BONUSES = {
         _FOR_NETWORKS | {"bonus_learning_rate": 1e-4},
         ("pixels",),
     ),
-    "rnd": BonusEntry("rnd.RND", "random network distillation", _FOR_NETWORKS | {"discount": 0.999}),
+    "rnd": BonusEntry("rnd.RND", "random network distillation", _FOR_NETWORKS | {"gamma": 0.999}),
     "icm": BonusEntry("icm.ICM", "curiosity in inverse-dynamics features", _FOR_NETWORKS),
     "icm-pixels": BonusEntry("icm.PixelICM", "curiosity about the observation itself", _FOR_NETWORKS),
 }
@@ -70,10 +70,10 @@ _GREEDY_DQN = {"learner": "dqn", "epsilon": 0, "epsilon_steps": 0}
 _NOISY_DQN = _GREEDY_DQN | {"noise": "factorised"}
 _ENSEMBLE = _GREEDY_DQN | {"posterior": "ensemble"}
 
-# A small task gains from learning after few episodes. A return of several steps would skip the doubt about each one.
-_FEW_GAMES = {"games": 4}
+# A small task gains from learning after few episodes. A return of several steps would skip the uncertainty of each one.
+_FEW_ENVS = {"num_envs": 4}
 _SMALL_DQN = {
-    "games": 8,
+    "num_envs": 8,
     "n_steps": 1,
     "hidden_units": 32,
     "batch_size": 128,
@@ -81,7 +81,7 @@ _SMALL_DQN = {
     "target_period": 2,
     "learning_rate": 3e-3,
 }
-_SAC = _FEW_GAMES | {"steps": 8, "n_steps": 1, "batch_size": 128, "replay_ratio": 64}
+_SAC = _FEW_ENVS | {"num_steps": 8, "n_steps": 1, "batch_size": 128, "replay_ratio": 64}
 
 AGENTS = {
     "ppo": AgentEntry("proximal policy optimisation", {}),
@@ -89,7 +89,7 @@ AGENTS = {
     **{name: AgentEntry(f"PPO with {entry.description}", {"bonus": name}) for name, entry in BONUSES.items()},
     "noisy-dqn": AgentEntry("DQN that explores by noise in its weights", _NOISY_DQN),
     "noisy-dueling": AgentEntry("the same with a dueling network", _NOISY_DQN | {"dueling": True}),
-    "noisy-ppo": AgentEntry("PPO that explores by noise in its weights", {"noise": "independent", "entropy_weight": 0}),
+    "noisy-ppo": AgentEntry("PPO that explores by noise in its weights", {"noise": "independent", "ent_coef": 0}),
     "bootstrapped-dqn": AgentEntry("DQN that follows one of its heads for an episode", _ENSEMBLE, {}, _SMALL_DQN),
     "randomized-prior": AgentEntry(
         "the same with a frozen prior added to each head",
@@ -108,10 +108,10 @@ AGENTS = {
         "DQN with multiplicative normalising flows", _GREEDY_DQN | {"posterior": "flow"}, {}, _SMALL_DQN
     ),
     "rlsvi": AgentEntry(
-        "randomised least-squares value iteration", {"learner": "rlsvi"}, _FEW_GAMES | {"noise_variance": 0.01}
+        "randomised least-squares value iteration", {"learner": "rlsvi"}, _FEW_ENVS | {"noise_variance": 0.01}
     ),
-    "ucrl": AgentEntry("optimism in a table, by confidence intervals", {"learner": "ucrl", "members": 1}, _FEW_GAMES),
-    "psrl": AgentEntry("posterior sampling in a table", {"learner": "psrl"}, _FEW_GAMES | {"noise_variance": 0.01}),
+    "ucrl": AgentEntry("optimism in a table, by confidence intervals", {"learner": "ucrl", "members": 1}, _FEW_ENVS),
+    "psrl": AgentEntry("posterior sampling in a table", {"learner": "psrl"}, _FEW_ENVS | {"noise_variance": 0.01}),
     "sac": AgentEntry("soft actor-critic", {"learner": "sac"}, _SAC),
     "oac": AgentEntry("optimistic actor-critic", {"learner": "sac", "shift": 23.53}, _SAC),
 }

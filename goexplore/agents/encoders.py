@@ -20,7 +20,7 @@ _ROWS_A_RANGE = 16
 # Emulated, bfloat16 is slower than float32. The test is private to torch, so a later release may lack it.
 _CPU_HAS_BF16 = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
 _CONTRAST = 64  # grey levels to one unit of input
-_VIEWS_A_THREAD = 32  # convolved at once, so as to stay in the cache
+_STACKS_A_THREAD = 32  # convolved at once, so as to stay in the cache
 
 
 class _SumOfRows(torch.autograd.Function):
@@ -65,15 +65,15 @@ class RamEncoder(nn.Module):
         rows = self._rows(torch.stack([frames[:-1], frames[1:]], dim=1))
         self.usual.copy_(rows.flatten().bincount(minlength=len(self.usual)) / len(rows))
 
-    def forward(self, views: Tensor) -> Tensor:
+    def forward(self, frames: Tensor) -> Tensor:
         """[batch, 2, bytes] -> [batch, width]"""
-        rows, table = self._rows(views), self.table if torch.is_grad_enabled() else self.table.detach()
+        rows, table = self._rows(frames), self.table if torch.is_grad_enabled() else self.table.detach()
         is_slow = rows.is_cpu and table.requires_grad
         add_up: Callable[[Tensor, Tensor], Tensor] = _SumOfRows.apply if is_slow else partial(embedding_bag, mode="sum")
         return add_up(rows, table) - self.usual @ table
 
-    def _rows(self, views: Tensor) -> Tensor:
-        before, now = views.long()[..., None].unbind(1)
+    def _rows(self, frames: Tensor) -> Tensor:
+        before, now = frames.long()[..., None].unbind(1)
         ranges = (now >> self.shifts) & (_ROWS_A_RANGE - 1)
         return torch.cat([ranges, (now - before).sign() + 1], dim=2).flatten(1) + self.offsets
 
@@ -95,17 +95,17 @@ class PixelEncoder(nn.Module):
         """Take the usual screen away from every input, so that what moves stands out."""
         self.background.copy_(frames.median(dim=0).values)
 
-    def forward(self, views: Tensor) -> Tensor:
+    def forward(self, frames: Tensor) -> Tensor:
         """[batch, stacked screens, height, width] -> [batch, width]"""
-        background = torch.stack([self.background] * views.shape[1], dim=-1)
-        pieces = views.split(_VIEWS_A_THREAD * torch.get_num_threads()) if views.is_cpu else [views]
+        background = torch.stack([self.background] * frames.shape[1], dim=-1)
+        pieces = frames.split(_STACKS_A_THREAD * torch.get_num_threads()) if frames.is_cpu else [frames]
         with torch.autocast("cpu", torch.bfloat16, enabled=_CPU_HAS_BF16):
             features = self.linear(torch.cat([self._convolve(piece, background) for piece in pieces]))
         return features.float()  # type: ignore[no-any-return]
 
-    def _convolve(self, views: Tensor, background: Tensor) -> Tensor:
+    def _convolve(self, frames: Tensor, background: Tensor) -> Tensor:
         # Channels go last. Converting and broadcasting in one subtraction would take twice as long as this.
-        pixels = torch.stack(views.unbind(1), dim=-1).float().sub_(background).div_(_CONTRAST).permute(0, 3, 1, 2)
+        pixels = torch.stack(frames.unbind(1), dim=-1).float().sub_(background).div_(_CONTRAST).permute(0, 3, 1, 2)
         return self.convolutions(pixels).permute(0, 2, 3, 1).flatten(1)  # type: ignore[no-any-return]
 
 
@@ -118,9 +118,9 @@ class VectorEncoder(nn.Linear):
     def adapt(self, frames: Tensor) -> None:
         """A vector is taken as it comes."""
 
-    def forward(self, views: Tensor) -> Tensor:
+    def forward(self, frames: Tensor) -> Tensor:
         """[batch, 1, size] -> [batch, width]"""
-        return super().forward(views.flatten(1))
+        return super().forward(frames.flatten(1))
 
 
 def initialise(layer: nn.Linear | nn.Conv2d, gain: float) -> None:

@@ -1,36 +1,24 @@
-"""What every agent's network does: it scores actions, chooses them, and says how far it is from copying others."""
+"""What every agent's network does: it scores actions, chooses them, and gives a loss for imitating others."""
 
+from functools import partial
 from statistics import fmean
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
 from goexplore.agents.encoders import WIDTH, PixelEncoder, RamEncoder, VectorEncoder, initialise
 from goexplore.agents.layers import NoisyLinear
 from goexplore.agents.settings import Acting, AgentSettings, LearnerName, Noise, Posterior
+from goexplore.agents.spaces import Array, Observation, Spaces, tree_map
 
-Array = NDArray[Any]
+_Tree = TypeVar("_Tree")
 
 
-class Spaces(NamedTuple):
-    obs: str  # "ram", "pixels" or "vector"
-    stack_shape: tuple[int, ...]  # [glances, ...]
-    action_count: int  # or, if they are continuous, the dimensions of one
-    is_continuous: bool = False  # an action is then float32 [dimensions], meant for -1 to 1
-    categories: int = 0  # of a discrete observation, which arrives one-hot
-
-    def no_actions(self, count: int) -> Array:
-        """The last actions of episodes that have just begun."""
-        return np.zeros((count, self.action_count), np.float32) if self.is_continuous else np.zeros(count, np.int64)
-
-    def random_actions(self, count: int, rng: np.random.Generator) -> Array:
-        if self.is_continuous:
-            return rng.uniform(-1, 1, (count, self.action_count)).astype(np.float32)
-        return rng.integers(self.action_count, size=count)
+def as_tensors(tree: _Tree, device: torch.device | None = None) -> _Tree:
+    return tree_map(partial(torch.as_tensor, device=device), tree)
 
 
 class Design(BaseModel, frozen=True):
@@ -60,19 +48,19 @@ class ExplorationNoise(NamedTuple):
     """The randomness of an agent that is exploring."""
 
     rng: np.random.Generator
-    noise: torch.Generator  # for noisy layers
+    generator: torch.Generator  # for noisy layers
     epsilon: float  # the share of random actions
-    draws: list[Tensor]  # each [games, ...]: what `Network.realise` makes of the episodes' draws
+    draws: list[Tensor]  # each [envs, ...]: what `Network.realise` makes of the episodes' draws
 
 
 class Choice(NamedTuple):
     actions: Array
-    log_probabilities: Array  # [games]
-    values: Array  # [games, heads]
+    log_probs: Array  # [envs]
+    values: Array  # [envs, heads]
 
 
 class Network(nn.Module):
-    """The last action is an input because, with sticky actions, it may be the one that happens next."""
+    """Its torso is the encoder and an embedding of the last action, summed and normalised."""
 
     is_small = False  # its layers have `hidden_units`, and take a vector as it is, with no torso before them
 
@@ -98,30 +86,30 @@ class Network(nn.Module):
         if self._has_torso:
             self.encoder.adapt(frames)
 
-    def features(self, views: Tensor, last_actions: Tensor) -> Tensor:
+    def features(self, obs: Observation) -> Tensor:
         """[batch, width]"""
         if not self._has_torso:
-            return views[:, -1]
-        return self.norm(self.encoder(views) + self.last_action(last_actions)).relu()  # type: ignore[no-any-return]
+            return obs.frames[:, -1]  # type: ignore[no-any-return]
+        return self.norm(self.encoder(obs.frames) + self.last_action(obs.last_action)).relu()  # type: ignore[no-any-return]
 
-    def forward(self, views: Tensor, last_actions: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, obs: Observation) -> tuple[Tensor, Tensor]:
         """Scores [batch, actions], which are logits, action values or a mean action, and values [batch, heads]."""
         raise NotImplementedError
 
-    def act(self, views: Tensor, last_actions: Tensor, temperature: float, rng: np.random.Generator) -> Array:
-        """As a saved policy does. At a temperature of 0 nothing is left to chance."""
+    def act(self, obs: Observation, temperature: float, rng: np.random.Generator) -> Array:
+        """As a saved policy does. At a temperature of 0 nothing is left to noise."""
         raise NotImplementedError
 
-    def explore(self, views: Tensor, last_actions: Tensor, chance: ExplorationNoise) -> Choice:
+    def explore(self, obs: Observation, noise: ExplorationNoise) -> Choice:
         """As the agent does while it is learning."""
         raise NotImplementedError
 
-    def imitate(self, views: Tensor, last_actions: Tensor, shown: Tensor, margin: float) -> tuple[Tensor, Tensor]:
-        """Losses [batch] and values. `shown` [batch, actions] has each right action's share, or a continuous action."""
+    def imitate(self, obs: Observation, actions: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+        """Losses [batch] and values. `actions` has each right action's probability, or a continuous action."""
         raise NotImplementedError
 
     def draw(self, rng: np.random.Generator) -> Any:
-        """What is left to chance once an episode. It travels between processes with its game."""
+        """What is left to chance once an episode."""
 
     def realise(self, draw: Any) -> list[Tensor]:
         """What exploring needs of a draw, given the weights as they now are."""
@@ -139,7 +127,7 @@ class _Actions(nn.Linear):
         super().__init__(dimensions, width, bias=False)
 
     def forward(self, actions: Tensor) -> Tensor:
-        return super().forward(actions.clamp(-1, 1))  # as the game did
+        return super().forward(actions.clamp(-1, 1))  # as the environment did
 
 
 def _encoder(spaces: Spaces) -> RamEncoder | PixelEncoder | VectorEncoder:
@@ -154,6 +142,8 @@ def duel(values: Tensor, advantages: Tensor) -> Tensor:
 
 
 class MlpNetwork(Network):
+    """What PPO and plain DQN share: one hidden layer, perhaps noisy, and then scores and values."""
+
     def __init__(self, spaces: Spaces, design: Design) -> None:
         super().__init__(spaces, design)
         self.hidden = self._layer(self.width, WIDTH, gain=2**0.5)
@@ -161,8 +151,8 @@ class MlpNetwork(Network):
         has_values = design.learner == "ppo" or design.dueling
         self.value = self._layer(WIDTH, design.value_heads, gain=0.1) if has_values else None
 
-    def forward(self, views: Tensor, last_actions: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = self.hidden(self.features(views, last_actions)).relu()
+    def forward(self, obs: Observation) -> tuple[Tensor, Tensor]:
+        hidden = self.hidden(self.features(obs)).relu()
         scores = self.logits(hidden)
         if self.value is None:
             return scores, scores.amax(dim=1, keepdim=True)

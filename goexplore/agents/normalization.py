@@ -32,17 +32,17 @@ class RunningMeanStd(nn.Module):
 
 
 class ReturnNormalizer(nn.Module):
-    """Divides rewards or bonuses by the deviation of their discounted sum along each game (Burda et al., 2019)."""
+    """Divides rewards or bonuses by the deviation of their discounted sum in each environment (Burda et al., 2019)."""
 
-    def __init__(self, discount: float) -> None:
+    def __init__(self, gamma: float) -> None:
         super().__init__()
-        self._discount, self._sums, self.moments = discount, torch.zeros(1), RunningMeanStd()
+        self._gamma, self._sums, self.moments = gamma, torch.zeros(1), RunningMeanStd()
 
     def forward(self, rewards: Tensor) -> Tensor:
-        """[steps, games]"""
+        """[steps, envs]"""
         history = []
         for row in rewards:
-            self._sums = self._discount * self._sums + row
+            self._sums = self._gamma * self._sums + row
             history.append(self._sums)
         self.moments.add(torch.cat(history))
         # After a single step all sums may be alike, and dividing by their rounding errors would pay a fortune.

@@ -9,18 +9,20 @@ State = dict[str, Tensor]
 class Optimizer(nn.Module):
     """A moment is saved under its weight's name, so a checkpoint does not depend on the order of the layers."""
 
-    def __init__(self, trained: nn.Module, rate: float, largest_gradient: float = 10, momentum: float = 0.9) -> None:
+    def __init__(self, trained: nn.Module, rate: float, max_grad_norm: float = 10, momentum: float = 0.9) -> None:
         super().__init__()
-        self._weights, self._largest_gradient = dict(trained.named_parameters()), largest_gradient
+        self._weights, self._max_grad_norm = dict(trained.named_parameters()), max_grad_norm
         self._adam = torch.optim.Adam(self._weights.values(), rate, (momentum, 0.999), eps=1e-5, fused=True)
         self.updates = 0
 
-    def step(self, loss: Tensor) -> None:
+    def step(self, loss: Tensor) -> Tensor:
+        """Returns the norm of the gradient, before it was clipped."""
         self._adam.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(self._weights.values(), self._largest_gradient)
+        norm = nn.utils.clip_grad_norm_(self._weights.values(), self._max_grad_norm, foreach=True)
         self._adam.step()
         self.updates += 1
+        return norm
 
     def get_extra_state(self) -> State:
         names, moments = list(self._weights), self._adam.state_dict()["state"]

@@ -1,19 +1,46 @@
 """The settings of an agent, in any role."""
 
-from collections.abc import Collection, Mapping
-from typing import Any, Literal, Self
+from collections.abc import Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field
 
 from goexplore import registry
 from goexplore.agents.catalogue import BONUSES, all_agents, installed_bonuses, observations_of
 from goexplore.errors import GoExploreError
-from goexplore.settings import Settings
+from goexplore.settings import Settings, field_name, spellings
 
 LearnerName = Literal["ppo", "dqn", "sac", "rlsvi", "ucrl", "psrl"]
 Posterior = Literal["none", "ensemble", "regression", "gaussian", "flow"]
 Acting = Literal["episode", "thompson", "vote"]
 Noise = Literal["none", "factorised", "independent"]
+
+# The settings that only some agents read, and the learners, posteriors and bonuses that do. "own" is a user's bonus.
+_READ_BY = {
+    "learning_rate": "ppo dqn sac",
+    "gae_lambda n_epochs num_minibatches clip_range ent_coef vf_coef sure_probability two_heads": "ppo",
+    "imitation temperature": "ppo",
+    "dueling target_period epsilon epsilon_steps margin": "dqn",
+    "n_steps replay_ratio batch_size": "dqn sac",
+    "buffer_size": "dqn sac rlsvi ucrl psrl",
+    "hidden_units": "ensemble regression gaussian flow sac",
+    "members": "ensemble rlsvi psrl",
+    "acting mask_share prior_scale": "ensemble",
+    "prior_variance": "regression gaussian flow rlsvi psrl",
+    "noise_variance": "regression rlsvi psrl",
+    "refit_period refit_size": "regression",
+    "kl_weight": "gaussian flow",
+    "horizon": "rlsvi ucrl psrl",
+    "perturb": "rlsvi",
+    "table_size": "ucrl psrl",
+    "confidence_scale": "ucrl",
+    "prior_count": "psrl",
+    "tau random_steps shift": "sac",
+    "optimism": "oac",
+    "bonus_weight bonus_discount normalise_bonus": " ".join([*BONUSES, "own"]),
+    "bonus_learning_rate": "learned-hash pixelcnn rnd icm icm-pixels own",
+    "hash_bits": "simhash learned-hash own",
+}
 
 
 class AgentSettings(Settings):
@@ -22,43 +49,52 @@ class AgentSettings(Settings):
     knowledge: bool = Field(True, description="Use the game's domain cells and chosen bytes, where it has them.")
     learner: LearnerName = Field("ppo", description="How it learns: `ppo`, `dqn`, `sac`, `rlsvi`, `ucrl` or `psrl`.")
     learning_rate: float = Field(1e-3, gt=0, le=1, description="Adam's step size.")
-    discount: float = Field(0.99, gt=0, le=1, description="What a reward is worth a step earlier.")
+    gamma: float = Field(0.99, gt=0, le=1, description="The discount: what a reward is worth a step earlier.")
     noise: Noise = Field("none", description="Learnt noise in the last layers: `factorised` or `independent`.")
     extrinsic: bool = Field(True, description="Learn from the environment's rewards, and not only from the bonus.")
     normalise_rewards: bool = Field(False, description="Divide those by the deviation of their discounted sum.")
 
-    gae_lambda: float = Field(0.95, ge=0, le=1, description="PPO: how far advantages look ahead.")
-    epochs: int = Field(3, ge=1, le=100, description="PPO: passes over each round of play.")
-    minibatches: int = Field(4, ge=1, le=1024, description="PPO: the least parts of a pass, each of at most 512 steps.")
-    clip: float = Field(0.2, gt=0, le=1, description="PPO: how far an update may change an action's probability.")
-    entropy_weight: float = Field(0.01, ge=0, description="PPO: the reward for keeping actions uncertain.")
-    value_weight: float = Field(1, ge=0, description="PPO: the weight of the error in values.")
+    gae_lambda: float = Field(0.95, ge=0, le=1, description="PPO: the λ of generalised advantage estimation.")
+    n_epochs: int = Field(3, ge=1, le=100, description="PPO: passes over each rollout.")
+    num_minibatches: int = Field(
+        4, ge=1, le=1024, description="PPO: minibatches in a pass, or more if each would exceed 512 steps."
+    )
+    clip_range: float = Field(0.2, gt=0, le=1, description="PPO: how far an update may change an action's probability.")
+    ent_coef: float = Field(0.01, ge=0, description="PPO: the weight of the entropy bonus.")
+    vf_coef: float = Field(1, ge=0, description="PPO: the weight of the squared error in values.")
+    sure_probability: float = Field(0.9, gt=0, le=1, description="PPO: a likelier action gets no advantage. 1: all do.")
     two_heads: bool = Field(False, description="PPO: give the bonus its own value, which looks past episodes' ends.")
 
     dueling: bool = Field(False, description="DQN: learn a state's value and its actions' advantages apart.")
     n_steps: int = Field(5, ge=1, le=100, description="DQN, SAC: the rewards summed before a value takes over.")
-    replay_size: int = Field(100_000, ge=1000, description="All but PPO: the steps remembered, up to 500 MB of them.")
+    buffer_size: int = Field(
+        100_000, ge=1000, description="All but PPO: the steps kept for replay, up to 500 MB of them."
+    )
     replay_ratio: float = Field(4, gt=0, le=1024, description="DQN, SAC: steps replayed for each one played.")
     batch_size: int = Field(256, ge=1, le=4096, description="DQN, SAC: the steps in an update.")
     target_period: int = Field(50, ge=1, description="DQN: updates between two copies to the target network.")
     epsilon: float = Field(0.02, ge=0, le=1, description="DQN: the final share of random actions.")
     epsilon_steps: int = Field(50_000, ge=0, description="DQN: the steps over which that share falls from 1.")
 
-    posterior: Posterior = Field("none", description="DQN's doubt: `ensemble`, `regression`, `gaussian` or `flow`.")
+    posterior: Posterior = Field(
+        "none", description="DQN's uncertainty: `ensemble`, `regression`, `gaussian` or `flow`."
+    )
     hidden_units: int = Field(64, ge=1, le=1024, description="Posteriors, SAC: the width of their own layers.")
-    members: int = Field(10, ge=1, le=256, description="An ensemble's heads, or the plans of RLSVI or PSRL in a round.")
+    members: int = Field(
+        10, ge=1, le=256, description="An ensemble's heads, or the plans that RLSVI or PSRL draws at once."
+    )
     acting: Acting = Field(
         "episode", description="Ensemble: one head an `episode`, one a step (`thompson`), or a `vote` of all."
     )
     mask_share: float = Field(0.5, gt=0, le=1, description="Ensemble: the chance that a head learns from a step.")
     prior_scale: float = Field(0, ge=0, le=1000, description="Ensemble: the weight of each head's frozen prior.")
     prior_variance: float = Field(
-        1, ge=1e-6, le=1e6, description="Other posteriors, RLSVI, PSRL: that of a weight or a mean reward, at first."
+        1, ge=1e-6, le=1e6, description="Other posteriors, RLSVI, PSRL: the prior variance of a weight or reward."
     )
-    noise_variance: float = Field(1, ge=1e-6, le=1e6, description="Regression, RLSVI, PSRL: that of a step's target.")
+    noise_variance: float = Field(1, ge=1e-6, le=1e6, description="Regression, RLSVI, PSRL: the variance of a target.")
     refit_period: int = Field(100, ge=1, description="Regression: updates between two fits of the last layer.")
     refit_size: int = Field(10_000, ge=1, description="Regression: the most steps in a fit.")
-    kl_weight: float = Field(0.01, ge=0, description="Gaussian, flow: the prior's pull, shared among remembered steps.")
+    kl_weight: float = Field(0.01, ge=0, description="Gaussian, flow: the KL term's weight, over the buffer's length.")
 
     horizon: int = Field(100, ge=1, le=10_000, description="RLSVI, UCRL, PSRL: how many steps a plan looks ahead.")
     perturb: Literal["parameters", "rewards"] = Field(
@@ -68,7 +104,7 @@ class AgentSettings(Settings):
     confidence_scale: float = Field(0.01, ge=0, description="UCRL: its intervals are multiplied by this.")
     prior_count: float = Field(0.1, gt=0, description="PSRL: the steps that its prior about successors is worth.")
 
-    target_share: float = Field(0.005, gt=0, le=1, description="SAC: how far an update moves the target network.")
+    tau: float = Field(0.005, gt=0, le=1, description="SAC: how far an update moves the target network.")
     random_steps: int = Field(1000, ge=0, description="SAC: the steps played at random, at first.")
     shift: float = Field(0, ge=0, le=1000, description="SAC: the KL divergence by which OAC moves the policy.")
     optimism: float = Field(4.66, ge=0, description="SAC: the critics' deviations in the bound that OAC moves up.")
@@ -81,7 +117,7 @@ class AgentSettings(Settings):
     hash_bits: int = Field(256, ge=1, le=1024, description="The length of a hash. More bits tell more states apart.")
 
     @classmethod
-    def parse(cls, values: Mapping[str, Any]) -> Self:
+    def _of(cls, values: dict[str, Any]) -> Self:
         agent = _known("agent", values.get("agent", "ppo"), all_agents())
         entry = all_agents()[agent]
         tuning = entry.tuning | (entry.for_vectors if values.get("obs") == "vector" else {})
@@ -93,7 +129,7 @@ class AgentSettings(Settings):
         defaults = dict(BONUSES[bonus].defaults) if bonus in BONUSES else {}
         defaults |= {name: value for name, value in tuning.items() if name in cls.model_fields}
         defaults["obs"] = "ram" if "ram" in observations_of(bonus) else "pixels"
-        settings = super().parse(cls._for_role(defaults, chosen) | chosen)
+        settings = cls(**cls._for_role(defaults, chosen) | chosen)
         if settings.obs not in observations_of(bonus):
             raise GoExploreError(
                 f"{bonus} models the pixels of an image, so it cannot learn from {settings.obs} observations. "
@@ -114,9 +150,27 @@ class AgentSettings(Settings):
     def _for_role(cls, defaults: dict[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
         return defaults
 
+    def notices(self, given: Iterable[str]) -> list[str]:
+        """A line for each of these settings that this agent ignores."""
+        parts = {self.learner, self.posterior, "own" if self.has_foreign_bonus else self.bonus}
+        parts |= {"oac"} if self.learner == "sac" and self.shift else set()
+        unread = " ".join(names for names, readers in _READ_BY.items() if parts.isdisjoint(readers.split())).split()
+        return [
+            f"{self.title} ignores the setting {spellings(name)}. {type(self).model_fields[name].description}"
+            for name in map(field_name, given)
+            if name in unread
+        ]
+
+    if not TYPE_CHECKING:  # or type checkers would accept any name
+
+        def __getattr__(self, name: str) -> Any:
+            """Users' bonuses may read a setting by any of its names."""
+            return super().__getattr__(name) if field_name(name) == name else getattr(self, field_name(name))
+
     @property
-    def has_usual_learner(self) -> bool:
-        return self.learner == all_agents()[self.agent].learner
+    def title(self) -> str:
+        is_usual = self.learner == all_agents()[self.agent].learner
+        return self.agent if is_usual else f"{self.agent} with learner={self.learner}"
 
     @property
     def has_foreign_bonus(self) -> bool:
@@ -129,6 +183,15 @@ class AgentSettings(Settings):
     @property
     def value_heads(self) -> int:
         return 2 if self.two_heads and self.learner == "ppo" else 1
+
+
+class TrainSettings(AgentSettings):
+    """Those of an agent that has environments of its own, as it does in `train` and in Phase 2."""
+
+    num_envs: int = Field(32, ge=1, le=4096, description="Environments played at once.")
+    num_steps: int = Field(32, ge=1, le=4096, description="Steps of each environment in a rollout.")
+    policy_lag: int = Field(0, ge=0, le=1, description="1: collect the next rollout during the update on this one.")
+    worker_timeout: float = Field(120, gt=0, description="Seconds of silence after which a worker is replaced.")
 
 
 def _known(kind: str, name: object, known: Collection[str]) -> str:

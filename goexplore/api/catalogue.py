@@ -1,18 +1,17 @@
 """What can be chosen by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from inspect import get_annotations
 from typing import Any
 
 from goexplore import registry
 from goexplore.agents.catalogue import LEARNERS, AgentEntry, all_agents, observations_of
-from goexplore.agents.settings import AgentSettings
+from goexplore.agents.settings import AgentSettings, TrainSettings
 from goexplore.cells.catalogue import DOMAINS, KINDS
 from goexplore.envs.spec import env_id, games
 from goexplore.search.explorers import EXPLORERS
 from goexplore.search.selectors import SELECTORS
-from goexplore.settings import ExploreSettings
-from goexplore.training.settings import TrainSettings
+from goexplore.settings import ExploreSettings, Settings, stored_name
 from robustify.settings import RobustifySettings
 
 
@@ -28,12 +27,7 @@ def available(kind: str) -> tuple[list[str], list[tuple[Any, ...]]]:
             ("robustify.", RobustifySettings),
             ("", TrainSettings),
         )
-        return ["name", "default", "description"], [
-            (prefix + name, field.default, field.description)
-            for prefix, model in models
-            for name, field in model.model_fields.items()
-            if name in get_annotations(model) or (name == "seed" and model is ExploreSettings)
-        ]
+        return ["name", "default", "description"], [row for each in models for row in _settings(*each)]
     agents = all_agents()
     if kind == "agents":
         columns = ["name", "roles", "actions", "observations", "description"]
@@ -46,6 +40,16 @@ def available(kind: str) -> tuple[list[str], list[tuple[Any, ...]]]:
     for name, home in registry.installed(kind).items():
         described.setdefault(name, f"{home.value}, from another package")
     return ["name", "description"], list(described.items())
+
+
+def _settings(prefix: str, model: type[Settings]) -> Iterator[tuple[Any, ...]]:
+    """Those that the model has not from the one before it in the list, under each of their two names."""
+    before = AgentSettings if issubclass(model, TrainSettings) else Settings
+    for name, field in model.model_fields.items():
+        if name in get_annotations(model) or name not in before.model_fields or model is ExploreSettings:
+            yield prefix + name, field.default, field.description
+            if stored_name(name) != name:
+                yield prefix + stored_name(name), field.default, f"Another name for `{name}`."
 
 
 def _fits(agent: AgentEntry) -> tuple[Sequence[str], ...]:

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 
-from archive.reader import Job
+from archive.reader import JobRecord
 from goexplore.envs.spec import Recipe, find_game
 from goexplore.search.job import stored_settings
 from goexplore.workers.cluster.host import Needs
-from goexplore.workers.cluster.nodes import Cluster
 from goexplore.workers.cluster.parcel import pack
-from goexplore.workers.cluster.pool import ClusterPool
+from goexplore.workers.cluster.pool import Cluster, ClusterPool
 from goexplore.workers.pool import StartWorkers
 
 
-def workers_on(cluster: Cluster, job: Job, say: Callable[[str], None]) -> StartWorkers:
+def workers_on(cluster: Cluster, job: JobRecord, say: Callable[[str], None]) -> StartWorkers:
     recipe, settings = Recipe.of_job(job), stored_settings(job.settings)
     needs = Needs.here([find_game(recipe.id)] if recipe.is_atari else [])
     at_once, cpus = settings.batch_size * (settings.lag + 1), min(cluster.cpus(), cluster.most_workers)

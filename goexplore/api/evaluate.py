@@ -8,14 +8,14 @@ from typing import Any
 from archive import database
 from goexplore import registry
 from goexplore.api.sources import PHASE_2, Location
-from goexplore.envs.atari import STICKINESS
 from goexplore.errors import GoExploreError
 from goexplore.policies.evaluation import STALL_STEPS, Evaluator, episode_seeds
 from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec
 from goexplore.settings import Settings
+from goexplore.training.device import torch_threads
 from goexplore.units import parse_count, plain_number
 from goexplore.views.progress import Progress
-from goexplore.workers.pool import Pool, worker_count
+from goexplore.workers.pool import open_pool, worker_count
 
 _MOST_EPISODES = 100_000
 _EPISODE_TIMEOUT = 3600  # seconds
@@ -43,20 +43,19 @@ def evaluate(
     if count > _MOST_EPISODES:
         raise GoExploreError(f"episodes must be at most {_MOST_EPISODES:,}, not {count:,}.")
     first = check_seed(seed)
-    saved, spec = read_policy(Path(directory), latest, trust)
-    conditions = spec.conditions
-    if seeds is not None:
-        if conditions is None or seeds not in ("explored", "new"):
-            raise GoExploreError("seeds is explored or new, and only outside Atari, where seeds decide the start.")
-        conditions = conditions.model_copy(update={"new_seeds": seeds == "new"})
-    build = partial(Evaluator, saved, conditions=conditions)
-    results = []
-    size = min(worker_count(workers), count)
-    with Progress(progress) as observer, Pool(build, size, _EPISODE_TIMEOUT) as pool:
-        for task in [pool.submit("evaluate", each) for each in episode_seeds(first, count, conditions)]:
-            results.append(pool.result(task))
-            observer.count(len(results), count, "episodes played")
-    target = conditions.pass_mark if conditions else spec.target
+    with registry.trusting(trust), Progress(progress) as observer:
+        saved, spec = read_policy(Path(directory), latest)
+        conditions, results = spec.conditions, []
+        if seeds is not None:
+            if conditions.recipe.is_atari or seeds not in ("explored", "new"):
+                raise GoExploreError("seeds is explored or new, and only outside Atari, where seeds decide the start.")
+            conditions = conditions.model_copy(update={"new_seeds": seeds == "new"})
+        build = partial(Evaluator, saved, conditions=conditions)
+        with open_pool(build, min(worker_count(workers), count), _EPISODE_TIMEOUT) as pool, torch_threads(1):
+            for task in [pool.submit("evaluate", each) for each in episode_seeds(first, count, conditions)]:
+                results.append(pool.result(task))
+                observer.count(len(results), count, "episodes played")
+    target = conditions.pass_mark
     scores = [plain_number(result.score) for result in results]
     return {
         "env": spec.env,
@@ -69,19 +68,17 @@ def evaluate(
         "stall_steps": STALL_STEPS,
         "temperature": spec.temperature,
         "seed": seed,
-        "seeds": "new" if conditions is None or conditions.new_seeds else "explored",
-        "noise": conditions.describe_noise() if conditions else f"sticky actions {STICKINESS}",
+        "seeds": "new" if conditions.new_seeds else "explored",
+        "noise": conditions.describe_noise(),
     }
 
 
-def read_policy(directory: Path, latest: bool, trust: bool) -> tuple[bytes, PolicySpec]:
+def read_policy(directory: Path, latest: bool) -> tuple[bytes, PolicySpec]:
     """One that is about to be played. It is read once, as training may be replacing the file."""
     path = find_policy(directory, latest)
     saved = path.read_bytes()
     spec = Policy.load(saved, str(path)).spec
-    if spec.conditions:
-        registry.require_trust([spec.conditions.recipe.id], trust)
-        spec.conditions.recipe.check()
+    spec.conditions.recipe.check()
     return saved, spec
 
 

@@ -1,7 +1,7 @@
 """Playing stored trajectories again: to watch, to check, or to hand on."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,6 @@ from goexplore import demonstrations, registry
 from goexplore.api.sources import Location, is_demonstration, recipe_of, top_trajectories, trajectory_in
 from goexplore.datasets import write_minari
 from goexplore.demonstrations import Demonstration
-from goexplore.envs.gym import GymSimulator
 from goexplore.errors import GoExploreError
 from goexplore.search.job import stored_settings
 from goexplore.search.rebuild import check_cells
@@ -41,23 +40,23 @@ def replay(
     if sum([cell is not None, top is not None, policy or latest, stage is not None, best != "auto"]) > 1:
         raise GoExploreError("Choose only one of --cell, --top, --policy, --stage and --best.")
     source = Path(source)
-    if policy or latest:
-        shots = _policy_shots(source, latest, seed, trust)
-    elif stage is not None:
-        shots = _stage_shots(source, stage, seed, trust)
-    elif top is not None:
-        shots = _top_shots(source, parse_count(top, "top"), trust)
-    else:
-        title = f"cell {cell}" if cell is not None else "demonstration" if is_demonstration(source) else "best"
-        shots = _shots(trajectory_in(source, best, cell, trust), title)
 
-    def counted(observer: Progress) -> Iterator[Shot]:
+    def counted(shots: Iterator[Shot]) -> Iterator[Shot]:
         for number, shot in enumerate(shots, start=1):
             observer.count(number, None, "steps filmed")
             yield shot
 
-    with Progress(progress) as observer:
-        write_video(Path(out), counted(observer))
+    with registry.trusting(trust), Progress(progress) as observer:
+        if policy or latest:
+            shots = _policy_shots(source, latest, seed)
+        elif stage is not None:
+            shots = _stage_shots(source, stage, seed)
+        elif top is not None:
+            shots = _top_shots(source, parse_count(top, "top"))
+        else:
+            title = f"cell {cell}" if cell is not None else "demonstration" if is_demonstration(source) else "best"
+            shots = _shots(trajectory_in(source, best, cell), title)
+        write_video(Path(out), counted(shots))
     return Path(out)
 
 
@@ -79,18 +78,21 @@ def export(
         raise GoExploreError("The format is json, for one trajectory, or minari, which also takes --top.")
     if Path(out).name == database.FILE_NAME:
         raise GoExploreError(f"{out} is the name of a run's database. Choose another, such as demo.json.")
-    found = [trajectory_in(Path(directory), best, cell, trust)]
-    if not found[0].actions:
-        raise GoExploreError(f"{found[0].source} has no actions: it is the start. Explore further, or choose a cell.")
-    if top is not None:
-        others = top_trajectories(Path(directory), parse_count(top, "top"), trust).values()
-        found += [each for each in others if each.actions and each.actions != found[0].actions]
-    for each in found:
-        demonstrations.check(each)
-    if format == "minari":
-        write_minari(found, Path(out))
-    else:
-        demonstrations.write(found[0], Path(out))
+    with registry.trusting(trust):
+        found = [trajectory_in(Path(directory), best, cell)]
+        if not found[0].actions:
+            raise GoExploreError(
+                f"{found[0].source} has no actions: it is the start. Explore further, or choose a cell."
+            )
+        if top is not None:
+            others = top_trajectories(Path(directory), parse_count(top, "top")).values()
+            found += [each for each in others if each.actions and each.actions != found[0].actions]
+        for each in found:
+            demonstrations.check(each)
+        if format == "minari":
+            write_minari(found, Path(out))
+        else:
+            demonstrations.write(found[0], Path(out))
     return Path(out)
 
 
@@ -99,10 +101,9 @@ def verify(
 ) -> dict[str, Any]:
     """Replay a run from reset. Returns how many `cells` were checked, and a line for each of the `mismatches`."""
     wanted = None if sample is None else parse_count(sample, "sample")
-    with open_reader(Path(directory)) as reader:
+    with registry.trusting(trust), open_reader(Path(directory)) as reader:
         reader.require_archive()
-        recipe, settings = recipe_of(reader.job, trust), stored_settings(reader.job.settings)
-        registry.require_trust([settings.cells], trust)
+        recipe, settings = recipe_of(reader.job), stored_settings(reader.job.settings)
         archive = load_archive(reader.connection)
         records = [
             Demonstration.of(recipe, *reader.best_trajectory(name), f"The best trajectory ({name})")
@@ -110,7 +111,7 @@ def verify(
         ]
     total = min(wanted or len(archive.cells), len(archive.cells))
     mismatches = []
-    with Progress(progress) as observer:
+    with registry.trusting(trust), Progress(progress) as observer:
         for record in records:
             try:
                 demonstrations.check(record)
@@ -124,39 +125,38 @@ def verify(
 
 
 def _shots(demonstration: Demonstration, title: str) -> Iterator[Shot]:
-    recipe = demonstration.recipe
-    if not recipe.is_atari:
-        yield Shot(GymSimulator(recipe, shows=True).rgb, title, 0, 0, is_atari=False)
-    for step, (screen, score) in enumerate(demonstrations.play(demonstration), start=1):
-        yield Shot(screen, title, score, step, recipe.is_atari)
+    is_atari = demonstration.recipe.is_atari
+    for step, (simulator, score) in enumerate(demonstrations.play(demonstration, shows=True)):
+        if step or not is_atari:  # a game's screen may be blank until it has been played
+            yield Shot(simulator.rgb, title, score, step, is_atari)
 
 
-def _top_shots(directory: Path, count: int, trust: bool) -> Iterator[Shot]:
-    for rank, (cell, trajectory) in enumerate(top_trajectories(directory, count, trust).items(), start=1):
+def _top_shots(directory: Path, count: int) -> Iterator[Shot]:
+    for rank, (cell, trajectory) in enumerate(top_trajectories(directory, count).items(), start=1):
         yield from _shots(trajectory, f"no. {rank}: cell {cell}")
 
 
-def _stage_shots(directory: Path, stage: int, seed: int, trust: bool) -> Iterator[Shot]:
+def _stage_shots(directory: Path, stage: int, seed: int) -> Iterator[Shot]:
     from goexplore.api.evaluate import (
         check_seed,  # these import torch
         find_policy,
     )
-    from robustify.stage_video import attempts_at
+    from robustify.video import attempts_at
 
-    return attempts_at(find_policy(directory, latest=True).parent, stage, check_seed(seed), trust)
+    return attempts_at(find_policy(directory, latest=True).parent, stage, check_seed(seed))
 
 
-def _policy_shots(directory: Path, latest: bool, seed: int, trust: bool) -> Iterator[Shot]:
+def _policy_shots(directory: Path, latest: bool, seed: int) -> Iterator[Shot]:
     from goexplore.api.evaluate import (
         check_seed,  # these import torch
         read_policy,
     )
     from goexplore.policies.evaluation import STALL_STEPS, Evaluator, episode_seeds
 
-    evaluator = Evaluator(read_policy(directory, latest, trust)[0], STALL_STEPS, films=True)
-    [seed] = episode_seeds(check_seed(seed), 1, evaluator.conditions)
-    result = evaluator.evaluate(seed)
-    steps = result.steps - STALL_STEPS + _STEPS_OF_A_STALL_FILMED if result.stalled else result.steps
-    title = f"policy, {evaluator.conditions.describe_noise() if evaluator.conditions else 'sticky actions'}"
-    for step, score in enumerate(islice(evaluator.play(seed), steps), start=1):
-        yield Shot(evaluator.screen(), title, score, step, not evaluator.conditions)
+    evaluator = Evaluator(read_policy(directory, latest)[0], STALL_STEPS, shows=True)
+    conditions = evaluator.env.conditions
+    [seed] = episode_seeds(check_seed(seed), 1, conditions)
+    result, title = evaluator.evaluate(seed), f"policy, {conditions.describe_noise()}"
+    last = result.steps - STALL_STEPS + _STEPS_OF_A_STALL_FILMED if result.stalled else result.steps
+    for now in takewhile(lambda now: now.steps <= last, evaluator.play(seed)):
+        yield Shot(evaluator.env.simulator.rgb, title, now.score, now.steps, conditions.recipe.is_atari)

@@ -5,24 +5,24 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from archive.reader import Job, Reader, open_reader
-from goexplore.agents.settings import AgentSettings
-from goexplore.api.plans import EXPLORERS_AGENT, defaults_for
+from archive.reader import JobRecord, Reader, open_reader
+from goexplore import registry
+from goexplore.agents.settings import AgentSettings, TrainSettings
+from goexplore.api.plans import EXPLORERS_AGENT
 from goexplore.api.sources import Location, phase_2_of, recipe_of
-from goexplore.envs.catalogue import make_simulator
+from goexplore.envs.simulator import make_simulator
 from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
-from goexplore.settings import OUTSIDE_ATARI, ExploreSettings, Settings
-from goexplore.training.settings import TrainSettings
+from goexplore.settings import ExploreSettings, Settings, stored_name
 from goexplore.views.report.commands import Commands
 from goexplore.views.report.page import Budget, check_page_name
 from goexplore.views.report.sections import Subject, write_report
-from robustify.settings import TRAINING_OUTSIDE_ATARI, RobustifySettings
+from robustify.settings import RobustifySettings
 
-_DEFAULTS: dict[str, tuple[type[Settings], Mapping[str, Any]]] = {
-    "explore": (ExploreSettings, OUTSIDE_ATARI),
-    "robustify": (RobustifySettings, TRAINING_OUTSIDE_ATARI),
-    "train": (TrainSettings, {}),
+_MODELS: dict[str, type[Settings]] = {
+    "explore": ExploreSettings,
+    "robustify": RobustifySettings,
+    "train": TrainSettings,
 }
 _DECIDE_DEFAULTS = ("method", "agent", "learner", "bonus")
 
@@ -39,7 +39,7 @@ def report(*directories: Location, out: Location, trust: bool = False) -> Path:
     for directory in map(Path, directories):
         for folder in filter(None, [directory, phase_2_of(directory)]):
             folders.setdefault(folder.resolve(), folder)
-    with ExitStack() as stack:
+    with registry.trusting(trust), ExitStack() as stack:
         readers = [stack.enter_context(open_reader(folder)) for folder in folders.values()]
         write_report(Path(out), [_subject(reader, trust) for reader in readers], Budget())
     return Path(out)
@@ -48,29 +48,30 @@ def report(*directories: Location, out: Location, trust: bool = False) -> Path:
 def _subject(reader: Reader, trust: bool) -> Subject:
     job = reader.job
     commands = Commands(reader, _chosen_settings(job), trusts=trust and ":" in job.env)
-    return Subject(reader, commands, lambda: make_simulator(recipe_of(job, trust), shows=True))
+    return Subject(reader, commands, lambda: make_simulator(recipe_of(job), shows=True))
 
 
-def _chosen_settings(job: Job) -> dict[str, Any]:
+def _chosen_settings(job: JobRecord) -> dict[str, Any]:
     """The fewest settings that give a new job the stored ones."""
     recipe, stored = Recipe.of_job(job), job.settings
-    model, outside_atari = _DEFAULTS[job.kind]
-    chosen = _not_default(model, stored, defaults_for(recipe, stored, outside_atari))
+    chosen = _not_default(_MODELS[job.kind], stored, {}, recipe.is_atari)
     if job.kind == "robustify":  # its environment comes with its demonstrations
         return chosen
     if job.kind == "explore" and EXPLORERS_AGENT in stored:
         implied_by_run = {"seed": stored["seed"], "agent": stored["explorer"]}
-        of_agent = _not_default(AgentSettings, stored[EXPLORERS_AGENT], implied_by_run)
+        of_agent = _not_default(AgentSettings, stored[EXPLORERS_AGENT], implied_by_run, recipe.is_atari)
         chosen |= {f"{EXPLORERS_AGENT}.{name}": value for name, value in of_agent.items()}
     return chosen | {f"env.{name}": value for name, value in recipe.kwargs.items()}
 
 
-def _not_default(model: type[Settings], stored: Mapping[str, Any], implied: Mapping[str, Any]) -> dict[str, Any]:
+def _not_default(
+    model: type[Settings], stored: Mapping[str, Any], implied: Mapping[str, Any], is_atari: bool
+) -> dict[str, Any]:
     def differing(given: Mapping[str, Any]) -> dict[str, Any]:
         try:
-            defaults = model.parse({**implied, **given}).model_dump()
+            defaults = model.parse({**implied, **given}, is_atari).model_dump()
         except GoExploreError:  # its agent is from a package that is not installed here, so its defaults are unknown
-            defaults = dict.fromkeys(model.model_fields)
+            defaults = dict.fromkeys(map(stored_name, model.model_fields))
         return {name: stored[name] for name, default in defaults.items() if stored.get(name, default) != default}
 
     chosen: dict[str, Any] = {}

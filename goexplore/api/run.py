@@ -1,16 +1,17 @@
 """Starting and continuing jobs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from archive.database import reach_server
-from archive.reader import Job, open_reader
+from archive.reader import JobRecord, open_reader
 from archive.writer import refuse_existing
 from goexplore import registry
-from goexplore.api.plans import EXPLORERS_AGENT, plan_run, settle_agent
-from goexplore.api.runner import carry_on
-from goexplore.api.sources import PHASE_2, Location, new_folder, phase_2_of, recipe_of, trajectory_in
+from goexplore.api.plans import EXPLORERS_AGENT, plan_run, plan_training, settle_agent
+from goexplore.api.runner import run_stored
+from goexplore.api.sources import PHASE_2, Location, is_demonstration, new_folder, phase_2_of, recipe_of, trajectory_in
+from goexplore.cells.catalogue import KINDS
 from goexplore.envs.spec import Factory, Recipe
 from goexplore.errors import GoExploreError
 from goexplore.limits import GOALS, Limits, Until, parse_limits
@@ -50,19 +51,22 @@ def run(
 
     `env` is a game, a Gymnasium id, MODULE:ID, FILE.py:FACTORY or a function that makes one. The first of `frames`,
     `time` and `until` to be reached ends the run. Keywords override `settings`, and those the `config` file.
+    With `workers=0` all is done in this process, where a debugger can reach it.
     `db` is the URL of a PostgreSQL database to keep the run in, and `ray` the HOST:PORT of a cluster to explore on.
     """
-    size, limits = worker_count(None if ray else workers), parse_limits(frames, time, until, GOALS["explore"])
+    worker_count(workers)
+    limits = parse_limits(frames, time, until, GOALS["explore"])
     values = gather(config, settings) | _keywords(cells=cells, selector=selector, explorer=explorer, seed=seed)
     training_limits = parse_limits(robustify_frames, None) or (_MASTERED if robustify else {})
     if training_limits and not limits:
         raise GoExploreError("Training starts when exploring ends, so give --frames, --time or --until.")
-    recipe, chosen, plan = plan_run(env, values, training_limits, device)
-    directory = new_folder(recipe.short_name) if out is None else Path(out)
-    server = reach_server(db)
-    with joining(ray, workers) as cluster:
-        exploring.create(directory, server, recipe, chosen, limits, plan)
-        carry_on(directory, {}, size, device, progress, cluster)
+    with registry.trusting(True):  # whatever it names, the user has just typed
+        recipe, chosen, plan = plan_run(env, values, training_limits, device, Progress(progress).warn)
+        directory = new_folder(recipe.short_name) if out is None else Path(out)
+        server = reach_server(db)
+        with joining(ray, workers) as cluster:
+            exploring.create(directory, server, recipe, chosen, limits, plan)
+            run_stored(directory, {}, None if ray else workers, device, progress, cluster)
     return directory
 
 
@@ -71,6 +75,7 @@ def robustify(
     out: Location | None = None,
     db: str | None = None,
     best: str = "auto",
+    cells: str | Callable[..., Any] | None = None,
     agent: str | None = None,
     obs: str | None = None,
     seed: int | None = None,
@@ -84,27 +89,31 @@ def robustify(
     settings: Mapping[str, Any] | None = None,
     progress: bool = False,
 ) -> Path:
-    """Train a policy from runs or demonstration files (Phase 2), and return the job's folder."""
-    size, limits = worker_count(workers), parse_limits(frames, time, until, GOALS["robustify"])
-    in_file, given = gather(config), gather(None, settings) | _keywords(agent=agent, obs=obs, seed=seed)
-    # One file may serve both phases.
-    unprefixed, prefixed = split_off(PHASE_2, split_off(EXPLORERS_AGENT, split_off("env", in_file)[0])[0])
-    others = ExploreSettings.model_fields.keys() - {"seed", "method", "worker_timeout"}
+    """Train a policy from runs or demonstration files (Phase 2), and return the job's folder.
+
+    Progress along them is tracked through `cells`, which by default are those of the first run that has its own.
+    """
+    worker_count(workers)
+    limits, warn = parse_limits(frames, time, until, GOALS["robustify"]), Progress(progress).warn
+    # One file may serve both phases, so what only Phase 1 takes is left out.
+    unprefixed, prefixed = split_off(PHASE_2, split_off(EXPLORERS_AGENT, split_off("env", gather(config))[0])[0])
+    others = ExploreSettings.model_fields.keys() - RobustifySettings.model_fields.keys()
     values = {name: value for name, value in unprefixed.items() if name not in others} | prefixed
-    values |= _unprefixed(given)
-    RobustifySettings.parse(values)
+    values |= _unprefixed(gather(None, settings)) | _keywords(cells=cells, agent=agent, obs=obs, seed=seed)
+    inherits_cells = RobustifySettings.parse(values).knowledge and "cells" not in values
     if not sources:
         raise GoExploreError("Give at least one run or demonstration file.")
-    found = [trajectory_in(Path(source), best, trust=trust) for source in sources]
-    directory = new_folder(f"{found[0].recipe.short_name}-policy") if out is None else Path(out)
-    refuse_existing(directory)
+    with registry.trusting(trust, typed=values.values()):
+        found = [trajectory_in(Path(source), best) for source in sources]
+        directory = new_folder(f"{found[0].recipe.short_name}-policy") if out is None else Path(out)
+        refuse_existing(directory)
+        values |= {"cells": _cells_of(map(Path, sources), warn)} if inherits_cells else {}
+        _, chosen = settle_agent(found[0].recipe, RobustifySettings, values, "robustifier", device, warn)
 
-    from robustify import job as training  # imports torch
+        from robustify.job import create  # imports torch
 
-    chosen = settle_agent(found[0].recipe, RobustifySettings, values, device)
-    with Progress(progress) as observer:
-        training.create(directory, reach_server(db), found, chosen, limits, size, observer)
-    carry_on(directory, {}, size, device, progress)
+        create(directory, reach_server(db), found, chosen, limits)
+        run_stored(directory, {}, workers, device, progress)
     return directory
 
 
@@ -127,26 +136,27 @@ def train(
     progress: bool = False,
 ) -> Path:
     """Train an agent alone, from reset, and return the job's folder. `start_from` is a job to fine-tune."""
-    size, limits = worker_count(workers), parse_limits(frames, time, until, GOALS["train"])
+    worker_count(workers)
+    limits = parse_limits(frames, time, until, GOALS["train"])
     values = _unprefixed(gather(config, settings)) | _keywords(agent=agent, obs=obs, seed=seed)
 
     from goexplore.api.evaluate import load_policy  # these import torch
-    from goexplore.training import job as training
-    from goexplore.training.hardware import find_device
+    from goexplore.training.job import create
 
-    spec, chosen = training.resolve(env, values)
-    find_device(device)
-    directory = new_folder(f"{Recipe(id=spec.env).short_name}-{chosen.agent}") if out is None else Path(out)
-    training.create(
-        directory, reach_server(db), spec, chosen, limits, None if start_from is None else load_policy(start_from)
-    )
-    carry_on(directory, {}, size, device, progress)
+    with registry.trusting(True):
+        spec, chosen = plan_training(env, values, device, Progress(progress).warn)
+        directory = new_folder(f"{Recipe(id=spec.env).short_name}-{chosen.agent}") if out is None else Path(out)
+        create(
+            directory, reach_server(db), spec, chosen, limits, None if start_from is None else load_policy(start_from)
+        )
+        run_stored(directory, {}, workers, device, progress)
     return directory
 
 
 def resume(
     directory: Location,
     *,
+    phase: str | None = None,
     frames: int | str | None = None,
     time: float | str | None = None,
     until: Until = None,
@@ -156,29 +166,53 @@ def resume(
     trust: bool = False,
     progress: bool = False,
 ) -> Path:
-    """Continue a job. Once a run's Phase 2 has begun, that is the job, and new limits apply to it."""
-    directory = Path(directory)
-    current = phase_2_of(directory) or directory
+    """Continue a job, towards new limits if any are given.
+
+    Once a run's Phase 2 has begun, that is the job, unless `phase` is "explore" or `until` names a goal of Phase 1.
+    """
+    worker_count(workers)
+    if phase not in (None, "explore", "robustify"):
+        raise GoExploreError(f"phase must be explore or robustify, not {phase!r}.")
+    directory, goals = Path(directory), [until] if isinstance(until, str) else list(until or [])
+    explores = phase == "explore" or (
+        not phase and any(goal.strip().lower().startswith(GOALS["explore"]) for goal in goals)
+    )
+    current = directory if explores else phase_2_of(directory) or directory
     with open_reader(current) as reader:
         job = reader.job
-    _check_code(job, trust)
-    size, limits = worker_count(None if ray else workers), parse_limits(frames, time, until, GOALS[job.kind])
-    with joining(ray if job.kind == "explore" else None, workers) as cluster:
-        carry_on(current, limits, size, device, progress, cluster)
+    if phase and phase != job.kind:
+        raise GoExploreError(f"{directory} has no {phase} phase to resume.")
+    limits = parse_limits(frames, time, goals, GOALS[job.kind])
+    with registry.trusting(trust):
+        _load_code(job)
+        with joining(ray if job.kind == "explore" else None, workers) as cluster:
+            run_stored(current, limits, None if ray else workers, device, progress, cluster)
     return directory
 
 
-def _check_code(job: Job, trust: bool) -> None:
-    """Refuse a job if it, its explorer or its planned Phase 2 names code that is not trusted or not at hand."""
+def _load_code(job: JobRecord) -> None:
+    """All that a job, its explorer or its planned Phase 2 names, so that a refusal comes first and not in a worker."""
     tables = [job.settings, job.settings.get(PHASE_2, {}).get("settings", {})]
     if job.kind == "explore":
         tables.append(job.settings.get(EXPLORERS_AGENT, {}))
-    code = [table.get(name, "") for table in tables for name in ("cells", "selector", "explorer", "bonus")]
-    registry.require_trust(code, trust)
-    recipe_of(job, trust)
-    for name in code:
-        if name.startswith(registry.IN_MEMORY):
+    for name in (table.get(role, "") for table in tables for role in ("cells", "selector", "explorer", "bonus")):
+        if ":" in name:
             registry.load_reference(name)
+    recipe_of(job)
+
+
+def _cells_of(sources: Iterable[Path], warn: Callable[[str], None]) -> str:
+    for source in (each for each in sources if not is_demonstration(each)):
+        with open_reader(source) as reader:
+            name: str = reader.job.settings["cells"]
+        try:
+            registry.find("cells", name, KINDS)
+        except GoExploreError as error:
+            warn(f"The cells of {source} will not guide training. {error}")
+        else:
+            if name not in KINDS:
+                return name
+    return "auto"
 
 
 def _keywords(**given: Any) -> dict[str, Any]:

@@ -4,101 +4,89 @@ Whatever needs torch or Ray is imported only when it is used.
 """
 
 import shlex
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from archive.database import server_of
-from archive.reader import Job, open_reader
-from archive.writer import Writer, open_writer
-from goexplore.agents.settings import AgentSettings
+from archive.writer import open_writer
+from goexplore import jobs
 from goexplore.api.plans import EXPLORERS_AGENT
-from goexplore.api.sources import PHASE_2, trajectory_in
-from goexplore.envs.spec import Recipe
+from goexplore.api.sources import PHASE_2, phase_2_of, trajectory_in
+from goexplore.envs import is_atari
 from goexplore.limits import Limits
-from goexplore.search import job as exploring
+from goexplore.search.job import ExploreJob
 from goexplore.views.progress import Progress
-from goexplore.workers.pool import StartWorkers
+from goexplore.workers.pool import local_workers, worker_count
 from robustify.settings import RobustifySettings
 
 if TYPE_CHECKING:
-    from goexplore.workers.cluster.nodes import Cluster
+    from goexplore.workers.cluster.pool import Cluster
+
+# A planned Phase 2 that has no limit on frames gets this one, as its share of successes may be out of reach.
+_MOST_FRAMES_IN_ATARI, _MOST_FRAMES_ELSEWHERE = 20_000_000, 500_000
 
 
-def carry_on(
-    directory: Path, given: Limits, workers: int, device: str | None, progress: bool, cluster: "Cluster | None" = None
+def run_stored(
+    directory: Path,
+    given: Limits,
+    workers: int | None,
+    device: str | None,
+    progress: bool,
+    cluster: "Cluster | None" = None,
 ) -> None:
     """Only exploring uses the cluster."""
-    with open_reader(directory) as reader:
-        job = reader.job
-    with (
-        Progress(progress) as observer,
-        _saying_how_to_resume(directory, observer),
-        open_writer(directory, observer.say) as writer,
-    ):
-        doing = "Exploring" if job.kind == "explore" else "Training a policy for"
-        observer.say(f"{doing} {job.env} in {directory}. Ctrl-C saves and stops.")
-        if job.kind == "explore":
-            met = _explore(job, writer, given, _workers(job, workers, cluster, observer), device, observer)
-        else:
-            met = _train(job, writer, given, workers, device, observer)
-        limit = "time" if met[0] == "seconds" else met[0]
-        observer.say(f"Reached the {limit} limit. To go further, give `goexplore resume` a new one.")
-
-        if plan := job.settings.get(PHASE_2):
-            from robustify import job as training
-
-            settings = RobustifySettings.parse(plan["settings"])
-            found = [trajectory_in(directory, trust=True)]  # its code has just been run
-            training.create(
-                directory / PHASE_2, server_of(directory), found, settings, plan["limits"], workers, observer
-            )
-    if plan:
-        carry_on(directory / PHASE_2, {}, workers, device, progress)
+    with Progress(progress) as observer:
+        try:
+            with (
+                open_writer(directory, observer.say) as writer,
+                jobs.Context(writer, worker_count(workers), device, observer) as context,
+            ):
+                record = context.record
+                if workers is None and record.kind == "train" and not is_atari(record.env):
+                    context.workers = 0  # a small task's steps cost less than sending them between processes
+                doing = "Exploring" if record.kind == "explore" else "Training a policy for"
+                observer.say(f"{doing} {record.env} in {directory}. Ctrl-C saves and stops.")
+                met = jobs.run(_open(context, given, cluster), context, given)
+                limit = "time" if met[0] == "seconds" else met[0]
+                observer.say(f"Reached the {limit} limit. To go further, give `goexplore resume` a new one.")
+                has_more = PHASE_2 in record.settings and not phase_2_of(directory)
+                if has_more:
+                    _create_phase_2(context)
+        except KeyboardInterrupt:
+            phase = " --phase explore" if phase_2_of(directory) else ""
+            observer.say(f"To continue: goexplore resume {shlex.quote(str(directory))}{phase}")
+            raise
+    if has_more:
+        run_stored(directory / PHASE_2, {}, workers, device, progress)
 
 
-def _workers(job: Job, count: int, cluster: "Cluster | None", observer: Progress) -> StartWorkers:
-    if cluster is None:
-        return exploring.local_workers(count)
+def _open(context: jobs.Context, given: Limits, cluster: "Cluster | None") -> jobs.Job:
+    record = context.record
+    if record.kind == "train":
+        from goexplore.training.job import TrainJob
 
-    from goexplore.api.cluster import workers_on
+        return TrainJob(context)
+    if record.kind == "robustify":
+        from robustify.job import RobustifyJob
 
-    return workers_on(cluster, job, observer.say)
+        return RobustifyJob(context)
 
+    start_workers, learner = local_workers(context.workers), None
+    if cluster:
+        from goexplore.api.cluster import workers_on
 
-def _explore(
-    job: Job, writer: Writer, given: Limits, workers: StartWorkers, device: str | None, observer: Progress
-) -> list[str]:
-    if EXPLORERS_AGENT not in job.settings:
-        return exploring.carry_on(writer, given, workers, observer, None)
+        start_workers = workers_on(cluster, record, context.observer.say)
+    if EXPLORERS_AGENT in record.settings:
+        from goexplore.training.explorer import AgentLearner
 
-    from goexplore.policies.policy import fit
-    from goexplore.training.explorer import AgentLearner
-    from goexplore.training.hardware import find_device, torch_threads
-
-    spec, settings = fit(Recipe.of_job(job), AgentSettings, job.settings[EXPLORERS_AGENT], "explorer")
-    frames = job.counters["frames"]
-    with (
-        closing(AgentLearner(writer.directory, spec, settings, frames, find_device(device))) as learner,
-        torch_threads(1),
-    ):
-        return exploring.carry_on(writer, given, workers, observer, learner)
+        learner = AgentLearner(context, record.settings[EXPLORERS_AGENT])
+    return ExploreJob(context, given, start_workers, learner)
 
 
-def _train(job: Job, writer: Writer, given: Limits, workers: int, device: str | None, observer: Progress) -> list[str]:
-    from goexplore.training import job as alone
-    from goexplore.training.hardware import find_device
-    from robustify import job as backward
+def _create_phase_2(context: jobs.Context) -> None:
+    from robustify.job import create
 
-    go_on = alone.carry_on if job.kind == "train" else backward.carry_on
-    return go_on(writer, given, workers, find_device(device), observer)
-
-
-@contextmanager
-def _saying_how_to_resume(directory: Path, observer: Progress) -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        observer.say(f"To continue: goexplore resume {shlex.quote(str(directory))}")
-        raise
+    directory, plan, in_atari = context.directory, context.record.settings[PHASE_2], is_atari(context.record.env)
+    limits = {"frames": _MOST_FRAMES_IN_ATARI if in_atari else _MOST_FRAMES_ELSEWHERE} | plan["limits"]
+    settings = RobustifySettings.of_job(plan["settings"], in_atari)
+    create(directory / PHASE_2, server_of(directory), [trajectory_in(directory)], settings, limits)

@@ -1,6 +1,7 @@
 """The kinds of cell, by name."""
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from archive.memory import Counters
@@ -9,12 +10,10 @@ from goexplore.cells import montezuma_revenge, pitfall
 from goexplore.cells.base import Cells, FeatureCells
 from goexplore.cells.downscale import DETAIL_RESOLUTION, DownscaledCells, Resolution
 from goexplore.cells.observation import ObservationCells
-from goexplore.cells.position_bytes import Axis
-from goexplore.envs.atari import Atari
-from goexplore.envs.gym import GymSimulator
+from goexplore.cells.ram import Axis
 from goexplore.envs.observations import Part
-from goexplore.envs.simulator import GameState
-from goexplore.envs.spec import Recipe, find_game
+from goexplore.envs.simulator import Simulator, make_simulator
+from goexplore.envs.spec import Recipe, find_game, screen_shape
 from goexplore.errors import GoExploreError
 from goexplore.registry import number_for
 from goexplore.settings import ExploreSettings
@@ -29,11 +28,14 @@ KINDS = {
 }
 
 
+_PAPERS_RESOLUTION = Resolution(11, 8, 8)
+
+
 def resolve_cells(name: str, recipe: Recipe) -> str:
     """The name to store: never `auto`, and known to fit the environment."""
     registry.find("cells", name, KINDS)
     fitting = ["downscale"] if recipe.is_atari else ["observation"]
-    if recipe.is_atari and find_game(recipe.id) in DOMAINS:
+    if domain_of(recipe):
         fitting.insert(0, "domain")
     if name == "auto":
         return fitting[0]
@@ -46,9 +48,22 @@ def resolve_cells(name: str, recipe: Recipe) -> str:
     return registry.absolute_reference(name)
 
 
-def simulator_for(name: str, recipe: Recipe) -> Atari | GymSimulator:
+def domain_of(recipe: Recipe, knowledge: bool = True) -> ModuleType | None:
+    """What is known about a game: its `cell` function, and its `POLICY_INPUTS`."""
+    return DOMAINS.get(find_game(recipe.id)) if knowledge and recipe.is_atari else None
+
+
+def feature_cells(recipe: Recipe, knowledge: bool, name: str = "auto") -> FeatureCells | None:
+    """A user's own, or else the game's domain cells, if it has any."""
+    if name not in KINDS:
+        return FeatureCells(registry.find("cells", name, {}))
+    domain = domain_of(recipe, knowledge)
+    return FeatureCells(domain.cell) if domain else None
+
+
+def simulator_for(name: str, recipe: Recipe) -> Simulator:
     """One that restores whatever these cells look at."""
-    return Atari(recipe.id, restores_screen=name != "domain") if recipe.is_atari else GymSimulator(recipe)
+    return make_simulator(recipe, shows=recipe.is_atari and name != "domain")
 
 
 class CellParams(NamedTuple):
@@ -65,29 +80,30 @@ class CellParams(NamedTuple):
 
 
 def make_cells(
-    settings: ExploreSettings, env: str, cell_params: CellParams, parts: list[dict[str, Any]], state: GameState
+    settings: ExploreSettings, params: CellParams, parts: list[dict[str, Any]], simulator: Simulator
 ) -> Cells:
-    if cell_params.resolution is not None:
-        return DownscaledCells(cell_params.resolution, state.grey.shape, cell_params.room_byte, cell_params.player_axes)
+    if params.resolution is not None:
+        return DownscaledCells(params.resolution, simulator.grey.shape, params.room_byte, params.player_axes)
     if settings.cells == "observation":
         resolution = Resolution(settings.width, settings.height, settings.levels)
         return ObservationCells([Part.model_validate(part) for part in parts], settings.bins, resolution)
-    if settings.cells == "domain":
-        return FeatureCells(DOMAINS[find_game(env)].cell)
-    return FeatureCells(registry.find("cells", settings.cells, {}))
+    cells = feature_cells(simulator.recipe, True, settings.cells)
+    assert cells is not None, "`resolve_cells` has refused domain cells for a game without any"
+    return cells
 
 
-_PAPERS_RESOLUTION = Resolution(11, 8, 8)
+def observation_cells(parts: Sequence[Part]) -> ObservationCells:
+    return ObservationCells(parts, 0, DETAIL_RESOLUTION)
+
+
+def cells_to_count(recipe: Recipe, parts: Sequence[Part], knowledge: bool, name: str = "auto") -> Cells:
+    """For the bonuses that count them, where there is no archive."""
+    if cells := feature_cells(recipe, knowledge, name):
+        return cells
+    if recipe.is_atari:
+        return DownscaledCells(_PAPERS_RESOLUTION, screen_shape(recipe.id))
+    return observation_cells(parts)
 
 
 def cell_number(identity: object) -> int:
     return number_for(repr(identity).encode())
-
-
-def cells_to_count(env: str, knowledge: bool, state: GameState) -> Cells:
-    domain = DOMAINS.get(find_game(env)) if knowledge else None
-    return FeatureCells(domain.cell) if domain else DownscaledCells(_PAPERS_RESOLUTION, state.grey.shape)
-
-
-def observations_to_count(parts: Sequence[Part]) -> Cells:
-    return ObservationCells(parts, 0, DETAIL_RESOLUTION)

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goexplore.cells.base import Description, digest
-from goexplore.cells.position_bytes import Axis
-from goexplore.envs.simulator import Bytes, GameState
+from goexplore.cells.ram import Axis
+from goexplore.envs.simulator import GameState
+from goexplore.envs.spec import Bytes
 
 _PROPOSALS = 300
 
@@ -92,6 +93,10 @@ class DownscaledCells:
 
 _LEAST_MEAN = Resolution(8, 10, 12)
 _LARGEST = Resolution(40, 52, 255)  # past this a cell tells single sprites' poses apart, and is slow
+_PAPERS_PROPOSALS = 3000
+_PAPERS_LEAST_MEAN = (8, 10.5, 12)
+_SMALLEST, _PAPERS_LARGEST = Resolution(1, 1, 2), Resolution(159, 209, 255)
+_SCREENS_AT_ONCE = 64  # shrinking 10,000 together to the largest size would take gigabytes
 
 
 def objective(cell_sizes: Sequence[int], target_cells: float) -> float:
@@ -103,19 +108,48 @@ def objective(cell_sizes: Sequence[int], target_cells: float) -> float:
     return entropy / math.log(count) / math.sqrt(abs(count / target_cells - 1) + 1)
 
 
+class Sample:
+    def __init__(self, screens: Sequence[Bytes], fraction: float) -> None:
+        self._shape, self._target_cells = screens[0].shape, fraction * len(screens)
+        self._integrals = [  # each is [integral pixels, screens]
+            np.stack([integral_image(screen) for screen in screens[first : first + _SCREENS_AT_ONCE]], axis=1)
+            for first in range(0, len(screens), _SCREENS_AT_ONCE)
+        ]
+
+    def quality(self, resolution: Resolution, to_beat: float = 0.0) -> float:
+        """The objective, or 0 as soon as there are too many cells for even a perfect spread to reach `to_beat`."""
+        grid, sizes = Grid(resolution, self._shape), Counter[bytes]()
+        for integrals in self._integrals:
+            if len(sizes) * to_beat**2 > self._target_cells:
+                return 0.0
+            sizes.update(digest(picture.tobytes()) for picture in np.ascontiguousarray(grid.shrink(integrals)))
+        return objective(list(sizes.values()), self._target_cells)
+
+
 def tune(screens: Sequence[Bytes], current: Resolution, fraction: float, rng: np.random.Generator) -> Resolution:
     """Random search: each proposal is geometric, with the best resolution so far as its mean."""
-    integrals = np.stack([integral_image(screen) for screen in screens], axis=1)  # [integral pixels, screens]
-
-    def quality(resolution: Resolution) -> float:
-        pictures = np.ascontiguousarray(Grid(resolution, screens[0].shape).shrink(integrals))
-        return objective(list(Counter(map(bytes, pictures)).values()), fraction * len(screens))
-
-    best, best_quality = current, quality(current)
+    sample = Sample(screens, fraction)
+    best, best_quality = current, sample.quality(current)
     for _ in range(_PROPOSALS):
         proposal = Resolution(*rng.geometric(1 / np.maximum(best, _LEAST_MEAN)).tolist())
         if proposal.levels > 1 and all(np.less_equal(proposal, _LARGEST)):
-            proposal_quality = quality(proposal)
+            proposal_quality = sample.quality(proposal)
             if proposal_quality > best_quality:
+                best, best_quality = proposal, proposal_quality
+    return best
+
+
+def tune_as_published(screens: Sequence[Bytes], fraction: float, rng: np.random.Generator) -> Resolution:
+    """The same search over every size, from a random one. No size is tried twice, and a tie goes to the later."""
+    sample = Sample(screens, fraction)
+    best = Resolution(*rng.integers(_SMALLEST, _PAPERS_LARGEST, endpoint=True).tolist())
+    best_quality, tried = sample.quality(best), {best}
+    while len(tried) < _PAPERS_PROPOSALS:
+        means = np.maximum((best.width + 1, best.height + 1, best.levels), _PAPERS_LEAST_MEAN)
+        proposal = Resolution(*rng.geometric(1 / means).tolist())
+        if proposal not in tried and proposal.levels > 1 and all(np.less_equal(proposal, _PAPERS_LARGEST)):
+            tried.add(proposal)
+            proposal_quality = sample.quality(proposal, best_quality)
+            if proposal_quality >= best_quality:
                 best, best_quality = proposal, proposal_quality
     return best

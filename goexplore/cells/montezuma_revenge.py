@@ -15,6 +15,10 @@ NOT_JUMPING = 255
 FATAL_FALL = 8
 # On the way out of a room, its number changes a frame before the position does.
 INSIDE_X, INSIDE_Y = range(6, 149), range(136, 253)
+_CELL_WIDTH = 8
+
+# Each room's row, and its column counted from the middle: rows of 3, 5, 7 and 9, numbered from the top left.
+PYRAMID = [(row, column) for row in range(4) for column in range(-row - 1, row + 2)]
 
 POLICY_INPUTS = {
     "ram_bytes": (
@@ -39,9 +43,18 @@ def cell(state: GameState) -> dict[str, float] | Dying | None:
     return {
         "level": level,
         "room": ram[ROOM],
-        "x": ram[X] // 8,
+        "x": ram[X] // _CELL_WIDTH,
         "y": ram[Y] // 16,
         "keys": keys,
         "doors": doors,
         "progress": 100 * level + keys + doors + keys / 8,  # keys found, then keys not yet spent
     }
+
+
+def beside(room: int, x: int, step: int) -> tuple[int, int]:
+    """The room and x of the cell one `step` to the right. Past the pyramid's side is an x that no cell has."""
+    first, last = INSIDE_X[0] // _CELL_WIDTH, INSIDE_X[-1] // _CELL_WIDTH
+    row, column = PYRAMID[room]
+    if first <= x + step <= last or (row, column + step) not in PYRAMID:
+        return room, x + step
+    return room + step, first if step > 0 else last

@@ -41,6 +41,9 @@ def run(**arguments: Any) -> None:
 
 @main.command()
 @options.directory
+@click.option(
+    "--phase", type=click.Choice(["explore", "robustify"]), help="Of a run that has both. Default: the later."
+)
 @options.frames
 @options.time
 @options.until("score=N, rooms=N or level=N; success=SHARE after `robustify`; mean=N after `train`")
@@ -63,6 +66,7 @@ def resume(**arguments: Any) -> None:
 @options.agent
 @options.obs
 @options.best
+@click.option("--cells", help="FILE.py:NAME, to track progress by. Default: the run's own, with --trust.")
 @options.frames
 @options.time
 @options.until("success=SHARE: the share of an evaluation's episodes that match the demonstration")
@@ -124,7 +128,7 @@ def train(no_extrinsic: bool, settings: dict[str, Any], **arguments: Any) -> Non
 @click.option("--evaluation-episodes", metavar="N", help="Episodes that score each policy. Default: 20.")
 @options.settings
 @click.option("--out", type=options.PATH, metavar="DIR", help="Default: runs/FILE, or runs/comparison.")
-@click.option("--workers", type=int, help="Jobs at once. Default: one for each core.")
+@click.option("--workers", type=int, help="Jobs at once, or 0 to use this process. Default: one for each core.")
 @options.ray
 @options.device
 @click.option("--format", "format_", type=click.Choice(list(WRITERS)), default="table", show_default=True)

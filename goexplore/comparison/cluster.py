@@ -9,8 +9,7 @@ from goexplore.comparison.plan import Job
 from goexplore.envs.spec import Recipe, find_game
 from goexplore.workers.cluster import parcel
 from goexplore.workers.cluster.host import Needs
-from goexplore.workers.cluster.nodes import Cluster
-from goexplore.workers.cluster.pool import ClusterPool
+from goexplore.workers.cluster.pool import Cluster, ClusterPool
 from goexplore.workers.pool import StartWorkers
 
 

@@ -2,26 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from goexplore.api.sources import Location
 from goexplore.comparison import folder, table
-from goexplore.comparison.definition import define
-from goexplore.comparison.entries import Entry
+from goexplore.comparison.definition import Entry, define
 from goexplore.comparison.plan import Job, Pairing, check, plan
 from goexplore.comparison.results import sum_up
 from goexplore.comparison.scheduler import spread
 from goexplore.comparison.worker import Outcome
 from goexplore.jobs import versions
-from goexplore.search.job import local_workers
 from goexplore.views.progress import Progress
 from goexplore.views.tables import printable
 from goexplore.workers.cluster.connection import joining
-from goexplore.workers.pool import worker_count
+from goexplore.workers.pool import local_workers, worker_count
 
 if TYPE_CHECKING:
-    from goexplore.workers.cluster.nodes import Cluster
+    from goexplore.workers.cluster.pool import Cluster
 
 
 def compare(
@@ -51,9 +50,10 @@ def compare(
     definition = define(file, {name: value for name, value in given.items() if value is not None}, settings or {})
     directory = Path("runs", "comparison" if file is None else Path(file).stem) if out is None else Path(out)
     size, pairings = worker_count(workers), plan(definition, directory)
+    warn = cache(Progress(progress).warn)  # each notice once
     for pairing in pairings:
         if not all(map(folder.read_outcome, pairing.jobs)):
-            check(pairing, device)
+            check(pairing, device, warn)
     with joining(ray, workers) as cluster, Progress(progress) as observer, folder.occupying(directory):
         if others := folder.count_others(directory, pairings):
             observer.say(f"Jobs in {directory} that are not part of this comparison are kept but left out: {others:,}.")

@@ -3,14 +3,14 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
 from goexplore import registry
-from goexplore.api.plans import plan_run
-from goexplore.comparison.definition import Definition
-from goexplore.comparison.entries import GO_EXPLORE, Environment, Method, Values
+from goexplore.api.plans import plan_run, plan_training
+from goexplore.comparison.definition import GO_EXPLORE, Definition, Environment, Method, Values
 from goexplore.errors import GoExploreError
 from goexplore.limits import parse_limits
 
@@ -100,20 +100,14 @@ def _spelling(name: str, value: object) -> str:
         return text
 
 
-def check(pairing: Pairing, device: str | None) -> None:
+def check(pairing: Pairing, device: str | None, warn: Callable[[str], None]) -> None:
+    """Refuse, before any job starts, what `run` or `train` would refuse."""
+    work = pairing.work
     try:
-        (_check_run if pairing.work.restores else _check_training)(pairing.work, device)
+        with registry.trusting(True):
+            if work.restores:
+                plan_run(work.env, work.settings, parse_limits(work.robustify_frames, None), device, warn)
+            else:
+                plan_training(work.env, work.settings_with(seed=0), device, warn)
     except GoExploreError as error:
         raise GoExploreError(f"{pairing.method.name!r} in {pairing.environment.name!r}: {error}") from None
-
-
-def _check_run(work: Work, device: str | None) -> None:
-    plan_run(work.env, work.settings, parse_limits(work.robustify_frames, None), device)
-
-
-def _check_training(work: Work, device: str | None) -> None:
-    from goexplore.training import job as training  # these import torch
-    from goexplore.training.hardware import find_device
-
-    training.resolve(work.env, work.settings_with(seed=0))
-    find_device(device)

@@ -17,6 +17,11 @@ def spread(
     jobs: Sequence[Job], workers: int, start_one: StartWorkers, device: str | None, observer: Observer
 ) -> Generator[tuple[Job, Outcome], None, None]:
     """Outcomes as they come. Closing it ends the workers, and their jobs stay as they were last saved."""
+    if not workers:
+        for done, job in enumerate(jobs, start=1):
+            yield job, Runner(device, workers=0).do(job)
+            observer.count(done, len(jobs), "jobs done")
+        return
     crew = _Crew(jobs, start_one, device)
     threads = [threading.Thread(target=crew.keep_busy, daemon=True) for _ in range(min(workers, len(jobs)))]
     for thread in threads:

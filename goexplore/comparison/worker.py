@@ -1,16 +1,17 @@
 """A worker's part: taking one job to its end, and reading what it achieved."""
 
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
 from archive import database
-from archive.reader import Reader, open_reader
+from archive.reader import SCORE_CURVE, Reader, can_meet_a_goal, open_reader
+from goexplore import registry
 from goexplore.api import run
 from goexplore.api.sources import phase_2_of
 from goexplore.comparison.plan import Job, folder_name
 from goexplore.errors import GoExploreError, users_traceback
-from goexplore.views.scores import SCORE_CURVE, can_meet_a_goal
 
 Outcome = dict[str, Any]  # a job's figures and curves, or only its "error"
 
@@ -20,14 +21,16 @@ _FULL_MEAN_EPISODES = 100  # `train` does not count a mean of fewer as reaching 
 class Runner:
     """Lives in a worker, and does job after job, as importing torch takes longer than a small one."""
 
-    def __init__(self, device: str | None) -> None:
-        self._device = device
+    def __init__(self, device: str | None, workers: int = 1) -> None:
+        self._device, self._workers = device, workers
 
     def do(self, job: Job) -> Outcome:
         os.environ["GOEXPLORE_JOB"] = str(job.folder)  # for a user's code that keeps its own records
         try:
             _refuse_edited_code(job)
-            self._finish(job)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", module="goexplore")  # the comparison has given these notices
+                self._finish(job)
             with open_reader(job.folder) as reader:
                 outcome = (_exploration if job.work.restores else _training)(reader, job.work.goal)
             outcome["policy_scores"] = _evaluate(job)
@@ -42,7 +45,7 @@ class Runner:
 
     def _finish(self, job: Job) -> None:
         work = job.work
-        common: dict[str, Any] = {"workers": 1, "device": self._device}
+        common: dict[str, Any] = {"workers": self._workers if work.restores else 0, "device": self._device}
         if database.holds_job(job.folder):
             _refuse_other_limits(job)
             run.resume(job.folder, trust=bool(work.code), **common)
@@ -121,7 +124,8 @@ def _evaluate(job: Job) -> list[float]:
     from goexplore.api.evaluate import read_policy  # these import torch
     from goexplore.policies.evaluation import Evaluator, episode_seeds
 
-    saved, spec = read_policy(job.folder, latest=False, trust=bool(job.work.code))
-    stock = spec.conditions and spec.conditions.model_copy(update={"noise": 0, "new_seeds": True})
-    evaluator = Evaluator(saved, conditions=stock)
-    return [evaluator.evaluate(seed).score for seed in episode_seeds(0, job.evaluation_episodes, stock)]
+    with registry.trusting(True):
+        saved, spec = read_policy(job.folder, latest=False)
+        stock = spec.conditions.model_copy(update={"noise": 0, "new_seeds": True} if spec.gym_conditions else {})
+        evaluator = Evaluator(saved, conditions=stock)
+        return [evaluator.evaluate(seed).score for seed in episode_seeds(0, job.evaluation_episodes, stock)]

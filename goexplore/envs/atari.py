@@ -9,18 +9,11 @@ import numpy as np
 import zstandard
 
 from goexplore.envs.controls import Controls
-from goexplore.envs.simulator import Bytes
-from goexplore.envs.spec import make_stock
+from goexplore.envs.spec import FRAMES_PER_STEP, Bytes, Recipe, env_id, find_game, make_stock
 from goexplore.errors import GoExploreError
 
-FRAMES_PER_STEP = 4
 FRAMES_PER_SECOND = 60
-MAX_EPISODE_STEPS = 27_000
 NOOP = 0
-
-# The usual test of a policy: the chance that a frame repeats the last action, and the longest wait at the start.
-STICKINESS = 0.25
-MOST_OPENING_NOOPS = 7
 
 _NO_ACTION = 255
 
@@ -34,12 +27,6 @@ def unwrap_reward(reward: float) -> float:
     return reward
 
 
-def sticky_frames(held: int, action: int, rng: np.random.Generator) -> list[int]:
-    """A step's action for each frame. ALE would draw this itself, but keeps the held action out of snapshots."""
-    delay = min(int(rng.geometric(1 - STICKINESS)) - 1, FRAMES_PER_STEP)
-    return [held] * delay + [action] * (FRAMES_PER_STEP - delay)
-
-
 class Atari:
     """Stock Gymnasium's emulator, driven directly.
 
@@ -47,16 +34,19 @@ class Atari:
     and the action that followed, and restoring plays that step again.
     """
 
+    actions_a_step = FRAMES_PER_STEP  # that `play_frames` takes
+
     def __init__(self, env: str, *, restores_screen: bool = False) -> None:
+        self.recipe = Recipe(id=env_id(find_game(env)))
         self._stock = make_stock(env, repeat_action_probability=0.0).unwrapped
-        self._stock.reset(seed=0)
+        self._stock.reset()  # the first gives what a seeded one would, without loading the ROM a second time
         self._ale = self._stock.ale
         self._actions = self._ale.getMinimalActionSet()
         self._restores_screen = restores_screen
         self._before: tuple[ale_py.ALEState, int] | None = None
         self._is_fresh = True
-        self.action_count, self.action_names = len(self._actions), [action.name for action in self._actions]
-        self.controls, self.frames = Controls.of_count(self.action_count), 0
+        self.action_names = [action.name for action in self._actions]
+        self.controls, self.frames = Controls.of_count(len(self._actions)), 0
 
         self._ram = np.empty(128, np.uint8)
         self._grey = np.empty(self._ale.getScreenDims(), np.uint8)
@@ -105,7 +95,10 @@ class Atari:
         self._ale.getScreenRGB(self._rgb)
         return self._rgb
 
-    def reset(self) -> None:
+    def reseed(self, seed: int) -> None:
+        """Without sticky actions, a game leaves nothing to chance."""
+
+    def reset(self, seed: int | None = None) -> None:
         # Seeding reloads the ROM. That is slow, but in many games a plain reset differs from the first.
         if not self._is_fresh:
             self._stock.reset(seed=0)

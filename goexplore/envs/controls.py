@@ -57,8 +57,8 @@ class Controls(BaseModel, frozen=True):
         return len(self.low) if self.is_continuous else math.prod(self._counts)
 
     @property
-    def at_rest(self) -> Any:
-        """What an agent is told its last action was, when an episode begins."""
+    def noop(self) -> Any:
+        """An agent's action for doing nothing, as far as is known. It counts as the last one at an episode's start."""
         return np.zeros(self.size, np.float32) if self.is_continuous else 0
 
     def random(self, count: int, rng: np.random.Generator) -> list[Action]:

@@ -52,7 +52,7 @@ def _first_difference(original: Atari, copy: Atari, noops: int) -> str | None:
     for step in range(_STEPS):
         if step % _RESTORE_EVERY == 0:
             legs.append((original.snapshot(), []))
-        action = rng.randrange(original.action_count)
+        action = rng.randrange(original.controls.size)
         outcome = play(original, action)
         legs[-1][1].append((action, outcome))
         if outcome[1]:

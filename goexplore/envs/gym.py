@@ -2,17 +2,16 @@
 
 import math
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from archive.trajectories import Action
-from goexplore.envs.atari import MAX_EPISODE_STEPS
+from goexplore.envs.atari import unwrap_reward
 from goexplore.envs.controls import Controls
-from goexplore.envs.simulator import Bytes
 from goexplore.envs.snapshots import Copier
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import MAX_EPISODE_STEPS, Bytes, Recipe
 from goexplore.errors import GoExploreError
 
 _MEAN_HOLDS = (1, 8)  # steps, in turn, of a wandering episode's actions
@@ -23,15 +22,16 @@ class _Reseeding(NamedTuple):
 
 
 class GymSimulator:
-    """A frame is a step. One that `shows` can be drawn."""
+    """One that `shows` can be drawn."""
 
-    lives = 0
+    lives, actions_a_step = 0, 1
+    action_names: Sequence[str] = ()
     observation: Any
     info: dict[str, Any]
 
     def __init__(self, recipe: Recipe, *, shows: bool = False) -> None:
         recipe = recipe.drawn() if shows else recipe
-        self._recipe, self._env = recipe, recipe.make()
+        self.recipe, self._env = recipe, recipe.make()
         self.observation_space, self.controls = self._env.observation_space, Controls.of_space(self._env.action_space)
         self._copier = None if recipe.restoring == "replay" else Copier(self._env, recipe.restoring)
         self.frames = 0
@@ -43,6 +43,8 @@ class GymSimulator:
 
     @property
     def ram(self) -> bytes:
+        if self.recipe.is_atari:
+            return bytes(self.env.ale.getRAM())
         raise GoExploreError("Only Atari has `ram` and `grey`. Use the state's `observation`, `info` or `env`.")
 
     @property
@@ -55,15 +57,15 @@ class GymSimulator:
             picture = self._env.render() if self._env.render_mode == "rgb_array" else None
         except Exception as error:  # graphics libraries raise all sorts
             hint = " Without a screen, set MUJOCO_GL=egl or osmesa." if hasattr(self.env, "mujoco_renderer") else ""
-            raise GoExploreError(f"Cannot draw {self._recipe.id}: {type(error).__name__}: {error}.{hint}") from error
+            raise GoExploreError(f"Cannot draw {self.recipe.id}: {type(error).__name__}: {error}.{hint}") from error
         if not isinstance(picture, np.ndarray) or picture.shape[2:] != (3,):
             raise GoExploreError(
-                f"Cannot draw {self._recipe.id}. It must take render_mode='rgb_array', and then render an image."
+                f"Cannot draw {self.recipe.id}. It must take render_mode='rgb_array', and then render an image."
             )
         return picture.astype(np.uint8)
 
     def reset(self, seed: int | None = None) -> None:
-        self._seed = self._recipe.seed if seed is None else seed
+        self._seed = self.recipe.seed if seed is None else seed
         self.observation, self.info = self._env.reset(seed=self._seed)
         self._steps, self.has_terminated = 0, False
         self._history: list[Action | _Reseeding] = []
@@ -77,10 +79,18 @@ class GymSimulator:
     def step(self, action: Action) -> tuple[float, bool]:
         self.observation, reward, terminated, truncated, self.info = self._env.step(self.controls.to_env(action))
         if not math.isfinite(reward):
-            raise GoExploreError(f"{self._recipe.id} gave a reward of {reward}, and a score must be finite.")
+            raise GoExploreError(f"{self.recipe.id} gave a reward of {reward}, and a score must be finite.")
         self._history.append(action)
-        self.frames, self._steps, self.has_terminated = self.frames + 1, self._steps + 1, bool(terminated)
-        return float(reward), bool(terminated or truncated or self._steps >= MAX_EPISODE_STEPS)
+        self.frames, self._steps, self.has_terminated = (
+            self.frames + self.recipe.frames_a_step,
+            self._steps + 1,
+            bool(terminated),
+        )
+        points = unwrap_reward(float(reward)) if self.recipe.is_atari else float(reward)
+        return points, bool(terminated or truncated or self._steps >= MAX_EPISODE_STEPS)
+
+    def play_frames(self, actions: Sequence[Action]) -> tuple[float, bool]:
+        return self.step(*actions)
 
     def snapshot(self) -> bytes:
         if self._copier:

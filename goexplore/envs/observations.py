@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from goexplore.envs.gym import GymSimulator
+from goexplore.envs.simulator import Simulator
 from goexplore.errors import GoExploreError
 
 SMALLEST_IMAGE = 20  # pixels a side. A smaller array of bytes is more likely a grid of symbols.
@@ -55,7 +56,8 @@ class Part(BaseModel, frozen=True):
         return values if all(self.is_bounded) else np.where(self.is_bounded, values, np.arcsinh(values) / 2)
 
 
-def find_parts(simulator: GymSimulator) -> tuple[Part, ...]:
+def find_parts(simulator: Simulator) -> tuple[Part, ...]:
+    assert isinstance(simulator, GymSimulator), "Atari's observations are known"
     return tuple(_part(path, space, simulator) for path, space in _leaves((), simulator.observation_space))
 
 

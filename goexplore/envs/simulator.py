@@ -1,13 +1,10 @@
-"""What the search needs from an environment."""
+"""What a cell function sees of an environment, and the one way to make a simulator."""
 
 from typing import Any, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
-from goexplore.envs.controls import Controls
-
-Bytes = NDArray[np.uint8]
+from goexplore.envs.atari import Atari
+from goexplore.envs.gym import GymSimulator
+from goexplore.envs.spec import Bytes, Recipe
 
 
 class GameState(Protocol):
@@ -42,29 +39,17 @@ class GameState(Protocol):
         """The screen, [height, width, 3]."""
 
 
-class Simulator(GameState, Protocol):
-    controls: Controls
-    frames: int  # every frame emulated so far, whatever for
+# Both count every frame that they emulate in `frames`. `capture` takes the present state cheaply, for `pack` to make
+# a snapshot of if it turns out to be wanted. A snapshot is valid in any of the job's processes, and `is_intact` says
+# whether one that was stored can be restored.
+Simulator = Atari | GymSimulator
 
-    @property
-    def has_terminated(self) -> bool:
-        """Whether the last step ended the episode, other than by a limit on its length."""
 
-    def reset(self) -> None:
-        """Go to the state that Gymnasium gives after the seeded reset."""
+def make_simulator(recipe: Recipe, *, shows: bool = False, stock: dict[str, Any] | None = None) -> Simulator:
+    """One that `shows` has a true screen after every step and every restore.
 
-    def step(self, action: Any) -> tuple[float, bool]:
-        """The reward, and whether the episode is over."""
-
-    def capture(self) -> Any:
-        """The present state, cheaply, for `pack` to finish if it turns out to be wanted."""
-
-    def pack(self, captured: Any) -> bytes:
-        """A snapshot: valid in any of the job's processes."""
-
-    def snapshot(self) -> bytes: ...
-
-    def is_intact(self, snapshot: bytes) -> bool:
-        """Whether one that was stored can be restored."""
-
-    def restore(self, snapshot: bytes) -> None: ...
+    Atari's emulator is driven directly. With `stock` it is played through Gymnasium, which is given these options.
+    """
+    if recipe.is_atari and stock is None:
+        return Atari(recipe.id, restores_screen=shows)
+    return GymSimulator(recipe.model_copy(update={"kwargs": stock}) if recipe.is_atari else recipe, shows=shows)

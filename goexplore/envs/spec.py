@@ -13,11 +13,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import gymnasium
+import numpy as np
 from ale_py import ALEInterface, LoggerMode, roms
 from gymnasium.envs.registration import EnvSpec, find_highest_version, load_env_creator
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from goexplore import registry
+from goexplore.envs import is_atari
 from goexplore.errors import GoExploreError
 from goexplore.registration import LARGEST_SIZE, MAZE_LAYOUTS
 from goexplore.registry import suggestion
@@ -47,9 +50,18 @@ def find_game(name: str) -> str:
     return game
 
 
-@cache
 def action_count(env: str) -> int:
-    return int(make_stock(env).action_space.n)
+    return int(_spaces(env)[1].n)
+
+
+def screen_shape(env: str) -> tuple[int, ...]:
+    return tuple(_spaces(env)[0].shape[:2])
+
+
+@cache
+def _spaces(env: str) -> tuple[Any, Any]:
+    game = make_stock(env)
+    return game.observation_space, game.action_space
 
 
 def make_stock(env: str, **options: Any) -> Any:
@@ -59,8 +71,12 @@ def make_stock(env: str, **options: Any) -> Any:
 
 
 if TYPE_CHECKING:
-    from archive.reader import Job
+    from archive.reader import JobRecord
 
+FRAMES_PER_STEP = 4  # in Atari
+MAX_EPISODE_STEPS = 27_000
+
+Bytes = NDArray[np.uint8]
 Factory = Callable[..., gymnasium.Env[Any, Any]]
 Restoring = Literal["own", "family", "copy", "replay"]
 
@@ -92,7 +108,7 @@ class Recipe(BaseModel, frozen=True):
         return recipe
 
     @classmethod
-    def of_job(cls, job: "Job") -> Self:
+    def of_job(cls, job: "JobRecord") -> Self:
         if conditions := job.counters.get("policy", {}).get("conditions"):
             return cls.model_validate(conditions["recipe"])
         settings = job.settings
@@ -101,7 +117,11 @@ class Recipe(BaseModel, frozen=True):
 
     @property
     def is_atari(self) -> bool:
-        return self.id.startswith("ALE/")
+        return is_atari(self.id)
+
+    @property
+    def frames_a_step(self) -> int:
+        return FRAMES_PER_STEP if self.is_atari else 1
 
     @property
     def short_name(self) -> str:
@@ -119,7 +139,9 @@ class Recipe(BaseModel, frozen=True):
         return self.model_copy(update={"renders": True, "restoring": "replay"})
 
     def make(self) -> Any:
-        """Outside Atari."""
+        """Gymnasium's own environment."""
+        if self.is_atari:
+            return make_stock(self.id, render_mode="rgb_array" if self.renders else None, **self.kwargs)
         if self.renders:
             os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame looks for a screen and speakers
             os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
@@ -149,6 +171,8 @@ class Recipe(BaseModel, frozen=True):
         if self.id in registry.shared or registry.is_file_reference(self.id) or self.id.startswith(registry.IN_MEMORY):
             return registry.load_reference(self.id)
         module, _, name = self.id.rpartition(":")
+        if module:
+            registry.require_trust(self.id)
         imported = _import(module) if module else None
         if registered := _registered(name):
             return gymnasium.registry[registered]

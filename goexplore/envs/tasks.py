@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from numpy.typing import NDArray
 
-from goexplore.envs.simulator import Bytes
+from goexplore.envs.spec import Bytes
 
 Array = NDArray[Any]
 Tile = tuple[int, int]  # row, column

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, Self
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from goexplore.cells.catalogue import DOMAINS
+from goexplore.agents.spaces import Array, Observation
+from goexplore.cells.catalogue import domain_of
 from goexplore.envs.observations import MOST_NUMBERS, SMALLEST_IMAGE, Part
 from goexplore.envs.simulator import GameState
-from goexplore.envs.spec import find_game
+from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
 
 RAM_SIZE = 128
@@ -25,23 +25,22 @@ _THUMBNAIL = (16, 16)  # an image that has to join a vector
 _MOST_SYMBOLS = 1024
 _STACKED_SCREENS, _STACKED_RAMS = 4, 2
 
-Array = NDArray[Any]
 _Address = Annotated[int, Field(ge=0, lt=RAM_SIZE)]
 
 
 class Preprocessor(BaseModel, frozen=True):
-    """A glance is one reduced observation. A view is the latest glances, oldest first."""
+    """A frame is one reduced observation, and a network is given a stack of the latest."""
 
     obs: Literal["ram", "pixels", "vector"]
     ram_bytes: tuple[_Address, ...] = Field(default=tuple(range(RAM_SIZE)), min_length=1, max_length=RAM_SIZE)
     ram_gaps: tuple[tuple[_Address, _Address], ...] = Field(default=(), max_length=RAM_SIZE)  # one byte less another
-    parts: tuple[Part, ...] = ()  # outside Atari
+    parts: tuple[Part, ...] = ()  # none for a game's RAM or screen
 
     @classmethod
-    def of_game(cls, env: str, obs: str, knowledge: bool) -> Self:
+    def of_game(cls, recipe: Recipe, obs: str, knowledge: bool) -> Self:
         if obs == "vector":
             raise GoExploreError("An Atari game shows ram or pixels, not a vector.")
-        domain = DOMAINS.get(find_game(env)) if knowledge else None
+        domain = domain_of(recipe, knowledge)
         return cls(obs=obs, **(domain.POLICY_INPUTS if domain else {}))  # type: ignore[arg-type]
 
     @classmethod
@@ -62,10 +61,6 @@ class Preprocessor(BaseModel, frozen=True):
         return senses
 
     @property
-    def is_atari(self) -> bool:
-        return not self.parts
-
-    @property
     def categories(self) -> int:
         """Of an observation that is one discrete value."""
         return self.parts[0].categories if len(self.parts) == 1 else 0
@@ -79,7 +74,7 @@ class Preprocessor(BaseModel, frozen=True):
                 math.prod(_THUMBNAIL) if each.kind == "image" else each.categories or each.size for each in self.parts
             )
             return 1, sum(sizes)
-        if self.is_atari:
+        if not self.parts:
             return _STACKED_SCREENS, *_HALF_SCREEN
         sides = (min(side, _LARGEST_IMAGE) for side in self.parts[0].shape[:2])
         return _STACKED_SCREENS, *(side - (side - SMALLEST_IMAGE) % _STRIDE for side in sides)
@@ -89,18 +84,18 @@ class Preprocessor(BaseModel, frozen=True):
         """Gymnasium's name for an Atari game's raw observation."""
         return "ram" if self.obs == "ram" else "rgb"
 
-    def glances(self, observation: Any) -> tuple[list[Array], bool]:
+    def frames(self, observation: Any) -> tuple[list[Array], bool]:
         """From one raw observation or a batch of them. Says whether it was a batch, and refuses anything else."""
         try:
             shape = np.shape(self.parts[0].of(observation) if self.parts else observation)
         except (LookupError, TypeError):
             raise GoExploreError(f"This policy needs observations that have a part {self.parts[0].name}.") from None
         ending = self.parts[0].shape if self.parts else (RAM_SIZE,) if self.obs == "ram" else (3,)
-        extra = len(shape) - (3 if self.is_atari and self.obs == "pixels" else len(ending))
+        extra = len(shape) - (3 if not self.parts and self.obs == "pixels" else len(ending))
         if extra not in (0, 1) or shape[len(shape) - len(ending) :] != ending:
-            wanted = f"from obs_type={self.obs_type!r}" if self.is_atari else f"of shape {ending}"
+            wanted = f"from obs_type={self.obs_type!r}" if not self.parts else f"of shape {ending}"
             raise GoExploreError(f"This policy needs observations {wanted}, not an array of shape {shape}.")
-        if self.is_atari:
+        if not self.parts:
             observation = np.asarray(observation, np.uint8)
         singles = [self._one_of(observation, row) for row in range(shape[0])] if extra else [observation]
         return [self.frame(each) for each in singles], bool(extra)
@@ -116,15 +111,15 @@ class Preprocessor(BaseModel, frozen=True):
         gaps = [(ram[one] - ram[other]) % 256 for one, other in self.ram_gaps]
         return np.frombuffer(bytes([ram[address] for address in self.ram_bytes] + gaps), np.uint8)
 
-    def glance_at(self, state: GameState) -> Array:
-        is_ram = self.is_atari and self.obs == "ram"
+    def frame_at(self, state: GameState) -> Array:
+        is_ram = not self.parts and self.obs == "ram"
         return self.frame(np.frombuffer(state.ram, np.uint8) if is_ram else state.observation)
 
-    def first_view(self, frame: Array) -> Array:
-        return np.repeat(frame[None], self.stack_shape[0], axis=0)
-
-    def next_view(self, view: Array, frame: Array) -> Array:
-        return np.concatenate([view[1:], frame[None]])
+    def observe(self, frame: Array, last_action: Any, previous: Observation | None = None) -> Observation:
+        """With nothing before it, a frame fills the whole stack."""
+        if previous is None:
+            return Observation(np.repeat(frame[None], self.stack_shape[0], axis=0), last_action)
+        return Observation(np.concatenate([previous.frames[1:], frame[None]]), last_action)
 
     def _one_of(self, batch: Any, row: int, depth: int = 0) -> Any:
         """A batch of dictionaries or tuples is one of them that holds batches, as vector environments give it."""

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from archive.trajectories import Action
-from goexplore.envs.atari import NOOP, Atari
+from goexplore.envs.atari import NOOP
 from goexplore.envs.simulator import Simulator
 from goexplore.settings import ExploreSettings
 
@@ -27,7 +27,7 @@ class ExplorerActor(Protocol):
         """What the last action led to."""
 
     def rollout(self) -> Any:
-        """The rollout, for the student."""
+        """The rollout, for the learner."""
 
 
 class ExplorerLearner(Protocol):
@@ -36,13 +36,14 @@ class ExplorerLearner(Protocol):
     @property
     def make_actor(self) -> Callable[[], ExplorerActor]: ...
 
-    def params(self) -> Any: ...
+    def actor_params(self) -> Any: ...
 
-    def learn(self, rollouts: Sequence[Any]) -> None: ...
+    def learn(self, rollouts: Sequence[Any], frames: int) -> None: ...
 
     def measures(self) -> dict[str, float]: ...
 
-    def save(self, frames: int, is_urgent: bool) -> None: ...
+    def save(self, frames: int) -> float:
+        """Returns the seconds until it should next be saved."""
 
 
 def random(simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator) -> Iterator[Action]:
@@ -55,7 +56,7 @@ def varied(simulator: Simulator, settings: ExploreSettings, rng: np.random.Gener
 
     In Atari half of them wait first. A cell keeps one state, so they would all meet a moving hazard at one phase.
     """
-    if not isinstance(simulator, Atari):
+    if not simulator.recipe.is_atari:
         change = 1 / np.exp(rng.uniform(*np.log(_MEAN_HOLD_RANGE_OUTSIDE_ATARI)))
         return _held_actions(simulator, change, settings.rollout_steps, rng)
     mean_hold = np.exp(rng.uniform(*np.log(_MEAN_HOLD_RANGE)))

@@ -1,4 +1,4 @@
-"""A Phase 1 job: making its folder, and running it until a limit is reached."""
+"""The Phase 1 job: checking its environment, storing its first cell, and going on from what is stored."""
 
 import gc
 from collections.abc import Iterator
@@ -13,22 +13,20 @@ from archive import schema
 from archive.memory import Archive
 from archive.persistence import load_archive, save_archive
 from archive.postgres.address import Address
-from archive.reader import read_job
-from archive.rows import put_measures, put_rows
+from archive.rows import put_rows
 from archive.trajectories import Segment, State, as_actions
-from archive.writer import Writer, create_job, refuse_existing, update_job
+from archive.writer import refuse_existing
 from goexplore import jobs, registry
 from goexplore.agents.catalogue import all_agents
 from goexplore.cells import catalogue
 from goexplore.cells.base import DYING, Cells
-from goexplore.cells.position_bytes import find_hidden_player
-from goexplore.envs.atari import MAX_EPISODE_STEPS, Atari
+from goexplore.cells.ram import find_hidden_player
 from goexplore.envs.determinism import find_opening, with_restoring
 from goexplore.envs.observations import find_parts
 from goexplore.envs.simulator import Simulator
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import MAX_EPISODE_STEPS, Recipe
 from goexplore.errors import GoExploreError
-from goexplore.limits import Limits, Standing, extend, reached
+from goexplore.limits import Limits
 from goexplore.search.explorers import EXPLORERS, ExplorerLearner
 from goexplore.search.loop import Search
 from goexplore.search.merge import find_region
@@ -36,9 +34,7 @@ from goexplore.search.rebuild import rebuild_snapshots
 from goexplore.search.rollouts import RolloutWorker
 from goexplore.search.selectors import SELECTORS
 from goexplore.settings import ExploreSettings
-from goexplore.workers.pool import Pool, StartWorkers
-
-_COMMIT_SECONDS = 2
+from goexplore.workers.pool import StartWorkers
 
 
 def resolve(settings: ExploreSettings, recipe: Recipe) -> ExploreSettings:
@@ -63,16 +59,7 @@ def create(
     features = next(iter(archive.cells.values())).features
     _check_goals(limits, features)
     stored = settings.model_dump() | {"env": recipe.kwargs} | extra
-    with create_job(
-        directory,
-        server,
-        kind="explore",
-        env=recipe.id,
-        settings=stored,
-        limits=limits,
-        versions=jobs.versions(),
-        counters={},
-    ) as connection:
+    with jobs.create(directory, server, "explore", recipe.id, stored, limits, {}) as connection:
         save_archive(connection, archive)
 
 
@@ -88,65 +75,45 @@ def stored_settings(values: dict[str, Any]) -> ExploreSettings:
     )
 
 
-def local_workers(count: int) -> StartWorkers:
-    return lambda build, timeout: Pool(build, count, timeout)
-
-
-def carry_on(
-    writer: Writer, given: Limits, start_workers: StartWorkers, observer: jobs.Observer, learner: ExplorerLearner | None
-) -> list[str]:
-    """Explore from the last commit. Returns the limits that were reached."""
-    job = writer.transact(read_job)
-    settings, clock = stored_settings(job.settings), jobs.Clock(job.seconds)
-    recipe, make_actor = Recipe.of_job(job), learner.make_actor if learner else None
-    simulator = catalogue.simulator_for(settings.cells, recipe)
-    build = partial(RolloutWorker, recipe, settings, job.counters.get("parts", []), make_actor)
-    with start_workers(build, settings.worker_timeout) as pool:
+class ExploreJob(jobs.Job):
+    def __init__(
+        self, context: jobs.Context, given: Limits, start_workers: StartWorkers, learner: ExplorerLearner | None
+    ) -> None:
+        record, self._context, self._learner = context.record, context, learner
+        settings, recipe = stored_settings(record.settings), Recipe.of_job(record)
+        simulator, parts = catalogue.simulator_for(settings.cells, recipe), record.counters.get("parts", [])
+        build = partial(RolloutWorker, recipe, settings, parts, learner.make_actor if learner else None)
+        self._pool = context.enter_context(start_workers(build, settings.worker_timeout))
         with _garbage_collection_paused():
-            archive = writer.transact(load_archive)
+            archive = context.writer.transact(load_archive)
         _check_goals(given, next(iter(archive.cells.values())).features)
         if rebuilt := rebuild_snapshots(archive, simulator):
-            observer.say(f"Rebuilt {rebuilt} damaged or outdated snapshots by replay.")
+            context.observer.say(f"Rebuilt {rebuilt} damaged or outdated snapshots by replay.")
         archive.counters.overhead_frames += simulator.frames
-
         with _garbage_collection_paused():
-            search = Search(archive, settings, pool, learner)
-        standing = search.standing() | {"seconds": job.seconds}
+            self._search = Search(archive, settings, self._pool, learner)
 
-        def judged() -> Standing:
-            return standing if search.has_a_result() else standing | {"score": None}
+    def advance(self) -> None:
+        self._search.advance()
 
-        limits = extend(job.limits, given, judged())
+    def status(self) -> jobs.Status:
+        measures = self._learner.measures() if self._learner else {}
+        return jobs.Status(self._search.standing() | measures, [] if self._search.has_a_result() else ["score"])
 
-        def measures() -> dict[str, float]:
-            return learner.measures() if learner else {}
+    def save(self) -> None:
+        archive, row = self._search.archive, self._search.standing() | {"seconds": self._context.seconds}
+        row["best_score"] = row.pop("score")
 
         def store(connection: Connection) -> None:
             save_archive(connection, archive)
-            _save_progress(connection, standing)
-            put_measures(connection, archive.counters.frames, measures())
-            update_job(connection, limits=limits, seconds=standing["seconds"])
+            put_rows(connection, schema.progress, [row])
 
-        def commit(is_routine: bool = False) -> None:
-            if learner:
-                learner.save(archive.counters.frames, is_urgent=not is_routine)
-            archive.counters.redone_rollouts += pool.redone
-            pool.redone = 0
-            writer.transact(store)
-            archive.mark_stored()
-
-        with jobs.deferred_interrupt() as interrupt:
-            commit()
-            observer.update(standing, limits)
-            while not (reached(limits, judged()) or interrupt.is_set()):
-                with jobs.saving_if_play_fails(commit):
-                    search.advance()
-                standing = search.standing() | {"seconds": clock.seconds}
-                if clock.is_due(_COMMIT_SECONDS):
-                    commit(is_routine=True)
-                observer.update({**standing, **measures()}, limits)
-            commit()
-    return reached(limits, judged())
+        if self._learner:
+            self.save_period = self._learner.save(archive.counters.frames)
+        archive.counters.redone_rollouts += self._pool.redone
+        self._pool.redone = 0
+        self._context.commit(store)
+        archive.mark_stored()
 
 
 @contextmanager
@@ -163,15 +130,10 @@ def _garbage_collection_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _save_progress(connection: Connection, standing: Standing) -> None:
-    row = {"best_score" if name == "score" else name: value for name, value in standing.items()}
-    put_rows(connection, schema.progress, [row])
-
-
 def first_archive(recipe: Recipe, settings: ExploreSettings) -> Archive:
     archive = Archive()
     counters, simulator = archive.counters, catalogue.simulator_for(settings.cells, recipe)
-    if isinstance(simulator, Atari):
+    if recipe.is_atari:
         if settings.cells == "downscale":
             counters.resolution = [settings.width, settings.height, settings.levels]
             if settings.find_player:
@@ -183,7 +145,7 @@ def first_archive(recipe: Recipe, settings: ExploreSettings) -> Archive:
         counters.restoring, least_steps = checked.restoring, 0
         if settings.cells == "observation":
             counters.parts = [part.model_dump() for part in find_parts(simulator)]
-    cells = catalogue.make_cells(settings, recipe.id, catalogue.CellParams.of(counters), counters.parts, simulator)
+    cells = catalogue.make_cells(settings, catalogue.CellParams.of(counters), counters.parts, simulator)
     _add_root(archive, simulator, cells, least_steps)
     counters.overhead_frames = frames_checked + simulator.frames
     return archive
@@ -192,7 +154,7 @@ def first_archive(recipe: Recipe, settings: ExploreSettings) -> Archive:
 def _add_root(archive: Archive, simulator: Simulator, cells: Cells, least_steps: int) -> None:
     """The first cell is the first state of a player who waits that is a place to return to."""
     simulator.reset()
-    wait, score = simulator.controls.from_agent(simulator.controls.at_rest), 0.0
+    wait, score = simulator.controls.from_agent(simulator.controls.noop), 0.0
     for length in range(MAX_EPISODE_STEPS):
         identity = cells.identify(simulator) if length >= least_steps else None
         if identity is not None and identity is not DYING:

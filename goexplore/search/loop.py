@@ -3,16 +3,18 @@
 import json
 from collections import deque
 from collections.abc import Iterable
+from functools import partial
 
 from archive.memory import Archive, Cell, Rollout, best_record
 from goexplore import registry
 from goexplore.cells.catalogue import CellParams
-from goexplore.search import retune
+from goexplore.search import downscaled
+from goexplore.search.downscaled import Sweep
 from goexplore.search.explorers import ExplorerLearner
-from goexplore.search.merge import merge
+from goexplore.search.merge import clear_counts, merge
 from goexplore.search.rollouts import RolloutRequest, Stream, generator
 from goexplore.search.selectors import SELECTORS
-from goexplore.search.sweep import Sweep
+from goexplore.search.selectors.paper import Paper
 from goexplore.settings import ExploreSettings
 from goexplore.workers.pool import Task, Workers
 
@@ -29,8 +31,10 @@ class Search:
     ) -> None:
         self.archive = archive
         self._settings, self._pool, self._learner = settings, pool, learner
-        self._params = learner and learner.params()
+        self._params = learner and learner.actor_params()
         self._make_selector = registry.find("selector", settings.selector, SELECTORS)
+        if (settings.method, settings.selector, settings.cells) == ("paper", "paper", "domain"):
+            self._make_selector = partial(Paper, joins_rooms=True)
         self._tasks: deque[Task] = deque(map(self._submit, archive.planned))
         self._index()
         self._rooms: set[tuple[int | None, object]] = set()
@@ -41,25 +45,29 @@ class Search:
     def advance(self) -> None:
         """Keep `lag` batches running beyond the oldest, then merge that one."""
         archive, settings = self.archive, self._settings
-        if retune.is_due(archive, settings) and not archive.planned:
-            retune.retune(archive, settings, self._pool)
+        if downscaled.retuning_is_due(archive, settings) and not archive.planned:
+            downscaled.retune(archive, settings, self._pool)
             self._index()
-        if not archive.planned or not retune.is_due(archive, settings):
+        if not archive.planned or not downscaled.retuning_is_due(archive, settings):
             self._plan(settings.batch_size * (settings.lag + 1) - len(archive.planned))
 
         # The whole batch is in hand before any of it is merged, so a failure leaves no half batch.
         results = [self._pool.result(self._tasks.popleft()) for _ in range(settings.batch_size)]
+        first_rollout, all_touched = archive.planned[0].number, []
         for result in results:
             archive.counters.frames += result.frames
             touched = merge(archive, archive.planned[0], result, settings)
+            all_touched += touched
             archive.finish_rollout()
             self._update(touched)
             self._survey(touched)
             for screen in result.screens:
                 archive.add_sample(screen, settings.sample_size)
+        if settings.method == "paper":
+            self._update(clear_counts(dict.fromkeys(all_touched), first_rollout))
         if self._learner:
-            self._learner.learn([result.rollout for result in results])
-            self._params = self._learner.params()
+            self._learner.learn([result.rollout for result in results], archive.counters.frames)
+            self._params = self._learner.actor_params()
 
     def standing(self) -> dict[str, float | None]:
         scores = {name: state.score for name, state in self.archive.records.items()}
@@ -87,7 +95,8 @@ class Search:
         stuck_after = self._settings.stuck_after
         for _ in range(count):
             cell = self._sweep.choose() or self._selector.choose(rng)
-            past_deaths = not self._settings.stop_at_death or cell.region.idle >= _PATIENCE
+            is_out_of_patience = self._settings.method != "paper" and cell.region.idle >= _PATIENCE
+            past_deaths = not self._settings.stop_at_death or is_out_of_patience
             self._tasks.append(self._submit(self.archive.plan(cell, past_deaths)))
             self._update([cell])
             if stuck_after and cell.region.idle % (stuck_after * _RENEWAL) == 0:

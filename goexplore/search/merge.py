@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 from archive.memory import Archive, Cell, Region, Rollout
 from archive.trajectories import Segment, State
-from goexplore.cells import room_byte
+from goexplore.cells import ram
 from goexplore.cells.base import Description
 from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, boxes_changed
-from goexplore.search import sweep
+from goexplore.search import downscaled
+from goexplore.search.downscaled import stored_key
 from goexplore.search.rollouts import RolloutResult, Visit
 from goexplore.settings import ExploreSettings
 
@@ -25,9 +26,12 @@ def merge(archive: Archive, rollout: Rollout, result: RolloutResult, settings: E
     return _Merge(archive, rollout, result, settings).run()
 
 
-def stored_key(archive: Archive, key: bytes, state: State) -> bytes:
-    """A hidden player's cell is only a place. The points won go with it, or a doomed win would displace the rest."""
-    return key + f"{state.gain:.0f}".encode() if archive.counters.player_axes and state.gain else key
+def clear_counts(touched: Iterable[Cell], first_rollout: int) -> list[Cell]:
+    """The paper's end of a batch: cells that it added or improved are unseen, however many of its rollouts passed."""
+    renewed = [cell for cell in touched if cell.state.segment.id >= first_rollout]
+    for cell in renewed:
+        cell.seen = 0
+    return renewed
 
 
 class _Merge:
@@ -37,7 +41,7 @@ class _Merge:
         self._segment = Segment(rollout.number, rollout.start.segment, rollout.start.length, result.actions)
         self._region = rollout.region  # of the latest visit that was looked at
         self._steps_needed = 0
-        self._is_sweeping = sweep.is_due(archive, settings)
+        self._is_sweeping = downscaled.sweep_is_due(archive, settings)
 
     def run(self) -> list[Cell]:
         archive, result = self._archive, self._result
@@ -46,11 +50,13 @@ class _Merge:
         passed = set(shown_again(archive, self._rollout.region, screens))
         for visit in result.visits:
             passed.update(self._admit(visit))
+        if self._settings.method == "paper":  # or a cell that every rollout leaves at once would never lose weight
+            passed.add(self._origin)
         for cell in passed:
             cell.seen += 1
         self._offer_records()
         if result.ends is not None:
-            room_byte.weigh(archive.counters.room_evidence, result.ends)
+            ram.weigh(archive.counters.room_evidence, result.ends)
 
         # Reading never passes a state's length, so actions that no state needs can be cut off.
         self._segment.actions = result.actions[: self._steps_needed]
@@ -81,7 +87,7 @@ class _Merge:
 
     def _store(self, cell: Cell | None, found: Description, state: State, safe: bool, is_news: bool) -> list[Cell]:
         archive, novel_only = self._archive, self._settings.novel_only
-        progress = state.gain + (sweep.earliness(state.length) if self._is_sweeping else 0)
+        progress = state.gain + (downscaled.earliness(state.length) if self._is_sweeping else 0)
         if archive.counters.restoring:  # rewards may come in any size here, and each sum would be a region
             progress = float(f"{progress:.2g}")
         region = self._region = find_region(archive, found, progress, self._region)

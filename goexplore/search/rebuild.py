@@ -80,7 +80,7 @@ def check_cells(
     recipe = recipe.model_copy(update={"restoring": "replay"})  # so that a faulty copy cannot vouch for itself
     simulator, restored = (catalogue.simulator_for(settings.cells, recipe) for _ in range(2))
     cell_params, parts = catalogue.CellParams.of(archive.counters), archive.counters.parts
-    naming = catalogue.make_cells(settings, recipe.id, cell_params, parts, simulator)
+    naming = catalogue.make_cells(settings, cell_params, parts, simulator)
 
     def fault_in(cell: Cell, score: float) -> str | None:
         if not scores_agree(score, cell.state.score):

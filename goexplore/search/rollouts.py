@@ -14,10 +14,7 @@ from goexplore.cells import catalogue
 from goexplore.cells.base import DYING, Cells, Description
 from goexplore.cells.catalogue import CellParams
 from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, boxes_changed
-from goexplore.cells.position_bytes import Axes, find_axes
-from goexplore.cells.room_byte import Ends, Look, compare_ends
-from goexplore.envs.atari import Atari
-from goexplore.envs.simulator import Simulator
+from goexplore.cells.ram import Axes, Ends, Look, compare_ends, find_axes
 from goexplore.envs.spec import Recipe
 from goexplore.search.explorers import EXPLORERS, ExplorerActor
 from goexplore.settings import ExploreSettings
@@ -60,7 +57,7 @@ class RolloutRequest(NamedTuple):
     snapshot: bytes
     past_deaths: bool
     cell_params: CellParams
-    params: Any = None  # for a pilot
+    params: Any = None  # for an agent's actor
 
 
 class Visit(NamedTuple):
@@ -82,7 +79,7 @@ class RolloutResult(NamedTuple):
     screens: list[bytes]  # compressed, for re-tuning
     frames: int
     ends: Ends | None = None  # while a room byte is looked for
-    rollout: Any = None  # a pilot's
+    rollout: Any = None  # that actor's
 
 
 class RolloutWorker:
@@ -95,8 +92,8 @@ class RolloutWorker:
         parts: list[dict[str, Any]],
         make_actor: Callable[[], ExplorerActor] | None = None,
     ) -> None:
-        self._env, self._settings, self._parts = recipe.id, settings, parts
-        self._simulator: Simulator = catalogue.simulator_for(settings.cells, recipe)
+        self._settings, self._parts = settings, parts
+        self._simulator = catalogue.simulator_for(settings.cells, recipe)
         self._actor = make_actor() if make_actor else None
         self._cells: dict[CellParams, Cells] = {}
 
@@ -157,7 +154,7 @@ class RolloutWorker:
         return RolloutResult(as_actions(actions), visits, deaths, peak, final_points, screens, frames, ends, rollout)
 
     def rekey(self, snapshots: list[bytes], cell_params: CellParams) -> tuple[list[bytes], int]:
-        """Each snapshot's key through a new lens, and the frames that drawing their screens took."""
+        """Each snapshot's key under new parameters, and the frames that drawing their screens took."""
         simulator, cells = self._simulator, self._cells_at(cell_params)
         frames_before = simulator.frames
         keys = []
@@ -168,7 +165,6 @@ class RolloutWorker:
 
     def probe(self, snapshots: list[bytes]) -> tuple[Axes | None, int]:
         """Where RAM holds the player's position in these states, and the frames that finding out took."""
-        assert isinstance(self._simulator, Atari)
         frames_before = self._simulator.frames
         return find_axes(self._simulator, snapshots), self._simulator.frames - frames_before
 
@@ -193,7 +189,5 @@ class RolloutWorker:
 
     def _cells_at(self, cell_params: CellParams) -> Cells:
         if cell_params not in self._cells:
-            self._cells[cell_params] = catalogue.make_cells(
-                self._settings, self._env, cell_params, self._parts, self._simulator
-            )
+            self._cells[cell_params] = catalogue.make_cells(self._settings, cell_params, self._parts, self._simulator)
         return self._cells[cell_params]

@@ -1,11 +1,9 @@
 """Everything that training needs to go on, in one file that is replaced whole."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
-from torch.utils.tensorboard import SummaryWriter
 
 from goexplore.errors import GoExploreError
 from goexplore.files import replacing
@@ -14,11 +12,12 @@ from goexplore.policies.policy import load_tensors, pack_tensors
 FILE_NAME = "checkpoint.safetensors"
 
 _SAVED_BYTES_A_SECOND = 10_000_000
-_SOONEST, _LATEST = 10, 50  # seconds
+_SOONEST, _LATEST = 2, 50  # seconds
+_OPTIMIZER, _STORED_OPTIMIZER = "optimizer._extra_state", "descent._extra_state"  # how keys end
 
 
-def seconds_between_saves(directory: Path) -> float:
-    """A large replay memory is saved less often."""
+def save_period(directory: Path) -> float:
+    """A large replay buffer is saved less often."""
     return min(max((directory / FILE_NAME).stat().st_size / _SAVED_BYTES_A_SECOND, _SOONEST), _LATEST)
 
 
@@ -26,6 +25,7 @@ def save(directory: Path, learnt: nn.Module, notes: dict[str, Any]) -> None:
     """A module's extra state, which is a dictionary of tensors, is stored under KEY/NAME."""
     tensors: dict[str, Tensor] = {}
     for key, state in learnt.state_dict().items():
+        key = key.replace(_OPTIMIZER, _STORED_OPTIMIZER)
         tensors |= {f"{key}/{name}": each for name, each in state.items()} if isinstance(state, dict) else {key: state}
     with replacing(directory / FILE_NAME) as draft:
         draft.write_bytes(pack_tensors(tensors, notes))
@@ -38,8 +38,10 @@ def load(directory: Path, learnt: nn.Module) -> dict[str, Any]:
         raise GoExploreError(f"Training cannot go on without {path}. Restore it from a copy.")
     tensors, notes = load_tensors(path.read_bytes(), str(path))
     state: dict[str, Any] = {}
+    own_keys = learnt.state_dict().keys()
     for full_name, tensor in tensors.items():
         key, _, name = full_name.partition("/")
+        key = key if key in own_keys else key.replace(_STORED_OPTIMIZER, _OPTIMIZER)
         if name:
             state.setdefault(key, {})[name] = tensor
         else:
@@ -49,17 +51,3 @@ def load(directory: Path, learnt: nn.Module) -> dict[str, Any]:
     except (RuntimeError, ValueError, KeyError) as error:
         raise GoExploreError(f"{path} does not fit this job's agent. Is it from another job?") from error
     return notes
-
-
-class TensorBoardLogger:
-    def __init__(self, directory: Path, frames: int) -> None:
-        # Points from past the checkpoint, which a crash may have left, are purged.
-        self._writer = SummaryWriter(str(directory / "tensorboard"), purge_step=frames + 1, flush_secs=10)
-
-    def add(self, values: Mapping[str, float | None], frames: int) -> None:
-        for name, value in values.items():
-            if value is not None:
-                self._writer.add_scalar(name, value, frames)
-
-    def close(self) -> None:
-        self._writer.close()

@@ -1,159 +1,176 @@
-"""The players' half of training: play a few games for a few steps, as briefed."""
+"""Collecting rollouts, for `train` and for Phase 2. Environments stay in their workers from one rollout to the next."""
 
+import math
+from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from goexplore.agents.networks import Choice, ExplorationNoise
-from goexplore.agents.rollout import ActorParams, Estimates, Experience, RolloutBatch
+from goexplore.agents.networks import Choice, ExplorationNoise, as_tensors
+from goexplore.agents.settings import TrainSettings
+from goexplore.agents.spaces import ActorParams, Array, Observation, RolloutBatch, concatenate, stack
+from goexplore.cells.base import Cells
+from goexplore.cells.catalogue import cell_number
+from goexplore.jobs import Context
+from goexplore.policies.env import PolicyEnv
 from goexplore.policies.policy import PolicySpec
-from goexplore.policies.preprocessing import Array
+from goexplore.training.device import torch_threads
+from goexplore.workers.pool import Task, open_pool
+
+_TRAINING_SEEDS = (2**31, 2**32)  # far from those of evaluations
+_LEAST_ENVS_A_WORKER = 4
 
 
 class Step(NamedTuple):
     reward: float
-    ended: bool = False
+    terminated: bool = False
     truncated: bool = False  # it ended although play could have gone on, so the next state still has a value
 
 
-class Game(Protocol):
-    """One episode after another. Between tasks it is put away as plain data, so any worker can go on."""
+class TrainEnv(PolicyEnv):
+    """Whole episodes from reset, each of which reports its score."""
 
-    view: Array
-    last_action: Any  # an int, or float32 [dimensions] if actions are continuous
+    def __init__(self, spec: PolicySpec, seed: int, reward: Callable[[float], float], counted: Cells | None) -> None:
+        super().__init__(spec.conditions, spec.preprocessor)
+        self.rng, self._seeds, self._reward, self._counted = np.random.default_rng(seed), count(seed), reward, counted
+        self.plan: Any = None  # from the job, before each rollout
+        self.reports: list[Any] = []  # for the job, after it
 
-    def take_up(self, paused: Any, plan: Any, rng: np.random.Generator) -> None:
-        """Continue a paused episode, or with None begin one. The plan says where episodes begin."""
+    def reset(self) -> None:
+        self.reset_to(next(self._seeds))
 
     def step(self, action: Any) -> Step:
-        """A continuous action may lie outside -1 to 1. The game clips it, and then scales it."""
+        """A continuous action may lie outside -1 to 1. It is clipped, and then scaled."""
+        reward, terminated = self._reward(self.play(action)), self.simulator.has_terminated
+        if self.done:
+            self.reports.append(self.score)
+        return Step(reward, terminated, self.done and not terminated)
 
     def cell(self) -> int:
-        """The number of the cell that the last step led to."""
-
-    def begin(self) -> None: ...
-
-    def put_away(self) -> tuple[Any, list[Any], int]:
-        """The paused episode, and the reports and frames since `take_up`."""
+        """The number of the cell that the last step led to, if the bonus counts those."""
+        return cell_number(self._counted.identify(self.simulator)) if self._counted else 0
 
 
-class Record(NamedTuple):
-    """A `Round`, as arrays that can be sent."""
+class BehaviourPolicy:
+    """Chooses actions as an agent does while it is learning."""
 
-    experience: list[Array]
-    estimates: list[Array]
-    noise_seed: int
+    def __init__(self, spec: PolicySpec) -> None:
+        self._network = spec.network().requires_grad_(False)
+        self._draws: dict[int, Any] = {}  # by environment: what its episode has left to chance, such as a head
+
+    def load(self, params: ActorParams, rng: np.random.Generator) -> None:
+        """PPO keeps the noise that its update will use too. DQN draws its own for every action."""
+        network = self._network
+        network.load_state_dict({name: torch.from_numpy(array) for name, array in params.weights.items()})
+        noise_seed = params.noise_seed if network.design.learner == "ppo" else int(rng.integers(2**63))
+        self._noise = ExplorationNoise(rng, torch.Generator().manual_seed(noise_seed), params.epsilon, [])
+        network.redraw(self._noise.generator)
+        self._realised: dict[int, list[torch.Tensor]] = {}
+
+    def end_episode(self, env: int) -> None:
+        """The next one draws at its first action, by when the agent may have learnt more."""
+        self._draws.pop(env, None)
+        self._realised.pop(env, None)
+
+    def choose(self, obs: Observation) -> Choice:
+        if len(self._realised) < len(obs.frames):
+            self._realise(range(len(obs.frames)))
+        return self._network.explore(as_tensors(obs), self._noise)
+
+    def values(self, obs: Observation) -> Array:
+        return self._network(as_tensors(obs))[1].numpy()  # type: ignore[no-any-return]
+
+    def _realise(self, envs: range) -> None:
+        for env in (env for env in envs if env not in self._realised):
+            if env not in self._draws:
+                self._draws[env] = self._network.draw(self._noise.rng)
+            self._realised[env] = self._network.realise(self._draws[env])
+        by_kind = zip(*(self._realised[env] for env in envs), strict=True)
+        self._noise = self._noise._replace(draws=[torch.stack(each) for each in by_kind])
 
 
-class Played(NamedTuple):
-    record: Record
-    paused: list[Any]
+class Collected(NamedTuple):
+    batch: RolloutBatch
     reports: list[Any]
     frames: int
 
 
-def combine(records: Sequence[Record], axis: int = 1) -> RolloutBatch:
-    """Side by side, as more games, or along axis 0, as more steps."""
+class Collector:
+    """Lives in a worker. One that is new, or whose last rollout failed, starts fresh episodes."""
 
-    def joined(parts: list[list[Array]]) -> list[torch.Tensor]:
-        return [torch.from_numpy(np.concatenate(columns, axis)) for columns in zip(*parts, strict=True)]
-
-    experience, estimates = joined([each.experience for each in records]), joined([each.estimates for each in records])
-    return RolloutBatch(Experience(*experience), Estimates(*estimates), records[0].noise_seed)
-
-
-class BehaviourPolicy:
-    """Picks actions as an agent does while it is learning."""
-
-    def __init__(self, spec: PolicySpec) -> None:
-        self._network = spec.network().requires_grad_(False)
-        self.draws: list[Any] = []  # what each game's episode has drawn
-
-    def brief(self, params: ActorParams, rng: np.random.Generator, draws: Sequence[Any] = (None,)) -> None:
-        """A game with no draw begins an episode.
-
-        PPO keeps the briefing's noise, which its update needs to know. DQN draws its own for every action.
-        """
-        network = self._network
-        network.load_state_dict({name: torch.from_numpy(array) for name, array in params.weights.items()})
-        noise_seed = params.noise_seed if network.design.learner == "ppo" else int(rng.integers(2**63))
-        self._chance = ExplorationNoise(rng, torch.Generator().manual_seed(noise_seed), params.epsilon, [])
-        network.redraw(self._chance.noise)
-        self.draws = list(draws)
-        self._realised: dict[int, list[torch.Tensor]] = {}
-
-    def begin(self, game: int) -> None:
-        """The episode draws at its first choice, by when the agent may have learnt more."""
-        self.draws[game] = None
-        del self._realised[game]
-
-    def choose(self, views: Array, last_actions: Array) -> Choice:
-        if len(self._realised) < len(self.draws):
-            self._realise()
-        return self._network.explore(torch.from_numpy(views), torch.from_numpy(last_actions), self._chance)
-
-    def values(self, views: Array, last_actions: Array) -> Array:
-        return self._network(torch.from_numpy(views), torch.from_numpy(last_actions))[1].numpy()  # type: ignore[no-any-return]
-
-    def _realise(self) -> None:
-        games = range(len(self.draws))
-        for game in (game for game in games if game not in self._realised):
-            if self.draws[game] is None:
-                self.draws[game] = self._network.draw(self._chance.rng)
-            self._realised[game] = self._network.realise(self.draws[game])
-        by_kind = zip(*(self._realised[game] for game in games), strict=True)
-        self._chance = self._chance._replace(draws=[torch.stack(each) for each in by_kind])
-
-
-class Actor:
-    def __init__(self, spec: PolicySpec, make_game: Callable[[], Game], numbers_cells: bool) -> None:
-        self._spec, self._make_game, self._numbers_cells = spec, make_game, numbers_cells
-        self._behaviour = BehaviourPolicy(spec)
-        self._games: list[Game] = []
+    def __init__(self, spec: PolicySpec, make_env: Callable[[int, int], TrainEnv]) -> None:
+        """`make_env` takes an environment's number and its seed."""
+        self._make_env, self._behaviour = make_env, BehaviourPolicy(spec)
+        self._envs: list[TrainEnv] = []
 
     @torch.inference_mode()
-    def play(self, params: ActorParams, paused: list[Any], plan: Any, steps: int, seed: list[int]) -> Played:
-        self._games += [self._make_game() for _ in paused[len(self._games) :]]
-        rng, games, behaviour = np.random.default_rng(seed), self._games[: len(paused)], self._behaviour
-        episodes, draws = zip(*(each or (None, None) for each in paused), strict=True)
-        behaviour.brief(params, rng, draws)
-        for game, episode in zip(games, episodes, strict=True):
-            game.take_up(episode, plan, rng)
-
-        rows, grid = [], (steps, len(games))
-        rewards, cells, (ends, cuts) = np.zeros(grid, np.float32), np.zeros(grid, np.int64), np.zeros((2, *grid), bool)
-        next_frames = np.zeros((*grid, *games[0].view.shape[1:]), games[0].view.dtype)
-        final_values = np.zeros((*grid, self._spec.design.value_heads), np.float32)
-        for at in range(steps):
-            seen = _look(games)
-            actions, *estimates = behaviour.choose(*seen)
-            rows.append((*seen, actions, *estimates))
-            taken = actions.copy() if self._spec.is_continuous else actions.tolist()
-            for number, (game, action) in enumerate(zip(games, taken, strict=True)):
-                here = at, number
-                rewards[here], ends[here], cuts[here] = game.step(action)
-                next_frames[here] = game.view[-1]
-                if self._numbers_cells:
-                    cells[here] = game.cell()
-                if cuts[here]:
-                    [final_values[here]] = behaviour.values(*_look([game]))
-                if ends[here]:
-                    game.begin()
-                    behaviour.begin(number)
-
-        *choices, log_probabilities, values = (np.stack(column) for column in zip(*rows, strict=True))
-        following = np.concatenate([values[1:], behaviour.values(*_look(games))[None]])
-        record = Record(
-            [*choices, rewards, next_frames, cells, ends, ends & ~cuts],
-            [log_probabilities, values, np.where(cuts[..., None], final_values, following)],
-            params.noise_seed,
+    def collect(self, params: ActorParams, numbers: Sequence[int], steps: int, plan: Any, seed: list[int]) -> Collected:
+        rng, is_fresh = np.random.default_rng(seed), not self._envs
+        self._behaviour.load(params, rng)
+        envs = self._envs or [self._make_env(number, int(rng.integers(*_TRAINING_SEEDS))) for number in numbers]
+        self._envs = []
+        for env in envs:
+            env.plan, env.reports, env.simulator.frames = plan, [], 0
+            if is_fresh:
+                env.reset()
+        batch = self._roll_out(envs, steps)
+        self._envs = envs
+        return Collected(
+            batch._replace(noise_seeds=np.full(batch.dones.shape, params.noise_seed)),
+            [report for env in envs for report in env.reports],
+            sum(env.simulator.frames for env in envs),
         )
-        episodes, reports, frames = zip(*(game.put_away() for game in games), strict=True)
-        paused = list(zip(episodes, behaviour.draws, strict=True))
-        return Played(record, paused, [report for each in reports for report in each], sum(frames))
+
+    def _roll_out(self, envs: Sequence[TrainEnv], steps: int) -> RolloutBatch:
+        behaviour, grid, frames = self._behaviour, (steps, len(envs)), envs[0].obs.frames
+        rewards, cells = np.zeros(grid, np.float32), np.zeros(grid, np.int64)
+        terminated, truncated = np.zeros((2, *grid), bool)
+        next_frames = np.zeros((*grid, *frames.shape[1:]), frames.dtype)
+        seen, choices, final_obs = [], [], []
+        for step in range(steps):
+            seen.append(stack([env.obs for env in envs]))
+            choices.append(behaviour.choose(seen[-1]))
+            for number, (env, action) in enumerate(zip(envs, choices[-1].actions, strict=True)):
+                here, result = (step, number), env.step(action)
+                rewards[here], terminated[here], truncated[here] = result
+                next_frames[here], cells[here] = env.obs.frames[-1], env.cell()
+                if result.truncated:
+                    final_obs.append(env.obs)
+                if result.terminated or result.truncated:
+                    env.reset()
+                    behaviour.end_episode(number)
+
+        actions, log_probs, values = stack(choices)
+        last_values, final_values = np.split(behaviour.values(stack([env.obs for env in envs] + final_obs)), [grid[1]])
+        next_values = np.concatenate([values[1:], last_values[None]])
+        next_values[truncated] = final_values
+        happened = stack(seen), actions, rewards, next_frames, terminated | truncated, terminated, cells
+        return RolloutBatch(*happened, log_probs, values, next_values)
 
 
-def _look(games: Sequence[Game]) -> tuple[Array, Array]:
-    return np.stack([game.view for game in games]), np.array([game.last_action for game in games])
+class VecEnv:
+    """A job's environments, shared out among the collectors that `build` makes in its workers.
+
+    With a `policy_lag` of 1 the next rollout is always under way, so it is played by a policy one update old.
+    """
+
+    def __init__(self, context: Context, build: Callable[[], Collector], settings: TrainSettings, envs: int) -> None:
+        size = min(context.workers, math.ceil(envs / _LEAST_ENVS_A_WORKER))
+        self.pool = context.enter_context(open_pool(build, size, settings.worker_timeout))
+        context.enter_context(torch_threads(context.workers - size * settings.policy_lag))
+        self._settings, self._shares = settings, np.array_split(np.arange(envs), self.pool.size)
+        self._under_way: deque[list[Task]] = deque()
+
+    def collect(self, params: ActorParams, plan: Callable[[int], Any] = lambda envs: None) -> Collected:
+        """`plan` makes what a worker's environments are told, given how many they are."""
+        while (ahead := len(self._under_way)) <= self._settings.policy_lag:
+            requests = (
+                (params, envs.tolist(), self._settings.num_steps, plan(len(envs)), [params.noise_seed, worker, ahead])
+                for worker, envs in enumerate(self._shares)
+            )
+            self._under_way.append([self.pool.submit("collect", *each, worker=at) for at, each in enumerate(requests)])
+        batches, reports, frames = zip(*map(self.pool.result, self._under_way.popleft()), strict=True)
+        return Collected(concatenate(batches, axis=1), [report for each in reports for report in each], sum(frames))

@@ -2,92 +2,88 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from goexplore.agents.agent import Agent
-from goexplore.agents.rollout import ActorParams
+from goexplore.agents.networks import Choice
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import ActorParams, RolloutBatch, concatenate, stack, tree_map
 from goexplore.cells.catalogue import cell_number
 from goexplore.envs.simulator import Simulator
-from goexplore.jobs import Clock
-from goexplore.policies.policy import BEST_FILE, Policy, PolicySpec
+from goexplore.envs.spec import Recipe
+from goexplore.jobs import Context
+from goexplore.policies.policy import BEST_FILE, Policy, PolicySpec, fit
 from goexplore.training import checkpoint
-from goexplore.training.checkpoint import TensorBoardLogger
-from goexplore.training.collector import BehaviourPolicy, Record, combine
+from goexplore.training.collector import BehaviourPolicy
+from goexplore.training.device import find_device, torch_threads
+from goexplore.training.logger import Logger
 
 FOLDER = "explorer"
 
 
 class AgentActor:
-    """A rollout is an episode. Unless a life is lost, its end is only a cut, and the state there keeps its value."""
+    """A rollout is an episode. Unless a life is lost, its end is a truncation, and the state there keeps its value."""
 
     def __init__(self, spec: PolicySpec) -> None:
-        self._senses, self._spaces, self._behaviour = spec.senses, spec.spaces, BehaviourPolicy(spec)
+        self._preprocessor, self._spaces, self._behaviour = spec.preprocessor, spec.spaces, BehaviourPolicy(spec)
 
     def actions(self, params: ActorParams, simulator: Simulator, rng: np.random.Generator) -> Iterator[Any]:
-        self._behaviour.brief(params, rng)
+        self._behaviour.load(params, rng)
+        self._behaviour.end_episode(0)
         self._simulator, self._noise_seed = simulator, params.noise_seed
-        self._rows: list[tuple[Any, ...]] = []
-        self._choice: tuple[Any, ...] | None = None
+        self._steps: list[RolloutBatch] = []
+        self._choice: Choice | None = None
         [self._action] = self._spaces.random_actions(1, rng)  # the screen is stale until a step has been played
         while True:
             yield simulator.controls.from_agent(self._action)
-            seen = self._seen()
-            actions, *estimates = self._behaviour.choose(*seen)
-            self._action, self._choice = actions[0], (*seen, actions, *estimates)
+            self._choice = self._behaviour.choose(stack([self._obs]))
+            [self._action] = self._choice.actions
 
     def note(self, reward: float, identity: object, is_lost: bool) -> None:
-        frame = self._senses.glance_at(self._simulator)
+        frame = self._preprocessor.frame_at(self._simulator)
         if self._choice is None:
-            self._view = self._senses.first_view(frame)
+            self._obs = self._preprocessor.observe(frame, self._action)
             return
-        self._view, self._is_lost = self._senses.next_view(self._view, frame), is_lost
-        self._rows.append(
-            (*self._choice, np.clip([reward], -1, 1, dtype=np.float32), frame[None], [cell_number(identity)])
-        )
+        [action], [log_prob], [value] = self._choice
+        happened = self._obs, action, np.float32(np.clip(reward, -1, 1)), frame, False, is_lost, cell_number(identity)
+        self._steps.append(RolloutBatch(*happened, log_prob, value, noise_seeds=self._noise_seed))
+        self._obs = self._preprocessor.observe(frame, action, self._obs)
 
-    def rollout(self) -> Record | None:
-        if not self._rows:
+    def rollout(self) -> RolloutBatch | None:
+        if not self._steps:
             return None
-        columns = [np.stack(column) for column in zip(*self._rows, strict=True)]
-        choices, (log_probabilities, values), results = columns[:3], columns[3:5], columns[5:]
-        ends = np.arange(len(values))[:, None] == len(values) - 1
-        after_last = values[0] if self._is_lost else self._behaviour.values(*self._seen())
-        estimates = [log_probabilities, values, np.concatenate([values[1:], after_last[None]])]
-        return Record([*choices, *results, ends, ends & self._is_lost], estimates, self._noise_seed)
-
-    def _seen(self) -> tuple[Any, Any]:
-        return self._view[None], np.array([self._action])
+        batch = tree_map(lambda field: field[:, None], stack(self._steps))
+        batch.dones[-1] = True
+        last_values = batch.values[0] if batch.terminated[-1] else self._behaviour.values(stack([self._obs]))
+        return batch._replace(next_values=np.concatenate([batch.values[1:], last_values[None]]))
 
 
 class AgentLearner:
-    def __init__(self, run: Path, spec: PolicySpec, settings: AgentSettings, frames: int, device: torch.device) -> None:
-        self._directory, self._spec, self._clock = run / FOLDER, spec, Clock(0)
-        self._agent = Agent(spec.spaces, settings, device)
-        self.make_actor = partial(AgentActor, spec)
+    def __init__(self, context: Context, values: dict[str, Any]) -> None:
+        self._spec, settings = fit(Recipe.of_job(context.record), AgentSettings, values, "explorer")
+        self._directory, frames = context.directory / FOLDER, context.record.counters["frames"]
+        self._agent = Agent(self._spec.spaces, settings, find_device(context.device))
         if frames:
             checkpoint.load(self._directory, self._agent)
-        self._board = TensorBoardLogger(self._directory, frames)
+        self.make_actor = partial(AgentActor, self._spec)
+        self._logger = Logger(context, self._directory, frames, self.measures)
+        context.enter_context(torch_threads(1))
 
-    def params(self) -> ActorParams:
-        return self._agent.params()
+    def actor_params(self) -> ActorParams:
+        return self._agent.actor_params()
 
     def measures(self) -> dict[str, float]:
         return self._agent.measures()
 
-    def learn(self, rollouts: Sequence[Record | None]) -> None:
-        if records := [each for each in rollouts if each]:
-            self._agent.learn(combine(records, axis=0))
+    def learn(self, rollouts: Sequence[RolloutBatch | None], frames: int) -> None:
+        if batches := [each for each in rollouts if each]:
+            self._agent.learn(concatenate(batches))
+            self._logger.record_if_due(frames)
 
-    def save(self, frames: int, is_urgent: bool) -> None:
-        self._board.add(self.measures(), frames)
-        if is_urgent or self._clock.is_due(checkpoint.seconds_between_saves(self._directory)):
-            Policy(self._spec, self._agent.network).save(self._directory / BEST_FILE)
-            checkpoint.save(self._directory, self._agent, {})
-
-    def close(self) -> None:
-        self._board.close()
+    def save(self, frames: int) -> float:
+        Policy(self._spec, self._agent.network).save(self._directory / BEST_FILE)
+        checkpoint.save(self._directory, self._agent, {})
+        self._logger.save(frames)
+        return checkpoint.save_period(self._directory)

@@ -1,6 +1,7 @@
 """How a job is doing, on standard error: a live line on a terminal, and plain lines in a log."""
 
 import time
+import warnings
 from collections import deque
 from collections.abc import Sequence
 from typing import Self
@@ -43,6 +44,12 @@ class Progress:
         self._log()
         self._history.clear()
         self._console.print(message, soft_wrap=True)
+
+    def warn(self, message: str) -> None:
+        """This is not kept from a caller who has asked for no progress."""
+        if self._console.quiet:
+            warnings.warn(message, stacklevel=2)
+        self.say(message)
 
     def update(self, standing: Standing, limits: Limits, details: Sequence[str] = ()) -> None:
         """The details are shown only on a terminal."""
@@ -88,14 +95,13 @@ def describe(standing: Standing, limits: Limits, speed: float) -> str:
         "level": "level {}",
         "steps_left": "{:,} steps to move back",
         "mean_score": "evaluated at {:,.0f}",
-        "success": "{:.0%} of whole games succeed",
+        "success": "{:.0%} of whole episodes succeed",
         "episodes": "{:,} episodes",
     }
     parts += [text.format(known[name]) for name, text in wording.items() if name in known]
     labels = {
         "score": "best",
         "mean": "mean score",
-        "early_mean": "mean score",
         "return/extrinsic": "extrinsic",
         "return/intrinsic": "intrinsic",
         "sigma/all": "|σ|",

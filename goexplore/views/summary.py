@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from goexplore.envs import is_atari
 from goexplore.units import format_count, format_duration, format_score
 from goexplore.views.tables import printable
 
@@ -27,7 +28,7 @@ def of_job(job: dict[str, Any]) -> str:
         lines["Frames"] += f", and {job['overhead_frames']:,} for checks"
         lines |= {
             "Search": "{cells} cells, {selector} selector, {explorer} explorer, seed {seed}".format(**settings),
-            "Returning": None if job["env"].startswith("ALE/") else _RETURNING[job["restoring"]],
+            "Returning": None if is_atari(job["env"]) else _RETURNING[job["restoring"]],
             "Cells": f"{job['cells']:,}",
             "Rooms": job["rooms"],
             "Level": job["level"],
@@ -46,18 +47,20 @@ def of_job(job: dict[str, Any]) -> str:
             "Aiming at": ", ".join(
                 f"{format_score(each['score'])} in {each['length']:,} steps" for each in job["demonstrations"]
             ),
-            "Stages": f"{len(job['stages'])}, with {job['steps_left']:,} steps still to move back",
+            "Stages": "none yet, as the demonstrations are still being prepared"
+            if job["steps_left"] is None
+            else f"{len(job['stages'])}, with {job['steps_left']:,} steps still to move back",
         }
-        if trials := job["evaluations"]:
-            lines["Best policy"] = _of_trial(max(reversed(trials), key=lambda trial: trial["mean"]))
-            lines["Latest"] = _of_trial(trials[-1])
+        if evaluations := job["evaluations"]:
+            lines["Best policy"] = _of_validation(max(reversed(evaluations), key=lambda evaluation: evaluation["mean"]))
+            lines["Latest"] = _of_validation(evaluations[-1])
     lines["Made with"] = ", ".join(f"{name} {version}" for name, version in job["versions"].items())
     return _aligned(lines) + (f"\n\n{of_job(job['robustify'])}" if job.get("robustify") else "")
 
 
-def _of_trial(trial: dict[str, Any]) -> str:
-    mean, frames = format_score(trial["mean"]), format_count(trial["frames"])
-    return f"a mean of {mean} at {frames} frames; {trial['success']:.0%} match the demonstration"
+def _of_validation(evaluation: dict[str, Any]) -> str:
+    mean, frames = format_score(evaluation["mean"]), format_count(evaluation["frames"])
+    return f"a mean of {mean} at {frames} frames; {evaluation['success']:.0%} match the demonstration"
 
 
 def of_cell(cell: dict[str, Any]) -> str:
@@ -78,15 +81,15 @@ def of_cell(cell: dict[str, Any]) -> str:
 
 def of_evaluation(result: dict[str, Any]) -> str:
     scores, target = result["scores"], result["target"]
-    is_atari = result["env"].startswith("ALE/")
+    in_atari = is_atari(result["env"])
     counts = sorted(Counter(scores).items(), reverse=True)
     spread = f"from {format_score(min(scores))} to {format_score(max(scores))}"
     if len(counts) <= _MOST_SCORES_LISTED:
         spread = ", ".join(f"{format_score(score)} in {count}" for score, count in counts)
     return _aligned(
         {
-            "Game": f"{result['env']}, {result['noise']}{', all lives' if is_atari else ''}",
-            "Seeds": None if is_atari else _SEEDS[result["seeds"]],
+            "Game": f"{result['env']}, {result['noise']}{', all lives' if in_atari else ''}",
+            "Seeds": None if in_atari else _SEEDS[result["seeds"]],
             "Episodes": len(scores),
             "Mean score": format_score(result["mean"]),
             "Scores": spread,

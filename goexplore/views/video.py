@@ -9,8 +9,8 @@ import av
 import cv2
 import numpy as np
 
-from goexplore.envs.atari import FRAMES_PER_SECOND, FRAMES_PER_STEP
-from goexplore.envs.simulator import Bytes
+from goexplore.envs.atari import FRAMES_PER_SECOND
+from goexplore.envs.spec import FRAMES_PER_STEP, Bytes
 from goexplore.errors import GoExploreError
 from goexplore.files import replacing
 from goexplore.units import format_score

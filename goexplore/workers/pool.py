@@ -1,4 +1,4 @@
-"""Local worker processes. A task depends on its arguments alone, so any worker may do it, or do it again."""
+"""Local worker processes. One that dies or stays silent is replaced, and its tasks are done again."""
 
 import os
 import pickle
@@ -8,9 +8,10 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Protocol, Self
 
 from goexplore import registry
@@ -26,8 +27,8 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_
 def worker_count(wanted: int | None) -> int:
     if wanted is None:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not 1 <= wanted <= MOST_WORKERS:
-        raise GoExploreError(f"workers must be from 1 to {MOST_WORKERS}, not {wanted}.")
+    if not 0 <= wanted <= MOST_WORKERS:
+        raise GoExploreError(f"workers must be from 0 to {MOST_WORKERS}, not {wanted}.")
     return wanted
 
 
@@ -45,13 +46,14 @@ class TaskError(GoExploreError):
 @dataclass(slots=True, eq=False)
 class Task:
     request: bytes
+    worker: int | None = None  # the number of the only one that may do it, as it keeps what earlier tasks left
     failures: int = 0
     done: bool = False
     result: bytes = pickle.dumps(None)  # it stays pickled until it is wanted, as a cluster's node only passes it on
 
     @classmethod
-    def of(cls, method: str, arguments: tuple[object, ...]) -> Self:
-        return cls(pickle.dumps((method, arguments)))
+    def of(cls, method: str, arguments: tuple[object, ...], worker: int | None = None) -> Self:
+        return cls(pickle.dumps((method, arguments)), worker)
 
 
 class Workers(Protocol):
@@ -117,7 +119,7 @@ class Pool:
 
     def __init__(self, build: Callable[[], object], size: int, timeout: float) -> None:
         self.size = size
-        self._recipe = pickle.dumps((registry.shared, pickle.dumps(build)))
+        self._recipe = pickle.dumps((registry.for_workers(), pickle.dumps(build)))
         self._timeout = timeout
         self._replies: queue.SimpleQueue[tuple[_Worker, Any]] = queue.SimpleQueue()
         self._workers = [_Worker(self._recipe, self._replies) for _ in range(size)]
@@ -130,8 +132,8 @@ class Pool:
         for worker in self._workers:
             worker.stop()
 
-    def submit(self, method: str, *arguments: object) -> Task:
-        task = Task.of(method, arguments)
+    def submit(self, method: str, *arguments: object, worker: int | None = None) -> Task:
+        task = Task.of(method, arguments, worker)
         self.assign(task)
         return task
 
@@ -146,12 +148,9 @@ class Pool:
                 self._replace_silent()
         return task.result
 
-    def map(self, method: str, arguments: Iterable[object]) -> list[Any]:
-        tasks = [self.submit(method, argument) for argument in arguments]
-        return [self.result(task) for task in tasks]
-
     def assign(self, task: Task) -> None:
-        min(self._workers, key=lambda worker: len(worker.tasks)).give(task)
+        able = self._workers if task.worker is None else [self._workers[task.worker]]
+        min(able, key=lambda worker: len(worker.tasks)).give(task)
 
     def _receive(self, worker: _Worker, reply: tuple[bool, Any] | None) -> None:
         if worker not in self._workers:
@@ -186,3 +185,33 @@ class Pool:
             raise TaskError(cause)
         self.redone += 1
         self.assign(task)
+
+
+class InProcessPool(AbstractContextManager["InProcessPool"]):
+    """No worker at all, so that a debugger reaches a user's code. A task is done when its result is wanted."""
+
+    size, redone = 1, 0
+
+    def __init__(self, build: Callable[[], object]) -> None:
+        self._build = cache(build)
+
+    def __exit__(self, *exception: object) -> None:
+        self._build.cache_clear()
+
+    def submit(self, method: str, *arguments: object, worker: int | None = None) -> Task:
+        return Task.of(method, arguments)  # a copy, as the arguments may change while it waits
+
+    def result(self, task: Task) -> Any:
+        method, arguments = pickle.loads(task.request)
+        return getattr(self._build(), method)(*arguments)
+
+
+LocalPool = Pool | InProcessPool
+
+
+def open_pool(build: Callable[[], object], size: int, timeout: float) -> AbstractContextManager[LocalPool]:
+    return Pool(build, size, timeout) if size else InProcessPool(build)
+
+
+def local_workers(count: int) -> StartWorkers:
+    return lambda build, timeout: open_pool(build, count, timeout)

@@ -6,6 +6,7 @@ import queue
 import sys
 import threading
 import traceback
+from contextlib import suppress
 from typing import IO, Any
 
 from goexplore import registry
@@ -35,9 +36,11 @@ def main() -> None:
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
 
-    shared, recipe = pickle.loads(inbox.get())
-    registry.shared.update(shared)
+    known, recipe = pickle.loads(inbox.get())
+    registry.adopt(*known)
     servant: Any = None
+    with suppress(Exception):  # while the parent is still getting ready. A fault shows again at the first task.
+        servant = pickle.loads(recipe)()
     reply: tuple[bool, bytes | str]
     while True:
         request = inbox.get()

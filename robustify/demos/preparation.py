@@ -1,115 +1,38 @@
-"""What a job settles before it trains: its lessons, and the test that its policy must pass."""
+"""From the demonstrations that a user gives to those that are trained on: checking, shortening and probing them."""
 
 import json
 import math
-from collections.abc import Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack
+from functools import cache, partial
+from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
-from archive.trajectories import Action, as_actions
+from archive.trajectories import Actions
 from goexplore import demonstrations, jobs
-from goexplore.cells.catalogue import DOMAINS
 from goexplore.demonstrations import Demonstration
-from goexplore.envs.atari import FRAMES_PER_STEP, Atari
 from goexplore.envs.determinism import find_opening, with_restoring
-from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import find_parts, fingerprint
-from goexplore.envs.spec import Recipe, find_game
+from goexplore.envs.simulator import Simulator, make_simulator
+from goexplore.envs.spec import FRAMES_PER_STEP
 from goexplore.errors import GoExploreError
-from goexplore.jobs import Observer
-from goexplore.limits import Limits
-from goexplore.policies.conditions import Conditions
-from goexplore.policies.policy import PolicySpec, fit
+from goexplore.policies.env import Conditions
 from goexplore.units import format_score
-from goexplore.workers.pool import Pool, Task
-from robustify.demos.cells import Landmarks
-from robustify.demos.position import Bearings, take_bearings
-from robustify.demos.prepared import Shortcut
-from robustify.demos.shortcuts import Shortener
+from goexplore.workers.pool import LocalPool, open_pool
+from robustify.demos.prepared import PreparedDemo, Shortcut, StoredDemo, conditions_to_match
+from robustify.demos.probes import TIMER_PROBES, find_equal_actions, find_position, find_timers
+from robustify.demos.shortening import replay
+from robustify.demos.worker import DemoWorker, Search
 from robustify.settings import RobustifySettings
+from robustify.storage import Setup
 
 _SHORTENING_SHARE = 0.1  # of a limit on frames, at most
-
-_LEAST_FRAMES_A_STEP = 50  # with fewer, the search for a shorter way never reaches the end
-_SHORTEST_LEG = 20  # steps: a shorter one has little to save
-_LEG_TIMEOUT = 24 * 3600  # seconds
-
+_LEAST_FRAMES_A_STEP = 50  # with fewer, the search for a shortcut never reaches the end
+_SHORTEST_SEGMENT = 20  # steps: a shorter one has little to save
+_STEPS_PROBED_A_TASK = 40
 _SEEDS_COMPARED = 8
-_SHORTEST_LOOPS_TRIED = 2
-
-
-class StoredDemo(NamedTuple):
-    demonstration: Demonstration
-    shortcuts: list[Shortcut]
-
-
-class Prepared(NamedTuple):
-    spec: PolicySpec
-    lessons: list[StoredDemo]
-    settings: RobustifySettings
-    bearings: Bearings | None
-    frames: int  # that preparing took
-
-
-def prepare(
-    given: Sequence[Demonstration], settings: RobustifySettings, limits: Limits, workers: int, observer: jobs.Observer
-) -> Prepared:
-    trimmed = check_and_trim(given)
-    spec, settings = fit(trimmed[0].recipe, RobustifySettings, settings.model_dump(), "robustifier")
-    affordable = limits.get("frames", math.inf) * _SHORTENING_SHARE / sum(len(each.actions) for each in trimmed)
-    frames_a_step, bearings = int(min(settings.shortening, affordable)), None
-    if spec.conditions:
-        lessons, conditions, lucky, frames = _prepare_generally(trimmed, settings, frames_a_step, observer)
-        spec = spec.model_copy(update={"conditions": conditions})
-        if lucky and not settings.copy_luck:
-            observer.say("It owes its score to luck, so it gives the episodes their starts but is not copied.")
-            settings = settings.model_copy(update={"imitation_weight": 0, "warm_up": 0, "headway_reward": 0})
-    else:
-        lessons, bearings, frames = _prepare_atari(trimmed, settings, frames_a_step, workers, observer)
-    target = max(each.score for each, _ in lessons)
-    spec = spec.model_copy(update={"temperature": settings.temperature, "target": target})
-    return Prepared(spec, lessons, settings, bearings, frames)
-
-
-def _prepare_atari(
-    trimmed: Sequence[Demonstration],
-    settings: RobustifySettings,
-    frames_a_step: int,
-    workers: int,
-    observer: jobs.Observer,
-) -> tuple[list[StoredDemo], Bearings | None, int]:
-    """Find landmarks and shortcuts. Also returns the frames used."""
-    env = trimmed[0].env
-    domain = DOMAINS.get(find_game(env)) if settings.knowledge else None
-    bearings, frames = (
-        take_bearings(trimmed, settings.stage_steps) if settings.find_player and not domain else (None, 0)
-    )
-    landmarks = Landmarks(env, settings.knowledge, bearings)
-    frames_a_step *= bool(landmarks)
-    lessons = []
-    for each in trimmed:
-        shortcuts, used = find_shortcuts(each, landmarks, frames_a_step, settings.seed, workers, observer)
-        lessons.append(StoredDemo(each, shortcuts))
-        frames += used
-    return lessons, bearings, frames
-
-
-def _prepare_generally(
-    given: Sequence[Demonstration], settings: RobustifySettings, frames_a_step: int, observer: jobs.Observer
-) -> tuple[list[StoredDemo], Conditions, bool, int]:
-    """Also says whether the best one was lucky, and returns the frames used."""
-    simulator, lessons = GymSimulator(given[0].recipe), []
-    for each in given:
-        cut = cut_loops(simulator, each, frames_a_step * len(each.actions))
-        lessons.append(StoredDemo(cut, []))
-        observer.say(
-            f"{each.source} scores {format_score(cut.score)} in {len(cut.actions):,} steps, without its loops."
-        )
-    best = max((each for each, _ in lessons), key=lambda each: each.score)
-    conditions = set_conditions(simulator, with_restoring(best.recipe)[0], best, settings)
-    return lessons, conditions, is_lucky(simulator, best, conditions), simulator.frames
 
 
 def check_and_trim(given: Sequence[Demonstration]) -> list[Demonstration]:
@@ -120,109 +43,32 @@ def check_and_trim(given: Sequence[Demonstration]) -> list[Demonstration]:
         raise GoExploreError(f"One policy plays one game, but the demonstrations are of {env} and {others[0]}.")
     if given[0].recipe.is_atari:
         find_opening(env)
-        return [_trim(each) for each in given]
-    for each in given:
-        demonstrations.check(each)
-        if each.score == 0 and not any(score for _, score in demonstrations.play(each, "ram")):
-            raise _nothing_to_learn(each)
-    return list(given)
+    return list(map(_trim, given))
 
 
-def _nothing_to_learn(demonstration: Demonstration) -> GoExploreError:
-    return GoExploreError(f"{demonstration.source} wins no points, so there is nothing to learn. Explore further.")
-
-
-def find_shortcuts(
-    demonstration: Demonstration, landmarks: Landmarks, frames_a_step: int, seed: int, workers: int, observer: Observer
-) -> tuple[list[Shortcut], int]:
-    """The legs are searched apart, each from the demonstration's own state. Also returns the frames used."""
-    env, actions, score, source, *_ = demonstration
-    observer.say(f"{source} scores {format_score(score)} in {len(actions):,} steps.")
-    if frames_a_step < _LEAST_FRAMES_A_STEP or score <= 0:
-        return [], 0
-    observer.say("Looking for a shorter way along it.")
-    simulator = Atari(env)
-    first, start = 0, simulator.snapshot()
-    legs = []
-    for last, action in enumerate(actions, start=1):
-        if simulator.step(action)[0] > 0:
-            if last - first >= _SHORTEST_LEG:
-                legs.append((first, last, start))
-            first, start = last, simulator.snapshot()
-    if not legs:
-        return [], 0
-
-    shortcuts, frames = [], FRAMES_PER_STEP * len(actions)
-    with Pool(partial(Shortener, env, landmarks), min(workers, len(legs)), _LEG_TIMEOUT) as pool:
-        tasks: dict[tuple[int, int], Task] = {}
-        for first, last, start in sorted(legs, key=lambda leg: leg[0] - leg[1]):  # the longest first
-            budget = frames_a_step * (last - first)
-            tasks[first, last] = pool.submit("shorten", start, actions[first:last], budget, [seed, first])
-        for done, ((first, last), task) in enumerate(tasks.items(), start=1):
-            shorter, used = pool.result(task)
-            frames += used
-            observer.count(done, len(tasks), "legs searched")
-            if len(shorter) < last - first:
-                shortcuts.append(Shortcut(first, last, shorter))
-    saved = sum(last - first - len(shorter) for first, last, shorter in shortcuts)
-    observer.say(f"It now takes {len(actions) - saved:,} steps.")
-    return sorted(shortcuts), frames
-
-
-def _trim(demonstration: Demonstration) -> Demonstration:
-    """What follows the last points won teaches nothing. A game without points to win must be played to its end."""
-    scores = np.array([0.0] + [score for _, score in demonstrations.play(demonstration, "ram")])
+def _trim(demo: Demonstration) -> Demonstration:
+    """What follows a game's last points teaches nothing. A game without points to win must be played to its end."""
+    scores, ends = zip(*((score, game.has_terminated) for game, score in demonstrations.play(demo)), strict=True)
     wins = np.flatnonzero(np.diff(scores) > 0) + 1
-    if len(wins):
-        return demonstration._replace(actions=demonstration.actions[: wins[-1]], score=float(scores[wins[-1]]))
-    simulator = Atari(demonstration.env)
-    if demonstration.score == 0 or not any(simulator.step(action)[1] for action in demonstration.actions):
-        raise _nothing_to_learn(demonstration)
-    return demonstration
+    if demo.recipe.is_atari and len(wins):
+        return demo._replace(actions=demo.actions[: wins[-1]], score=scores[wins[-1]])
+    if not any(scores) or (demo.recipe.is_atari and not ends[-1]):
+        raise GoExploreError(f"{demo.source} wins no points, so there is nothing to learn. Explore further.")
+    return demo
 
 
-def cut_loops(simulator: GymSimulator, demonstration: Demonstration, frames: float) -> Demonstration:
-    """Leave out the steps between two equal observations, wherever a replay shows that no points are lost."""
-    limit, actions, step = simulator.frames + frames, list(demonstration.actions), 0
-    score, seen = _replay(simulator, demonstration.seed, actions)
-    while step < len(actions) and simulator.frames < limit:
-        returns = [later for later in range(step + 1, len(actions)) if seen[later] == seen[step]]
-        # What looks the same may differ out of sight, so the longest loop may not be one.
-        for later in dict.fromkeys(returns[-1:] + returns[:_SHORTEST_LOOPS_TRIED]):
-            shorter = actions[:step] + actions[later:]
-            new_score, new_seen = _replay(simulator, demonstration.seed, shorter)
-            if new_score >= score and (score > 0 or simulator.has_terminated):  # stopping short also saves costs
-                actions, score, seen = shorter[: len(new_seen) - 1], new_score, new_seen
-                break
-        else:
-            step += 1
-    return demonstration._replace(actions=as_actions(actions), score=score)
-
-
-def is_lucky(simulator: GymSimulator, demonstration: Demonstration, conditions: Conditions) -> bool:
-    """Its actions mostly fail from its own start, once the environment's chance goes another way."""
-    wins = 0
-    for chance in range(1, _SEEDS_COMPARED + 1):
-        score, _ = _replay(simulator, demonstration.seed, demonstration.actions, demonstration.seed + chance)
-        wins += conditions.is_success(score, simulator.has_terminated)
-    return 2 * wins < _SEEDS_COMPARED
-
-
-def set_conditions(
-    simulator: GymSimulator, recipe: Recipe, best: Demonstration, settings: RobustifySettings
-) -> Conditions:
-    _replay(simulator, best.seed, best.actions)
+def gym_conditions(best: Demonstration, settings: RobustifySettings) -> Conditions:
+    """All but the pass mark, which waits until the demonstrations have been shortened."""
+    simulator = make_simulator(best.recipe)
     return Conditions(
-        recipe=recipe,
+        recipe=with_restoring(best.recipe)[0],
         controls=simulator.controls,
-        must_finish=simulator.has_terminated and best.score <= 0,
-        pass_mark=best.score - settings.tolerance * abs(best.score),
         noise=settings.action_noise if simulator.controls.is_continuous else settings.stickiness,
         new_seeds=settings.seeds == "new" or (settings.seeds == "auto" and not _seeds_change_the_layout(simulator)),
     )
 
 
-def _seeds_change_the_layout(simulator: GymSimulator) -> bool:
+def _seeds_change_the_layout(simulator: Simulator) -> bool:
     """A seed that only shifts real numbers is noise. One that changes anything else sets another puzzle."""
     parts, starts = [part for part in find_parts(simulator) if part.kind != "numbers"], []
     for seed in range(_SEEDS_COMPARED):
@@ -231,18 +77,149 @@ def _seeds_change_the_layout(simulator: GymSimulator) -> bool:
     return any(start != starts[0] for start in starts)
 
 
-def _replay(
-    simulator: GymSimulator, seed: int, actions: Sequence[Action], chance: int | None = None
-) -> tuple[float, list[object]]:
-    """The score, and the observations from the first to where the actions or the episode end."""
-    simulator.reset(seed)
-    if chance is not None:
-        simulator.reseed(chance)
-    score, seen = 0.0, [fingerprint(simulator.observation)]
-    for action in actions:
-        reward, is_over = simulator.step(action)
-        score += reward
-        seen.append(fingerprint(simulator.observation))
-        if is_over:
-            break
-    return score, seen
+def is_lucky(simulator: Simulator, demo: Demonstration, conditions: Conditions) -> bool:
+    """Its actions mostly fail from its own start, once the environment's chance goes another way."""
+    wins = 0
+    for chance in range(1, _SEEDS_COMPARED + 1):
+        score, _ = replay(simulator, demo.seed, demo.actions, demo.seed + chance)
+        wins += conditions.is_success(score, simulator.has_terminated)
+    return 2 * wins < _SEEDS_COMPARED
+
+
+class Preparation(jobs.Job):
+    """It changes the setup in small steps, and can be saved after any. `demos` is set once there are none left."""
+
+    def __init__(self, context: jobs.Context, setup: Setup) -> None:
+        self._context, self._setup, self._findings = context, setup, setup.findings
+        self._simulator, self._doing = make_simulator(setup.spec.conditions.recipe), "Preparing"
+        self._known_starts: dict[int, dict[int, bytes]] = {}
+        self._steps = self._all_steps()
+        context.callback(self._steps.close)
+        self.demos: list[PreparedDemo] | None = None
+
+    def advance(self) -> None:
+        self._doing = next(self._steps, self._doing)
+
+    def status(self) -> jobs.Status:
+        """Its share of a limit on frames is bounded, so that limit lets it finish."""
+        return jobs.Status({"frames": self._findings.frames}, unsettled=["frames"], details=[self._doing])
+
+    def save(self) -> None:
+        setup = self._setup
+        self._context.commit(setup.put_demos, setup.counters(), settings=setup.settings.model_dump())
+
+    def _all_steps(self) -> Generator[str, None, None]:
+        """Yields what it is doing."""
+        setup, findings = self._setup, self._findings
+        if not findings.is_shortened and findings.searches is None:
+            self._plan()
+            yield "Preparing"
+        with ExitStack() as stack:
+            size, build = self._context.workers, partial(DemoWorker, setup.tracking)
+            pool = cache(lambda: stack.enter_context(open_pool(build, size, setup.settings.worker_timeout)))
+            if not findings.is_shortened:
+                yield from self._shorten(pool()) if findings.searches else ()
+                self._settle()
+            demos = setup.survey()
+            if setup.spec.conditions.recipe.is_atari and setup.settings.imitation_weight:
+                yield from self._probe(demos, pool)
+        self.demos, findings.is_complete = demos, True
+
+    def _plan(self) -> None:
+        setup, settings, say = self._setup, self._setup.settings, self._context.observer.say
+        given, is_atari = [each.demonstration for each in setup.demos], setup.spec.conditions.recipe.is_atari
+        if settings.find_player and setup.tracking.make() is None:
+            setup.position, self._findings.frames = find_position(given, settings.stage_steps)
+        affordable = self._context.limits.get("frames", math.inf) * _SHORTENING_SHARE
+        frames_a_step = int(min(settings.shortening, affordable / sum(len(each.actions) for each in given)))
+        can_search = frames_a_step >= _LEAST_FRAMES_A_STEP and setup.tracking.make() is not None
+        searches = []
+        for number, demo in enumerate(given):
+            say(f"{demo.source} scores {format_score(demo.score)} in {len(demo.actions):,} steps.")
+            spans = [(0, len(demo.actions))] if frames_a_step and not is_atari else []
+            if is_atari and can_search:
+                spans = [
+                    (first, last) for first, last in pairwise(self._starts(number)) if last - first >= _SHORTEST_SEGMENT
+                ]
+                self._findings.frames += FRAMES_PER_STEP * len(demo.actions)
+            searches += [Search(demo=number, first=a, last=b, frames_left=frames_a_step * (b - a)) for a, b in spans]
+        self._findings.searches = sorted(searches, key=lambda search: -search.frames_left)
+
+    def _starts(self, number: int) -> dict[int, bytes]:
+        """In a game, the snapshots at a demonstration's start and after each of its wins, by step."""
+        if number not in self._known_starts:
+            simulator = self._simulator
+            simulator.reset()
+            starts = self._known_starts[number] = {0: simulator.snapshot()}
+            for step, action in enumerate(self._setup.demos[number].demonstration.actions, start=1):
+                if simulator.step(action)[0] > 0:
+                    starts[step] = simulator.snapshot()
+        return self._known_starts[number]
+
+    def _shorten(self, pool: LocalPool) -> Iterator[str]:
+        """A search stays with one worker. After a pause it begins again from the best that it had found."""
+        searches, busy = self._findings.searches or [], dict[int, Search]()
+        self._context.observer.say("Looking for a shorter way.")
+        while searches:
+            waiting = (search for search in searches if search not in busy.values())
+            busy |= zip([worker for worker in range(pool.size) if worker not in busy], waiting, strict=False)
+            tasks = {worker: pool.submit("shorten", *self._request(busy[worker]), worker=worker) for worker in busy}
+            for worker, task in tasks.items():
+                search, (actions, has_ended, frames) = busy[worker], pool.result(task)
+                self._keep(search, actions)
+                search.frames_left -= frames
+                self._findings.frames += frames
+                if has_ended:
+                    searches.remove(busy.pop(worker))
+            yield f"Shortening: {len(searches):,} segments to go"
+
+    def _request(self, search: Search) -> tuple[Search, int, bytes, Actions]:
+        demo, shortcuts = self._setup.demos[search.demo]
+        best = next((each.actions for each in shortcuts if each.first == search.first), None)
+        start = self._starts(search.demo)[search.first] if demo.recipe.is_atari else b""
+        return search, demo.seed, start, best or demo.actions[search.first : search.last]
+
+    def _keep(self, search: Search, actions: Actions) -> None:
+        """Every shortcut starts from the demonstration's own state. A cut loop changes the demonstration itself."""
+        demo, shortcuts = self._setup.demos[search.demo]
+        if not demo.recipe.is_atari:
+            demo = demo._replace(actions=actions, score=replay(self._simulator, demo.seed, actions)[0])
+        elif len(actions) < search.last - search.first:
+            others = [each for each in shortcuts if each.first != search.first]
+            shortcuts = sorted([*others, Shortcut(search.first, search.last, cast(bytes, actions))])
+        self._setup.demos[search.demo] = StoredDemo(demo, shortcuts)
+
+    def _settle(self) -> None:
+        """The test that the policy must pass, and whether the demonstrations are worth imitating."""
+        setup, settings, simulator, say = self._setup, self._setup.settings, self._simulator, self._context.observer.say
+        steps = sum(len(demo.actions) - sum(b - a - len(way) for a, b, way in cuts) for demo, cuts in setup.demos)
+        say(f"Training follows {steps:,} steps.")
+        best, conditions = (
+            max((each for each, _ in setup.demos), key=lambda each: each.score),
+            setup.spec.gym_conditions,
+        )
+        if conditions:
+            simulator.frames = 0
+            replay(simulator, best.seed, best.actions)
+            conditions = conditions_to_match(conditions, best.score, simulator.has_terminated, settings.tolerance)
+            if not settings.copy_luck and is_lucky(simulator, best, conditions):
+                say("The score is owed to luck, so those steps give episodes their starts but are not imitated.")
+                setup.settings = settings.model_copy(update={"imitation_weight": 0, "warm_up": 0, "progress_reward": 0})
+            self._findings.frames += simulator.frames
+        setup.spec = setup.spec.model_copy(update={"target": best.score, "gym_conditions": conditions})
+        self._findings.is_shortened = True
+
+    def _probe(self, demos: Sequence[PreparedDemo], pool: Callable[[], LocalPool]) -> Iterator[str]:
+        findings, settings = self._findings, self._setup.settings
+        steps = [step for demo in demos for step in zip(demo.snapshots, demo.actions.tolist(), strict=False)]
+        if findings.timers is None and settings.timing_blind and settings.obs == "ram":
+            drawn = [steps[at][0] for at in np.random.default_rng(0).integers(len(steps), size=TIMER_PROBES)]
+            findings.timers, frames = pool().result(pool().submit("probe", find_timers, drawn))
+            findings.frames += frames
+        while settings.imitation == "cloning" and (left := steps[len(findings.equal_actions) :]):
+            firsts = range(0, len(left), _STEPS_PROBED_A_TASK)[: pool().size]
+            for task in [pool().submit("probe", find_equal_actions, left[at:][:_STEPS_PROBED_A_TASK]) for at in firsts]:
+                masks, frames = pool().result(task)
+                findings.equal_actions += masks
+                findings.frames += frames
+            yield f"Probing: {len(findings.equal_actions):,} of {len(steps):,} steps"

@@ -1,15 +1,21 @@
-"""What is needed to start an episode at any step of a demonstration, and to follow it from there."""
+"""A demonstration as training uses it: what is needed to start an episode at any step, and to follow it from there."""
 
-from collections.abc import Sequence
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from goexplore.envs.simulator import Bytes
-from robustify.demos.cells import Landmarks, Place
+from goexplore.agents.spaces import Array, Observation
+from goexplore.cells.base import DYING, Cells, FeatureCells
+from goexplore.demonstrations import Demonstration
+from goexplore.envs.simulator import make_simulator
+from goexplore.policies.env import Conditions, EnvState
+from robustify.progress import Cell, ProgressCells, RewardSegment, Route, Tracker, identify, steps_to_go
 
-_SHORTEST_WAIT = 6  # steps. Walking through a place takes fewer.
+_SHORTEST_WAIT = 6  # steps. Walking through a cell takes fewer.
 
 
 class Shortcut(NamedTuple):
@@ -20,79 +26,152 @@ class Shortcut(NamedTuple):
     actions: bytes
 
 
-class RewardSegment(NamedTuple):
-    """The way from one reward to the next. Progress counts steps from the game's start, without loops and waits."""
-
-    last: int  # the step
-    points: float  # won at its end
-    end: int  # the progress there
-    places: dict[Place, int]  # the progress at each
-    longest_lull: int  # the most steps between two signs of progress
-    costs_a_life: bool
+class StoredDemo(NamedTuple):
+    demonstration: Demonstration
+    shortcuts: list[Shortcut]
 
 
 class PreparedDemo(NamedTuple):
-    """Index t is the state after t steps."""
+    """Index t is the state after t steps, and the step that follows it."""
 
-    actions: NDArray[Any]  # [length, ...], as an agent gives them
-    rewards: NDArray[np.float64]  # [length]
+    actions: Array  # [length, ...], as an agent gives them
+    rewards: Array  # [length]
     snapshots: list[bytes]
-    glances: Bytes
-    areas: list[str]
+    frames: Array
+    cells: list[Cell]
+    areas: list[str]  # such as "level=1 room=5"
     progress: list[int]
-    legs: list[RewardSegment]
-    landmarks: Landmarks
-    greatest_return: float = 0  # outside Atari: discounted, and without its sign
+    furthest: list[int]  # the most progress so far
+    route: Route
+    goal: Conditions | None  # what the episode's final score must meet, unless winning its last reward is the goal
+    terminated: bool  # no reward could follow its last step
 
     @property
     def length(self) -> int:
         return len(self.actions)
 
-    @property
-    def has_landmarks(self) -> bool:
-        return bool(self.landmarks)
+    def observations(self, steps: Array, depth: int) -> Observation:
+        frames = self.frames.take(steps[..., None] + np.arange(1 - depth, 1), axis=0, mode="clip")
+        return Observation(frames, np.concatenate([np.zeros_like(self.actions[:1]), self.actions])[steps])
 
-    @property
-    def is_race(self) -> bool:
-        """No points can be won, so the aim is to finish the game having lost few."""
-        return not (self.rewards > 0).any()
+    def state_at(self, step: int, depth: int) -> EnvState:
+        obs = self.observations(np.array(step), depth)
+        held_action = int(obs.last_action) if step and self.actions.ndim == 1 else None
+        return EnvState(self.snapshots[step], obs, float(self.rewards[:step].sum()), held_action)
 
-    def views(self, steps: NDArray[np.int64], depth: int) -> Bytes:
-        """[steps, depth, ...]"""
-        return self.glances.take(steps[:, None] + np.arange(1 - depth, 1), axis=0, mode="clip")
-
-    def last_actions(self, steps: NDArray[np.int64]) -> NDArray[Any]:
-        return np.concatenate([np.zeros_like(self.actions[:1]), self.actions])[steps]
-
-    def is_waiting(self) -> NDArray[np.bool_]:
-        """[length]: no progress has been made for a while. Only landmarks can tell."""
-        furthest = np.maximum.accumulate(self.progress[:-1])
-        earlier = furthest.take(np.arange(self.length) - _SHORTEST_WAIT, mode="clip")
-        return np.asarray((furthest == earlier) & self.has_landmarks)
+    def tracker_at(self, step: int) -> Tracker:
+        segments, progress = self.route.segments, self.progress[step]
+        number = bisect_right(segments, step, key=lambda each: each.last)
+        return Tracker(number, progress, progress, segments[number].points)
 
     def step_at(self, progress: int) -> int:
         """The first that has come so far."""
-        return int(np.searchsorted(np.maximum.accumulate(self.progress), progress))
+        return bisect_left(self.furthest, progress)
+
+    def is_waiting(self) -> Array:
+        """[length]: no progress has been made for a while. Only cells can tell."""
+        furthest = np.array(self.furthest[:-1])
+        earlier = furthest.take(np.arange(self.length) - _SHORTEST_WAIT, mode="clip")
+        return np.asarray((furthest == earlier) & self.route.has_cells)
 
     def stage_ends(self, least_steps: int) -> list[int]:
-        """Steps that an episode can tell it has matched: rewards, and with landmarks any other."""
-        ends, is_new = [0], np.diff(np.maximum.accumulate(self.progress), prepend=0) > 0
-        for step in range(1, self.length) if self.has_landmarks else [leg.last for leg in self.legs]:
-            if step - ends[-1] >= least_steps and 2 * (self.length - step) >= least_steps and is_new[step]:
+        """Steps that an episode can tell it has matched: rewards, and with cells any other."""
+        ends, (segments, has_cells, _) = [0], self.route
+        for step in range(1, self.length) if has_cells else [each.last for each in segments]:
+            is_new = self.furthest[step] > self.furthest[step - 1]
+            if is_new and step - ends[-1] >= least_steps and 2 * (self.length - step) >= least_steps:
                 ends.append(step)
         return [*ends[1:], self.length]
 
 
-def discounted_returns(rewards: NDArray[np.float64], discount: float) -> NDArray[np.float64]:
-    returns = rewards.astype(float)
-    for step in reversed(range(len(returns) - 1)):
-        returns[step] += discount * returns[step + 1]
-    return returns
+def conditions_to_match(conditions: Conditions, score: float, terminated: bool, tolerance: float) -> Conditions:
+    """For an episode to count as the equal of a demonstration that ends so."""
+    update = {"pass_mark": score - tolerance * abs(score), "must_finish": terminated and score <= 0}
+    return conditions.model_copy(update=update)
 
 
-def reward_unit(courses: Sequence[PreparedDemo]) -> float:
-    """The median of the points won, or in a race all of those lost. Outside Atari, what makes values reach 1."""
-    if greatest := max(course.greatest_return for course in courses):
-        return greatest
-    rewards = np.concatenate([course.rewards for course in courses])
-    return float(np.median(rewards[rewards > 0]) if (rewards > 0).any() else -rewards.sum() / len(courses) or 1)
+class _Moment(NamedTuple):
+    action: Any  # that led here
+    reward: float
+    snapshot: bytes
+    frame: Array
+    cell: Cell
+    area: str
+    lives: int
+    terminated: bool
+
+
+def survey(stored: StoredDemo, tracking: ProgressCells, conditions: Conditions) -> PreparedDemo:
+    """Play a demonstration once, and note all that training needs."""
+    cells = tracking.make()
+    moments = list(_play(stored, tracking, cells))
+    actions, rewards, snapshots, frames, visited, areas, _, terminated = map(list, zip(*moments, strict=True))
+    # A game's points come in fixed amounts, and so mark the way. Other rewards are only comparable as a sum.
+    wins = [step for step, reward in enumerate(rewards) if reward > 0] if tracking.recipe.is_atari else []
+    route, progress = Route([], cells is not None, may_alias=not isinstance(cells, FeatureCells | None)), [0]
+    for first, last in pairwise([0, *(wins or [len(moments) - 1])]):
+        to_go = steps_to_go(visited[first : last + 1], route.may_alias)
+        along = [progress[-1] + to_go[0] - steps for steps in to_go]
+        route.segments.append(_segment(moments[first : last + 1], along, last, ends_in_a_win=bool(wins)))
+        progress += along[1:]
+    return PreparedDemo(
+        actions=np.array(actions[1:]),
+        rewards=np.array(rewards[1:]),
+        snapshots=snapshots,
+        frames=np.stack(frames),
+        cells=visited,
+        areas=list(accumulate(areas, lambda before, area: area or before)),
+        progress=progress,
+        furthest=list(accumulate(progress, max)),
+        route=route,
+        goal=None
+        if wins
+        else conditions_to_match(conditions, sum(rewards), terminated[-1], tracking.settings.tolerance),
+        terminated=bool(wins) or terminated[-1],
+    )
+
+
+def _play(stored: StoredDemo, tracking: ProgressCells, cells: Cells | None) -> Iterator[_Moment]:
+    """After a shortcut, play goes on from the demonstration's own state, whose timing the rest depends on."""
+    demonstration, shortcuts = stored
+    simulator = make_simulator(tracking.recipe.model_copy(update={"seed": demonstration.seed}))
+
+    def look(action: Any, reward: float) -> _Moment:
+        cell, frame = identify(cells, simulator), tracking.preprocessor.frame_at(simulator)
+        area = cells.describe(cell, simulator).area if cells and cell not in (None, DYING) else ""
+        return _Moment(
+            action, reward, simulator.snapshot(), frame, cell, area, simulator.lives, simulator.has_terminated
+        )
+
+    def follow(actions: Sequence[Any]) -> Iterator[_Moment]:
+        return (look(simulator.controls.to_agent(action), simulator.step(action)[0]) for action in actions)
+
+    yield look(None, 0)
+    done = 0
+    for first, last, shorter in shortcuts:
+        yield from follow(demonstration.actions[done:first])
+        fork = simulator.snapshot()
+        yield from follow(shorter)
+        simulator.restore(fork)
+        for action in demonstration.actions[first:last]:
+            simulator.step(action)
+        done = last
+    yield from follow(demonstration.actions[done:])
+
+
+def _segment(moments: Sequence[_Moment], progress: Sequence[int], last: int, ends_in_a_win: bool) -> RewardSegment:
+    visits: dict[Cell, set[int]] = {}
+    signs = [0]
+    for step, moment in enumerate(moments[:-1]):
+        if moment.cell not in (None, DYING):
+            visits.setdefault(moment.cell, set()).add(progress[step])
+            if ends_in_a_win and progress[step] > progress[signs[-1]]:  # a score may be matched by any other way
+                signs.append(step)
+    return RewardSegment(
+        last=last,
+        points=moments[-1].reward if ends_in_a_win else math.inf,
+        end=progress[-1],
+        cells={cell: sorted(each) for cell, each in visits.items()},
+        longest_gap=int(np.diff([*signs, len(moments) - 1]).max()),
+        costs_a_life=any(after.lives < now.lives or now.cell is DYING for now, after in pairwise(moments[1:])),
+    )

@@ -1,51 +1,118 @@
-"""Trying other actions from a demonstration's states, to tell what in it is worth copying."""
+"""Trying other actions from a demonstration's states in a game: to find the player, and what is worth imitating."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from pydantic import BaseModel
 
-from goexplore.envs.atari import Atari
-from goexplore.envs.simulator import Bytes
-from goexplore.policies.policy import PolicySpec
-from robustify.demos.prepared import PreparedDemo
+from goexplore.agents.spaces import Array
+from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, DETAIL_RESOLUTION, DownscaledCells, boxes_changed
+from goexplore.cells.ram import Axes, find_axes
+from goexplore.demonstrations import Demonstration
+from goexplore.envs.simulator import GameState, Simulator, make_simulator
+from goexplore.policies.preprocessing import Preprocessor
 
-_PROBES, _PROBE_STEPS = 64, 3
+_STATES_COMPARED, _STATES_PROBED = 200, 16  # in all; in each room
+
+TIMER_PROBES = 64
+
+_PROBE_STEPS = 3
 _LEAST_CHANGES = 4
 _LEAST_AGREEMENT = 0.9
 
 
-class Prober:
-    def __init__(self, spec: PolicySpec) -> None:
-        self._senses, self.simulator = spec.senses, Atari(spec.env)
+_Item = TypeVar("_Item")
 
-    def timers(self, courses: Sequence[PreparedDemo]) -> NDArray[np.bool_]:
-        """Which of the policy's bytes change whatever the player does: clocks, and enemies on patrol.
 
-        They tell a demonstration's steps apart, so a policy that copies it would learn its actions by the clock.
-        """
-        rng, snapshots = np.random.default_rng(0), [snapshot for course in courses for snapshot in course.snapshots]
-        changes, agreements = np.zeros((2, self._senses.stack_shape[1]))
-        for at in rng.integers(len(snapshots), size=_PROBES):
-            first, second = rng.choice(self.simulator.action_count, 2, replace=False).tolist()
-            before, one, other = (self._after(snapshots[at], way * _PROBE_STEPS) for way in ([], [first], [second]))
-            changes += (one != before) | (other != before)
-            agreements += (one != before) & (one == other)
-        return np.asarray((changes >= _LEAST_CHANGES) & (agreements >= _LEAST_AGREEMENT * changes))
+class PositionBytes(BaseModel):
+    room_byte: int
+    axes: dict[int, Axes]  # by room: a game may keep the position elsewhere on its map than in a room
 
-    def equal_actions(self, course: PreparedDemo) -> NDArray[np.bool_]:
-        """[steps, actions]: those that look the same as the demonstration's a step later, as all do in mid-jump.
+    def cell(self, state: GameState) -> dict[str, int] | None:
+        ram = state.ram
+        room = ram[self.room_byte]
+        if room not in self.axes:
+            return None
+        x, y = (ram[byte] // stride for byte, stride in self.axes[room])
+        return {"room": room, "x": x, "y": y}
 
-        Its choice among them was chance. A policy that learnt it would be sure for no reason, and try little else.
-        """
-        equal = []
-        for snapshot, taken in zip(course.snapshots, course.actions, strict=False):
-            glances = [self._after(snapshot, [action]) for action in range(self.simulator.action_count)]
-            equal.append([np.array_equal(frame, glances[taken]) for frame in glances])
-        return np.array(equal)
 
-    def _after(self, snapshot: bytes, actions: list[int]) -> Bytes:
-        self.simulator.restore(snapshot)
-        for action in actions:
-            self.simulator.step(action)
-        return self._senses.glance_at(self.simulator)
+class _State(NamedTuple):
+    ram: bytes
+    details: int
+    snapshot: bytes
+
+
+def find_position(demonstrations: Sequence[Demonstration], stage_steps: int) -> tuple[PositionBytes | None, int]:
+    """None where points come often enough to mark the way themselves. Also returns the frames used."""
+    longest = max(demonstrations, key=lambda each: len(each.actions))
+    simulator, actions = make_simulator(longest.recipe), longest.actions
+    cells = DownscaledCells(DETAIL_RESOLUTION, simulator.grey.shape)
+    states, wins = [], 0
+    for action in actions:
+        wins += simulator.step(action)[0] > 0
+        details = cells.describe(cells.identify(simulator), simulator).details
+        states.append(_State(simulator.ram, details, simulator.snapshot()))
+    room_byte = _room_byte(_spread(states, _STATES_COMPARED))
+    if room_byte is None or not 0 < wins * stage_steps < len(actions):
+        return None, simulator.frames
+
+    rooms = defaultdict(list)
+    for state in states:
+        rooms[state.ram[room_byte]].append(state.snapshot)
+    axes = {
+        room: found for room, each in rooms.items() if (found := find_axes(simulator, _spread(each, _STATES_PROBED)))
+    }
+    return PositionBytes(room_byte=room_byte, axes=axes) if axes else None, simulator.frames
+
+
+def _room_byte(states: Sequence[_State]) -> int | None:
+    """The byte that two states share when they show the same scene, and only then."""
+    look_alike = np.array(
+        [[boxes_changed(a.details, b.details) <= BOXES_THAT_MAY_DIFFER for a in states] for b in states]
+    )
+    rams = np.array([list(state.ram) for state in states])
+    agreement = ((rams[:, None] == rams) == look_alike[..., None]).mean(axis=(0, 1))
+    return int(agreement.argmax()) if agreement.max() >= _LEAST_AGREEMENT else None
+
+
+def _spread(items: Sequence[_Item], most: int) -> Sequence[_Item]:
+    return items[:: -(-len(items) // most)]
+
+
+def find_timers(simulator: Simulator, preprocessor: Preprocessor, snapshots: Sequence[bytes]) -> list[bool]:
+    """Which of the policy's bytes change whatever the player does: clocks, and enemies on patrol.
+
+    They tell a demonstration's steps apart, so a policy that imitates it would learn its actions by the clock.
+    """
+    rng, (changes, agreements) = np.random.default_rng(0), np.zeros((2, preprocessor.stack_shape[1]))
+    for snapshot in snapshots:
+        first, second = rng.choice(simulator.controls.size, 2, replace=False).tolist()
+        ways: tuple[list[int], ...] = [], [first] * _PROBE_STEPS, [second] * _PROBE_STEPS
+        before, one, other = (_frame_after(simulator, preprocessor, snapshot, way) for way in ways)
+        changes += (one != before) | (other != before)
+        agreements += (one != before) & (one == other)
+    return ((changes >= _LEAST_CHANGES) & (agreements >= _LEAST_AGREEMENT * changes)).tolist()  # type: ignore[no-any-return]
+
+
+def find_equal_actions(
+    simulator: Simulator, preprocessor: Preprocessor, steps: Sequence[tuple[bytes, int]]
+) -> list[int]:
+    """For each snapshot and its action, a bit for each action that looks the same a step later, as all do in mid-jump.
+
+    The demonstration's choice among them was chance. A policy that learnt it would be sure for no reason.
+    """
+    masks = []
+    for snapshot, taken in steps:
+        frames = [_frame_after(simulator, preprocessor, snapshot, [each]) for each in range(simulator.controls.size)]
+        masks.append(sum(1 << action for action, frame in enumerate(frames) if np.array_equal(frame, frames[taken])))
+    return masks
+
+
+def _frame_after(simulator: Simulator, preprocessor: Preprocessor, snapshot: bytes, actions: list[int]) -> Array:
+    simulator.restore(snapshot)
+    for action in actions:
+        simulator.step(action)
+    return preprocessor.frame_at(simulator)

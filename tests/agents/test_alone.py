@@ -3,12 +3,12 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from goexplore.training.envs import AtariGame
 
 from goexplore import GoExploreError
 from goexplore.envs.spec import make_stock
 from goexplore.policies.policy import Policy
 from goexplore.training import job
-from goexplore.training.envs import AtariGame
 from goexplore.training.job import Training
 
 CHAIN = "goexplore/Chain-4-v0"

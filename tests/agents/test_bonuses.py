@@ -13,9 +13,9 @@ from goexplore.agents.bonuses.icm import surprise
 from goexplore.agents.bonuses.inputs import Inputs
 from goexplore.agents.bonuses.pixelcnn import Density, decayed_bonus
 from goexplore.agents.catalogue import BONUSES
-from goexplore.agents.networks import Spaces
 from goexplore.agents.normalization import ReturnNormalizer, RunningMeanStd
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import Spaces
 
 
 def test_a_visit_is_counted_before_it_is_paid():

@@ -13,6 +13,6 @@ def test_moments_return_to_their_weights_whatever_the_order_of_the_layers():
     saved.step((weights["a"] - weights["b"]).sum())
     reordered.load_state_dict(weights.state_dict())
     loaded.load_state_dict(saved.state_dict())
-    for each, descent in ((weights, saved), (reordered, loaded)):
-        descent.step((each["a"] + each["b"] + each["c"]).sum())
+    for each, optimizer in ((weights, saved), (reordered, loaded)):
+        optimizer.step((each["a"] + each["b"] + each["c"]).sum())
     torch.testing.assert_close(dict(reordered), dict(weights), rtol=0, atol=0)

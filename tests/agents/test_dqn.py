@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from goexplore.agents.learners.dqn import double_targets, epsilon_at
 from goexplore.agents.learners.off_policy import ReplayBuffer, n_step_returns
-from goexplore.agents.networks import Spaces, duel
-from goexplore.agents.rollout import Experience
+from goexplore.agents.networks import duel
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import Experience, Spaces
 
 
 def test_one_network_chooses_and_the_other_values():

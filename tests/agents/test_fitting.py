@@ -7,8 +7,8 @@ import goexplore
 from goexplore import GoExploreError, registry
 from goexplore.agents.agent import check_fit
 from goexplore.agents.catalogue import is_agent
-from goexplore.agents.networks import Spaces
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import Spaces
 
 VECTORS = Spaces("vector", (1, 4), 2)
 

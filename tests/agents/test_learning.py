@@ -5,10 +5,9 @@ import torch
 
 import goexplore
 from goexplore.agents.agent import Agent
-from goexplore.agents.networks import Spaces
-from goexplore.agents.rollout import Estimates, Experience, RolloutBatch
 from goexplore.agents.settings import AgentSettings
-from goexplore.training.hardware import torch_threads
+from goexplore.agents.spaces import Estimates, Experience, RolloutBatch, Spaces
+from goexplore.training.device import torch_threads
 
 QUICK = {"batch_size": 64, "replay_ratio": 1.5, "learning_rate": 0.005, "refit_period": 10}
 CUES = [

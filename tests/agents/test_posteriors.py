@@ -11,11 +11,11 @@ from goexplore.agents.agent import Agent, make_network
 from goexplore.agents.layers import Stack
 from goexplore.agents.learners.dqn import double_targets, masked_loss
 from goexplore.agents.learners.off_policy import Batch
-from goexplore.agents.networks import Design, Spaces
+from goexplore.agents.networks import Design
 from goexplore.agents.posteriors.ensemble import votes
-from goexplore.agents.posteriors.flows import Coupling, Flow, FlowLayer
 from goexplore.agents.posteriors.regression import covariance_root
-from goexplore.agents.posteriors.variational import GaussianLayer, gaussian_divergence
+from goexplore.agents.posteriors.variational import Coupling, Flow, FlowLayer, GaussianLayer, gaussian_divergence
+from goexplore.agents.spaces import Spaces
 from goexplore.training import job
 from goexplore.training.collector import Actor, Step, combine
 

@@ -6,8 +6,8 @@ import torch
 
 import goexplore
 from goexplore.agents.learners.ppo import advantages, clipped_loss
-from goexplore.agents.rollout import Estimates, Experience, RolloutBatch
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import Estimates, Experience, RolloutBatch
 
 HALVES = {"discount": 0.5, "gae_lambda": 0.5, "bonus_discount": 0.25}
 

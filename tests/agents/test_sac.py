@@ -7,7 +7,8 @@ from torch.distributions import Normal, kl_divergence
 
 from goexplore.agents.agent import make_network
 from goexplore.agents.learners.sac import optimistic_shift, soft_values, squash, temperature_loss, upper_bound
-from goexplore.agents.networks import Design, ExplorationNoise, Spaces
+from goexplore.agents.networks import Design, ExplorationNoise
+from goexplore.agents.spaces import Spaces
 
 
 def test_squashing_divides_the_density_by_the_slope_of_tanh():

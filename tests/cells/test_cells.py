@@ -6,7 +6,7 @@ import pytest
 from goexplore import DYING, GoExploreError
 from goexplore.cells import montezuma_revenge, pitfall
 from goexplore.cells.base import FeatureCells
-from goexplore.cells.downscale import Grid, Resolution, integral_image, objective, tune
+from goexplore.cells.downscale import Grid, Resolution, Sample, integral_image, objective, tune, tune_as_published
 from goexplore.envs.atari import Atari
 
 NOOP, FIRE, RIGHT, LEFT = 0, 1, 3, 4
@@ -60,6 +60,22 @@ def test_tuning_finds_a_resolution_that_tells_screens_apart():
     found = tune(list(screens), Resolution(1, 1, 2), 0.5, np.random.default_rng(0))
     pictures = {Grid(found, (210, 160)).shrink(integral_image(screen)).tobytes() for screen in screens}
     assert 6 <= len(pictures) <= 10
+
+
+def test_the_papers_tuning_tries_3000_different_sizes_up_to_a_pixel_short_of_the_screen(monkeypatch):
+    tried = []
+    monkeypatch.setattr(Sample, "quality", lambda sample, size, to_beat=0: tried.append(size) or sum(size))
+    found = tune_as_published([np.zeros((210, 160), np.uint8)], 0.125, np.random.default_rng(0))
+    assert len(tried) == len(set(tried)) == 3000
+    assert (*np.min(tried, axis=0), *np.max(tried, axis=0)) == (1, 1, 2, 159, 209, 255)
+    assert sum(found) == max(map(sum, tried))
+
+
+def test_a_size_is_given_up_only_once_it_cannot_win():
+    sample = Sample([np.full((210, 160), grey, np.uint8) for grey in range(128)], 0.125)
+    # 64 cells for a target of 16 can score 1/2 at the most. All 128 score 1/sqrt(8).
+    assert sample.quality(Resolution(1, 1, 256), to_beat=0.5) == pytest.approx(8**-0.5)
+    assert sample.quality(Resolution(1, 1, 256), to_beat=0.51) == 0
 
 
 def describe(features):

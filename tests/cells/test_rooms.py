@@ -1,7 +1,7 @@
 import pytest
 
 from archive.memory import Counters
-from goexplore.cells import room_byte
+from goexplore.cells import ram
 
 ROOM, POSITION, COLOUR = 9, 1, 2
 
@@ -10,8 +10,8 @@ def byte_found(cuts, others):
     evidence = Counters().room_evidence
     for is_cut, changes in ((True, cuts), (False, others)):
         for changed in changes:
-            room_byte.weigh(evidence, room_byte.Ends(is_cut, changed))
-    return room_byte.room_byte(evidence)
+            ram.weigh(evidence, ram.Ends(is_cut, changed))
+    return ram.room_byte(evidence)
 
 
 def test_the_room_byte_changes_with_the_scene_and_only_then():

@@ -3,7 +3,7 @@ import pytest
 import goexplore
 from archive.reader import open_reader
 from goexplore.cells.downscale import DETAIL_RESOLUTION, DownscaledCells
-from goexplore.cells.position_bytes import find_hidden_player
+from goexplore.cells.ram import find_hidden_player
 from goexplore.envs.atari import Atari
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")

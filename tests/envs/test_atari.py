@@ -35,7 +35,7 @@ def test_games_refused_as_inexact_really_are(game):
     original, copy, rng = Atari(game), Atari(game), random.Random(0)
     steps = []
     for _ in range(1500):
-        action = rng.randrange(original.action_count)
+        action = rng.randrange(original.controls.size)
         steps.append((original.snapshot(), action, original.step(action), original.ram))
 
     def differs(snapshot, action, outcome, ram):
@@ -50,7 +50,7 @@ def test_steps_match_stock_gymnasium():
     stock = make_stock("ms_pacman", repeat_action_probability=0.0)
     stock.reset(seed=0)
     for _ in range(200):
-        action = rng.randrange(simulator.action_count)
+        action = rng.randrange(simulator.controls.size)
         screen, reward, *_ = stock.step(action)
         assert simulator.step(action)[0] == reward
         assert (simulator.rgb == screen).all()

@@ -14,7 +14,7 @@ from goexplore.envs.controls import Controls
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Part, find_parts
 from goexplore.envs.spec import Recipe
-from goexplore.policies.conditions import Conditions
+from goexplore.policies.env import Conditions
 from goexplore.policies.preprocessing import Preprocessor
 
 

@@ -7,6 +7,8 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from robustify.demos.cells import Landmarks
+from robustify.demos.survey import survey
 
 import goexplore
 from goexplore import GoExploreError
@@ -15,11 +17,9 @@ from goexplore.envs.atari import Atari
 from goexplore.envs.controls import Controls
 from goexplore.envs.spec import Recipe
 from goexplore.policies import evaluation
-from goexplore.policies.conditions import Conditions
+from goexplore.policies.env import Conditions
 from goexplore.policies.policy import Policy, PolicySpec
 from goexplore.policies.preprocessing import Preprocessor
-from robustify.demos.cells import Landmarks
-from robustify.demos.survey import survey
 
 SHIPPED = Path(__file__).parents[2] / "data/policies/montezuma_revenge"
 
@@ -48,7 +48,7 @@ def test_predict_sees_what_training_saw_and_forgets_at_an_episodes_start():
         screens = np.stack([simulator.rgb] * 2)
         actions, state = policy.predict(screens, state, episode_start=[False, step == 6])
         simulator.step(1)
-    [expected] = survey("freeway", bytes([1] * 7), [], spec.senses, Landmarks("freeway")).views(np.array([6]), 4)
+    [expected] = survey("freeway", bytes([1] * 7), [], spec.preprocessor, Landmarks("freeway")).views(np.array([6]), 4)
     assert actions.shape == (2,)
     assert (state[0][0] == expected).all()
     assert (state[0][1] == expected[-1]).all()

@@ -1,4 +1,5 @@
 import pytest
+from robustify.setup import Setup
 
 from goexplore.api.sources import trajectory_in
 from goexplore.cells.montezuma_revenge import POLICY_INPUTS
@@ -7,7 +8,6 @@ from goexplore.policies.policy import PolicySpec
 from goexplore.policies.preprocessing import Preprocessor
 from robustify.demos.preparation import StoredDemo
 from robustify.settings import RobustifySettings
-from robustify.setup import Setup
 
 
 @pytest.fixture(scope="session")

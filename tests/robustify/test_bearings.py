@@ -5,7 +5,7 @@ import pytest
 import goexplore
 from goexplore import demonstrations
 from goexplore.cells.montezuma_revenge import ROOM, X, Y
-from robustify.demos.position import take_bearings
+from robustify.demos.probes import take_bearings
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 

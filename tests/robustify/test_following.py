@@ -1,7 +1,8 @@
 from types import SimpleNamespace
 
-from goexplore.cells.base import DYING
 from robustify.demos.cells import steps_to_go
+
+from goexplore.cells.base import DYING
 from robustify.demos.prepared import PreparedDemo, RewardSegment
 from robustify.progress import Position
 

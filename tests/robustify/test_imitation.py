@@ -35,7 +35,7 @@ def test_a_q_learner_copies_the_demonstration_only_by_the_margin_loss(weight, co
     training = Training(spec, [course], settings, torch.device("cpu"))
     rng, steps = np.random.default_rng(0), np.arange(course.length)
     for _ in range(200):
-        training.agent.learner.descent.step(training._imitation.loss(training.curriculum.stages, rng))
+        training.agent.learner.optimizer.step(training._imitation.loss(training.curriculum.stages, rng))
     chosen = Policy(spec, training.agent.network).act(course.views(steps, 2), course.last_actions(steps))
     share = (training._imitation._columns[2][steps, chosen] > 0).float().mean()
     assert share > 0.9 if copies else share < 0.7

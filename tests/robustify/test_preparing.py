@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 import torch
+from robustify.demos.cells import Landmarks
+from robustify.demos.survey import survey
 
 from goexplore import demonstrations
 from goexplore.api.sources import trajectory_in
 from goexplore.cells.montezuma_revenge import CLOCK, ENEMY_X, X
 from goexplore.views.progress import Progress
-from robustify.demos.cells import Landmarks
 from robustify.demos.preparation import find_shortcuts
 from robustify.demos.prepared import discounted_returns
 from robustify.demos.probes import Prober
-from robustify.demos.survey import survey
 from robustify.imitation import self_imitation
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
@@ -20,7 +20,7 @@ def test_a_shortcut_saves_steps_and_keeps_the_score(first_key_run, to_the_key):
     found = trajectory_in(first_key_run)
     [shortcut], frames = find_shortcuts(found, Landmarks(found.env), 200, 0, 1, Progress(False))
     demonstrations.check(found._replace(actions=shortcut.actions))
-    course = survey(found.env, found.actions, [shortcut], to_the_key.spec.senses, Landmarks(found.env))
+    course = survey(found.env, found.actions, [shortcut], to_the_key.spec.preprocessor, Landmarks(found.env))
     assert course.length == len(shortcut.actions) < 0.9 * len(found.actions)
     assert course.rewards[-1] == course.rewards.sum() == 100
     assert 4 * len(found.actions) < frames < 220 * len(found.actions)
@@ -28,7 +28,7 @@ def test_a_shortcut_saves_steps_and_keeps_the_score(first_key_run, to_the_key):
 
 def test_the_clock_and_the_skull_are_timers_and_the_player_is_not(to_the_key):
     timers = dict(
-        zip(to_the_key.spec.senses.ram_bytes, Prober(to_the_key.spec).timers(to_the_key.courses), strict=False)
+        zip(to_the_key.spec.preprocessor.ram_bytes, Prober(to_the_key.spec).timers(to_the_key.courses), strict=False)
     )
     assert [timers[CLOCK], timers[ENEMY_X], timers[X]] == [True, True, False]
 

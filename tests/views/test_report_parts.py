@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 import pytest
 
-from goexplore.views.report.atlases import ATLASES
 from goexplore.views.report.charts import Series, curve_chart
 from goexplore.views.report.pictures import encode_picture
+from goexplore.views.report.room_map import ATLASES
 
 
 def points(chart, tag):

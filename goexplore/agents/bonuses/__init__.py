@@ -1,1 +1,1 @@
-"""Exploration bonuses: one to a file, each named in `catalogue.BONUSES`. The protocol is provisional."""
+"""Exploration bonuses, each named in `catalogue.BONUSES`. Users' own import from `base` and `count`."""

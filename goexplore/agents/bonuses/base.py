@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from importlib import import_module
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from goexplore import registry
 from goexplore.agents.catalogue import BONUSES
-from goexplore.agents.networks import Spaces
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import Spaces
 from goexplore.errors import GoExploreError
 
 _MINIBATCH = 256
@@ -19,7 +19,7 @@ _MINIBATCH = 256
 class Transitions(NamedTuple):
     """Every field is [steps, ...], oldest first. No step spans a reset or a restore."""
 
-    before: Tensor  # glances
+    before: Tensor  # frames
     actions: Tensor
     after: Tensor
     cells: Tensor
@@ -32,9 +32,19 @@ class Bonus(nn.Module):
         super().__init__()
         self.spaces, self.settings = spaces, settings
 
-    def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
-        """How new each step is, [steps]. The bonus learns from them too, so they are less new next time."""
+    def compute(self, transitions: Transitions) -> Tensor:
+        """How new each step is, [steps], to a bonus that has yet to learn from them."""
         raise NotImplementedError
+
+    def update(self, transitions: Transitions, generator: torch.Generator) -> None:
+        """Learn from these steps, so that they are less new next time."""
+
+    def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
+        """What an agent calls. A bonus that is defined by what it learns, as a prediction gain is, overrides this."""
+        with torch.no_grad():
+            bonuses = self.compute(transitions)
+        self.update(transitions, generator)
+        return bonuses
 
 
 def minibatches(steps: int, generator: torch.Generator, size: int = _MINIBATCH) -> Iterator[Tensor]:
@@ -43,12 +53,13 @@ def minibatches(steps: int, generator: torch.Generator, size: int = _MINIBATCH) 
 
 def find_bonus(name: str) -> type[Bonus]:
     found = _load(name)
-    if not (isinstance(found, type) and issubclass(found, Bonus) and found.visit is not Bonus.visit):
-        raise GoExploreError(f"The bonus {name} must be a subclass of Bonus with its own `visit`.")
-    return found
+    is_bonus = isinstance(found, type) and issubclass(found, Bonus)
+    if not is_bonus or (found.compute, found.visit) == (Bonus.compute, Bonus.visit):
+        raise GoExploreError(f"The bonus {name} must be a subclass of Bonus with its own `visit` or `compute`.")
+    return found  # type: ignore[no-any-return]
 
 
-def _load(name: str) -> object:
+def _load(name: str) -> Any:
     if name in BONUSES:
         module, kind = BONUSES[name].home.split(".")
         return getattr(import_module(f"goexplore.agents.bonuses.{module}"), kind)

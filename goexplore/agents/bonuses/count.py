@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from goexplore.agents.bonuses.base import Bonus, Transitions
-from goexplore.agents.networks import Spaces
 from goexplore.agents.optimizer import State
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import Spaces
 
 
 class Counts(nn.Module):
@@ -17,12 +17,11 @@ class Counts(nn.Module):
         super().__init__()
         self._visits: Counter[int] = Counter()
 
-    def visit(self, keys: Iterable[int]) -> Tensor:
-        counts = []
-        for key in keys:
-            self._visits[key] += 1
-            counts.append(self._visits[key])
-        return torch.tensor(counts).rsqrt()
+    def __getitem__(self, key: int) -> int:
+        return self._visits[key]
+
+    def add(self, keys: Iterable[int]) -> None:
+        self._visits.update(keys)
 
     def get_extra_state(self) -> State:
         return {"visits": torch.tensor(list(self._visits.items()), dtype=torch.int64)}
@@ -36,5 +35,12 @@ class Count(Bonus):
         super().__init__(spaces, settings)
         self.counts = Counts()
 
-    def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
-        return self.counts.visit(transitions.cells.tolist())
+    def compute(self, transitions: Transitions) -> Tensor:
+        in_batch, counts = Counter[int](), []
+        for cell in transitions.cells.tolist():
+            in_batch[cell] += 1
+            counts.append(self.counts[cell] + in_batch[cell])
+        return torch.tensor(counts).rsqrt()
+
+    def update(self, transitions: Transitions, generator: torch.Generator) -> None:
+        self.counts.add(transitions.cells.tolist())

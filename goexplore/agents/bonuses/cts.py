@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from goexplore.agents.bonuses.base import Bonus, Transitions
 from goexplore.agents.bonuses.inputs import LEVELS, SIDE, grey_levels
-from goexplore.agents.networks import Spaces
 from goexplore.agents.optimizer import State
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import Spaces
 
 _NEIGHBOURS = ((0, -1), (-1, 0), (-1, -1), (-1, 1))  # (down, across): the context at each depth of a tree
 _NODES_A_TREE = sum(LEVELS**depth for depth in range(len(_NEIGHBOURS) + 1))

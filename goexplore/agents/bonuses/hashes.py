@@ -1,5 +1,7 @@
 """Counts of hashed observations (Tang et al., 2017): a random projection, or an autoencoder's binary code."""
 
+from collections import Counter
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -7,16 +9,16 @@ from torch import Tensor, nn
 from goexplore.agents.bonuses.base import Bonus, Transitions, minibatches
 from goexplore.agents.bonuses.count import Counts
 from goexplore.agents.bonuses.inputs import FEATURES, Inputs, two_layers
-from goexplore.agents.networks import Spaces
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import Spaces
 from goexplore.registry import number_for
 
 _CODE_BITS = 256
 _NOISE = 0.3  # added to the code, so that only bits near 0 or 1 get through
 _BINARY_WEIGHT = 10
-_POOL, _JOINING_A_ROUND = 1024, 64
-_ROUNDS_A_TRAINING = 3  # in between, codes stay as they are
+_POOL, _JOINING_AN_UPDATE = 1024, 64
+_UPDATES_A_TRAINING = 3  # in between, codes stay as they are
 
 
 class HashedCounts(Counts):
@@ -26,9 +28,15 @@ class HashedCounts(Counts):
         super().__init__()
         self.register_buffer("projection", torch.randn(size, bits))
 
-    def forward(self, vectors: Tensor) -> Tensor:
+    def keys(self, vectors: Tensor) -> list[int]:
         codes = np.packbits((vectors.flatten(1) @ self.projection > 0).numpy(), axis=1)
-        return self.visit(number_for(code.tobytes()) for code in codes)
+        return [number_for(code.tobytes()) for code in codes]
+
+    def bonuses(self, vectors: Tensor) -> Tensor:
+        """1/√n, where n includes the whole batch, as Tang et al. count it before they pay."""
+        keys = self.keys(vectors)
+        in_batch = Counter(keys)
+        return torch.tensor([self[key] + in_batch[key] for key in keys]).rsqrt()
 
 
 class SimHash(Bonus):
@@ -37,8 +45,11 @@ class SimHash(Bonus):
         self.inputs = Inputs(spaces)
         self.counts = HashedCounts(self.inputs.size, settings.hash_bits)
 
-    def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
-        return self.counts(self.inputs(transitions.after))  # type: ignore[no-any-return]
+    def compute(self, transitions: Transitions) -> Tensor:
+        return self.counts.bonuses(self.inputs(transitions.after))
+
+    def update(self, transitions: Transitions, generator: torch.Generator) -> None:
+        self.counts.add(self.counts.keys(self.inputs(transitions.after)))
 
 
 def indecision(codes: Tensor) -> Tensor:
@@ -57,22 +68,28 @@ class LearnedHash(Bonus):
         spread = nn.BatchNorm1d(_CODE_BITS, momentum=0.5, affine=False)
         self.encoder = nn.Sequential(self.inputs.encoder(), nn.Linear(FEATURES, _CODE_BITS), spread, nn.Sigmoid())
         self.decoder = two_layers(_CODE_BITS, self.inputs.size)
-        self.descent = Optimizer(self, settings.bonus_learning_rate)
+        self.optimizer = Optimizer(self, settings.bonus_learning_rate)
         self.counts = HashedCounts(_CODE_BITS, settings.hash_bits)
         self.register_buffer("pool", torch.zeros(_POOL, *self.inputs.shape))  # newest first
         self.register_buffer("rounds", torch.tensor(0))
 
-    def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
+    def compute(self, transitions: Transitions) -> Tensor:
+        return self.counts.bonuses(self._codes(self.inputs(transitions.after)))
+
+    def update(self, transitions: Transitions, generator: torch.Generator) -> None:
         seen = self.inputs(transitions.after)
-        joining = seen[torch.randint(len(seen), (_JOINING_A_ROUND,), generator=generator)]
-        self.pool = torch.cat([joining, self.pool[:-_JOINING_A_ROUND]])
+        joining = seen[torch.randint(len(seen), (_JOINING_AN_UPDATE,), generator=generator)]
+        self.pool = torch.cat([joining, self.pool[:-_JOINING_AN_UPDATE]])
         self.rounds += 1
-        if self.rounds % _ROUNDS_A_TRAINING == 1:
+        if self.rounds % _UPDATES_A_TRAINING == 1:
             self.encoder.train()
-            for rows in minibatches(min(int(self.rounds) * _JOINING_A_ROUND, _POOL), generator):
-                self.descent.step(self._loss(self.pool[rows], generator))
-        with torch.no_grad():
-            return self.counts(self.encoder.eval()(seen).round() - 0.5)  # type: ignore[no-any-return]
+            for rows in minibatches(min(int(self.rounds) * _JOINING_AN_UPDATE, _POOL), generator):
+                self.optimizer.step(self._loss(self.pool[rows], generator))
+        self.counts.add(self.counts.keys(self._codes(seen)))  # under the codes by which the next batch is paid
+
+    @torch.no_grad()
+    def _codes(self, seen: Tensor) -> Tensor:
+        return self.encoder.eval()(seen).round() - 0.5  # type: ignore[no-any-return]
 
     def _loss(self, seen: Tensor, generator: torch.Generator) -> Tensor:
         codes = self.encoder(seen)

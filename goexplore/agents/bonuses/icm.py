@@ -6,9 +6,9 @@ from torch.nn.functional import cross_entropy, one_hot
 
 from goexplore.agents.bonuses.base import Bonus, Transitions, minibatches
 from goexplore.agents.bonuses.inputs import FEATURES, Inputs, two_layers
-from goexplore.agents.networks import Spaces
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import Spaces
 
 _FORWARD_SHARE = 0.2
 _MINIBATCH = 64
@@ -21,7 +21,7 @@ def surprise(predicted: Tensor, actual: Tensor) -> Tensor:
 
 
 class _Curiosity(Bonus):
-    descent: Optimizer
+    optimizer: Optimizer
 
     def __init__(self, spaces: Spaces, settings: AgentSettings) -> None:
         super().__init__(spaces, settings)
@@ -29,17 +29,18 @@ class _Curiosity(Bonus):
         # Left to themselves the features grow, and the bonus with them.
         self.encoder = nn.Sequential(self.inputs.encoder(), nn.LayerNorm(FEATURES, elementwise_affine=False))
 
-    def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
-        before, after = self.inputs(transitions.before), self.inputs(transitions.after)
-        actions, bonuses = self._as_vectors(transitions.actions), torch.zeros(len(after))
-        for rows in minibatches(len(after), generator, _MINIBATCH):
-            surprises, loss = self._assess(before[rows], actions[rows], after[rows])
-            self.descent.step(loss)
-            bonuses[rows] = surprises.detach()
-        return bonuses
+    def compute(self, transitions: Transitions) -> Tensor:
+        return self._assess(*self._as_vectors(transitions))[0]
 
-    def _as_vectors(self, actions: Tensor) -> Tensor:
-        return actions.clamp(-1, 1) if self.spaces.is_continuous else one_hot(actions, self.spaces.action_count).float()
+    def update(self, transitions: Transitions, generator: torch.Generator) -> None:
+        before, actions, after = self._as_vectors(transitions)
+        for rows in minibatches(len(after), generator, _MINIBATCH):
+            self.optimizer.step(self._assess(before[rows], actions[rows], after[rows])[1])
+
+    def _as_vectors(self, transitions: Transitions) -> tuple[Tensor, Tensor, Tensor]:
+        spaces, actions = self.spaces, transitions.actions
+        actions = actions.clamp(-1, 1) if spaces.is_continuous else one_hot(actions, spaces.action_count).float()
+        return self.inputs(transitions.before), actions, self.inputs(transitions.after)
 
     def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
         """Each step's surprise, and the loss."""
@@ -53,7 +54,7 @@ class ICM(_Curiosity):
         super().__init__(spaces, settings)
         self.inverse_model = two_layers(2 * FEATURES, spaces.action_count)
         self.forward_model = two_layers(FEATURES + spaces.action_count, FEATURES)
-        self.descent = Optimizer(self, settings.bonus_learning_rate)
+        self.optimizer = Optimizer(self, settings.bonus_learning_rate)
 
     def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
         now, then = self.encoder(torch.cat([before, after])).chunk(2)
@@ -71,7 +72,7 @@ class PixelICM(_Curiosity):
     def __init__(self, spaces: Spaces, settings: AgentSettings) -> None:
         super().__init__(spaces, settings)
         self.forward_model = two_layers(FEATURES + spaces.action_count, self.inputs.size)
-        self.descent = Optimizer(self, settings.bonus_learning_rate)
+        self.optimizer = Optimizer(self, settings.bonus_learning_rate)
 
     def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
         predicted = self.forward_model(torch.cat([self.encoder(before), _ACTION_LENGTH * actions], dim=1))

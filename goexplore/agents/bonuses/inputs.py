@@ -1,4 +1,4 @@
-"""Glances as the bonuses' own models take them, and the first layers of those models."""
+"""Frames as the bonuses' own models take them, and the first layers of those models."""
 
 import math
 
@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from goexplore.agents.encoders import initialise
-from goexplore.agents.networks import Spaces
+from goexplore.agents.spaces import Spaces
 
 SIDE, LEVELS = 42, 8
 FEATURES = 288  # 32 channels of 3 by 3

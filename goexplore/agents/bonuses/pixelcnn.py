@@ -8,9 +8,9 @@ from torch.nn.functional import conv2d
 
 from goexplore.agents.bonuses.base import Bonus, Transitions, minibatches
 from goexplore.agents.bonuses.inputs import LEVELS, SIDE, grey_levels
-from goexplore.agents.networks import Spaces
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import Spaces
 
 _CHANNELS, _KERNEL = 8, 7
 _PLACE_SPEED = 2000  # how much faster a pixel's own bias learns than the weights that all pixels share
@@ -55,15 +55,15 @@ class PixelCNN(Bonus):
         super().__init__(spaces, settings)
         self.density = Density()
         # With momentum, most of a frame's gain would be the doing of earlier frames.
-        self.descent = Optimizer(self, settings.bonus_learning_rate, momentum=0.0)
+        self.optimizer = Optimizer(self, settings.bonus_learning_rate, momentum=0.0)
 
     def visit(self, transitions: Transitions, generator: torch.Generator) -> Tensor:
         levels = grey_levels(transitions.after)
         bonuses = torch.zeros(len(levels))
         for rows in minibatches(len(levels), generator, _FRAMES_AN_UPDATE):
             before = self.density.log_probabilities(levels[rows])
-            self.descent.step(-before.mean())
+            self.optimizer.step(-before.mean())
             with torch.no_grad():
                 gains = self.density.log_probabilities(levels[rows]) - before
-            bonuses[rows] = decayed_bonus(gains, self.descent.updates)
+            bonuses[rows] = decayed_bonus(gains, self.optimizer.updates)
         return bonuses

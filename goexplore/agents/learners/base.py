@@ -7,25 +7,34 @@ from torch import Tensor, nn
 
 from goexplore.agents.networks import Network
 from goexplore.agents.optimizer import Optimizer
-from goexplore.agents.rollout import Experience, RolloutBatch
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import RolloutBatch
 
-ExtraLoss = Callable[[], Tensor | float]
+ImitationLoss = Callable[[], Tensor] | None
+Metrics = dict[str, Tensor]  # under CleanRL's names, without their prefix `losses/`
 
 
 class Learner(nn.Module):
-    descent: Optimizer  # every learner that can robustify has one
+    optimizer: Optimizer  # every learner that can robustify has one
 
     def __init__(self, network: Network, settings: AgentSettings) -> None:
         super().__init__()
         self.network, self._settings = network, settings
 
-    def learn(self, played: RolloutBatch, bonuses: Tensor, extra_loss: ExtraLoss, generator: torch.Generator) -> None:
+    def learn(
+        self, batch: RolloutBatch, bonuses: Tensor, imitation: ImitationLoss, generator: torch.Generator
+    ) -> Metrics:
         raise NotImplementedError
 
-    def keep_demonstration(self, experience: Experience) -> None:
-        """Only a learner that replays has a use for it."""
+    def keep_demonstration(self, batch: RolloutBatch) -> None:
+        """Only a learner with a replay buffer has a use for it."""
 
     def epsilon(self, steps: int) -> float:
         """The share of random actions, after so many steps."""
         return 0
+
+    def _step(self, loss: Tensor, imitation: ImitationLoss) -> Metrics:
+        if imitation is None:
+            return {"grad_norm": self.optimizer.step(loss)}
+        imitation_loss = imitation()
+        return {"imitation_loss": imitation_loss, "grad_norm": self.optimizer.step(loss + imitation_loss)}

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import huber_loss
 
-from goexplore.agents.learners.base import ExtraLoss
-from goexplore.agents.learners.off_policy import Batch, OffPolicyLearner
-from goexplore.agents.networks import Array, Choice, ExplorationNoise, MlpNetwork, Network
+from goexplore.agents.learners.base import ImitationLoss, Metrics
+from goexplore.agents.learners.off_policy import OffPolicyLearner, ReplaySamples
+from goexplore.agents.networks import Choice, ExplorationNoise, MlpNetwork, Network, as_tensors
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import Array, Observation
 
 _REFIT_BATCH = 512
 
@@ -25,47 +26,45 @@ def margin_losses(action_values: Tensor, is_right: Tensor, margin: float) -> Ten
 class QNetwork(Network):
     """DQN's update makes three passes, each of which gives action values [batch, members, actions]."""
 
-    def mean_values(self, views: Tensor, last_actions: Tensor) -> Tensor:
+    def mean_values(self, obs: Observation) -> Tensor:
         """[batch, actions]"""
         raise NotImplementedError
 
-    def forward(self, views: Tensor, last_actions: Tensor) -> tuple[Tensor, Tensor]:
-        scores = self.mean_values(views, last_actions)
+    def forward(self, obs: Observation) -> tuple[Tensor, Tensor]:
+        scores = self.mean_values(obs)
         return scores, scores.amax(dim=1, keepdim=True)
 
-    def sampled_values(self, views: Tensor, last_actions: Tensor, generator: torch.Generator) -> Tensor:
+    def sampled_values(self, obs: Observation, generator: torch.Generator) -> Tensor:
         """The target network's pass, and by default the other two. Noisy layers give each its own noise."""
         self.redraw(generator)
-        return self(views, last_actions)[0][:, None]  # type: ignore[no-any-return]
+        return self(obs)[0][:, None]  # type: ignore[no-any-return]
 
-    def choosing_values(self, views: Tensor, last_actions: Tensor, generator: torch.Generator) -> Tensor:
-        return self.sampled_values(views, last_actions, generator)
+    def choosing_values(self, obs: Observation, generator: torch.Generator) -> Tensor:
+        return self.sampled_values(obs, generator)
 
-    def trained_values(
-        self, views: Tensor, last_actions: Tensor, generator: torch.Generator
-    ) -> tuple[Tensor, Tensor | float]:
+    def trained_values(self, obs: Observation, generator: torch.Generator) -> tuple[Tensor, Tensor | float]:
         """With them, the posterior's divergence from its prior."""
-        return self.sampled_values(views, last_actions, generator), 0
+        return self.sampled_values(obs, generator), 0
 
-    def refit(self, examples: Iterable[tuple[Batch, Tensor]]) -> None:
+    def refit(self, examples: Iterable[tuple[ReplaySamples, Tensor]]) -> None:
         """Learn what gradients do not, from steps and their targets. They are made only if they are read."""
 
-    def act(self, views: Tensor, last_actions: Tensor, temperature: float, rng: np.random.Generator) -> Array:
-        return self(views, last_actions)[0].argmax(dim=1).numpy()  # type: ignore[no-any-return]
+    def act(self, obs: Observation, temperature: float, rng: np.random.Generator) -> Array:
+        return self(obs)[0].argmax(dim=1).numpy()  # type: ignore[no-any-return]
 
-    def explore(self, views: Tensor, last_actions: Tensor, chance: ExplorationNoise) -> Choice:
-        count, scores = len(views), self._exploring_scores(views, last_actions, chance).numpy()
-        is_random = chance.rng.random(count) < chance.epsilon
-        actions = np.where(is_random, self.spaces.random_actions(count, chance.rng), scores.argmax(axis=1))
+    def explore(self, obs: Observation, noise: ExplorationNoise) -> Choice:
+        count, scores = len(obs.frames), self._exploring_scores(obs, noise).numpy()
+        is_random = noise.rng.random(count) < noise.epsilon
+        actions = np.where(is_random, self.spaces.random_actions(count, noise.rng), scores.argmax(axis=1))
         return Choice(actions, np.zeros(count, np.float32), scores.max(axis=1, keepdims=True))
 
-    def imitate(self, views: Tensor, last_actions: Tensor, shown: Tensor, margin: float) -> tuple[Tensor, Tensor]:
-        scores, values = self(views, last_actions)
-        return margin_losses(scores, shown > 0, margin), values
+    def imitate(self, obs: Observation, actions: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+        scores, values = self(obs)
+        return margin_losses(scores, actions > 0, margin), values
 
-    def _exploring_scores(self, views: Tensor, last_actions: Tensor, chance: ExplorationNoise) -> Tensor:
-        scores: Tensor = self(views, last_actions)[0]
-        self.redraw(chance.noise)
+    def _exploring_scores(self, obs: Observation, noise: ExplorationNoise) -> Tensor:
+        scores: Tensor = self(obs)[0]
+        self.redraw(noise.generator)
         return scores
 
 
@@ -94,33 +93,32 @@ class DQN(OffPolicyLearner):
 
     def __init__(self, network: QNetwork, settings: AgentSettings) -> None:
         super().__init__(network, settings)
-        self.descent = Optimizer(network, settings.learning_rate)
+        self.optimizer = Optimizer(network, settings.learning_rate)
 
     def epsilon(self, steps: int) -> float:
         return epsilon_at(steps, self._settings)
 
-    def _update(self, extra_loss: ExtraLoss, generator: torch.Generator) -> None:
-        if self.descent.updates % self._settings.refit_period == 0:
+    def _update(self, imitation: ImitationLoss, generator: torch.Generator) -> Metrics:
+        if self.optimizer.updates % self._settings.refit_period == 0:
             self.network.refit(self._examples(generator))
-        if self.descent.updates % self._settings.target_period == 0:
+        if self.optimizer.updates % self._settings.target_period == 0:
             self.target.load_state_dict(self.network.state_dict())
-        self.descent.step(self._loss(self._sample(generator), generator) + extra_loss())
-
-    def _examples(self, generator: torch.Generator) -> Iterator[tuple[Batch, Tensor]]:
-        for batch in self.replay.distinct(self._settings.refit_size, _REFIT_BATCH, generator):
-            batch = batch.to(self.network.device)
-            yield batch, self._targets(batch, generator)
+        samples = self._sample(generator)
+        targets = self._targets(samples, generator)
+        values, divergence = self.network.trained_values(samples.obs, generator)
+        taken = values.take_along_dim(samples.actions[:, None, None], dim=2).squeeze(2)
+        td_loss = masked_loss(taken, targets, samples.masks)
+        loss = td_loss + self._settings.kl_weight * divergence / len(self.replay)
+        return {"td_loss": td_loss, "q_values": taken.mean()} | self._step(loss, imitation)
 
     @torch.no_grad()
-    def _targets(self, batch: Batch, generator: torch.Generator) -> Tensor:
+    def _targets(self, samples: ReplaySamples, generator: torch.Generator) -> Tensor:
         """[batch, members]: each member bootstraps from its own target."""
-        later = batch.later_views, batch.later_last_actions, generator
-        choosing, valuing = self.network.choosing_values(*later), self.target.sampled_values(*later)
-        return double_targets(batch.returns[:, None], batch.discounts[:, None], choosing, valuing)
+        choosing = self.network.choosing_values(samples.next_obs, generator)
+        valuing = self.target.sampled_values(samples.next_obs, generator)
+        return double_targets(samples.returns[:, None], samples.discounts[:, None], choosing, valuing)
 
-    def _loss(self, batch: Batch, generator: torch.Generator) -> Tensor:
-        targets = self._targets(batch, generator)
-        values, divergence = self.network.trained_values(batch.views, batch.last_actions, generator)
-        taken = values.take_along_dim(batch.actions[:, None, None], dim=2).squeeze(2)
-        loss = masked_loss(taken, targets, batch.masks)
-        return loss + self._settings.kl_weight * divergence / len(self.replay)
+    def _examples(self, generator: torch.Generator) -> Iterator[tuple[ReplaySamples, Tensor]]:
+        for samples in self.replay.distinct(self._settings.refit_size, _REFIT_BATCH, generator):
+            samples = as_tensors(samples, self.network.device)
+            yield samples, self._targets(samples, generator)

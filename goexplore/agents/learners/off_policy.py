@@ -10,51 +10,50 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from goexplore.agents.learners.base import ExtraLoss, Learner
-from goexplore.agents.networks import Network, Spaces
+from goexplore.agents.learners.base import ImitationLoss, Learner, Metrics
+from goexplore.agents.networks import Network, as_tensors
 from goexplore.agents.optimizer import State
-from goexplore.agents.rollout import Experience, RolloutBatch
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import Observation, RolloutBatch, Spaces, tree_map
 
 MOST_BYTES = 500_000_000  # part of the checkpoint's format, as a ring's size decides where its steps lie
 
 _DEMONSTRATED_SHARE = 1 / 16  # of a batch
 
 
-class Batch(NamedTuple):
-    views: Tensor
-    last_actions: Tensor
+class ReplaySamples(NamedTuple):
+    obs: Observation
     actions: Tensor
     returns: Tensor  # of up to n steps
     discounts: Tensor  # of the value after those: 0 past a terminal step
-    later_views: Tensor
-    later_last_actions: Tensor
+    next_obs: Observation  # after those
     masks: Tensor  # [batch, members]: which of an ensemble's members learn from the step
-
-    def to(self, device: torch.device) -> "Batch":
-        return Batch(*(column.to(device) for column in self))
 
 
 def n_step_returns(
-    rewards: NDArray[Any], ends: NDArray[np.bool_], terminals: NDArray[np.bool_], discount: float, most: int
+    rewards: NDArray[Any], dones: NDArray[np.bool_], terminated: NDArray[np.bool_], gamma: float, most: int
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """For each step of a sequence that finishes with an end: its return, the discount after it, and its steps."""
-    steps, end_steps = np.arange(len(rewards)), np.flatnonzero(ends)
+    steps, end_steps = np.arange(len(rewards)), np.flatnonzero(dones)
     spans = np.minimum(end_steps[np.searchsorted(end_steps, steps)] - steps + 1, most)
     ahead = np.arange(most)
-    returns = (rewards.take(steps[:, None] + ahead, mode="clip") * (ahead < spans[:, None])) @ discount**ahead
-    return returns, discount**spans * ~terminals[steps + spans - 1], spans
+    returns = (rewards.take(steps[:, None] + ahead, mode="clip") * (ahead < spans[:, None])) @ gamma**ahead
+    return returns, gamma**spans * ~terminated[steps + spans - 1], spans
 
 
 class ReplayBuffer(nn.Module):
-    """A step lies in the slot of the glance that it led to. A run of steps follows the glances of its first view."""
+    """A ring that holds each frame once, although several stacks show it.
 
-    def __init__(self, spaces: Spaces, size: int, discount: float, n_steps: int, members: int = 0) -> None:
+    A step lies in the slot of the frame that it led to. A run of steps follows the frames of its first stack.
+    """
+
+    def __init__(self, spaces: Spaces, size: int, gamma: float, n_steps: int, members: int = 0) -> None:
         super().__init__()
-        (self._depth, *shape), self._discount, self._n_steps = spaces.stack_shape, discount, n_steps
+        (self._depth, *shape), self._gamma, self._n_steps = spaces.stack_shape, gamma, n_steps
         kind = np.dtype(np.float32 if spaces.obs == "vector" else np.uint8)
         action = (np.float32, (spaces.action_count,)) if spaces.is_continuous else (np.int64, ())
         kinds: dict[str, Any] = {"last_actions": action, "actions": action, "spans": np.int64}
+        # The columns' names are part of the checkpoint's format. "glances" are the frames.
         kinds |= {"returns": np.float32, "discounts": np.float32, "glances": (kind, tuple(shape))}
         kinds |= {"masks": (np.bool_, (members,))} if members else {}
         self._size = min(size, MOST_BYTES // sum(np.dtype(each).itemsize for each in kinds.values()))
@@ -65,32 +64,32 @@ class ReplayBuffer(nn.Module):
     def __len__(self) -> int:
         return len(self._steps)
 
-    def add(self, experience: Experience, masks: NDArray[np.bool_] | None = None) -> None:
-        """Without masks [steps * games, members], every member learns from every step."""
-        ends = experience.ends.clone()
-        ends[-1] = True
-        views, last_actions, actions, rewards, next_frames, _, is_end, terminals = (
-            column.transpose(0, 1).flatten(0, 1).numpy() for column in experience._replace(ends=ends)
+    def add(self, batch: RolloutBatch, masks: NDArray[np.bool_] | None = None) -> None:
+        """Without masks [steps * envs, members], every member learns from every step."""
+        dones = batch.dones.clone()
+        dones[-1] = True
+        obs, actions, rewards, next_frames, is_end, terminated, *_ = tree_map(
+            lambda field: field.transpose(0, 1).flatten(0, 1).numpy(), batch._replace(dones=dones)
         )
         is_first = np.roll(is_end, 1)
         places = self._written + np.cumsum(1 + self._depth * is_first) - 1
-        returns, discounts, spans = n_step_returns(rewards, is_end, terminals, self._discount, self._n_steps)
+        returns, discounts, spans = n_step_returns(rewards, is_end, terminated, self._gamma, self._n_steps)
         self._written = int(places[-1]) + 1
 
         openings = (places[is_first, None] + np.arange(-self._depth, 0)) % self._size
-        self._columns["glances"][openings], self._columns["spans"][openings] = views[is_first], 0
-        fits = places >= self._written - self._size  # a round may be larger than the ring
-        rows = {"glances": next_frames, "last_actions": last_actions, "actions": actions, "spans": spans}
+        self._columns["glances"][openings], self._columns["spans"][openings] = obs.frames[is_first], 0
+        fits = places >= self._written - self._size  # a rollout may be larger than the ring
+        rows = {"glances": next_frames, "last_actions": obs.last_action, "actions": actions, "spans": spans}
         for name, values in (rows | {"returns": returns, "discounts": discounts}).items():
             self._columns[name][places[fits] % self._size] = values[fits]
         if "masks" in self._columns:
             self._columns["masks"][places[fits] % self._size] = True if masks is None else masks[fits]
         self._index()
 
-    def sample(self, count: int, generator: torch.Generator) -> Batch:
+    def sample(self, count: int, generator: torch.Generator) -> ReplaySamples:
         return self._batch(torch.randint(len(self), (count,), generator=generator))
 
-    def distinct(self, most: int, batch_size: int, generator: torch.Generator) -> Iterator[Batch]:
+    def distinct(self, most: int, batch_size: int, generator: torch.Generator) -> Iterator[ReplaySamples]:
         """No step comes twice."""
         return map(self._batch, torch.randperm(len(self), generator=generator)[:most].split(batch_size))
 
@@ -104,24 +103,25 @@ class ReplayBuffer(nn.Module):
             column[: self._written] = state[name].numpy()
         self._index()
 
-    def _batch(self, steps: Tensor) -> Batch:
+    def _batch(self, steps: Tensor) -> ReplaySamples:
         columns, slots = self._columns, self._steps[steps.numpy()]
         later = slots + columns["spans"][slots]
-        arrays = (
-            self._views_before(slots),
-            *(columns[name][slots] for name in ("last_actions", "actions", "returns", "discounts")),
-            self._views_before(later),
-            columns["actions"].take(later - 1, axis=0, mode="wrap"),
-            columns["masks"][slots] if "masks" in columns else np.ones((len(slots), 1), bool),
+        samples = ReplaySamples(
+            Observation(self._stacks_before(slots), columns["last_actions"][slots]),
+            columns["actions"][slots],
+            columns["returns"][slots],
+            columns["discounts"][slots],
+            Observation(self._stacks_before(later), columns["actions"].take(later - 1, axis=0, mode="wrap")),
+            columns["masks"][slots] if "masks" in columns else np.ones((len(slots), 1), bool),  # type: ignore[arg-type]
         )
-        return Batch(*map(torch.from_numpy, arrays))
+        return as_tensors(samples)
 
-    def _views_before(self, slots: NDArray[np.int64]) -> NDArray[Any]:
+    def _stacks_before(self, slots: NDArray[np.int64]) -> NDArray[Any]:
         return self._columns["glances"].take(slots[:, None] + np.arange(-self._depth, 0), axis=0, mode="wrap")
 
     def _index(self) -> None:
         spans = self._columns["spans"]
-        spans[(self._written + np.arange(self._depth)) % self._size] = 0  # their views have been written over
+        spans[(self._written + np.arange(self._depth)) % self._size] = 0  # their stacks have been written over
         self._steps = np.flatnonzero(spans)
 
 
@@ -130,39 +130,40 @@ class OffPolicyLearner(Learner):
         super().__init__(network, settings)
         self.target = deepcopy(network).requires_grad_(False)
         self._masks = settings.members if settings.posterior == "ensemble" else 0
-        self.replay = self._replay(settings.replay_size)
+        self.replay = self._replay(settings.buffer_size)
         self._demonstrated: list[
             ReplayBuffer
         ] = []  # in a list, as a job that holds its demonstrations need not save them
 
-    def keep_demonstration(self, experience: Experience) -> None:
-        """Part of every batch then comes from it (Hester et al., 2018)."""
-        replay = self._replay(2 * experience.ends.numel() + 100)
-        replay.add(experience)
+    def keep_demonstration(self, batch: RolloutBatch) -> None:
+        """Part of every minibatch then comes from it (Hester et al., 2018)."""
+        replay = self._replay((1 + self.network.spaces.stack_shape[0]) * batch.dones.numel() + 100)
+        replay.add(batch)
         self._demonstrated = [replay]
 
     def learn(
-        self, played: RolloutBatch, bonuses: torch.Tensor, extra_loss: ExtraLoss, generator: torch.Generator
-    ) -> None:
-        """A bonus is stored as it was paid. Counting or scoring old steps again would cost as much as the update."""
-        settings, experience = self._settings, played.experience
+        self, batch: RolloutBatch, bonuses: Tensor, imitation: ImitationLoss, generator: torch.Generator
+    ) -> Metrics:
+        """The metrics are the last update's. A bonus is stored as it was paid, as computing it again is costly."""
+        settings = self._settings
         if not len(self.replay):  # the network may have been prepared since the target was made
             self.target.load_state_dict(self.network.state_dict())
         masks = torch.rand(bonuses.numel(), self._masks, generator=generator) < settings.mask_share
-        self.replay.add(experience._replace(rewards=experience.rewards + bonuses), masks.numpy())
+        self.replay.add(batch._replace(rewards=batch.rewards + bonuses), masks.numpy())
         for _ in range(math.ceil(bonuses.numel() * settings.replay_ratio / settings.batch_size)):
-            self._update(extra_loss, generator)
+            metrics = self._update(imitation, generator)
+        return metrics
 
-    def _update(self, extra_loss: ExtraLoss, generator: torch.Generator) -> None:
+    def _update(self, imitation: ImitationLoss, generator: torch.Generator) -> Metrics:
         raise NotImplementedError
 
     def _replay(self, size: int) -> ReplayBuffer:
-        return ReplayBuffer(self.network.spaces, size, self._settings.discount, self._settings.n_steps, self._masks)
+        return ReplayBuffer(self.network.spaces, size, self._settings.gamma, self._settings.n_steps, self._masks)
 
-    def _sample(self, generator: torch.Generator) -> Batch:
+    def _sample(self, generator: torch.Generator) -> ReplaySamples:
         size = self._settings.batch_size
-        shown = int(size * _DEMONSTRATED_SHARE) * len(self._demonstrated)
-        batch = self.replay.sample(size - shown, generator)
+        demonstrated = int(size * _DEMONSTRATED_SHARE) * len(self._demonstrated)
+        samples = self.replay.sample(size - demonstrated, generator)
         for replay in self._demonstrated:
-            batch = Batch(*map(torch.cat, zip(batch, replay.sample(shown, generator), strict=True)))
-        return batch.to(self.network.device)
+            samples = tree_map(lambda *both: torch.cat(both), samples, replay.sample(demonstrated, generator))
+        return as_tensors(samples, self.network.device)

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from goexplore.agents.learners.dqn import QNetwork
-from goexplore.agents.networks import Array, Design, ExplorationNoise, Spaces
+from goexplore.agents.networks import Design, ExplorationNoise
 from goexplore.agents.optimizer import State
+from goexplore.agents.spaces import Array, Observation, Spaces
 from goexplore.errors import GoExploreError
 from goexplore.registry import number_for
 
@@ -31,17 +32,17 @@ class Plans(QNetwork):
     def realise(self, draw: Array) -> list[Tensor]:
         return [torch.from_numpy(draw)]
 
-    def mean_values(self, views: Tensor, last_actions: Tensor) -> Tensor:
-        return self._read(self.best.expand(len(views), -1, -1), views[:, -1])
+    def mean_values(self, obs: Observation) -> Tensor:
+        return self._read(self.best.expand(len(obs.frames), -1, -1), obs.frames[:, -1])
 
-    def _exploring_scores(self, views: Tensor, last_actions: Tensor, chance: ExplorationNoise) -> Tensor:
+    def _exploring_scores(self, obs: Observation, noise: ExplorationNoise) -> Tensor:
         """Ties are settled by chance, as every action ties where nothing is known."""
-        values = self._read(chance.draws[0], views[:, -1])
-        lots = torch.from_numpy(chance.rng.random(tuple(values.shape), np.float32))
+        values = self._read(noise.draws[0], obs.frames[:, -1])
+        lots = torch.from_numpy(noise.rng.random(tuple(values.shape), np.float32))
         return lots.where(values == values.amax(dim=1, keepdim=True), -1)
 
     def _read(self, plans: Tensor, frames: Tensor) -> Tensor:
-        """[games, rows, actions] and [games, size] -> [games, actions]"""
+        """[envs, rows, actions] and [envs, size] -> [envs, actions]"""
         raise NotImplementedError
 
 

@@ -1,6 +1,8 @@
 """Proximal policy optimisation (Schulman et al., 2017): its networks, its losses and its update."""
 
 import math
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,15 +10,15 @@ from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, Normal
 from torch.nn.functional import cross_entropy
 
-from goexplore.agents.learners.base import ExtraLoss, Learner
-from goexplore.agents.networks import Array, Choice, Design, ExplorationNoise, MlpNetwork, Network, Spaces
+from goexplore.agents.learners.base import ImitationLoss, Learner, Metrics
+from goexplore.agents.networks import Choice, Design, ExplorationNoise, MlpNetwork, Network, as_tensors
 from goexplore.agents.optimizer import Optimizer
-from goexplore.agents.rollout import RolloutBatch
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import Array, Observation, RolloutBatch, Spaces, tree_map
 
 _FIRST_LOG_DEVIATION = -0.5  # one action in ten is then clipped
 
-_LARGEST_GRADIENT = 0.5
+_MAX_GRAD_NORM = 0.5
 _LARGEST_MINIBATCH = 512
 
 
@@ -34,18 +36,18 @@ class CategoricalActorCritic(ActorCritic):
     def distribution(self, scores: Tensor) -> Distribution:
         return Categorical(logits=scores, validate_args=False)
 
-    def act(self, views: Tensor, last_actions: Tensor, temperature: float, rng: np.random.Generator) -> Array:
-        logits, _ = self(views, last_actions)
+    def act(self, obs: Observation, temperature: float, rng: np.random.Generator) -> Array:
+        logits, _ = self(obs)
         return sample(logits / temperature, rng) if temperature else logits.argmax(dim=1).numpy()
 
-    def explore(self, views: Tensor, last_actions: Tensor, chance: ExplorationNoise) -> Choice:
-        logits, values = self(views, last_actions)
-        actions = sample(logits, chance.rng)
-        return Choice(actions, logits.log_softmax(1).numpy()[range(len(views)), actions], values.numpy())
+    def explore(self, obs: Observation, noise: ExplorationNoise) -> Choice:
+        logits, values = self(obs)
+        actions = sample(logits, noise.rng)
+        return Choice(actions, logits.log_softmax(1).numpy()[range(len(actions)), actions], values.numpy())
 
-    def imitate(self, views: Tensor, last_actions: Tensor, shown: Tensor, margin: float) -> tuple[Tensor, Tensor]:
-        logits, values = self(views, last_actions)
-        return cross_entropy(logits, shown, reduction="none"), values
+    def imitate(self, obs: Observation, actions: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+        logits, values = self(obs)
+        return cross_entropy(logits, actions, reduction="none"), values
 
 
 class GaussianActorCritic(ActorCritic):
@@ -58,19 +60,19 @@ class GaussianActorCritic(ActorCritic):
     def distribution(self, scores: Tensor) -> Distribution:
         return Independent(Normal(scores, self.log_deviation.exp(), validate_args=False), 1, validate_args=False)
 
-    def act(self, views: Tensor, last_actions: Tensor, temperature: float, rng: np.random.Generator) -> Array:
-        return self._around(self(views, last_actions)[0], temperature, rng).clamp(-1, 1).numpy()
+    def act(self, obs: Observation, temperature: float, rng: np.random.Generator) -> Array:
+        return self._around(self(obs)[0], temperature, rng).clamp(-1, 1).numpy()
 
-    def explore(self, views: Tensor, last_actions: Tensor, chance: ExplorationNoise) -> Choice:
+    def explore(self, obs: Observation, noise: ExplorationNoise) -> Choice:
         """The actions are not clipped here, as the update needs their density."""
-        means, values = self(views, last_actions)
-        actions = self._around(means, 1, chance.rng)
+        means, values = self(obs)
+        actions = self._around(means, 1, noise.rng)
         return Choice(actions.numpy(), self.distribution(means).log_prob(actions).numpy(), values.numpy())
 
-    def imitate(self, views: Tensor, last_actions: Tensor, shown: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+    def imitate(self, obs: Observation, actions: Tensor, margin: float) -> tuple[Tensor, Tensor]:
         """Only the mean copies. A deviation that did would shrink to nothing, and exploring with it."""
-        means, values = self(views, last_actions)
-        return ((means - shown) / self.log_deviation.detach().exp()).square().sum(dim=1) / 2, values
+        means, values = self(obs)
+        return ((means - actions) / self.log_deviation.detach().exp()).square().sum(dim=1) / 2, values
 
     def measures(self) -> dict[str, float]:
         return super().measures() | {"policy/deviation": float(self.log_deviation.detach().exp().mean())}
@@ -80,27 +82,45 @@ class GaussianActorCritic(ActorCritic):
         return means + temperature * self.log_deviation.exp() * noise
 
 
-def advantages(played: RolloutBatch, bonuses: Tensor, settings: AgentSettings) -> Tensor:
-    """Generalised advantage estimates, [steps, games, heads].
+def gae(batch: RolloutBatch, bonuses: Tensor, settings: AgentSettings) -> Tensor:
+    """Generalised advantage estimates, [steps, envs, heads].
 
     A second head values the bonus alone. For it an episode's end is no loss, as the next episode has bonuses too.
     """
-    experience, estimates, _ = played
-    rewards, goes_on = (experience.rewards + bonuses)[..., None], ~experience.terminals[..., None]
+    rewards, goes_on = (batch.rewards + bonuses)[..., None], ~batch.terminated[..., None]
     if settings.two_heads:
-        rewards = torch.stack([experience.rewards, bonuses], dim=-1)
+        rewards = torch.stack([batch.rewards, bonuses], dim=-1)
         goes_on = torch.cat([goes_on, torch.ones_like(goes_on)], dim=-1)
-    discounts = torch.tensor([settings.discount, settings.bonus_discount][: settings.value_heads])
-    errors = (rewards + discounts * goes_on * estimates.next_values - estimates.values).numpy()
-    traces = (discounts * settings.gae_lambda * ~experience.ends[..., None]).numpy()
-    for step in reversed(range(len(errors) - 1)):
-        errors[step] += traces[step] * errors[step + 1]
-    return torch.from_numpy(errors)
+    gammas = torch.tensor([settings.gamma, settings.bonus_discount][: settings.value_heads])
+    advantages = (rewards + gammas * goes_on * batch.next_values - batch.values).numpy()
+    traces = (gammas * settings.gae_lambda * ~batch.dones[..., None]).numpy()
+    for step in reversed(range(len(advantages) - 1)):
+        advantages[step] += traces[step] * advantages[step + 1]
+    return torch.from_numpy(advantages)
 
 
-def clipped_loss(log_ratios: Tensor, advantage: Tensor, clip: float) -> Tensor:
+def clipped_loss(log_ratios: Tensor, advantages: Tensor, clip_range: float) -> Tensor:
     ratios = log_ratios.exp()
-    return -torch.minimum(ratios * advantage, ratios.clamp(1 - clip, 1 + clip) * advantage).mean()
+    return -torch.minimum(ratios * advantages, ratios.clamp(1 - clip_range, 1 + clip_range) * advantages).mean()
+
+
+def policy_change(log_ratios: Tensor, clip_range: float) -> Metrics:
+    """How far the policy is from the one that acted. The estimate of their KL divergence is never negative."""
+    changes = log_ratios.expm1()
+    return {"approx_kl": (changes - log_ratios).mean(), "clipfrac": (changes.abs() > clip_range).float().mean()}
+
+
+def explained_variance(values: Tensor, returns: Tensor) -> Tensor:
+    """1 for perfect values, and 0 for constant ones. It is not finite where all returns are equal."""
+    return 1 - (returns - values).var(correction=0) / returns.var(correction=0)
+
+
+class Samples(NamedTuple):
+    obs: Observation
+    actions: Tensor
+    log_probs: Tensor
+    advantages: Tensor
+    returns: Tensor  # [batch, heads]
 
 
 class PPO(Learner):
@@ -108,32 +128,40 @@ class PPO(Learner):
 
     def __init__(self, network: Network, settings: AgentSettings) -> None:
         super().__init__(network, settings)
-        self.descent = Optimizer(network, settings.learning_rate, _LARGEST_GRADIENT)
+        self.optimizer = Optimizer(network, settings.learning_rate, _MAX_GRAD_NORM)
 
-    def learn(self, played: RolloutBatch, bonuses: Tensor, extra_loss: ExtraLoss, generator: torch.Generator) -> None:
-        settings, (experience, estimates, noise_seed) = self._settings, played
-        self.network.redraw(torch.Generator().manual_seed(noise_seed))  # the policy that played
-        by_head = advantages(played, bonuses, settings)
-        advantage, returns = by_head.sum(dim=-1), by_head + estimates.values
-        advantage = (advantage - advantage.mean()) / (advantage.std(correction=0) + 1e-8)
-        columns = [*experience[:3], estimates.log_probabilities, advantage, returns]
-        columns = [column.flatten(0, 1).to(self.network.device) for column in columns]
-        minibatches = max(settings.minibatches, math.ceil(advantage.numel() / _LARGEST_MINIBATCH))
-        for _ in range(settings.epochs):
-            for rows in torch.randperm(len(columns[0]), generator=generator).chunk(minibatches):
-                self.descent.step(self._loss(*(column[rows] for column in columns)) + extra_loss())
+    def learn(
+        self, batch: RolloutBatch, bonuses: Tensor, imitation: ImitationLoss, generator: torch.Generator
+    ) -> Metrics:
+        """The metrics are means over the minibatches."""
+        settings, count = self._settings, bonuses.numel()
+        self.network.redraw(torch.Generator().manual_seed(int(batch.noise_seeds[0, 0])))  # the policy that acted
+        by_head = gae(batch, bonuses, settings)
+        advantages, returns = by_head.sum(dim=-1), by_head + batch.values
+        advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+        if not self.network.spaces.is_continuous:
+            # An action that is almost always taken has a true advantage near 0. What is left is the critic's error,
+            # which normalising blows up until it unlearns the action. The others still teach, whenever they are tried.
+            advantages *= batch.log_probs <= math.log(settings.sure_probability)
+        samples = Samples(batch.obs, batch.actions, batch.log_probs, advantages, returns)
+        samples = as_tensors(tree_map(lambda field: field.flatten(0, 1), samples), self.network.device)
 
-    def _loss(
-        self,
-        views: Tensor,
-        last_actions: Tensor,
-        actions: Tensor,
-        log_probabilities: Tensor,
-        advantage: Tensor,
-        returns: Tensor,
-    ) -> Tensor:
-        scores, values = self.network(views, last_actions)
+        minibatches = max(settings.num_minibatches, math.ceil(count / _LARGEST_MINIBATCH))
+        updates = [
+            self._update(tree_map(itemgetter(rows), samples), imitation)
+            for _ in range(settings.n_epochs)
+            for rows in torch.randperm(count, generator=generator).chunk(minibatches)
+        ]
+        means = {name: torch.stack([each[name] for each in updates]).mean() for name in updates[0]}
+        return means | {"explained_variance": explained_variance(batch.values.sum(dim=-1), returns.sum(dim=-1))}
+
+    def _update(self, samples: Samples, imitation: ImitationLoss) -> Metrics:
+        settings = self._settings
+        scores, values = self.network(samples.obs)
         policy = self.network.distribution(scores)
-        loss = clipped_loss(policy.log_prob(actions) - log_probabilities, advantage, self._settings.clip)
-        loss += self._settings.value_weight * (values - returns).square().sum(dim=1).mean()
-        return loss - self._settings.entropy_weight * policy.entropy().mean()
+        log_ratios = policy.log_prob(samples.actions) - samples.log_probs
+        policy_loss = clipped_loss(log_ratios, samples.advantages, settings.clip_range)
+        value_loss, entropy = (values - samples.returns).square().sum(dim=1).mean(), policy.entropy().mean()
+        loss = policy_loss + settings.vf_coef * value_loss - settings.ent_coef * entropy
+        metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        return metrics | policy_change(log_ratios.detach(), settings.clip_range) | self._step(loss, imitation)

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from goexplore.agents.learners.base import ExtraLoss, Learner
+from goexplore.agents.learners.base import ImitationLoss, Learner, Metrics
 from goexplore.agents.learners.off_policy import MOST_BYTES
 from goexplore.agents.learners.plans import LinearPlans, Tally
 from goexplore.agents.posteriors.regression import covariance_root
-from goexplore.agents.rollout import RolloutBatch
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import RolloutBatch
 
 _BYTES_A_FEATURE = 32  # of a remembered step, with the float64 copies that planning makes
 
@@ -42,7 +42,7 @@ def plan(steps: Steps, action_count: int, settings: AgentSettings, generator: to
     fitted, next_features = torch.zeros_like(weights[:, is_used]), steps.next_features[:, is_used]
     for _ in range(settings.horizon):
         later = (next_features @ fitted + from_unused).amax(dim=0)
-        sums = steps.rewards[:, None] + settings.discount * steps.counts[:, None] * later
+        sums = steps.rewards[:, None] + settings.gamma * steps.counts[:, None] * later
         before, fitted = (
             fitted,
             torch.stack([gain @ sums[rows] + noise for rows, (gain, noise) in zip(taken, fits, strict=True)]),
@@ -73,15 +73,18 @@ class RLSVI(Learner):
 
     def __init__(self, network: LinearPlans, settings: AgentSettings) -> None:
         super().__init__(network, settings)
-        self.tally = Tally(min(settings.replay_size, MOST_BYTES // (_BYTES_A_FEATURE * network.width)))
+        self.tally = Tally(min(settings.buffer_size, MOST_BYTES // (_BYTES_A_FEATURE * network.width)))
 
-    def learn(self, played: RolloutBatch, bonuses: Tensor, extra_loss: ExtraLoss, generator: torch.Generator) -> None:
-        seen, network = played.experience, self.network
-        parts = [seen.views[:, :, -1], seen.actions[..., None], seen.next_frames * ~seen.terminals[..., None]]
-        self.tally.add(torch.cat(parts, dim=2).flatten(0, 1), (seen.rewards + bonuses).flatten())
+    def learn(
+        self, batch: RolloutBatch, bonuses: Tensor, imitation: ImitationLoss, generator: torch.Generator
+    ) -> Metrics:
+        network = self.network
+        parts = [batch.obs.frames[:, :, -1], batch.actions[..., None], batch.next_frames * ~batch.terminated[..., None]]
+        self.tally.add(torch.cat(parts, dim=2).flatten(0, 1), (batch.rewards + bonuses).flatten())
         rows, counts, rewards = self.tally.read()
         features, actions, next_features = rows.double().split([network.width, 1, network.width], dim=1)
         steps = Steps(features, actions[:, 0].long(), next_features, counts, rewards)
         weights = plan(steps, network.spaces.action_count, self._settings, generator).float()
         network.best.copy_(weights[0])
         network.exploring.copy_(weights[1:])
+        return {"q_values": (features.float() @ weights[0]).amax(dim=1).mean()}

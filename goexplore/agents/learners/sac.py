@@ -8,11 +8,12 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from goexplore.agents.layers import Stack
-from goexplore.agents.learners.base import ExtraLoss
-from goexplore.agents.learners.off_policy import Batch, OffPolicyLearner
-from goexplore.agents.networks import Array, Choice, Design, ExplorationNoise, Network, Spaces
+from goexplore.agents.learners.base import ImitationLoss, Metrics
+from goexplore.agents.learners.off_policy import OffPolicyLearner
+from goexplore.agents.networks import Choice, Design, ExplorationNoise, Network
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import Array, Observation, Spaces
 
 _LOG_DEVIATIONS = (-10, 2)
 
@@ -58,30 +59,30 @@ class SacNetwork(Network):
         means, log_deviations = self.actor(features.detach())[:, 0].chunk(2, dim=1)
         return means, log_deviations.clamp(*_LOG_DEVIATIONS).exp()
 
-    def judge(self, features: Tensor, actions: Tensor, is_frozen: bool = False) -> Tensor:
+    def q_values(self, features: Tensor, actions: Tensor, is_frozen: bool = False) -> Tensor:
         """[batch, 2]"""
         return self.critics(torch.cat([features, actions], dim=1), is_frozen)[..., 0]  # type: ignore[no-any-return]
 
-    def forward(self, views: Tensor, last_actions: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.features(views, last_actions)
+    def forward(self, obs: Observation) -> tuple[Tensor, Tensor]:
+        features = self.features(obs)
         actions = self.gaussian(features)[0].tanh()
-        return actions, self.judge(features, actions).amin(dim=1, keepdim=True)
+        return actions, self.q_values(features, actions).amin(dim=1, keepdim=True)
 
-    def act(self, views: Tensor, last_actions: Tensor, temperature: float, rng: np.random.Generator) -> Array:
-        return self.gaussian(self.features(views, last_actions))[0].tanh().numpy()
+    def act(self, obs: Observation, temperature: float, rng: np.random.Generator) -> Array:
+        return self.gaussian(self.features(obs))[0].tanh().numpy()
 
-    def explore(self, views: Tensor, last_actions: Tensor, chance: ExplorationNoise) -> Choice:
-        features, count, rng = self.features(views, last_actions), len(views), chance.rng
+    def explore(self, obs: Observation, noise: ExplorationNoise) -> Choice:
+        features, count, rng = self.features(obs), len(obs.frames), noise.rng
         means, deviations = self.gaussian(features)
         if self.design.shift:
             means = means + optimistic_shift(self._slopes(features, means), deviations, self.design.shift)
         own = np.tanh(rng.normal(means.numpy(), deviations.numpy()), dtype=np.float32)
-        actions = np.where(rng.random((count, 1)) < chance.epsilon, self.spaces.random_actions(count, rng), own)
+        actions = np.where(rng.random((count, 1)) < noise.epsilon, self.spaces.random_actions(count, rng), own)
         return Choice(actions, np.zeros(count, np.float32), np.zeros((count, 1), np.float32))
 
-    def imitate(self, views: Tensor, last_actions: Tensor, shown: Tensor, margin: float) -> tuple[Tensor, Tensor]:
-        actions, values = self(views, last_actions)
-        return (actions - shown).square().sum(dim=1) / 2, values
+    def imitate(self, obs: Observation, actions: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+        means, values = self(obs)
+        return (means - actions).square().sum(dim=1) / 2, values
 
     def measures(self) -> dict[str, float]:
         return {"policy/temperature": float(self.log_temperature.detach().exp())}
@@ -90,18 +91,18 @@ class SacNetwork(Network):
         """Of the upper bound, with respect to the mean before it is squashed."""
         with torch.inference_mode(False), torch.enable_grad():
             means = means.clone().requires_grad_()
-            bounds = upper_bound(self.judge(features.clone(), means.tanh()), self.design.optimism)
+            bounds = upper_bound(self.q_values(features.clone(), means.tanh()), self.design.optimism)
             return torch.autograd.grad(bounds.sum(), means)[0]
 
 
-def soft_values(judged: Tensor, log_densities: Tensor, temperature: Tensor) -> Tensor:
+def soft_values(q_values: Tensor, log_probs: Tensor, temperature: Tensor) -> Tensor:
     """The lower of two critics' values [batch, 2], and the worth of the action's surprise."""
-    return judged.amin(dim=1) - temperature * log_densities
+    return q_values.amin(dim=1) - temperature * log_probs
 
 
-def temperature_loss(log_temperature: Tensor, log_densities: Tensor, dimensions: int) -> Tensor:
+def temperature_loss(log_temperature: Tensor, log_probs: Tensor, dimensions: int) -> Tensor:
     """The temperature rises while the entropy is below -1 for each dimension."""
-    return -log_temperature * (log_densities.detach().mean() - dimensions)
+    return -log_temperature * (log_probs.detach().mean() - dimensions)
 
 
 class SAC(OffPolicyLearner):
@@ -111,30 +112,30 @@ class SAC(OffPolicyLearner):
     def __init__(self, network: SacNetwork, settings: AgentSettings) -> None:
         super().__init__(network, settings)
         # Three losses share one step. Clipping would let the critics' large errors slow the actor.
-        self.descent = Optimizer(network, settings.learning_rate, largest_gradient=math.inf)
-        self._lagging, self._leading = (
+        self.optimizer = Optimizer(network, settings.learning_rate, max_grad_norm=math.inf)
+        self._target_weights, self._weights = (
             [weights.data for weights in each.parameters()] for each in (self.target, network)
         )
 
     def epsilon(self, steps: int) -> float:
         return float(steps < self._settings.random_steps)
 
-    def _update(self, extra_loss: ExtraLoss, generator: torch.Generator) -> None:
-        self.descent.step(self._loss(self._sample(generator), generator) + extra_loss())
-        torch._foreach_lerp_(self._lagging, self._leading, self._settings.target_share)
-
-    def _loss(self, batch: Batch, generator: torch.Generator) -> Tensor:
-        network, temperature = self.network, self.network.log_temperature.detach().exp()
-        later_noise, noise = torch.randn(2, *batch.actions.shape, generator=generator).to(network.device)
+    def _update(self, imitation: ImitationLoss, generator: torch.Generator) -> Metrics:
+        network, samples = self.network, self._sample(generator)
+        alpha = network.log_temperature.detach().exp()
+        next_noise, noise = torch.randn(2, *samples.actions.shape, generator=generator).to(network.device)
         with torch.no_grad():
-            later = batch.later_views, batch.later_last_actions
-            actions, log_densities = squash(*network.gaussian(network.features(*later)), later_noise)
-            judged = self.target.judge(self.target.features(*later), actions)
-            targets = batch.returns + batch.discounts * soft_values(judged, log_densities, temperature)
+            actions, log_probs = squash(*network.gaussian(network.features(samples.next_obs)), next_noise)
+            next_q = self.target.q_values(self.target.features(samples.next_obs), actions)
+            targets = samples.returns + samples.discounts * soft_values(next_q, log_probs, alpha)
 
-        features = network.features(batch.views, batch.last_actions)
-        critic_loss = (network.judge(features, batch.actions) - targets[:, None]).square().mean()
-        actions, log_densities = squash(*network.gaussian(features), noise)
-        judged = network.judge(features.detach(), actions, is_frozen=True)
-        actor_loss = -soft_values(judged, log_densities, temperature).mean()
-        return critic_loss + actor_loss + temperature_loss(network.log_temperature, log_densities, actions.shape[1])
+        features = network.features(samples.obs)
+        q = network.q_values(features, samples.actions)
+        td_loss = (q - targets[:, None]).square().mean()
+        actions, log_probs = squash(*network.gaussian(features), noise)
+        actor_loss = -soft_values(network.q_values(features.detach(), actions, is_frozen=True), log_probs, alpha).mean()
+        alpha_loss = temperature_loss(network.log_temperature, log_probs, actions.shape[1])
+        metrics = self._step(td_loss + actor_loss + alpha_loss, imitation)
+        torch._foreach_lerp_(self._target_weights, self._weights, self._settings.tau)
+        losses = {"td_loss": td_loss, "actor_loss": actor_loss, "alpha_loss": alpha_loss}
+        return metrics | losses | {"q_values": q.mean(), "entropy": -log_probs.mean()}

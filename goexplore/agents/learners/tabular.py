@@ -8,11 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from goexplore.agents.learners.base import ExtraLoss, Learner
+from goexplore.agents.learners.base import ImitationLoss, Learner, Metrics
 from goexplore.agents.learners.plans import END, TablePlans, Tallied, Tally
-from goexplore.agents.networks import Array
-from goexplore.agents.rollout import RolloutBatch
 from goexplore.agents.settings import AgentSettings
+from goexplore.agents.spaces import Array, RolloutBatch
 
 _FAILURE_CHANCE = 0.05  # UCRL's δ
 _UNTRIED = -1e30  # an action's value to the saved policy
@@ -63,7 +62,7 @@ def likeliest_plan(model: Model, settings: AgentSettings) -> Array:
     rewards = np.where(is_tried | ~is_tried.any(axis=1, keepdims=True), rewards, _UNTRIED)
 
     def back_up(values: Array) -> Array:
-        return rewards + settings.discount * (shares * values[model.successors]).sum(axis=-1)  # type: ignore[no-any-return]
+        return rewards + settings.gamma * (shares * values[model.successors]).sum(axis=-1)  # type: ignore[no-any-return]
 
     return iterate(back_up, rewards.shape[:1], settings.horizon)
 
@@ -91,7 +90,7 @@ def optimistic_plan(model: Model, settings: AgentSettings) -> Array:
 
     def back_up(values: Array) -> Array:
         later = best_expectation(shares, values[model.successors], values.max(), share_widths)
-        return np.asarray(rewards + settings.discount * later)
+        return np.asarray(rewards + settings.gamma * later)
 
     return iterate(back_up, rewards.shape[:1], settings.horizon)
 
@@ -117,7 +116,7 @@ def drawn_plans(model: Model, settings: AgentSettings, rng: np.random.Generator)
     places = successors + len(model.rewards) * np.arange(settings.members)[:, None, None, None]
 
     def back_up(values: Array) -> Array:
-        return rewards + settings.discount * np.einsum("...i,...i", shares, values.take(places))  # type: ignore[no-any-return]
+        return rewards + settings.gamma * np.einsum("...i,...i", shares, values.take(places))  # type: ignore[no-any-return]
 
     return iterate(back_up, rewards.shape[:2], settings.horizon)
 
@@ -127,14 +126,18 @@ class Tabular(Learner):
 
     def __init__(self, network: TablePlans, settings: AgentSettings) -> None:
         super().__init__(network, settings)
-        self.tally = Tally(settings.replay_size)
+        self.tally = Tally(settings.buffer_size)
 
-    def learn(self, played: RolloutBatch, bonuses: Tensor, extra_loss: ExtraLoss, generator: torch.Generator) -> None:
-        seen, network, settings = played.experience, self.network, self._settings
-        before, goes_on = network.enrol(seen.views[:, :, -1].flatten(0, 1)), ~seen.terminals.flatten()
+    def learn(
+        self, batch: RolloutBatch, bonuses: Tensor, imitation: ImitationLoss, generator: torch.Generator
+    ) -> Metrics:
+        network, settings = self.network, self._settings
+        before, goes_on = network.enrol(batch.obs.frames[:, :, -1].flatten(0, 1)), ~batch.terminated.flatten()
         after = torch.full_like(before, END)
-        after[goes_on] = network.enrol(seen.next_frames.flatten(0, 1)[goes_on])
-        self.tally.add(torch.stack([before, seen.actions.flatten(), after], dim=1), (seen.rewards + bonuses).flatten())
+        after[goes_on] = network.enrol(batch.next_frames.flatten(0, 1)[goes_on])
+        self.tally.add(
+            torch.stack([before, batch.actions.flatten(), after], dim=1), (batch.rewards + bonuses).flatten()
+        )
 
         states = network.state_count
         model = Model.of(self.tally.read(), states, network.spaces.action_count)
@@ -142,3 +145,4 @@ class Tabular(Learner):
         plans = drawn_plans(model, settings, rng) if settings.learner == "psrl" else optimistic_plan(model, settings)
         network.best[:states] = torch.from_numpy(likeliest_plan(model, settings)).float()
         network.exploring[:, :states] = torch.from_numpy(plans).float()
+        return {"q_values": network.best[before].amax(dim=1).mean()}

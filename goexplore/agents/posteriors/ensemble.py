@@ -7,7 +7,8 @@ from torch.nn.functional import one_hot
 
 from goexplore.agents.layers import Stack
 from goexplore.agents.learners.dqn import QNetwork, margin_losses
-from goexplore.agents.networks import Array, Design, ExplorationNoise, Spaces
+from goexplore.agents.networks import Design, ExplorationNoise
+from goexplore.agents.spaces import Array, Observation, Spaces
 
 
 def votes(values: Tensor) -> Tensor:
@@ -31,25 +32,25 @@ class Ensemble(QNetwork):
         if self.prior is not None:
             self.prior.adapt(frames)
 
-    def member_values(self, views: Tensor, last_actions: Tensor) -> Tensor:
+    def member_values(self, obs: Observation) -> Tensor:
         """[batch, members, actions]"""
-        values: Tensor = self.heads(self.features(views, last_actions))
+        values: Tensor = self.heads(self.features(obs))
         if self.prior is None:
             return values
-        return values + self.design.prior_scale * self.prior.member_values(views, last_actions)
+        return values + self.design.prior_scale * self.prior.member_values(obs)
 
-    def mean_values(self, views: Tensor, last_actions: Tensor) -> Tensor:
-        return self.member_values(views, last_actions).mean(dim=1)
+    def mean_values(self, obs: Observation) -> Tensor:
+        return self.member_values(obs).mean(dim=1)
 
-    def sampled_values(self, views: Tensor, last_actions: Tensor, generator: torch.Generator) -> Tensor:
-        return self.member_values(views, last_actions)
+    def sampled_values(self, obs: Observation, generator: torch.Generator) -> Tensor:
+        return self.member_values(obs)
 
-    def act(self, views: Tensor, last_actions: Tensor, temperature: float, rng: np.random.Generator) -> Array:
-        return votes(self.member_values(views, last_actions)).argmax(dim=1).numpy()
+    def act(self, obs: Observation, temperature: float, rng: np.random.Generator) -> Array:
+        return votes(self.member_values(obs)).argmax(dim=1).numpy()
 
-    def imitate(self, views: Tensor, last_actions: Tensor, shown: Tensor, margin: float) -> tuple[Tensor, Tensor]:
-        values = self.member_values(views, last_actions)
-        return margin_losses(values, shown[:, None] > 0, margin).sum(dim=1), values.mean(dim=1).amax(1, keepdim=True)
+    def imitate(self, obs: Observation, actions: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+        values = self.member_values(obs)
+        return margin_losses(values, actions[:, None] > 0, margin).sum(dim=1), values.mean(dim=1).amax(1, keepdim=True)
 
     def draw(self, rng: np.random.Generator) -> int:
         return int(rng.integers(self.design.members))
@@ -57,10 +58,10 @@ class Ensemble(QNetwork):
     def realise(self, draw: int) -> list[Tensor]:
         return [torch.tensor(draw)]
 
-    def _exploring_scores(self, views: Tensor, last_actions: Tensor, chance: ExplorationNoise) -> Tensor:
-        values, [members] = self.member_values(views, last_actions), chance.draws
+    def _exploring_scores(self, obs: Observation, noise: ExplorationNoise) -> Tensor:
+        values, [members] = self.member_values(obs), noise.draws
         if self.design.acting == "vote":
             return votes(values)
         if self.design.acting == "thompson":
-            members = torch.from_numpy(chance.rng.integers(self.design.members, size=len(views)))
-        return values[torch.arange(len(views)), members]
+            members = torch.from_numpy(noise.rng.integers(self.design.members, size=len(obs.frames)))
+        return values[torch.arange(len(obs.frames)), members]

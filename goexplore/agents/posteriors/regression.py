@@ -9,8 +9,9 @@ from torch.nn.functional import one_hot
 
 from goexplore.agents.layers import Stack
 from goexplore.agents.learners.dqn import QNetwork
-from goexplore.agents.learners.off_policy import Batch
-from goexplore.agents.networks import Array, Design, ExplorationNoise, Spaces
+from goexplore.agents.learners.off_policy import ReplaySamples
+from goexplore.agents.networks import Design, ExplorationNoise
+from goexplore.agents.spaces import Array, Observation, Spaces
 from goexplore.errors import GoExploreError
 
 
@@ -27,24 +28,24 @@ class Regression(QNetwork):
         self.means = nn.Parameter(torch.randn(actions, units) / units**0.5, requires_grad=False)
         self.register_buffer("roots", design.prior_variance**0.5 * torch.eye(units).repeat(actions, 1, 1))
 
-    def last_layer(self, views: Tensor, last_actions: Tensor) -> Tensor:
+    def last_layer(self, obs: Observation) -> Tensor:
         """[batch, units]"""
-        return self.layers(self.features(views, last_actions))[:, 0].relu()  # type: ignore[no-any-return]
+        return self.layers(self.features(obs))[:, 0].relu()  # type: ignore[no-any-return]
 
-    def mean_values(self, views: Tensor, last_actions: Tensor) -> Tensor:
-        return self.last_layer(views, last_actions) @ self.means.T
+    def mean_values(self, obs: Observation) -> Tensor:
+        return self.last_layer(obs) @ self.means.T
 
-    def choosing_values(self, views: Tensor, last_actions: Tensor, generator: torch.Generator) -> Tensor:
+    def choosing_values(self, obs: Observation, generator: torch.Generator) -> Tensor:
         weights = self._weights(torch.randn(self.means.shape, generator=generator))
-        return (self.last_layer(views, last_actions) @ weights.T)[:, None]
+        return (self.last_layer(obs) @ weights.T)[:, None]
 
     @torch.no_grad()
-    def refit(self, examples: Iterable[tuple[Batch, Tensor]]) -> None:
+    def refit(self, examples: Iterable[tuple[ReplaySamples, Tensor]]) -> None:
         """From scratch, as the features have drifted. The sums are on the CPU, as not every device has float64."""
         design = self.design
         grams, moments = (torch.zeros(each.shape, dtype=torch.float64) for each in (self.roots, self.means))
         for batch, targets in examples:
-            rows = self.last_layer(batch.views, batch.last_actions).cpu().double()
+            rows = self.last_layer(batch.obs).cpu().double()
             by_action = one_hot(batch.actions.cpu(), len(self.means)).T[:, None] * rows.T  # [actions, units, batch]
             grams += by_action @ rows
             moments += by_action @ targets[:, 0].cpu().double()
@@ -62,9 +63,9 @@ class Regression(QNetwork):
     def _weights(self, noise: Tensor) -> Tensor:
         return self.means + (self.roots @ noise.to(self.device)[..., None])[..., 0]
 
-    def _exploring_scores(self, views: Tensor, last_actions: Tensor, chance: ExplorationNoise) -> Tensor:
-        [weights] = chance.draws
-        return (weights @ self.last_layer(views, last_actions)[..., None])[..., 0]
+    def _exploring_scores(self, obs: Observation, noise: ExplorationNoise) -> Tensor:
+        [weights] = noise.draws
+        return (weights @ self.last_layer(obs)[..., None])[..., 0]
 
 
 def covariance_root(gram: Tensor, prior_variance: float, noise_variance: float) -> Tensor:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from archive.memory import Archive, Cell
+from goexplore.cells import montezuma_revenge
 
 _NEIGHBOUR_BONUS = 0.1
 _KEY_BONUS = 1.0
@@ -59,7 +60,9 @@ class WeightedCells:
 class Paper:
     """The paper's: weight 1/sqrt(times seen + 1), with its bonuses for Montezuma's Revenge."""
 
-    def __init__(self, archive: Archive) -> None:
+    def __init__(self, archive: Archive, joins_rooms: bool = False) -> None:
+        """With `joins_rooms`, a cell at a room's edge has its neighbour in the next room of the pyramid."""
+        self._joins_rooms = joins_rooms
         self._levels: defaultdict[int, WeightedCells] = defaultdict(WeightedCells)
         self._positions: dict[Cell, tuple[_Place, int] | None] = {}  # with the number of keys
         self._at: defaultdict[_Place, dict[Cell, int]] = defaultdict(dict)
@@ -84,7 +87,7 @@ class Paper:
         if position is None:
             return weight(cell.seen)
         place, keys = position
-        missing = sum(keys not in self._at[side].values() for side in _sides(place))
+        missing = sum(keys not in self._at[side].values() for side in self._sides(place))
         return weight(cell.seen, missing, keys == max(self._at[place].values()))
 
     def _add(self, cell: Cell) -> list[Cell]:
@@ -97,9 +100,10 @@ class Paper:
         place: _Place = tuple(values[:4])  # type: ignore[assignment]
         self._positions[cell] = place, features["keys"]
         self._at[place][cell] = features["keys"]
-        return [other for near in (place, *_sides(place)) for other in self._at[near]]
+        return [other for near in (place, *self._sides(place)) for other in self._at[near]]
 
-
-def _sides(place: _Place) -> tuple[_Place, _Place]:
-    level, room, x, y = place
-    return (level, room, x - 1, y), (level, room, x + 1, y)
+    def _sides(self, place: _Place) -> list[_Place]:
+        level, room, x, y = place
+        if self._joins_rooms:
+            return [(level, *montezuma_revenge.beside(room, x, step), y) for step in (-1, 1)]
+        return [(level, room, x + step, y) for step in (-1, 1)]

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from archive.reader import Reader
+from archive.reader import SCORE_CURVE, Reader
 from goexplore.views.report.charts import Series, bar_chart, curve_chart
-from goexplore.views.scores import SCORE_CURVE
 
 
 class _Curve(NamedTuple):
@@ -26,7 +25,7 @@ _CURVES = {
     "robustify": (
         _Curve("Policy's score in evaluations", "mean score", "SELECT frames, mean AS value FROM evaluations"),
         _Curve(
-            "Games that match the demonstration",
+            "Episodes that match the demonstration",
             "% of an evaluation",
             "SELECT frames, 100 * success AS value FROM evaluations",
         ),
@@ -48,6 +47,17 @@ _MEASURES = {
     "return/extrinsic": ("Rewards as the learner gets them", "mean return"),
     "return/intrinsic": ("Exploration bonus", "mean return"),
     "sigma/all": ("Noise in the weights", "mean |σ|"),
+    "losses/policy_loss": ("Policy loss", "PPO's clipped objective, negated"),
+    "losses/actor_loss": ("Policy loss", "SAC's soft value, negated"),
+    "losses/value_loss": ("Value loss", "mean squared error"),
+    "losses/td_loss": ("TD loss", "error against the bootstrapped target"),
+    "losses/imitation_loss": ("Imitation loss", "as weighted"),
+    "losses/q_values": ("Action values", "mean"),
+    "losses/entropy": ("Entropy", "nats"),
+    "losses/approx_kl": ("KL divergence from the policy that acted", "nats"),
+    "losses/clipfrac": ("Clip fraction", "share of samples"),
+    "losses/explained_variance": ("Explained variance", "of the returns"),
+    "losses/grad_norm": ("Gradient norm", "before clipping"),
 }
 
 

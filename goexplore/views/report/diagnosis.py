@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from archive.reader import Job, Reader
+from archive.reader import JobRecord, Reader
 from goexplore.cells.downscale import Resolution
 from goexplore.cells.observation import automatic_bins
-from goexplore.envs.atari import FRAMES_PER_STEP
 from goexplore.envs.observations import Part
+from goexplore.envs.spec import Recipe
 from goexplore.units import format_count
 from goexplore.views.report.commands import Commands
 from goexplore.views.report.curves import StageHistory
@@ -44,7 +44,7 @@ def of_search(reader: Reader) -> Iterator[Caution]:
             "environment has no more states, different places are sharing a cell, and progress within it is lost.",
             _to_change_cells(job, finer=True),
         )
-    recent_steps = frames / 2 / _frames_a_step(job)
+    recent_steps = frames / 2 / Recipe(id=job.env).frames_a_step
     if frames and cells >= _FINE_CELLS and found["lately"] >= _FINE_SHARE * recent_steps:
         yield Caution(
             "The cells may be too fine",
@@ -64,12 +64,12 @@ def of_search(reader: Reader) -> Iterator[Caution]:
         )
 
 
-def of_phase_2(job: Job, stages: Sequence[StageHistory], commands: Commands) -> Iterator[Caution]:
+def of_phase_2(job: JobRecord, stages: Sequence[StageHistory], commands: Commands) -> Iterator[Caution]:
     if not stages:
         return
     settings = job.settings
     # Training itself reports a stall after so many episodes, and one from a start point lasts a window or more.
-    least_frames = settings["stall_after"] * settings["window"] * _frames_a_step(job)
+    least_frames = settings["stall_after"] * settings["window"] * Recipe(id=job.env).frames_a_step
     patience = max(least_frames, _STALLED_SHARE * job.counters["frames"])
     waits = {stage.number: _frames_stalled(stage, settings["move_threshold"]) for stage in stages}
     stalled = [stage for stage in stages if waits[stage.number] >= patience]
@@ -79,8 +79,8 @@ def of_phase_2(job: Job, stages: Sequence[StageHistory], commands: Commands) -> 
     named = ", ".join(str(stage.number) for stage in others[:_MOST_STAGES_NAMED])
     yield Caution(
         "The curriculum has stalled",
-        f"Stage {first.number} has started from step {first.starts[-1]:,} for {format_count(waits[first.number])} "
-        f"frames, with under {settings['move_threshold']:.0%} of its episodes succeeding."
+        f"Stage {first.number} has got no further back than step {min(first.starts):,} for "
+        f"{format_count(waits[first.number])} frames, as too few of its episodes succeed."
         + (f" Also stalled: {named}{' and more' * (len(others) > _MOST_STAGES_NAMED)}." if others else ""),
         f"Train again with `--set patience={2 * settings['patience']:g}` if episodes run out of time, or with "
         f"`--set imitation_weight={3 * settings['imitation_weight'] or 0.1:g}` if they stray from the demonstration. "
@@ -90,31 +90,27 @@ def of_phase_2(job: Job, stages: Sequence[StageHistory], commands: Commands) -> 
 
 
 def _frames_stalled(stage: StageHistory, threshold: float) -> int:
-    since = stage.frames[-1]
-    for frames, start, rate in zip(stage.frames[::-1], stage.starts[::-1], stage.success_rates[::-1], strict=True):
-        if start != stage.starts[-1] or rate is None or rate >= threshold:
-            break
-        since = frames
+    """Since its start point was furthest back for the first time, or was home with enough successes."""
+    since = stage.frames[stage.starts.index(min(stage.starts))]
+    for frames, start, rate in zip(stage.frames, stage.starts, stage.success_rates, strict=True):
+        if rate is None or (start == stage.first and rate >= threshold):
+            since = max(since, frames)
     return stage.frames[-1] - since
 
 
-def _frames_a_step(job: Job) -> int:
-    return FRAMES_PER_STEP if job.env.startswith("ALE/") else 1
-
-
-def _binned_parts(job: Job) -> list[Part]:
+def _binned_parts(job: JobRecord) -> list[Part]:
     """What an observation consists of, if the cells are made from that."""
     parts = job.counters["parts"] if job.settings["cells"] == "observation" else []
     return [Part.model_validate(part) for part in parts]
 
 
-def _is_exact(job: Job) -> bool:
+def _is_exact(job: JobRecord) -> bool:
     """Whether every observation is a cell of its own."""
     kinds = {part.kind for part in _binned_parts(job)}
     return bool(kinds) and kinds.isdisjoint({"numbers", "image"})
 
 
-def _to_change_cells(job: Job, finer: bool) -> str:
+def _to_change_cells(job: JobRecord, finer: bool) -> str:
     settings, parts = job.settings, _binned_parts(job)
     kinds, present = {part.kind for part in parts}, {}
     if "numbers" in kinds:

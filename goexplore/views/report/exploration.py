@@ -12,11 +12,10 @@ from sqlalchemy import text
 from archive.reader import Reader
 from goexplore.envs.simulator import Simulator
 from goexplore.errors import GoExploreError
-from goexplore.views.report.atlases import ATLASES
 from goexplore.views.report.commands import Commands
 from goexplore.views.report.film import film_best, photograph
 from goexplore.views.report.page import Budget, Stopwatch
-from goexplore.views.report.room_map import RoomMap
+from goexplore.views.report.room_map import ATLASES, RoomMap
 
 _LEAST_SHARE = 0.1  # of the time, for the video and again for the pictures, however long the listing took
 

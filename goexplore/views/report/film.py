@@ -12,8 +12,9 @@ from sqlalchemy import bindparam, select
 from archive import schema
 from archive.memory import best_record
 from archive.reader import Reader
-from goexplore.envs.atari import NOOP, Atari
-from goexplore.envs.simulator import Bytes, Simulator
+from goexplore.envs.atari import NOOP
+from goexplore.envs.simulator import Simulator
+from goexplore.envs.spec import Bytes
 from goexplore.views.report.page import Budget, Stopwatch
 from goexplore.views.report.pictures import data_address, encode_picture
 from goexplore.views.report.room_map import RoomMap
@@ -52,7 +53,7 @@ def photograph(
 
 
 def _go_to(reader: Reader, simulator: Simulator, cell_id: int) -> None:
-    if isinstance(simulator, Atari):
+    if simulator.recipe.is_atari:
         snapshot = reader.connection.execute(_SNAPSHOT, {"id": cell_id}).scalar_one()
         if simulator.is_intact(snapshot):
             simulator.restore(snapshot)
@@ -75,7 +76,7 @@ class Film(NamedTuple):
 
 def film_best(reader: Reader, simulator: Simulator, budget: Budget, rooms: RoomMap | None) -> Film:
     actions = reader.best_trajectory().actions
-    stride, is_atari = math.ceil(len(actions) / _MOST_PICTURES) or 1, isinstance(simulator, Atari)
+    stride, is_atari = math.ceil(len(actions) / _MOST_PICTURES) or 1, simulator.recipe.is_atari
     simulator.rgb  # noqa: B018  The first drawing may be slow, and should not put the video behind time.
     watch, is_cut = Stopwatch(budget.seconds), False
 
@@ -114,7 +115,7 @@ def film_best(reader: Reader, simulator: Simulator, budget: Budget, rooms: RoomM
 
 def _waypoints(reader: Reader, simulator: Simulator) -> dict[int, bytes]:
     """Snapshots along the best trajectory, by step."""
-    if not isinstance(simulator, Atari):
+    if not simulator.recipe.is_atari:
         return {}
     name = best_record({row["name"]: row["score"] for row in reader.rows("SELECT * FROM best")})
     rows = reader.rows(_ON_THE_WAY, name=name)

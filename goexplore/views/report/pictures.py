@@ -1,13 +1,13 @@
 """Screens as `data:` addresses, in as few bytes as can be had quickly."""
 
 import base64
-import struct
-import zlib
+from io import BytesIO
 
 import cv2
 import numpy as np
+from PIL import Image
 
-from goexplore.envs.simulator import Bytes
+from goexplore.envs.spec import Bytes
 
 
 def data_address(media_type: str, content: bytes) -> str:
@@ -34,14 +34,8 @@ def _palette_png(screen: Bytes) -> bytes | None:
     palette, indices = np.unique(colours[run_starts], return_inverse=True)
     if len(palette) > 256:
         return None
-    rows = np.zeros((height, 1 + width), np.uint8)  # each starts with its filter: none
-    rows[:, 1:] = np.repeat(indices.astype(np.uint8), np.diff(run_starts, append=len(colours))).reshape(height, width)
-    chunks = (
-        b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 3, 0, 0, 0),  # 8 bits a pixel, indexed
-        b"PLTE" + palette.view(np.uint8).reshape(-1, 4)[:, :3].tobytes(),
-        b"IDAT" + zlib.compress(rows.tobytes()),
-        b"IEND",
-    )
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks
-    )
+    pixels = np.repeat(indices.astype(np.uint8), np.diff(run_starts, append=len(colours)))
+    image, png = Image.frombytes("P", (width, height), pixels.tobytes()), BytesIO()
+    image.putpalette(palette.view(np.uint8).reshape(-1, 4)[:, :3].tobytes())
+    image.save(png, "PNG")
+    return png.getvalue()

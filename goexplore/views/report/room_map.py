@@ -1,15 +1,18 @@
 """A game's rooms as it draws them, with the spots that hold cells and the best route."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import cache
 from math import dist
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from goexplore.envs.simulator import Bytes
-from goexplore.views.report.atlases import Atlas, Position
+from goexplore.cells import montezuma_revenge, pitfall
+from goexplore.envs.spec import Bytes
 from goexplore.views.report.pictures import encode_picture
+
+Layout = dict[int, tuple[int, int]]  # each room's row and column
 
 _SPOT_WIDTH, _SPOT_HEIGHT = 8, 16  # in RAM's units, as domain cells divide a room
 _SCREENS_A_ROOM = 5  # their median shows the room without whatever moves in it
@@ -17,6 +20,82 @@ _LONGEST_STRIDE = 24  # pixels in a step. Further, and the player was put there,
 
 _Room = tuple[int | None, int]  # the level and the room
 _Point = tuple[int, int]
+
+
+class Position(NamedTuple):
+    """As in RAM, except that levels count from 1. A game without levels has None."""
+
+    level: int | None
+    room: int
+    x: int
+    y: int
+
+
+class Atlas(NamedTuple):
+    locate: Callable[[bytes], Position]
+    to_screen: Callable[[int, int], tuple[int, int]]  # from RAM's x and y to the pixel at the player's middle
+    window: tuple[int, int, int, int]  # the room without the score: left, top, width, height
+    lay_out: Callable[[Collection[int]], Layout]  # given the rooms reached, it may add others around them
+    columns: int
+    reading: str
+
+
+_PYRAMID_MIDDLE = max(column for _, column in montezuma_revenge.PYRAMID)
+_PITFALL_START, _PITFALL_COLUMNS = 196, 8
+
+
+def _in_montezuma(ram: bytes) -> Position:
+    game = montezuma_revenge
+    return Position(ram[game.LEVEL] + 1, ram[game.ROOM], ram[game.X], ram[game.Y])
+
+
+def _pyramid(reached: Collection[int]) -> Layout:
+    """The rows below the deepest reached are left out."""
+    places = [(row, _PYRAMID_MIDDLE + column) for row, column in montezuma_revenge.PYRAMID]
+    deepest = max((row for room, (row, _) in enumerate(places) if room in reached), default=0)
+    return {room: place for room, place in enumerate(places) if place[0] <= deepest}
+
+
+def _in_pitfall(ram: bytes) -> Position:
+    return Position(None, ram[pitfall.ROOM], ram[pitfall.X], ram[pitfall.Y])
+
+
+@cache
+def _jungle() -> list[int]:
+    """Pitfall's ring of 255 rooms, rightwards from the start. A shift register makes each code from the last."""
+    codes = [_PITFALL_START]
+    while len(codes) < 255:
+        codes.append((codes[-1] << 1 & 0xFF) | (codes[-1] & 0b10111000).bit_count() % 2)
+    return codes
+
+
+def _stretch_of_jungle(reached: Collection[int]) -> Layout:
+    """The shortest stretch of the ring that holds every room reached, in rows."""
+    ring = _jungle()
+    known = [at for at, code in enumerate(ring) if code in reached] or [0]
+    gaps = {at: (at - known[number - 1] - 1) % len(ring) for number, at in enumerate(known)}
+    first = max(gaps, key=gaps.__getitem__)
+    return {ring[(first + at) % len(ring)]: divmod(at, _PITFALL_COLUMNS) for at in range(len(ring) - gaps[first])}
+
+
+ATLASES = {
+    "ALE/MontezumaRevenge-v5": Atlas(
+        _in_montezuma,
+        lambda x, y: (x + 4, 320 - y),
+        (0, 47, 160, 149),
+        _pyramid,
+        2 * _PYRAMID_MIDDLE + 1,
+        "The rooms lie as they do in the pyramid. Some are dark until the player brings a torch.",
+    ),
+    "ALE/Pitfall-v5": Atlas(
+        _in_pitfall,
+        lambda x, y: (x + 4, y + 80),
+        (8, 60, 152, 126),
+        _stretch_of_jungle,
+        _PITFALL_COLUMNS,
+        "The jungle is one long strip, cut here into rows. A tunnel leads three rooms on.",
+    ),
+}
 
 
 class RoomMap:

@@ -13,7 +13,7 @@ from goexplore.errors import GoExploreError
 from goexplore.workers.pool import MOST_WORKERS, worker_count
 
 if TYPE_CHECKING:
-    from goexplore.workers.cluster.nodes import Cluster
+    from goexplore.workers.cluster.pool import Cluster
 
 _CONNECTING_SECONDS = 10
 
@@ -25,13 +25,15 @@ def joining(address: str | None, workers: int | None) -> Iterator["Cluster | Non
         yield None
         return
     most = MOST_WORKERS if workers is None else worker_count(workers)
+    if not most:
+        raise GoExploreError("--workers 0 runs in this process, so it cannot go with --ray.")
     if find_spec("ray") is None:
         raise GoExploreError("Ray needs the extra `ray`. In goexplore's folder: pip install '.[ray]'")
     _check_reachable(address)
     # Otherwise Ray looks for this machine's address by aiming a socket at a public DNS server. Its node knows it.
     os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
 
-    from goexplore.workers.cluster.nodes import Cluster
+    from goexplore.workers.cluster.pool import Cluster
 
     with _connected(address):
         yield Cluster(most)

@@ -35,14 +35,15 @@ class _Attribute(NamedTuple):
 def pack(build: Callable[[], object], references: Iterable[str]) -> bytes:
     """`build`, the FILE.py:NAME among the references, and every module of the user's that has been imported."""
     files = {reference: _load(reference) for reference in filter(registry.is_file_reference, references)}
-    return pickle.dumps((_users_sources(), registry.shared | files, pickle.dumps(build)))
+    shared, trusted = registry.for_workers()
+    return pickle.dumps((_users_sources(), (shared | files, trusted), pickle.dumps(build)))
 
 
 def unpack(parcel: bytes) -> object:
     """In a worker: make that code importable, and return what `build` makes."""
-    sources, shared, build = pickle.loads(parcel)
+    sources, known, build = pickle.loads(parcel)
     sys.meta_path.insert(0, _Importer(sources))
-    registry.shared.update(shared)
+    registry.adopt(*known)
     return pickle.loads(build)()
 
 

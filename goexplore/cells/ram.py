@@ -1,6 +1,7 @@
-"""Finding the bytes of RAM that hold the player's position, without knowing the game.
+"""Finding the bytes of RAM that tell rooms apart, and those that hold the player's position, in any game.
 
-Opposite directions are held from the same state. A position is a byte whose two values then go on drawing apart.
+Two dark rooms look the same. A room byte is one that differs between a rollout's two ends when the screen does, and
+only then. For a position, opposite directions are held from the same state: its two values then go on drawing apart.
 """
 
 from collections.abc import Sequence
@@ -8,14 +9,53 @@ from typing import NamedTuple
 
 import numpy as np
 
-from goexplore.envs.atari import Atari
-from goexplore.envs.simulator import Bytes
+from archive.memory import RoomEvidence
+from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, boxes_changed
+from goexplore.envs.simulator import Simulator
+from goexplore.envs.spec import Bytes
+
+_LEAST_CUTS = 50
+_LEAST_SHARE_OF_CUTS = 0.7  # a flash or a wipe changes the screen too
+_MOST_SHARE_OF_OTHERS = 0.02
 
 _OPPOSITES = (("LEFT", "RIGHT"), ("UP", "DOWN"))
 _HELD_STEPS = 2  # before each of two readings
 _LEAST_SHARE = 0.25  # of the states. In the others a wall may be in the way.
 _OPENING_STATES, _STEPS_APART = 16, 10
 _FEWEST_PIXELS = 16  # that show in a downscaled screen
+
+
+class Look(NamedTuple):
+    details: int
+    ram: bytes
+
+
+class Ends(NamedTuple):
+    """How a rollout's last state differs from its first."""
+
+    is_cut: bool  # the screen shows another scene
+    changed_bytes: list[int]
+
+
+def compare_ends(first: Look, last: Look) -> Ends:
+    changed = [byte for byte, (before, after) in enumerate(zip(first.ram, last.ram, strict=True)) if before != after]
+    return Ends(boxes_changed(last.details, first.details) > BOXES_THAT_MAY_DIFFER, changed)
+
+
+def weigh(evidence: RoomEvidence, ends: Ends) -> None:
+    evidence["cuts" if ends.is_cut else "others"] += 1
+    counts = evidence["changed_in_cuts" if ends.is_cut else "changed_in_others"]
+    for byte in ends.changed_bytes:
+        counts[byte] += 1
+
+
+def room_byte(evidence: RoomEvidence) -> int | None:
+    if min(evidence["cuts"], evidence["others"]) < _LEAST_CUTS:
+        return None
+    hits = np.array(evidence["changed_in_cuts"]) / evidence["cuts"]
+    false_alarms = np.array(evidence["changed_in_others"]) / evidence["others"]
+    fits = (hits >= _LEAST_SHARE_OF_CUTS) & (false_alarms <= _MOST_SHARE_OF_OTHERS)
+    return int(np.argmax(hits * fits)) if fits.any() else None
 
 
 class Axis(NamedTuple):
@@ -26,20 +66,20 @@ class Axis(NamedTuple):
 Axes = tuple[Axis, Axis]
 
 
-def find_axes(simulator: Atari, snapshots: Sequence[bytes]) -> Axes | None:
+def find_axes(simulator: Simulator, snapshots: Sequence[bytes]) -> Axes | None:
     """None unless the player moves both across and down."""
     across, down = (_find_axis(simulator, snapshots, directions) for directions in _OPPOSITES)
     return (across, down) if across and down and across.byte != down.byte else None
 
 
-def find_hidden_player(simulator: Atari) -> Axes | None:
+def find_hidden_player(simulator: Simulator) -> Axes | None:
     """The axes of a player who moves while the screen stays all but the same.
 
     It may be a dot. Or a game may draw its sprites in turns, so that a step of four frames always ends on another's.
     """
     rng, snapshots = np.random.default_rng(0), []
     simulator.reset()
-    for action in rng.integers(simulator.action_count, size=_OPENING_STATES).tolist():
+    for action in rng.integers(simulator.controls.size, size=_OPENING_STATES).tolist():
         for _ in range(_STEPS_APART):
             simulator.step(action)
         snapshots.append(simulator.snapshot())
@@ -59,7 +99,7 @@ class _Reading(NamedTuple):
     screen: Bytes
 
 
-def _find_axis(simulator: Atari, snapshots: Sequence[bytes], directions: tuple[str, str]) -> Axis | None:
+def _find_axis(simulator: Simulator, snapshots: Sequence[bytes], directions: tuple[str, str]) -> Axis | None:
     if not set(directions) <= set(simulator.action_names):
         return None
     one, other = (
@@ -75,7 +115,7 @@ def _find_axis(simulator: Atari, snapshots: Sequence[bytes], directions: tuple[s
     return Axis(byte, int(np.median(np.abs(growth[growth[:, byte] != 0, byte]))))
 
 
-def _hold(simulator: Atari, snapshot: bytes, direction: str) -> list[_Reading]:
+def _hold(simulator: Simulator, snapshot: bytes, direction: str) -> list[_Reading]:
     simulator.restore(snapshot)
     readings = []
     for _ in range(2):

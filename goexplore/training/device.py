@@ -1,6 +1,5 @@
 """Where a learner runs."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,7 +7,7 @@ import torch
 
 from goexplore.errors import GoExploreError
 
-_LEAST_GAMES_A_WORKER = 4
+CPU = torch.device("cpu")
 
 
 def find_device(name: str | None) -> torch.device:
@@ -19,10 +18,6 @@ def find_device(name: str | None) -> torch.device:
     except (RuntimeError, AssertionError, ImportError):
         raise GoExploreError(f"This torch cannot use the device {name!r}. Try --device cpu.") from None
     return torch.device(name)
-
-
-def workers_for(games: int, workers: int) -> int:
-    return min(workers, math.ceil(games / _LEAST_GAMES_A_WORKER))
 
 
 @contextmanager

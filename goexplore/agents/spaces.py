@@ -1,0 +1,79 @@
+"""What passes between environments, actors and learners. Fields are arrays, or tensors once a network has them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+_Tree = TypeVar("_Tree")
+
+
+class Spaces(NamedTuple):
+    obs: str  # "ram", "pixels" or "vector"
+    stack_shape: tuple[int, ...]  # [frames, ...]
+    action_count: int  # or, if they are continuous, the dimensions of one
+    is_continuous: bool = False  # an action is then float32 [dimensions], meant for -1 to 1
+    categories: int = 0  # of a discrete observation, which arrives one-hot
+
+    @property
+    def view_shape(self) -> tuple[int, ...]:
+        """Another name for `stack_shape`, which users' bonuses read."""
+        return self.stack_shape
+
+    def random_actions(self, count: int, rng: np.random.Generator) -> Array:
+        if self.is_continuous:
+            return rng.uniform(-1, 1, (count, self.action_count)).astype(np.float32)
+        return rng.integers(self.action_count, size=count)
+
+
+class Observation(NamedTuple):
+    """All that a network is given. A field that an environment fills in travels with the rest to the network."""
+
+    frames: Any  # [..., frames, ...]: the latest preprocessed observations, oldest first
+    last_action: Any  # with sticky actions, it may be the one that happens next
+    action_mask: Any = None
+    goal: Any = None
+    state: Any = None  # a recurrent network's
+
+
+class ActorParams(NamedTuple):
+    """How to collect the next rollout."""
+
+    weights: dict[str, Array]
+    epsilon: float  # the share of random actions
+    noise_seed: int
+
+
+class RolloutBatch(NamedTuple):
+    """Every field is [steps, envs, ...]."""
+
+    obs: Observation
+    actions: Any
+    rewards: Any
+    next_frames: Any  # what the step led to, even if its episode ended there
+    dones: Any  # the next step belongs to another episode
+    terminated: Any  # and nothing could have followed this one
+    cells: Any = None  # a number for the cell that it led to, if the bonus counts those
+    # The rest come from the network that acted, so a demonstration has none.
+    log_probs: Any = None
+    values: Any = None  # [steps, envs, heads]
+    next_values: Any = None  # after a terminal step, they are those of the next episode's start
+    noise_seeds: Any = None
+
+
+def tree_map(function: Callable[..., Any], *trees: _Tree) -> _Tree:
+    """Apply a function to the matching fields of nested named tuples. A field that is None stays so."""
+    first = trees[0]
+    if isinstance(first, tuple):
+        return type(first)(*[tree_map(function, *fields) for fields in zip(*trees, strict=True)])
+    return first if first is None else function(*trees)
+
+
+def stack(trees: Sequence[_Tree]) -> _Tree:
+    return tree_map(lambda *arrays: np.array(arrays), *trees)
+
+
+def concatenate(trees: Sequence[_Tree], axis: int = 0) -> _Tree:
+    return tree_map(lambda *arrays: np.concatenate(arrays, axis), *trees)

@@ -1,0 +1,110 @@
+"""An environment as a policy meets it, in training and in evaluation: with no-ops, noise and stacked frames."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from goexplore.agents.spaces import Observation
+from goexplore.envs.controls import Controls
+from goexplore.envs.simulator import make_simulator
+from goexplore.envs.spec import Recipe
+from goexplore.policies.preprocessing import Preprocessor
+
+# The usual test of an Atari policy: the chance that a frame repeats the last action, and the most no-ops at the start.
+_STICKINESS, _MAX_NOOPS = 0.25, 7
+
+
+class Conditions(BaseModel, frozen=True):
+    """How a policy is put to the test: on which seeds, with what noise, and what counts as success."""
+
+    recipe: Recipe
+    controls: Controls
+    noise: float = 0  # the chance that a discrete action sticks, or the deviation added to a continuous one
+    new_seeds: bool = True
+    pass_mark: float | None = None
+    must_finish: bool = False  # where steps only cost, running out of time is no success
+
+    @classmethod
+    def of_game(cls, env: str, action_count: int, pass_mark: float | None) -> Self:
+        controls = Controls.of_count(action_count)
+        return cls(recipe=Recipe(id=env), controls=controls, noise=_STICKINESS, pass_mark=pass_mark)
+
+    def is_success(self, score: float, terminated: bool) -> bool:
+        return self.pass_mark is not None and score >= self.pass_mark and (terminated or not self.must_finish)
+
+    def describe_noise(self) -> str:
+        if not self.noise:
+            return "no noise"
+        return f"action noise {self.noise:g}" if self.controls.is_continuous else f"sticky actions {self.noise:g}"
+
+
+class EnvState(NamedTuple):
+    snapshot: bytes
+    obs: Observation
+    score: float
+    held_action: Any  # the one that a sticky frame repeats, or None
+
+
+class PolicyEnv:
+    """With `stock` it is played through Gymnasium itself, where ALE makes Atari's actions stick."""
+
+    obs: Observation
+    score: float
+    done: bool
+
+    def __init__(
+        self, conditions: Conditions, preprocessor: Preprocessor, *, stock: bool = False, shows: bool = False
+    ) -> None:
+        self.conditions, self._preprocessor, is_atari = conditions, preprocessor, conditions.recipe.is_atari
+        options = {"obs_type": preprocessor.obs_type, "repeat_action_probability": conditions.noise}
+        self.simulator = make_simulator(conditions.recipe, shows=shows, stock=options if stock else None)
+        self._noise, self._max_noops = 0 if stock and is_atari else conditions.noise, _MAX_NOOPS * is_atari
+        self.rng = np.random.default_rng(0)
+        self._start()
+        self._first_state = self.get_state() if is_atari and not stock else None  # a reset would reload the ROM
+
+    def reset_to(self, seed: int) -> int:
+        """Begin an episode, and return how many no-ops it opened with."""
+        if self._first_state:
+            self.set_state(self._first_state)
+        else:
+            self.simulator.reset(seed if self.conditions.new_seeds else None)
+            if not self.conditions.new_seeds:  # only the start is the same: chance after it is new
+                self.simulator.reseed(seed)
+            self._start()
+        noops = int(self.rng.integers(self._max_noops + 1)) if self._max_noops else 0
+        for _ in range(noops):
+            self.play(self.conditions.controls.noop)
+        self.obs = self._preprocessor.observe(self.obs.frames[-1], self.obs.last_action)
+        return noops
+
+    def play(self, action: Any) -> float:
+        """Take an agent's action, and return the points that it won."""
+        simulator = self.simulator
+        points, self.done = simulator.play_frames([self._disturb(action) for _ in range(simulator.actions_a_step)])
+        self.obs = self._preprocessor.observe(self._preprocessor.frame_at(simulator), action, self.obs)
+        self.score += points
+        return points
+
+    def get_state(self) -> EnvState:
+        return EnvState(self.simulator.snapshot(), self.obs, self.score, self._held_action)
+
+    def set_state(self, state: EnvState) -> None:
+        snapshot, self.obs, self.score, self._held_action = state
+        self.simulator.restore(snapshot)
+        self.done = False
+
+    def _start(self) -> None:
+        noop = self.conditions.controls.noop
+        self.obs = self._preprocessor.observe(self._preprocessor.frame_at(self.simulator), noop)
+        self.score, self.done, self._held_action = 0.0, False, noop if self._max_noops else None
+
+    def _disturb(self, action: Any) -> Any:
+        """What happens in place of an action. ALE could make it stick, but keeps the held one out of snapshots."""
+        controls = self.conditions.controls
+        if controls.is_continuous:
+            return controls.from_agent(np.clip(action, -1, 1) + self.rng.normal(0, self._noise, len(action)))
+        if self._held_action is None or self.rng.random() >= self._noise:
+            self._held_action = int(action)
+        return self._held_action

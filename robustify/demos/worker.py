@@ -1,0 +1,54 @@
+"""The workers' half of preparing demonstrations. Each task is short, so that a job can stop between any two."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from archive.trajectories import Actions
+from goexplore.envs.simulator import make_simulator
+from robustify.demos.shortening import ShortcutSearch, cut_loops
+from robustify.progress import ProgressCells
+
+_FRAMES_A_TASK = 3000
+
+
+class Search(BaseModel):
+    """For a shorter way along these steps of a demonstration."""
+
+    demo: int
+    first: int
+    last: int
+    frames_left: int
+
+
+class DemoWorker:
+    """Each method also returns the frames that it used."""
+
+    def __init__(self, tracking: ProgressCells) -> None:
+        self._tracking, self._simulator = tracking, make_simulator(tracking.recipe)
+        self._under_way: dict[tuple[int, int], Iterator[Actions]] = {}
+
+    def shorten(self, search: Search, seed: int, start: bytes, best: Actions) -> tuple[Actions, bool, int]:
+        """Go on with a search, or begin it from the `best` actions so far. Returns those, and whether it has ended."""
+        simulator, key = self._simulator, (search.demo, search.first)
+        steps = self._under_way.pop(key, None) or self._begin(search, seed, start, best)
+        simulator.frames = 0
+        for best in steps:
+            if simulator.frames >= search.frames_left:
+                break
+            if simulator.frames >= _FRAMES_A_TASK:
+                self._under_way[key] = steps
+                return best, False, simulator.frames
+        return best, True, simulator.frames
+
+    def probe(self, probe: Callable[..., list[Any]], states: list[Any]) -> tuple[list[Any], int]:
+        self._simulator.frames = 0
+        return probe(self._simulator, self._tracking.preprocessor, states), self._simulator.frames
+
+    def _begin(self, search: Search, seed: int, start: bytes, best: Actions) -> Iterator[Actions]:
+        cells, rng = self._tracking.make(), np.random.default_rng([self._tracking.settings.seed, search.first])
+        if cells and self._tracking.recipe.is_atari and isinstance(best, bytes):
+            return ShortcutSearch(self._simulator, cells, rng).shorten(start, best)
+        return cut_loops(self._simulator, seed, best)
