@@ -51,8 +51,8 @@ def draw(panels: list[Panel], points_in: Callable[[dict[str, Any]], Points], out
 
 
 def main() -> None:
-    draw(SEARCHES, search_points, "docs/curves.png", drawstyle="steps-post", markevery=[-1])
-    draw(POLICIES, lambda result: result["evaluations"], "docs/learning.png", markersize=3)
+    draw(SEARCHES, search_points, "docs/images/curves.png", drawstyle="steps-post", markevery=[-1])
+    draw(POLICIES, lambda result: result["evaluations"], "docs/images/learning.png", markersize=3)
 
 
 if __name__ == "__main__":

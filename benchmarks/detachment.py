@@ -20,7 +20,7 @@ from goexplore.units import format_count
 from goexplore.views.tables import write_table
 
 FILE = Path(__file__).with_name("comparisons") / "detachment.toml"
-RESULT, PICTURE = "comparisons/detachment", "docs/detachment.png"
+RESULT, PICTURE = "comparisons/detachment", "docs/images/detachment.png"
 ARM = max(TwoArms.depths.values())
 
 _FOOTPRINTS = "footprints"  # in a job's folder: a signed byte for the depth after each step

@@ -5,34 +5,66 @@ from pathlib import Path
 import pytest
 
 import goexplore
+from goexplore.settings import _FIELDS, field_name, stored_name
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("data/**/*.md"))]
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+def settings_rows(header):
+    """Those of all tables with this header."""
+    tables = (ROOT / "docs/reference/settings.md").read_text().split("\n\n")
+    return [row for table in tables if table.startswith(header) for row in table.splitlines()[2:]]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r'(?:\]\(|<img src=")(?!http)([^)"]+)', prose(page))
+    assert [link for link in links if not leads_somewhere(page, link)] == []
 
 
-@pytest.mark.parametrize("sql", blocks("queries.md", "sql"))
+@pytest.mark.parametrize("sql", blocks("guide/queries.md", "sql"))
 def test_a_useful_query_finds_rows(sql, first_key_run, trained):
     assert goexplore.query(trained if "curriculum" in sql else first_key_run, sql)[1]
 
 
 def test_the_settings_page_is_the_list_of_settings(command):
     listed = json.loads(command("list", "settings", "--json").stdout)
-    rows = [line for line in (ROOT / "docs/settings.md").read_text().splitlines() if line.startswith("| `")]
-    assert rows == [
-        f"| `{each['name']}` | `{json.dumps(each['default'])}` | {each['description']} |" for each in listed
+    assert settings_rows("| Setting |") == [
+        f"| `{each['name']}` | `{json.dumps(each['default'])}` | {each['description']} |"
+        for each in listed
+        if not each["description"].startswith("Another name for")
     ]
+
+
+def test_the_settings_page_has_every_other_name():
+    rows = [re.findall(r"`(\w+)`", row) for row in settings_rows("| Name |")]
+    for name, stored, *others in rows:
+        assert stored == stored_name(name)
+        assert {field_name(each) for each in (name, stored, *others)} == {name}
+    assert {each for row in rows for each in row} == {*_FIELDS, *_FIELDS.values()}
 
 
 @pytest.mark.slow

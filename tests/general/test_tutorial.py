@@ -14,10 +14,10 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_tutorial_works_as_written(command, tmp_path, monkeypatch):
-    page = (ROOT / "docs/tutorial.md").read_text()
+    page = (ROOT / "docs/guide/tutorial.md").read_text()
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines():
+    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace("\\\n", "").splitlines():
         result = command(*shlex.split(line)[1:], *["--workers", 1] * line.startswith(("goexplore ro", "goexplore ev")))
         assert result.exit_code == 0, (line, result.stderr)
     assert "sticky actions 0.25" in result.stdout
