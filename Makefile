@@ -11,6 +11,8 @@ install: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "goexplore needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@# Compile what the commands import, and no more. Where Python may not cache it, each worker would do so again.
+	@PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import goexplore.api.run, goexplore.api.report, robustify.job, torch._dynamo'
 	@touch $@
 
 demo: install

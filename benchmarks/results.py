@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from goexplore.jobs import versions
 from goexplore.workers.pool import worker_count
 
 DATA = Path("data")
@@ -40,6 +41,7 @@ def save(name: str, result: dict[str, Any]) -> None:
     """A key to a line, so that a diff shows which figure changed."""
     path = DATA / f"{name}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
-    lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in (result | {"hardware": hardware()}).items())
+    stamp = {"hardware": hardware(), "versions": versions("torch")}
+    lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in (stamp | result).items())
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
     print(f"Wrote {path}")

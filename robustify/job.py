@@ -104,7 +104,8 @@ class Training(jobs.Job):
         self._frames, self._updates = max(notes["frames"], setup.findings.frames), notes["rounds"]
         self._curriculum, self._validations = Curriculum(stages, settings), Validations(**notes["trials"])
         self._imitation = Imitation(self._agent.network, setup, demos, stages, reward)
-        self._agent.learner.keep_demonstration(self._imitation.as_rollout)
+        if settings.imitation_weight:
+            self._agent.learner.keep_demonstration(self._imitation.as_rollout)
         self._logger = Logger(context, context.directory, self._frames, self._agent.measures)
         self._stalled: set[int] = set()
 

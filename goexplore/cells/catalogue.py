@@ -8,9 +8,8 @@ from archive.memory import Counters
 from goexplore import registry
 from goexplore.cells import montezuma_revenge, pitfall
 from goexplore.cells.base import Cells, FeatureCells
-from goexplore.cells.downscale import DETAIL_RESOLUTION, DownscaledCells, Resolution
+from goexplore.cells.downscale import DETAIL_RESOLUTION, Axis, DownscaledCells, Resolution
 from goexplore.cells.observation import ObservationCells
-from goexplore.cells.ram import Axis
 from goexplore.envs.observations import Part
 from goexplore.envs.simulator import Simulator, make_simulator
 from goexplore.envs.spec import Recipe, find_game, screen_shape

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goexplore.cells.base import Description, digest
-from goexplore.cells.ram import Axis
 from goexplore.envs.simulator import GameState
 from goexplore.envs.spec import Bytes
 
@@ -21,6 +20,13 @@ class Resolution(NamedTuple):
     width: int
     height: int
     levels: int
+
+
+class Axis(NamedTuple):
+    """Where RAM holds one coordinate of the player."""
+
+    byte: int
+    stride: int  # how far it changes in four steps
 
 
 # A screen's details are its (box, grey level) pairs at this resolution: a byte for each box, with one bit set.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from archive.memory import RoomEvidence
-from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, boxes_changed
+from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, Axis, boxes_changed
 from goexplore.envs.simulator import Simulator
 from goexplore.envs.spec import Bytes
 
@@ -56,11 +56,6 @@ def room_byte(evidence: RoomEvidence) -> int | None:
     false_alarms = np.array(evidence["changed_in_others"]) / evidence["others"]
     fits = (hits >= _LEAST_SHARE_OF_CUTS) & (false_alarms <= _MOST_SHARE_OF_OTHERS)
     return int(np.argmax(hits * fits)) if fits.any() else None
-
-
-class Axis(NamedTuple):
-    byte: int
-    stride: int  # how far it changes in four steps
 
 
 Axes = tuple[Axis, Axis]

@@ -103,7 +103,8 @@ def robustify(sources: tuple[Path, ...], **arguments: Any) -> None:
 def train(no_extrinsic: bool, settings: dict[str, Any], **arguments: Any) -> None:
     """Train an agent alone, as a baseline.
 
-    It has no archive, and plays every episode from reset. ENV is as for `run`.
+    It has no archive, and plays every episode from reset. ENV is as for `run`. Outside Atari it has no
+    workers unless --workers is given.
     """
     settings |= {"extrinsic": False} if no_extrinsic else {}
     show(goexplore.train(settings=settings, progress=True, **arguments))

@@ -42,7 +42,9 @@ out = click.option("--out", type=PATH, metavar="DIR", help="The job's folder. De
 db = click.option("--db", metavar="URL", help="Keep the job in this PostgreSQL database. Default: SQLite, in DIR.")
 frames = click.option("--frames", metavar="N", help="Stop at this many frames in all, such as 2M.")
 time = click.option("--time", metavar="TIME", help="Stop after this long, such as 10m.")
-workers = click.option("--workers", type=int, help="Worker processes, or 0 for none. Default: one for each core.")
+workers = click.option(
+    "--workers", type=int, help="Worker processes. 0 keeps all in this one. Default: one for each core."
+)
 ray = click.option("--ray", metavar="ADDRESS", help="Use the CPUs of the Ray cluster at this HOST:PORT.")
 seed = click.option("--seed", type=int, help="Decides every random choice. Default: 0.")
 config = click.option("--config", type=PATH, metavar="FILE.toml", help="Read settings from this file.")

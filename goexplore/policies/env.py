@@ -82,7 +82,7 @@ class PolicyEnv:
     def play(self, action: Any) -> float:
         """Take an agent's action, and return the points that it won."""
         simulator = self.simulator
-        points, self.done = simulator.play_frames([self._disturb(action) for _ in range(simulator.actions_a_step)])
+        points, self.done = simulator.play_frames(self._disturb(action))
         self.obs = self._preprocessor.observe(self._preprocessor.frame_at(simulator), action, self.obs)
         self.score += points
         return points
@@ -100,11 +100,12 @@ class PolicyEnv:
         self.obs = self._preprocessor.observe(self._preprocessor.frame_at(self.simulator), noop)
         self.score, self.done, self._held_action = 0.0, False, noop if self._max_noops else None
 
-    def _disturb(self, action: Any) -> Any:
-        """What happens in place of an action. ALE could make it stick, but keeps the held one out of snapshots."""
-        controls = self.conditions.controls
+    def _disturb(self, action: Any) -> list[Any]:
+        """What happens in place of an action, by frame. ALE could make it stick, but keeps that out of snapshots."""
+        controls, held, frames, delay = self.conditions.controls, self._held_action, self.simulator.actions_a_step, 0
         if controls.is_continuous:
-            return controls.from_agent(np.clip(action, -1, 1) + self.rng.normal(0, self._noise, len(action)))
-        if self._held_action is None or self.rng.random() >= self._noise:
-            self._held_action = int(action)
-        return self._held_action
+            return [controls.from_agent(np.clip(action, -1, 1) + self.rng.normal(0, self._noise, len(action)))]
+        while held is not None and delay < frames and self.rng.random() < self._noise:
+            delay += 1
+        self._held_action = int(action) if delay < frames else held
+        return [held] * delay + [self._held_action] * (frames - delay)

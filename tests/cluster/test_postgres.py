@@ -18,7 +18,7 @@ from tests.cluster.postgres_server import PASSWORD
 from tests.cluster.runs import FRAMES, WALK, outcome, read_until
 from tests.waiting import frames_in, wait_for
 
-QUERIES = re.findall(r"```sql\n(.*?)```", (Path(__file__).parents[2] / "docs/queries.md").read_text(), re.DOTALL)
+QUERIES = re.findall(r"```sql\n(.*?)```", (Path(__file__).parents[2] / "docs/guide/queries.md").read_text(), re.DOTALL)
 
 
 @pytest.fixture

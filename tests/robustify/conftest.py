@@ -1,25 +1,29 @@
+import json
+
 import pytest
-from robustify.setup import Setup
 
 from goexplore.api.sources import trajectory_in
-from goexplore.cells.montezuma_revenge import POLICY_INPUTS
 from goexplore.demonstrations import Demonstration
-from goexplore.policies.policy import PolicySpec
-from goexplore.policies.preprocessing import Preprocessor
-from robustify.demos.preparation import StoredDemo
-from robustify.settings import RobustifySettings
+from tests.robustify.setups import setup_of
 
 
 @pytest.fixture(scope="session")
 def to_the_key(first_key_run):
-    found = trajectory_in(first_key_run)
-    spec = PolicySpec(
-        env=found.env, senses=Preprocessor(obs="ram", **POLICY_INPUTS), action_count=18, temperature=1, target=1
-    )
-    return Setup.of(spec, [StoredDemo(found, [])], RobustifySettings())
+    return setup_of(trajectory_in(first_key_run))
 
 
 @pytest.fixture(scope="session")
 def two_crossings():
-    spec = PolicySpec(env="freeway", senses=Preprocessor(obs="ram"), action_count=3, temperature=1, target=2)
-    return Setup.of(spec, [StoredDemo(Demonstration("freeway", bytes([1] * 110), 2, ""), [])], RobustifySettings())
+    return setup_of(Demonstration("ALE/Freeway-v5", bytes([1] * 110), 2, ""))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Writes a demonstration, and returns its path."""
+
+    def save(env, actions, score, **others):
+        path = tmp_path / f"demo{len(list(tmp_path.glob('*.json')))}.json"
+        path.write_text(json.dumps({"env": env, "actions": actions, "score": score} | others))
+        return path
+
+    return save

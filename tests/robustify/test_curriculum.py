@@ -3,51 +3,93 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from goexplore.policies.evaluation import Result
+from goexplore.policies.evaluation import EpisodeResult
 from robustify.curriculum import Curriculum, Outcome, SavedStart, Stage, cut_into_stages
 from robustify.settings import RobustifySettings
 from robustify.validation import Validations
 
+# The window ends where success rates have summed to 2, and moves by at most 12 steps.
+TEN_STEPS = RobustifySettings(window=10, move_after=10, move_threshold=0.2, move_steps=3)
 
-@pytest.mark.parametrize(("wins", "start", "setbacks"), [(1, 50, 10), (2, 46, 0), (5, 42, 0), (10, 40, 0)])
-def test_the_start_moves_back_with_success_but_not_past_its_stage(wins, start, setbacks):
-    stage = Stage(course=0, first=40, goal=90, start=50)
-    curriculum = Curriculum([stage], RobustifySettings(move_after=10, move_threshold=0.2, move_steps=4))
-    curriculum.record(Outcome(0, number < wins) for number in range(10))
-    assert (stage.start, stage.setbacks) == (start, setbacks)
+
+def at(start, settings=TEN_STEPS, first=0, goal=100):
+    stage = Stage(demo=0, first=first, goal=goal, start=start)
+    return stage, Curriculum([stage], settings)
+
+
+def outcomes(steps, succeed_from):
+    return [Outcome(0, step, succeeded=step >= succeed_from) for step in steps]
+
+
+@pytest.mark.parametrize(("succeed_from", "start", "setbacks"), [(90, 82, 0), (95, 87, 0), (98, 90, 10), (100, 90, 10)])
+def test_the_window_moves_to_where_the_summed_success_rate_reaches_the_threshold(succeed_from, start, setbacks):
+    stage, curriculum = at(90)
+    curriculum.record(outcomes(range(90, 100), succeed_from))
+    assert (stage.start, stage.setbacks, stage.success_rate) == (start, setbacks, (100 - succeed_from) / 10)
+
+
+def test_the_start_does_not_move_past_its_stage():
+    stage, curriculum = at(90, first=85)
+    curriculum.record(outcomes(range(90, 100), 0))
+    assert stage.start == 85
+
+
+def test_outcomes_from_an_earlier_start_point_do_not_move_the_present_one():
+    stage, curriculum = at(90)
+    for _ in range(5):
+        curriculum.record(outcomes([*range(90, 100)] * 20, 0))
+    assert stage.start == 82
+
+
+def test_one_rollout_moves_the_papers_window_by_less_than_its_width():
+    stage, curriculum = at(968, RobustifySettings.parse({"method": "paper"}), goal=1000)
+    curriculum.record(outcomes([*range(968, 1000)] * 50, 0))
+    assert stage.start == 968 + 4 - 32  # a tenth of 32 takes four steps
+
+
+def test_the_start_moves_forward_again_when_the_policy_gets_worse():
+    stage, curriculum = at(90)
+    curriculum.record(outcomes(range(90, 100), 0))
+    curriculum.record(outcomes(range(82, 92), 100))
+    assert (stage.start, stage.earliest, stage.setbacks) == (84, 82, 10)  # 92 and 93 last succeeded
+
+
+def test_a_very_long_stage_has_a_window_of_a_third_of_its_length():
+    stage, curriculum = at(200, TEN_STEPS.model_copy(update={"move_steps": 0}), goal=300)
+    curriculum.record(outcomes(range(200, 300, 5), 0))
+    assert stage.start == 220 - 100  # two bins of ten steps
 
 
 def test_effort_goes_to_the_stages_that_fail():
-    stages = [Stage(course=0, first=0, goal=9, start=0, success_rate=rate) for rate in (0.9, 0.3)]
-    drawn = Counter(
-        each.stage for each in Curriculum(stages, RobustifySettings()).plan(4000, np.random.default_rng(0))[1]
-    )
-    assert drawn[1] / 4000 == pytest.approx(0.8 / (0.2 + 0.8), abs=0.02)
+    stages = [Stage(demo=0, first=0, goal=9, start=0, success_rate=rate) for rate in (0.9, 0.3)]
+    starts = Curriculum(stages, RobustifySettings()).plan(4000, np.random.default_rng(0)).starts
+    assert Counter(each.stage for each in starts)[1] / 4000 == pytest.approx(0.8 / (0.2 + 0.8), abs=0.02)
 
 
 @pytest.mark.parametrize(("start", "share"), [(44, 0), (40, 0.7)])
 def test_a_stage_that_is_home_starts_where_the_policy_arrived(start, share):
-    curriculum = Curriculum([Stage(course=0, first=40, goal=90, start=start)], RobustifySettings(arrival_share=0.7))
-    arrival = SavedStart(0, b"", None, 0, None)
+    _, curriculum = at(start, RobustifySettings(arrival_share=0.7), first=40, goal=90)
+    arrival = SavedStart(0, None, None)
     curriculum.record([arrival])
     starts = curriculum.plan(2000, np.random.default_rng(0)).starts
-    assert np.mean([each.at is arrival for each in starts]) == pytest.approx(share, abs=0.03)
-    assert all(each.is_judged == (each.at < start + 16) for each in starts if each.at is not arrival)
+    assert np.mean([each.arrival is arrival for each in starts]) == pytest.approx(share, abs=0.03)
+    later = 0.2 * (1 - share) * (90 - start - 16) / (90 - start)
+    assert np.mean([each.step >= start + 16 for each in starts]) == pytest.approx(later, abs=0.02)
 
 
-def test_stages_end_at_rewards_or_with_landmarks_anywhere(two_crossings, to_the_key):
-    [course] = two_crossings.courses
-    goals = [stage.goal for stage in cut_into_stages([course], RobustifySettings(stage_steps=10))]
-    assert goals == (np.flatnonzero(course.rewards) + 1).tolist()
-    assert len(cut_into_stages(to_the_key.courses, RobustifySettings(stage_steps=30))) > 2
-    assert len(cut_into_stages(to_the_key.courses, RobustifySettings.parse({"method": "paper"}))) == 1
+def test_stages_end_at_rewards_or_with_cells_anywhere(two_crossings, to_the_key):
+    [crossings], key = two_crossings.survey(), to_the_key.survey()
+    goals = [stage.goal for stage in cut_into_stages([crossings], RobustifySettings(stage_steps=10))]
+    assert goals == (np.flatnonzero(crossings.rewards) + 1).tolist()
+    assert len(cut_into_stages(key, RobustifySettings(stage_steps=30))) > 2
+    assert len(cut_into_stages(key, RobustifySettings.parse({"method": "paper"}))) == 1
 
 
-def test_the_best_trial_is_the_latest_with_the_highest_mean_and_seeds_are_never_reused():
-    trials, seeds = Validations(), []
+def test_the_best_evaluation_is_the_latest_with_the_highest_mean_and_seeds_are_never_reused():
+    validations, seeds = Validations(), []
     for frames, scores in enumerate([(400, 100), (100, 400), (0, 400)]):
-        seeds += trials.seeds(2)
-        trials.add([Result(score, 5, False, 20, score >= 400) for score in scores], frames)
-    assert trials.best.model_dump() == {"frames": 1 + 40, "cost": 40, "mean": 250, "success": 0.5}
+        seeds += validations.seeds(2)
+        validations.add([EpisodeResult(score, 5, False, 20, score >= 400) for score in scores], frames)
+    assert validations.best.model_dump() == {"frames": 1 + 40, "cost": 40, "mean": 250, "success": 0.5}
     assert len(set(seeds)) == 6
     assert min(seeds) >= 10**9

@@ -2,14 +2,21 @@ import numpy as np
 import pytest
 import torch
 
+from goexplore.agents.agent import Agent
 from goexplore.agents.learners.dqn import margin_losses
+from goexplore.demonstrations import Demonstration
 from goexplore.policies.policy import Policy
 from robustify.curriculum import cut_into_stages
-from robustify.imitation import as_experience
-from robustify.job import Training
-from robustify.settings import RobustifySettings
+from robustify.imitation import Imitation, self_imitation
+from robustify.rewards import RewardFunction, discounted_returns
+from tests.robustify.setups import setup_of
 
-pytestmark = pytest.mark.usefixtures("workers_in_process")
+
+def imitating(setup):
+    demos, agent = setup.survey(), Agent(setup.spec.spaces, setup.settings, torch.device("cpu"))
+    agent.adapt(torch.from_numpy(demos[0].frames))
+    stages, reward = cut_into_stages(demos, setup.settings), RewardFunction(demos, setup.settings)
+    return demos, agent, Imitation(agent.network, setup, demos, stages, reward)
 
 
 def test_the_margin_loss_is_zero_once_any_right_action_leads_by_the_margin():
@@ -18,24 +25,34 @@ def test_the_margin_loss_is_zero_once_any_right_action_leads_by_the_margin():
     assert margin_losses(values, is_right, 0.5).tolist() == [0, 0.25, 2.5, 0]
 
 
+def test_self_imitation_follows_only_what_did_better_than_expected():
+    returns = discounted_returns(np.array([0.0, 1, 4]), 0.5)
+    assert returns.tolist() == [1.5, 3, 4]
+    # Only the second falls short, by 2: (5 * 2 + 0.1 * 2 ** 2 / 2) / 3.
+    loss = self_imitation(torch.tensor([7.0, 5, 9]), torch.tensor([2.0, 1, 4]), torch.tensor(returns))
+    assert loss.item() == pytest.approx(3.4)
+
+
+def test_self_imitations_returns_hold_all_that_the_value_learns():
+    lake = Demonstration("FrozenLake-v1", bytes([1, 1, 2, 2, 1, 2]), 1, "", {"is_slippery": False})
+    _, _, imitation = imitating(setup_of(lake, gamma=0.5, progress_reward=0.25, stage_reward=2))
+    assert imitation._returns[-3:].tolist() == [1.125, 1.75, 1 + 2]  # the goal's own square is never a cell on the way
+
+
 def test_a_demonstration_is_replayed_with_trainings_rewards(two_crossings):
-    _, courses, settings = two_crossings
-    experience = as_experience(courses, cut_into_stages(courses, settings), 2, settings)
-    assert experience.rewards[experience.ends].tolist() == [1.5, 1.5]
-    assert experience.rewards.sum() == 3
-    assert experience.terminals.flatten().nonzero().tolist() == [[courses[0].length - 1]]
-    assert experience.views[1:, 0, -1].equal(experience.next_frames[:-1, 0])
+    [demo], _, imitation = imitating(two_crossings)
+    batch = imitation.as_rollout
+    assert batch.rewards[batch.dones].tolist() == [1.5, 1.5]
+    assert batch.rewards.sum() == 3
+    assert batch.terminated.flatten().nonzero().tolist() == [[demo.length - 1]]
+    assert batch.obs.frames[1:, 0, -1].equal(batch.next_frames[:-1, 0])
 
 
-@pytest.mark.parametrize(("weight", "copies"), [(1, True), (0, False)])
-def test_a_q_learner_copies_the_demonstration_only_by_the_margin_loss(weight, copies, to_the_key):
-    spec, [course], _ = to_the_key
-    settings = RobustifySettings.parse({"agent": "dqn", "imitation_weight": weight, "timing_blind": False})
-    spec = spec.of_game(spec.env, settings)
-    training = Training(spec, [course], settings, torch.device("cpu"))
-    rng, steps = np.random.default_rng(0), np.arange(course.length)
+@pytest.mark.parametrize(("weight", "imitates"), [(1, True), (0, False)])
+def test_a_q_learner_follows_the_demonstration_only_by_the_margin_loss(weight, imitates, to_the_key, seed):
+    setup = setup_of(to_the_key.demos[0].demonstration, agent="dqn", imitation_weight=weight, seed=seed)
+    ([demo], agent, imitation), rng = imitating(setup), np.random.default_rng(seed)
     for _ in range(200):
-        training.agent.learner.optimizer.step(training._imitation.loss(training.curriculum.stages, rng))
-    chosen = Policy(spec, training.agent.network).act(course.views(steps, 2), course.last_actions(steps))
-    share = (training._imitation._columns[2][steps, chosen] > 0).float().mean()
-    assert share > 0.9 if copies else share < 0.7
+        agent.learner.optimizer.step(imitation.loss(rng))
+    share = np.mean(Policy(setup.spec, agent.network).act(demo.observations(np.arange(demo.length), 2)) == demo.actions)
+    assert share > 0.8 if imitates else share < 0.5

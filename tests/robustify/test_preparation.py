@@ -1,0 +1,129 @@
+import signal
+from collections import deque
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import goexplore
+from archive.reader import open_reader
+from goexplore import demonstrations
+from goexplore.cells.montezuma_revenge import CLOCK, ENEMY_X, ROOM, X, Y
+from goexplore.demonstrations import Demonstration
+from goexplore.envs.simulator import make_simulator
+from robustify.demos import preparation
+from robustify.demos.probes import find_equal_actions, find_position, find_timers
+from robustify.demos.shortening import cut_loops
+from robustify.demos.worker import DemoWorker
+from robustify.storage import Setup
+
+pytestmark = pytest.mark.usefixtures("workers_in_process")
+
+WANDERING = Path(__file__).parents[2] / "data/demonstrations/montezuma_revenge_wandering.json"
+LEVEL_1 = WANDERING.with_name("montezuma_revenge_level_1.json")
+FIRST_ROOM = 1
+LEFT, DOWN, RIGHT, UP = range(4)
+WAY = [DOWN, DOWN, RIGHT, RIGHT, DOWN, RIGHT]
+DETOURS = [UP, RIGHT, LEFT, DOWN, LEFT, *WAY[1:3], LEFT, RIGHT, *WAY[3:]]
+
+
+def stored(job):
+    with open_reader(job) as reader:
+        return Setup.read(reader.connection)
+
+
+def test_montezumas_room_and_position_are_found_without_knowing_the_game():
+    whole = demonstrations.read(LEVEL_1)
+    position, _ = find_position([whole._replace(actions=whole.actions[:1200])], stage_steps=40)
+    assert position.room_byte == ROOM
+    assert [axis.byte for axis in position.axes[FIRST_ROOM]] == [X, Y]
+
+
+def test_frequent_points_need_no_position():
+    assert find_position([demonstrations.read(WANDERING)], stage_steps=400)[0] is None
+
+
+def test_a_stored_job_keeps_the_stages_that_the_players_position_gave(tmp_path):
+    run = goexplore.robustify(WANDERING, out=tmp_path, frames=1, settings={"knowledge": False, "imitation_weight": 0})
+    assert len(goexplore.inspect(run)["stages"]) > 2  # points alone would give two
+
+
+def test_the_clock_and_the_skull_are_timers_and_the_player_is_not(to_the_key):
+    [demo], seen = to_the_key.survey(), to_the_key.spec.preprocessor
+    found = find_timers(make_simulator(to_the_key.tracking.recipe), seen, demo.snapshots[::4])
+    timers = dict(zip(seen.ram_bytes, found, strict=False))
+    assert [timers[CLOCK], timers[ENEMY_X], timers[X]] == [True, True, False]
+
+
+def test_all_actions_are_equal_in_mid_jump_but_not_on_the_ground(to_the_key):
+    [demo], every = to_the_key.survey(), 2**18 - 1
+    steps = list(zip(demo.snapshots, demo.actions.tolist(), strict=False))[::4]
+    masks = find_equal_actions(make_simulator(to_the_key.tracking.recipe), to_the_key.spec.preprocessor, steps)
+    assert (np.array(masks) >> demo.actions[::4] & 1).all()
+    assert every in masks and masks[0] != every
+
+
+def test_loops_and_wasted_steps_are_cut():
+    lake = Demonstration("FrozenLake-v1", bytes(DETOURS), 1, "", {"is_slippery": False})
+    assert list(deque(cut_loops(make_simulator(lake.recipe), 0, lake.actions))[-1]) == WAY
+
+
+@pytest.mark.parametrize(("settings", "steps"), [({}, 6), ({"shortening": 0}, 12), ({"method": "paper"}, 12)], ids=str)
+def test_the_paper_neither_shortens_nor_shapes(settings, steps, saved, tmp_path):
+    lake = saved("FrozenLake-v1", DETOURS, 1, env_kwargs={"is_slippery": False})
+    job = goexplore.robustify(lake, out=tmp_path / "job", time=1e-9, frames="10k", settings=settings)
+    goexplore.resume(job, frames=1) if settings else goexplore.resume(job, frames="5k", until="success=0.01")
+    summary = goexplore.inspect(job)
+    assert summary["demonstrations"][0]["length"] == steps
+    assert (summary["settings"]["headway_reward"] == 0) == ("method" in settings)
+
+
+@pytest.mark.parametrize("is_slippery", [False, True])
+def test_only_a_way_over_slippery_ice_is_lucky_and_goes_unimitated(is_slippery, tmp_path):
+    arguments = {"env.is_slippery": is_slippery}
+    run = goexplore.run("FrozenLake-v1", out=tmp_path, until="score=1", robustify_frames=1, settings=arguments)
+    setup = stored(run / "robustify")
+    assert (setup.spec.conditions.pass_mark, setup.spec.conditions.new_seeds) == (0.75, True)
+    assert (setup.settings.imitation_weight == 0) == is_slippery
+
+
+def test_preparing_obeys_a_limit_on_time(tmp_path):
+    summary = goexplore.inspect(goexplore.robustify(WANDERING, out=tmp_path, time=1))
+    assert summary["frames"] < 50_000  # shortening it may take 466,000
+    assert (summary["steps_left"], summary["stages"], summary["evaluations"]) == (None, [], [])
+    assert goexplore.load_policy(tmp_path) and goexplore.report(tmp_path, out=tmp_path / "page.html")
+
+
+def test_preparing_survives_ctrl_c_and_nothing_is_searched_or_probed_twice(first_key_run, monkeypatch, tmp_path):
+    tasks = []
+
+    def spied(name, interrupt_at):
+        method = getattr(DemoWorker, name)
+
+        def call(worker, *arguments):
+            tasks.append(name)
+            if tasks.count(name) == interrupt_at:
+                signal.raise_signal(signal.SIGINT)
+            return method(worker, *arguments)
+
+        monkeypatch.setattr(DemoWorker, name, call)
+
+    spied("shorten", 2)
+    spied("probe", 2)
+    monkeypatch.setattr(preparation, "_SHORTENING_SHARE", 10**9)
+    settings = {"shortening": 200, "num_envs": 1, "warm_up": 0, "eval_episodes": 1}
+    with pytest.raises(KeyboardInterrupt):
+        goexplore.robustify(first_key_run, out=tmp_path, frames=1, settings=settings)
+    [(whole, _)], [search] = stored(tmp_path).demos, stored(tmp_path).findings.searches
+    assert search.frames_left == pytest.approx(200 * len(whole.actions) - 6000, abs=200)
+
+    with pytest.raises(KeyboardInterrupt):
+        goexplore.resume(tmp_path)
+    [(_, [shortcut])], searched = stored(tmp_path).demos, tasks.count("shorten")
+    demonstrations.check(whole._replace(actions=shortcut.actions))
+    assert len(shortcut.actions) < 0.9 * len(whole.actions)
+    assert len(stored(tmp_path).findings.equal_actions) == 40
+
+    goexplore.resume(tmp_path)
+    goexplore.resume(tmp_path, frames=goexplore.inspect(tmp_path)["frames"] + 1)
+    assert (tasks.count("shorten"), tasks.count("probe")) == (searched, 1 + -(-len(shortcut.actions) // 40))

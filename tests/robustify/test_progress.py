@@ -1,0 +1,62 @@
+from types import SimpleNamespace
+
+from goexplore.cells.base import DYING
+from robustify.demos.prepared import PreparedDemo
+from robustify.progress import RewardSegment, Route, Tracker, steps_to_go
+
+SEGMENTS = [
+    RewardSegment(4, 100, 3, {"a": [0], "b": [1], "c": [2]}, 1, False),
+    RewardSegment(9, 300, 6, {"d": [4], "b": [5]}, 1, False),
+]
+ROUTE = Route(SEGMENTS, has_cells=True)
+
+
+def progress_after(steps, route=ROUTE):
+    tracker = Tracker(0, 0, 0, 100)
+    return [(tracker.follow(route, cell, points), tracker.progress) for cell, points in steps]
+
+
+def rewarded(steps, route=ROUTE):
+    return [made for made, _ in progress_after(steps, route)]
+
+
+def test_loops_and_waits_are_no_part_of_the_way():
+    assert steps_to_go(["a", "b", "x", "b", "b", None, DYING, "c"]) == [4, 3, 4, 3, 3, 2, 1, 0]
+
+
+def test_observations_that_look_alike_are_no_loop():
+    assert steps_to_go(["a", "b", "x", "b", "b", "c"], may_alias=True) == [4, 3, 2, 1, 1, 0]
+
+
+def test_an_observation_counts_for_its_nearest_visit_and_only_within_six_steps():
+    route = Route([RewardSegment(30, float("inf"), 30, {"wall": [1, 3], "x": [2], "far": [10]}, 30, False)], True, True)
+    assert rewarded([("wall", 0), ("x", 0), ("wall", 0), ("far", 0), ("x", 5)], route) == [1, 1, 1, 0, -1]
+
+
+def test_going_back_costs_what_coming_again_earns():
+    assert rewarded([("c", 0), ("a", 0), ("elsewhere", 0), (None, 0), ("c", 0)]) == [2, -2, 0, 0, 2]
+
+
+def test_a_cell_counts_for_the_segment_that_the_episode_is_in():
+    assert rewarded([("b", 0), (None, 100), ("b", 0), (None, 300)]) == [1, 2, 2, 1]
+
+
+def test_a_reward_that_is_missed_can_be_passed_by():
+    assert rewarded([("c", 0), ("d", 0), (None, 300)]) == [2, 2, 2]
+
+
+def test_other_points_are_an_extra_unless_points_are_all_there_is():
+    wins = [(None, 50), (None, 50), (None, 300)]
+    assert progress_after(wins) == [(0, 0)] * 3
+    assert progress_after(wins, Route(SEGMENTS, has_cells=False)) == [(0, 0), (0, 3), (0, 6)]
+
+
+def test_points_that_the_demonstration_does_not_win_are_a_distraction_until_its_last_segment():
+    first, last = Tracker(0, 0, 0, 100), Tracker(1, 3, 3, 300)
+    assert [first.is_distraction(ROUTE, points) for points in (100, 2000, -5)] == [False, True, False]
+    assert not last.is_distraction(ROUTE, 2000)
+
+
+def test_six_steps_without_progress_are_a_wait():
+    demo = SimpleNamespace(furthest=[0, 1, *[2] * 8, 3, 4], length=11, route=ROUTE)
+    assert PreparedDemo.is_waiting(demo).nonzero()[0].tolist() == [0, 8, 9]  # a game also opens with one
