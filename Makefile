@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: install demo test test-slow test-cluster lint package-check
+.PHONY: install demo test test-slow test-seeds test-cluster lint package-check
 
 install: .venv/installed
 
@@ -32,6 +32,12 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m slow
+
+# Every test that learns, on ten seeds. Half have the arithmetic of a processor without vector instructions.
+LEARNING := $(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "learning and not slow"
+test-seeds: install
+	TEST_SEEDS="0 1 2 3 4" $(LEARNING)
+	TEST_SEEDS="5 6 7 8 9" ATEN_CPU_CAPABILITY=default $(LEARNING)
 
 test-cluster: install
 	tests/cluster/isolated $(BIN)/pytest tests/cluster

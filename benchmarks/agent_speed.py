@@ -5,6 +5,7 @@ It needs `pip install stable-baselines3`.
 
 import tempfile
 import time
+from functools import partial
 from typing import Any
 
 import click
@@ -20,11 +21,13 @@ from benchmarks.training_speed import SameLayers, small_screens
 from goexplore.agents.agent import Agent, make_bonus
 from goexplore.agents.bonuses.base import Transitions
 from goexplore.agents.catalogue import BONUSES
+from goexplore.agents.networks import as_tensors
 from goexplore.agents.settings import TrainSettings
+from goexplore.api.plans import plan_training
 from goexplore.envs.spec import FRAMES_PER_STEP
-from goexplore.training import job
-from goexplore.training.collector import combine
-from goexplore.training.device import torch_threads
+from goexplore.training.collector import Collector
+from goexplore.training.device import CPU, torch_threads
+from goexplore.training.job import make_env
 
 _SETTINGS = TrainSettings()
 _ROUND_STEPS = _SETTINGS.num_envs * _SETTINGS.num_steps
@@ -73,13 +76,13 @@ def own_speed(learner: str, rounds: int) -> int:
 
 def bonus_costs(obs: str) -> dict[str, float]:
     """Microseconds a frame on one core, paying and learning, over rounds 2 to 4 of random play."""
-    spec, settings = job.resolve(GAME, {"agent": "count", "obs": obs})
-    params, rounds, costs = Agent(spec.spaces, settings, torch.device("cpu")).params(), [], {}
-    with job.players(spec, settings, 2) as play:
-        for number in range(4):
-            seen = combine([each.record for each in play(params._replace(noise_seed=number))]).experience
-            columns = (seen.views[:, :, -1], seen.actions, seen.next_frames, seen.cells)
-            rounds.append(Transitions(*(column.flatten(0, 1) for column in columns)))
+    spec, settings = plan_training(GAME, {"agent": "count", "obs": obs}, "cpu", print)
+    params, rounds, costs = Agent(spec.spaces, settings, CPU).actor_params(), [], {}
+    collector = Collector(spec, partial(make_env, spec, settings))
+    for number in range(4):
+        seen = as_tensors(collector.collect(params, range(settings.num_envs), settings.num_steps, None, [number]).batch)
+        fields = (seen.obs.frames[:, :, -1], seen.actions, seen.next_frames, seen.cells)
+        rounds.append(Transitions(*(field.flatten(0, 1) for field in fields)))
     for name in (name for name, entry in BONUSES.items() if obs in entry.observations):
         bonus, generator = make_bonus(spec.spaces, TrainSettings.parse({"agent": name, "obs": obs})), torch.Generator()
         with torch_threads(1):

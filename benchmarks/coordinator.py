@@ -28,8 +28,9 @@ from archive.reader import open_reader
 from archive.trajectories import Segment, State
 from archive.writer import Writer, create_job, open_writer
 from benchmarks import results
+from goexplore import jobs
 from goexplore.cells.base import digest
-from goexplore.search.job import carry_on
+from goexplore.search.job import ExploreJob
 from goexplore.views.progress import Progress
 from goexplore.workers.cluster.connection import joining
 from goexplore.workers.pool import Task
@@ -52,7 +53,7 @@ class Recorder:
         self.redone = 0
 
     def start(self, build: Any, timeout: float) -> Any:
-        self._scout = build()
+        self._worker = build()
         return nullcontext(self)
 
     def submit(self, method: str, *arguments: object) -> Task:
@@ -60,7 +61,7 @@ class Recorder:
 
     def result(self, task: Task) -> Any:
         method, arguments = pickle.loads(task.request)
-        self.results[task.request] = pickle.dumps(getattr(self._scout, method)(*arguments))
+        self.results[task.request] = pickle.dumps(getattr(self._worker, method)(*arguments))
         return pickle.loads(self.results[task.request])
 
 
@@ -75,10 +76,10 @@ class Replayer(Recorder):
 
     def seconds_a_rollout(self) -> float:
         """A worker's, from a sample. It is taken beside each replay, as a shared machine's speed drifts."""
-        scout, frames = self._build(), 0
+        worker, frames = self._build(), 0
         began = time.process_time()
         for request in list(self.results)[::_SAMPLED_EVERY]:
-            frames += scout.explore(*pickle.loads(request)[1]).frames
+            frames += worker.explore(*pickle.loads(request)[1]).frames
         return (time.process_time() - began) / frames * (LAST_FRAMES - FIRST_FRAMES) / len(self.results)
 
 
@@ -101,13 +102,18 @@ def _server_process(connection: Connection) -> psutil.Process | None:
     return None if is_local else psutil.Process(connection.scalar(text("SELECT pg_backend_pid()")))
 
 
+def _explore(writer: Writer, workers: Recorder, observer: Progress) -> None:
+    with jobs.Context(writer, 0, None, observer) as context:
+        jobs.run(ExploreJob(context, {}, workers.start, None), context, {"frames": LAST_FRAMES})
+
+
 def record(folder: Path) -> dict[bytes, bytes]:
     """Each request's result. It leaves the run from before the stretch in `base`."""
     if not (folder / "results.pickle").exists():
         base = goexplore.run("montezuma_revenge", out=folder / "base", frames=FIRST_FRAMES, settings=SETTINGS)
         recorder = Recorder()
         with open_writer(goexplore.copy(base, folder / "recorded"), print) as writer:
-            carry_on(writer, {"frames": LAST_FRAMES}, recorder.start, Progress(shown=False), None)
+            _explore(writer, recorder, Progress(shown=False))
         (folder / "results.pickle").write_bytes(pickle.dumps(recorder.results))
     return pickle.loads((folder / "results.pickle").read_bytes())
 
@@ -144,7 +150,7 @@ def replay(folder: Path, recorded: dict[bytes, bytes]) -> tuple[list[float], flo
     replayer.results = recorded
     with open_writer(folder, print) as writer:
         stopwatch = Stopwatch(writer)
-        carry_on(writer, {"frames": LAST_FRAMES}, replayer.start, stopwatch, None)
+        _explore(writer, replayer, stopwatch)
         stopwatch.update()
     return [end - start for start, end in pairwise(stopwatch.times)], replayer.seconds_a_rollout()
 

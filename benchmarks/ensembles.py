@@ -1,6 +1,8 @@
 """What an ensemble's heads cost: a round of choosing and learning with ten, against one."""
 
 import time
+from functools import partial
+from operator import itemgetter
 from statistics import median
 
 import numpy as np
@@ -8,10 +10,11 @@ import torch
 
 from benchmarks import results
 from goexplore.agents.agent import Agent
-from goexplore.training import job
-from goexplore.training.collector import BehaviourPolicy, combine
-from goexplore.training.device import torch_threads
-from goexplore.training.job import players
+from goexplore.agents.spaces import tree_map
+from goexplore.api.plans import plan_training
+from goexplore.training.collector import BehaviourPolicy, Collector
+from goexplore.training.device import CPU, torch_threads
+from goexplore.training.job import make_env
 
 TASKS = {
     "Atari pixels": ("montezuma_revenge", {"obs": "pixels"}),
@@ -19,25 +22,25 @@ TASKS = {
     "Chain-50": ("goexplore/Chain-50-v0", {}),
     "DeepSea-20": ("goexplore/DeepSea-20-v0", {}),
 }
-HEADS, REPEATS, CPU = (1, 10), 7, torch.device("cpu")
+HEADS, REPEATS = (1, 10), 7
 
 
 def milliseconds(agent: str, env: str, values: dict[str, str]) -> dict[int, float]:
     """Of CPU time, to choose a round's actions and learn from it. The environment's time is left out."""
     chosen = {"agent": agent, "games": 8, "steps": 16} | values
-    setups = {heads: job.resolve(env, chosen | {"members": heads}) for heads in HEADS}
+    setups = {heads: plan_training(env, chosen | {"members": heads}, "cpu", print) for heads in HEADS}
     agents = {heads: Agent(spec.spaces, settings, CPU) for heads, (spec, settings) in setups.items()}
     behaviours = {heads: BehaviourPolicy(spec) for heads, (spec, _) in setups.items()}
-    with players(*setups[1], 1, CPU) as play:
-        played = combine([each.record for each in play(agents[1].params())])
+    collector = Collector(setups[1][0], partial(make_env, *setups[1]))
+    batch = collector.collect(agents[1].actor_params(), range(chosen["games"]), chosen["steps"], None, [0]).batch
     times: dict[int, list[float]] = {heads: [] for heads in HEADS}
     for heads in HEADS * REPEATS:  # in turn, so that both meet the same load
         began = time.process_time()
         with torch.inference_mode():
-            behaviours[heads].brief(agents[heads].params(), np.random.default_rng(0), [None] * chosen["games"])
-            for views, last_actions in zip(*played.experience[:2], strict=True):
-                behaviours[heads].choose(views.numpy(), last_actions.numpy())
-        agents[heads].learn(played)
+            behaviours[heads].load(agents[heads].actor_params(), np.random.default_rng(0))
+            for step in range(chosen["steps"]):
+                behaviours[heads].choose(tree_map(itemgetter(step), batch.obs))
+        agents[heads].learn(batch)
         times[heads].append(time.process_time() - began)
     return {heads: round(1000 * median(each), 1) for heads, each in times.items()}
 

@@ -7,5 +7,5 @@ from goexplore.agents.bonuses.count import Count
 
 
 class FirstVisit(Count):
-    def visit(self, transitions: Transitions, generator: torch.Generator) -> torch.Tensor:
-        return super().visit(transitions, generator) == 1
+    def compute(self, transitions: Transitions) -> torch.Tensor:
+        return super().compute(transitions) == 1

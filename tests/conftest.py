@@ -1,10 +1,11 @@
 import json
 import os
-import pickle
+import re
 import shutil
 import signal
 import subprocess
 import sys
+from inspect import signature
 
 import pytest
 from click.testing import CliRunner
@@ -12,7 +13,9 @@ from filelock import FileLock
 
 import goexplore
 from cli import main
-from goexplore.workers.pool import Pool
+from goexplore.workers.pool import InProcessPool
+
+SEEDS = list(map(int, os.environ.get("TEST_SEEDS", "0").split()))
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and torch's threads would wait for each other
 # A shell's background job ignores Ctrl-C, and so would the commands that tests start, unless it has a handler here.
@@ -53,29 +56,25 @@ def crossing(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session", params=SEEDS, ids="seed{}".format)
+def seed(request):
+    """For a test that learns. It must pass whatever this is, which `make test-seeds` checks."""
+    return request.param
+
+
 @pytest.fixture(scope="session")
-def trained(crossing, made_once):
+def trained(crossing, made_once, seed):
     """A policy for Freeway. Tests only read it."""
-    settings = {"games": 8, "trial_frames": 20_000, "trial_episodes": 8}
+    settings = {"num_envs": 8, "eval_frames": 20_000, "eval_episodes": 8, "seed": seed}
     return made_once(
-        "policy", lambda out: goexplore.robustify(crossing, out=out, frames="30k", workers=1, settings=settings)
+        f"policy{seed}", lambda out: goexplore.robustify(crossing, out=out, frames="30k", workers=0, settings=settings)
     )
 
 
 @pytest.fixture
 def workers_in_process(monkeypatch):
-    """For tests that are not about workers, whose imports take longer than all the rest. Tasks are still pickled."""
-
-    def start(pool, build, size, timeout):
-        pool.size, pool.redone, pool._workers, pool.servant = size, 0, [], pickle.loads(pickle.dumps(build))()
-
-    def answer(pool, task):
-        method, arguments = pickle.loads(task.request)
-        return pickle.dumps(getattr(pool.servant, method)(*arguments))
-
-    monkeypatch.setattr(Pool, "__init__", start)
-    monkeypatch.setattr(Pool, "assign", lambda pool, task: None)
-    monkeypatch.setattr(Pool, "pickled_result", answer)
+    """As `--workers 0`, for tests that are not about workers, whose imports take longer than all the rest."""
+    monkeypatch.setattr("goexplore.workers.pool.Pool", lambda build, size, timeout: InProcessPool(build))
 
 
 @pytest.fixture
@@ -112,3 +111,10 @@ def spawn():
     for process in processes:
         process.kill()
         process.communicate()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "seed" in signature(item.function).parameters and re.search(r"\bseed\d", item.name):
+            item.add_marker("learning")

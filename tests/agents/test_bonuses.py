@@ -6,7 +6,6 @@ import torch
 
 from goexplore.agents.agent import make_bonus
 from goexplore.agents.bonuses.base import Transitions
-from goexplore.agents.bonuses.count import Counts
 from goexplore.agents.bonuses.cts import Forest, pseudo_count_bonus
 from goexplore.agents.bonuses.hashes import HashedCounts, indecision
 from goexplore.agents.bonuses.icm import surprise
@@ -18,22 +17,48 @@ from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import Spaces
 
 
+def bonus_named(name):
+    return make_bonus(Spaces("vector", (1, 4), 2), AgentSettings.parse({"agent": name, "obs": "vector"}))
+
+
+def steps_to(vectors, cells=None):
+    return Transitions(vectors, torch.zeros(len(vectors)).long(), vectors, cells)
+
+
 def test_a_visit_is_counted_before_it_is_paid():
-    assert Counts().visit([7, 7, -3, 7, 7]).tolist() == pytest.approx([1, 2**-0.5, 1, 3**-0.5, 0.5])
+    bonus, steps = bonus_named("count"), steps_to(torch.zeros(5, 4), torch.tensor([7, 7, -3, 7, 7]))
+    assert bonus.visit(steps, None).tolist() == pytest.approx([1, 2**-0.5, 1, 3**-0.5, 0.5])
+    assert bonus.compute(steps)[0] == pytest.approx(5**-0.5)
 
 
 def test_vectors_with_the_same_signs_share_a_count():
     counts = HashedCounts(3, 2)
     counts.projection = torch.tensor([[1.0, 0], [0, 1], [1, -1]])
     # The projections are (1, 2), (3, 1), (3, -1) and (-1, 2).
-    paid = counts(torch.tensor([[1.0, 2, 0], [2, 2, 1], [1, 1, 2], [0, 1, -1]]))
-    assert paid.tolist() == pytest.approx([1, 2**-0.5, 1, 1])
+    paid = counts.bonuses(torch.tensor([[1.0, 2, 0], [2, 2, 1], [1, 1, 2], [0, 1, -1]]))
+    assert paid.tolist() == pytest.approx([2**-0.5, 2**-0.5, 1, 1])
 
 
 def test_every_bit_of_a_long_hash_counts():
     counts = HashedCounts(256, 256)
     counts.projection = torch.eye(256)
-    assert counts(torch.eye(256)).tolist() == [1] * 256
+    assert counts.bonuses(torch.eye(256)).tolist() == [1] * 256
+
+
+def test_a_hash_counts_the_whole_batch_before_it_pays():
+    bonus, steps = bonus_named("simhash"), steps_to(torch.ones(1024, 4))
+    assert [bonus.visit(steps, None).sum().item() for _ in range(2)] == pytest.approx([32, 1024 / 2048**0.5])
+
+
+@pytest.mark.parametrize("name", ["rnd", "icm", "icm-pixels", "learned-hash"])
+def test_a_bonus_is_computed_before_it_is_trained(name):
+    torch.manual_seed(0)
+    bonus, steps = bonus_named(name), steps_to(torch.randn(2, 4).repeat(512, 1))
+    before = bonus.compute(steps).detach()
+    paid = bonus.visit(steps, torch.Generator())
+    torch.testing.assert_close(paid, before)
+    torch.testing.assert_close(paid, paid[:2].repeat(512), rtol=1e-4, atol=0)  # whichever minibatch a step falls in
+    assert bonus.compute(steps).mean() < 0.99 * paid.mean()
 
 
 def test_indecision_is_the_mean_squared_distance_to_the_nearer_bit():
@@ -82,7 +107,7 @@ def test_running_moments_match_those_of_all_the_rows():
     assert (moments.mean.tolist(), moments.variance.tolist()) == ([3, 5], pytest.approx([3.5, 0]))
 
 
-def test_bonuses_are_scaled_by_their_sums_along_time_and_not_across_games():
+def test_bonuses_are_scaled_by_their_sums_along_time_and_not_across_environments():
     scale = ReturnNormalizer(0.5)
     scale(torch.tensor([[4.0, 0], [0, 2], [1, 1]]))  # the sums are 4, 2, 2 and 0, 2, 2
     paid = scale(torch.tensor([[1.0, 1]]))  # and go on: 2 and 2. Their variance is 1.
@@ -103,8 +128,8 @@ def test_ram_comes_as_bits_less_their_first_mean():
 
 
 @pytest.mark.parametrize(("name", "obs"), [(name, obs) for name in BONUSES for obs in BONUSES[name].observations])
-def test_a_bonus_pays_more_for_the_new_than_for_the_familiar(name, obs):
-    torch.manual_seed(0)
+def test_a_bonus_pays_more_for_the_new_than_for_the_familiar(name, obs, seed):
+    torch.manual_seed(seed)
     shape = {"pixels": (6, 7), "ram": (12,), "vector": (12,)}[obs]
     places = torch.randint(256, (8, *shape)).byte() if obs != "vector" else torch.randn(8, *shape)
     if obs == "pixels":

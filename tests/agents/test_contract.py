@@ -9,12 +9,10 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import goexplore
-from goexplore.agents.agent import Agent
 from goexplore.agents.catalogue import AGENTS, BONUSES, LEARNERS, ROLES, observations_of
 from goexplore.policies.policy import load_tensors
-from goexplore.training import checkpoint, job
-from goexplore.training.collector import combine
-from goexplore.training.job import players
+from goexplore.training import checkpoint
+from tests.playing import agent_for, rollouts
 
 SMALL = {
     "games": 2,
@@ -72,18 +70,15 @@ def layout_of(folder):
     ("env", "mix"), MIXES, ids=lambda each: "+".join(each.values()) if isinstance(each, dict) else each
 )
 def test_a_loaded_agent_goes_on_exactly_as_the_saved_one(env, mix, tmp_path):
-    spec, settings = job.resolve(env, mix | SMALL)
-    agent, loaded = (Agent(spec.spaces, settings, torch.device("cpu")) for _ in range(2))
+    (spec, settings, agent), (_, _, loaded) = (agent_for(env, mix | SMALL) for _ in range(2))
     for tensor in [*loaded.parameters(), *loaded.buffers()]:  # or the same seed would hide what is not saved
         tensor.data.zero_()
-    with players(spec, settings, 1, torch.device("cpu")) as play:
-        for number in range(4):
-            if number == 2:
-                checkpoint.save(tmp_path, agent, {})
-                checkpoint.load(tmp_path, loaded)
-            played = combine([each.record for each in play(agent.params())])
-            for each in (agent, loaded) if number >= 2 else (agent,):
-                each.learn(played)
+    for number, batch in zip(range(4), rollouts(spec, settings, agent), strict=False):
+        if number == 2:
+            checkpoint.save(tmp_path, agent, {})
+            checkpoint.load(tmp_path, loaded)
+        for each in (agent, loaded) if number >= 2 else (agent,):
+            each.learn(batch)
     torch.testing.assert_close(loaded.state_dict(), agent.state_dict(), rtol=0, atol=0)
     if layout := RELEASED.get(name_of(env, mix)):
         assert layout_of(tmp_path) == layout, "A released checkpoint would no longer load. It needs a migration."
@@ -147,6 +142,7 @@ def demonstration(crossing, tmp_path_factory):
     return make
 
 
+@pytest.mark.filterwarnings("ignore:.* ignores the setting")
 @pytest.mark.parametrize(("role", "name", "env"), CASES)
 def test_it_learns_reports_resumes_and_leaves_a_policy(role, name, env, demonstration, tmp_path, quick_start):
     folder = {each.__name__: each for each in (alone, explorer, robustifier)}[role](name, env, tmp_path, demonstration)
@@ -161,6 +157,9 @@ def test_it_learns_reports_resumes_and_leaves_a_policy(role, name, env, demonstr
 
     has_sigma = "noisy" in name or name in ("bbq", "mnf-dqn")
     wanted = {"return/extrinsic": True, "return/intrinsic": name in BONUSES, "sigma/all": has_sigma}
+    own = {"ppo": "policy_loss value_loss entropy approx_kl clipfrac grad_norm", "dqn": "td_loss q_values grad_norm"}
+    losses = (own | {"sac": "td_loss actor_loss entropy grad_norm"}).get(AGENTS[name].learner, "q_values")
+    wanted |= {f"losses/{each}": True for each in losses.split()} | {"losses/imitation_loss": role == "robustifier"}
     in_database = {row[0] for row in goexplore.query(tmp_path, "SELECT name FROM measures")[1]}
     on_board = EventAccumulator(str(folder / "tensorboard")).Reload().Tags()["scalars"]
     for found in (in_database, on_board):
@@ -168,27 +167,6 @@ def test_it_learns_reports_resumes_and_leaves_a_policy(role, name, env, demonstr
 
 
 @pytest.fixture
-def quick_start(monkeypatch):
+def quick_start(monkeypatch, workers_in_process):
     """Starting workers and checking restores take longer than all the rest. The tests of the commands do both."""
-
-    class Pool:
-        size, redone = 1, 0
-
-        def __init__(self, build, *_):
-            self.servant = build()
-
-        def __enter__(self):
-            return self
-
-        def __exit__(self, *_):
-            pass
-
-        def submit(self, method, *arguments):
-            return getattr(self.servant, method)(*arguments)
-
-        def result(self, task):
-            return task
-
-    for module in ("goexplore.search.job", "robustify.job"):
-        monkeypatch.setattr(f"{module}.Pool", Pool)
     monkeypatch.setattr("goexplore.search.job.find_opening", lambda env: (0, 0))

@@ -8,7 +8,7 @@ from goexplore.agents.learners.dqn import double_targets, epsilon_at
 from goexplore.agents.learners.off_policy import ReplayBuffer, n_step_returns
 from goexplore.agents.networks import duel
 from goexplore.agents.settings import AgentSettings
-from goexplore.agents.spaces import Experience, Spaces
+from goexplore.agents.spaces import Observation, RolloutBatch, Spaces
 
 
 def test_one_network_chooses_and_the_other_values():
@@ -28,7 +28,7 @@ def test_epsilon_falls_in_a_line():
     assert [epsilon_at(steps, chosen) for steps in (0, 25, 100, 500)] == pytest.approx([1, 0.8, 0.2, 0.2])
 
 
-def test_n_step_returns_stop_at_every_end_and_keep_a_value_after_a_cut():
+def test_n_step_returns_stop_at_every_end_and_keep_a_value_after_a_truncation():
     ends, terminals = np.array([[0, 0, 1, 0, 1], [0, 0, 1, 0, 0]], bool)
     returns, discounts, spans = n_step_returns(np.array([1.0, 2, 4, 8, 16]), ends, terminals, 0.5, 2)
     assert returns.tolist() == [2, 4, 4, 16, 16]
@@ -39,22 +39,24 @@ def test_n_step_returns_stop_at_every_end_and_keep_a_value_after_a_cut():
 @settings(deadline=None, derandomize=True, max_examples=60)
 @given(st.integers(12, 90), st.integers(1, 4), st.lists(st.integers(1, 9), min_size=1, max_size=6), st.integers(0, 99))
 def test_the_ring_gives_back_only_steps_that_were_played(size, depth, rounds, seed):
-    """Each glance is its game's number and its time. An action, and its reward, are the time when it was taken."""
+    """Each frame is its environment's number and its time. An action and its reward are its time."""
     generator, games, now = torch.Generator().manual_seed(seed), 3, 10
-    replay = ReplayBuffer(Spaces("vector", (depth, 2), 2), size, discount=1, n_steps=3)
+    replay = ReplayBuffer(Spaces("vector", (depth, 2), 2), size, gamma=1, n_steps=3)
     for steps in rounds:
         time, game = torch.meshgrid(torch.arange(now, now + steps), torch.arange(games), indexing="ij")
-        views = torch.stack([torch.stack([game, time + at], dim=-1) for at in range(1 - depth, 2)], dim=2).float()
+        frames = torch.stack([torch.stack([game, time + at], dim=-1) for at in range(1 - depth, 2)], dim=2).float()
         ends = torch.rand(steps, games, generator=generator) < 0.2
         replay.add(
-            Experience(views[:, :, :-1], time - 1, time, time.float(), views[:, :, -1], time, ends, ends & False)
+            RolloutBatch(
+                Observation(frames[:, :, :-1], time - 1), time, time.float(), frames[:, :, -1], ends, ends & False
+            )
         )
         now += steps
 
         batch = replay.sample(200, generator)
-        first, later = batch.actions, batch.later_last_actions + 1
-        assert (batch.last_actions == first - 1).all()
+        first, later = batch.actions, batch.next_obs.last_action + 1
+        assert (batch.obs.last_action == first - 1).all()
         assert (batch.returns == (first + later - 1) * (later - first) / 2).all()
-        for seen, newest in ((batch.views, first), (batch.later_views, later)):
+        for seen, newest in ((batch.obs.frames, first), (batch.next_obs.frames, later)):
             assert (seen[..., 1] == newest[:, None] + torch.arange(1 - depth, 1)).all()
-            assert (seen[..., 0] == batch.views[:, :1, 0]).all()
+            assert (seen[..., 0] == batch.obs.frames[:, :1, 0]).all()

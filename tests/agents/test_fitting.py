@@ -56,6 +56,7 @@ def test_another_packages_agent_must_load_to_a_bonus(home, cause, monkeypatch):
         ("class Own(Bonus): visit = lambda *_: [1, 1]", "tensor of 2 finite numbers"),
         ("class Own(Bonus): visit = lambda *_: torch.ones(3)", "tensor of 2 finite numbers"),
         ("class Own(Bonus): visit = lambda *_: torch.ones(2) / 0", "tensor of 2 finite numbers"),
+        ("class Own(Bonus): compute = lambda *_: torch.ones(3)", "tensor of 2 finite numbers"),
     ],
 )
 def test_a_faulty_bonus_in_a_file_is_explained(source, cause, tmp_path):

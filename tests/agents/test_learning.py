@@ -6,7 +6,7 @@ import torch
 import goexplore
 from goexplore.agents.agent import Agent
 from goexplore.agents.settings import AgentSettings
-from goexplore.agents.spaces import Estimates, Experience, RolloutBatch, Spaces
+from goexplore.agents.spaces import Observation, RolloutBatch, Spaces, tree_map
 from goexplore.training.device import torch_threads
 
 QUICK = {"batch_size": 64, "replay_ratio": 1.5, "learning_rate": 0.005, "refit_period": 10}
@@ -27,42 +27,43 @@ CUES = [
 @pytest.mark.parametrize(("name", "obs", "shape"), CUES, ids=str)
 @pytest.mark.parametrize("is_control", [False, True], ids=["rewarded", "control"])
 @torch_threads(1)
-def test_it_learns_to_answer_a_cue_unless_the_reward_ignores_the_cue(name, obs, shape, is_control):
-    torch.manual_seed(0)
+def test_it_learns_to_answer_a_cue_unless_the_reward_ignores_the_cue(name, obs, shape, is_control, seed):
+    torch.manual_seed(seed)
     agent = Agent(
         Spaces(obs, shape, 3),
-        AgentSettings.parse({"agent": name, "obs": obs} | ({"minibatches": 2} if "ppo" in name else QUICK)),
+        AgentSettings.parse(
+            {"agent": name, "obs": obs, "seed": seed} | ({"minibatches": 2} if "ppo" in name else QUICK)
+        ),
         torch.device("cpu"),
     )
     pictures = torch.randn(3, *shape) if obs == "vector" else torch.randint(256, (3, *shape)).byte()
     agent.adapt(pictures.flatten(0, 1))
     for number in range(20):
         cues, last_actions = torch.randint(3, (2, 128))
-        views, ends = pictures[cues], cues >= 0
+        obs, dones = Observation(pictures[cues], last_actions), cues >= 0
         agent.network.redraw(torch.Generator().manual_seed(number))
         with torch.no_grad():
-            scores, values = agent.network(views, last_actions)
+            scores, values = agent.network(obs)
         policy = torch.distributions.Categorical(logits=scores)
         actions = policy.sample()
         rewards = (actions == (torch.randint(3, (128,)) if is_control else cues)).float()
-        experience = (views, last_actions, actions, rewards, views[:, -1], cues, ends, ends)
-        estimates = (policy.log_prob(actions), values, values)
-        agent.learn(
-            RolloutBatch(
-                Experience(*(each[None] for each in experience)), Estimates(*(each[None] for each in estimates)), number
-            )
-        )
+        estimates = policy.log_prob(actions), values, values, torch.full((128,), number)
+        batch = RolloutBatch(obs, actions, rewards, obs.frames[:, -1], dones, dones, cues, *estimates)
+        agent.learn(tree_map(lambda field: field[None], batch))
     sharpness = 1 if "ppo" in name else 5  # action values differ by at most 1
     accuracy = (sharpness * scores).softmax(dim=1)[range(128), cues].mean().item()
     assert accuracy < 0.75 if is_control else accuracy > 0.9
 
 
+@pytest.mark.filterwarnings("ignore:.* ignores the setting")
 @pytest.mark.parametrize(("learner", "size"), [("ppo", 10), ("dqn", 10)])
 @pytest.mark.parametrize("bonus", ["count", "none"])
-def test_only_a_bonus_finds_the_bottom_of_the_deep_sea(learner, size, bonus, tmp_path):
+def test_only_a_bonus_finds_the_bottom_of_the_deep_sea(learner, size, bonus, tmp_path, seed):
     settings = {"agent": learner, "bonus": bonus, "steps": size, "games": 8, "batch_size": 64}
     settings |= {"epsilon": 0.1, "epsilon_steps": 0, "n_steps": 3, "target_period": 2, "bonus_weight": 0.3}
-    goexplore.train(f"goexplore/DeepSea-{size}-v0", out=tmp_path, frames="5k", until="mean=0.3", settings=settings)
+    goexplore.train(
+        f"goexplore/DeepSea-{size}-v0", out=tmp_path, frames="5k", until="mean=0.3", seed=seed, settings=settings
+    )
     mean = goexplore.inspect(tmp_path)["mean"]
     assert mean >= 0.3 if bonus == "count" else mean <= 0
 
@@ -77,8 +78,8 @@ DEEP_EXPLORERS = [
 
 @pytest.mark.parametrize(("name", "settings", "control"), DEEP_EXPLORERS, ids=[each[0] for each in DEEP_EXPLORERS])
 @pytest.mark.parametrize("is_control", [False, True], ids=["whole", "control"])
-def test_only_doubt_that_is_backed_up_solves_the_deep_sea(name, settings, control, is_control, tmp_path):
+def test_only_doubt_that_is_backed_up_solves_the_deep_sea(name, settings, control, is_control, tmp_path, seed):
     settings = {"agent": name, "games": 8, "steps": 8} | settings | (control if is_control else {})
-    goexplore.train("goexplore/DeepSea-8-v0", out=tmp_path, frames="4k", until="mean=0.3", settings=settings)
+    goexplore.train("goexplore/DeepSea-8-v0", out=tmp_path, frames="4k", until="mean=0.3", seed=seed, settings=settings)
     mean = goexplore.inspect(tmp_path)["mean"]
     assert mean < 0.1 if is_control else mean >= 0.3

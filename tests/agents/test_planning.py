@@ -49,7 +49,7 @@ def test_the_two_forms_of_rlsvi_give_one_distribution_through_backups_and_anothe
 
 def test_rlsvi_backs_up_drawn_values_and_not_their_means():
     # A well-known step leads to an unknown state. The larger of two standard normals has the mean 1/√π.
-    best, drawn = rlsvi_plans([[1, 0]] * 2, [0, 1], [[0, 1], [0, 0]], [1e6] * 2, [0, 0], discount=0.5)
+    best, drawn = rlsvi_plans([[1, 0]] * 2, [0, 1], [[0, 1], [0, 0]], [1e6] * 2, [0, 0], gamma=0.5)
     assert (best[0], drawn[:, 0].mean()) == pytest.approx((0, 0.5 / math.sqrt(math.pi)), abs=0.01)
 
 
@@ -68,7 +68,7 @@ def model():
 
 
 def test_the_saved_plan_uses_averages_and_avoids_untried_actions(model):
-    plan = tabular.likeliest_plan(model, AgentSettings(discount=0.5))
+    plan = tabular.likeliest_plan(model, AgentSettings(gamma=0.5))
     assert plan.max(axis=1).tolist() == [0, 1 + 0.5 * 0.75 * -4, -4]
 
 
@@ -85,7 +85,7 @@ def test_optimism_moves_probability_from_the_worst_successors(width, expected):
 
 
 def test_an_untried_action_pays_1_and_leads_to_the_best_state(model):
-    plan = tabular.optimistic_plan(model, AgentSettings(discount=0.5, confidence_scale=0))
+    plan = tabular.optimistic_plan(model, AgentSettings(gamma=0.5, confidence_scale=0))
     assert plan == pytest.approx(np.array([[0, 0], [1 + 0.5 * 0.75 * 2, 2], [2, -4]]))
 
 

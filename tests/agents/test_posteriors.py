@@ -1,5 +1,6 @@
 import math
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -7,67 +8,61 @@ from torch.autograd.functional import jacobian
 from torch.distributions import Normal, kl_divergence
 
 from goexplore import GoExploreError
-from goexplore.agents.agent import Agent, make_network
+from goexplore.agents.agent import make_network
 from goexplore.agents.layers import Stack
 from goexplore.agents.learners.dqn import double_targets, masked_loss
-from goexplore.agents.learners.off_policy import Batch
+from goexplore.agents.learners.off_policy import ReplaySamples
 from goexplore.agents.networks import Design
 from goexplore.agents.posteriors.ensemble import votes
 from goexplore.agents.posteriors.regression import covariance_root
 from goexplore.agents.posteriors.variational import Coupling, Flow, FlowLayer, GaussianLayer, gaussian_divergence
-from goexplore.agents.spaces import Spaces
-from goexplore.training import job
-from goexplore.training.collector import Actor, Step, combine
-
-CPU = torch.device("cpu")
+from goexplore.agents.spaces import Observation, Spaces
+from tests.playing import agent_for, rollouts
 
 
-class Still:
+class Still(gymnasium.Env):
     """Nothing changes, and an episode lasts 6 steps."""
 
-    view, last_action = np.ones((1, 4), np.float32), 0
+    observation_space, action_space = gymnasium.spaces.Box(0, 1, (4,)), gymnasium.spaces.Discrete(2)
 
-    def take_up(self, paused, plan, rng):
-        self._steps = paused or 0
-
-    def begin(self):
+    def reset(self, seed=None, options=None):
         self._steps = 0
+        return np.ones(4, np.float32), {}
 
     def step(self, action):
         self._steps += 1
-        return Step(0, ended=self._steps == 6)
-
-    def put_away(self):
-        return self._steps, [], 1
+        return np.ones(4, np.float32), 0, self._steps == 6, False, {}
 
 
-def on_the_chain(name, **others):
-    spec, settings = job.resolve("goexplore/Chain-4-v0", {"agent": name, "batch_size": 16, "replay_ratio": 1} | others)
-    return spec, Agent(spec.spaces, settings, CPU)
+def standing_still(name, **others):
+    """An agent, and its rollouts."""
+    values = {"agent": name, "batch_size": 16, "replay_ratio": 1, "num_envs": 40, "num_steps": 4} | others
+    spec, settings, agent = agent_for(Still, values)
+    return agent, rollouts(spec, settings, agent)
 
 
-def two_episodes(spec, agent):
-    """Actions [episodes, steps, games]. Each round of 4 steps is played by a new actor."""
-    paused, records = [None] * 40, []
-    for number in range(3):
-        record, paused, *_ = Actor(spec, Still, False).play(agent.params(), paused, None, 4, [number])
-        records.append(record)
-    return combine(records, axis=0).experience.actions.view(2, 6, -1)
+def two_episodes(agent, batches):
+    """Actions [episodes, steps, envs], from three rollouts that each have their own noise."""
+    actions = []
+    for _ in range(3):
+        actions.append(torch.from_numpy(next(batches).actions))
+        agent.steps += 1
+    return torch.cat(actions).view(2, 6, -1)
 
 
 @pytest.mark.parametrize("name", ["bootstrapped-dqn", "randomized-prior", "bayesian-dqn", "bbq", "mnf-dqn", "rlsvi"])
-def test_an_episode_keeps_its_draw_from_round_to_round_and_the_next_draws_again(name):
-    spec, agent = on_the_chain(name)
+def test_an_episode_keeps_its_draw_from_rollout_to_rollout_and_the_next_draws_again(name):
+    agent, batches = standing_still(name)
     for key, weights in agent.network.named_parameters():
         if key.endswith(("spreads", "exploring")):  # enough doubt to change the action
             weights.data.normal_(generator=torch.Generator().manual_seed(0))
-    actions = two_episodes(spec, agent)
+    actions = two_episodes(agent, batches)
     assert (actions == actions[:, :1]).all()
     assert (actions[0] != actions[1]).any()
 
 
 def test_thompson_draws_a_head_at_every_step_and_a_vote_never_does():
-    by_step, by_vote = (two_episodes(*on_the_chain("bootstrapped-dqn", acting=way)) for way in ("thompson", "vote"))
+    by_step, by_vote = (two_episodes(*standing_still("bootstrapped-dqn", acting=way)) for way in ("thompson", "vote"))
     assert (by_step != by_step[:, :1]).any()
     assert len(by_vote.unique()) == 1
 
@@ -96,26 +91,26 @@ def test_a_stack_is_its_members_run_apart():
 
 
 def test_masks_are_drawn_once_and_the_prior_is_frozen_and_shared_with_the_target():
-    spec, agent = on_the_chain("randomized-prior", mask_share=0.25, prior_scale=3)
-    network, actor, seen = agent.network, Actor(spec, Still, False), (torch.ones(1, 1, 4), torch.zeros(1).long())
-    prior, masks = network.prior.member_values(*seen), []
-    for number in range(2):
-        agent.learn(combine([actor.play(agent.params(), [None] * 10, None, 6, [number]).record]))
+    agent, batches = standing_still("randomized-prior", num_envs=10, num_steps=6, mask_share=0.25, prior_scale=3)
+    network, seen = agent.network, Observation(torch.ones(1, 1, 4), torch.zeros(1).long())
+    prior, masks = network.prior.member_values(seen), []
+    for _ in range(2):
+        agent.learn(next(batches))
         masks.append(agent.learner.replay.get_extra_state()["masks"].clone())
     assert masks[1][: len(masks[0])].equal(masks[0])
     [batch] = agent.learner.replay.distinct(120, 120, torch.Generator())
     assert batch.masks.float().mean() == pytest.approx(0.25, abs=0.05)
     assert len(prior.unique()) == prior.numel()
     for each in (network, agent.learner.target):
-        torch.testing.assert_close(each.member_values(*seen) - each.heads(seen[0][:, 0]), 3 * prior)
+        torch.testing.assert_close(each.member_values(seen) - each.heads(seen[0][:, 0]), 3 * prior)
 
 
 def test_regression_fits_each_action_apart_and_draws_with_the_posteriors_covariance():
     design = Design(learner="dqn", posterior="regression", hidden_units=2, prior_variance=0.5, noise_variance=2)
     network = make_network(Spaces("vector", (1, 2), 2), design)
-    network.last_layer = lambda views, _: views[:, 0]
-    views, actions = torch.tensor([[[2.0, 0]], [[2, 2]], [[0, 4]]]), torch.tensor([0, 0, 1])
-    network.refit([(Batch(views, None, actions, *[None] * 5), torch.tensor([[1.0], [4], [5]]))])
+    network.last_layer = lambda obs: obs.frames[:, 0]
+    frames, actions = torch.tensor([[[2.0, 0]], [[2, 2]], [[0, 4]]]), torch.tensor([0, 0, 1])
+    network.refit([(ReplaySamples(Observation(frames, None), actions, *[None] * 4), torch.tensor([[1.0], [4], [5]]))])
     # The first action's precision is [[8, 4], [4, 4]] / 2 + 2I, and Φᵀy / 2 is [5, 4].
     # For the second they are diag(2, 10), [0, 10].
     assert network.means.flatten().tolist() == pytest.approx([0.6, 0.7, 0, 1])

@@ -5,46 +5,73 @@ import pytest
 import torch
 
 import goexplore
-from goexplore.agents.learners.ppo import advantages, clipped_loss
+from goexplore.agents.agent import Agent
+from goexplore.agents.learners.ppo import clipped_loss, explained_variance, gae, policy_change
 from goexplore.agents.settings import AgentSettings
-from goexplore.agents.spaces import Estimates, Experience, RolloutBatch
+from goexplore.agents.spaces import Observation, RolloutBatch, Spaces
 
-HALVES = {"discount": 0.5, "gae_lambda": 0.5, "bonus_discount": 0.25}
+HALVES = {"gamma": 0.5, "gae_lambda": 0.5, "bonus_discount": 0.25}
 
 
 def three_steps(heads):
-    """Of two games, the second all zeros. In the first, a cut and then a terminal step."""
+    """Of two environments, the second all zeros. In the first, a truncation and then a terminal step."""
 
     def pad(values):
         return torch.stack([torch.tensor(values), torch.zeros_like(torch.tensor(values))], dim=1)
 
     ends, terminals = pad([False, True, True]), pad([False, False, True])
     values, next_values = (pad(each)[..., None].expand(3, 2, heads) for each in ([1.0, 2, 4], [2.0, 6, 16]))
-    return RolloutBatch(
-        Experience(*[None] * 3, pad([0.0, 1, 8]), None, None, ends, terminals), Estimates(None, values, next_values), 0
-    )
+    return RolloutBatch(None, None, pad([0.0, 1, 8]), None, ends, terminals, values=values, next_values=next_values)
 
 
-def test_advantages_stop_at_an_episodes_end_but_keep_the_value_of_a_cut():
+def test_advantages_stop_at_an_episodes_end_but_keep_the_value_of_a_truncation():
     # The errors are 0 + 1 - 1, 1 + 3 - 2 and 8 + 0 - 4. Only the first step has a next one: 0 + 0.25 * 2.
-    found = advantages(three_steps(1), torch.zeros(3, 2), AgentSettings(**HALVES))
+    found = gae(three_steps(1), torch.zeros(3, 2), AgentSettings(**HALVES))
     assert found[..., 0].T.tolist() == [[0.5, 2, 4], [0, 0, 0]]
 
 
 def test_one_head_adds_the_bonus_to_the_reward():
-    found = advantages(three_steps(1), torch.ones(3, 2), AgentSettings(**HALVES))
+    found = gae(three_steps(1), torch.ones(3, 2), AgentSettings(**HALVES))
     assert found[:, 0, 0].tolist() == [1.75, 3, 5]
 
 
 def test_a_second_head_has_its_own_discount_and_looks_past_the_terminal_step():
     # Its errors are 1 + 0.5 - 1, 1 + 1.5 - 2 and 1 + 4 - 4, and the first gets 0.125 of the second.
-    found = advantages(three_steps(2), torch.ones(3, 2), AgentSettings(two_heads=True, **HALVES))
+    found = gae(three_steps(2), torch.ones(3, 2), AgentSettings(two_heads=True, **HALVES))
     assert found[:, 0].T.tolist() == [[0.5, 2, 4], [0.5625, 0.5, 1]]
 
 
 @pytest.mark.parametrize(("ratio", "advantage", "loss"), [(2, 1, -1.2), (2, -1, 2), (0.5, 1, -0.5), (0.5, -1, 0.8)])
 def test_clipping_only_ever_lowers_the_objective(ratio, advantage, loss):
     assert clipped_loss(torch.tensor([math.log(ratio)]), torch.tensor([advantage]), 0.2).item() == pytest.approx(loss)
+
+
+def test_the_change_in_the_policy_and_the_variance_that_values_explain():
+    change = policy_change(torch.tensor([2, 1.1, 0.5, 1]).log(), clip_range=0.2)
+    assert change["approx_kl"] == pytest.approx((1 + 0.1 - 0.5 - math.log(1.1)) / 4)
+    assert change["clipfrac"] == 0.5
+    assert explained_variance(torch.tensor([1.0, 3]), torch.tensor([0.0, 4])) == 1 - 1 / 4
+
+
+@pytest.mark.parametrize(("sure_probability", "is_kept"), [(0.9, True), (1, False)])
+def test_a_small_error_in_values_does_not_unlearn_a_sure_action(sure_probability, is_kept, seed):
+    torch.manual_seed(seed)
+    settings = AgentSettings(obs="vector", seed=seed, vf_coef=0, ent_coef=0, sure_probability=sure_probability)
+    agent = Agent(Spaces("vector", (1, 8), 3), settings, torch.device("cpu"))
+    agent.network.logits.bias.data[0] = 6  # a probability of 0.995
+    cues, zeros = torch.arange(128)[None] % 2, torch.zeros(1, 128).long()
+    obs, dones = Observation(torch.randn(2, 1, 8)[cues], zeros), cues >= 0
+
+    def log_probs():
+        return agent.network(Observation(obs.frames[0], zeros[0]))[0].detach().log_softmax(dim=1)[None, :, 0]
+
+    values = 1 + 0.01 * cues[..., None]  # every step earns 1, and one cue is overrated by a hundredth
+    agent.learn(
+        RolloutBatch(
+            obs, zeros, zeros + 1.0, obs.frames[:, :, -1], dones, dones, None, log_probs(), values, values, zeros
+        )
+    )
+    assert (log_probs().exp().min() > 0.98) == is_kept
 
 
 def test_normalised_rewards_teach_the_same_whatever_their_size(tmp_path):

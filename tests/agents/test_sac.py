@@ -8,7 +8,7 @@ from torch.distributions import Normal, kl_divergence
 from goexplore.agents.agent import make_network
 from goexplore.agents.learners.sac import optimistic_shift, soft_values, squash, temperature_loss, upper_bound
 from goexplore.agents.networks import Design, ExplorationNoise
-from goexplore.agents.spaces import Spaces
+from goexplore.agents.spaces import Observation, Spaces
 
 
 def test_squashing_divides_the_density_by_the_slope_of_tanh():
@@ -45,9 +45,9 @@ def test_the_shift_spends_its_divergence_along_the_slope():
 def test_oac_explores_where_the_critics_disagree_and_saves_an_unshifted_policy(shift, optimism, expected):
     design = Design(learner="sac", shift=shift, optimism=optimism)
     network = make_network(Spaces("vector", (1, 1), 1, is_continuous=True), design).requires_grad_(False)
-    network.judge = lambda _, actions: torch.cat([5 + actions, -2 * actions], dim=1)  # the mean falls, the gap grows
-    seen, rng = (torch.zeros(2000, 1, 1), torch.zeros(2000, 1)), np.random.default_rng(0)
+    network.q_values = lambda _, actions: torch.cat([5 + actions, -2 * actions], dim=1)  # the mean falls, the gap grows
+    seen, rng = Observation(torch.zeros(2000, 1, 1), torch.zeros(2000, 1)), np.random.default_rng(0)
     with torch.inference_mode():
-        raw = np.arctanh(network.explore(*seen, ExplorationNoise(rng, None, 0, [])).actions)
+        raw = np.arctanh(network.explore(seen, ExplorationNoise(rng, None, 0, [])).actions)
     assert (raw.mean(), raw.std()) == pytest.approx((expected, 1), abs=0.07)
-    assert not network.act(*seen, 1, rng).any()
+    assert not network.act(seen, 1, rng).any()

@@ -15,11 +15,11 @@ CHAIN = "goexplore/Chain-4-v0"
 
 
 @pytest.fixture(scope="module")
-def on_the_chain(tmp_path_factory):
-    return goexplore.train(CHAIN, out=tmp_path_factory.mktemp("chain"), frames="30k", until="mean=9.5")
+def on_the_chain(tmp_path_factory, seed):
+    return goexplore.train(CHAIN, out=tmp_path_factory.mktemp("chain"), frames="30k", until="mean=9.5", seed=seed)
 
 
-def test_a_trained_agent_is_inspected_evaluated_and_filmed(on_the_chain, command, tmp_path):
+def test_a_trained_agent_is_inspected_evaluated_and_filmed(on_the_chain, command, tmp_path, seed):
     assert goexplore.inspect(on_the_chain)["mean"] >= 9.5
     assert "Mean score" in command("inspect", on_the_chain).stdout
     result = json.loads(command("evaluate", on_the_chain, "--episodes", 5, "--workers", 1, "--json").stdout)
@@ -30,7 +30,7 @@ def test_a_trained_agent_is_inspected_evaluated_and_filmed(on_the_chain, command
             assert len(list(video.decode())) == 13
 
 
-def test_fine_tuning_starts_from_the_other_jobs_skill(on_the_chain, command, refusal, tmp_path):
+def test_fine_tuning_starts_from_the_other_jobs_skill(on_the_chain, command, refusal, tmp_path, seed):
     for name, flags in {"tuned": ("--start-from", on_the_chain), "fresh": ()}.items():
         command("train", CHAIN, "--agent", "rnd", "--frames", 1, "--out", tmp_path / name, *flags)
     assert goexplore.inspect(tmp_path / "tuned")["mean"] > 9 > 4 > goexplore.inspect(tmp_path / "fresh")["mean"]
@@ -39,8 +39,10 @@ def test_fine_tuning_starts_from_the_other_jobs_skill(on_the_chain, command, ref
     assert "the same learner" in refusal("train", CHAIN, "--agent", "dqn", *start)
 
 
-def test_without_extrinsic_rewards_they_are_shown_but_not_sought(command, tmp_path):
-    errors = command("train", CHAIN, "--agent", "count", "--no-extrinsic", "--frames", "20k", "--out", tmp_path).stderr
+def test_without_extrinsic_rewards_they_are_shown_but_not_sought(command, tmp_path, seed):
+    errors = command(
+        "train", CHAIN, "--seed", seed, "--agent", "count", "--no-extrinsic", "--frames", "20k", "--out", tmp_path
+    ).stderr
     assert "extrinsic" in errors and "intrinsic" in errors
     assert 0 < goexplore.inspect(tmp_path)["mean"] < 6
 
@@ -54,7 +56,7 @@ def test_a_policy_takes_raw_observations_singly_or_in_a_batch(env, tmp_path):
         policy.predict(np.zeros((2, 5)))
 
 
-def test_an_atari_episode_goes_on_from_round_to_round(tmp_path):
+def test_an_atari_episode_goes_on_from_rollout_to_rollout(tmp_path):
     settings = {"agent": "noisy-dqn", "games": 1, "steps": 700, "replay_ratio": 0.1}
     goexplore.train("freeway", out=tmp_path, frames=8300, workers=1, settings=settings)
     summary = goexplore.inspect(tmp_path)

@@ -18,7 +18,7 @@ import goexplore
         (["pong", "--time", "soon"], "time must be a duration"),
         (["pong", "--until", "fun=3"], "until takes score=N"),
         (["pong", "--until", "rooms=3"], "could never be met"),
-        (["pong", "--workers", "0"], "workers must be from 1"),
+        (["pong", "--workers", "-1"], "workers must be from 0"),
         (["pong", "--seed", "-1"], "seed cannot be -1"),
         (["pong", "--set", "rollout_step=5"], "Did you mean rollout_steps"),
         (["pong", "--set", "rollout_steps=0"], "rollout_steps cannot be '0'"),

@@ -34,8 +34,8 @@ def test_continuous_actions_replay_in_stock_gymnasium(car, tmp_path):
 
 
 @pytest.mark.usefixtures("workers_in_process")
-def test_a_policy_with_continuous_actions_reaches_the_flag_from_new_starts(car, command, tmp_path):
-    settings = {"trial_frames": 10_000, "trial_episodes": 8}
+def test_a_policy_with_continuous_actions_reaches_the_flag_from_new_starts(car, command, tmp_path, seed):
+    settings = {"seed": seed, "trial_frames": 10_000, "trial_episodes": 8}
     policy = goexplore.robustify(car, out=tmp_path, frames="60k", until="success=0.8", workers=1, settings=settings)
     result = goexplore.evaluate(policy, episodes=10, workers=1)
     assert (result["seeds"], result["noise"], result["reached_target"] >= 7) == ("new", "action noise 0.1", True)

@@ -95,7 +95,7 @@ def wrapped():
     ],
 )
 def test_the_best_exact_way_is_found(env, way, monkeypatch):
-    monkeypatch.setattr("goexplore.envs.determinism._STEPS", 150)
+    monkeypatch.setattr("goexplore.envs.determinism._GYM_STEPS", 150)
     recipe, frames = with_restoring(Recipe.of(env))
     assert (recipe.restoring, frames >= 300) == (way, True)
 

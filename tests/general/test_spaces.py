@@ -14,7 +14,6 @@ from goexplore.envs.controls import Controls
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Part, find_parts
 from goexplore.envs.spec import Recipe
-from goexplore.policies.env import Conditions
 from goexplore.policies.preprocessing import Preprocessor
 
 
@@ -97,17 +96,13 @@ def test_a_dictionary_names_its_features_and_all_of_it_decides_the_cell():
     ],
 )
 def test_a_policy_sees_one_observation_as_it_sees_a_batch(space, obs, stack_shape):
-    senses, one = Preprocessor.of_parts(parts_of(space)), space.sample()
+    preprocessor, one = Preprocessor.of_parts(parts_of(space)), space.sample()
     batch = gymnasium.vector.utils.concatenate(space, [one] * 2, gymnasium.vector.utils.create_empty_array(space, 2))
-    ([single], is_batch), (both, are_batch) = senses.glances(one), senses.glances(batch)
-    assert (senses.obs, senses.first_view(single).shape, is_batch, are_batch) == (obs, stack_shape, False, True)
+    ([single], is_batch), (both, are_batch) = preprocessor.frames(one), preprocessor.frames(batch)
+    assert (preprocessor.obs, preprocessor.observe(single, 0).frames.shape, is_batch, are_batch) == (
+        obs,
+        stack_shape,
+        False,
+        True,
+    )
     assert np.array_equal(both, [single] * 2)
-
-
-def test_noise_sticks_discrete_actions_and_shakes_continuous_ones():
-    rng, recipe = np.random.default_rng(0), Recipe(id="any")
-    sticky = Conditions(recipe=recipe, controls=Controls.of_count(2), noise=0.25, pass_mark=-150, must_finish=True)
-    assert np.mean([sticky.disturb(0, 1, rng) for _ in range(2000)]) == pytest.approx(0.25, abs=0.03)
-    assert [sticky.is_success(*each) for each in ((-150, True), (-151, True), (-9, False))] == [True, False, False]
-    shaky = Conditions(recipe=recipe, controls=Controls.of_space(spaces.Box(-5, 5, (2000,))), noise=0.1)
-    assert shaky.disturb(np.zeros(2000), None, rng).std() == pytest.approx(0.1, abs=0.01)

@@ -7,19 +7,17 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from robustify.demos.cells import Landmarks
-from robustify.demos.survey import survey
 
 import goexplore
-from goexplore import GoExploreError
+from goexplore import GoExploreError, demonstrations
 from goexplore.agents.learners.ppo import sample
 from goexplore.envs.atari import Atari
 from goexplore.envs.controls import Controls
 from goexplore.envs.spec import Recipe
 from goexplore.policies import evaluation
 from goexplore.policies.env import Conditions
-from goexplore.policies.policy import Policy, PolicySpec
-from goexplore.policies.preprocessing import Preprocessor
+from goexplore.policies.policy import Policy
+from tests.robustify.setups import setup_of
 
 SHIPPED = Path(__file__).parents[2] / "data/policies/montezuma_revenge"
 
@@ -41,18 +39,31 @@ def test_a_loaded_policy_plays_stock_gymnasium(trained):
         policy.predict(np.zeros((210, 160, 3)))
 
 
-def test_predict_sees_what_training_saw_and_forgets_at_an_episodes_start():
-    spec = PolicySpec(env="freeway", senses=Preprocessor(obs="pixels"), action_count=3, temperature=1, target=1)
-    policy, simulator, state = Policy(spec, spec.network()), Atari("freeway"), None
+def test_predict_sees_what_training_saw_and_forgets_at_an_episodes_start(crossing):
+    setup = setup_of(demonstrations.read(crossing), obs="pixels")
+    policy, simulator, state = Policy(setup.spec, setup.spec.network()), Atari("freeway"), None
     for step in range(7):
         screens = np.stack([simulator.rgb] * 2)
         actions, state = policy.predict(screens, state, episode_start=[False, step == 6])
         simulator.step(1)
-    [expected] = survey("freeway", bytes([1] * 7), [], spec.preprocessor, Landmarks("freeway")).views(np.array([6]), 4)
+    [expected] = setup.survey()[0].observations(np.array([6]), 4).frames
     assert actions.shape == (2,)
-    assert (state[0][0] == expected).all()
-    assert (state[0][1] == expected[-1]).all()
+    assert (state.frames[0] == expected).all()
+    assert (state.frames[1] == expected[-1]).all()
     assert (expected[0] != expected[-1]).any()
+
+
+def test_an_evaluation_is_what_predict_gives_in_stock_gymnasium():
+    policy, env = goexplore.load_policy(SHIPPED), gymnasium.make("ALE/MontezumaRevenge-v5", obs_type="ram")
+    policy.set_random_seed(3)
+    (observation, _), state, score, steps = env.reset(seed=3), None, 0, int(np.random.default_rng([3, 1]).integers(8))
+    for _ in range(steps):
+        observation, *_ = env.step(0)
+    while score < 400:
+        action, state = policy.predict(observation, state)
+        observation, reward, *_ = env.step(action)
+        score, steps = score + reward, steps + 1
+    assert evaluation.Evaluator(policy.to_bytes(), enough=400).evaluate(3)[:2] == (score, steps)
 
 
 def test_evaluation_depends_on_its_seed_alone_and_only_reads(trained, command):
@@ -73,7 +84,7 @@ def test_an_episode_without_reward_is_cut_short_and_can_be_filmed(trained, monke
         False,
     )
     with av.open(str(goexplore.replay(trained, tmp_path / "a.mp4", policy=True))) as container:
-        assert container.streams.video[0].frames == 20
+        assert container.streams.video[0].frames == 20 - 4  # the first steps are no-ops
 
 
 def test_a_damaged_policy_is_named(trained, refusal, tmp_path):
@@ -88,7 +99,7 @@ def test_the_shipped_policy_opens_and_gets_far_into_level_1(monkeypatch, tmp_pat
     assert goexplore.evaluate(SHIPPED, episodes=2, workers=1)["mean"] > 8152  # RND's published score
     monkeypatch.setattr(evaluation, "STALL_STEPS", 20)
     with av.open(str(goexplore.replay(SHIPPED, tmp_path / "a.mp4", policy=True))) as container:
-        assert container.streams.video[0].frames == 20
+        assert container.streams.video[0].frames == 20 - 4  # the first steps are no-ops
 
 
 def test_the_shipped_policy_still_opens_the_first_door():

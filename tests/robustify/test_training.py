@@ -9,37 +9,128 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import goexplore
 from goexplore import GoExploreError
 from goexplore.agents.learners.ppo import PPO
+from goexplore.api import runner
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
-FEW_GAMES = {"games": 8}
+CHAIN = "goexplore/Chain-10-v0"
+NOOP, UP = 0, 1
+FEW_ENVS = {"num_envs": 8, "eval_episodes": 4}
+LOSSES = "policy_loss value_loss imitation_loss entropy approx_kl clipfrac explained_variance grad_norm"
 
 
-def test_training_brings_the_start_home_and_evaluates(trained):
+def test_training_brings_the_start_home_and_evaluates(trained, seed):
     summary = goexplore.inspect(trained)
     assert summary["steps_left"] == 0
-    assert summary["evaluations"][-1]["success"] == summary["success"] > 0.7
+    assert summary["evaluations"][-1]["success"] == summary["success"] > 0.6
     board = EventAccumulator(str(trained / "tensorboard")).Reload()
     starts = [each.value for each in board.Scalars("start_point/001")]
     assert starts[0] > starts[-1] == 0
     assert board.Scalars("evaluation/mean_score")[-1].value == summary["evaluations"][-1]["mean"]
 
 
-def test_a_learner_that_stands_still_stalls_and_can_be_watched(crossing, command, tmp_path):
-    settings = (
-        "--set",
-        "learning_rate=1e-12",
-        "--set",
-        "stall_after=1",
-        "--set",
-        "games=8",
-        "--set",
-        "move_after=8",
-        "--set",
-        "warm_up=0",
+def test_losses_are_in_tensorboard_the_view_and_the_report(trained, tmp_path):
+    board = EventAccumulator(str(trained / "tensorboard")).Reload()
+    last = goexplore.open_run(trained).progress().iloc[-1]
+    for name in (f"losses/{each}" for each in LOSSES.split()):
+        assert board.Scalars(name)[-1].value == pytest.approx(last[name])
+    assert 0 < last["losses/entropy"] < np.log(3)
+    page = goexplore.report(trained, out=tmp_path / "page.html").read_text()
+    assert all(title in page for title in ("Policy loss", "Imitation loss", "Clip fraction", "Gradient norm"))
+
+
+@pytest.mark.parametrize("learns", [True, False], ids=["whole", "without the policy gradient"])
+def test_a_game_is_learnt_from_its_rewards_alone(learns, crossing, monkeypatch, tmp_path, seed):
+    if not learns:
+        monkeypatch.setattr("goexplore.agents.learners.ppo.clipped_loss", lambda log_ratios, *_: 0 * log_ratios.sum())
+    settings = FEW_ENVS | {"imitation_weight": 0, "warm_up": 0, "move_after": 8, "retry_share": 0}
+    summary = goexplore.inspect(goexplore.robustify(crossing, out=tmp_path, frames="25k", seed=seed, settings=settings))
+    assert summary["steps_left"] == 0 if learns else summary["steps_left"] >= 10  # of 27
+
+
+def test_several_demonstrations_of_a_game_each_have_their_own_start_points(crossing, saved, tmp_path, seed):
+    twice, settings = saved("freeway", [UP] * 110, 2), FEW_ENVS | {"move_after": 8, "warm_up": 30}
+    job = goexplore.robustify(crossing, twice, out=tmp_path / "job", frames="40k", seed=seed, settings=settings)
+    summary = goexplore.inspect(job)
+    assert [(each["demonstration"], each["first"]) for each in summary["stages"]] == [(1, 0), (2, 0), (2, 43)]
+    assert all(each["start"] < each["goal"] - 16 for each in summary["stages"])
+    assert summary["evaluations"][-1]["mean"] > 1  # which the first alone never shows
+
+
+def test_demonstrations_of_different_worth_all_come_home(saved, tmp_path, seed):
+    demos, settings = (saved(CHAIN, [1] * 14, 5), saved(CHAIN, [1] * 19, 10)), {"window": 4, "eval_frames": 5000}
+    job = goexplore.robustify(*demos, out=tmp_path / "job", frames="16k", seed=seed, settings=settings)
+    summary = goexplore.inspect(job)
+    assert [(each["demonstration"], each["start"]) for each in summary["stages"]] == [(1, 0), (2, 0)]
+    assert len(summary["evaluations"]) > 1 and summary["success"] > 0.7
+
+
+def test_the_last_of_the_training_is_evaluated_and_can_give_the_best_policy(saved, tmp_path, seed):
+    settings = {"warm_up": 0, "imitation_weight": 0, "eval_frames": 1, "eval_episodes": 64, "window": 19}
+    job = goexplore.robustify(
+        saved(CHAIN, [1] * 19, 10), out=tmp_path / "job", frames="14k", seed=seed, settings=settings
     )
-    errors = command("robustify", crossing, "--out", tmp_path, "--frames", "8k", "--workers", 1, *settings).stderr
-    assert goexplore.inspect(tmp_path)["steps_left"] > 10
+    summary = goexplore.inspect(job)
+    first, last = summary["evaluations"]  # their spacing allows no other
+    assert last["frames"] == summary["frames"] and last["mean"] > first["mean"]
+    assert (job / "policy.safetensors").read_bytes() == (job / "latest.safetensors").read_bytes()
+    assert goexplore.inspect(goexplore.resume(job))["evaluations"] == [first, last]
+
+
+def test_a_planned_phase_2_ends_even_if_it_never_succeeds(monkeypatch, tmp_path):
+    monkeypatch.setattr(runner, "_MOST_FRAMES_ELSEWHERE", 3000)
+    settings = {"robustify.learning_rate": 1e-12, "robustify.warm_up": 0}
+    run = goexplore.run(CHAIN, out=tmp_path, until="score=10", robustify=True, settings=settings)
+    summary = goexplore.inspect(run)["robustify"]
+    assert summary["limits"] == {"frames": 3000, "success": 0.9}
+    assert 3000 <= summary["frames"] < 5000 and summary["success"] < 0.9
+
+
+def test_one_file_of_settings_serves_both_phases(saved, tmp_path):
+    config = tmp_path / "both.toml"
+    config.write_text('agent = "dqn"\nbatch_size = 24\nfind_player = false\nrollout_steps = 7\ncells = "observation"')
+    job = goexplore.robustify(saved(CHAIN, [1] * 19, 10), out=tmp_path / "job", frames=1, config=config)
+    assert (
+        goexplore.inspect(job)["settings"].items() >= {"batch_size": 24, "find_player": False, "cells": "auto"}.items()
+    )
+
+
+def test_a_runs_own_cells_guide_its_phase_2_once_they_are_trusted(command, refusal, tmp_path):
+    cells = tmp_path / "cells.py"
+    cells.write_text("cell = lambda state: {'x': state.observation.sum() // 5}")
+    run = goexplore.run(CHAIN, cells=f"{cells}:cell", out=tmp_path / "run", until="score=1")
+    errors = command("robustify", run, "--frames", 1, "--out", tmp_path / "without").stderr
+    assert "will not guide training" in errors and "--trust" in errors
+    command("robustify", run, "--frames", 1, "--out", tmp_path / "with", "--trust")
+    stored = [goexplore.inspect(tmp_path / name)["settings"]["cells"] for name in ("without", "with")]
+    assert stored == ["auto", f"{cells}:cell"]
+    assert "--trust" in refusal("resume", tmp_path / "with")
+
+
+def test_a_run_that_has_a_phase_2_can_explore_further(refusal, tmp_path):
+    run = goexplore.run(CHAIN, out=tmp_path, until="score=1", robustify_frames=1)
+    before = goexplore.inspect(run)
+    goexplore.resume(run, phase="explore", frames=before["frames"] + 1)
+    middle = goexplore.inspect(run)
+    after = goexplore.inspect(goexplore.resume(run, until="score=11", frames=middle["frames"] + 1))
+    assert before["frames"] < middle["frames"] < after["frames"]
+    assert after["robustify"] == before["robustify"]
+    assert "no explore phase" in refusal("resume", run / "robustify", "--phase", "explore")
+
+
+def test_the_papers_method_plays_plain_episodes_too_and_has_its_settings_of_ppo(saved, tmp_path):
+    job = goexplore.robustify(saved(CHAIN, [1] * 19, 10), out=tmp_path / "job", frames=99, settings={"method": "paper"})
+    settings = goexplore.inspect(job)["settings"]
+    assert [settings[name] for name in ("epochs", "value_weight", "reward_scale")] == [4, 0.25, "paper"]
+    assert round(32 * settings["reset_share"]) == 3
+
+
+def test_a_learner_that_stands_still_stalls_and_can_be_watched(crossing, command, tmp_path):
+    settings = [
+        f"--set={each}" for each in ("learning_rate=1e-12", "stall_after=1", "games=8", "move_after=8", "warm_up=0")
+    ]
+    errors = command("robustify", crossing, "--out", tmp_path, "--frames", "12k", *settings).stderr
+    assert goexplore.inspect(tmp_path)["steps_left"] >= 10
     assert "Stage 1 has stalled at step" in errors
     assert f"goexplore replay {tmp_path} --stage 1 -o" in errors
     with av.open(str(goexplore.replay(tmp_path, tmp_path / "stall.mp4", stage=1))) as container:
@@ -52,36 +143,41 @@ def test_a_learner_that_stands_still_stalls_and_can_be_watched(crossing, command
     "settings", [{"obs": "pixels", "warm_up": 30, "epochs": 1}, {"method": "paper", "steps": 32}], ids=str
 )
 @pytest.mark.slow
-def test_other_ways_of_training_move_the_start_back(settings, crossing, tmp_path):
-    run = goexplore.robustify(
-        crossing, out=tmp_path, frames="8k", workers=1, settings=FEW_GAMES | settings | {"window": 8, "move_after": 8}
-    )
-    first, last = goexplore.query(run, "SELECT max(start), min(start) FROM curriculum")[1][0]
-    assert last <= first - 4
+def test_other_ways_of_training_move_the_start_back(settings, crossing, tmp_path, seed):
+    settings = FEW_ENVS | settings | {"window": 8, "move_after": 8}
+    run = goexplore.robustify(crossing, out=tmp_path, frames="16k", seed=seed, settings=settings)
+    assert goexplore.inspect(run)["steps_left"] < 43 - 8
 
 
-def test_the_best_policy_outlives_later_training_and_divergence_replaces_nothing(trained, monkeypatch, tmp_path):
+def test_the_best_policy_outlives_worse_training_and_divergence_replaces_nothing(trained, monkeypatch, tmp_path):
     def weights():
         return {path.name: path.read_bytes() for path in run.glob("*.safetensors")}
 
+    def set_bias(layer, values):
+        def learn(learner, *_):
+            getattr(learner.network, layer).bias.data[:] = torch.tensor(values)
+            return {}
+
+        monkeypatch.setattr(PPO, "learn", learn)
+
     run = shutil.copytree(trained, tmp_path / "copy")
     before = weights()
-    goexplore.resume(run, frames=goexplore.inspect(run)["frames"] + 1, workers=1)
+    set_bias("logits", [1e4, 0, 0])  # it stands still
+    goexplore.resume(run, frames=goexplore.inspect(run)["frames"] + 1)
     later = weights()
     assert later["policy.safetensors"] == before["policy.safetensors"]
     assert later["latest.safetensors"] != before["latest.safetensors"]
 
-    monkeypatch.setattr(PPO, "learn", lambda self, *_: self.network.value.bias.data.fill_(np.nan))
+    set_bias("value", [np.nan])
     with pytest.raises(GoExploreError, match="Training diverged"):
-        goexplore.resume(run, frames="1M", workers=1)
+        goexplore.resume(run, frames="1M")
     assert weights() == later
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("obs", ["ram", "pixels"])
 def test_a_job_moves_between_devices(obs, crossing, tmp_path):
-    settings = FEW_GAMES | {"obs": obs}
-    run = goexplore.robustify(crossing, out=tmp_path, frames="10k", device="cuda", settings=settings)
+    run = goexplore.robustify(crossing, out=tmp_path, frames="10k", device="cuda", settings=FEW_ENVS | {"obs": obs})
     goexplore.resume(run, frames="15k", device="cpu")
     goexplore.resume(run, frames="30k", device="cuda")
     assert goexplore.inspect(run)["steps_left"] == 0

@@ -74,7 +74,7 @@ def test_new_and_improved_cells_end_their_batch_unseen(archive, monkeypatch):
     ],
 )
 def test_a_death_ends_a_rollout_only_with_montezumas_cells_and_however_stuck_it_is(archive, game, settings, stops):
-    _, chosen, _ = plan_run(game, {"method": "paper", "batch_size": 1, **settings}, {}, None)
+    _, chosen, _ = plan_run(game, {"method": "paper", "batch_size": 1, **settings}, {}, None, print)
     archive.cells[b"root"].region.idle, workers = 10**6, Scripted({})
     Search(archive, chosen, workers).advance()
     assert workers.orders[0].past_deaths is not stops

@@ -11,7 +11,7 @@ from goexplore.settings import ExploreSettings
 
 
 class Witness:
-    """A pilot that notes which steps it is told were lost."""
+    """An actor that notes which steps it is told were lost."""
 
     def actions(self, params, simulator, rng):
         self.losses = []
@@ -27,7 +27,7 @@ class Witness:
 @pytest.mark.parametrize(
     ("env", "losses"), [("goexplore/Chain-4-v0", [False] * 13), ("goexplore/DeepSea-4-v0", [False] * 3 + [True])]
 )
-def test_an_explorer_learns_a_time_limit_as_a_cut_and_a_true_end_as_a_loss(env, losses):
+def test_an_explorer_learns_a_time_limit_as_a_truncation_and_a_true_end_as_a_loss(env, losses):
     recipe = Recipe.of(env)
     simulator = GymSimulator(recipe)
     start, parts = simulator.snapshot(), [part.model_dump() for part in find_parts(simulator)]

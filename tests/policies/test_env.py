@@ -1,0 +1,57 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from goexplore.envs.controls import Controls
+from goexplore.envs.spec import Recipe
+from goexplore.policies.env import Conditions, PolicyEnv
+from tests.playing import agent_for
+
+
+def env_of(name, stock=False, obs="ram", **changes):
+    spec, _, _ = agent_for(name, {"obs": obs})
+    return PolicyEnv(spec.conditions.model_copy(update=changes), spec.preprocessor, stock=stock)
+
+
+def stuck_frames(env):
+    env._held_action = 1
+    return env._disturb(0).count(1)
+
+
+def test_each_frame_repeats_the_last_action_one_time_in_four():
+    game, other = env_of("freeway"), env_of("CartPole-v1", obs="vector", noise=0.25)
+    delays = Counter(stuck_frames(game) for _ in range(40_000))
+    shares = [delays[frames] / 40_000 for frames in range(5)]
+    assert shares == pytest.approx([3 / 4, 3 / 16, 3 / 64, 3 / 256, 1 / 256], abs=0.005)
+    assert np.mean([stuck_frames(other) for _ in range(4000)]) == pytest.approx(0.25, abs=0.02)
+
+
+def test_in_stock_gymnasium_only_ale_makes_actions_stick():
+    env = env_of("freeway", stock=True)
+    assert env.simulator.env.ale.getFloat("repeat_action_probability") == 0.25
+    assert not any(stuck_frames(env) for _ in range(100))
+
+
+def test_continuous_actions_are_shaken():
+    env = env_of("Pendulum-v1", obs="vector", noise=0.1)
+    assert np.std([env._disturb(np.zeros(1)) for _ in range(2000)]) == pytest.approx(0.2, abs=0.02)  # they span 4
+
+
+@pytest.mark.parametrize("obs", ["ram", "pixels"])
+def test_training_and_evaluation_open_alike_with_0_to_7_noops(obs):
+    training, stock, seen = env_of("freeway", obs=obs), env_of("freeway", obs=obs, stock=True), set()
+    for seed in (0, 1, 11):
+        training.play(1)
+        training.rng, stock.rng = np.random.default_rng(seed), np.random.default_rng(seed)
+        seen |= {training.reset_to(seed), stock.reset_to(seed)}
+        assert np.array_equal(training.obs.frames, stock.obs.frames)
+    assert len(seen) == 3
+    assert {training.reset_to(0) for _ in range(200)} == set(range(8))
+
+
+def test_where_steps_only_cost_a_success_must_finish():
+    controls = Controls.of_space(spaces.Discrete(2))
+    conditions = Conditions(recipe=Recipe(id="any"), controls=controls, pass_mark=-150, must_finish=True)
+    assert [conditions.is_success(*each) for each in ((-150, True), (-151, True), (-9, False))] == [True, False, False]
