@@ -19,9 +19,9 @@ class Region:
     chosen: int = 0
     idle: int = 0  # times chosen since it last gained a cell
     exits: int = 0  # regions first reached from it
-    # Downscaled cells: the details that its cells have shown, and those that its safe cells have.
-    details: int = 0
-    safe_details: int = 0
+    # Downscaled cells: the novelty atoms that its cells have shown, and those that its safe cells have.
+    atoms: int = 0
+    safe_atoms: int = 0
     # Cells with a position: the least and the greatest x of those that were safe.
     left: float | None = None
     right: float | None = None
@@ -39,7 +39,7 @@ class Cell:
     failures: int = 0  # rollouts that died at once, while it is not known to be safe
     chosen: int = 0
     seen: int = 0
-    detail: int | None = None  # downscaled cells: the number of one that it was first in its region to show
+    atom: int | None = None  # downscaled cells: the number of one that it was first in its region to show
 
 
 class Rollout(NamedTuple):
@@ -103,8 +103,8 @@ class Archive:
     def __init__(self) -> None:
         self.cells: dict[bytes, Cell] = {}  # in the order of their ids
         self.regions: dict[tuple[str, float], Region] = {}
-        self.looks: dict[str, int] = {}  # downscaled cells: the details of each area's first screen
-        self.claimants: defaultdict[Region, list[Cell]] = defaultdict(list)  # the cells that have a `detail`
+        self.looks: dict[str, int] = {}  # downscaled cells: the atoms of each area's first screen
+        self.claimants: defaultdict[Region, list[Cell]] = defaultdict(list)  # the cells that have an `atom`
         self.records: dict[str, State] = {}  # "score": the best trajectory; "finished": the best whole episode
         self.planned: deque[Rollout] = deque()
         self.samples: dict[int, bytes] = {}  # a ring of recent compressed screens, by slot
@@ -158,17 +158,17 @@ class Archive:
         self.changes.cells = set(kept.values())
         self.changes.counted_cells.clear()
 
-    def set_detail(self, cell: Cell, detail: int | None) -> None:
-        if cell.detail is not None:
+    def set_atom(self, cell: Cell, atom: int | None) -> None:
+        if cell.atom is not None:
             self.claimants[cell.region].remove(cell)
-        if detail is not None:
+        if atom is not None:
             self.claimants[cell.region].append(cell)
-        cell.detail = detail
+        cell.atom = atom
 
     def index_claimants(self) -> None:
         self.claimants.clear()
         for cell in self.cells.values():
-            if cell.detail is not None:
+            if cell.atom is not None:
                 self.claimants[cell.region].append(cell)
 
     def offer_record(self, name: str, state: State) -> bool:

@@ -26,7 +26,7 @@ def save_archive(connection: Connection, archive: Archive) -> None:
 
     _delete(connection, schema.segments, tree.dropped)
     put_rows(connection, schema.segments, map(_segment_row, tree.added.values()))
-    put_rows(connection, schema.regions, map(asdict, changes.regions))
+    put_rows(connection, schema.regions, map(_region_row, changes.regions))
     put_rows(connection, schema.looks, ({"area": area, "look": look} for area, look in changes.looks.items()))
     _delete(connection, schema.cells, changes.dropped_cells)
     put_rows(connection, schema.cells, stored(map(_cell_row, changed_cells)))
@@ -67,9 +67,9 @@ def _load(connection: Connection) -> Archive:
     regions = {row.id: Region(*row) for row in rows(schema.regions)}
     archive.regions = {(region.area, region.progress): region for region in regions.values()}
     archive.looks = {row.area: row.look for row in rows(schema.looks)}
-    for cell_id, key, features, region_id, found_at, safe, failures, chosen, seen, detail, *at in rows(schema.cells):
+    for cell_id, key, features, region_id, found_at, safe, failures, chosen, seen, atom, *at in rows(schema.cells):
         archive.cells[key] = Cell(
-            cell_id, key, features, regions[region_id], state(*at), found_at, safe, failures, chosen, seen, detail
+            cell_id, key, features, regions[region_id], state(*at), found_at, safe, failures, chosen, seen, atom
         )
     archive.index_claimants()
     archive.records = {name: state(*at) for name, *at in rows(schema.records)}
@@ -87,6 +87,11 @@ def _delete(connection: Connection, table: Table, ids: list[int]) -> None:
 def _segment_row(segment: Segment) -> dict[str, Any]:
     parent_id = None if segment.parent is None else segment.parent.id
     return {"id": segment.id, "parent_id": parent_id, "start": segment.start, "actions": segment.actions}
+
+
+def _region_row(region: Region) -> dict[str, Any]:
+    """The tables call novelty atoms details."""
+    return {name.replace("atoms", "details"): value for name, value in asdict(region).items()}
 
 
 def _state(state: State) -> dict[str, Any]:
@@ -110,7 +115,7 @@ def _cell_row(cell: Cell) -> dict[str, Any]:
         "features": cell.features,
         "region_id": cell.region.id,
         "found_at": cell.found_at,
-        "detail": cell.detail,
+        "detail": cell.atom,
         **_counts(cell),
         **_state(cell.state),
     }

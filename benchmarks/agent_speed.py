@@ -30,18 +30,18 @@ from goexplore.training.device import CPU, torch_threads
 from goexplore.training.job import make_env
 
 _SETTINGS = TrainSettings()
-_ROUND_STEPS = _SETTINGS.num_envs * _SETTINGS.num_steps
-_ROUND_FRAMES = _ROUND_STEPS * FRAMES_PER_STEP
+_ROLLOUT_STEPS = _SETTINGS.num_envs * _SETTINGS.num_steps
+_ROLLOUT_FRAMES = _ROLLOUT_STEPS * FRAMES_PER_STEP
 
 SAME_WORK: dict[str, dict[str, Any]] = {
     "ppo": {
         "n_steps": _SETTINGS.num_steps,
-        "batch_size": _ROUND_STEPS // _SETTINGS.num_minibatches,
+        "batch_size": _ROLLOUT_STEPS // _SETTINGS.num_minibatches,
         "n_epochs": _SETTINGS.n_epochs,
     },
     "dqn": {
         "train_freq": _SETTINGS.num_steps,
-        "gradient_steps": round(_ROUND_STEPS * _SETTINGS.replay_ratio / _SETTINGS.batch_size),
+        "gradient_steps": round(_ROLLOUT_STEPS * _SETTINGS.replay_ratio / _SETTINGS.batch_size),
         "batch_size": _SETTINGS.batch_size,
         "n_steps": _SETTINGS.n_steps,
         "buffer_size": 20_000,
@@ -50,57 +50,57 @@ SAME_WORK: dict[str, dict[str, Any]] = {
 }
 
 
-def baseline_speed(learner: str, kind: type[DummyVecEnv | SubprocVecEnv], rounds: int) -> int:
-    """Frames a second, after the first round."""
-    games = VecFrameStack(kind([small_screens] * _SETTINGS.num_envs), 4, channels_order="first")
+def baseline_speed(learner: str, kind: type[DummyVecEnv | SubprocVecEnv], rollouts: int) -> int:
+    """Frames a second, after the first rollout."""
+    envs = VecFrameStack(kind([small_screens] * _SETTINGS.num_envs), 4, channels_order="first")
     network = {"features_extractor_class": SameLayers, "net_arch": []}
     make = getattr(stable_baselines3, learner.upper())
-    model = make("CnnPolicy", games, policy_kwargs=network, device="cpu", **SAME_WORK[learner])
-    model.learn(_ROUND_STEPS)
+    model = make("CnnPolicy", envs, policy_kwargs=network, device="cpu", **SAME_WORK[learner])
+    model.learn(_ROLLOUT_STEPS)
     began = time.perf_counter()
-    model.learn(rounds * _ROUND_STEPS, reset_num_timesteps=False)
+    model.learn(rollouts * _ROLLOUT_STEPS, reset_num_timesteps=False)
     seconds = time.perf_counter() - began
-    games.close()
-    return round((model.num_timesteps - _ROUND_STEPS) * FRAMES_PER_STEP / seconds)
+    envs.close()
+    return round((model.num_timesteps - _ROLLOUT_STEPS) * FRAMES_PER_STEP / seconds)
 
 
-def own_speed(learner: str, rounds: int) -> int:
-    """Frames a second between the first round and the last, as the job's TensorBoard log has them."""
+def own_speed(learner: str, rollouts: int) -> int:
+    """Frames a second between the first rollout and the last, as the job's TensorBoard log has them."""
     with tempfile.TemporaryDirectory() as out:
         settings = {"agent": learner, "obs": "pixels"}
-        goexplore.train(GAME, out=out, frames=(rounds + 1) * _ROUND_FRAMES, device="cpu", settings=settings)
+        goexplore.train(GAME, out=out, frames=(rollouts + 1) * _ROLLOUT_FRAMES, device="cpu", settings=settings)
         points = EventAccumulator(f"{out}/tensorboard").Reload().Scalars("score/episodes")
     first = next(point for point in points if point.step)
     return round((points[-1].step - first.step) / (points[-1].wall_time - first.wall_time))
 
 
 def bonus_costs(obs: str) -> dict[str, float]:
-    """Microseconds a frame on one core, paying and learning, over rounds 2 to 4 of random play."""
+    """Microseconds a frame on one core, paying and learning, over rollouts 2 to 4 of random play."""
     spec, settings = plan_training(GAME, {"agent": "count", "obs": obs}, "cpu", print)
-    params, rounds, costs = Agent(spec.spaces, settings, CPU).actor_params(), [], {}
+    params, rollouts, costs = Agent(spec.spaces, settings, CPU).actor_params(), [], {}
     collector = Collector(spec, partial(make_env, spec, settings))
     for number in range(4):
         seen = as_tensors(collector.collect(params, range(settings.num_envs), settings.num_steps, None, [number]).batch)
         fields = (seen.obs.frames[:, :, -1], seen.actions, seen.next_frames, seen.cells)
-        rounds.append(Transitions(*(field.flatten(0, 1) for field in fields)))
+        rollouts.append(Transitions(*(field.flatten(0, 1) for field in fields)))
     for name in (name for name, entry in BONUSES.items() if obs in entry.observations):
         bonus, generator = make_bonus(spec.spaces, TrainSettings.parse({"agent": name, "obs": obs})), torch.Generator()
         with torch_threads(1):
-            bonus.visit(rounds[0], generator)
+            bonus.visit(rollouts[0], generator)
             began = time.perf_counter()
-            for transitions in rounds[1:]:
+            for transitions in rollouts[1:]:
                 bonus.visit(transitions, generator)
-        costs[name] = round((time.perf_counter() - began) / (3 * _ROUND_FRAMES) * 1e6, 1)
+        costs[name] = round((time.perf_counter() - began) / (3 * _ROLLOUT_FRAMES) * 1e6, 1)
     return costs
 
 
 @click.command(help=__doc__)
-@click.option("--rounds", default=3, help="Of 4,096 frames, for Stable-Baselines3. `train` gets three times as many.")
-def main(rounds: int) -> None:
+@click.option("--rollouts", default=3, help="Of 4,096 frames, for Stable-Baselines3. `train` gets three times as many.")
+def main(rollouts: int) -> None:
     measured: dict[str, Any] = {}
     for learner in SAME_WORK:
-        own = own_speed(learner, 3 * rounds)
-        theirs = {kind.__name__: baseline_speed(learner, kind, rounds) for kind in (DummyVecEnv, SubprocVecEnv)}
+        own = own_speed(learner, 3 * rollouts)
+        theirs = {kind.__name__: baseline_speed(learner, kind, rollouts) for kind in (DummyVecEnv, SubprocVecEnv)}
         measured[learner] = {"own": own, **theirs, "times_the_faster": round(own / max(theirs.values()), 2)}
     results.save("agents/speed", measured | {f"microseconds_{obs}": bonus_costs(obs) for obs in ("pixels", "ram")})
 

@@ -14,7 +14,7 @@ from goexplore.agents.bonuses.pixelcnn import decayed_bonus
 from goexplore.agents.learners.ppo import clipped_loss
 from goexplore.agents.learners.sac import optimistic_shift, upper_bound
 from goexplore.agents.posteriors.regression import covariance_root
-from goexplore.cells.downscale import DETAIL_RESOLUTION, Grid, integral_image
+from goexplore.cells.downscale import ATOM_RESOLUTION, Grid, integral_image
 from goexplore.envs.simulator import make_simulator
 from goexplore.search.selectors.frontier import ExploredEdges
 from robustify.curriculum import Curriculum, Outcome, Stage
@@ -42,7 +42,7 @@ def cells(figure: Figure) -> None:
     for action in demo.actions[:52]:
         simulator.step(action)
         screens.append(simulator.grey.copy())
-    grid, (width, height, _) = Grid(DETAIL_RESOLUTION, screens[0].shape), DETAIL_RESOLUTION
+    grid, (width, height, _) = Grid(ATOM_RESOLUTION, screens[0].shape), ATOM_RESOLUTION
     boxes = np.array([grid.shrink(integral_image(screen)).reshape(height, width) for screen in screens])
     is_new = {step: (boxes[:step] != boxes[step]).all(axis=0) for step in range(20, len(boxes))}
     step = max(is_new, key=lambda step: is_new[step].sum())

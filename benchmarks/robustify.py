@@ -33,7 +33,7 @@ WITHOUT = {
     "nothing": {},
     "everything": {"method": "paper"},
     "shortening": {"shortening": 0},
-    "headway": {"progress_reward": 0},
+    "shaping": {"progress_reward": 0},
     "timers": {"timing_blind": False},
     "stages": {"stage_steps": 27_000},
     "retries": {"retry_share": 0, "recovery_share": 0, "arrival_share": 0},

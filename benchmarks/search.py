@@ -37,7 +37,7 @@ WITHOUT = {
     "safety": {"safe_steps": 0},
     "timings": {"stuck_after": 0},
 }
-WITHOUT_ON_SCREENS = {"nothing": {}, "details": {"novel_only": False}, "room-byte": {"find_rooms": False}}
+WITHOUT_ON_SCREENS = {"nothing": {}, "atoms": {"novel_only": False}, "room-byte": {"find_rooms": False}}
 ABLATIONS = {
     "pitfall": (Trial("pitfall", "600k", {}), WITHOUT),
     "montezuma": (Trial(MONTEZUMA, "1.5M", {}, ("rooms=20",)), WITHOUT),

@@ -25,15 +25,15 @@ from goexplore.policies.preprocessing import Preprocessor
 from goexplore.units import parse_count
 from robustify.settings import RobustifySettings
 
-_GAMES = 32
-_SENSES, _SETTINGS = Preprocessor(obs="pixels"), RobustifySettings()
+_ENVS = 32
+_PIXELS, _SETTINGS = Preprocessor(obs="pixels"), RobustifySettings()
 
 
 class SameLayers(BaseFeaturesExtractor):
     """Phase 2's layers, run as Stable-Baselines3 runs any: in float32, with channels first."""
 
     def __init__(self, space: gymnasium.Space[Any]) -> None:
-        encoder = PixelEncoder(_SENSES.stack_shape)
+        encoder = PixelEncoder(_PIXELS.stack_shape)
         super().__init__(space, encoder.width)
         width, nn = encoder.width, torch.nn
         self.layers = nn.Sequential(
@@ -41,23 +41,23 @@ class SameLayers(BaseFeaturesExtractor):
             nn.Linear(width, width), nn.ReLU(),
         )  # fmt: skip
 
-    def forward(self, views: torch.Tensor) -> Any:
-        return self.layers(views)
+    def forward(self, frames: torch.Tensor) -> Any:
+        return self.layers(frames)
 
 
 def small_screens() -> gymnasium.Env[Any, Any]:
-    space = gymnasium.spaces.Box(0, 255, (1, *_SENSES.stack_shape[1:]), dtype="uint8")  # type: ignore[arg-type]
-    return gymnasium.wrappers.TransformObservation(make_stock(GAME), lambda rgb: _SENSES.frame(rgb)[None], space)
+    space = gymnasium.spaces.Box(0, 255, (1, *_PIXELS.stack_shape[1:]), dtype="uint8")  # type: ignore[arg-type]
+    return gymnasium.wrappers.TransformObservation(make_stock(GAME), lambda rgb: _PIXELS.frame(rgb)[None], space)
 
 
 def baseline_speed(kind: type[DummyVecEnv | SubprocVecEnv], frames: int) -> float:
     """Its start-up is left out, in its favour."""
-    games = VecFrameStack(kind([small_screens] * _GAMES), _SENSES.stack_shape[0], channels_order="first")
+    envs = VecFrameStack(kind([small_screens] * _ENVS), _PIXELS.stack_shape[0], channels_order="first")
     learner = PPO(
         "CnnPolicy",
-        games,
+        envs,
         n_steps=_SETTINGS.num_steps,
-        batch_size=_GAMES * _SETTINGS.num_steps // _SETTINGS.num_minibatches,
+        batch_size=_ENVS * _SETTINGS.num_steps // _SETTINGS.num_minibatches,
         n_epochs=_SETTINGS.n_epochs,
         policy_kwargs={"features_extractor_class": SameLayers, "net_arch": []},
         device="cpu",
@@ -66,8 +66,8 @@ def baseline_speed(kind: type[DummyVecEnv | SubprocVecEnv], frames: int) -> floa
     began = time.perf_counter()
     learner.learn(frames // FRAMES_PER_STEP, reset_num_timesteps=False)
     seconds = time.perf_counter() - began
-    games.close()
-    return (learner.num_timesteps - _GAMES * _SETTINGS.num_steps) * FRAMES_PER_STEP / seconds
+    envs.close()
+    return (learner.num_timesteps - _ENVS * _SETTINGS.num_steps) * FRAMES_PER_STEP / seconds
 
 
 def own_speed(source: Path, frames: int, *flags: str) -> float:
@@ -84,7 +84,7 @@ def main(frames: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         source = goexplore.run(GAME, out=folder, until="score=400")
         before, ram, after = bare_speed(), own_speed(source, count), bare_speed()
-        pixels = own_speed(source, count // 2, "--obs", "pixels", "--set", f"games={_GAMES}")
+        pixels = own_speed(source, count // 2, "--obs", "pixels", "--set", f"num_envs={_ENVS}")
     baselines = {kind.__name__: round(baseline_speed(kind, count // 20)) for kind in (DummyVecEnv, SubprocVecEnv)}
     measured = {
         "frames": count,

@@ -1,4 +1,7 @@
-"""A bonus that pays for a cell once. Try: goexplore train goexplore/Maze-1-v0 --set bonus=first_visit.py:FirstVisit"""
+"""A bonus that pays for a cell once.
+
+Try: goexplore train goexplore/Maze-1-v0 --set bonus=examples/first_visit.py:FirstVisit
+"""
 
 import torch
 

@@ -163,11 +163,7 @@ class ExploreSettings(Settings):
         32, ge=0, description="Downscaled cells: a sweep's rollouts for every 32 steps of the game. 0: no sweeps."
     )
     retune: bool = Field(False, description="Downscaled cells: re-tune the resolution during the run.")
-    retune_first: int = Field(
-        100_000,
-        ge=1,
-        description="Downscaled cells: frames before the first re-tuning.",
-    )
+    retune_first: int = Field(100_000, ge=1, description="Downscaled cells: frames before the first re-tuning.")
     retune_every: int = Field(40_000_000, ge=1, description="The most frames between two re-tunings.")
     retune_cells: int = Field(50_000, ge=1, description="Re-tune when the archive grows past this many cells.")
     sample_rate: float = Field(0.02, gt=0, le=1, description="The share of screens kept for re-tuning.")

@@ -110,6 +110,9 @@ class Curriculum:
         self.stages, self._settings = stages, settings
         self._windows = [_Window.of(stage.goal - stage.first, settings) for stage in stages]
         self._arrivals: defaultdict[int, deque[SavedStart]] = defaultdict(lambda: deque(maxlen=_ARRIVALS_KEPT))
+        for stage, window in zip(stages, self._windows, strict=True):
+            if stage.mastery and not stage.rates:  # release 1 kept none
+                stage.rates = dict.fromkeys(range(stage.first, stage.goal, window.stride), stage.mastery)
 
     @property
     def steps_left(self) -> int:
@@ -120,8 +123,9 @@ class Curriculum:
         return any(stage.start == 0 for stage in self.stages)
 
     def plan(self, count: int, rng: np.random.Generator) -> Plan:
-        """Effort goes to the stages that fail."""
-        needs = np.array([1 - stage.mastery + _LEAST_NEED for stage in self.stages])
+        """Effort goes to the stages that fail. The paper shares it equally."""
+        is_paper = self._settings.method == "paper"
+        needs = np.array([1 if is_paper else 1 - stage.mastery + _LEAST_NEED for stage in self.stages])
         drawn = rng.choice(len(needs), count, p=needs / needs.sum()).tolist()
         return Plan(self.stages, [self._start_in(number, rng) for number in drawn])
 

@@ -187,7 +187,7 @@ class BackwardEnv(TrainEnv):
         """
         episode, settings = self.episode, self._settings
         segment = self._demos[self._stage.demo].route.segments[episode.tracker.segment]
-        steps = min(segment.longest_gap, segment.last - step) * settings.patience
+        steps = min(segment.last - step, math.inf if self._is_paper else segment.longest_gap) * settings.patience
         if self._is_paper and episode.steps:
             episode.deadline += (segment.last - episode.due_at) * settings.patience
         else:

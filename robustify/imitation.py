@@ -45,10 +45,7 @@ class Imitation:
 
         returns = np.concatenate([discounted_returns(each.rewards, setup.settings.gamma) for each in batches])
         targets = whole.actions if network.spaces.is_continuous else self._probabilities(whole.actions, setup)
-        self._obs, self._targets = (
-            as_tensors(whole.obs, network.device),
-            torch.as_tensor(targets, device=network.device),
-        )
+        self._obs, self._targets = as_tensors(whole.obs, network.device), as_tensors(targets, network.device)
         self._returns = torch.as_tensor(returns, dtype=torch.float32, device=network.device)
         # A wait is for the right moment, so there the timers stay. [steps, 1, bytes]
         timers, is_waiting = setup.findings.timers, np.concatenate([demo.is_waiting() for demo in demos])
@@ -63,7 +60,7 @@ class Imitation:
         )
         rows = rng.choice(len(needs), _SAMPLES, p=needs / needs.sum() if needs.any() else None)
         # Demonstrations hold their actions for long. Given the true last one, the policy would only learn to repeat it.
-        shuffled = np.where(rng.random(_SAMPLES) < 0.5, rows, rng.permutation(rows))
+        shuffled = rows if is_self else np.where(rng.random(_SAMPLES) < 0.5, rows, rng.permutation(rows))
         frames = self._obs.frames[rows]
         if self._hidden is not None:
             frames = torch.where(self._hidden[rows], frames.roll(1, dims=0), frames)

@@ -131,7 +131,8 @@ class Training(jobs.Job):
             self._validate()
 
     def status(self) -> jobs.Status:
-        return jobs.Status(self._counters() | self._agent.measures(), details=self._describe_stages())
+        unsettled = ["success" for latest in self._validations.done[-1:] if latest.is_partial]
+        return jobs.Status(self._counters() | self._agent.measures(), unsettled, self._describe_stages())
 
     def save(self) -> None:
         """Policies first, so that a checkpoint never names a best one that was not written. The database may lag."""
@@ -163,10 +164,9 @@ class Training(jobs.Job):
         seeds = self._validations.seeds(self._settings.eval_episodes)
         at_once = len(seeds) if most_frames == math.inf else pool.size
         while len(results) < len(seeds) and sum(each.frames for each in results) < most_frames:
-            results += map(
-                pool.result, [pool.submit("evaluate", saved, seed) for seed in seeds[len(results) :][:at_once]]
-            )
-        result = self._validations.add(results, self._frames)
+            tasks = [pool.submit("evaluate", saved, seed) for seed in seeds[len(results) :][:at_once]]
+            results += map(pool.result, tasks)
+        result = self._validations.add(results, self._frames, is_partial=len(results) < len(seeds))
         self._frames = result.frames
         self.save()
         self._logger.plot(self._frames, {"evaluation/mean_score": result.mean, "evaluation/success": result.success})

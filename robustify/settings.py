@@ -1,7 +1,7 @@
 """The settings of Phase 2."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
@@ -18,7 +18,7 @@ _FOR_DQN = {"imitation_weight": 1, "epsilon_steps": 0}
 
 class RobustifySettings(TrainSettings):
     method: Literal["default", "paper"] = Field("default", description="`paper` follows the paper's algorithm.")
-    cells: str = Field("auto", description="The cells that track progress: `auto`, or FILE.py:NAME. A run's are used.")
+    cells: str = Field("auto", description="Cells to track progress by: FILE.py:NAME. Default: the run's own.")
     find_player: bool = Field(True, description="In a game without cells, if points are rare: find the player in RAM.")
     shortening: int = Field(
         1000, ge=0, description="The most frames spent on shortening a demonstration, for each of its steps."
@@ -32,7 +32,9 @@ class RobustifySettings(TrainSettings):
     )
     stall_after: int = Field(1000, ge=1, description="Episodes without a gain until a stage is reported as stalled.")
     reset_share: float = Field(0, ge=0, le=0.5, description="The share of environments that play plain episodes.")
-    arrival_share: float = Field(0.7, ge=0, le=1, description="Starts from where the policy last entered the stage.")
+    arrival_share: float = Field(
+        0.7, ge=0, le=1, description="Once a stage is home: the share of starts where the policy entered it."
+    )
     retry_share: float = Field(0.5, ge=0, le=0.99, description="Failures that are tried again from a little before.")
     idle_share: float = Field(0.5, ge=0, le=1, description="With cells: retries that first stand for a while.")
     recovery_share: float = Field(0.25, ge=0, le=0.99, description="Failures in a mastered stage that play on.")
@@ -108,15 +110,14 @@ class RobustifySettings(TrainSettings):
         "sure_probability": 1,
         "ent_coef": 1e-5,
         "averaging": 1,
+        "temperature": 1,
     }
 
     @classmethod
-    def of_job(cls, stored: Mapping[str, Any], is_atari: bool) -> Self:
+    def in_effect(cls, stored: Mapping[str, Any], is_atari: bool) -> dict[str, Any]:
         """A job without `reward_scale` is from release 1, which outside Atari stored settings that it did not use."""
-        if "reward_scale" not in stored:
-            implied = {"reward_scale": "median"} if is_atari else _PLAIN | {"reward_scale": "peak", "stage_reward": 0}
-            stored = {**stored, **implied, "reset_share": 0}
-        return cls.parse(stored)
+        implied = {"reward_scale": "median"} if is_atari else _PLAIN | {"reward_scale": "peak", "stage_reward": 0}
+        return {**stored} if "reward_scale" in stored else {**stored, **implied, "reset_share": 0}
 
     @field_validator("cells")
     @classmethod

@@ -53,7 +53,7 @@ class Setup:
         spec, position = PolicySpec.model_validate(job.counters["policy"]), job.counters.get("bearings")
         # Release 1 shortened demonstrations before it stored a job, and kept no findings.
         findings = job.counters.get("findings", {"frames": job.counters["frames"], "is_shortened": True})
-        settings = RobustifySettings.of_job(job.settings, spec.conditions.recipe.is_atari)
+        settings = RobustifySettings.parse(RobustifySettings.in_effect(job.settings, spec.conditions.recipe.is_atari))
         return cls(spec, settings, demos, Findings(**findings), position and PositionBytes(**position))
 
     @property
@@ -92,4 +92,4 @@ def put_progress(
         failures.update({(stage.demo + 1, step): episodes for step, episodes in stage.failures.items()})
     counted = ({"demonstration_id": at[0], "step": at[1], "episodes": episodes} for at, episodes in failures.items())
     put_rows(connection, schema.failures, counted)
-    put_rows(connection, schema.evaluations, (each.model_dump(exclude={"cost"}) for each in validations))
+    put_rows(connection, schema.evaluations, (each.model_dump(exclude={"cost", "is_partial"}) for each in validations))

@@ -21,6 +21,7 @@ class Validation(BaseModel):
     cost: int  # in frames
     mean: float
     success: float  # the share of its episodes that matched the best demonstration
+    is_partial: bool = False  # it had too few episodes to be weighed against another
 
 
 class Validations(BaseModel):
@@ -29,7 +30,7 @@ class Validations(BaseModel):
     @property
     def best(self) -> Validation | None:
         """A later one wins a tie."""
-        return max(reversed(self.done), key=lambda each: each.mean, default=None)
+        return max(reversed(self.done), key=lambda each: (not each.is_partial, each.mean), default=None)
 
     def is_due(self, frames: int, least_between: int) -> bool:
         if not self.done:
@@ -40,10 +41,11 @@ class Validations(BaseModel):
         first = _FIRST_SEED + len(self.done) * count
         return range(first, first + count)
 
-    def add(self, results: Sequence[EpisodeResult], frames_before: int) -> Validation:
+    def add(self, results: Sequence[EpisodeResult], frames_before: int, is_partial: bool) -> Validation:
         cost, success = sum(result.frames for result in results), fmean(result.succeeded for result in results)
         mean = fmean(result.score for result in results)
-        self.done.append(Validation(frames=frames_before + cost, cost=cost, mean=mean, success=success))
+        frames = frames_before + cost
+        self.done.append(Validation(frames=frames, cost=cost, mean=mean, success=success, is_partial=is_partial))
         return self.done[-1]
 
 

@@ -59,10 +59,12 @@ class AgentSettings(Settings):
     num_minibatches: int = Field(
         4, ge=1, le=1024, description="PPO: minibatches in a pass, or more if each would exceed 512 steps."
     )
-    clip_range: float = Field(0.2, gt=0, le=1, description="PPO: how far an update may change an action's probability.")
+    clip_range: float = Field(0.2, gt=0, le=1, description="PPO: the share by which a probability may change.")
     ent_coef: float = Field(0.01, ge=0, description="PPO: the weight of the entropy bonus.")
     vf_coef: float = Field(1, ge=0, description="PPO: the weight of the squared error in values.")
-    sure_probability: float = Field(0.9, gt=0, le=1, description="PPO: a likelier action gets no advantage. 1: all do.")
+    sure_probability: float = Field(
+        0.9, gt=0, le=1, description="PPO: an action likelier than this gets an advantage of 0. 1: plain PPO."
+    )
     two_heads: bool = Field(False, description="PPO: give the bonus its own value, which looks past episodes' ends.")
 
     dueling: bool = Field(False, description="DQN: learn a state's value and its actions' advantages apart.")

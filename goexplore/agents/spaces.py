@@ -29,7 +29,7 @@ class Spaces(NamedTuple):
 
 
 class Observation(NamedTuple):
-    """All that a network is given. A field that an environment fills in travels with the rest to the network."""
+    """All that a network is given. Collectors and PPO carry every field, and replay buffers the first two."""
 
     frames: Any  # [..., frames, ...]: the latest preprocessed observations, oldest first
     last_action: Any  # with sticky actions, it may be the one that happens next

@@ -47,16 +47,18 @@ def report(*directories: Location, out: Location, trust: bool = False) -> Path:
 
 def _subject(reader: Reader, trust: bool) -> Subject:
     job = reader.job
-    commands = Commands(reader, _chosen_settings(job), trusts=trust and ":" in job.env)
+    names_code = ":" in job.env + job.settings.get("cells", "")
+    commands = Commands(reader, _chosen_settings(job), trusts=trust and names_code)
     return Subject(reader, commands, lambda: make_simulator(recipe_of(job), shows=True))
 
 
 def _chosen_settings(job: JobRecord) -> dict[str, Any]:
     """The fewest settings that give a new job the stored ones."""
     recipe, stored = Recipe.of_job(job), job.settings
-    chosen = _not_default(_MODELS[job.kind], stored, {}, recipe.is_atari)
     if job.kind == "robustify":  # its environment comes with its demonstrations
-        return chosen
+        stored = RobustifySettings.in_effect(stored, recipe.is_atari)
+        return _not_default(RobustifySettings, stored, {}, recipe.is_atari)
+    chosen = _not_default(ExploreSettings if job.kind == "explore" else TrainSettings, stored, {}, recipe.is_atari)
     if job.kind == "explore" and EXPLORERS_AGENT in stored:
         implied_by_run = {"seed": stored["seed"], "agent": stored["explorer"]}
         of_agent = _not_default(AgentSettings, stored[EXPLORERS_AGENT], implied_by_run, recipe.is_atari)

@@ -88,5 +88,5 @@ def _create_phase_2(context: jobs.Context) -> None:
 
     directory, plan, in_atari = context.directory, context.record.settings[PHASE_2], is_atari(context.record.env)
     limits = {"frames": _MOST_FRAMES_IN_ATARI if in_atari else _MOST_FRAMES_ELSEWHERE} | plan["limits"]
-    settings = RobustifySettings.of_job(plan["settings"], in_atari)
+    settings = RobustifySettings.parse(RobustifySettings.in_effect(plan["settings"], in_atari))
     create(directory / PHASE_2, server_of(directory), [trajectory_in(directory)], settings, limits)

@@ -25,7 +25,7 @@ class Description(NamedTuple):
     features: str | None  # a JSON object
     area: str
     progress: float | None  # None: measure it by the points won
-    details: int = 0  # of a screen, which then decide its area
+    atoms: int = 0  # of a screen, which then decide its area
     x: float | None = None
 
 

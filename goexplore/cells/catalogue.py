@@ -8,7 +8,7 @@ from archive.memory import Counters
 from goexplore import registry
 from goexplore.cells import montezuma_revenge, pitfall
 from goexplore.cells.base import Cells, FeatureCells
-from goexplore.cells.downscale import DETAIL_RESOLUTION, Axis, DownscaledCells, Resolution
+from goexplore.cells.downscale import ATOM_RESOLUTION, Axis, DownscaledCells, Resolution
 from goexplore.cells.observation import ObservationCells
 from goexplore.envs.observations import Part
 from goexplore.envs.simulator import Simulator, make_simulator
@@ -92,7 +92,7 @@ def make_cells(
 
 
 def observation_cells(parts: Sequence[Part]) -> ObservationCells:
-    return ObservationCells(parts, 0, DETAIL_RESOLUTION)
+    return ObservationCells(parts, 0, ATOM_RESOLUTION)
 
 
 def cells_to_count(recipe: Recipe, parts: Sequence[Part], knowledge: bool, name: str = "auto") -> Cells:

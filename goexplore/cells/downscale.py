@@ -29,18 +29,18 @@ class Axis(NamedTuple):
     stride: int  # how far it changes in four steps
 
 
-# A screen's details are its (box, grey level) pairs at this resolution: a byte for each box, with one bit set.
-DETAIL_RESOLUTION = Resolution(20, 21, 8)
+# A screen's novelty atoms are its (box, grey level) pairs at this resolution: a byte for each box, with one bit set.
+ATOM_RESOLUTION = Resolution(20, 21, 8)
 # Moving sprites change a few of those 420 boxes. Another room changes more than this many.
 BOXES_THAT_MAY_DIFFER = 40
 _LEVEL_TO_BIT = bytes(1 << level % 8 for level in range(256))
-# A hidden player's place is one more detail for each pair of axes, numbered after those of the boxes.
-_BOX_DETAILS = math.prod(DETAIL_RESOLUTION)
+# A hidden player's place is one more atom for each pair of axes, numbered after those of the boxes.
+_BOX_ATOMS = math.prod(ATOM_RESOLUTION)
 _STRIDES_A_PLACE, _PLACES_AN_AXIS = 2, 32
 
 
-def boxes_changed(details: int, earlier: int) -> int:
-    return (details & ~earlier).bit_count()
+def boxes_changed(atoms: int, earlier: int) -> int:
+    return (atoms & ~earlier).bit_count()
 
 
 class Grid:
@@ -75,7 +75,7 @@ class DownscaledCells:
     ) -> None:
         self._room_byte, self._axes = room_byte, player_axes
         self._grid = Grid(resolution, screen_shape)
-        self._detail_grid = None if resolution == DETAIL_RESOLUTION else Grid(DETAIL_RESOLUTION, screen_shape)
+        self._atom_grid = None if resolution == ATOM_RESOLUTION else Grid(ATOM_RESOLUTION, screen_shape)
         self._integral = np.empty((screen_shape[0] + 1, screen_shape[1] + 1), np.int32)
         self._flat = self._integral.ravel()
 
@@ -87,14 +87,14 @@ class DownscaledCells:
     def describe(self, identity: bytes, state: GameState) -> Description:
         boxes = len(identity) - len(self._axes)
         levels, place = identity[:boxes], identity[boxes:]
-        if self._detail_grid is not None:
-            levels = self._detail_grid.shrink(self._flat).tobytes()
+        if self._atom_grid is not None:
+            levels = self._atom_grid.shrink(self._flat).tobytes()
         room = "" if self._room_byte is None else f"ram[{self._room_byte}]={state.ram[self._room_byte]} "
-        details = int.from_bytes(levels.translate(_LEVEL_TO_BIT))
+        atoms = int.from_bytes(levels.translate(_LEVEL_TO_BIT))
         for pair, (across, down) in enumerate(zip(place[::2], place[1::2], strict=True)):
-            details |= 1 << (_BOX_DETAILS + (pair * _PLACES_AN_AXIS + across) * _PLACES_AN_AXIS + down)
+            atoms |= 1 << (_BOX_ATOMS + (pair * _PLACES_AN_AXIS + across) * _PLACES_AN_AXIS + down)
         # Where the place is known, it alone is the cell, so that a quicker way there can replace a slow one.
-        return Description(digest((place or identity) + room.encode()), None, room, None, details)
+        return Description(digest((place or identity) + room.encode()), None, room, None, atoms)
 
 
 _LEAST_MEAN = Resolution(8, 10, 12)

@@ -26,7 +26,7 @@ _FEWEST_PIXELS = 16  # that show in a downscaled screen
 
 
 class Look(NamedTuple):
-    details: int
+    atoms: int
     ram: bytes
 
 
@@ -39,7 +39,7 @@ class Ends(NamedTuple):
 
 def compare_ends(first: Look, last: Look) -> Ends:
     changed = [byte for byte, (before, after) in enumerate(zip(first.ram, last.ram, strict=True)) if before != after]
-    return Ends(boxes_changed(last.details, first.details) > BOXES_THAT_MAY_DIFFER, changed)
+    return Ends(boxes_changed(last.atoms, first.atoms) > BOXES_THAT_MAY_DIFFER, changed)
 
 
 def weigh(evidence: RoomEvidence, ends: Ends) -> None:

@@ -186,7 +186,7 @@ def refuse_unknown_keys(values: Values, place: str, known: Sequence[str] = ()) -
 
 
 def _settings(table: str, values: Values) -> Values:
-    """Those written `[train]` and `games = 8`, or `"train.games" = 8`. An environment's keep their prefix."""
+    """Those written `[train]` and `num_envs = 8`, or `"train.num_envs" = 8`. An environment's keep their prefix."""
     prefix = f"{table}."
     dotted = {key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)}
     found = {**_table(values.get(table, {}), table), **dotted}

@@ -81,11 +81,8 @@ class GymSimulator:
         if not math.isfinite(reward):
             raise GoExploreError(f"{self.recipe.id} gave a reward of {reward}, and a score must be finite.")
         self._history.append(action)
-        self.frames, self._steps, self.has_terminated = (
-            self.frames + self.recipe.frames_a_step,
-            self._steps + 1,
-            bool(terminated),
-        )
+        self.frames += self.recipe.frames_a_step
+        self._steps, self.has_terminated = self._steps + 1, bool(terminated)
         points = unwrap_reward(float(reward)) if self.recipe.is_atari else float(reward)
         return points, bool(terminated or truncated or self._steps >= MAX_EPISODE_STEPS)
 

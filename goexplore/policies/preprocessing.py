@@ -53,12 +53,12 @@ class Preprocessor(BaseModel, frozen=True):
         if kinds == ["image"]:
             return cls(obs="pixels", parts=seen)
         are_names = "symbols" in kinds and all(part.kind == "symbols" or 0 < part.categories <= 256 for part in seen)
-        senses = cls(
+        made = cls(
             obs="ram" if are_names and sum(part.size for part in seen) <= _MOST_SYMBOLS else "vector", parts=seen
         )
-        if (size := math.prod(senses.stack_shape)) > MOST_NUMBERS:
+        if (size := math.prod(made.stack_shape)) > MOST_NUMBERS:
             raise GoExploreError(f"An observation of {size:,} numbers is past the limit of {MOST_NUMBERS:,}.")
-        return senses
+        return made
 
     @property
     def categories(self) -> int:

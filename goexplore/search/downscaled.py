@@ -123,7 +123,7 @@ def sweep_is_due(archive: Archive, settings: ExploreSettings) -> bool:
 
 
 def earliness(length: int) -> float:
-    """Added to a region's progress. Each moment then has regions of its own, in which all details are new again."""
+    """Added to a region's progress. Each moment then has regions of its own, in which all atoms are new again."""
     return 1 / (2 + length // MOMENT_STEPS)
 
 

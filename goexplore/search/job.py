@@ -163,8 +163,8 @@ def _add_root(archive: Archive, simulator: Simulator, cells: Cells, least_steps:
             archive.add_cell(cell.key, cell.features, find_region(archive, cell, 0.0), root)
             archive.offer_record("score", State(root.segment, length, score))
             return
-        reward, ended = simulator.step(wait)
+        reward, done = simulator.step(wait)
         score += reward
-        if ended:
+        if done:
             break
     raise GoExploreError("The cell function names no cell for a player who waits at the start of the game.")

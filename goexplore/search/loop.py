@@ -20,8 +20,8 @@ from goexplore.workers.pool import Task, Workers
 
 # A region that has yielded nothing for this many rollouts may be one that only a lost life leads out of.
 _PATIENCE = 1000
-# Each time a region has been stuck this many times over, it admits safe screens afresh: with other timing, they may
-# lead further than those that first showed the same details.
+# Each time a region has been stuck this many times over, it forgets which novelty atoms its safe cells have shown.
+# Screens with other timing can then become cells, and may lead further.
 _RENEWAL = 3
 
 
@@ -100,7 +100,7 @@ class Search:
             self._tasks.append(self._submit(self.archive.plan(cell, past_deaths)))
             self._update([cell])
             if stuck_after and cell.region.idle % (stuck_after * _RENEWAL) == 0:
-                cell.region.safe_details = 0
+                cell.region.safe_atoms = 0
 
     def _submit(self, rollout: Rollout) -> Task:
         cell_params = CellParams.of(self.archive.counters)

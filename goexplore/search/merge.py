@@ -46,7 +46,7 @@ class _Merge:
     def run(self) -> list[Cell]:
         archive, result = self._archive, self._result
         self._judge_origin()
-        screens = (visit.cell.details for visit in result.visits if not visit.gain)
+        screens = (visit.cell.atoms for visit in result.visits if not visit.gain)
         passed = set(shown_again(archive, self._rollout.region, screens))
         for visit in result.visits:
             passed.update(self._admit(visit))
@@ -77,7 +77,7 @@ class _Merge:
         cell = self._archive.cells.get(found.key)
         if cell is None or _improves(cell, state, safe):
             return self._store(cell, found, state, safe, is_news=True)
-        if found.details or not safe or not 0 < self._settings.stuck_after <= cell.region.idle:
+        if found.atoms or not safe or not 0 < self._settings.stuck_after <= cell.region.idle:
             return [cell]
         at_phase = found._replace(key=found.key + bytes([state.length // _PHASE_STEPS % _PHASES]))
         twin = self._archive.cells.get(at_phase.key)
@@ -91,18 +91,18 @@ class _Merge:
         if archive.counters.restoring:  # rewards may come in any size here, and each sum would be a region
             progress = float(f"{progress:.2g}")
         region = self._region = find_region(archive, found, progress, self._region)
-        if novel_only and found.details:
-            is_news = bool(found.details & ~region.details)
-        detail = claim_details(archive, region, found.details, safe)
-        if cell is None and novel_only and found.details and detail is None:
+        if novel_only and found.atoms:
+            is_news = bool(found.atoms & ~region.atoms)
+        atom = claim_atoms(archive, region, found.atoms, safe)
+        if cell is None and novel_only and found.atoms and atom is None:
             return []
         if is_news and (cell is None or cell.region is not region):
             region.idle = 0
             archive.changes.regions.add(region)
         cell = _place(archive, cell, found, state, region)
         cell.safe, cell.failures, cell.seen = safe, 0, 0
-        if novel_only and detail is not None:
-            archive.set_detail(cell, detail)
+        if novel_only and atom is not None:
+            archive.set_atom(cell, atom)
         self._steps_needed = state.length - self._segment.start
         if safe and found.x is not None:
             widen(archive, region, found.x)
@@ -139,7 +139,7 @@ def _place(archive: Archive, cell: Cell | None, description: Description, state:
     if cell is None:
         return archive.add_cell(description.key, description.features, region, state)
     if cell.region is not region:
-        archive.set_detail(cell, None)
+        archive.set_atom(cell, None)
         cell.region, cell.chosen = region, 0
     archive.replace_state(cell, state)
     return cell
@@ -147,7 +147,7 @@ def _place(archive: Archive, cell: Cell | None, description: Description, state:
 
 def find_region(archive: Archive, cell: Description, gain: float, came_from: Region | None = None) -> Region:
     """A region that is new counts as an exit of the one that it was reached from."""
-    area = _area_of_screen(archive, cell, came_from) if cell.details else cell.area
+    area = _area_of_screen(archive, cell, came_from) if cell.atoms else cell.area
     known_regions = len(archive.regions)
     region = archive.region(area, gain if cell.progress is None else cell.progress)
     if came_from is not None and len(archive.regions) > known_regions:
@@ -162,40 +162,40 @@ def widen(archive: Archive, region: Region, x: float) -> None:
     archive.changes.regions.add(region)
 
 
-def claim_details(archive: Archive, region: Region, details: int, safe: bool) -> int | None:
-    """Note a screen's details, and return the number of one that was new.
+def claim_atoms(archive: Archive, region: Region, atoms: int, safe: bool) -> int | None:
+    """Note a screen's atoms, and return the number of one that was new.
 
     A player's positions and an enemy's then add up, where whole screens would multiply them. A state that
     may be doomed does not keep a safe one out.
     """
-    new = details & ~(region.safe_details if safe else region.details)
+    new = atoms & ~(region.safe_atoms if safe else region.atoms)
     if not new:
         return None
-    region.details |= details
+    region.atoms |= atoms
     if safe:
-        region.safe_details |= details
+        region.safe_atoms |= atoms
     archive.changes.regions.add(region)
     return new.bit_length() - 1
 
 
 def shown_again(archive: Archive, region: Region, screens: Iterable[int]) -> list[Cell]:
-    """The region's cells whose own detail is in one of these screens. Whole screens too seldom recur to count."""
+    """The region's cells whose own atom is in one of these screens. Whole screens too seldom recur to count."""
     shown = 0
-    for details in screens:
-        if details and _difference(archive, details, region.area) <= BOXES_THAT_MAY_DIFFER:
-            shown |= details
-    return [cell for cell in archive.claimants.get(region, ()) if cell.detail is not None and shown >> cell.detail & 1]
+    for atoms in screens:
+        if atoms and _difference(archive, atoms, region.area) <= BOXES_THAT_MAY_DIFFER:
+            shown |= atoms
+    return [cell for cell in archive.claimants.get(region, ()) if cell.atom is not None and shown >> cell.atom & 1]
 
 
-def _difference(archive: Archive, details: int, area: str) -> int:
-    return boxes_changed(details, archive.looks[area])
+def _difference(archive: Archive, atoms: int, area: str) -> int:
+    return boxes_changed(atoms, archive.looks[area])
 
 
 def _area_of_screen(archive: Archive, cell: Description, came_from: Region | None) -> str:
     def is_similar(area: str) -> bool:
-        return area.startswith(cell.area) and _difference(archive, cell.details, area) <= BOXES_THAT_MAY_DIFFER
+        return area.startswith(cell.area) and _difference(archive, cell.atoms, area) <= BOXES_THAT_MAY_DIFFER
 
     if came_from is not None and is_similar(came_from.area):
         return came_from.area
-    similar = [(_difference(archive, cell.details, area), area) for area in archive.looks if is_similar(area)]
-    return min(similar)[1] if similar else archive.add_area(cell.details, prefix=cell.area)
+    similar = [(_difference(archive, cell.atoms, area), area) for area in archive.looks if is_similar(area)]
+    return min(similar)[1] if similar else archive.add_area(cell.atoms, prefix=cell.area)

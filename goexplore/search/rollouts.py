@@ -36,7 +36,7 @@ class Screener:
     def __init__(self, start: Description) -> None:
         self._last = start
         self._cuts_in_a_row = 0
-        self._shown = 0  # details, since the last reward
+        self._shown = 0  # atoms, since the last reward
 
     def rewarded(self) -> None:
         self._shown = 0
@@ -44,11 +44,11 @@ class Screener:
     def admits(self, screen: Description) -> bool:
         """Between two rooms the screen may be blank, or lag behind RAM. That would look like an area of its own."""
         last, self._last = self._last, screen
-        is_cut = screen.area != last.area or boxes_changed(screen.details, last.details) > BOXES_THAT_MAY_DIFFER
+        is_cut = screen.area != last.area or boxes_changed(screen.atoms, last.atoms) > BOXES_THAT_MAY_DIFFER
         self._cuts_in_a_row = self._cuts_in_a_row + 1 if is_cut else 0
-        if 0 < self._cuts_in_a_row <= LONGEST_TRANSITION or not screen.details & ~self._shown:
+        if 0 < self._cuts_in_a_row <= LONGEST_TRANSITION or not screen.atoms & ~self._shown:
             return False
-        self._shown |= screen.details
+        self._shown |= screen.atoms
         return True
 
 
@@ -117,7 +117,7 @@ class RolloutWorker:
         lives = simulator.lives
         chosen = islice(self._actions(request, rng), settings.rollout_steps)
         for step, action in enumerate(chosen, start=1):
-            reward, ended = simulator.step(action)
+            reward, done = simulator.step(action)
             actions.append(action)
             if reward:
                 points += reward
@@ -127,15 +127,15 @@ class RolloutWorker:
                 if points > peak[0]:
                     peak = points, step
             lives_before, lives = lives, simulator.lives
-            identity = None if ended else cells.identify(simulator)
-            has_died = ended or identity is DYING or lives < lives_before
-            stops = ended or (has_died and not request.past_deaths)
+            identity = None if done else cells.identify(simulator)
+            has_died = done or identity is DYING or lives < lives_before
+            stops = done or (has_died and not request.past_deaths)
             if self._actor:
-                self._actor.note(reward, identity, simulator.has_terminated if ended else stops)
+                self._actor.note(reward, identity, simulator.has_terminated if done else stops)
             if has_died:
                 deaths.append(step)
                 if stops:
-                    final_points = points if ended else None
+                    final_points = points if done else None
                     break
             elif identity is not None and (identity not in arrivals or points > arrivals[identity][1]):
                 cell = cells.describe(identity, simulator)
@@ -181,7 +181,7 @@ class RolloutWorker:
         return set((np.flatnonzero(draws < self._settings.sample_rate) + 1).tolist())
 
     def _look(self, cells: Cells) -> Look:
-        return Look(self._describe(cells).details, self._simulator.ram)
+        return Look(self._describe(cells).atoms, self._simulator.ram)
 
     def _describe(self, cells: Cells) -> Description:
         """Only for downscaled cells, where every state has one."""

@@ -89,7 +89,7 @@ def describe(standing: Standing, limits: Limits, speed: float) -> str:
     frames, seconds = standing["frames"] or 0, standing["seconds"] or 0
     known = {name: value for name, value in standing.items() if value is not None}
     parts = [format_duration(seconds), f"{format_count(frames)} frames", f"{format_count(speed)}/s"]
-    wording = {
+    formats = {
         "cells": "{:,} cells",
         "rooms": "rooms {}",
         "level": "level {}",
@@ -98,7 +98,7 @@ def describe(standing: Standing, limits: Limits, speed: float) -> str:
         "success": "{:.0%} of whole episodes succeed",
         "episodes": "{:,} episodes",
     }
-    parts += [text.format(known[name]) for name, text in wording.items() if name in known]
+    parts += [text.format(known[name]) for name, text in formats.items() if name in known]
     labels = {
         "score": "best",
         "mean": "mean score",

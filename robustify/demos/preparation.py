@@ -102,6 +102,8 @@ class Preparation(jobs.Job):
 
     def status(self) -> jobs.Status:
         """Its share of a limit on frames is bounded, so that limit lets it finish."""
+        if (counters := self._context.record.counters)["steps_left"] is not None:  # release 1 has already trained it
+            return jobs.Status({name: counters[name] for name in ("frames", "success")}, details=[self._doing])
         return jobs.Status({"frames": self._findings.frames}, unsettled=["frames"], details=[self._doing])
 
     def save(self) -> None:
@@ -142,8 +144,8 @@ class Preparation(jobs.Job):
                     (first, last) for first, last in pairwise(self._starts(number)) if last - first >= _SHORTEST_SEGMENT
                 ]
                 self._findings.frames += FRAMES_PER_STEP * len(demo.actions)
-            searches += [Search(demo=number, first=a, last=b, frames_left=frames_a_step * (b - a)) for a, b in spans]
-        self._findings.searches = sorted(searches, key=lambda search: -search.frames_left)
+            searches += [Search(demo=number, first=a, last=b, budget=frames_a_step * (b - a)) for a, b in spans]
+        self._findings.searches = sorted(searches, key=lambda search: -search.budget)
 
     def _starts(self, number: int) -> dict[int, bytes]:
         """In a game, the snapshots at a demonstration's start and after each of its wins, by step."""
@@ -167,7 +169,7 @@ class Preparation(jobs.Job):
             for worker, task in tasks.items():
                 search, (actions, has_ended, frames) = busy[worker], pool.result(task)
                 self._keep(search, actions)
-                search.frames_left -= frames
+                search.frames += frames
                 self._findings.frames += frames
                 if has_ended:
                     searches.remove(busy.pop(worker))
@@ -194,11 +196,8 @@ class Preparation(jobs.Job):
         setup, settings, simulator, say = self._setup, self._setup.settings, self._simulator, self._context.observer.say
         steps = sum(len(demo.actions) - sum(b - a - len(way) for a, b, way in cuts) for demo, cuts in setup.demos)
         say(f"Training follows {steps:,} steps.")
-        best, conditions = (
-            max((each for each, _ in setup.demos), key=lambda each: each.score),
-            setup.spec.gym_conditions,
-        )
-        if conditions:
+        best = max((each for each, _ in setup.demos), key=lambda each: each.score)
+        if conditions := setup.spec.gym_conditions:
             simulator.frames = 0
             replay(simulator, best.seed, best.actions)
             conditions = conditions_to_match(conditions, best.score, simulator.has_terminated, settings.tolerance)

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from goexplore.agents.spaces import Array
-from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, DETAIL_RESOLUTION, DownscaledCells, boxes_changed
+from goexplore.cells.downscale import ATOM_RESOLUTION, BOXES_THAT_MAY_DIFFER, DownscaledCells, boxes_changed
 from goexplore.cells.ram import Axes, find_axes
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.simulator import GameState, Simulator, make_simulator
@@ -41,7 +41,7 @@ class PositionBytes(BaseModel):
 
 class _State(NamedTuple):
     ram: bytes
-    details: int
+    atoms: int
     snapshot: bytes
 
 
@@ -49,12 +49,12 @@ def find_position(demonstrations: Sequence[Demonstration], stage_steps: int) -> 
     """None where points come often enough to mark the way themselves. Also returns the frames used."""
     longest = max(demonstrations, key=lambda each: len(each.actions))
     simulator, actions = make_simulator(longest.recipe), longest.actions
-    cells = DownscaledCells(DETAIL_RESOLUTION, simulator.grey.shape)
+    cells = DownscaledCells(ATOM_RESOLUTION, simulator.grey.shape)
     states, wins = [], 0
     for action in actions:
         wins += simulator.step(action)[0] > 0
-        details = cells.describe(cells.identify(simulator), simulator).details
-        states.append(_State(simulator.ram, details, simulator.snapshot()))
+        atoms = cells.describe(cells.identify(simulator), simulator).atoms
+        states.append(_State(simulator.ram, atoms, simulator.snapshot()))
     room_byte = _room_byte(_spread(states, _STATES_COMPARED))
     if room_byte is None or not 0 < wins * stage_steps < len(actions):
         return None, simulator.frames
@@ -70,9 +70,7 @@ def find_position(demonstrations: Sequence[Demonstration], stage_steps: int) -> 
 
 def _room_byte(states: Sequence[_State]) -> int | None:
     """The byte that two states share when they show the same scene, and only then."""
-    look_alike = np.array(
-        [[boxes_changed(a.details, b.details) <= BOXES_THAT_MAY_DIFFER for a in states] for b in states]
-    )
+    look_alike = np.array([[boxes_changed(a.atoms, b.atoms) <= BOXES_THAT_MAY_DIFFER for a in states] for b in states])
     rams = np.array([list(state.ram) for state in states])
     agreement = ((rams[:, None] == rams) == look_alike[..., None]).mean(axis=(0, 1))
     return int(agreement.argmax()) if agreement.max() >= _LEAST_AGREEMENT else None

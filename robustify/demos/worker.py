@@ -20,7 +20,8 @@ class Search(BaseModel):
     demo: int
     first: int
     last: int
-    frames_left: int
+    budget: int  # in frames
+    frames: int = 0  # that it has used
 
 
 class DemoWorker:
@@ -36,7 +37,7 @@ class DemoWorker:
         steps = self._under_way.pop(key, None) or self._begin(search, seed, start, best)
         simulator.frames = 0
         for best in steps:
-            if simulator.frames >= search.frames_left:
+            if search.frames + simulator.frames >= search.budget:
                 break
             if simulator.frames >= _FRAMES_A_TASK:
                 self._under_way[key] = steps
@@ -48,7 +49,9 @@ class DemoWorker:
         return probe(self._simulator, self._tracking.preprocessor, states), self._simulator.frames
 
     def _begin(self, search: Search, seed: int, start: bytes, best: Actions) -> Iterator[Actions]:
-        cells, rng = self._tracking.make(), np.random.default_rng([self._tracking.settings.seed, search.first])
+        """After a pause its draws are others, or it would spend its frames on the same tries again."""
+        rng = np.random.default_rng([self._tracking.settings.seed, search.first, search.frames])
+        cells = self._tracking.make()
         if cells and self._tracking.recipe.is_atari and isinstance(best, bytes):
             return ShortcutSearch(self._simulator, cells, rng).shorten(start, best)
         return cut_loops(self._simulator, seed, best)

@@ -45,8 +45,9 @@ def test_it_learns_to_aim_unless_the_reward_ignores_the_target(name, is_control,
     settings = own | {"agent": name, "num_envs": 16, "num_steps": 8, "env.is_control": is_control}
     policy = goexplore.load_policy(goexplore.train(Aiming, out=tmp_path, frames=1536, seed=seed, settings=settings))
     targets = np.random.default_rng(0).uniform(-0.8, 0.8, (100, 2))
-    miss = np.abs(policy.predict(targets, deterministic=True)[0] - targets).mean()
-    assert miss > 0.3 if is_control else miss < 0.2
+    actions, _ = policy.predict(targets, deterministic=True)
+    slope = (actions * targets).sum() / np.square(targets).sum()  # clipped noise makes the best one a little over 1
+    assert abs(slope) < 0.5 if is_control else slope > 0.6
 
 
 def test_temperature_scales_the_deviation_and_actions_stay_in_range():

@@ -41,7 +41,7 @@ def by_position(key):
 
 
 def by_screen(key):
-    """Three backgrounds of 50 details, and two sprites."""
+    """Three backgrounds of 50 atoms, and two sprites."""
     return Description(key, None, "", None, (2**50 - 1) << (50 + key[0] % 3 * 50) | 1 << key[0] % 7 | 256 << key[0] % 5)
 
 
@@ -56,7 +56,7 @@ def play(describe, before, actions, dies):
 
 def contents(archive):
     cells = [
-        (c.id, c.key, asdict(c.region), c.state.actions(), c.safe, c.chosen, c.seen, c.detail)
+        (c.id, c.key, asdict(c.region), c.state.actions(), c.safe, c.chosen, c.seen, c.atom)
         for c in archive.cells.values()
     ]
     claimants = {cell.id for cells in archive.claimants.values() for cell in cells}

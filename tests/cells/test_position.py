@@ -2,7 +2,7 @@ import pytest
 
 import goexplore
 from archive.reader import open_reader
-from goexplore.cells.downscale import DETAIL_RESOLUTION, DownscaledCells
+from goexplore.cells.downscale import ATOM_RESOLUTION, DownscaledCells
 from goexplore.cells.ram import find_hidden_player
 from goexplore.envs.atari import Atari
 
@@ -23,7 +23,7 @@ def test_a_game_without_four_directions_has_no_axes():
     assert find_hidden_player(Atari("freeway")) is None
 
 
-def test_a_hidden_players_move_is_a_new_cell_and_a_new_detail():
+def test_a_hidden_players_move_is_a_new_cell_and_a_new_atom():
     game = Atari("venture")
     axes = find_hidden_player(game)
     game.reset()
@@ -35,13 +35,13 @@ def test_a_hidden_players_move_is_a_new_cell_and_a_new_detail():
         for _ in range(6):
             game.step(game.action_names.index(direction))
         for known, descriptions in seen.items():
-            cells = DownscaledCells(DETAIL_RESOLUTION, game.grey.shape, player_axes=known)
+            cells = DownscaledCells(ATOM_RESOLUTION, game.grey.shape, player_axes=known)
             descriptions.append(cells.describe(cells.identify(game), game))
     left, right = seen[()]
     assert left == right
     left, right = seen[axes]
     assert left.key != right.key
-    assert (left.details ^ right.details).bit_count() == 2
+    assert (left.atoms ^ right.atoms).bit_count() == 2
 
 
 @pytest.mark.slow

@@ -46,3 +46,19 @@ def test_training_resumes_with_what_it_had_learnt(job, released):
 def test_a_demonstration_is_filmed(name, released, tmp_path):
     """That fails unless its actions give its score."""
     assert goexplore.replay(released / name, tmp_path / "film.gif").stat().st_size
+
+
+def test_settings_that_release_1_stored_but_did_not_use_stay_unused(released):
+    """Outside Atari it had one stage, no retries and no reward for a stage, whatever its settings said."""
+    job = released / "chain/robustify"
+    stored = goexplore.inspect(job)
+    assert (stored["settings"]["retry_share"], stored["settings"]["stage_reward"]) == (0.5, 0.5)
+    goexplore.resume(job, frames=stored["frames"] + 1, workers=1, device="cpu")
+    used = goexplore.inspect(job)["settings"]
+    assert (used["retry_share"], used["stage_reward"], used["reward_scale"]) == (0, 0, "peak")
+    assert used["discount"] == stored["settings"]["discount"]
+
+
+def test_a_limit_that_phase_2_had_reached_gives_way_to_one_of_another_kind(released):
+    job = goexplore.resume(released / "chain/robustify", time=0.01, workers=1, device="cpu")
+    assert list(goexplore.inspect(job)["limits"]) == ["seconds"]

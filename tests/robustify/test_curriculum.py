@@ -6,7 +6,7 @@ import pytest
 from goexplore.policies.evaluation import EpisodeResult
 from robustify.curriculum import Curriculum, Outcome, SavedStart, Stage, cut_into_stages
 from robustify.settings import RobustifySettings
-from robustify.validation import Validations
+from robustify.validation import Validation, Validations
 
 # The window ends where success rates have summed to 2, and moves by at most 12 steps.
 TEN_STEPS = RobustifySettings(window=10, move_after=10, move_threshold=0.2, move_steps=3)
@@ -89,7 +89,27 @@ def test_the_best_evaluation_is_the_latest_with_the_highest_mean_and_seeds_are_n
     validations, seeds = Validations(), []
     for frames, scores in enumerate([(400, 100), (100, 400), (0, 400)]):
         seeds += validations.seeds(2)
-        validations.add([EpisodeResult(score, 5, False, 20, score >= 400) for score in scores], frames)
-    assert validations.best.model_dump() == {"frames": 1 + 40, "cost": 40, "mean": 250, "success": 0.5}
+        validations.add([EpisodeResult(score, 5, False, 20, score >= 400) for score in scores], frames, False)
+    assert validations.best == Validation(frames=1 + 40, cost=40, mean=250, success=0.5)
     assert len(set(seeds)) == 6
     assert min(seeds) >= 10**9
+
+
+def test_a_lucky_episode_of_an_evaluation_that_was_cut_short_does_not_outrank_a_whole_one():
+    validations, won, lost = Validations(), EpisodeResult(1, 5, False, 20, True), EpisodeResult(0, 5, False, 20, False)
+    validations.add([won], 0, is_partial=True)
+    assert validations.add([won, lost], 100, is_partial=False) is validations.best
+
+
+def test_a_stage_that_release_1_had_mastered_stays_home():
+    """It has no rates by step, and most of its episodes begin at the first, whose rate alone is never enough."""
+    stage = Stage(demo=0, first=0, goal=100, start=0, success_rate=0.9)
+    Curriculum([stage], TEN_STEPS).record(outcomes([0] * 10, 0))
+    assert stage.start == 0
+
+
+@pytest.mark.parametrize(("method", "share"), [("default", 0.1 / 1.2), ("paper", 0.5)])
+def test_a_mastered_demonstration_gets_fewer_episodes_except_in_the_paper(method, share):
+    stages = [Stage(demo=0, first=0, goal=50, start=0, success_rate=1), Stage(demo=1, first=0, goal=50, start=9)]
+    plan = Curriculum(stages, RobustifySettings.parse({"method": method})).plan(4000, np.random.default_rng(0))
+    assert np.mean([start.stage == 0 for start in plan.starts]) == pytest.approx(share, abs=0.03)

@@ -41,6 +41,11 @@ def test_in_the_paper_a_lag_of_50_frames_is_terminal_and_a_success_is_a_truncati
     assert env.episode.deadline == demo.length - 30 + 13  # the first reward did not start the clock again
 
 
+def test_in_the_paper_cells_do_not_shorten_the_time_to_the_next_reward(to_the_key):
+    env, [demo] = env_of(changed(to_the_key, method="paper", knowledge=True))
+    assert demo.route.segments[0].longest_gap < demo.length == env.episode.deadline - 13
+
+
 def test_in_the_paper_an_episode_goes_on_past_a_death(to_the_key):
     env, _ = env_of(changed(to_the_key, method="paper"))
     assert len(hold_until_it_ends(LEFT, env)) > 50

@@ -71,9 +71,7 @@ def test_loops_and_wasted_steps_are_cut():
 @pytest.mark.parametrize(("settings", "steps"), [({}, 6), ({"shortening": 0}, 12), ({"method": "paper"}, 12)], ids=str)
 def test_the_paper_neither_shortens_nor_shapes(settings, steps, saved, tmp_path):
     lake = saved("FrozenLake-v1", DETOURS, 1, env_kwargs={"is_slippery": False})
-    job = goexplore.robustify(lake, out=tmp_path / "job", time=1e-9, frames="10k", settings=settings)
-    goexplore.resume(job, frames=1) if settings else goexplore.resume(job, frames="5k", until="success=0.01")
-    summary = goexplore.inspect(job)
+    summary = goexplore.inspect(goexplore.robustify(lake, out=tmp_path / "job", frames="2k", settings=settings))
     assert summary["demonstrations"][0]["length"] == steps
     assert (summary["settings"]["headway_reward"] == 0) == ("method" in settings)
 
@@ -115,7 +113,7 @@ def test_preparing_survives_ctrl_c_and_nothing_is_searched_or_probed_twice(first
     with pytest.raises(KeyboardInterrupt):
         goexplore.robustify(first_key_run, out=tmp_path, frames=1, settings=settings)
     [(whole, _)], [search] = stored(tmp_path).demos, stored(tmp_path).findings.searches
-    assert search.frames_left == pytest.approx(200 * len(whole.actions) - 6000, abs=200)
+    assert (search.budget, search.frames) == (200 * len(whole.actions), pytest.approx(6000, abs=200))
 
     with pytest.raises(KeyboardInterrupt):
         goexplore.resume(tmp_path)

@@ -17,9 +17,9 @@ def archive():
     return archive
 
 
-def roll(archive, step, points=0, *, death=None, origin=b"root", key=b"a", details=0):
+def roll(archive, step, points=0, *, death=None, origin=b"root", key=b"a", atoms=0):
     """A rollout of 30 steps, or until its death, that enters one cell."""
-    visits = [Visit(step, points, 0, Description(key, None, "", 0, details), b"")] if step else []
+    visits = [Visit(step, points, 0, Description(key, None, "", 0, atoms), b"")] if step else []
     result = RolloutResult(bytes(death or 30), visits, [death] if death else [], (0, 0), None, [], 0)
     merge(archive, archive.plan(archive.cells[origin], False), result, SETTINGS)
     archive.finish_rollout()
@@ -48,15 +48,15 @@ def test_a_doomed_cell_yields_to_a_safe_one_with_a_lower_score(archive):
     assert roll(archive, 10).state.score == 0
 
 
-def test_a_screen_is_kept_only_if_it_shows_a_new_detail(archive):
-    assert roll(archive, 1, key=b"a", details=0b0101)
-    assert roll(archive, 2, key=b"b", details=0b1010)
-    assert not roll(archive, 3, key=b"c", details=0b0110)
+def test_a_screen_is_kept_only_if_it_shows_a_new_atom(archive):
+    assert roll(archive, 1, key=b"a", atoms=0b0101)
+    assert roll(archive, 2, key=b"b", atoms=0b1010)
+    assert not roll(archive, 3, key=b"c", atoms=0b0110)
 
 
-def test_a_screen_counts_as_seeing_the_cell_whose_detail_it_repeats(archive):
-    first, second = roll(archive, 1, key=b"a", details=0b001), roll(archive, 1, key=b"b", details=0b010)
-    roll(archive, 1, key=b"c", details=0b101)
+def test_a_screen_counts_as_seeing_the_cell_whose_atom_it_repeats(archive):
+    first, second = roll(archive, 1, key=b"a", atoms=0b001), roll(archive, 1, key=b"b", atoms=0b010)
+    roll(archive, 1, key=b"c", atoms=0b101)
     assert (first.seen, second.seen) == (2, 1)
 
 

@@ -31,5 +31,5 @@ def test_an_explorer_learns_a_time_limit_as_a_truncation_and_a_true_end_as_a_los
     recipe = Recipe.of(env)
     simulator = GymSimulator(recipe)
     start, parts = simulator.snapshot(), [part.model_dump() for part in find_parts(simulator)]
-    scout = RolloutWorker(recipe, ExploreSettings(cells="observation"), parts, Witness)
-    assert scout.explore(RolloutRequest(1, start, False, CellParams(None, None, ()))).rollout == losses
+    worker = RolloutWorker(recipe, ExploreSettings(cells="observation"), parts, Witness)
+    assert worker.explore(RolloutRequest(1, start, False, CellParams(None, None, ()))).rollout == losses

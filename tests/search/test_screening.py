@@ -5,7 +5,7 @@ HALL, CELLAR = (2**50 - 1) << 10, (2**50 - 1) << 60
 
 
 def admitted(*screens):
-    start, *others = (Description(b"", None, area, None, details) for area, details in screens)
+    start, *others = (Description(b"", None, area, None, atoms) for area, atoms in screens)
     return list(map(Screener(start).admits, others))
 
 

@@ -72,7 +72,7 @@ def test_the_papers_explorer_repeats_its_action_19_times_in_20():
     assert set(actions) == set(range(18))
 
 
-def test_effort_goes_to_the_brink_of_a_room_that_has_not_been_crossed():
+def test_effort_goes_to_the_explored_edge_of_a_room_that_has_not_been_crossed():
     archive = Archive()
     crossed, blocked = ([add(archive, area=area, x=x) for x in xs] for area, xs in (("a", range(20)), ("b", range(10))))
     for cell in crossed + blocked:
@@ -100,7 +100,7 @@ def test_a_frontier_whose_edges_keep_moving_chooses_as_a_fresh_one_does(seed):
             selector.update([chosen])
 
 
-def test_moving_an_edge_does_not_rank_the_cells_whose_brinks_stay(monkeypatch):
+def test_moving_an_edge_does_not_rank_the_cells_whose_explored_edges_stay(monkeypatch):
     archive = Archive()
     for area, x in [("wide", 0), ("wide", 20), *[("narrow", 10)] * 1000]:
         widen(archive, add(archive, area=area, x=x).region, x)

@@ -63,13 +63,13 @@ def test_passwords_among_an_environments_arguments_are_hidden(opened, walk, tmp_
     assert 'env.url="redis://me:HIDDEN@localhost/0"' in shlex.split(page.inner_text(".reproduce"))
 
 
-def test_phase_2_shows_start_points_failures_and_evaluations(opened, lesson, walk):
-    page, job = opened(lesson), goexplore.inspect(lesson)
+def test_phase_2_shows_start_points_failures_and_evaluations(opened, phase_2, walk):
+    page, job = opened(phase_2), goexplore.inspect(phase_2)
     assert page.locator(".chart", has_text="Start points").locator("polyline").count() == len(job["stages"])
     assert (
         page.locator(".chart", has_text="score in evaluations").locator("circle").count() == len(job["evaluations"]) > 0
     )
-    failures = goexplore.query(lesson, "SELECT step, episodes FROM failures ORDER BY step")[1]
+    failures = goexplore.query(phase_2, "SELECT step, episodes FROM failures ORDER BY step")[1]
     assert failures
     assert page.locator(".bar").all_text_contents() == [
         f"step of the demonstration {at}: {n} episodes" for at, n in failures
@@ -87,12 +87,12 @@ def test_an_agent_alone(opened, tmp_path):
     assert page.inner_text(".reproduce") == "goexplore train goexplore/Chain-4-v0 --frames 1024 --agent count"
 
 
-def test_it_only_reads_and_needs_no_torch(lesson, walk, tmp_path):
+def test_it_only_reads_and_needs_no_torch(phase_2, walk, tmp_path):
     def contents():
-        return {path: path.read_bytes() for job in (walk, lesson) for path in job.rglob("*") if path.is_file()}
+        return {path: path.read_bytes() for job in (walk, phase_2) for path in job.rglob("*") if path.is_file()}
 
     before = contents()
-    line = [sys.executable, "-Ximporttime", "-m", "cli", "report", walk, lesson, "--trust", "-o", tmp_path / "r.html"]
+    line = [sys.executable, "-Ximporttime", "-m", "cli", "report", walk, phase_2, "--trust", "-o", tmp_path / "r.html"]
     imported = subprocess.run(line, capture_output=True, text=True, check=True).stderr.split()
     assert "jinja2" in imported and "torch" not in imported
     assert contents() == before

@@ -38,12 +38,12 @@ def test_cells_that_are_too_fine(opened, field, tmp_path):
 @pytest.mark.parametrize(
     ("start", "success_rate", "is_stalled"), [("9", 0, True), ("9", 0.9, False), ("9 - value", 0, False)]
 )
-def test_a_stalled_curriculum(opened, lesson, tmp_path, start, success_rate, is_stalled):
+def test_a_stalled_curriculum(opened, phase_2, tmp_path, start, success_rate, is_stalled):
     script = f"""
         UPDATE t_job SET counters = json_set(counters, '$.frames', 90000);
         INSERT INTO t_curriculum (frames, stage, seconds, demonstration_id, first, goal, start, success_rate)
         SELECT value * 10000, stage, 0, 1, first, goal, {start}, {success_rate}
         FROM (SELECT * FROM t_curriculum WHERE stage = 1 LIMIT 1), json_each('[1, 3, 5, 7, 9]')"""
-    page = opened(edited(lesson, tmp_path, script))
+    page = opened(edited(phase_2, tmp_path, script))
     assert warnings(page) == ["The curriculum has stalled"] * is_stalled
     assert ("--stage 1" in page.inner_text("main")) == is_stalled

@@ -131,9 +131,7 @@ class OffPolicyLearner(Learner):
         self.target = deepcopy(network).requires_grad_(False)
         self._masks = settings.members if settings.posterior == "ensemble" else 0
         self.replay = self._replay(settings.buffer_size)
-        self._demonstrated: list[
-            ReplayBuffer
-        ] = []  # in a list, as a job that holds its demonstrations need not save them
+        self._demonstrated: list[ReplayBuffer] = []  # in a list, which keeps it out of checkpoints
 
     def keep_demonstration(self, batch: RolloutBatch) -> None:
         """Part of every minibatch then comes from it (Hester et al., 2018)."""

@@ -1,6 +1,6 @@
-"""The default selector. It chooses a stage of progress, then a region in it, then a cell in that.
+"""The default selector. It chooses a tier of progress, then a region in it, then a cell in that.
 
-At each level it takes what has had least effort for its promise, so nothing is ever given up.
+At each level it takes the one of least cost. A choice raises that cost, so nothing is given up for good.
 """
 
 import heapq
@@ -17,7 +17,7 @@ import numpy as np
 from archive.memory import Archive, Cell, Region
 from goexplore.cells.base import read_features
 
-FAR = 7  # in units of x. A region that has been crossed, or has no positions, is this far from any brink.
+FAR = 7  # in units of x. A region that has been crossed, or has no positions, is this far from any edge.
 _WALL = 0.12  # of the screen's width: a region that ends this near to the edge has reached it
 
 _COST_OF_AN_IDLE_ROLLOUT = 0.15
@@ -108,7 +108,7 @@ class PriorityQueue(Generic[T]):
 
 @dataclass(eq=False)
 class Tier:
-    """The regions whose progress has the same whole part, which is the stage's id."""
+    """The regions whose progress has the same whole part, which is the tier's id."""
 
     id: int
     regions: PriorityQueue[Region]
@@ -116,11 +116,11 @@ class Tier:
 
 
 class Frontier:
-    """The least-visited cell of a region that still yields cells, at a stage that is far ahead."""
+    """The least-visited cell of a region that still yields cells, at a tier that is far ahead."""
 
     def __init__(self, archive: Archive) -> None:
         self._cells: dict[Region, PriorityQueue[Cell]] = {}
-        self._counted: dict[Region, int] = {}  # how much of a region's `chosen` its stage includes
+        self._counted: dict[Region, int] = {}  # how much of a region's `chosen` its tier includes
         self._tiers: dict[int, Tier] = {}
         self._tier_queue: PriorityQueue[Tier] = PriorityQueue(self._tier_cost)
         self._tier_ids: list[float] = []  # ascending
@@ -136,7 +136,7 @@ class Frontier:
         before, self._edges = self._edges, self._edges.widened(regions)
         for cell in cells:
             self._cells[cell.region].offer(cell)
-        if self._edges != before:  # a region that had seemed crossed may now have a brink, which makes it cheaper
+        if self._edges != before:  # a region that had seemed crossed may now have an edge, which makes it cheaper
             for region, queue in self._cells.items():
                 if self._edges.of(region) != before.of(region):
                     queue.offer_all_again()
@@ -153,9 +153,9 @@ class Frontier:
         return cell
 
     def _tier_cost(self, tier: Tier) -> float | None:
-        """The second stage gets a quarter of the first's rollouts, the third a ninth, and so on.
+        """The second tier gets a quarter of the first's rollouts, the third a ninth, and so on.
 
-        A stage whose regions are all spent gets less: its last reward may have been a trap.
+        A tier whose regions are all spent gets less: its last reward may have been a trap.
         """
         region_cost = tier.regions.least_cost()
         if region_cost is None:
