@@ -8,7 +8,7 @@ from archive import database
 from archive.copy import copy_database
 from archive.postgres.address import POINTER_NAME, Address
 from archive.writer import LOCK_NAME
-from goexplore.api.sources import Location
+from goexplore.api.folders import Location
 from goexplore.errors import GoExploreError
 
 _NOT_COPIED = (f"{database.FILE_NAME}*", POINTER_NAME, LOCK_NAME, "*.draft")

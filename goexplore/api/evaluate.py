@@ -7,7 +7,7 @@ from typing import Any
 
 from archive import database
 from goexplore import registry
-from goexplore.api.sources import PHASE_2, Location
+from goexplore.api.folders import PHASE_2, Location
 from goexplore.errors import GoExploreError
 from goexplore.policies.evaluation import STALL_STEPS, Evaluator, episode_seeds
 from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from archive.memory import best_record
 from archive.reader import Reader, open_reader
 from goexplore import registry
-from goexplore.api.sources import Location, phase_2_of
+from goexplore.api.folders import Location, phase_2_of
 from goexplore.errors import GoExploreError
 from goexplore.units import plain_number
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from goexplore import registry
 from goexplore.agents.catalogue import is_agent
 from goexplore.agents.settings import AgentSettings, TrainSettings
-from goexplore.api.sources import PHASE_2
+from goexplore.api.folders import PHASE_2
 from goexplore.cells.catalogue import KINDS
 from goexplore.envs.spec import Factory, Recipe, find_game
 from goexplore.errors import GoExploreError

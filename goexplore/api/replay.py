@@ -9,7 +9,8 @@ from archive import database
 from archive.persistence import load_archive
 from archive.reader import open_reader
 from goexplore import demonstrations, registry
-from goexplore.api.sources import Location, is_demonstration, recipe_of, top_trajectories, trajectory_in
+from goexplore.api.folders import Location
+from goexplore.api.sources import is_demonstration, recipe_of, top_trajectories, trajectory_in
 from goexplore.datasets import write_minari
 from goexplore.demonstrations import Demonstration
 from goexplore.errors import GoExploreError

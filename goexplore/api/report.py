@@ -8,8 +8,9 @@ from typing import Any
 from archive.reader import JobRecord, Reader, open_reader
 from goexplore import registry
 from goexplore.agents.settings import AgentSettings, TrainSettings
+from goexplore.api.folders import Location, phase_2_of
 from goexplore.api.plans import EXPLORERS_AGENT
-from goexplore.api.sources import Location, phase_2_of, recipe_of
+from goexplore.api.sources import recipe_of
 from goexplore.envs.simulator import make_simulator
 from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError

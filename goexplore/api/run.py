@@ -8,9 +8,10 @@ from archive.database import reach_server
 from archive.reader import JobRecord, open_reader
 from archive.writer import refuse_existing
 from goexplore import registry
+from goexplore.api.folders import PHASE_2, Location, new_folder, phase_2_of
 from goexplore.api.plans import EXPLORERS_AGENT, plan_run, plan_training, settle_agent
 from goexplore.api.runner import run_stored
-from goexplore.api.sources import PHASE_2, Location, is_demonstration, new_folder, phase_2_of, recipe_of, trajectory_in
+from goexplore.api.sources import is_demonstration, recipe_of, trajectory_in
 from goexplore.cells.catalogue import KINDS
 from goexplore.envs.spec import Factory, Recipe
 from goexplore.errors import GoExploreError

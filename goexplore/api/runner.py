@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 from archive.database import server_of
 from archive.writer import open_writer
 from goexplore import jobs
+from goexplore.api.folders import PHASE_2, phase_2_of
 from goexplore.api.plans import EXPLORERS_AGENT
-from goexplore.api.sources import PHASE_2, phase_2_of, trajectory_in
+from goexplore.api.sources import trajectory_in
 from goexplore.envs import is_atari
 from goexplore.limits import Limits
 from goexplore.search.job import ExploreJob

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from goexplore.api.sources import Location
+from goexplore.api.folders import Location
 from goexplore.comparison import folder, table
 from goexplore.comparison.definition import Entry, define
 from goexplore.comparison.plan import Job, Pairing, check, plan

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from goexplore.agents.catalogue import all_agents
-from goexplore.api.sources import Location
+from goexplore.api.folders import Location
 from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
 from goexplore.limits import parse_limits

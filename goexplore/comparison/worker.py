@@ -9,7 +9,7 @@ from archive import database
 from archive.reader import SCORE_CURVE, Reader, can_meet_a_goal, open_reader
 from goexplore import registry
 from goexplore.api import run
-from goexplore.api.sources import phase_2_of
+from goexplore.api.folders import phase_2_of
 from goexplore.comparison.plan import Job, folder_name
 from goexplore.errors import GoExploreError, users_traceback
 

@@ -1,0 +1,26 @@
+"""Where jobs live."""
+
+import os
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from archive import database
+
+Location = str | os.PathLike[str]
+
+PHASE_2 = "robustify"
+
+
+def new_folder(name: str) -> Path:
+    """A name in `runs/` that is not taken."""
+    stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
+    for attempt in count(1):
+        folder = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
+        if not folder.exists():
+            break
+    return folder
+
+
+def phase_2_of(directory: Path) -> Path | None:
+    return directory / PHASE_2 if database.holds_job(directory / PHASE_2) else None
