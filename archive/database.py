@@ -1,6 +1,6 @@
 """What a job's database can do, whether it is a SQLite file or a PostgreSQL schema, and which a folder has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -14,6 +14,7 @@ from archive.sqlite import SqliteFile
 from goexplore.errors import GoExploreError
 
 T = TypeVar("T")
+Result = tuple[list[str], Iterator[tuple[Any, ...]]]  # column names, and rows that are found as they are read
 
 
 class Session(Protocol):
@@ -31,7 +32,7 @@ class Database(Protocol):
 
     def writing(self, say: Callable[[str], None]) -> AbstractContextManager[Session]: ...
 
-    def query(self, connection: Connection, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+    def query(self, connection: Connection, sql: str) -> AbstractContextManager[Result]:
         """Run one statement of the user's, and refuse any that writes."""
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypedDict
 
@@ -76,7 +77,10 @@ class Counters:
     text_features: list[str] = field(default_factory=list)  # the others have only ever been numbers
     # Outside Atari: the way back to a state, whose snapshots are never stored, and what an observation consists of.
     restoring: str | None = None
+    remakes: bool = False  # every reset needs a new instance of the environment
     parts: list[dict[str, Any]] = field(default_factory=list)
+    # By name, for each record that has been played again from reset: its score, its length, and whether it gave that.
+    replays: dict[str, tuple[float, int, bool]] = field(default_factory=dict)
     # Downscaled cells: [width, height, levels], and when they were last tuned.
     resolution: list[int] | None = None
     tuned_at_frames: int = 0
@@ -217,3 +221,12 @@ def best_record(scores: dict[str, float], best: str = "auto") -> str:
     if best != "auto":
         return best
     return "finished" if scores["score"] <= 0 and "finished" in scores else "score"
+
+
+def replay_verdict(counters: Mapping[str, Any], records: Iterable[Mapping[str, Any]]) -> bool | None:
+    """Whether these rows of the `best` view gave their scores when played from reset. None if not yet known."""
+    verdicts = []
+    for record in records:
+        *replayed, is_true = counters.get("replays", {}).get(record["name"], [None])
+        verdicts.append(is_true if replayed == [record["score"], record["length"]] else None)
+    return False if False in verdicts else None if None in verdicts else True

@@ -118,7 +118,8 @@ class Reader:
         return hashlib.sha256(b"".join(entries)).hexdigest()[:32]
 
     def query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
-        return self.database.query(self.connection, sql)
+        with self.database.query(self.connection, sql) as (columns, rows):
+            return columns, list(rows)
 
     def _trajectory(self, statement: Any) -> Trajectory:
         state = self.connection.execute(statement).one()

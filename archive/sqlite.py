@@ -1,16 +1,20 @@
 """A job's database as a SQLite file in its folder."""
 
 import os
+import shutil
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 from sqlalchemy import Connection, NullPool, create_engine, event
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy.exc import DatabaseError, OperationalError
 
+from archive.folder import is_written_elsewhere
 from goexplore.errors import EMPTY_QUERY, READ_ONLY, GoExploreError
 
 FILE_NAME = "archive.db"
@@ -18,6 +22,10 @@ FILE_NAME = "archive.db"
 T = TypeVar("T")
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+_WRITING = ("PRAGMA synchronous = NORMAL",)
+_CREATING = (*_WRITING, "PRAGMA journal_mode = WAL")
+_READ_ONLY = ("PRAGMA query_only = ON", "PRAGMA temp_store = MEMORY", "PRAGMA schema_version")  # the last opens the log
+_LOG_HEADER_BYTES, _COPY_ATTEMPTS = 32, 5
 
 
 @dataclass
@@ -42,7 +50,7 @@ class SqliteFile:
         draft = self.path.with_name(f"{self.path.name}.draft")
         for leftover in draft.parent.glob(f"{draft.name}*"):
             leftover.unlink()
-        with _storage_errors(draft), _connect(draft, create=True) as connection:
+        with _storage_errors(draft), _connect(draft, "mode=rwc", _CREATING) as connection:
             with connection.begin():
                 yield connection
             # The log would not follow the rename. Closing empties it too, but hides a full disk.
@@ -51,15 +59,20 @@ class SqliteFile:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with _storage_errors(self.path), _connect(self.path, read_only=True) as connection:
+        with _storage_errors(self.path), ExitStack() as stack:
+            connection = stack.enter_context(_open_to_read(self.path, stack))
+            self._check_whole(connection)
             yield connection
 
     @contextmanager
     def writing(self, say: Callable[[str], None]) -> Iterator[_Session]:
-        with _storage_errors(self.path), _connect(self.path) as connection:
+        with _storage_errors(self.path), _connect(self.path, "mode=rw", _WRITING) as connection:
+            with connection.begin():
+                self._check_whole(connection)
             yield _Session(self.path, connection)
 
-    def query(self, connection: Connection, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+    @contextmanager
+    def query(self, connection: Connection, sql: str) -> Iterator[tuple[list[str], Iterator[tuple[Any, ...]]]]:
         """SQLite itself refuses everything but reading."""
         driver: Any = connection.connection.driver_connection
         # SQLite sets up a table-valued function on first use, by a step that looks like a write.
@@ -67,11 +80,13 @@ class SqliteFile:
         driver.set_authorizer(lambda action, *_: sqlite3.SQLITE_OK if action in _READING else sqlite3.SQLITE_DENY)
         driver.set_progress_handler(lambda: None, 100_000)  # lets Python notice Ctrl-C
         try:
-            cursor = driver.execute(sql)
-            if cursor.description is None:
-                raise GoExploreError(EMPTY_QUERY)
-            return [column[0] for column in cursor.description], cursor.fetchall()
+            with closing(driver.execute(sql)) as cursor:
+                if cursor.description is None:
+                    raise GoExploreError(EMPTY_QUERY)
+                yield [column[0] for column in cursor.description], cursor
         except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_INTERRUPT:  # the driver swallows the exception
+                raise KeyboardInterrupt from None
             if "authoriz" in str(error) or "cannot modify" in str(error):
                 raise GoExploreError(READ_ONLY) from error
             views = ", ".join(row[0] for row in driver.execute("SELECT name FROM sqlite_master WHERE type='view'"))
@@ -79,19 +94,60 @@ class SqliteFile:
         finally:
             driver.set_authorizer(None)
 
+    def _check_whole(self, connection: Connection) -> None:
+        """SQLite notices missing pages, but reads the missing part of the last one as zeros."""
+        if self.path.stat().st_size % connection.exec_driver_sql("PRAGMA page_size").scalar_one():
+            raise GoExploreError(f"{self.path} is damaged: its end is missing. Restore it from a copy.")
 
-def _connect(path: Path, *, create: bool = False, read_only: bool = False) -> Connection:
-    # Readers open the file writable too, or SQLite would leave its -wal and -shm files behind them.
-    options = "mode=rwc" if create else "mode=rw"
-    if read_only and not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists():
-        options = "immutable=1"  # the only way to read a WAL database in a folder that takes no files
 
+def _open_to_read(path: Path, stack: ExitStack) -> Connection:
+    """Readers of a write-ahead log share an index of it with the writer, in a file that is mapped into memory."""
+    log, index = (Path(f"{path}-{ending}") for ending in ("wal", "shm"))
+    is_shared = not is_written_elsewhere(path.parent)  # a mapping is not shared between hosts
+    if is_shared and os.access(path.parent, os.W_OK) and os.access(path, os.W_OK):
+        with suppress(OperationalError):  # there is no room for the index
+            return _connect(path, "mode=rw", _READ_ONLY)  # writable, or SQLite would leave both files behind
+    if is_shared and index.exists() and log.exists():
+        with suppress(OperationalError):
+            return _connect(path, "mode=ro&readonly_shm=1", _READ_ONLY)
+    if not log.exists() or (is_shared and not log.stat().st_size):
+        return _connect(path, "immutable=1", _READ_ONLY)
+    return _connect(_private_copy(path, Path(stack.enter_context(TemporaryDirectory()))), "mode=rw", _READ_ONLY)
+
+
+def _private_copy(path: Path, folder: Path) -> Path:
+    """The log has every page that was being written to the file, unless it began anew and so has another header."""
+
+    def header() -> bytes:
+        with suppress(FileNotFoundError), open(f"{path}-wal", "rb") as log:  # noqa: PTH123
+            return log.read(_LOG_HEADER_BYTES)
+        return b""
+
+    for attempt in range(_COPY_ATTEMPTS):
+        before, copy = header(), folder / f"{attempt}.db"
+        shutil.copyfile(path, copy)
+        with suppress(FileNotFoundError):
+            shutil.copyfile(f"{path}-wal", f"{copy}-wal")
+        if header() == before:
+            return copy
+        copy.unlink()
+    raise GoExploreError(f"{path} changes too fast to be read from this host. Read it on the one that runs the job.")
+
+
+def uri_of(path: PurePath) -> str:
+    """`as_uri` would make a Windows share's server the URI's host, which SQLite refuses."""
+    text = path.as_posix()
+    return f"file://{'' if text.startswith('/') else '/'}{quote(os.fsencode(text), safe='/:')}"
+
+
+def _connect(path: Path, options: str, statements: Sequence[str]) -> Connection:
     def open_file() -> sqlite3.Connection:
-        uri = f"{path.resolve().as_uri()}?{options}"
-        connection = sqlite3.connect(uri, uri=True, timeout=30, isolation_level=None)
-        connection.execute("PRAGMA query_only = ON" if read_only else "PRAGMA synchronous = NORMAL")
-        if create:
-            connection.execute("PRAGMA journal_mode = WAL")
+        connection = sqlite3.connect(f"{uri_of(path.resolve())}?{options}", uri=True, timeout=30, isolation_level=None)
+        with ExitStack() as on_failure:
+            on_failure.callback(connection.close)
+            for statement in statements:
+                connection.execute(statement).fetchall()
+            on_failure.pop_all()
         return connection
 
     engine = create_engine("sqlite://", creator=open_file, poolclass=NullPool)

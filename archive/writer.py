@@ -7,21 +7,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import FileLock, Timeout
 from sqlalchemy import Connection, insert, update
 
 from archive import database, schema
+from archive.folder import Folder, hold
 from archive.postgres.address import Address
 from goexplore.errors import GoExploreError
-
-LOCK_NAME = "writer.lock"
 
 T = TypeVar("T")
 
 
 @dataclass
 class Writer:
-    directory: Path
+    folder: Folder
     _session: database.Session
 
     def transact(self, work: Callable[[Connection], T]) -> T:
@@ -31,20 +29,6 @@ class Writer:
 
 def update_job(connection: Connection, **columns: Any) -> None:
     connection.execute(update(schema.job).values(**columns))
-
-
-@contextmanager
-def _lock(directory: Path) -> Iterator[None]:
-    """The system drops this lock with its process, so a crash leaves nothing to clean up."""
-    lock = FileLock(directory / LOCK_NAME, timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise GoExploreError(f"Another process is writing to {directory}. Stop it first.") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def refuse_existing(directory: Path) -> None:
@@ -61,7 +45,7 @@ def create_job(directory: Path, server: Address | None = None, **job: Any) -> It
     """Make a job's database. It becomes the folder's only when whole, with whatever the caller adds."""
     refuse_existing(directory)
     directory.mkdir(parents=True, exist_ok=True)
-    with _lock(directory):
+    with hold(directory):
         refuse_existing(directory)
         with database.for_new_job(directory, server).creating() as connection:
             database.migrate(connection)
@@ -74,6 +58,6 @@ def create_job(directory: Path, server: Address | None = None, **job: Any) -> It
 def open_writer(directory: Path, say: Callable[[str], None]) -> Iterator[Writer]:
     """`say` is told when it waits for a server."""
     found = database.locate(directory)
-    with _lock(directory), found.writing(say) as session:
+    with hold(directory) as folder, found.writing(say) as session:
         session.transact(lambda connection: database.check_format(connection, found))
-        yield Writer(directory, session)
+        yield Writer(folder, session)

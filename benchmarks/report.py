@@ -23,7 +23,7 @@ from goexplore.cells.base import digest
 from goexplore.cells.catalogue import DOMAINS
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.atari import Atari
-from goexplore.envs.spec import find_game
+from goexplore.envs.games import find_game
 from goexplore.settings import ExploreSettings
 
 CELLS = 100_000

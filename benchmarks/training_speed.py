@@ -20,7 +20,8 @@ import goexplore
 from benchmarks import results
 from benchmarks.speed import GAME, bare_speed
 from goexplore.agents.encoders import PixelEncoder
-from goexplore.envs.spec import FRAMES_PER_STEP, make_stock
+from goexplore.envs.games import make_stock
+from goexplore.envs.spec import FRAMES_PER_STEP
 from goexplore.policies.preprocessing import Preprocessor
 from goexplore.units import parse_count
 from robustify.settings import RobustifySettings

@@ -14,10 +14,8 @@ from unittest.mock import patch
 import numpy as np
 from gymnasium import spaces
 
-from goexplore import demonstrations
+from goexplore import demonstrations, registry
 from goexplore.demonstrations import Demonstration
-from goexplore.envs.atari import unwrap_reward
-from goexplore.envs.controls import Controls
 from goexplore.errors import GoExploreError
 
 _LONGEST_TEXT = 10_000
@@ -35,13 +33,15 @@ def write_minari(trajectories: Sequence[Demonstration], folder: Path) -> None:
     except ImportError:
         raise GoExploreError("Minari is not installed. In goexplore's folder, run: pip install '.[minari]'") from None
 
+    name = registry.relative_reference(trajectories[0].env, folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with (
-        demonstrations.stock_env(trajectories[0].recipe) as env,
         tempfile.TemporaryDirectory(dir=folder.parent.resolve()) as draft,
         patch.dict(os.environ, MINARI_DATASETS_PATH=draft),
         warnings.catch_warnings(action="ignore", category=UserWarning),  # that no author is named
     ):
+        simulator = demonstrations.stock_simulator(trajectories[0].recipe, obs_type="rgb")
+        env = simulator.layers[0]
         space = _storable(env.observation_space)
         spec = (
             env.spec if env.spec and isinstance(env.spec.entry_point, str) and space is env.observation_space else None
@@ -53,13 +53,11 @@ def write_minari(trajectories: Sequence[Demonstration], folder: Path) -> None:
             observation_space=space,
             action_space=env.action_space,
             algorithm_name="Go-Explore",
-            description=f"Deterministic trajectories of {trajectories[0].env}, found by goexplore.",
+            description=f"Deterministic trajectories of {name}, found by goexplore.",
             jpeg_encoding=False,
         )
         for trajectory in trajectories:  # one at a time: an Atari episode takes 100 kB a step
-            dataset.update_dataset_from_buffer(
-                [minari.data_collector.EpisodeBuffer(**_episode(env, space, trajectory))]
-            )
+            dataset.update_dataset_from_buffer([minari.data_collector.EpisodeBuffer(**_episode(space, trajectory))])
         Path(draft, folder.name).rename(folder)
 
 
@@ -82,17 +80,18 @@ def _stacked(space: Any, items: Sequence[Any]) -> Any:
     return list(items) if isinstance(space, spaces.Text) else np.array(items, space.dtype)
 
 
-def _episode(env: Any, space: Any, trajectory: Demonstration) -> dict[str, Any]:
-    actions = list(map(Controls.of_space(env.action_space).to_env, trajectory.actions))
-    first = deepcopy(env.reset(seed=trajectory.seed)[0])
-    observations, rewards, terminations, truncations = zip(
-        *(deepcopy(env.step(each)[:4]) for each in actions), strict=True
-    )
+def _episode(space: Any, trajectory: Demonstration) -> dict[str, Any]:
+    simulator = demonstrations.stock_simulator(trajectory.recipe, obs_type="rgb")
+    observations, rewards = [deepcopy(simulator.observation)], []
+    for action in trajectory.actions:
+        rewards.append(simulator.step(action)[0])
+        observations.append(deepcopy(simulator.observation))
+    actions, before_the_last = list(map(simulator.controls.to_env, trajectory.actions)), [False] * (len(rewards) - 1)
     return {
         "seed": trajectory.seed,
-        "observations": _stacked(space, [first, *observations]),
-        "actions": _stacked(env.action_space, actions),
-        "rewards": list(map(unwrap_reward if trajectory.recipe.is_atari else float, rewards)),
-        "terminations": list(terminations),
-        "truncations": [*truncations[:-1], truncations[-1] or not terminations[-1]],
+        "observations": _stacked(space, observations),
+        "actions": _stacked(simulator.layers[0].action_space, actions),
+        "rewards": rewards,
+        "terminations": [*before_the_last, simulator.has_terminated],
+        "truncations": [*before_the_last, not simulator.has_terminated],
     }

@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from archive.trajectories import Actions, as_actions
 from goexplore import registry
+from goexplore.envs.games import FLAVOURS
+from goexplore.envs.gym import GymSimulator
 from goexplore.envs.simulator import Simulator, make_simulator
 from goexplore.envs.spec import MAX_EPISODE_STEPS, Recipe
 from goexplore.errors import GoExploreError
@@ -27,12 +29,12 @@ class Demonstration(NamedTuple):
     actions: Actions
     score: float
     source: str  # for messages
-    kwargs: dict[str, Any] | None = None  # these two only outside Atari
-    seed: int = 0
+    kwargs: dict[str, Any] | None = None
+    seed: int = 0  # only outside Atari
 
     @classmethod
     def of(cls, recipe: Recipe, actions: Actions, score: float, source: str) -> "Demonstration":
-        return cls(recipe.id, actions, score, source, recipe.kwargs, recipe.seed)
+        return cls(registry.usual_name(recipe.id), actions, score, source, recipe.kwargs, recipe.seed)
 
     @property
     def recipe(self) -> Recipe:
@@ -55,8 +57,13 @@ def read(path: Path) -> Demonstration:
     recipe = Recipe.of(registry.absolute_reference(file.env, path.parent))
     if recipe.is_atari:
         for name, value in (file.env_kwargs or {}).items():
-            if name not in ("obs_type", "render_mode") and (name, value) not in (_ENV_KWARGS | _STOCK_KWARGS).items():
+            if (
+                name not in ("obs_type", "render_mode", *FLAVOURS)
+                and (name, value) not in (_ENV_KWARGS | _STOCK_KWARGS).items()
+            ):
                 raise GoExploreError(f"{path} needs {name}={value!r:.40}, but only stock v5 games can be replayed.")
+        given = (file.env_kwargs or {}).items()
+        recipe = Recipe.of(recipe.id, {name: value for name, value in given if name in FLAVOURS and value is not None})
     else:
         recipe = Recipe(id=recipe.id, kwargs=file.env_kwargs or {}, seed=file.seed or 0)
     controls, actions = make_simulator(recipe).controls, []
@@ -91,8 +98,8 @@ def write(demonstration: Demonstration, path: Path) -> None:
     recipe = demonstration.recipe
     content = {
         "format": FORMAT,
-        "env": recipe.id,
-        "env_kwargs": _ENV_KWARGS if recipe.is_atari else recipe.kwargs,
+        "env": registry.relative_reference(recipe.id, path.parent),
+        "env_kwargs": recipe.kwargs | _ENV_KWARGS if recipe.is_atari else recipe.kwargs,
         "seed": recipe.seed,
         "score": plain_number(demonstration.score),
         "actions": list(map(make_simulator(recipe).controls.to_json, demonstration.actions)),
@@ -101,14 +108,18 @@ def write(demonstration: Demonstration, path: Path) -> None:
         draft.write_text(json.dumps(content) + "\n", encoding="utf-8")
 
 
-def stock_env(recipe: Recipe) -> Any:
-    return (recipe.model_copy(update={"kwargs": _ENV_KWARGS}) if recipe.is_atari else recipe).make()
+def stock_simulator(recipe: Recipe, shows: bool = False, obs_type: str = "ram") -> GymSimulator:
+    """Stock Gymnasium, without sticky actions. It is new, and has been reset once."""
+    return GymSimulator(
+        recipe.but(kwargs=recipe.kwargs | _ENV_KWARGS | {"obs_type": obs_type}) if recipe.is_atari else recipe,
+        shows=shows,
+    )
 
 
 def play(demonstration: Demonstration, shows: bool = False) -> Iterator[tuple[Simulator, float]]:
     """Stock Gymnasium and the score, at the start and after each step. Raises where the actions are untrue."""
     source, actions, score, done = demonstration.source, demonstration.actions, 0.0, False
-    simulator = make_simulator(demonstration.recipe, shows=shows, stock=_ENV_KWARGS | {"obs_type": "ram"})
+    simulator = stock_simulator(demonstration.recipe, shows)
     yield simulator, score
     for step, action in enumerate(actions):
         if done:

@@ -8,7 +8,10 @@ from types import FrameType
 
 USERS_MODULE = "goexplore_user_"  # how the name of a module that is loaded from a file begins
 OWN_PACKAGES = ("goexplore", "robustify", "archive", "cli")
+CALLS_ENVIRONMENTS = ("goexplore.envs.gym", "goexplore.envs.factory", "goexplore.envs.instance")  # modules
+
 _LIBRARIES = (*(get_paths()[name] for name in ("stdlib", "purelib", "platlib")), "<frozen")
+_MOST_FRAMES, _FRAMES_OF_A_LIBRARY = 8, 2
 
 
 class GoExploreError(Exception):
@@ -19,21 +22,47 @@ EMPTY_QUERY = "The query is empty. Give one SELECT statement."
 READ_ONLY = "Queries are read-only. Give one SELECT statement."
 
 
-def users_traceback(error: BaseException) -> str | None:
-    """The exception and its frames, from the first that is a user's. None if there is no such frame."""
-    frames = list(traceback.walk_tb(error.__traceback__))
-    entered = dropwhile(lambda each: not _is_own(each[0]), frames)
-    shown = [each for each in dropwhile(lambda each: not _is_users(each[0]), entered) if not _is_own(each[0])]
+def describe_users_error(error: BaseException) -> str | None:
+    """The exception and its frames, if it came from a user's code or from an installed environment."""
+    frames = _frames(error)
+    shown = [each for each in dropwhile(lambda each: not _is_users(each[0]), frames) if not _is_own(each[0])]
+    who = "Your code"
     if not shown and not (isinstance(error, SyntaxError) and error.filename and Path(error.filename).is_file()):
-        return None
-    return "".join([*traceback.StackSummary.extract(iter(shown)).format(), *traceback.format_exception_only(error)])
+        last_own = max((at for at, (frame, _) in enumerate(frames) if _is_own(frame)), default=None)
+        shown, who = frames[(last_own or 0) + 1 :][-_FRAMES_OF_A_LIBRARY:], "The environment"
+        if last_own is None or not shown or module_of(frames[last_own][0]) not in CALLS_ENVIRONMENTS:
+            return None
+    if isinstance(error, SystemExit):
+        frame, line = shown[-1]
+        place = f"{frame.f_code.co_filename}, line {line}"
+        return f"{who} called sys.exit({error.code!r:.60}), at {place}. End an episode by returning terminated=True."
+    if len(shown) > _MOST_FRAMES:
+        shown = shown[: _MOST_FRAMES // 2] + shown[-_MOST_FRAMES // 2 :]
+    lines = [*traceback.StackSummary.extract(iter(shown)).format(), *traceback.format_exception_only(error)]
+    return f"{who} raised an exception.\n{''.join(lines).rstrip()}"
+
+
+def users_frames(error: BaseException) -> list[tuple[FrameType, int]]:
+    return [each for each in _frames(error) if _is_users(each[0])]
+
+
+def module_of(frame: FrameType) -> str:
+    return getattr(frame.f_globals.get("__spec__"), "name", "")
+
+
+def is_users_file(path: str) -> bool:
+    return not path.startswith(_LIBRARIES)
+
+
+def _frames(error: BaseException) -> list[tuple[FrameType, int]]:
+    """Those of the program that called goexplore are left out."""
+    return list(dropwhile(lambda each: not _is_own(each[0]), traceback.walk_tb(error.__traceback__)))
 
 
 def _is_own(frame: FrameType) -> bool:
-    module = frame.f_globals.get("__spec__")
-    return module is not None and module.name.partition(".")[0] in OWN_PACKAGES
+    return module_of(frame).partition(".")[0] in OWN_PACKAGES
 
 
 def _is_users(frame: FrameType) -> bool:
     is_loaded = str(frame.f_globals.get("__name__")).startswith(USERS_MODULE)
-    return is_loaded or not (_is_own(frame) or frame.f_code.co_filename.startswith(_LIBRARIES))
+    return is_loaded or (not _is_own(frame) and is_users_file(frame.f_code.co_filename))

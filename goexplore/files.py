@@ -1,11 +1,15 @@
 """Reading users' files within a limit, and writing files so that they are whole or absent."""
 
 import os
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from goexplore.errors import GoExploreError
+
+_RETRIES, _RETRY_SECONDS = 100, 0.1
 
 
 def read_text(path: Path, largest: int) -> str:
@@ -32,8 +36,17 @@ def replacing(path: Path) -> Iterator[Path]:
             yield draft
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
-            draft.replace(path)
+            _replace(draft, path)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise GoExploreError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _replace(draft: Path, path: Path) -> None:
+    for _ in range(_RETRIES if sys.platform == "win32" else 0):  # which refuses while a reader has the file open
+        with suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(_RETRY_SECONDS)
+    draft.replace(path)

@@ -1,5 +1,6 @@
 """What every job does, and the one loop that runs it until a limit is reached."""
 
+import math
 import signal
 import threading
 import time
@@ -15,7 +16,8 @@ from sqlalchemy import Connection
 from archive.postgres.address import Address
 from archive.reader import read_job
 from archive.writer import Writer, create_job, update_job
-from goexplore.errors import users_traceback
+from goexplore import watchdog
+from goexplore.errors import describe_users_error
 from goexplore.limits import Limits, Standing, extend, reached
 from goexplore.workers.pool import TaskError
 
@@ -57,9 +59,13 @@ class Context(ExitStack):
     def __init__(self, writer: Writer, workers: int, device: str | None, observer: Observer) -> None:
         super().__init__()
         self.writer, self.workers, self.device, self.observer = writer, workers, device, observer
-        self.directory, self.record = writer.directory, writer.transact(read_job)
+        self.record = writer.transact(read_job)
         self.limits: Limits = self.record.limits
         self._origin = time.monotonic() - self.record.seconds
+
+    @property
+    def directory(self) -> Path:
+        return self.writer.folder.path
 
     @property
     def seconds(self) -> float:
@@ -92,9 +98,13 @@ def run(job: Job, context: Context, given: Limits) -> list[str]:
         context.observer.update(standing, context.limits, details)
         return standing | dict.fromkeys(unsettled)
 
+    def is_out_of_time() -> bool:
+        return context.seconds >= context.limits.get("seconds", math.inf)
+
     standing = look(context.record.seconds)  # however slow the start-up was, a new limit on time allows some work
     context.limits = extend(context.limits, given, standing)
     with _deferred_interrupt() as interrupt:
+        watchdog.stop_when(interrupt.is_set, is_out_of_time)
         job.save()
         saved_at = context.seconds
         try:
@@ -104,10 +114,17 @@ def run(job: Job, context: Context, given: Limits) -> list[str]:
                 if context.seconds - saved_at >= job.save_period:
                     job.save()
                     saved_at = context.seconds
+            watchdog.stop_when(interrupt.is_set)  # finishing may take the job past its time
             if not interrupt.is_set():
                 job.finish()
-        except Exception as error:
-            if isinstance(error, TaskError) or users_traceback(error):  # these leave what was done before them sound
+        except watchdog.Hang as hang:
+            job.save()
+            if not (interrupt.is_set() or is_out_of_time()):
+                raise watchdog.Hang(f"{hang} The job is saved.") from None
+            context.observer.say(f"{hang} The job is saved without that last part.")
+            return ["seconds"]
+        except (Exception, SystemExit) as error:
+            if isinstance(error, TaskError) or describe_users_error(error):  # what was done before these is sound
                 job.save()
             raise
         job.save()

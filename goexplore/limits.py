@@ -1,10 +1,9 @@
 """When a job stops: at a frame count, a time or a goal, whichever comes first."""
 
-import math
 from collections.abc import Iterable, Mapping
 
 from goexplore.errors import GoExploreError
-from goexplore.units import parse_count, parse_duration
+from goexplore.units import parse_count, parse_duration, parse_number
 
 GOALS = {"explore": ("score", "rooms", "level"), "robustify": ("success",), "train": ("mean",)}  # by kind of job
 
@@ -32,15 +31,12 @@ def parse_limits(
 
 
 def _parse_goal(name: str, text: str) -> float:
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
+    number = parse_number(text)
     if name == "success":
-        if not 0 < number <= 1:
+        if number is None or not 0 < number <= 1:
             raise GoExploreError(f"success must be above 0 and at most 1, such as 0.9, not {text!r}.")
-        return number
-    return number if name in ("score", "mean") and math.isfinite(number) else parse_count(text, name)
+        return float(number)
+    return float(number) if name in ("score", "mean") and number is not None else parse_count(text, name)
 
 
 def reached(limits: Limits, standing: Standing) -> list[str]:

@@ -2,7 +2,9 @@
 
 import difflib
 import importlib.util
+import os
 import pickle
+import re
 import secrets
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,11 +14,12 @@ from functools import cache
 from hashlib import blake2b
 from importlib.machinery import SourceFileLoader
 from importlib.metadata import EntryPoint, entry_points
-from pathlib import Path
+from itertools import chain
+from pathlib import Path, PureWindowsPath
 from types import ModuleType
 from typing import Any, TypeVar
 
-from goexplore.errors import USERS_MODULE, GoExploreError
+from goexplore.errors import OWN_PACKAGES, USERS_MODULE, GoExploreError
 
 T = TypeVar("T")
 
@@ -26,6 +29,15 @@ IN_MEMORY = "python:"  # how the name of an object given from Python begins
 shared: dict[str, bytes] = {}
 
 _trusted: ContextVar[bool | set[str]] = ContextVar("trusted", default=False)
+
+# Where a file is looked for that is no longer at its stored path: the folders of the jobs and demonstrations in hand.
+_near: ContextVar[tuple[Path, ...]] = ContextVar("near", default=())
+_originals: dict[str, object] = {}  # of `shared`
+
+PORTING = (
+    "Port it to Gymnasium, whose reset returns (observation, info) and whose step five values, "
+    "or wrap it in shimmy's GymV21CompatibilityV0."
+)
 
 _LONGEST_LIST = 8
 
@@ -67,7 +79,20 @@ def share(thing: object, name: str | None = None) -> str:
         shared[name] = cloudpickle.dumps(thing)
     except (pickle.PicklingError, TypeError) as error:
         raise GoExploreError(f"{label} cannot be sent to the workers: {error}. Make that object inside it.") from error
+    _originals[name] = thing
     return name
+
+
+def usual_name(name: str) -> str:
+    """One for all names of the same code: a file's present path, or the first name of an object given twice."""
+    if name.startswith(IN_MEMORY) and name in _originals:
+        given = (other for other in _originals if other.startswith(IN_MEMORY) and other in shared)
+        return next(
+            (other for other in given if _originals[other] == _originals[name] or shared[other] == shared.get(name)),
+            name,
+        )
+    path, _, attribute = name.rpartition(":")
+    return f"{locate(path)}:{attribute}" if is_file_reference(name) else name
 
 
 def is_file_reference(name: str) -> bool:
@@ -80,31 +105,52 @@ def absolute_reference(name: str, folder: Path = Path()) -> str:
     return f"{(folder / Path(path).expanduser()).resolve()}:{attribute}" if is_file_reference(name) else name
 
 
+def relative_reference(name: str, folder: Path) -> str:
+    """The same name, fit to be handed on in a file in that folder."""
+    if not is_file_reference(name):
+        return name
+    path, _, attribute = usual_name(name).rpartition(":")
+    is_on_the_same_drive = Path(path).drive == folder.resolve().drive
+    relative = os.path.relpath(path, folder.resolve()) if is_on_the_same_drive else Path(path).name
+    return f"{Path(relative).as_posix()}:{attribute}"
+
+
+def locate(stored: str) -> Path:
+    """If a project has moved, its file is the nearest whose path ends like the stored one."""
+    path, parts = Path(stored), PureWindowsPath(stored).parts[1:]  # which takes both kinds of slash
+    folders = [*(each for near in _near.get() for each in (near, *near.parents[:-1])), Path.cwd()]
+    moved = (folder.joinpath(*parts[first:]) for first in range(len(parts)) for folder in folders)
+    return next((each for each in chain([path], moved) if each.is_file()), path)
+
+
 @contextmanager
-def trusting(everything: bool, typed: Iterable[object] = ()) -> Iterator[None]:
+def trusting(everything: bool, typed: Iterable[object] = (), near: Iterable[Path] = ()) -> Iterator[None]:
     """Let the code be loaded that a user has just typed the name of, or with `--trust` whatever a job names."""
     token = _trusted.set(everything or {absolute_reference(name) for name in typed if isinstance(name, str)})
+    folders = _near.set((*(each.resolve() for each in near), *_near.get()))
     try:
         yield
     finally:
         _trusted.reset(token)
+        _near.reset(folders)
 
 
 def require_trust(name: str) -> None:
     """Opening a job executes nothing. Every loader calls this, so a command that asks for no trust has none."""
     trusted = _trusted.get()
     if trusted is not True and name not in (trusted or ()):
-        raise GoExploreError(f"This loads code from {name}. If you trust that, add --trust.")
+        raise GoExploreError(f"This loads code from {usual_name(name)}. If you trust that, add --trust.")
 
 
-def for_workers() -> tuple[dict[str, bytes], bool | set[str]]:
+def for_workers() -> tuple[dict[str, bytes], bool | set[str], tuple[Path, ...]]:
     """What a worker must `adopt`, to find the same things by the same names."""
-    return shared, _trusted.get()
+    return shared, _trusted.get(), _near.get()
 
 
-def adopt(objects: dict[str, bytes], trusted: bool | set[str]) -> None:
+def adopt(objects: dict[str, bytes], trusted: bool | set[str], near: tuple[Path, ...]) -> None:
     shared.update(objects)
     _trusted.set(trusted)
+    _near.set(near)
 
 
 def load_reference(name: str) -> Any:
@@ -115,14 +161,48 @@ def load_reference(name: str) -> Any:
             f"{name} was given from Python, and a run stores no code. "
             "Give it again from Python, as in goexplore.open_run(DIR, env=..., cells=...)."
         )
+    return named_in(module_of_file(name), name.rpartition(":")[2])
+
+
+def module_of_file(name: str) -> ModuleType:
     require_trust(name)
-    path, _, attribute = name.rpartition(":")
-    if not Path(path).is_file():
-        raise GoExploreError(f"{path} does not exist.")
-    found = getattr(_import_file(Path(path).resolve(), Path(path).stat().st_mtime_ns), attribute, None)
-    if not callable(found):
-        raise GoExploreError(f"{path} defines no function or class named {attribute!r}.")
-    return found
+    path = locate(name.rpartition(":")[0])
+    if not path.is_file():
+        raise GoExploreError(f"{path} does not exist. If it has moved, run this command in its new folder.")
+    return _import_file(path.resolve(), path.stat().st_mtime_ns)
+
+
+def named_in(module: ModuleType, name: str) -> Any:
+    """A function or a class, or the spec of an environment that the module registers."""
+    if callable(found := getattr(module, name, None)):
+        return found
+    if not name.isidentifier() and "gymnasium" in sys.modules and name in sys.modules["gymnasium"].registry:
+        return sys.modules["gymnasium"].registry[name]
+    defined = [key for key, each in vars(module).items() if getattr(each, "__module__", None) == module.__name__]
+    hint = suggestion(name, defined) if defined else ""
+    raise GoExploreError(
+        f"{module.__file__} defines no function or class named {name!r}, and registers no such id.{hint}"
+    )
+
+
+def refuse_own_name(module: str, folder: Path) -> None:
+    """Python has one module of each name, and goexplore has taken this one."""
+    ours = Path(__file__).resolve().parents[1]
+    for path in (folder / f"{module}.py", folder / module / "__init__.py"):
+        if module in OWN_PACKAGES and path.is_file() and folder.resolve() != ours:
+            raise GoExploreError(f"{path} has the name of goexplore's own module `{module}`. Rename it.")
+
+
+@contextmanager
+def importing_from(folder: Path) -> Iterator[None]:
+    """For a user's code, whose imports may go wrong in ways that its traceback would not explain."""
+    try:
+        yield
+    except ImportError as error:
+        refuse_own_name((error.name or "").partition(".")[0], folder)
+        if error.name == "gym":
+            raise GoExploreError(f"This code is written for the old `gym` package. {PORTING}") from None
+        raise
 
 
 _unpickle = cache(pickle.loads)
@@ -130,13 +210,21 @@ _unpickle = cache(pickle.loads)
 
 @cache
 def _import_file(path: Path, version: int) -> ModuleType:
-    """Like a script, it may import its neighbours."""
-    name = f"{USERS_MODULE}{abs(number_for(bytes(path)))}"
-    spec = importlib.util.spec_from_file_location(name, path, loader=SourceFileLoader(name, str(path)))
-    assert spec is not None and spec.loader is not None
+    """Like a script, it may import its neighbours. If it does so by relative names, it is imported in its package."""
+    source = path.read_bytes()
+    for module in re.findall(rb"^\s*(?:from|import) (\w+)", source, re.MULTILINE):
+        refuse_own_name(module.decode(), path.parent)
     sys.path.append(str(path.parent))
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    with importing_from(path.parent):
+        if re.search(rb"^from \.", source, re.MULTILINE):
+            root = next(each for each in path.parents[1:] if not (each / "__init__.py").exists())
+            sys.path.append(str(root))
+            return importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
+        name = f"{USERS_MODULE}{abs(number_for(bytes(path)))}"
+        spec = importlib.util.spec_from_file_location(name, path, loader=SourceFileLoader(name, str(path)))
+        assert spec is not None and spec.loader is not None
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
     return module
 
 

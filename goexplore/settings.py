@@ -6,14 +6,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import AliasGenerator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasGenerator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from goexplore.errors import GoExploreError
 from goexplore.files import read_text
 from goexplore.registry import suggestion
+from goexplore.units import parse_duration, parse_number
 
 _LARGEST_CONFIG = 1_000_000  # bytes
 _TABLES = ("robustify", "agent", "env")
+_DURATIONS = ("worker_timeout",)
 
 # The code uses the names of Stable-Baselines3 and CleanRL. Jobs store, and `inspect` shows, these others.
 STORED_NAMES = {
@@ -114,6 +116,16 @@ class Settings(BaseModel):
 
     seed: int = Field(0, ge=0, lt=2**63, description="Decides every random choice.")
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_units(cls, value: Any, info: ValidationInfo) -> Any:
+        """`100k` in any number, and `2m` or `1h30m` in a time."""
+        name = info.field_name or ""
+        if not isinstance(value, str) or cls.model_fields[name].annotation not in (int, float):
+            return value
+        number = parse_duration(value, name) if name in _DURATIONS else parse_number(value)
+        return value if number is None else number
+
     @classmethod
     def parse(cls, values: Mapping[str, Any], is_atari: bool = True) -> Self:
         given = {field_name(name): value for name, value in values.items()}
@@ -169,7 +181,10 @@ class ExploreSettings(Settings):
     sample_rate: float = Field(0.02, gt=0, le=1, description="The share of screens kept for re-tuning.")
     sample_size: int = Field(1000, ge=2, le=10_000, description="How many of the latest such screens are kept.")
     cell_fraction: float = Field(0.125, gt=0, le=1, description="Re-tuning aims at this many cells a screen.")
-    worker_timeout: float = Field(120, gt=0, description="Seconds of silence after which a worker is replaced.")
+    worker_timeout: float = Field(120, gt=0, description="Seconds after which a silent worker or step is given up.")
+    snapshot_memory: int = Field(
+        200_000_000, ge=1, description="Outside Atari: bytes of snapshots to keep. Others are rebuilt by replay."
+    )
 
     # A step tends to go further there, and returning costs little.
     OUTSIDE_ATARI: ClassVar[dict[str, Any]] = {"rollout_steps": 20, "safe_steps": 8}

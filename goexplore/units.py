@@ -2,26 +2,34 @@
 
 import math
 import re
+from decimal import Decimal
 
 from goexplore.errors import GoExploreError
 
 LARGEST_COUNT = 10**15
 
-_COUNT = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:e\+?\d{1,2})?) ?([kmbg]?)")
-_THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+")
+_NUMBER = re.compile(r"([-+]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:e[-+]?\d{1,2})?) ?([kmg]b?|b|)")
+_THOUSANDS = re.compile(r"[-+]?\d{1,3}(,\d{3})+")
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(d|h|min|m|s|$) ?")
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9}
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
 
-def parse_count(value: object, name: str) -> int:
-    """`2M`, `2m`, `2e6`, `2_000_000` and `2,000,000` are the same."""
+def parse_number(value: object) -> int | float | None:
+    """`2M`, `2m`, `2MB`, `2e6`, `2_000_000` and `2,000,000` are the same. None for what is no number."""
     text = str(value).strip().lower().replace("_", "")
-    match = _COUNT.fullmatch(text.replace(",", "") if _THOUSANDS.fullmatch(text) else text)
-    count = round(float(match[1]) * _MULTIPLES[match[2]], 6) if match else 0
-    if not 1 <= count <= LARGEST_COUNT or count % 1:
+    match = _NUMBER.fullmatch(text.replace(",", "") if _THOUSANDS.fullmatch(text) else text)
+    if not match:
+        return None
+    number = Decimal(match[1]) * _MULTIPLES[match[2][:1]]
+    return int(number) if number == number.to_integral_value() else float(number)
+
+
+def parse_count(value: object, name: str) -> int:
+    count = parse_number(value)
+    if not isinstance(count, int) or not 1 <= count <= LARGEST_COUNT:
         raise GoExploreError(f"{name} must be a whole number from 1 to 1e15, such as 500k or 2M, not {value!r}.")
-    return int(count)
+    return count
 
 
 def parse_duration(value: object, name: str) -> float:

@@ -88,7 +88,8 @@ class BackwardEnv(TrainEnv):
             if demo.goal:  # the demonstration does not say how long another start should take
                 self.episode.deadline = math.inf
         else:
-            at = SavedStart(start.stage, demo.state_at(start.step, self._depth), demo.tracker_at(start.step))
+            step = max(start.step, self.conditions.opening or 0)
+            at = SavedStart(start.stage, demo.state_at(step, self._depth), demo.tracker_at(step))
             self._return_to(at, start.step)
         self.episode.start = start.step
 

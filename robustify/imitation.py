@@ -1,13 +1,14 @@
 """The imitation loss: behaviour cloning, or the paper's self-imitation."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from goexplore.agents.networks import Network, as_tensors
-from goexplore.agents.spaces import Array, Observation, RolloutBatch, concatenate, tree_map
+from goexplore.agents.spaces import Array, RolloutBatch, concatenate, tree_map
 from robustify.curriculum import Stage
 from robustify.demos.prepared import PreparedDemo
 from robustify.rewards import RewardFunction, discounted_returns
@@ -39,13 +40,20 @@ class Imitation:
             obs, rewards = demo.observations(steps, network.spaces.stack_shape[0]), reward.along(demo, goals)
             dones = np.isin(steps + 1, [each.last for each in demo.route.segments])  # shortened segments do not join
             terminated = (steps == steps[-1]) & demo.terminated
-            batches.append(RolloutBatch(obs, demo.actions, rewards, demo.frames[1:], dones, terminated))
+            batch = RolloutBatch(obs, demo.actions, rewards, demo.frames[1:], dones, terminated)
+            if demo.action_masks is not None:
+                obs.action_mask[steps, demo.actions] = True  # a demonstration from elsewhere may have ignored its mask
+                batch = batch._replace(next_action_masks=demo.action_masks[1:])
+            batches.append(batch)
         whole = concatenate(batches)
         self.as_rollout = as_tensors(tree_map(lambda field: field[:, None], whole))  # [steps, 1, ...]
 
         returns = np.concatenate([discounted_returns(each.rewards, setup.settings.gamma) for each in batches])
         targets = whole.actions if network.spaces.is_continuous else self._probabilities(whole.actions, setup)
-        self._obs, self._targets = as_tensors(whole.obs, network.device), as_tensors(targets, network.device)
+        self._obs, self._targets = (
+            as_tensors(whole.obs, network.device),
+            torch.as_tensor(targets, device=network.device),
+        )
         self._returns = torch.as_tensor(returns, dtype=torch.float32, device=network.device)
         # A wait is for the right moment, so there the timers stay. [steps, 1, bytes]
         timers, is_waiting = setup.findings.timers, np.concatenate([demo.is_waiting() for demo in demos])
@@ -64,7 +72,7 @@ class Imitation:
         frames = self._obs.frames[rows]
         if self._hidden is not None:
             frames = torch.where(self._hidden[rows], frames.roll(1, dims=0), frames)
-        obs = Observation(frames, self._obs.last_action[shuffled])
+        obs = tree_map(itemgetter(rows), self._obs)._replace(frames=frames, last_action=self._obs.last_action[shuffled])
         losses, values = self._network.imitate(obs, self._targets[rows], settings.margin)
         if is_self:
             return settings.imitation_weight * self_imitation(losses, values[:, 0], self._returns[rows])

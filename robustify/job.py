@@ -47,7 +47,7 @@ def create(
     demos = check_and_trim(given)
     best = max(demos, key=lambda each: each.score)
     spec, settings = fit(best.recipe, RobustifySettings, settings.model_dump(), "robustifier")
-    conditions = spec.gym_conditions and gym_conditions(best, settings)
+    conditions = spec.gym_conditions and gym_conditions(spec, settings)
     spec = spec.model_copy(update={"temperature": settings.temperature, "gym_conditions": conditions})
     setup = Setup(spec, settings, [StoredDemo(each, []) for each in demos], Findings())
     setup.tracking.make()  # which refuses cells that cannot be found
@@ -60,6 +60,7 @@ def create(
 class RobustifyJob(jobs.Job):
     def __init__(self, context: jobs.Context) -> None:
         self._context, self._setup = context, context.writer.transact(Setup.read)
+        self._setup.check_environment()
         self._part = (
             Training(context, self._setup, self._setup.survey())
             if self._setup.findings.is_complete

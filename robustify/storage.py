@@ -11,7 +11,10 @@ from sqlalchemy import Connection, select
 from archive import schema
 from archive.reader import read_job
 from archive.rows import put_rows
+from goexplore import demonstrations
 from goexplore.demonstrations import Demonstration
+from goexplore.envs.determinism import with_first_state
+from goexplore.errors import GoExploreError
 from goexplore.policies.policy import PolicySpec
 from robustify.curriculum import Stage
 from robustify.demos.prepared import PreparedDemo, Shortcut, StoredDemo, survey
@@ -46,15 +49,35 @@ class Setup:
     @classmethod
     def read(cls, connection: Connection) -> Self:
         job, columns, demos = read_job(connection), schema.shortcuts.c, []
+        spec, position = PolicySpec.model_validate(job.counters["policy"]), job.counters.get("bearings")
         for row in connection.execute(select(schema.demonstrations).order_by("id")).all():
             shortcuts = select(columns.first, columns.last, columns.actions).filter_by(demonstration_id=row.id)
             found = sorted(Shortcut(*each) for each in connection.execute(shortcuts))
-            demos.append(StoredDemo(Demonstration(job.env, row.actions, row.score, row.source, seed=row.seed), found))
-        spec, position = PolicySpec.model_validate(job.counters["policy"]), job.counters.get("bearings")
+            demos.append(
+                StoredDemo(
+                    Demonstration(job.env, row.actions, row.score, row.source, spec.conditions.recipe.kwargs, row.seed),
+                    found,
+                )
+            )
         # Release 1 shortened demonstrations before it stored a job, and kept no findings.
         findings = job.counters.get("findings", {"frames": job.counters["frames"], "is_shortened": True})
         settings = RobustifySettings.parse(RobustifySettings.in_effect(job.settings, spec.conditions.recipe.is_atari))
         return cls(spec, settings, demos, Findings(**findings), position and PositionBytes(**position))
+
+    def check_environment(self) -> None:
+        """Refuse one that has been edited since, and note its first state, against which snapshots are kept small."""
+        if not (conditions := self.spec.gym_conditions):
+            return
+        try:
+            for demo, _ in self.demos:
+                demonstrations.check(demo)
+        except GoExploreError as error:
+            raise GoExploreError(
+                f"This job cannot go on. {error} Nothing was changed.\n"
+                "If its environment was edited, undo that or start a new job."
+            ) from None
+        conditions = conditions.model_copy(update={"recipe": with_first_state(conditions.recipe)})
+        self.spec = self.spec.model_copy(update={"gym_conditions": conditions})
 
     @property
     def tracking(self) -> ProgressCells:

@@ -32,7 +32,8 @@ def test_a_file_as_editors_save_it_reads_the_same(crossing, tmp_path):
         (GOOD | {"env": "Freewai"}, "Did you mean freeway"),
         (GOOD | {"SCORE": 1}, "twice"),
         (GOOD | {"format": 2}, "newer goexplore"),
-        (GOOD | {"env_kwargs": {"mode": 3}}, "needs mode=3"),
+        (GOOD | {"env_kwargs": {"frameskip": 3}}, "needs frameskip=3"),
+        (GOOD | {"env_kwargs": {"mode": 33}}, "has no mode 33"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -2,7 +2,9 @@ import pytest
 
 from goexplore import GoExploreError
 from goexplore.limits import GOALS, extend, parse_limits, reached
+from goexplore.settings import ExploreSettings
 from goexplore.units import format_count, format_duration, parse_count, parse_duration
+from robustify.settings import RobustifySettings
 
 
 @pytest.mark.parametrize("text", ["2M", "2m", "2e6", "2_000_000", "2,000,000", " 2000k ", "0.002B", 2e6, 2_000_000])
@@ -35,3 +37,14 @@ def test_new_limits_replace_those_reached_and_time_counts_from_now():
     stored, standing = {"score": 400, "frames": 1000}, {"score": 400, "frames": 500, "seconds": 7}
     assert extend(stored, {}, standing) == stored
     assert extend(stored, {"seconds": 60}, standing) == {"frames": 1000, "seconds": 67}
+
+
+def test_every_setting_takes_counts_and_a_time_takes_durations():
+    chosen = RobustifySettings.parse(
+        {"eval_frames": "2m", "buffer_size": "100k", "worker_timeout": "2m", "warm_up": "0"}
+    )
+    assert (chosen.eval_frames, chosen.buffer_size, chosen.worker_timeout, chosen.warm_up) == (2e6, 1e5, 120, 0)
+    assert ExploreSettings.parse({"snapshot_memory": "1.5GB", "seed": str(2**63 - 1)}).seed == 2**63 - 1
+    assert parse_limits(None, None, "score=-2.5k", GOALS["explore"]) == {"score": -2500}
+    with pytest.raises(GoExploreError, match="valid integer"):
+        ExploreSettings.parse({"batch_size": "0.0015k"})

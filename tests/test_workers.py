@@ -71,11 +71,11 @@ def test_an_episode_stays_in_its_worker_from_one_rollout_to_the_next(lag, watche
 
 
 def test_training_goes_on_with_fresh_episodes_when_a_worker_dies(tmp_path):
-    flag = tmp_path / "flag"
+    flag, parent = tmp_path / "flag", os.getpid()
     flag.touch()
 
     def die_once(reward):
-        if flag.exists():
+        if flag.exists() and os.getpid() != parent:
             flag.unlink()
             os._exit(9)
         return reward

@@ -18,6 +18,7 @@ from archive.postgres.address import POINTER_NAME, Address, pointer_text
 from archive.postgres.session import ReconnectingSession, cause, connect, server_errors
 from goexplore.errors import EMPTY_QUERY, READ_ONLY, GoExploreError
 
+_ROWS_AT_ONCE = 2000
 _NOT_A_SELECT = {"insert", "update", "delete", "merge", "create", "drop", "alter", "truncate", "copy", "set", "do"}
 
 
@@ -59,15 +60,17 @@ class Schema:
         with server_errors(self), closing(ReconnectingSession(self.address, self.name, say)) as session:
             yield session
 
-    def query(self, connection: Connection, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+    @contextmanager
+    def query(self, connection: Connection, sql: str) -> Iterator[tuple[list[str], Iterator[tuple[Any, ...]]]]:
         """The server takes nothing but one SELECT for a cursor. The transaction is read-only, and never committed."""
         if not (words := sql.replace(";", " ").lower().split()):
             raise GoExploreError(EMPTY_QUERY)
         driver: Any = connection.connection.driver_connection
         try:
             with driver.transaction(force_rollback=True), driver.cursor("users_query") as cursor:
-                rows = cursor.execute(sql).fetchall()
-                return [column.name for column in cursor.description or ()], [tuple(map(_plain, row)) for row in rows]
+                cursor.itersize = _ROWS_AT_ONCE
+                rows = (tuple(map(_plain, row)) for row in cursor.execute(sql))
+                yield [column.name for column in cursor.description or ()], rows
         except psycopg.Error as error:
             if driver.closed:
                 raise

@@ -104,7 +104,9 @@ class ReconnectingSession:
                     self._connection.execute(text("UPDATE t_commit SET stamp = :stamp"), {"stamp": stamp})
                 break
             except DBAPIError as error:
-                if not error.connection_invalidated:
+                # After a failover, a server may be read-only until it has been promoted.
+                is_standby = self._stamp is not None and isinstance(error.orig, psycopg.errors.ReadOnlySqlTransaction)
+                if not (error.connection_invalidated or is_standby):
                     raise
                 self._say(f"Lost the connection to {self._address} ({cause(error)}). Waiting for it.")
             deadline = deadline or time.monotonic() + _PATIENCE_SECONDS
@@ -120,6 +122,9 @@ class ReconnectingSession:
             time.sleep(_RETRY_SECONDS)
             try:
                 self._connection = connect(self._address, self._schema)
+                with self._connection.begin():
+                    if self._connection.scalar(text("SHOW transaction_read_only")) == "on":
+                        continue
                 has_lock = self._try_lock()  # if not, the server may yet have to notice that the old connection ended
                 with self._connection.begin():
                     stored: str = self._connection.execute(text("SELECT stamp FROM t_commit")).scalar_one()
@@ -134,7 +139,7 @@ class ReconnectingSession:
                 self._say("Connected again.")
                 return stored
         raise GoExploreError(
-            f"{self._address} has been out of reach for {_PATIENCE_SECONDS // 60} minutes. "
+            f"{self._address} has been out of reach or read-only for {_PATIENCE_SECONDS // 60} minutes. "
             "What was saved is intact; resume when it is back."
         )
 

@@ -68,6 +68,8 @@ class RamEncoder(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
         """[batch, 2, bytes] -> [batch, width]"""
         rows, table = self._rows(frames), self.table if torch.is_grad_enabled() else self.table.detach()
+        if rows.is_mps:  # which lacks `embedding_bag` before torch 2.10
+            return table[rows].sum(dim=1) - self.usual @ table
         is_slow = rows.is_cpu and table.requires_grad
         add_up: Callable[[Tensor, Tensor], Tensor] = _SumOfRows.apply if is_slow else partial(embedding_bag, mode="sum")
         return add_up(rows, table) - self.usual @ table

@@ -16,9 +16,18 @@ from goexplore.agents.spaces import Array, Observation, Spaces, tree_map
 
 _Tree = TypeVar("_Tree")
 
+_MASKED_SCORE = -1e35  # finite, as a loss multiplies it by a probability of 0
+
 
 def as_tensors(tree: _Tree, device: torch.device | None = None) -> _Tree:
     return tree_map(partial(torch.as_tensor, device=device), tree)
+
+
+def masked(scores: Tensor, action_mask: Tensor | None) -> Tensor:
+    """Logits or action values [batch, ..., actions], in which no action that is masked can be the best or be drawn."""
+    if action_mask is None:
+        return scores
+    return scores.masked_fill(~action_mask.view(len(scores), *[1] * (scores.ndim - 2), -1), _MASKED_SCORE)
 
 
 class Design(BaseModel, frozen=True):

@@ -193,7 +193,7 @@ class TrainSettings(AgentSettings):
     num_envs: int = Field(32, ge=1, le=4096, description="Environments played at once.")
     num_steps: int = Field(32, ge=1, le=4096, description="Steps of each environment in a rollout.")
     policy_lag: int = Field(0, ge=0, le=1, description="1: collect the next rollout during the update on this one.")
-    worker_timeout: float = Field(120, gt=0, description="Seconds of silence after which a worker is replaced.")
+    worker_timeout: float = Field(120, gt=0, description="Seconds after which a silent worker or step is given up.")
 
 
 def _known(kind: str, name: object, known: Collection[str]) -> str:

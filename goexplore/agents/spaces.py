@@ -16,24 +16,27 @@ class Spaces(NamedTuple):
     action_count: int  # or, if they are continuous, the dimensions of one
     is_continuous: bool = False  # an action is then float32 [dimensions], meant for -1 to 1
     categories: int = 0  # of a discrete observation, which arrives one-hot
+    has_masks: bool = False  # every observation then has an action mask
 
     @property
     def view_shape(self) -> tuple[int, ...]:
         """Another name for `stack_shape`, which users' bonuses read."""
         return self.stack_shape
 
-    def random_actions(self, count: int, rng: np.random.Generator) -> Array:
+    def random_actions(self, count: int, rng: np.random.Generator, action_masks: Any = None) -> Array:
+        if action_masks is not None:
+            return np.where(action_masks, rng.random((count, self.action_count)), -1).argmax(axis=1)  # type: ignore[no-any-return]
         if self.is_continuous:
             return rng.uniform(-1, 1, (count, self.action_count)).astype(np.float32)
         return rng.integers(self.action_count, size=count)
 
 
 class Observation(NamedTuple):
-    """All that a network is given. Collectors and PPO carry every field, and replay buffers the first two."""
+    """All that a network is given. Collectors and PPO carry every field, and replay buffers the first three."""
 
     frames: Any  # [..., frames, ...]: the latest preprocessed observations, oldest first
     last_action: Any  # with sticky actions, it may be the one that happens next
-    action_mask: Any = None
+    action_mask: Any = None  # [..., actions]: True for those that are allowed
     goal: Any = None
     state: Any = None  # a recurrent network's
 
@@ -56,11 +59,12 @@ class RolloutBatch(NamedTuple):
     dones: Any  # the next step belongs to another episode
     terminated: Any  # and nothing could have followed this one
     cells: Any = None  # a number for the cell that it led to, if the bonus counts those
-    # The rest come from the network that acted, so a demonstration has none.
+    # The next four come from the network that acted, so a demonstration has none.
     log_probs: Any = None
     values: Any = None  # [steps, envs, heads]
     next_values: Any = None  # after a terminal step, they are those of the next episode's start
     noise_seeds: Any = None
+    next_action_masks: Any = None  # those that go with `next_frames`
 
 
 def tree_map(function: Callable[..., Any], *trees: _Tree) -> _Tree:

@@ -8,7 +8,7 @@ from goexplore import registry
 from goexplore.agents.catalogue import LEARNERS, AgentEntry, all_agents, observations_of
 from goexplore.agents.settings import AgentSettings, TrainSettings
 from goexplore.cells.catalogue import DOMAINS, KINDS
-from goexplore.envs.spec import env_id, games
+from goexplore.envs.games import env_id, games
 from goexplore.search.explorers import EXPLORERS
 from goexplore.search.selectors import SELECTORS
 from goexplore.settings import ExploreSettings, Settings, stored_name

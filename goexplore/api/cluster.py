@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from archive.reader import JobRecord
-from goexplore.envs.spec import Recipe, find_game
+from goexplore.envs.games import find_game
+from goexplore.envs.spec import Recipe
 from goexplore.search.job import stored_settings
 from goexplore.workers.cluster.host import Needs
 from goexplore.workers.cluster.parcel import pack

@@ -6,12 +6,12 @@ from tempfile import TemporaryDirectory
 
 from archive import database
 from archive.copy import copy_database
+from archive.folder import HOST_NAME, LOCK_NAME
 from archive.postgres.address import POINTER_NAME, Address
-from archive.writer import LOCK_NAME
 from goexplore.api.folders import Location
 from goexplore.errors import GoExploreError
 
-_NOT_COPIED = (f"{database.FILE_NAME}*", POINTER_NAME, LOCK_NAME, "*.draft")
+_NOT_COPIED = (f"{database.FILE_NAME}*", POINTER_NAME, LOCK_NAME, HOST_NAME, "*.draft")
 
 
 def copy(directory: Location, out: Location, *, db: str | None = None) -> Path:

@@ -6,8 +6,8 @@ from statistics import fmean
 from typing import Any
 
 from archive import database
-from goexplore import registry
 from goexplore.api.folders import PHASE_2, Location
+from goexplore.api.scope import using_code
 from goexplore.errors import GoExploreError
 from goexplore.policies.evaluation import STALL_STEPS, Evaluator, episode_seeds
 from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec
@@ -43,7 +43,7 @@ def evaluate(
     if count > _MOST_EPISODES:
         raise GoExploreError(f"episodes must be at most {_MOST_EPISODES:,}, not {count:,}.")
     first = check_seed(seed)
-    with registry.trusting(trust), Progress(progress) as observer:
+    with using_code(trust, directory), Progress(progress) as observer:
         saved, spec = read_policy(Path(directory), latest)
         conditions, results = spec.conditions, []
         if seeds is not None:

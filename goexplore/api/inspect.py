@@ -1,10 +1,13 @@
 """Reading a job without the emulator: as a summary, by SQL, or as pandas tables."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from archive.memory import best_record
+from archive.database import Result
+from archive.memory import best_record, replay_verdict
 from archive.reader import Reader, open_reader
 from goexplore import registry
 from goexplore.api.folders import Location, phase_2_of
@@ -41,15 +44,23 @@ def query(directory: Location, sql: str) -> tuple[list[str], list[tuple[Any, ...
         return reader.query(sql)
 
 
+@contextmanager
+def streamed_query(directory: Path, sql: str) -> Iterator[Result]:
+    with open_reader(directory) as reader, reader.database.query(reader.connection, sql) as result:
+        yield result
+
+
 def _exploration(reader: Reader) -> dict[str, Any]:
     records = {row["name"]: row for row in reader.rows("SELECT * FROM best")}
     best = records[best_record({name: row["score"] for name, row in records.items()})]
     latest = reader.rows("SELECT rooms, level FROM progress ORDER BY frames DESC LIMIT 1")
     counters, phase_2 = reader.job.counters, phase_2_of(reader.directory)
+    replays = replay_verdict(counters, records.values())
     return {
         "cells": reader.cell_count(),
-        "best_score": plain_number(best["score"]),
+        "best_score": None if replays is False else plain_number(best["score"]),
         "best_length": best["length"],
+        "best_replays": replays,
         **(latest[0] if latest else {}),
         "fingerprint": reader.fingerprint(),
         **{name: counters[name] for name in ("overhead_frames", "rollouts", "redone_rollouts", "resolution")},

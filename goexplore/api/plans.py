@@ -8,11 +8,12 @@ from goexplore.agents.catalogue import is_agent
 from goexplore.agents.settings import AgentSettings, TrainSettings
 from goexplore.api.folders import PHASE_2
 from goexplore.cells.catalogue import KINDS
-from goexplore.envs.spec import Factory, Recipe, find_game
+from goexplore.envs.games import find_game
+from goexplore.envs.spec import Factory, Recipe
 from goexplore.errors import GoExploreError
 from goexplore.limits import Limits
 from goexplore.search import job as exploring
-from goexplore.settings import ExploreSettings, spellings, split_off
+from goexplore.settings import ExploreSettings, gather, spellings, split_off
 from robustify.settings import RobustifySettings
 
 if TYPE_CHECKING:
@@ -74,8 +75,19 @@ def settle_agent(
     from goexplore.policies.policy import fit  # these import torch
     from goexplore.training.device import find_device
 
-    spec, settings = fit(recipe, kind, values, role)
-    find_device(device)
+    spec, settings = fit(recipe, kind, values, role, warn)
+    if find_device(device).type == "cuda" and device in (None, "auto"):
+        warn(
+            "This trains on the GPU, where goexplore has had little testing. If it fails or is slow, add --device cpu."
+        )
     for notice in settings.notices(values):
         warn(notice)
     return spec, settings
+
+
+def keywords(**given: Any) -> dict[str, Any]:
+    """Those that were given, as settings. A function goes by a name that the workers know."""
+    return gather(
+        None,
+        {name: registry.share(each) if callable(each) else each for name, each in given.items() if each is not None},
+    )

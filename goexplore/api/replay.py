@@ -8,8 +8,9 @@ from typing import Any
 from archive import database
 from archive.persistence import load_archive
 from archive.reader import open_reader
-from goexplore import demonstrations, registry
+from goexplore import demonstrations
 from goexplore.api.folders import Location
+from goexplore.api.scope import using_code
 from goexplore.api.sources import is_demonstration, recipe_of, top_trajectories, trajectory_in
 from goexplore.datasets import write_minari
 from goexplore.demonstrations import Demonstration
@@ -47,7 +48,7 @@ def replay(
             observer.count(number, None, "steps filmed")
             yield shot
 
-    with registry.trusting(trust), Progress(progress) as observer:
+    with using_code(trust, source), Progress(progress) as observer:
         if policy or latest:
             shots = _policy_shots(source, latest, seed)
         elif stage is not None:
@@ -79,7 +80,7 @@ def export(
         raise GoExploreError("The format is json, for one trajectory, or minari, which also takes --top.")
     if Path(out).name == database.FILE_NAME:
         raise GoExploreError(f"{out} is the name of a run's database. Choose another, such as demo.json.")
-    with registry.trusting(trust):
+    with using_code(trust, directory):
         found = [trajectory_in(Path(directory), best, cell)]
         if not found[0].actions:
             raise GoExploreError(
@@ -102,7 +103,7 @@ def verify(
 ) -> dict[str, Any]:
     """Replay a run from reset. Returns how many `cells` were checked, and a line for each of the `mismatches`."""
     wanted = None if sample is None else parse_count(sample, "sample")
-    with registry.trusting(trust), open_reader(Path(directory)) as reader:
+    with using_code(trust, directory), open_reader(Path(directory)) as reader:
         reader.require_archive()
         recipe, settings = recipe_of(reader.job), stored_settings(reader.job.settings)
         archive = load_archive(reader.connection)
@@ -112,7 +113,7 @@ def verify(
         ]
     total = min(wanted or len(archive.cells), len(archive.cells))
     mismatches = []
-    with registry.trusting(trust), Progress(progress) as observer:
+    with using_code(trust, directory), Progress(progress) as observer:
         for record in records:
             try:
                 demonstrations.check(record)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from archive.reader import JobRecord, Reader, open_reader
-from goexplore import registry
 from goexplore.agents.settings import AgentSettings, TrainSettings
 from goexplore.api.folders import Location, phase_2_of
 from goexplore.api.plans import EXPLORERS_AGENT
+from goexplore.api.scope import using_code
 from goexplore.api.sources import recipe_of
 from goexplore.envs.simulator import make_simulator
 from goexplore.envs.spec import Recipe
@@ -40,7 +40,7 @@ def report(*directories: Location, out: Location, trust: bool = False) -> Path:
     for directory in map(Path, directories):
         for folder in filter(None, [directory, phase_2_of(directory)]):
             folders.setdefault(folder.resolve(), folder)
-    with registry.trusting(trust), ExitStack() as stack:
+    with using_code(trust, *directories), ExitStack() as stack:
         readers = [stack.enter_context(open_reader(folder)) for folder in folders.values()]
         write_report(Path(out), [_subject(reader, trust) for reader in readers], Budget())
     return Path(out)

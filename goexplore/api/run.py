@@ -1,6 +1,7 @@
 """Starting and continuing jobs."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ from archive.reader import JobRecord, open_reader
 from archive.writer import refuse_existing
 from goexplore import registry
 from goexplore.api.folders import PHASE_2, Location, new_folder, phase_2_of
-from goexplore.api.plans import EXPLORERS_AGENT, plan_run, plan_training, settle_agent
+from goexplore.api.plans import EXPLORERS_AGENT, keywords, plan_run, plan_training, settle_agent
 from goexplore.api.runner import run_stored
+from goexplore.api.scope import using_code, watched
 from goexplore.api.sources import is_demonstration, recipe_of, trajectory_in
 from goexplore.cells.catalogue import KINDS
 from goexplore.envs.spec import Factory, Recipe
@@ -57,18 +59,18 @@ def run(
     """
     worker_count(workers)
     limits = parse_limits(frames, time, until, GOALS["explore"])
-    values = gather(config, settings) | _keywords(cells=cells, selector=selector, explorer=explorer, seed=seed)
+    values = gather(config, settings) | keywords(cells=cells, selector=selector, explorer=explorer, seed=seed)
     training_limits = parse_limits(robustify_frames, None) or (_MASTERED if robustify else {})
     if training_limits and not limits:
         raise GoExploreError("Training starts when exploring ends, so give --frames, --time or --until.")
-    with registry.trusting(True):  # whatever it names, the user has just typed
-        recipe, chosen, plan = plan_run(env, values, training_limits, device, Progress(progress).warn)
+    warn = cache(Progress(progress).warn)  # each notice once
+    with using_code(True), watched(workers, values, limits):  # whatever it names, the user has just typed
+        recipe, chosen, plan = plan_run(env, values, training_limits, device, warn)
         directory = new_folder(recipe.short_name) if out is None else Path(out)
         server = reach_server(db)
         with joining(ray, workers) as cluster:
-            exploring.create(directory, server, recipe, chosen, limits, plan)
-            run_stored(directory, {}, None if ray else workers, device, progress, cluster)
-    return directory
+            exploring.create(directory, server, recipe, chosen, limits, plan, warn)
+            return run_stored(directory, {}, None if ray else workers, device, progress, cluster)
 
 
 def robustify(
@@ -100,11 +102,11 @@ def robustify(
     unprefixed, prefixed = split_off(PHASE_2, split_off(EXPLORERS_AGENT, split_off("env", gather(config))[0])[0])
     others = ExploreSettings.model_fields.keys() - RobustifySettings.model_fields.keys()
     values = {name: value for name, value in unprefixed.items() if name not in others} | prefixed
-    values |= _unprefixed(gather(None, settings)) | _keywords(cells=cells, agent=agent, obs=obs, seed=seed)
+    values |= _unprefixed(gather(None, settings)) | keywords(cells=cells, agent=agent, obs=obs, seed=seed)
     inherits_cells = RobustifySettings.parse(values).knowledge and "cells" not in values
     if not sources:
         raise GoExploreError("Give at least one run or demonstration file.")
-    with registry.trusting(trust, typed=values.values()):
+    with using_code(trust, *sources, typed=values.values()), watched(workers, values, limits):
         found = [trajectory_in(Path(source), best) for source in sources]
         directory = new_folder(f"{found[0].recipe.short_name}-policy") if out is None else Path(out)
         refuse_existing(directory)
@@ -114,8 +116,7 @@ def robustify(
         from robustify.job import create  # imports torch
 
         create(directory, reach_server(db), found, chosen, limits)
-        run_stored(directory, {}, workers, device, progress)
-    return directory
+        return run_stored(directory, {}, workers, device, progress)
 
 
 def train(
@@ -139,19 +140,18 @@ def train(
     """Train an agent alone, from reset, and return the job's folder. `start_from` is a job to fine-tune."""
     worker_count(workers)
     limits = parse_limits(frames, time, until, GOALS["train"])
-    values = _unprefixed(gather(config, settings)) | _keywords(agent=agent, obs=obs, seed=seed)
+    values = _unprefixed(gather(config, settings)) | keywords(agent=agent, obs=obs, seed=seed)
 
     from goexplore.api.evaluate import load_policy  # these import torch
     from goexplore.training.job import create
 
-    with registry.trusting(True):
+    with using_code(True), watched(workers, values, limits):
         spec, chosen = plan_training(env, values, device, Progress(progress).warn)
         directory = new_folder(f"{Recipe(id=spec.env).short_name}-{chosen.agent}") if out is None else Path(out)
         create(
             directory, reach_server(db), spec, chosen, limits, None if start_from is None else load_policy(start_from)
         )
-        run_stored(directory, {}, workers, device, progress)
-    return directory
+        return run_stored(directory, {}, workers, device, progress)
 
 
 def resume(
@@ -184,11 +184,11 @@ def resume(
     if phase and phase != job.kind:
         raise GoExploreError(f"{directory} has no {phase} phase to resume.")
     limits = parse_limits(frames, time, goals, GOALS[job.kind])
-    with registry.trusting(trust):
+    with using_code(trust, current), watched(workers, job.settings, limits):
         _load_code(job)
         with joining(ray if job.kind == "explore" else None, workers) as cluster:
-            run_stored(current, limits, None if ray else workers, device, progress, cluster)
-    return directory
+            now = run_stored(current, limits, None if ray else workers, device, progress, cluster)
+    return directory if now == current else now.parent if current != directory and now.name == PHASE_2 else now
 
 
 def _load_code(job: JobRecord) -> None:
@@ -212,16 +212,8 @@ def _cells_of(sources: Iterable[Path], warn: Callable[[str], None]) -> str:
             warn(f"The cells of {source} will not guide training. {error}")
         else:
             if name not in KINDS:
-                return name
+                return registry.usual_name(name)
     return "auto"
-
-
-def _keywords(**given: Any) -> dict[str, Any]:
-    """Those that were given, as settings. A function goes by a name that the workers know."""
-    return gather(
-        None,
-        {name: registry.share(each) if callable(each) else each for name, each in given.items() if each is not None},
-    )
 
 
 def _unprefixed(values: Mapping[str, Any]) -> dict[str, Any]:

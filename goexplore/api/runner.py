@@ -4,6 +4,7 @@ Whatever needs torch or Ray is imported only when it is used.
 """
 
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,8 +35,8 @@ def run_stored(
     device: str | None,
     progress: bool,
     cluster: "Cluster | None" = None,
-) -> None:
-    """Only exploring uses the cluster."""
+) -> Path:
+    """Returns the job's folder, which may have been renamed meanwhile. Only exploring uses the cluster."""
     with Progress(progress) as observer:
         try:
             with (
@@ -45,9 +46,15 @@ def run_stored(
                 record = context.record
                 if workers is None and record.kind == "train" and not is_atari(record.env):
                     context.workers = 0  # a small task's steps cost less than sending them between processes
+                job = _open(context, given, cluster)
                 doing = "Exploring" if record.kind == "explore" else "Training a policy for"
                 observer.say(f"{doing} {record.env} in {directory}. Ctrl-C saves and stops.")
-                met = jobs.run(_open(context, given, cluster), context, given)
+                try:
+                    met = jobs.run(job, context, given)
+                finally:
+                    if context.directory != directory:
+                        observer.say(f"{directory} is now {context.directory}, and the job has followed it.")
+                        directory = context.directory
                 limit = "time" if met[0] == "seconds" else met[0]
                 observer.say(f"Reached the {limit} limit. To go further, give `goexplore resume` a new one.")
                 has_more = PHASE_2 in record.settings and not phase_2_of(directory)
@@ -57,8 +64,9 @@ def run_stored(
             phase = " --phase explore" if phase_2_of(directory) else ""
             observer.say(f"To continue: goexplore resume {shlex.quote(str(directory))}{phase}")
             raise
-    if has_more:
-        run_stored(directory / PHASE_2, {}, workers, device, progress)
+    if has_more and (now := run_stored(directory / PHASE_2, {}, workers, device, progress)).name == PHASE_2:
+        return now.parent
+    return directory
 
 
 def _open(context: jobs.Context, given: Limits, cluster: "Cluster | None") -> jobs.Job:
@@ -72,7 +80,7 @@ def _open(context: jobs.Context, given: Limits, cluster: "Cluster | None") -> jo
 
         return RobustifyJob(context)
 
-    start_workers, learner = local_workers(context.workers), None
+    start_workers, make_learner = local_workers(context.workers), None
     if cluster:
         from goexplore.api.cluster import workers_on
 
@@ -80,8 +88,8 @@ def _open(context: jobs.Context, given: Limits, cluster: "Cluster | None") -> jo
     if EXPLORERS_AGENT in record.settings:
         from goexplore.training.explorer import AgentLearner
 
-        learner = AgentLearner(context, record.settings[EXPLORERS_AGENT])
-    return ExploreJob(context, given, start_workers, learner)
+        make_learner = partial(AgentLearner, context, record.settings[EXPLORERS_AGENT])
+    return ExploreJob(context, given, start_workers, make_learner)
 
 
 def _create_phase_2(context: jobs.Context) -> None:

@@ -10,9 +10,10 @@ from goexplore.cells import montezuma_revenge, pitfall
 from goexplore.cells.base import Cells, FeatureCells
 from goexplore.cells.downscale import ATOM_RESOLUTION, Axis, DownscaledCells, Resolution
 from goexplore.cells.observation import ObservationCells
+from goexplore.envs.games import find_game, screen_shape
 from goexplore.envs.observations import Part
 from goexplore.envs.simulator import Simulator, make_simulator
-from goexplore.envs.spec import Recipe, find_game, screen_shape
+from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
 from goexplore.registry import number_for
 from goexplore.settings import ExploreSettings

@@ -1,22 +1,54 @@
-"""The command group, which turns what goes wrong into a line of text."""
+"""The command group, which turns what goes wrong into a line of text, and keeps standard output for results."""
 
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
 import goexplore
-from goexplore.errors import GoExploreError, users_traceback
+from goexplore import watchdog
+from goexplore.errors import GoExploreError, describe_users_error
 from goexplore.views import summary
 
 _INTERRUPTED = 130
 
 
+class _Command(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        with _results_apart() as ctx.obj:
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _results_apart() -> Iterator[TextIO]:
+    """Yields standard output. Whatever else prints, such as a user's environment, goes to standard error."""
+    results: Any = sys.stdout
+    if sys.stdout is not sys.__stdout__:  # another program has called the command, and is collecting its output
+        with redirect_stdout(sys.stderr):
+            yield results
+        return
+    results.flush()
+    with os.fdopen(os.dup(1), "w", encoding=results.encoding, errors=results.errors) as results:
+        os.dup2(2, 1)  # for good, as a C library may print when the process ends
+        yield results
+
+
 class _Group(click.Group):
+    command_class = _Command
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # in the order of use
 
     def invoke(self, ctx: click.Context) -> Any:
+        if sys.stdout is sys.__stdout__ and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that environments are closed
+            watchdog.may_end_process.set()
         try:
             return super().invoke(ctx)
         except GoExploreError as error:
@@ -27,8 +59,8 @@ class _Group(click.Group):
         except BrokenPipeError:
             raise
         except Exception as error:
-            if frames := users_traceback(error):
-                raise click.ClickException(f"Your code raised an exception.\n{frames.rstrip()}") from None
+            if described := describe_users_error(error):
+                raise click.ClickException(described) from None
             if not isinstance(error, OSError):
                 raise
             place = f" ({error.filename})" if error.filename else ""
@@ -47,5 +79,13 @@ def main() -> None:
     """
 
 
+def output() -> TextIO:
+    return click.get_current_context().obj  # type: ignore[no-any-return]
+
+
+def echo(result: object) -> None:
+    click.echo(result, file=output())
+
+
 def show(directory: Path) -> None:
-    click.echo(summary.of_job(goexplore.inspect(directory)))
+    echo(summary.of_job(goexplore.inspect(directory)))

@@ -1,6 +1,6 @@
 """The commands that start and continue jobs."""
 
-import sys
+import json
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +8,34 @@ import click
 
 import goexplore
 from goexplore.commands import options
-from goexplore.commands.group import main, show
+from goexplore.commands.group import echo, main, output, show
+from goexplore.views import summary
 from goexplore.views.tables import WRITERS
+
+
+@main.command()
+@click.argument("env")
+@options.cells
+@options.config
+@options.settings
+@options.as_json
+def check(as_json: bool, **arguments: Any) -> None:
+    """Say what a job would meet in an environment.
+
+    ENV is as for `run`. The exit status is 1 if `run` would refuse it.
+    """
+    found = goexplore.check(**arguments)
+    if text := json.dumps(found, indent=2) if as_json else summary.of_check(found):
+        echo(text)
+    if found["problem"]:
+        raise click.ClickException(found["problem"])
 
 
 @main.command()
 @click.argument("env")
 @options.out
 @options.db
-@click.option("--cells", help="auto, domain, downscale, observation or FILE.py:NAME. Default: auto.")
+@options.cells
 @options.frames
 @options.time
 @options.until("score=N, rooms=N or level=N")
@@ -144,9 +163,9 @@ def compare(format_: str, **arguments: Any) -> None:
     results = goexplore.compare(progress=True, **arguments)
     table = results["table"]
     if format_ == "table":
-        write_text(table, sys.stdout)
+        write_text(table, output())
     else:
-        WRITERS[format_](list(table[0]), [list(row.values()) for row in table], sys.stdout)
+        WRITERS[format_](list(table[0]), [list(row.values()) for row in table], output())
     if failed := sum(job["error"] is not None for job in results["jobs"]):
         raise click.ClickException(
             f"{failed:,} of {len(results['jobs']):,} jobs failed. The same command retries them."

@@ -1,7 +1,6 @@
 """The commands that read what jobs have made."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import click
 
 import goexplore
 from goexplore.commands import options
-from goexplore.commands.group import main, show
+from goexplore.commands.group import echo, main, output, show
 from goexplore.views import summary, tables
 from goexplore.views.tables import WRITERS
 
@@ -24,7 +23,7 @@ def inspect(directory: Path, cell: int | None, as_json: bool) -> None:
     """Summarise a job or one cell, even while it runs."""
     facts = goexplore.inspect(directory, cell=cell)
     describe = summary.of_job if cell is None else summary.of_cell
-    click.echo(json.dumps(facts, indent=2) if as_json else describe(facts))
+    echo(json.dumps(facts, indent=2) if as_json else describe(facts))
 
 
 @main.command()
@@ -36,7 +35,10 @@ def query(directory: Path, sql: str, format_: str) -> None:
 
     The views are run, cells, regions, best, progress, demonstrations, curriculum, failures, evaluations and measures.
     """
-    WRITERS[format_](*goexplore.query(directory, sql), sys.stdout)
+    from goexplore.api.inspect import streamed_query  # loads SQLAlchemy, which --help must not
+
+    with streamed_query(directory, sql) as (columns, rows):
+        WRITERS[format_](columns, rows, output())
 
 
 @main.command()
@@ -51,7 +53,7 @@ def query(directory: Path, sql: str, format_: str) -> None:
 def evaluate(as_json: bool, **arguments: Any) -> None:
     """Score a policy in stock Gymnasium, with sticky actions."""
     result = goexplore.evaluate(progress=True, **arguments)
-    click.echo(json.dumps(result) if as_json else summary.of_evaluation(result))
+    echo(json.dumps(result) if as_json else summary.of_evaluation(result))
 
 
 @main.command()
@@ -67,7 +69,7 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
 @options.trust
 def replay(**arguments: Any) -> None:
     """Write a video of a trajectory or a policy."""
-    click.echo(goexplore.replay(progress=True, **arguments))
+    echo(goexplore.replay(progress=True, **arguments))
 
 
 @main.command()
@@ -79,7 +81,7 @@ def report(directories: tuple[Path, ...], **arguments: Any) -> None:
 
     It is one file, which works offline. The jobs may still be running.
     """
-    click.echo(goexplore.report(*directories, **arguments))
+    echo(goexplore.report(*directories, **arguments))
 
 
 @main.command()
@@ -90,11 +92,11 @@ def verify(**arguments: Any) -> None:
     """Replay cells from reset; exit 1 on any mismatch."""
     result = goexplore.verify(progress=True, **arguments)
     for mismatch in result["mismatches"][:_MOST_MISMATCHES_SHOWN]:
-        click.echo(mismatch)
+        echo(mismatch)
     checked = f"{result['cells']:,} cells and the best trajectories"
     if result["mismatches"]:
         raise click.ClickException(f"{len(result['mismatches']):,} mismatches among {checked}.")
-    click.echo(f"{checked} replay exactly.")
+    echo(f"{checked} replay exactly.")
 
 
 @main.command()
@@ -107,7 +109,7 @@ def verify(**arguments: Any) -> None:
 @options.trust
 def export(**arguments: Any) -> None:
     """Write a trajectory as a demonstration, or a Minari dataset."""
-    click.echo(goexplore.export(**arguments))
+    echo(goexplore.export(**arguments))
 
 
 @main.command()
@@ -129,4 +131,4 @@ def list_(kind: str, as_json: bool) -> None:
     """Name what is available."""
     from goexplore.api.catalogue import available  # loads the emulator, which --help must not
 
-    (tables.write_json if as_json else tables.write_table)(*available(kind), sys.stdout)
+    (tables.write_json if as_json else tables.write_table)(*available(kind), output())

@@ -93,7 +93,7 @@ def _run(
             from goexplore.comparison.cluster import single_workers_on
 
             workers = min(cluster.most_workers, max(cluster.cpus(), 1))
-            start_one = stack.enter_context(single_workers_on(cluster, waiting, directory, observer.say))
+            start_one = stack.enter_context(single_workers_on(cluster, waiting, directory, device, observer.say))
         finished = stack.enter_context(closing(spread(waiting, workers, start_one, device, observer)))
         for job, outcome in finished:
             outcomes[job.folder] = outcome

@@ -13,7 +13,7 @@ from goexplore.errors import GoExploreError
 from goexplore.limits import parse_limits
 from goexplore.registry import suggestion
 from goexplore.settings import Settings, gather
-from goexplore.units import parse_count
+from goexplore.units import parse_count, parse_number
 
 GO_EXPLORE = "go-explore"
 
@@ -112,8 +112,10 @@ def _uses() -> list[str]:
 
 def _from_words(text: str) -> Values:
     """`go-explore explorer=rnd` -> `{"use": "go-explore", "explorer": "rnd"}`"""
+    words = shlex.shlex(text, posix=True)
+    words.whitespace_split, words.commenters, words.escape = True, "", ""  # a backslash may be part of a path
     try:
-        use, *pairs = shlex.split(text)
+        use, *pairs = words
         values = gather(None, dict(pair.split("=", 1) for pair in pairs))
     except ValueError:
         raise GoExploreError(f"A method is written NAME KEY=VALUE ..., not {text!r:.60}.") from None
@@ -154,7 +156,7 @@ def read_environment(entry: Entry, common: Values, overrides: Values, methods: s
     typed, values = str(own.get("id", name)).strip(), common | own | overrides
     gymnasium_id = Recipe.of(typed).id
     goal = [f"score={values['goal']}"] if "goal" in values else []
-    if goal and not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d\d?)?", str(values["goal"]).strip().lower()):
+    if goal and parse_number(values["goal"]) is None:
         raise GoExploreError(f"goal must be a score, such as 0.5 or 400, not {values['goal']!r:.60}.")
     limits = parse_limits(values.get("frames"), values.get("time"), goal, ("score",))
     if not limits.keys() & {"frames", "seconds"}:

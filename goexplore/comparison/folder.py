@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
+from archive.folder import HOST_NAME, LOCK_NAME, hold
 from goexplore.comparison.plan import JOBS, Job, Pairing
 from goexplore.comparison.worker import Outcome
 from goexplore.errors import GoExploreError
@@ -15,18 +14,14 @@ from goexplore.files import replacing
 from goexplore.views.tables import write_csv
 
 _FORMAT = 1
-_MARK, _LOCK, _OUTCOME = "comparison.json", "writer.lock", "outcome.json"
+_MARK, _OUTCOME = "comparison.json", "outcome.json"
 
 
 @contextmanager
 def occupying(directory: Path) -> Iterator[None]:
     _refuse_other_contents(directory)
     directory.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(directory / _LOCK, timeout=0).acquire()
-    except Timeout:
-        raise GoExploreError(f"Another comparison is running in {directory}. Stop it first.") from None
-    with held:
+    with hold(directory):
         with replacing(directory / _MARK) as draft:
             draft.write_text(json.dumps({"format": _FORMAT}) + "\n")
         yield
@@ -38,7 +33,7 @@ def _refuse_other_contents(directory: Path) -> None:
     except (OSError, ValueError, KeyError, TypeError):
         found = None
     if found is None:
-        if directory.is_file() or any(each.name != _LOCK for each in directory.glob("[!.]*")):
+        if directory.is_file() or any(each.name not in (LOCK_NAME, HOST_NAME) for each in directory.glob("[!.]*")):
             raise GoExploreError(f"{directory} holds something other than a comparison. Choose another --out.")
     elif found != _FORMAT:
         raise GoExploreError(f"{directory} has format {found!r:.20}, from a newer goexplore. Upgrade to open it.")

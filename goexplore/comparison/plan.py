@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from goexplore import registry
 from goexplore.api.plans import plan_run, plan_training
+from goexplore.api.scope import using_code
 from goexplore.comparison.definition import GO_EXPLORE, Definition, Environment, Method, Values
 from goexplore.errors import GoExploreError
 from goexplore.limits import parse_limits
@@ -104,7 +105,7 @@ def check(pairing: Pairing, device: str | None, warn: Callable[[str], None]) -> 
     """Refuse, before any job starts, what `run` or `train` would refuse."""
     work = pairing.work
     try:
-        with registry.trusting(True):
+        with using_code(True):
             if work.restores:
                 plan_run(work.env, work.settings, parse_limits(work.robustify_frames, None), device, warn)
             else:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from goexplore.envs.spec import env_id
+from goexplore.envs.games import env_id
 
 _TAILS = (0.025, 0.975)
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from archive import database
 from archive.reader import SCORE_CURVE, Reader, can_meet_a_goal, open_reader
-from goexplore import registry
 from goexplore.api import run
 from goexplore.api.folders import phase_2_of
+from goexplore.api.scope import using_code
 from goexplore.comparison.plan import Job, folder_name
-from goexplore.errors import GoExploreError, users_traceback
+from goexplore.errors import GoExploreError, describe_users_error
 
 Outcome = dict[str, Any]  # a job's figures and curves, or only its "error"
 
@@ -39,9 +39,7 @@ class Runner:
         except GoExploreError as error:
             return {"error": str(error)}
         except Exception as error:
-            if frames := users_traceback(error):
-                return {"error": f"Your code raised an exception.\n{frames.rstrip()}"}
-            return {"error": f"{type(error).__name__}: {error}"}
+            return {"error": describe_users_error(error) or f"{type(error).__name__}: {error}"}
 
     def _finish(self, job: Job) -> None:
         work = job.work
@@ -124,7 +122,7 @@ def _evaluate(job: Job) -> list[float]:
     from goexplore.api.evaluate import read_policy  # these import torch
     from goexplore.policies.evaluation import Evaluator, episode_seeds
 
-    with registry.trusting(True):
+    with using_code(True):
         saved, spec = read_policy(job.folder, latest=False)
         stock = spec.conditions.model_copy(update={"noise": 0, "new_seeds": True} if spec.gym_conditions else {})
         evaluator = Evaluator(saved, conditions=stock)

@@ -9,7 +9,8 @@ import numpy as np
 import zstandard
 
 from goexplore.envs.controls import Controls
-from goexplore.envs.spec import FRAMES_PER_STEP, Bytes, Recipe, env_id, find_game, make_stock
+from goexplore.envs.games import env_id, find_game, make_stock
+from goexplore.envs.spec import FRAMES_PER_STEP, Bytes, Recipe
 from goexplore.errors import GoExploreError
 
 FRAMES_PER_SECOND = 60
@@ -35,10 +36,11 @@ class Atari:
     """
 
     actions_a_step = FRAMES_PER_STEP  # that `play_frames` takes
+    action_mask = None
 
-    def __init__(self, env: str, *, restores_screen: bool = False) -> None:
-        self.recipe = Recipe(id=env_id(find_game(env)))
-        self._stock = make_stock(env, repeat_action_probability=0.0).unwrapped
+    def __init__(self, env: str, *, restores_screen: bool = False, **flavour: int) -> None:
+        self.recipe = Recipe(id=env_id(find_game(env)), kwargs=flavour)
+        self._stock = make_stock(env, repeat_action_probability=0.0, **flavour).unwrapped
         self._stock.reset()  # the first gives what a seeded one would, without loading the ROM a second time
         self._ale = self._stock.ale
         self._actions = self._ale.getMinimalActionSet()
@@ -118,6 +120,12 @@ class Atari:
         self.frames += len(actions)
         self._is_fresh = False
         return unwrap_reward(reward), self._ale.game_over()
+
+    def allows(self, action: Any) -> bool:
+        return True
+
+    def allowed(self, action: Any, rng: np.random.Generator) -> Any:
+        return action
 
     def capture(self) -> tuple[ale_py.ALEState, int]:
         return self._before or (self._ale.cloneState(), _NO_ACTION)

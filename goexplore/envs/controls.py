@@ -5,11 +5,13 @@ numbers. An agent's is the same number, or an array that spans -1 to 1.
 """
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.wrappers import ClipAction
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
@@ -20,11 +22,22 @@ _MOST_COMBINATIONS = 2**63 - 1
 _DIGITS = 4  # kept of a continuous action, as a share of its range
 
 
+def effective_space(layers: Sequence[Any]) -> Any:
+    """`ClipAction` declares no bounds, but only what lies within those of the layer below it has any effect."""
+    space = layers[0].action_space
+    for layer in layers:
+        if isinstance(layer, ClipAction) and layer.action_space is space:
+            space = layer.env.action_space
+    return space
+
+
 class Controls(BaseModel, frozen=True):
     shape: tuple[int, ...] = ()
     dtype: str = "int64"
     low: tuple[float, ...]
     high: tuple[float, ...]  # included
+    # For a Tuple or a Dict of spaces, whose values are all in a row here: each one's key or number, and its controls.
+    members: tuple[tuple[str | int, "Controls"], ...] = ()
 
     @classmethod
     def of_count(cls, count: int) -> Self:
@@ -32,6 +45,8 @@ class Controls(BaseModel, frozen=True):
 
     @classmethod
     def of_space(cls, space: Any) -> Self:
+        if isinstance(space, spaces.Tuple | spaces.Dict):
+            return cls._of_members(space)
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
             low, high = space.start, space.start + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
         elif isinstance(space, spaces.MultiBinary):
@@ -42,10 +57,25 @@ class Controls(BaseModel, frozen=True):
         else:
             raise GoExploreError(f"Actions must be discrete, multi-discrete or continuous, not {space!s:.80}.")
         low, high = (np.ravel(each).tolist() for each in (low, high))
-        controls = cls(shape=space.shape, dtype=str(space.dtype), low=low, high=high)
-        if controls.size > _MOST_COMBINATIONS:
+        return cls(shape=space.shape, dtype=str(space.dtype), low=low, high=high)._within_limit(space)
+
+    @classmethod
+    def _of_members(cls, space: Any) -> Self:
+        keyed = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        members = tuple((key, cls.of_space(inner)) for key, inner in keyed)
+        if len(kinds := {each.is_continuous for _, each in members}) != 1:
+            raise GoExploreError(
+                f"Actions must be all discrete or all continuous, not {space!s:.80}. "
+                "Put an ActionWrapper around it that takes one kind."
+            )
+        low, high = (tuple(bound for _, each in members for bound in getattr(each, side)) for side in ("low", "high"))
+        dtype = "float64" if kinds == {True} else "int64"
+        return cls(shape=(len(low),), dtype=dtype, low=low, high=high, members=members)._within_limit(space)
+
+    def _within_limit(self, space: Any) -> Self:
+        if self.size > _MOST_COMBINATIONS:
             raise GoExploreError(f"The actions {space!s:.80} have more than 2^63 combinations.")
-        return controls
+        return self
 
     @cached_property
     def is_continuous(self) -> bool:
@@ -54,7 +84,7 @@ class Controls(BaseModel, frozen=True):
     @cached_property
     def size(self) -> int:
         """The number of actions or, if they are continuous, of dimensions."""
-        return len(self.low) if self.is_continuous else math.prod(self._counts)
+        return len(self.low) if self.is_continuous else math.prod(self.counts)
 
     @property
     def noop(self) -> Any:
@@ -63,19 +93,31 @@ class Controls(BaseModel, frozen=True):
 
     def random(self, count: int, rng: np.random.Generator) -> list[Action]:
         if self.is_continuous:
-            return [self.from_agent(each) for each in rng.uniform(-1, 1, (count, self.size))]
+            return list(map(tuple, self._scaled(rng.uniform(-1, 1, (count, self.size)))))
         return rng.integers(self.size, size=count).tolist()  # type: ignore[no-any-return]
 
     def to_env(self, action: Action) -> Any:
+        return self._nested(self._values(action)) if self.members else self._values(action)
+
+    def _nested(self, values: NDArray[Any]) -> Any:
+        if not self.members:
+            return values.astype(self.dtype).reshape(self.shape) if self.shape else values.item()
+        ends = np.cumsum([len(each.low) for _, each in self.members])
+        inner = {
+            key: each._nested(part) for (key, each), part in zip(self.members, np.split(values, ends), strict=False)
+        }
+        return inner if isinstance(self.members[0][0], str) else tuple(inner.values())
+
+    def _values(self, action: Action) -> Any:
         if isinstance(action, tuple):
             return np.array(action, self.dtype).reshape(self.shape)
         if not self.shape:
             return action + int(self.low[0])
-        return np.add(np.unravel_index(action, self._counts), self.low).astype(self.dtype).reshape(self.shape)
+        return np.add(np.unravel_index(action, self.counts), self.low).astype(self.dtype).reshape(self.shape)
 
     def to_json(self, action: Action) -> Any:
-        """As `to_env`, but in lists, and without the digits that float32 would add."""
-        return np.reshape(action if isinstance(action, tuple) else self.to_env(action), self.shape).tolist()
+        """As `to_env`, but in lists, with all members in one, and without the digits that float32 would add."""
+        return np.reshape(action if isinstance(action, tuple) else self._values(action), self.shape).tolist()
 
     def from_env(self, raw: Any) -> Action:
         """Raises ValueError or TypeError for what is no action of this environment."""
@@ -84,7 +126,7 @@ class Controls(BaseModel, frozen=True):
             raise ValueError(raw)
         if self.is_continuous:
             return tuple(values.astype(float).tolist())
-        return int(np.ravel_multi_index(tuple(values - np.array(self.low, int)), self._counts))
+        return int(np.ravel_multi_index(tuple(values - np.array(self.low, int)), self.counts))
 
     def to_agent(self, action: Action) -> Any:
         if not self.is_continuous:
@@ -94,13 +136,17 @@ class Controls(BaseModel, frozen=True):
     def from_agent(self, action: Any) -> Action:
         if not self.is_continuous:
             return int(action)
-        shares = ((np.clip(action, -1, 1, dtype=float) + 1) / 2).round(_DIGITS)
-        return tuple((self.low + shares * self._spans).round(12).tolist())
+        return tuple(self._scaled(action))
+
+    def _scaled(self, actions: Any) -> Any:
+        shares = ((np.clip(actions, -1, 1, dtype=float) + 1) / 2).round(_DIGITS)
+        return (self.low + shares * self._spans).round(12).tolist()
 
     @property
     def _spans(self) -> NDArray[Any]:
         return np.subtract(self.high, self.low)
 
     @cached_property
-    def _counts(self) -> tuple[int, ...]:
+    def counts(self) -> tuple[int, ...]:
+        """Of the choices in each discrete part."""
         return tuple(int(span) + 1 for span in self._spans)

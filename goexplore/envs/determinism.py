@@ -1,46 +1,62 @@
 """The start-up checks that a restored environment goes on exactly as the original did."""
 
+import pickle
 import random
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from typing import get_args
+
+from gymnasium import wrappers
 
 from archive.trajectories import Action
 from goexplore.envs.atari import NOOP, Atari
+from goexplore.envs.games import find_game
+from goexplore.envs.generators import get_states
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import fingerprint
-from goexplore.envs.spec import Recipe, Restoring, find_game
+from goexplore.envs.spec import Recipe, Restoring
 from goexplore.errors import GoExploreError
 
-_STEPS = 120
-_RESTORE_EVERY = 10
-
-# Faults that show too late for a quick check: from golf's second hole, and after some of the other's moves.
-_LATE_FAULTS = {"miniature_golf": "reward", "tic_tac_toe_3d": "RAM"}
+_QUICK, _THOROUGH = (120, 10), (1500, 1)  # steps of a game, and steps between two restores
+# In some releases of ALE these have faults that show late: at golf's second hole, and after some of the other's moves.
+_SUSPECTS = ("miniature_golf", "tic_tac_toe_3d")
 
 _Outcome = tuple[float, bool, bytes, int]
 
 _GYM_STEPS = 1000  # enough to meet most time limits
 _GYM_RESTORE_EVERY = 7
+LARGEST_STATE = 16_000_000  # bytes. A larger one takes longer to copy than most episodes take to replay.
+_REMEMBERING_WRAPPERS = (wrappers.NormalizeObservation, wrappers.NormalizeReward)
 
 
-def find_opening(env: str) -> tuple[int, int]:
+class InexactError(GoExploreError):
+    """An environment does not repeat itself."""
+
+
+def find_opening(recipe: Recipe) -> tuple[int, int]:
     """The fewest opening NOOPs after which restoring is exact, and the frames that the check took.
 
     Some games set up in their first frames, and a snapshot from before that misses it.
     """
-    original, copy = Atari(env), Atari(env)
+    return _find_opening(recipe.id, **recipe.kwargs)
+
+
+@cache
+def _find_opening(env: str, **flavour: int) -> tuple[int, int]:
+    original, copy = (Atari(env, restores_screen=False, **flavour) for _ in range(2))
     for noops in (0, 1, 2):
-        fault = _LATE_FAULTS.get(find_game(env)) or _first_difference(original, copy, noops)
+        fault = _first_difference(original, copy, noops, *(_THOROUGH if find_game(env) in _SUSPECTS else _QUICK))
         if fault is None:
             return noops, original.frames + copy.frames
-    raise GoExploreError(
+    raise InexactError(
         f"{env} cannot be used: after a restore, the emulator gives another {fault} for the same actions, "
         "so trajectories would not replay."
     )
 
 
-def _first_difference(original: Atari, copy: Atari, noops: int) -> str | None:
+def _first_difference(original: Atari, copy: Atari, noops: int, length: int, restore_every: int) -> str | None:
     def play(simulator: Atari, action: int) -> _Outcome:
         return *simulator.step(action), simulator.ram, zlib.crc32(simulator.grey.data)
 
@@ -49,8 +65,8 @@ def _first_difference(original: Atari, copy: Atari, noops: int) -> str | None:
         original.step(NOOP)
     rng = random.Random(0)
     legs: list[tuple[bytes, list[tuple[int, _Outcome]]]] = []
-    for step in range(_STEPS):
-        if step % _RESTORE_EVERY == 0:
+    for step in range(length):
+        if step % restore_every == 0:
             legs.append((original.snapshot(), []))
         action = rng.randrange(original.controls.size)
         outcome = play(original, action)
@@ -68,39 +84,113 @@ def _first_difference(original: Atari, copy: Atari, noops: int) -> str | None:
     return None
 
 
-_Leg = tuple[bytes, list[tuple[Action, object]]]  # a snapshot, and what each action from there led to
+_Steps = list[tuple[Action, object]]  # each action, and what it led to
+
+
+def outcome_of(simulator: GymSimulator, action: Action) -> object:
+    """Equal only if the step went the same way."""
+    return *simulator.step(action), fingerprint(simulator.observation)
 
 
 def with_restoring(recipe: Recipe) -> tuple[Recipe, int]:
-    """Also returns the frames that the checks took."""
-    *copying, replaying = (recipe.model_copy(update={"restoring": way}) for way in get_args(Restoring))
-    is_exact, frames = _check(replaying, _GYM_STEPS)
-    if not is_exact:
-        raise GoExploreError(
-            f"{recipe.id} cannot be returned to: the same actions after reset(seed={recipe.seed}) went two ways. "
-            "It must call super().reset(seed=seed), draw all chance from self.np_random, and forget past episodes."
-        )
-    for candidate in copying:
+    """The recipe with the quickest way of returning that is exact, and the frames that the checks took."""
+    check = _Check()
+    recipe = check.repeatable(recipe.but(restoring="replay", remakes=False))
+    for way in get_args(Restoring)[:-1]:
         with suppress(Exception):  # whatever cannot be copied raises its own kind
-            is_exact, used = _check(candidate, _GYM_RESTORE_EVERY)
-            frames += used
-            if is_exact:
-                return candidate, frames
-    return replaying, frames
+            candidate = with_first_state(recipe.but(restoring=way))
+            if len(candidate.first_state) <= LARGEST_STATE and check.restores(candidate):
+                return candidate, check.frames
+    return recipe, check.frames
 
 
-def _check(recipe: Recipe, leg_steps: int) -> tuple[bool, int]:
-    original, copy = GymSimulator(recipe), GymSimulator(recipe)
-    start = original.snapshot()
-    legs: list[_Leg] = [(start, [])]
-    for action, reward, is_over in original.wander(_GYM_STEPS):
-        legs[-1][1].append((action, (reward, is_over, fingerprint(original.observation))))
-        if is_over or len(legs[-1][1]) == leg_steps:
-            legs.append((start if is_over else original.snapshot(), []))
+def with_first_state(recipe: Recipe) -> Recipe:
+    if recipe.is_atari or recipe.restoring == "replay":
+        return recipe
+    return recipe.but(first_state=GymSimulator(recipe).pickled_state())
 
-    def repeats(snapshot: bytes, steps: list[tuple[Action, object]]) -> bool:
-        copy.restore(snapshot)
-        return all((*copy.step(action), fingerprint(copy.observation)) == outcome for action, outcome in steps)
 
-    # Backwards, so that each snapshot lands in an environment that has been somewhere else.
-    return all(repeats(*leg) for leg in reversed(legs)), original.frames + copy.frames
+class _Check:
+    """It has one environment open at a time, as some simulators allow no more."""
+
+    def __init__(self) -> None:
+        self.frames = 0
+
+    def repeatable(self, recipe: Recipe) -> Recipe:
+        """Says why, if the same actions after a reset do not give the same steps."""
+        episodes = [steps for _, steps in self._record(recipe, _GYM_STEPS)]
+        # Backwards, so that each episode follows others than it did.
+        if self._first_difference(GymSimulator(recipe), reversed(episodes)) is None:
+            return recipe
+        _refuse_remembering_wrappers(recipe)
+        anew = recipe.but(remakes=True)
+        episodes = [steps for _, steps in self._record(anew, _GYM_STEPS)]
+        if (step := self._first_difference(GymSimulator(anew), episodes)) is None:
+            return anew
+        raise InexactError(
+            f"{recipe.id} cannot be returned to: the same actions after reset(seed={recipe.seed}) "
+            f"went two ways at step {step}.\n{_likely_cause(anew)}"
+        )
+
+    def restores(self, recipe: Recipe) -> bool:
+        legs, copy = self._record(recipe, _GYM_RESTORE_EVERY), GymSimulator(recipe)
+        copy.reset(recipe.seed + 1)  # a snapshot must bring all that a seed decides
+        for snapshot, steps in reversed(legs):
+            copy.restore(snapshot)
+            if self._difference(copy, steps):
+                return False
+        return True
+
+    def _record(self, recipe: Recipe, leg_steps: int) -> list[tuple[bytes, _Steps]]:
+        """Random play in legs, each with a snapshot of its start. An episode's end is also a leg's."""
+        simulator = GymSimulator(recipe)
+        legs: list[tuple[bytes, _Steps]] = [(start := simulator.snapshot(), [])]
+        for action, reward, is_over in simulator.wander(_GYM_STEPS):
+            legs[-1][1].append((action, (reward, is_over, fingerprint(simulator.observation))))
+            if is_over or len(legs[-1][1]) == leg_steps:
+                legs.append((start if is_over else simulator.snapshot(), []))
+        self.frames += simulator.frames
+        return legs
+
+    def _first_difference(self, simulator: GymSimulator, episodes: Iterable[_Steps]) -> int | None:
+        for steps in episodes:
+            simulator.reset()
+            if step := self._difference(simulator, steps):
+                return step
+        return None
+
+    def _difference(self, simulator: GymSimulator, steps: _Steps) -> int | None:
+        """The first step, from 1, that goes another way."""
+        for step, (action, outcome) in enumerate(steps, start=1):
+            self.frames += 1
+            if not simulator.allows(action) or outcome_of(simulator, action) != outcome:
+                return step
+        return None
+
+
+def _refuse_remembering_wrappers(recipe: Recipe) -> None:
+    """A new instance would forget their statistics in every episode, which is not what they are for."""
+    for layer in GymSimulator(recipe).layers:
+        if isinstance(layer, _REMEMBERING_WRAPPERS) and layer.update_running_mean:
+            raise InexactError(
+                f"{recipe.id} cannot be returned to: {type(layer).__name__} remembers past episodes. Remove it, "
+                "as goexplore scales what it needs, or set its update_running_mean to False."
+            )
+
+
+def _likely_cause(recipe: Recipe) -> str:
+    simulator, states = GymSimulator(recipe), []
+    for _ in range(2):
+        simulator.reset()
+        states.append(
+            {
+                name: pickle.dumps(get_states(found))
+                for name, found in simulator.instance.generators.by_attribute().items()
+            }
+        )
+    for name in (name for name in states[0] if states[0][name] != states[1].get(name)):
+        return f"Its reset makes the generator in self.{name} without the seed. Pass it on, or use self.np_random."
+    return (
+        "It depends on something that no seed controls: the time, a new generator, a draw in __init__, or what other "
+        "instances did. Draw all chance from self.np_random, after super().reset(seed=seed)."
+    )

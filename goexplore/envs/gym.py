@@ -2,23 +2,40 @@
 
 import math
 import pickle
-from collections.abc import Iterator, Sequence
+import re
+import sys
+import traceback
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from archive.trajectories import Action
 from goexplore.envs.atari import unwrap_reward
-from goexplore.envs.controls import Controls
-from goexplore.envs.snapshots import Copier
-from goexplore.envs.spec import MAX_EPISODE_STEPS, Bytes, Recipe
-from goexplore.errors import GoExploreError
+from goexplore.envs.controls import Controls, effective_space
+from goexplore.envs.instance import Instance
+from goexplore.envs.masks import ActionMask, find_mask
+from goexplore.envs.snapshots import UnavailableError
+from goexplore.envs.spec import MAX_EPISODE_STEPS, Bytes, Recipe, Restoring
+from goexplore.errors import GoExploreError, module_of
 
 _MEAN_HOLDS = (1, 8)  # steps, in turn, of a wandering episode's actions
+_LARGEST_OBSERVATION_KEPT = 16_000  # bytes, in a snapshot
+
+_RESET = "must have reset(self, *, seed=None, options=None), which returns (observation, info)"
+_STEP = "must return five values from step: observation, reward, terminated, truncated and info"
+# What Python says, here or in a wrapper, of an environment that was written for the old Gym.
+_OLD_RESET = r"reset\(\) got an unexpected keyword|values to unpack \(expected 2|cannot unpack non-iterable"
+_OLD_STEP = r"values to unpack \(expected 5|cannot unpack non-iterable"
 
 
 class _Reseeding(NamedTuple):
     seed: int
+
+
+_History = tuple[int, list[Action | _Reseeding]]  # a reset's seed, and all that followed
 
 
 class GymSimulator:
@@ -26,20 +43,38 @@ class GymSimulator:
 
     lives, actions_a_step = 0, 1
     action_names: Sequence[str] = ()
-    observation: Any
     info: dict[str, Any]
+    raw_mask: Any  # as the environment gave it
+    action_mask: ActionMask | None
 
     def __init__(self, recipe: Recipe, *, shows: bool = False) -> None:
-        recipe = recipe.drawn() if shows else recipe
-        self.recipe, self._env = recipe, recipe.make()
-        self.observation_space, self.controls = self._env.observation_space, Controls.of_space(self._env.action_space)
-        self._copier = None if recipe.restoring == "replay" else Copier(self._env, recipe.restoring)
-        self.frames = 0
+        self.recipe = recipe.drawn() if shows else recipe
+        self._instance, self.frames = Instance.of(self.recipe), 0
+        self._parked: tuple[Restoring, bytes] | None = None
+        self.observation_space, self.controls = (
+            self._instance.env.observation_space,
+            Controls.of_space(effective_space(self.layers)),
+        )
         self.reset()
+        self._keeps_observation = _size(self._observation) <= _LARGEST_OBSERVATION_KEPT
+
+    @property
+    def observation(self) -> Any:
+        if self._observation is None:  # a snapshot leaves out a large one, and few ask for it before they take a step
+            self._replay(self._history)
+        return self._observation
 
     @property
     def env(self) -> Any:
-        return self._env.unwrapped
+        return self._take_turn().env.unwrapped
+
+    @property
+    def layers(self) -> Sequence[Any]:
+        return self._instance.layers
+
+    @property
+    def instance(self) -> Instance:
+        return self._instance
 
     @property
     def ram(self) -> bytes:
@@ -53,67 +88,104 @@ class GymSimulator:
 
     @property
     def rgb(self) -> Bytes:
+        env = self._take_turn().env
         try:
-            picture = self._env.render() if self._env.render_mode == "rgb_array" else None
+            picture = env.render() if env.render_mode == "rgb_array" else None
         except Exception as error:  # graphics libraries raise all sorts
-            hint = " Without a screen, set MUJOCO_GL=egl or osmesa." if hasattr(self.env, "mujoco_renderer") else ""
+            hint = " Without a screen, set MUJOCO_GL=egl or osmesa." if "mujoco" in sys.modules else ""
             raise GoExploreError(f"Cannot draw {self.recipe.id}: {type(error).__name__}: {error}.{hint}") from error
-        if not isinstance(picture, np.ndarray) or picture.shape[2:] != (3,):
+        if not isinstance(picture, np.ndarray) or picture.ndim < 2 or picture.shape[2:] not in ((), (1,), (3,), (4,)):
             raise GoExploreError(
                 f"Cannot draw {self.recipe.id}. It must take render_mode='rgb_array', and then render an image."
             )
-        return picture.astype(np.uint8)
+        if picture.dtype.kind in "fb":
+            picture = np.nan_to_num(picture * (255.0 if picture.max() <= 1 + 1e-6 else 1.0)).clip(0, 255).round()
+        return np.broadcast_to(np.atleast_3d(picture)[..., :3], (*picture.shape[:2], 3)).astype(np.uint8, order="C")
 
-    def reset(self, seed: int | None = None) -> None:
-        self._seed = self.recipe.seed if seed is None else seed
-        self.observation, self.info = self._env.reset(seed=self._seed)
+    def reset(self, seed: int | None = None, chance: int | None = None) -> None:
+        """Whatever generators the environment does not seed itself start from `chance`, by default the same seed."""
+        seed, self._parked = self.recipe.seed if seed is None else seed, None
+        instance = self._take_turn()
+        if self.recipe.remakes and not instance.is_new:
+            instance.remake()
+        if not self.recipe.is_atari:
+            instance.generators.seed(seed if chance is None else chance)
+        instance.is_new = False
+        try:
+            self._observation, self.info = instance.env.reset(seed=seed)
+        except (TypeError, ValueError) as error:
+            self._refuse_old_api(error, _OLD_RESET, _RESET)
+            raise
+        if not isinstance(self.info, Mapping | None):
+            raise GoExploreError(f"{self.recipe.id} {_RESET}.")
+        self._history: _History = seed, []
         self._steps, self.has_terminated = 0, False
-        self._history: list[Action | _Reseeding] = []
+        self._mask_method = _mask_method(instance.layers)
+        if self._read_mask():
+            raise GoExploreError(f"The action mask of {self.recipe.id} allows nothing after reset(seed={seed}).")
 
     def reseed(self, seed: int) -> None:
         """Chance goes another way from here on."""
-        bits = self.env.np_random.bit_generator
-        bits.state = type(bits)(seed).state
-        self._history.append(_Reseeding(seed))
+        self._take_turn().generators.seed(seed, 1)
+        self._history[1].append(_Reseeding(seed))
 
     def step(self, action: Action) -> tuple[float, bool]:
-        self.observation, reward, terminated, truncated, self.info = self._env.step(self.controls.to_env(action))
-        if not math.isfinite(reward):
+        """An episode also ends where its mask allows nothing."""
+        try:
+            self._observation, reward, terminated, truncated, self.info = self._take_turn().env.step(
+                self.controls.to_env(action)
+            )
+        except (TypeError, ValueError) as error:
+            self._refuse_old_api(error, _OLD_STEP, _STEP)
+            raise
+        try:
+            points = reward if type(reward) is float else float(np.asarray(reward).item())
+            self.has_terminated, is_over = bool(terminated), bool(terminated) or bool(truncated)
+        except (TypeError, ValueError):
+            given = f"{reward!r:.40}, {terminated!r:.40} and {truncated!r:.40}"
+            raise GoExploreError(
+                f"{self.recipe.id} must give one number as its reward, and then two booleans, not {given}."
+            ) from None
+        if not math.isfinite(points):
             raise GoExploreError(f"{self.recipe.id} gave a reward of {reward}, and a score must be finite.")
-        self._history.append(action)
-        self.frames += self.recipe.frames_a_step
-        self._steps, self.has_terminated = self._steps + 1, bool(terminated)
-        points = unwrap_reward(float(reward)) if self.recipe.is_atari else float(reward)
-        return points, bool(terminated or truncated or self._steps >= MAX_EPISODE_STEPS)
+        self._history[1].append(action)
+        self._steps, self.frames = self._steps + 1, self.frames + self.recipe.frames_a_step
+        is_stuck = self._read_mask(is_over)
+        return unwrap_reward(
+            points
+        ) if self.recipe.is_atari else points, is_over or is_stuck or self._steps >= MAX_EPISODE_STEPS
 
     def play_frames(self, actions: Sequence[Action]) -> tuple[float, bool]:
         return self.step(*actions)
 
+    def allows(self, action: Any) -> bool:
+        return self.action_mask is None or self.action_mask.allows(action)
+
+    def allowed(self, action: Any, rng: np.random.Generator) -> Any:
+        """That action or, if it is masked, a random one that is not."""
+        return action if self.action_mask is None or self.allows(action) else self.action_mask.draw(rng)
+
     def snapshot(self) -> bytes:
-        if self._copier:
-            return self._copier.take((self.observation, self._steps))
-        return pickle.dumps((self._seed, self._history))
+        self._take_turn()
+        return self._take(self.recipe.restoring)
 
     capture = snapshot
 
     def pack(self, captured: bytes) -> bytes:
         return captured
 
+    def pickled_state(self) -> bytes:
+        """For a recipe's `first_state`."""
+        return self._take_turn().copier(self.recipe.restoring, self.recipe.first_state).pickled(self._extra())
+
     def is_intact(self, snapshot: bytes) -> bool:
         """One that comes from a file never is: unpickling it could run any code."""
         return False
 
     def restore(self, snapshot: bytes) -> None:
-        if self._copier:
-            (self.observation, self._steps), self._history = self._copier.put(snapshot), []
-            return
-        seed, history = pickle.loads(snapshot)
-        self.reset(seed)
-        for event in history:
-            if isinstance(event, _Reseeding):
-                self.reseed(event.seed)
-            else:
-                self.step(event)
+        self._parked = None
+        self._take_turn()
+        self._put(self.recipe.restoring, snapshot)
 
     def wander(self, steps: int) -> Iterator[tuple[Action, float, bool]]:
         """Random play, the same every time: each action, its reward, and whether a reset follows."""
@@ -122,8 +194,79 @@ class GymSimulator:
         for step, fresh in enumerate(self.controls.random(steps, rng)):
             if not step or rng.random() * _MEAN_HOLDS[episodes % len(_MEAN_HOLDS)] < 1:
                 action = fresh
+            action = self.allowed(action, rng)
             reward, is_over = self.step(action)
             yield action, reward, is_over
             if is_over:
                 episodes += 1
                 self.reset()
+
+    def _extra(self) -> tuple[Any, ...]:
+        seen = (self._observation, None) if self._keeps_observation else (None, self._history)
+        return *seen, self._steps, self.has_terminated, self.action_mask and list(self.action_mask.parts)
+
+    def _take(self, way: Restoring) -> bytes:
+        if way == "replay":
+            return pickle.dumps(self._history)
+        return self._instance.copier(way, self.recipe.first_state).take(self._extra())
+
+    def _put(self, way: Restoring, snapshot: bytes) -> None:
+        if way == "replay":
+            self._replay(pickle.loads(snapshot))
+            return
+        extra = self._instance.copier(way, self.recipe.first_state).put(snapshot)
+        self._observation, history, self._steps, self.has_terminated, mask = extra
+        self._history, self.action_mask = history or (0, []), mask and ActionMask(mask)
+
+    def _replay(self, history: _History) -> None:
+        self.reset(history[0])
+        for event in history[1]:
+            if isinstance(event, _Reseeding):
+                self.reseed(event.seed)
+            else:
+                self.step(event)
+
+    def _take_turn(self) -> Instance:
+        """Where simulators must share an instance, the last one puts its state aside and this one's comes back."""
+        instance = self._instance
+        if (last := instance.user and instance.user()) is not self:
+            if last:
+                last._park()
+            instance.user, parked, self._parked = weakref.ref(self), self._parked, None
+            if parked:
+                kept = self._observation, self._history, self.frames
+                self._put(*parked)
+                self._observation, self._history, self.frames = kept
+        return instance
+
+    def _park(self) -> None:
+        with suppress(UnavailableError):
+            self._parked = "family", self._take("family")
+            return
+        self._parked = self.recipe.restoring, self._take(self.recipe.restoring)
+
+    def _read_mask(self, is_over: bool = False) -> bool:
+        """Says whether it allows nothing."""
+        is_unmasked = is_over or self.controls.is_continuous
+        self.raw_mask = None if is_unmasked else find_mask(self._observation, self.info, self._mask_method)
+        self.action_mask = None if self.raw_mask is None else ActionMask.read(self.raw_mask, self.controls.counts)
+        return self.action_mask is not None and self.action_mask.is_empty
+
+    def _refuse_old_api(self, error: Exception, sign: str, rule: str) -> None:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        if re.search(sign, str(error)) and (module_of(frame) == __name__ or module_of(frame).startswith("gymnasium.")):
+            raise GoExploreError(f"{self.recipe.id} {rule}. It seems to follow the old Gym API.") from None
+
+
+def _mask_method(layers: Sequence[Any]) -> Any:
+    """The outermost layer's, as sb3-contrib's MaskablePPO would find it."""
+    for layer in layers:
+        if hasattr(layer, "action_masks"):
+            return lambda: found() if callable(found := layer.action_masks) else found
+    return None
+
+
+def _size(observation: Any) -> int:
+    if isinstance(observation, Mapping | tuple):
+        return sum(map(_size, observation.values() if isinstance(observation, Mapping) else observation))
+    return getattr(observation, "nbytes", 0)

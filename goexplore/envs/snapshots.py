@@ -1,35 +1,30 @@
-"""Three ways to take an environment's state and put it back. All take in its wrappers and its random generator.
+"""Three ways to take an environment's state and put it back. All take in its wrappers and its random generators.
 
 A state is a pickle, so it only ever passes between a job's own processes, and is never stored.
 """
 
 import io
 import pickle
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from types import FunctionType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import cloudpickle
 import gymnasium
 import numpy as np
+import zstandard
 from gymnasium.utils import EzPickle
 
+from goexplore.envs.generators import DESCRIPTIONS, Generators, get_states, pack_globals, set_states, unpack_globals
 from goexplore.envs.spec import Restoring
 
 OWN_METHODS = (("get_state", "set_state"), ("clone_state", "restore_state"), ("snapshot", "restore"))
 
-_CONSTANTS = frozenset(
-    f"{prefix}{name}"
-    for name in ("spec", "cached_spec", "saved_kwargs", "metadata", "action_space", "observation_space")
-    for prefix in ("", "_")
-)
-_MUJOCO = "gymnasium.envs.mujoco"
-# What a family's state leaves out: tables that never change, and what is saved in another way.
-_FAMILIES = {
-    "gymnasium.envs.classic_control": frozenset[str](),
-    "gymnasium.envs.toy_text": frozenset({"P"}),
-    _MUJOCO: frozenset({"model", "data", "mujoco_renderer"}),
-}
-_LAGGING = ("xpos", "xipos")  # MuJoCo's rewards read these as they were a sub-step earlier
+# Gymnasium's own families, and their tables that never change.
+_FAMILIES = {"gymnasium.envs.classic_control": frozenset[str](), "gymnasium.envs.toy_text": frozenset({"P"})}
+_LAGGING = ("xpos", "xipos", "site_xpos")  # MuJoCo's rewards read these as they were a sub-step earlier
+_PLACES = ("body_pos", "body_quat", "site_pos")  # in a MuJoCo model, where a reset may put things
 
 
 class UnavailableError(Exception):
@@ -37,44 +32,68 @@ class UnavailableError(Exception):
 
 
 class Copier:
-    def __init__(self, env: Any, way: Restoring) -> None:
-        self._layers = [env]
-        while isinstance(self._layers[-1], gymnasium.Wrapper):
-            self._layers.append(self._layers[-1].env)
-        core = self._core = self._layers[-1]
-        modules = [kind.__module__ for kind in type(core).__mro__]
-        family = next((name for name in _FAMILIES for module in modules if module.startswith(name)), None)
-        own = next((pair for pair in OWN_METHODS if all(hasattr(core, name) for name in pair)), None)
-        if (way == "own" and not own) or (way == "family" and not family):
+    def __init__(self, layers: Sequence[Any], generators: Generators, way: Restoring, first_state: bytes) -> None:
+        core, self._generators = layers[-1], generators
+        self._core, self._copied, self._left_out = core, list(layers), DESCRIPTIONS
+        self._own, self._engines = None, list[Any]()
+        if way == "own":
+            self._own = next((pair for pair in OWN_METHODS if all(hasattr(core, name) for name in pair)), None)
+            self._copied.pop()
+            is_available = self._own is not None
+        elif way == "family":
+            for layer in self._copied:  # one environment may be built around another
+                inner = (each for each in vars(layer).values() if isinstance(each, gymnasium.Env))
+                self._copied += [each for each in inner if each not in self._copied]
+            values = {id(each): each for layer in self._copied for each in vars(layer).values()}.values()
+            self._engines = sorted(
+                (each for each in values if _kind(each) in _ENGINES), key=lambda each: list(_ENGINES).index(_kind(each))
+            )
+            modules = tuple(kind.__module__ for kind in type(core).__mro__)
+            tables = [names for family, names in _FAMILIES.items() if any(each.startswith(family) for each in modules)]
+            self._left_out, is_available = DESCRIPTIONS.union(*tables), bool(tables or self._engines)
+        if way != "copy" and not is_available:
             raise UnavailableError
-        self._own, self._is_mujoco = own if way == "own" else None, way == "family" and family == _MUJOCO
-        self._left_out = _CONSTANTS | _FAMILIES[family] if way == "family" and family else _CONSTANTS
-        self._copied = self._layers[:-1] if self._own else self._layers
+        self._cores = [each for each in self._copied if not isinstance(each, gymnasium.Wrapper)] or [core]
+        self._compressor, self._decompressor = _delta_coders(first_state)
 
     def take(self, extra: object) -> bytes:
-        core, file = self._core, io.BytesIO()
-        inner = getattr(core, self._own[0])() if self._own else _physics(core) if self._is_mujoco else None
-        attributes = [self._attributes(layer) for layer in self._copied]
-        _Pickler(file, self._lasting()).dump((attributes, inner, core.np_random.bit_generator.state, extra))
+        return self._compressor.compress(self.pickled(extra))
+
+    def pickled(self, extra: object) -> bytes:
+        file = io.BytesIO()
+        inner = getattr(self._core, self._own[0])() if self._own else None
+        _Pickler(file, self._lasting()).dump(([self._attributes(layer) for layer in self._copied], inner, extra))
+        engines = [_ENGINES[_kind(each)].get(each) for each in self._engines]
+        pickle.dump((engines, get_states(self._uncopied_generators()), pack_globals()), file)
         return file.getvalue()
 
-    def put(self, state: bytes) -> Any:
+    def put(self, snapshot: bytes) -> Any:
         """Returns the `extra`."""
-        core, (attributes, inner, chance, extra) = self._core, _Unpickler(io.BytesIO(state), self._lasting()).load()
+        file = io.BytesIO(self._decompressor.decompress(snapshot))
+        (attributes, inner, extra), (engines, chance, shared) = (
+            _Unpickler(file, self._lasting()).load(),
+            pickle.load(file),
+        )
         for layer, saved in zip(self._copied, attributes, strict=True):
             for gained_since in self._attributes(layer).keys() - saved:
                 delattr(layer, gained_since)
             vars(layer).update(saved)
         if self._own:
-            getattr(core, self._own[1])(inner)
-        elif self._is_mujoco:
-            _set_physics(core, *inner)
-        core.np_random.bit_generator.state = chance
+            getattr(self._core, self._own[1])(inner)
+        for engine, state in zip(self._engines, engines, strict=True):
+            _ENGINES[_kind(engine)].set(engine, state)
+        set_states(self._uncopied_generators(), chance)
+        unpack_globals(shared)
         return extra
 
     def _lasting(self) -> list[Any]:
         """These are changed in place, so that whatever refers to one goes on doing so."""
-        return [*self._layers, self._core.np_random]
+        return [*self._copied, self._core, *(each.np_random for each in self._cores), *self._engines]
+
+    def _uncopied_generators(self) -> list[Any]:
+        """An environment's own `get_state` may well forget its generators."""
+        own = self._generators.own() if self._own else [each.np_random.bit_generator for each in self._cores]
+        return [*self._generators.shared, *own]
 
     def _attributes(self, layer: object) -> dict[str, Any]:
         return {
@@ -84,6 +103,23 @@ class Copier:
         }
 
 
+def _delta_coders(first_state: bytes) -> tuple[zstandard.ZstdCompressor, zstandard.ZstdDecompressor]:
+    """With the first state as a dictionary, whatever has not changed since takes a few bytes, however large it is."""
+    dictionary, parameters = _dictionary(first_state)
+    return zstandard.ZstdCompressor(dict_data=dictionary, compression_params=parameters), zstandard.ZstdDecompressor(
+        dictionary
+    )
+
+
+@lru_cache(maxsize=2)
+def _dictionary(first_state: bytes) -> tuple[zstandard.ZstdCompressionDict, zstandard.ZstdCompressionParameters]:
+    bits = max(len(first_state).bit_length(), 16)  # the window must reach back over all of it, and the index cover it
+    parameters = zstandard.ZstdCompressionParameters.from_level(1, window_log=bits + 2, hash_log=bits - 2)
+    dictionary = zstandard.ZstdCompressionDict(first_state, dict_type=zstandard.DICT_TYPE_RAWCONTENT)
+    dictionary.precompute_compress(compression_params=parameters)
+    return dictionary, parameters
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     _importable: ClassVar[set[object]] = set()  # finding that out takes longer than all the rest
 
@@ -91,10 +127,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file)
         self._numbers = {id(each): number for number, each in enumerate(lasting)}
 
-    def persistent_id(self, thing: object) -> int | None:
-        return self._numbers.get(id(thing))
-
     def reducer_override(self, thing: object) -> Any:
+        if type(thing) is np.ndarray and thing.dtype.kind in "biuf" and thing.flags.c_contiguous:
+            return np.ndarray, (thing.shape, thing.dtype.str, bytearray(thing.data))  # a third of NumPy's own cost
+        if id(thing) in self._numbers:
+            return _lasting, (self._numbers[id(thing)],)
         if isinstance(thing, EzPickle):  # its copy is made anew from its arguments, and has silently lost its progress
             raise UnavailableError
         if not isinstance(thing, type | FunctionType) or thing in self._importable:
@@ -104,27 +141,62 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return reduced
 
 
+def _lasting(number: int) -> Any:
+    """A pickle names this in place of a lasting object. `persistent_id` would cost a call for every number in it."""
+    raise pickle.UnpicklingError("Only a Copier can load a snapshot.")
+
+
 class _Unpickler(pickle.Unpickler):
     def __init__(self, file: io.BytesIO, lasting: list[Any]) -> None:
         super().__init__(file)
         self._lasting = lasting
 
-    def persistent_load(self, number: int) -> Any:
-        return self._lasting[number]
+    def find_class(self, module: str, name: str) -> Any:
+        is_lasting = (module, name) == (__name__, _lasting.__name__)
+        return self._lasting.__getitem__ if is_lasting else super().find_class(module, name)
 
 
-def _physics(core: Any) -> tuple[Any, ...]:
+class _Engine(NamedTuple):
+    """An object of a simulator's library that cannot be pickled, or only at great cost."""
+
+    get: Callable[[Any], Any] = lambda engine: None
+    set: Callable[[Any, Any], object] = lambda engine, state: None
+
+
+def _kind(thing: object) -> str:
+    return type(thing).__name__
+
+
+def _arrays(owner: Any, names: Sequence[str]) -> list[bytes]:
+    return [getattr(owner, name).tobytes() for name in names]
+
+
+def _set_arrays(owner: Any, names: Sequence[str], arrays: Sequence[bytes]) -> None:
+    for name, values in zip(names, arrays, strict=True):
+        getattr(owner, name).flat = np.frombuffer(values)
+
+
+def _physics(data: Any) -> list[bytes]:
     import mujoco
 
     whole = mujoco.mjtState.mjSTATE_INTEGRATION  # positions and velocities alone are not exact
-    state = np.empty(mujoco.mj_stateSize(core.model, whole))
-    mujoco.mj_getState(core.model, core.data, state, whole)
-    return state, *(getattr(core.data, name) for name in _LAGGING)
+    state = np.empty(mujoco.mj_stateSize(data.model, whole))
+    mujoco.mj_getState(data.model, data, state, whole)
+    return [state.tobytes(), *_arrays(data, _LAGGING)]
 
 
-def _set_physics(core: Any, state: Any, *lagging: Any) -> None:
+def _set_physics(data: Any, saved: list[bytes]) -> None:
     import mujoco
 
-    mujoco.mj_setState(core.model, core.data, state, mujoco.mjtState.mjSTATE_INTEGRATION)
-    for name, values in zip(_LAGGING, lagging, strict=True):
-        getattr(core.data, name)[:] = values
+    mujoco.mj_setState(data.model, data, np.frombuffer(saved[0]), mujoco.mjtState.mjSTATE_INTEGRATION)
+    _set_arrays(data, _LAGGING, saved[1:])
+
+
+_ENGINES = {  # by class, in the order in which they are restored
+    "MjModel": _Engine(lambda model: _arrays(model, _PLACES), lambda model, saved: _set_arrays(model, _PLACES, saved)),
+    "MjData": _Engine(_physics, _set_physics),
+    "MujocoRenderer": _Engine(),
+    "RetroEmulator": _Engine(lambda emulator: emulator.get_state(), lambda emulator, state: emulator.set_state(state)),
+    # stable-retro's reward is the change in RAM since this last looked.
+    "GameData": _Engine(set=lambda data, _: (data.reset(), data.update_ram())),
+}

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel
 
-from goexplore.agents.spaces import Observation
+from goexplore.agents.spaces import Array, Observation
 from goexplore.envs.controls import Controls
-from goexplore.envs.simulator import make_simulator
+from goexplore.envs.masks import for_network
+from goexplore.envs.simulator import Simulator, make_simulator
 from goexplore.envs.spec import Recipe
+from goexplore.errors import GoExploreError
 from goexplore.policies.preprocessing import Preprocessor
 
 # The usual test of an Atari policy: the chance that a frame repeats the last action, and the most no-ops at the start.
@@ -24,11 +26,16 @@ class Conditions(BaseModel, frozen=True):
     new_seeds: bool = True
     pass_mark: float | None = None
     must_finish: bool = False  # where steps only cost, running out of time is no success
+    has_masks: bool = False
+    opening: int | None = 0  # in a game: the no-ops after which a snapshot is exact. None: it never is.
 
     @classmethod
-    def of_game(cls, env: str, action_count: int, pass_mark: float | None) -> Self:
+    def of_game(cls, recipe: Recipe, action_count: int, pass_mark: float | None, opening: int | None) -> Self:
         controls = Controls.of_count(action_count)
-        return cls(recipe=Recipe(id=env), controls=controls, noise=_STICKINESS, pass_mark=pass_mark)
+        return cls(recipe=recipe, controls=controls, noise=_STICKINESS, pass_mark=pass_mark, opening=opening)
+
+    def mask_at(self, simulator: Simulator) -> Array | None:
+        return for_network(simulator.action_mask, self.controls.size) if self.has_masks else None
 
     def is_success(self, score: float, terminated: bool) -> bool:
         return self.pass_mark is not None and score >= self.pass_mark and (terminated or not self.must_finish)
@@ -60,30 +67,41 @@ class PolicyEnv:
         options = {"obs_type": preprocessor.obs_type, "repeat_action_probability": conditions.noise}
         self.simulator = make_simulator(conditions.recipe, shows=shows, stock=options if stock else None)
         self._noise, self._max_noops = 0 if stock and is_atari else conditions.noise, _MAX_NOOPS * is_atari
-        self.rng = np.random.default_rng(0)
+        if (count := self.simulator.controls.size) != conditions.controls.size:
+            raise GoExploreError(
+                f"{conditions.recipe.id} has been edited: it had {conditions.controls.size:,} actions, not {count:,}."
+            )
+        self.rng, self._first_state = np.random.default_rng(0), None
         self._start()
-        self._first_state = self.get_state() if is_atari and not stock else None  # a reset would reload the ROM
+        if is_atari and not stock and conditions.opening is not None:  # a reset would reload the ROM
+            for _ in range(conditions.opening):
+                self.play(conditions.controls.noop)
+            self._first_state = self.get_state()
 
     def reset_to(self, seed: int) -> int:
         """Begin an episode, and return how many no-ops it opened with."""
+        played = 0
         if self._first_state:
             self.set_state(self._first_state)
+            played = self.conditions.opening or 0
         else:
             self.simulator.reset(seed if self.conditions.new_seeds else None)
             if not self.conditions.new_seeds:  # only the start is the same: chance after it is new
                 self.simulator.reseed(seed)
             self._start()
         noops = int(self.rng.integers(self._max_noops + 1)) if self._max_noops else 0
-        for _ in range(noops):
+        for _ in range(played, noops):
             self.play(self.conditions.controls.noop)
-        self.obs = self._preprocessor.observe(self.obs.frames[-1], self.obs.last_action)
-        return noops
+        self.obs = self._preprocessor.observe(self.obs.frames[-1], self.obs.last_action, None, self.obs.action_mask)
+        return max(played, noops)
 
     def play(self, action: Any) -> float:
         """Take an agent's action, and return the points that it won."""
         simulator = self.simulator
         points, self.done = simulator.play_frames(self._disturb(action))
-        self.obs = self._preprocessor.observe(self._preprocessor.frame_at(simulator), action, self.obs)
+        self.obs = self._preprocessor.observe(
+            self._preprocessor.frame_at(simulator), action, self.obs, self.conditions.mask_at(simulator)
+        )
         self.score += points
         return points
 
@@ -97,7 +115,9 @@ class PolicyEnv:
 
     def _start(self) -> None:
         noop = self.conditions.controls.noop
-        self.obs = self._preprocessor.observe(self._preprocessor.frame_at(self.simulator), noop)
+        self.obs = self._preprocessor.observe(
+            self._preprocessor.frame_at(self.simulator), noop, None, self.conditions.mask_at(self.simulator)
+        )
         self.score, self.done, self._held_action = 0.0, False, noop if self._max_noops else None
 
     def _disturb(self, action: Any) -> list[Any]:
@@ -105,7 +125,7 @@ class PolicyEnv:
         controls, held, frames, delay = self.conditions.controls, self._held_action, self.simulator.actions_a_step, 0
         if controls.is_continuous:
             return [controls.from_agent(np.clip(action, -1, 1) + self.rng.normal(0, self._noise, len(action)))]
-        while held is not None and delay < frames and self.rng.random() < self._noise:
+        while held is not None and delay < frames and self.rng.random() < self._noise and self.simulator.allows(held):
             delay += 1
-        self._held_action = int(action) if delay < frames else held
+        self._held_action = self.simulator.allowed(int(action), self.rng) if delay < frames else held
         return [held] * delay + [self._held_action] * (frames - delay)

@@ -1,7 +1,7 @@
 """A trained policy, and the description that is saved with its weights."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -18,10 +18,12 @@ from goexplore.agents.agent import check_fit, make_network
 from goexplore.agents.networks import Design, Network, as_tensors
 from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import Array, Observation, Spaces, stack, tree_map
+from goexplore.envs.checks import examine
 from goexplore.envs.controls import Controls
-from goexplore.envs.observations import find_parts
-from goexplore.envs.simulator import make_simulator
-from goexplore.envs.spec import Recipe, action_count
+from goexplore.envs.determinism import InexactError, find_opening
+from goexplore.envs.games import action_count
+from goexplore.envs.masks import ActionMask, find_mask, for_network
+from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
 from goexplore.files import replacing
 from goexplore.policies.env import Conditions
@@ -70,16 +72,22 @@ class PolicySpec(BaseModel):
     design: Design = Design()
     temperature: float = Field(default=1, gt=0)
     target: float | None = None  # the score of the best demonstration
-    gym_conditions: Conditions | None = None  # Atari's are always the same
+    gym_conditions: Conditions | None = None  # Atari's are always the same, but for the next two
+    flavour: dict[str, int] = {}  # a game's mode and difficulty
+    opening: int | None = 0
 
     @property
     def conditions(self) -> Conditions:
-        return self.gym_conditions or Conditions.of_game(self.env, self.action_count, self.target)
+        if self.gym_conditions:
+            return self.gym_conditions
+        return Conditions.of_game(
+            Recipe(id=self.env, kwargs=self.flavour), self.action_count, self.target, self.opening
+        )
 
     @property
     def spaces(self) -> Spaces:
-        seen = self.preprocessor
-        return Spaces(seen.obs, seen.stack_shape, self.action_count, self.is_continuous, seen.categories)
+        seen, has_masks = self.preprocessor, bool(self.gym_conditions and self.gym_conditions.has_masks)
+        return Spaces(seen.obs, seen.stack_shape, self.action_count, self.is_continuous, seen.categories, has_masks)
 
     def network(self) -> Network:
         return make_network(self.spaces, self.design)
@@ -121,19 +129,42 @@ class Policy:
         state: Observation | None = None,
         episode_start: ArrayLike | None = None,
         deterministic: bool = False,
-    ) -> tuple[Array, Observation]:
-        """The action for one raw observation, or for a batch of them, and the `state` to pass next time."""
+        action_masks: Any = None,
+    ) -> tuple[Any, Observation]:
+        """The action for one raw observation, or for a batch of them, and the `state` to pass next time.
+
+        `action_masks` is the environment's mask, or one for each of a batch. One in the observation is found there.
+        """
         preprocessor, controls = self.spec.preprocessor, self._controls
-        frames, is_batch = preprocessor.frames(observation)
-        starts = np.broadcast_to(False if episode_start is None else episode_start, len(frames))
+        given, is_batch = preprocessor.unbatch(observation)
+        starts = np.broadcast_to(False if episode_start is None else episode_start, len(given))
         singles = []
-        for env, frame in enumerate(frames):
+        for env, each in enumerate(given):
             previous = None if state is None or starts[env] else tree_map(itemgetter(env), Observation(*state))
-            singles.append(preprocessor.observe(frame, previous.last_action if previous else controls.noop, previous))
+            last_action = previous.last_action if previous else controls.noop
+            singles.append(preprocessor.observe(preprocessor.frame(each), last_action, previous))
         obs = stack(singles)
-        actions = self.act(obs, deterministic)
-        raw = np.array([controls.to_env(controls.from_agent(each)) for each in actions])
-        return (raw if is_batch else raw[0]), obs._replace(last_action=actions)
+        actions = self.act(obs._replace(action_mask=self._masks(given, action_masks, is_batch)), deterministic)
+        raw = [controls.to_env(controls.from_agent(each)) for each in actions]
+        chosen = _batched(raw) if is_batch else raw[0] if controls.members else np.array(raw)[0]
+        return chosen, obs._replace(last_action=actions)
+
+    def _masks(self, observations: Sequence[Any], given: Any, is_batch: bool) -> Array | None:
+        controls = self._controls
+        if given is None:
+            raw = [find_mask(each, None, None) for each in observations]
+            if not self.spec.spaces.has_masks or raw[0] is None:
+                return None
+        elif is_batch:  # a vector environment gives a tuple of masks as a tuple of batches
+            raw = list(zip(*given, strict=True) if isinstance(given, tuple) and np.ndim(given[0]) > 1 else given)
+        else:
+            raw = [given]
+        masks = [None if controls.is_continuous else ActionMask.read(each, controls.counts) for each in raw]
+        if len(masks) != len(observations) or any(mask is None for mask in masks):
+            raise GoExploreError(
+                f"action_masks must have a value for each of {controls.size:,} discrete actions, for each observation."
+            )
+        return np.array([for_network(mask, controls.size) for mask in masks])
 
     @torch.inference_mode()
     def act(self, obs: Observation, deterministic: bool = False) -> Array:
@@ -141,16 +172,29 @@ class Policy:
         return self.network.act(as_tensors(obs), 0 if deterministic else self.spec.temperature, self._rng)
 
 
-def fit(recipe: Recipe, kind: type[_Settings], values: Mapping[str, Any], role: str) -> tuple[PolicySpec, _Settings]:
+def _batched(actions: Sequence[Any]) -> Any:
+    """As a vector environment takes them."""
+    if isinstance(actions[0], dict):
+        return {key: _batched([each[key] for each in actions]) for key in actions[0]}
+    return tuple(map(_batched, zip(*actions, strict=True))) if isinstance(actions[0], tuple) else np.array(actions)
+
+
+def fit(
+    recipe: Recipe,
+    kind: type[_Settings],
+    values: Mapping[str, Any],
+    role: str,
+    warn: Callable[[str], None] = lambda notice: None,
+) -> tuple[PolicySpec, _Settings]:
     """An agent's settings and its policy's description, for one environment. Refuses an agent that does not fit."""
     if recipe.is_atari:
         settings, controls, conditions = kind.parse(values), Controls.of_count(action_count(recipe.id)), None
         preprocessor = Preprocessor.of_game(recipe, settings.obs, settings.knowledge)
     else:
-        simulator = make_simulator(recipe)
-        preprocessor, controls = Preprocessor.of_parts(find_parts(simulator)), simulator.controls
+        found = examine(recipe, warn, returns=False)
+        preprocessor, controls = Preprocessor.of_parts(found.parts), found.controls
         settings = kind.parse({"obs": preprocessor.obs, **values}, is_atari=False)
-        conditions = Conditions(recipe=recipe, controls=controls)
+        conditions = Conditions(recipe=recipe, controls=controls, has_masks=found.has_masks)
     if settings.obs != preprocessor.obs:
         raise GoExploreError(f"{recipe.id} has {preprocessor.obs} observations, so obs cannot be {settings.obs}.")
     if controls.size > MOST_ACTIONS:
@@ -162,6 +206,15 @@ def fit(recipe: Recipe, kind: type[_Settings], values: Mapping[str, Any], role: 
         is_continuous=controls.is_continuous,
         design=Design.of(settings),
         gym_conditions=conditions,
+        flavour=recipe.kwargs if recipe.is_atari else {},
+        opening=_opening(recipe) if recipe.is_atari else 0,
     )
     check_fit(settings, spec.spaces, role)
     return spec, settings
+
+
+def _opening(recipe: Recipe) -> int | None:
+    try:
+        return find_opening(recipe)[0]
+    except InexactError:  # only `train` can play such a game
+        return None

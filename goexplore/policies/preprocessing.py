@@ -11,7 +11,8 @@ from pydantic import BaseModel, Field
 
 from goexplore.agents.spaces import Array, Observation
 from goexplore.cells.catalogue import domain_of
-from goexplore.envs.observations import MOST_NUMBERS, SMALLEST_IMAGE, Part
+from goexplore.envs.images import SMALLEST_IMAGE
+from goexplore.envs.observations import MOST_NUMBERS, Part
 from goexplore.envs.simulator import GameState
 from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
@@ -76,7 +77,7 @@ class Preprocessor(BaseModel, frozen=True):
             return 1, sum(sizes)
         if not self.parts:
             return _STACKED_SCREENS, *_HALF_SCREEN
-        sides = (min(side, _LARGEST_IMAGE) for side in self.parts[0].shape[:2])
+        sides = (min(side, _LARGEST_IMAGE) for side in self.parts[0].sides)
         return _STACKED_SCREENS, *(side - (side - SMALLEST_IMAGE) % _STRIDE for side in sides)
 
     @property
@@ -84,8 +85,8 @@ class Preprocessor(BaseModel, frozen=True):
         """Gymnasium's name for an Atari game's raw observation."""
         return "ram" if self.obs == "ram" else "rgb"
 
-    def frames(self, observation: Any) -> tuple[list[Array], bool]:
-        """From one raw observation or a batch of them. Says whether it was a batch, and refuses anything else."""
+    def unbatch(self, observation: Any) -> tuple[list[Any], bool]:
+        """One raw observation or a batch of them, as a list. Says whether it was a batch, and refuses anything else."""
         try:
             shape = np.shape(self.parts[0].of(observation) if self.parts else observation)
         except (LookupError, TypeError):
@@ -97,16 +98,15 @@ class Preprocessor(BaseModel, frozen=True):
             raise GoExploreError(f"This policy needs observations {wanted}, not an array of shape {shape}.")
         if not self.parts:
             observation = np.asarray(observation, np.uint8)
-        singles = [self._one_of(observation, row) for row in range(shape[0])] if extra else [observation]
-        return [self.frame(each) for each in singles], bool(extra)
+        return [self._one_of(observation, row) for row in range(shape[0])] if extra else [observation], bool(extra)
 
     def frame(self, observation: Any) -> Array:
         if self.obs == "pixels":
-            return _grey(self.parts[0].of(observation) if self.parts else observation, self.stack_shape[1:])
+            return _grey(self.parts[0].picture(observation) if self.parts else observation, self.stack_shape[1:])
         if self.obs == "vector":
             return np.concatenate([_numbers(part, observation) for part in self.parts], dtype=np.float32)
         if self.parts:
-            return np.concatenate([np.ravel(part.of(observation)) for part in self.parts]).astype(np.uint8)
+            return np.concatenate([part.read(observation).ravel() for part in self.parts]).astype(np.uint8)
         ram = observation.tobytes()
         gaps = [(ram[one] - ram[other]) % 256 for one, other in self.ram_gaps]
         return np.frombuffer(bytes([ram[address] for address in self.ram_bytes] + gaps), np.uint8)
@@ -115,11 +115,13 @@ class Preprocessor(BaseModel, frozen=True):
         is_ram = not self.parts and self.obs == "ram"
         return self.frame(np.frombuffer(state.ram, np.uint8) if is_ram else state.observation)
 
-    def observe(self, frame: Array, last_action: Any, previous: Observation | None = None) -> Observation:
+    def observe(
+        self, frame: Array, last_action: Any, previous: Observation | None = None, action_mask: Array | None = None
+    ) -> Observation:
         """With nothing before it, a frame fills the whole stack."""
         if previous is None:
-            return Observation(np.repeat(frame[None], self.stack_shape[0], axis=0), last_action)
-        return Observation(np.concatenate([previous.frames[1:], frame[None]]), last_action)
+            return Observation(np.repeat(frame[None], self.stack_shape[0], axis=0), last_action, action_mask)
+        return Observation(np.concatenate([previous.frames[1:], frame[None]]), last_action, action_mask)
 
     def _one_of(self, batch: Any, row: int, depth: int = 0) -> Any:
         """A batch of dictionaries or tuples is one of them that holds batches, as vector environments give it."""
@@ -138,10 +140,10 @@ def _grey(image: Any, shape: tuple[int, ...]) -> Array:
 
 def _numbers(part: Part, observation: Any) -> Array:
     if part.kind == "image":
-        return np.asarray(_grey(part.of(observation), _THUMBNAIL).ravel() / 255)
+        return np.asarray(_grey(part.picture(observation), _THUMBNAIL).ravel() / 255)
     if part.kind == "category":
-        return np.asarray(np.arange(part.categories) == part.of(observation) - part.centre[0])
+        return np.asarray(np.arange(part.categories) == part.read(observation).ravel() - part.centre[0])
     if part.kind == "symbols":
-        return np.asarray(np.log1p(np.ravel(part.of(observation)), dtype=np.float32))
+        return np.asarray(np.log1p(part.read(observation).ravel(), dtype=np.float32))
     is_from_0_to_1 = part.centre == part.scale == (0.5,)  # often one-hot, which centring would drown
-    return np.ravel(part.of(observation)) if is_from_0_to_1 else part.standard(observation)
+    return part.read(observation).ravel() if is_from_0_to_1 else part.standard(observation)

@@ -3,11 +3,13 @@
 import json
 from collections import deque
 from collections.abc import Iterable
+from contextlib import nullcontext
 from functools import partial
 
 from archive.memory import Archive, Cell, Rollout, best_record
 from goexplore import registry
 from goexplore.cells.catalogue import CellParams
+from goexplore.envs.generators import globals_preserved
 from goexplore.search import downscaled
 from goexplore.search.downscaled import Sweep
 from goexplore.search.explorers import ExplorerLearner
@@ -15,6 +17,7 @@ from goexplore.search.merge import clear_counts, merge
 from goexplore.search.rollouts import RolloutRequest, Stream, generator
 from goexplore.search.selectors import SELECTORS
 from goexplore.search.selectors.paper import Paper
+from goexplore.search.snapshots import SnapshotBudget, Start
 from goexplore.settings import ExploreSettings
 from goexplore.workers.pool import Task, Workers
 
@@ -27,14 +30,21 @@ _RENEWAL = 3
 
 class Search:
     def __init__(
-        self, archive: Archive, settings: ExploreSettings, pool: Workers, learner: ExplorerLearner | None = None
+        self,
+        archive: Archive,
+        settings: ExploreSettings,
+        pool: Workers,
+        learner: ExplorerLearner | None = None,
+        budget: SnapshotBudget | None = None,
     ) -> None:
-        self.archive = archive
+        self.archive, self._budget = archive, budget
         self._settings, self._pool, self._learner = settings, pool, learner
         self._params = learner and learner.actor_params()
         self._make_selector = registry.find("selector", settings.selector, SELECTORS)
         if (settings.method, settings.selector, settings.cells) == ("paper", "paper", "domain"):
             self._make_selector = partial(Paper, joins_rooms=True)
+        # Without workers, a restore would also put back the global generators that a user's selector draws from.
+        self._apart = nullcontext if settings.selector in SELECTORS else globals_preserved
         self._tasks: deque[Task] = deque(map(self._submit, archive.planned))
         self._index()
         self._rooms: set[tuple[int | None, object]] = set()
@@ -52,14 +62,21 @@ class Search:
             self._plan(settings.batch_size * (settings.lag + 1) - len(archive.planned))
 
         # The whole batch is in hand before any of it is merged, so a failure leaves no half batch.
-        results = [self._pool.result(self._tasks.popleft()) for _ in range(settings.batch_size)]
+        with self._apart():
+            results = [self._pool.result(self._tasks.popleft()) for _ in range(settings.batch_size)]
         first_rollout, all_touched = archive.planned[0].number, []
         for result in results:
             archive.counters.frames += result.frames
+            archive.counters.overhead_frames += result.overhead_frames
+            start = archive.planned[0].start
+            start.snapshot = result.rebuilt_start or start.snapshot
             touched = merge(archive, archive.planned[0], result, settings)
             all_touched += touched
             archive.finish_rollout()
             self._update(touched)
+            if self._budget:
+                for cell in touched:
+                    self._budget.note(cell, is_used=cell.state is start)
             self._survey(touched)
             for screen in result.screens:
                 archive.add_sample(screen, settings.sample_size)
@@ -103,8 +120,8 @@ class Search:
                 cell.region.safe_atoms = 0
 
     def _submit(self, rollout: Rollout) -> Task:
-        cell_params = CellParams.of(self.archive.counters)
-        request = RolloutRequest(rollout.number, rollout.start.snapshot, rollout.past_deaths, cell_params, self._params)
+        cell_params, start = CellParams.of(self.archive.counters), Start.of(rollout.start)
+        request = RolloutRequest(rollout.number, start, rollout.past_deaths, cell_params, self._params)
         return self._pool.submit("explore", request)
 
     def _survey(self, cells: Iterable[Cell]) -> None:

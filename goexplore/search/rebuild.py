@@ -1,5 +1,6 @@
 """Reaching states by their actions alone: to rebuild their snapshots, and to check an archive."""
 
+import math
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,14 +12,18 @@ from goexplore.cells.base import DYING, KEY_BYTES
 from goexplore.envs.simulator import Simulator
 from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
+from goexplore.search.snapshots import SnapshotBudget
 from goexplore.settings import ExploreSettings
 from goexplore.units import scores_agree
+
+_KEYS_COMPARED = 2000  # of a game's cells, whose snapshots need no rebuilding
 
 
 def replay_states(simulator: Simulator, states: Iterable[State]) -> Iterator[tuple[State, float]]:
     """Brings the simulator to each state from reset, and yields the state with the score really made.
 
-    No stored snapshot is used. Where trajectories part, the walk takes its own.
+    No stored snapshot is used. Where trajectories part, the walk takes its own. The score is NaN for a state whose
+    actions cannot all be played, as the episode ends before the last.
     """
     stops: defaultdict[Segment, list[tuple[int, State | Segment]]] = defaultdict(list)
     roots = []
@@ -35,39 +40,81 @@ def replay_states(simulator: Simulator, states: Iterable[State]) -> Iterator[tup
                 break
             stop, segment = (segment.start, segment), segment.parent
 
-    forks: list[tuple[Segment, bytes | None, float]] = [(root, None, 0.0) for root in roots]
+    forks: list[tuple[Segment, bytes | None, float, bool]] = [(root, None, 0.0, False) for root in roots]
     while forks:
-        segment, snapshot, score = forks.pop()
+        segment, snapshot, score, is_over = forks.pop()
         if snapshot is None:
             simulator.reset()
         else:
             simulator.restore(snapshot)
-        played = 0
+        played, fork = 0, None
         for length, target in sorted(stops[segment], key=lambda stop: stop[0]):
             for action in segment.actions[played : length - segment.start]:
-                score += simulator.step(action if isinstance(action, tuple) else action % simulator.controls.size)[0]
+                legal = action if isinstance(action, tuple) else action % simulator.controls.size
+                points, is_over = (math.nan, True) if is_over else simulator.step(legal)
+                score, fork = score + points, None
             played = length - segment.start
             if isinstance(target, State):
                 yield target, score
             else:
-                forks.append((target, simulator.snapshot(), score))
+                forks.append((target, fork := fork or simulator.snapshot(), score, is_over))
 
 
-def rebuild_snapshots(archive: Archive, simulator: Simulator) -> int:
-    """Replace the snapshots that are damaged or come from another emulator. Returns how many there were."""
-    cells = [cell for cell in archive.cells.values() if not simulator.is_intact(cell.state.snapshot)]
-    starts = [rollout.start for rollout in archive.planned if not simulator.is_intact(rollout.start.snapshot)]
-    for state, score in replay_states(simulator, [cell.state for cell in cells] + starts):
+class _Judge:
+    """Tells whether the simulator is where a cell says that its actions lead."""
+
+    def __init__(self, archive: Archive, settings: ExploreSettings, simulator: Simulator) -> None:
+        params, self._simulator = catalogue.CellParams.of(archive.counters), simulator
+        self._cells = catalogue.make_cells(settings, params, archive.counters.parts, simulator)
+
+    def fault_in(self, state: State, score: float, cell: Cell | None) -> str | None:
+        if math.isnan(score):
+            return "its episode ends before its actions do"
         if not scores_agree(score, state.score):
+            return f"its actions score {score:g}, not {state.score:g}"
+        if cell is None:
+            return None
+        identity = self._cells.identify(self._simulator)
+        is_a_place = identity is not None and identity is not DYING
+        is_same = is_a_place and self._cells.describe(identity, self._simulator).key == cell.key[:KEY_BYTES]
+        return None if is_same else "its actions lead to another cell"
+
+
+def rebuild_snapshots(
+    archive: Archive, settings: ExploreSettings, simulator: Simulator, budget: SnapshotBudget | None
+) -> int:
+    """Replace the snapshots that are damaged or come from another emulator. Returns how many there were.
+
+    Refuses an archive that the environment or the cell function no longer fits.
+    """
+    judge = _Judge(archive, settings, simulator)
+
+    def require_fit(state: State, score: float, cell: Cell | None) -> None:
+        if fault := judge.fault_in(state, score, cell):
+            subject = f"Cell {cell.id}" if cell else "A trajectory"
             raise GoExploreError(
-                f"A snapshot cannot be rebuilt: its actions now score {score:g}, not {state.score:g}. "
-                "The archive is damaged, or its environment has changed. `inspect` names the versions used."
+                f"This run cannot go on. {subject}: {fault}. Nothing was changed.\n"
+                "If its environment or its cell function was edited, undo that or start a new run. "
+                "Otherwise `goexplore check` may tell why, and `inspect` names the versions used."
             )
-        state.snapshot = simulator.snapshot()
+
+    lost = {cell.state: cell for cell in archive.cells.values() if not simulator.is_intact(cell.state.snapshot)}
+    starts = [rollout.start for rollout in archive.planned if not simulator.is_intact(rollout.start.snapshot)]
+    records = list(archive.records.values()) if archive.counters.restoring else []
+    for state, score in replay_states(simulator, [*lost, *starts, *records]):
+        require_fit(state, score, cell := lost.get(state))
+        if state not in records:
+            state.snapshot = simulator.snapshot()
+        if budget and cell:
+            budget.note(cell)
     if archive.counters.restoring:  # these are never stored, so rebuilding them is no news
         return 0
-    archive.changes.cells.update(cells)
-    return len(cells) + len(starts)
+    if settings.cells not in catalogue.KINDS:
+        for cell in list(archive.cells.values())[:: math.ceil(len(archive.cells) / _KEYS_COMPARED)]:
+            simulator.restore(cell.state.snapshot)
+            require_fit(cell.state, cell.state.score, cell)
+    archive.changes.cells.update(lost.values())
+    return len(lost) + len(starts)
 
 
 def check_cells(
@@ -76,27 +123,20 @@ def check_cells(
     """For each cell, or for a random sample: what is wrong with it, if anything."""
     cells = list(archive.cells.values())
     if sample is not None and sample < len(cells):
-        cells = random.sample(cells, sample)
-    recipe = recipe.model_copy(update={"restoring": "replay"})  # so that a faulty copy cannot vouch for itself
-    simulator, restored = (catalogue.simulator_for(settings.cells, recipe) for _ in range(2))
-    cell_params, parts = catalogue.CellParams.of(archive.counters), archive.counters.parts
-    naming = catalogue.make_cells(settings, cell_params, parts, simulator)
+        cells = random.Random().sample(cells, sample)
+    recipe = recipe.but(restoring="replay")  # so that a faulty copy cannot vouch for itself
+    simulator = catalogue.simulator_for(settings.cells, recipe)
+    restored = catalogue.simulator_for(settings.cells, recipe) if recipe.is_atari else None
+    judge = _Judge(archive, settings, simulator)
 
-    def fault_in(cell: Cell, score: float) -> str | None:
-        if not scores_agree(score, cell.state.score):
-            return f"its actions score {score:g}, not {cell.state.score:g}"
-        identity = naming.identify(simulator)
-        if identity is None or identity is DYING or naming.describe(identity, simulator).key != cell.key[:KEY_BYTES]:
-            return "its actions lead to another cell"
-        if not recipe.is_atari:
-            return None
+    def fault_in_snapshot(cell: Cell, restored: Simulator) -> str | None:
         if not restored.is_intact(cell.state.snapshot):
             return "its snapshot is damaged or from another ale-py; `resume` rebuilds it"
         restored.restore(cell.state.snapshot)
         return None if restored.ram == simulator.ram else "its snapshot is not the state that its actions reach"
 
-    owners = {id(cell.state): cell for cell in cells}
-    for state, score in replay_states(simulator, [cell.state for cell in cells]):
-        cell = owners[id(state)]
-        fault = fault_in(cell, score)
+    owners = {cell.state: cell for cell in cells}
+    for state, score in replay_states(simulator, owners):
+        cell = owners[state]
+        fault = judge.fault_in(state, score, cell) or (fault_in_snapshot(cell, restored) if restored else None)
         yield fault and f"Cell {cell.id}: {fault}."

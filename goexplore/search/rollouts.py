@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Hashable, Iterator
 from enum import IntEnum
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -15,8 +16,10 @@ from goexplore.cells.base import DYING, Cells, Description
 from goexplore.cells.catalogue import CellParams
 from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, boxes_changed
 from goexplore.cells.ram import Axes, Ends, Look, compare_ends, find_axes
+from goexplore.envs.generators import with_own_globals
 from goexplore.envs.spec import Recipe
 from goexplore.search.explorers import EXPLORERS, ExplorerActor
+from goexplore.search.snapshots import SnapshotTaker, Start
 from goexplore.settings import ExploreSettings
 
 LONGEST_TRANSITION = 2  # steps. A game that flickers for longer must still have cells.
@@ -54,7 +57,7 @@ class Screener:
 
 class RolloutRequest(NamedTuple):
     number: int
-    snapshot: bytes
+    start: Start
     past_deaths: bool
     cell_params: CellParams
     params: Any = None  # for an agent's actor
@@ -80,10 +83,12 @@ class RolloutResult(NamedTuple):
     frames: int
     ends: Ends | None = None  # while a room byte is looked for
     rollout: Any = None  # that actor's
+    rebuilt_start: bytes = b""  # the snapshot that the request lacked
+    overhead_frames: int = 0  # that rebuilding it took
 
 
 class RolloutWorker:
-    """Lives in a worker. Nothing that it returns depends on what it did before."""
+    """Lives in a worker. What it finds does not depend on what it did before."""
 
     def __init__(
         self,
@@ -94,13 +99,14 @@ class RolloutWorker:
     ) -> None:
         self._settings, self._parts = settings, parts
         self._simulator = catalogue.simulator_for(settings.cells, recipe)
+        self._snapshots = SnapshotTaker(self._simulator, settings)
         self._actor = make_actor() if make_actor else None
         self._cells: dict[CellParams, Cells] = {}
 
     def explore(self, request: RolloutRequest) -> RolloutResult:
         simulator, settings, cells = self._simulator, self._settings, self._cells_at(request.cell_params)
         frames_before = simulator.frames
-        simulator.restore(request.snapshot)
+        rebuilt_start, overhead_frames = self._snapshots.go_to(request.start)
         seeks_room_byte = (
             settings.find_rooms and request.cell_params.resolution and request.cell_params.room_byte is None
         )
@@ -117,8 +123,8 @@ class RolloutWorker:
         lives = simulator.lives
         chosen = islice(self._actions(request, rng), settings.rollout_steps)
         for step, action in enumerate(chosen, start=1):
-            reward, done = simulator.step(action)
-            actions.append(action)
+            actions.append(simulator.allowed(action, rng))
+            reward, done = simulator.step(actions[-1])
             if reward:
                 points += reward
                 if screener:
@@ -140,7 +146,7 @@ class RolloutWorker:
             elif identity is not None and (identity not in arrivals or points > arrivals[identity][1]):
                 cell = cells.describe(identity, simulator)
                 if screener is None or screener.admits(cell):
-                    arrivals[identity] = step, points, gain, cell, simulator.capture()
+                    arrivals[identity] = step, points, gain, cell, self._snapshots.capture(identity, points, actions)
             if seeks_room_byte and step == LONGEST_TRANSITION:  # the start itself is often between two rooms
                 first_look = self._look(cells)
             if step in sampled_steps:
@@ -148,10 +154,11 @@ class RolloutWorker:
 
         visits = [Visit(*arrival[:4], simulator.pack(arrival[4])) for arrival in arrivals.values()]
         visits.sort(key=lambda visit: visit.step)
-        frames = simulator.frames - frames_before
+        frames = simulator.frames - frames_before - overhead_frames
         ends = None if first_look is None or deaths else compare_ends(first_look, self._look(cells))
         rollout = self._actor and self._actor.rollout()
-        return RolloutResult(as_actions(actions), visits, deaths, peak, final_points, screens, frames, ends, rollout)
+        found = as_actions(actions), visits, deaths, peak, final_points, screens
+        return RolloutResult(*found, frames, ends, rollout, rebuilt_start, overhead_frames)
 
     def rekey(self, snapshots: list[bytes], cell_params: CellParams) -> tuple[list[bytes], int]:
         """Each snapshot's key under new parameters, and the frames that drawing their screens took."""
@@ -169,9 +176,12 @@ class RolloutWorker:
         return find_axes(self._simulator, snapshots), self._simulator.frames - frames_before
 
     def _actions(self, request: RolloutRequest, rng: np.random.Generator) -> Iterator[Action]:
+        simulator, settings = self._simulator, self._settings
         if self._actor:
-            return self._actor.actions(request.params, self._simulator, rng)
-        chosen = registry.find("explorer", self._settings.explorer, EXPLORERS)(self._simulator, self._settings, rng)
+            return self._actor.actions(request.params, simulator, rng)
+        choose = partial(registry.find("explorer", settings.explorer, EXPLORERS), simulator, settings, rng)
+        is_own = settings.explorer in EXPLORERS or simulator.recipe.is_atari
+        chosen = choose() if is_own else with_own_globals(choose, settings.seed, request.number)
         return (action if isinstance(action, tuple) else int(action) for action in chosen)
 
     def _sampled_steps(self, rng: np.random.Generator) -> set[int]:

@@ -129,7 +129,7 @@ class Collector:
         rewards, cells = np.zeros(grid, np.float32), np.zeros(grid, np.int64)
         terminated, truncated = np.zeros((2, *grid), bool)
         next_frames = np.zeros((*grid, *frames.shape[1:]), frames.dtype)
-        seen, choices, final_obs = [], [], []
+        seen, choices, final_obs, next_masks = [], [], [], []
         for step in range(steps):
             seen.append(stack([env.obs for env in envs]))
             choices.append(behaviour.choose(seen[-1]))
@@ -137,6 +137,7 @@ class Collector:
                 here, result = (step, number), env.step(action)
                 rewards[here], terminated[here], truncated[here] = result
                 next_frames[here], cells[here] = env.obs.frames[-1], env.cell()
+                next_masks.append(env.obs.action_mask)
                 if result.truncated:
                     final_obs.append(env.obs)
                 if result.terminated or result.truncated:
@@ -148,7 +149,8 @@ class Collector:
         next_values = np.concatenate([values[1:], last_values[None]])
         next_values[truncated] = final_values
         happened = stack(seen), actions, rewards, next_frames, terminated | truncated, terminated, cells
-        return RolloutBatch(*happened, log_probs, values, next_values)
+        masks = None if next_masks[0] is None else np.reshape(next_masks, (*grid, -1))
+        return RolloutBatch(*happened, log_probs, values, next_values, next_action_masks=masks)
 
 
 class VecEnv:

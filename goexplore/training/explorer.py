@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ class AgentActor:
 
     def __init__(self, spec: PolicySpec) -> None:
         self._preprocessor, self._spaces, self._behaviour = spec.preprocessor, spec.spaces, BehaviourPolicy(spec)
+        self._conditions = spec.conditions
 
     def actions(self, params: ActorParams, simulator: Simulator, rng: np.random.Generator) -> Iterator[Any]:
         self._behaviour.load(params, rng)
@@ -35,21 +37,24 @@ class AgentActor:
         self._simulator, self._noise_seed = simulator, params.noise_seed
         self._steps: list[RolloutBatch] = []
         self._choice: Choice | None = None
-        [self._action] = self._spaces.random_actions(1, rng)  # the screen is stale until a step has been played
+        # The screen is stale until a step has been played.
+        self._action = simulator.allowed(self._spaces.random_actions(1, rng)[0], rng)
         while True:
             yield simulator.controls.from_agent(self._action)
             self._choice = self._behaviour.choose(stack([self._obs]))
             [self._action] = self._choice.actions
 
     def note(self, reward: float, identity: object, is_lost: bool) -> None:
-        frame = self._preprocessor.frame_at(self._simulator)
+        frame, mask = self._preprocessor.frame_at(self._simulator), self._conditions.mask_at(self._simulator)
         if self._choice is None:
-            self._obs = self._preprocessor.observe(frame, self._action)
+            self._obs = self._preprocessor.observe(frame, self._action, None, mask)
             return
         [action], [log_prob], [value] = self._choice
         happened = self._obs, action, np.float32(np.clip(reward, -1, 1)), frame, False, is_lost, cell_number(identity)
-        self._steps.append(RolloutBatch(*happened, log_prob, value, noise_seeds=self._noise_seed))
-        self._obs = self._preprocessor.observe(frame, action, self._obs)
+        self._steps.append(
+            RolloutBatch(*happened, log_prob, value, noise_seeds=self._noise_seed, next_action_masks=mask)
+        )
+        self._obs = self._preprocessor.observe(frame, action, self._obs, mask)
 
     def rollout(self) -> RolloutBatch | None:
         if not self._steps:
@@ -62,14 +67,24 @@ class AgentActor:
 
 class AgentLearner:
     def __init__(self, context: Context, values: dict[str, Any]) -> None:
-        self._spec, settings = fit(Recipe.of_job(context.record), AgentSettings, values, "explorer")
-        self._directory, frames = context.directory / FOLDER, context.record.counters["frames"]
+        self._context, recipe, frames = context, Recipe.of_job(context.record), context.record.counters["frames"]
+        if frames and (saved := self._directory / BEST_FILE).is_file():  # it goes on seeing what it has learnt from
+            self._spec, settings = (
+                Policy.load(saved.read_bytes(), str(saved)).spec,
+                AgentSettings.parse(values, recipe.is_atari),
+            )
+        else:
+            self._spec, settings = fit(recipe, AgentSettings, values, "explorer")
         self._agent = Agent(self._spec.spaces, settings, find_device(context.device))
         if frames:
             checkpoint.load(self._directory, self._agent)
         self.make_actor = partial(AgentActor, self._spec)
         self._logger = Logger(context, self._directory, frames, self.measures)
         context.enter_context(torch_threads(1))
+
+    @property
+    def _directory(self) -> Path:
+        return self._context.directory / FOLDER
 
     def actor_params(self) -> ActorParams:
         return self._agent.actor_params()

@@ -1,10 +1,14 @@
 """An agent's measures against frames, in TensorBoard and in the job's `measures` view."""
 
+import os
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection
-from torch.utils.tensorboard import SummaryWriter
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from archive.rows import put_measures
 from goexplore.jobs import Context
@@ -17,11 +21,16 @@ _GROWTH_BETWEEN_POINTS, _MOST_FRAMES_BETWEEN_POINTS = 0.03, 10_000
 
 class Logger:
     def __init__(self, context: Context, directory: Path, frames: int, measures: Callable[[], Measures]) -> None:
-        # Points from past the checkpoint, which a crash may have left, are purged.
-        board = SummaryWriter(str(directory / "tensorboard"), purge_step=frames + 1, flush_secs=10)
-        self._board, self._writer, self._measures = context.enter_context(board), context.writer, measures
+        # A SummaryWriter would open its file by name for every write, and the folder may be renamed.
+        path = directory / "tensorboard" / f"events.out.tfevents.{time.time():.6f}.{os.getpid()}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._board = RecordWriter(context.enter_context(path.open("ab", buffering=0)))
+        self._writer, self._measures = context.writer, measures
         self._unsaved: dict[int, Measures] = {}
         self._due = float(frames)
+        self._write(file_version="brain.Event:2")
+        # This purges the points from past the checkpoint, which a crash may have left.
+        self._write(step=frames + 1, session_log=SessionLog(status=SessionLog.START))
 
     def record_if_due(self, frames: int) -> None:
         if frames >= self._due:
@@ -39,11 +48,13 @@ class Logger:
 
     def plot(self, frames: int, values: Measures) -> None:
         """In TensorBoard alone, for what has a view of its own."""
-        for name, value in values.items():
-            if value is not None:
-                self._board.add_scalar(name, value, frames)
+        points = [{"tag": name, "simple_value": value} for name, value in values.items() if value is not None]
+        self._write(step=frames, summary={"value": points})
 
     def _record(self, frames: int) -> None:
         self._unsaved[frames] = self._measures()
         self.plot(frames, self._unsaved[frames])
         self._due = frames + min(frames * _GROWTH_BETWEEN_POINTS, _MOST_FRAMES_BETWEEN_POINTS)
+
+    def _write(self, **fields: Any) -> None:
+        self._board.write(Event(wall_time=time.time(), **fields).SerializeToString())

@@ -100,7 +100,7 @@ def describe(standing: Standing, limits: Limits, speed: float) -> str:
     }
     parts += [text.format(known[name]) for name, text in formats.items() if name in known]
     labels = {
-        "score": "best",
+        "score": "best (not yet replayed)",
         "mean": "mean score",
         "return/extrinsic": "extrinsic",
         "return/intrinsic": "intrinsic",

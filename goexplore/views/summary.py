@@ -1,4 +1,4 @@
-"""What `inspect` and `evaluate` found, in words."""
+"""What `check`, `inspect` and `evaluate` found, in words."""
 
 from collections import Counter
 from typing import Any
@@ -14,6 +14,11 @@ _RETURNING = {
     "copy": "by a copy",
     "replay": "by replay from reset, whose frames count",
 }
+_SEEDS_CHANGE = {
+    "nothing": "do not change the first observation",
+    "numbers": "shift real numbers, so Phase 2 trains on new seeds",
+    "layout": "change the layout, so Phase 2 keeps to the explored seed",
+}
 _SEEDS = {"new": "new ones", "explored": "the one that was explored"}
 
 
@@ -25,15 +30,14 @@ def of_job(job: dict[str, Any]) -> str:
         "Frames": f"{job['frames']:,} in {format_duration(job['seconds'])}",
     }
     if job["kind"] == "explore":
-        lines["Frames"] += f", and {job['overhead_frames']:,} for checks"
+        lines["Frames"] += f", and {job['overhead_frames']:,} for checks and replays"
         lines |= {
             "Search": "{cells} cells, {selector} selector, {explorer} explorer, seed {seed}".format(**settings),
             "Returning": None if is_atari(job["env"]) else _RETURNING[job["restoring"]],
             "Cells": f"{job['cells']:,}",
             "Rooms": job["rooms"],
             "Level": job["level"],
-            "Best score": f"{format_score(job['best_score'])} in {job['best_length']:,} "
-            f"{'step' if job['best_length'] == 1 else 'steps'} (one trajectory, without sticky actions)",
+            "Best score": _of_best(job),
             "Fingerprint": job["fingerprint"],
         }
     elif job["kind"] == "train":
@@ -56,6 +60,36 @@ def of_job(job: dict[str, Any]) -> str:
             lines["Latest"] = _of_validation(evaluations[-1])
     lines["Made with"] = ", ".join(f"{name} {version}" for name, version in job["versions"].items())
     return _aligned(lines) + (f"\n\n{of_job(job['robustify'])}" if job.get("robustify") else "")
+
+
+def _of_best(job: dict[str, Any]) -> str:
+    if job["best_replays"] is False:
+        return "none, as the best trajectory does not replay"
+    steps = f"{job['best_length']:,} {'step' if job['best_length'] == 1 else 'steps'}"
+    unchecked = "" if job["best_replays"] else "; not yet replayed"
+    return f"{format_score(job['best_score'])} in {steps} (one trajectory, without sticky actions{unchecked})"
+
+
+def of_check(found: dict[str, Any]) -> str:
+    """Without its problem."""
+    lines = {}
+    if found["follows_api"]:
+        repeats = "yes, in a new instance each time" if found["remakes"] else "yes" if found["repeats"] else "no"
+        lines = {"Environment": found["env"], "API": "followed", "Repeats": repeats}
+    if found["cells"]:
+        example = " ".join(f"{name}={value}" for name, value in (found["features"] or {}).items())
+        lines |= {
+            "Actions": found["actions"] + (", with a mask" if found["has_masks"] else ""),
+            "Observations": found["observations"],
+            "Returning": _RETURNING[found["restoring"]],
+            "Snapshot": f"{found['snapshot_bytes']:,} bytes, {1000 * found['snapshot_seconds']:.2f} ms to take "
+            f"and {1000 * found['restore_seconds']:.2f} ms to restore",
+            "Speed": f"{found['steps_per_second']:,} steps a second, on one core",
+            "Cells": f"{found['cells']}: {found['cells_seen']:,} in {found['steps']:,} random steps",
+            "First cell": example or None,
+            "Seeds": _SEEDS_CHANGE.get(found["seeds_change"]),
+        }
+    return "\n".join(filter(None, [_aligned(lines), *(_aligned({"Notice": each}) for each in found["notices"])]))
 
 
 def _of_validation(evaluation: dict[str, Any]) -> str:

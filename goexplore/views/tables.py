@@ -4,13 +4,15 @@ import csv
 import io
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 from typing import Any, TextIO
 
 from goexplore.units import plain_number
 
-Rows = Sequence[Sequence[Any]]
+Rows = Iterable[Sequence[Any]]
 
+_ROWS_MEASURED = 10_000
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -20,20 +22,25 @@ def printable(text: str) -> str:
 
 
 def write_table(columns: Sequence[str], rows: Rows, out: TextIO) -> None:
-    lines = [["" if value is None else printable(str(_plain(value))) for value in row] for row in [columns, *rows]]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    is_text = [any(isinstance(row[at], str | bytes) for row in rows) for at in range(len(columns))]
-    lines.insert(1, ["-" * width for width in widths])
-    for line in lines:
+    """The first rows decide the widths, so that the rest need not be kept."""
+
+    def texts(row: Sequence[Any]) -> list[str]:
+        return ["" if value is None else printable(str(_plain(value))) for value in row]
+
+    rest = iter(rows)
+    first = list(islice(rest, _ROWS_MEASURED))
+    widths = [max(map(len, column)) for column in zip(*map(texts, [columns, *first]), strict=True)]
+    is_text = [any(isinstance(row[at], str | bytes) for row in first) for at in range(len(columns))]
+    for row in chain([columns, ["-" * width for width in widths]], first, rest):
         padded = (
             text.ljust(width) if left else text.rjust(width)
-            for text, width, left in zip(line, widths, is_text, strict=True)
+            for text, width, left in zip(texts(row), widths, is_text, strict=True)
         )
         print("  ".join(padded).rstrip(), file=out)
 
 
 def write_csv(columns: Sequence[str], rows: Rows, out: TextIO) -> None:
-    for row in [columns, *rows]:
+    for row in chain([columns], rows):
         # Some Pythons quote a carriage return only if lines end with one. Unquoted, it would begin a new row.
         line = io.StringIO()
         csv.writer(line, lineterminator="\r\n").writerow(map(_as_text, row))
@@ -46,7 +53,11 @@ def write_json(columns: Sequence[str], rows: Rows, out: TextIO) -> None:
         while column in keys:
             column += "_"
         keys.append(column)
-    print(json.dumps([dict(zip(keys, map(_plain, row), strict=True)) for row in rows], indent=2), file=out)
+    opening = "[\n"
+    for row in rows:
+        out.write(opening + json.dumps([dict(zip(keys, map(_plain, row), strict=True))], indent=2)[2:-2])
+        opening = ",\n"
+    print("[]" if opening == "[\n" else "\n]", file=out)
 
 
 def _plain(value: Any) -> Any:

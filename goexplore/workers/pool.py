@@ -3,6 +3,7 @@
 import os
 import pickle
 import queue
+import signal
 import subprocess
 import sys
 import threading
@@ -14,8 +15,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol, Self
 
-from goexplore import registry
+from goexplore import registry, watchdog
 from goexplore.errors import GoExploreError
+from goexplore.workers.serve import CLOSING_SECONDS
 
 MOST_WORKERS = 1024
 ATTEMPTS = 3
@@ -80,13 +82,17 @@ class _Worker:
             [sys.executable, "-P", "-m", "goexplore.workers.serve"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-            process_group=0,  # Ctrl-C is for the parent to handle
+            # In a notebook, the entry "" stands for the working folder.
+            env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            # In a group of its own, as Ctrl-C is for the parent to handle. Each system ignores the other's argument.
+            process_group=0,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._outbox.put(recipe)
         threading.Thread(target=self._write, daemon=True).start()
-        threading.Thread(target=self._read, args=(replies,), daemon=True).start()
+        self._listener = threading.Thread(target=self._read, args=(replies,), daemon=True)
+        self._listener.start()
 
     def give(self, task: Task) -> None:
         if not self.tasks:
@@ -94,10 +100,18 @@ class _Worker:
         self.tasks.append(task)
         self._outbox.put(task.request)
 
+    def dismiss(self) -> None:
+        """It closes its environments and ends."""
+        self._outbox.put(None)
+
     def stop(self) -> None:
+        self.dismiss()
+        self._listener.join(CLOSING_SECONDS)
+        if sys.platform != "win32":  # a worker that crashed may have left processes in its group
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
         self.process.kill()
         self.process.wait()
-        self._outbox.put(None)
 
     def _write(self) -> None:
         assert self.process.stdin is not None
@@ -130,6 +144,8 @@ class Pool:
 
     def __exit__(self, *exception: object) -> None:
         for worker in self._workers:
+            worker.dismiss()
+        for worker in self._workers:
             worker.stop()
 
     def submit(self, method: str, *arguments: object, worker: int | None = None) -> Task:
@@ -152,13 +168,15 @@ class Pool:
         able = self._workers if task.worker is None else [self._workers[task.worker]]
         min(able, key=lambda worker: len(worker.tasks)).give(task)
 
-    def _receive(self, worker: _Worker, reply: tuple[bool, Any] | None) -> None:
+    def _receive(self, worker: _Worker, reply: tuple[bool, Any] | str | None) -> None:
         if worker not in self._workers:
             return
         if reply is None:
             self._replace(worker, f"its worker ended with status {worker.process.wait()}")
             return
         worker.last_heard = time.monotonic()
+        if isinstance(reply, str):  # it has started up
+            return
         task = worker.tasks.popleft()
         succeeded, content = reply
         if succeeded:
@@ -168,7 +186,10 @@ class Pool:
 
     def _replace_silent(self) -> None:
         for worker in list(self._workers):
-            if worker.tasks and time.monotonic() - worker.last_heard > self._timeout:
+            silence = time.monotonic() - worker.last_heard if worker.tasks else 0
+            if silence > watchdog.GRACE_SECONDS and watchdog.should_stop():
+                raise watchdog.Hang(f"A worker gave no answer for {silence:.0f} s.")
+            if silence > self._timeout:
                 self._replace(worker, f"its worker gave no answer for {self._timeout:g} s (worker_timeout)")
 
     def _replace(self, worker: _Worker, cause: str) -> None:

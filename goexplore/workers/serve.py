@@ -1,62 +1,89 @@
 """A worker process: it builds one object, then calls its methods as its parent asks, over standard streams."""
 
+import _thread
 import os
 import pickle
 import queue
+import signal
 import sys
 import threading
+import time
 import traceback
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 
 from goexplore import registry
-from goexplore.errors import GoExploreError, users_traceback
+from goexplore.errors import GoExploreError, describe_users_error
+
+READY = "ready"  # a worker's first message, once it has started up
+CLOSING_SECONDS = 2  # that a worker has for closing its environments
 
 
 def _listen(stream: IO[bytes], inbox: queue.SimpleQueue[bytes]) -> None:
-    try:
+    with suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:
             inbox.put(pickle.load(stream))
-    finally:
-        os._exit(0)  # the parent has gone, however it ended, and so must we, even in mid-task
+    # The parent is done with us, or has gone, however it ended. So must we, even in mid-task.
+    if sys.platform == "win32":
+        _thread.interrupt_main()
+        inbox.put(b"")
+    else:
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+    time.sleep(CLOSING_SECONDS)
+    _end()
 
 
-def _cause(error: Exception) -> str:
+def _end() -> NoReturn:
+    """With whatever processes a user's code has started and left."""
+    if sys.platform != "win32" and os.getpgrp() == os.getpid():
+        os.killpg(0, signal.SIGKILL)
+    os._exit(0)
+
+
+def _cause(error: BaseException) -> str:
     if isinstance(error, GoExploreError):
         return str(error)
-    if frames := users_traceback(error):
-        return f"your code raised an exception.\n{frames.rstrip()}"
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
+    return describe_users_error(error) or f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
 
 
-def main() -> None:
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # a print in a user's code must not land among the replies
-    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
-
+def _serve(inbox: queue.SimpleQueue[bytes], replies: IO[bytes]) -> NoReturn:
     known, recipe = pickle.loads(inbox.get())
     registry.adopt(*known)
     servant: Any = None
-    with suppress(Exception):  # while the parent is still getting ready. A fault shows again at the first task.
+    with suppress(Exception, SystemExit):  # while the parent is still getting ready. It shows again at the first task.
         servant = pickle.loads(recipe)()
-    reply: tuple[bool, bytes | str]
+    reply: tuple[bool, bytes | str] | str = READY
     while True:
+        sys.stdout.flush()
+        pickle.dump(reply, replies)
+        replies.flush()
         request = inbox.get()
         try:
             if servant is None:
                 servant = pickle.loads(recipe)()
             method, arguments = pickle.loads(request)
             reply = True, pickle.dumps(getattr(servant, method)(*arguments))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             reply = False, _cause(error)
-        sys.stdout.flush()
+
+
+def main() -> None:
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # a print in a user's code must not land among the replies
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would ignore it
+    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    try:
+        threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+        _serve(inbox, replies)
+    finally:
         try:
-            pickle.dump(reply, replies)
-            replies.flush()
-        except OSError:
-            os._exit(0)
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            if instances := sys.modules.get("goexplore.envs.instance"):
+                instances.close_all()
+            sys.stdout.flush()
+        finally:
+            _end()
 
 
 if __name__ == "__main__":

@@ -13,12 +13,15 @@ import numpy as np
 from archive.trajectories import Actions
 from goexplore import demonstrations, jobs
 from goexplore.demonstrations import Demonstration
+from goexplore.envs.checks import SEEDS_COMPARED, what_seeds_change
 from goexplore.envs.determinism import find_opening, with_restoring
-from goexplore.envs.observations import find_parts, fingerprint
+from goexplore.envs.gym import GymSimulator
+from goexplore.envs.observations import Survey
 from goexplore.envs.simulator import Simulator, make_simulator
 from goexplore.envs.spec import FRAMES_PER_STEP
 from goexplore.errors import GoExploreError
 from goexplore.policies.env import Conditions
+from goexplore.policies.policy import PolicySpec
 from goexplore.units import format_score
 from goexplore.workers.pool import LocalPool, open_pool
 from robustify.demos.prepared import PreparedDemo, Shortcut, StoredDemo, conditions_to_match
@@ -32,7 +35,6 @@ _SHORTENING_SHARE = 0.1  # of a limit on frames, at most
 _LEAST_FRAMES_A_STEP = 50  # with fewer, the search for a shortcut never reaches the end
 _SHORTEST_SEGMENT = 20  # steps: a shorter one has little to save
 _STEPS_PROBED_A_TASK = 40
-_SEEDS_COMPARED = 8
 
 
 def check_and_trim(given: Sequence[Demonstration]) -> list[Demonstration]:
@@ -42,7 +44,7 @@ def check_and_trim(given: Sequence[Demonstration]) -> list[Demonstration]:
     if others:
         raise GoExploreError(f"One policy plays one game, but the demonstrations are of {env} and {others[0]}.")
     if given[0].recipe.is_atari:
-        find_opening(env)
+        find_opening(given[0].recipe)
     return list(map(_trim, given))
 
 
@@ -57,33 +59,27 @@ def _trim(demo: Demonstration) -> Demonstration:
     return demo
 
 
-def gym_conditions(best: Demonstration, settings: RobustifySettings) -> Conditions:
-    """All but the pass mark, which waits until the demonstrations have been shortened."""
-    simulator = make_simulator(best.recipe)
-    return Conditions(
-        recipe=with_restoring(best.recipe)[0],
-        controls=simulator.controls,
-        noise=settings.action_noise if simulator.controls.is_continuous else settings.stickiness,
-        new_seeds=settings.seeds == "new" or (settings.seeds == "auto" and not _seeds_change_the_layout(simulator)),
-    )
+def gym_conditions(spec: PolicySpec, settings: RobustifySettings) -> Conditions:
+    """All but the pass mark, which waits until the demonstrations have been shortened.
 
-
-def _seeds_change_the_layout(simulator: Simulator) -> bool:
-    """A seed that only shifts real numbers is noise. One that changes anything else sets another puzzle."""
-    parts, starts = [part for part in find_parts(simulator) if part.kind != "numbers"], []
-    for seed in range(_SEEDS_COMPARED):
-        simulator.reset(seed)
-        starts.append([fingerprint(part.of(simulator.observation)) for part in parts])
-    return any(start != starts[0] for start in starts)
+    A seed that only shifts real numbers is noise. One that changes anything else sets another puzzle.
+    """
+    conditions = spec.conditions
+    recipe, new_seeds = with_restoring(conditions.recipe)[0], settings.seeds == "new"
+    if settings.seeds == "auto":
+        simulator = GymSimulator(recipe)
+        new_seeds = what_seeds_change(simulator, Survey(simulator).parts) != "layout"
+    noise = settings.action_noise if conditions.controls.is_continuous else settings.stickiness
+    return conditions.model_copy(update={"recipe": recipe, "noise": noise, "new_seeds": new_seeds})
 
 
 def is_lucky(simulator: Simulator, demo: Demonstration, conditions: Conditions) -> bool:
     """Its actions mostly fail from its own start, once the environment's chance goes another way."""
     wins = 0
-    for chance in range(1, _SEEDS_COMPARED + 1):
+    for chance in range(1, SEEDS_COMPARED + 1):
         score, _ = replay(simulator, demo.seed, demo.actions, demo.seed + chance)
         wins += conditions.is_success(score, simulator.has_terminated)
-    return 2 * wins < _SEEDS_COMPARED
+    return 2 * wins < SEEDS_COMPARED
 
 
 class Preparation(jobs.Job):
@@ -185,7 +181,8 @@ class Preparation(jobs.Job):
         """Every shortcut starts from the demonstration's own state. A cut loop changes the demonstration itself."""
         demo, shortcuts = self._setup.demos[search.demo]
         if not demo.recipe.is_atari:
-            demo = demo._replace(actions=actions, score=replay(self._simulator, demo.seed, actions)[0])
+            if len(actions) < len(demo.actions):
+                demo = demo._replace(actions=actions, score=replay(self._simulator, demo.seed, actions)[0])
         elif len(actions) < search.last - search.first:
             others = [each for each in shortcuts if each.first != search.first]
             shortcuts = sorted([*others, Shortcut(search.first, search.last, cast(bytes, actions))])
@@ -199,7 +196,9 @@ class Preparation(jobs.Job):
         best = max((each for each, _ in setup.demos), key=lambda each: each.score)
         if conditions := setup.spec.gym_conditions:
             simulator.frames = 0
-            replay(simulator, best.seed, best.actions)
+            simulator.reset(best.seed)
+            for action in best.actions:
+                simulator.step(action)
             conditions = conditions_to_match(conditions, best.score, simulator.has_terminated, settings.tolerance)
             if not settings.copy_luck and is_lucky(simulator, best, conditions):
                 say("The score is owed to luck, so those steps give episodes their starts but are not imitated.")

@@ -45,6 +45,7 @@ class PreparedDemo(NamedTuple):
     route: Route
     goal: Conditions | None  # what the episode's final score must meet, unless winning its last reward is the goal
     terminated: bool  # no reward could follow its last step
+    action_masks: Array | None = None
 
     @property
     def length(self) -> int:
@@ -52,7 +53,8 @@ class PreparedDemo(NamedTuple):
 
     def observations(self, steps: Array, depth: int) -> Observation:
         frames = self.frames.take(steps[..., None] + np.arange(1 - depth, 1), axis=0, mode="clip")
-        return Observation(frames, np.concatenate([np.zeros_like(self.actions[:1]), self.actions])[steps])
+        masks = None if self.action_masks is None else self.action_masks[steps]
+        return Observation(frames, np.concatenate([np.zeros_like(self.actions[:1]), self.actions])[steps], masks)
 
     def state_at(self, step: int, depth: int) -> EnvState:
         obs = self.observations(np.array(step), depth)
@@ -99,13 +101,14 @@ class _Moment(NamedTuple):
     area: str
     lives: int
     terminated: bool
+    action_mask: Array | None
 
 
 def survey(stored: StoredDemo, tracking: ProgressCells, conditions: Conditions) -> PreparedDemo:
     """Play a demonstration once, and note all that training needs."""
     cells = tracking.make()
-    moments = list(_play(stored, tracking, cells))
-    actions, rewards, snapshots, frames, visited, areas, _, terminated = map(list, zip(*moments, strict=True))
+    moments = list(_play(stored, tracking, cells, conditions))
+    actions, rewards, snapshots, frames, visited, areas, _, terminated, masks = map(list, zip(*moments, strict=True))
     # A game's points come in fixed amounts, and so mark the way. Other rewards are only comparable as a sum.
     wins = [step for step, reward in enumerate(rewards) if reward > 0] if tracking.recipe.is_atari else []
     route, progress = Route([], cells is not None, may_alias=not isinstance(cells, FeatureCells | None)), [0]
@@ -128,23 +131,34 @@ def survey(stored: StoredDemo, tracking: ProgressCells, conditions: Conditions) 
         if wins
         else conditions_to_match(conditions, sum(rewards), terminated[-1], tracking.settings.tolerance),
         terminated=bool(wins) or terminated[-1],
+        action_masks=np.stack(masks) if conditions.has_masks else None,
     )
 
 
-def _play(stored: StoredDemo, tracking: ProgressCells, cells: Cells | None) -> Iterator[_Moment]:
+def _play(
+    stored: StoredDemo, tracking: ProgressCells, cells: Cells | None, conditions: Conditions
+) -> Iterator[_Moment]:
     """After a shortcut, play goes on from the demonstration's own state, whose timing the rest depends on."""
     demonstration, shortcuts = stored
-    simulator = make_simulator(tracking.recipe.model_copy(update={"seed": demonstration.seed}))
+    simulator = make_simulator(tracking.recipe.but(seed=demonstration.seed))
 
     def look(action: Any, reward: float) -> _Moment:
         cell, frame = identify(cells, simulator), tracking.preprocessor.frame_at(simulator)
         area = cells.describe(cell, simulator).area if cells and cell not in (None, DYING) else ""
         return _Moment(
-            action, reward, simulator.snapshot(), frame, cell, area, simulator.lives, simulator.has_terminated
+            action,
+            reward,
+            simulator.snapshot(),
+            frame,
+            cell,
+            area,
+            simulator.lives,
+            simulator.has_terminated,
+            conditions.mask_at(simulator),
         )
 
     def follow(actions: Sequence[Any]) -> Iterator[_Moment]:
-        return (look(simulator.controls.to_agent(action), simulator.step(action)[0]) for action in actions)
+        return (look(conditions.controls.to_agent(action), simulator.step(action)[0]) for action in actions)
 
     yield look(None, 0)
     done = 0

@@ -3,6 +3,7 @@
 Each search is a generator that yields the best actions so far, so that it can be paused or given up at any time.
 """
 
+import math
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -45,7 +46,7 @@ class _Guide(NamedTuple):
 def cut_loops(simulator: Simulator, seed: int, actions: Actions) -> Iterator[Actions]:
     """Leave out the steps between two equal observations, wherever a replay shows that no points are lost."""
     step, (score, seen) = 0, replay(simulator, seed, actions)
-    while step < len(actions):
+    while step < len(actions) and math.isfinite(score):  # a demonstration from elsewhere may have ignored its mask
         returns = [later for later in range(step + 1, len(actions)) if seen[later] == seen[step]]
         # What looks the same may differ out of sight, so the longest loop may not be one.
         for later in dict.fromkeys(returns[-1:] + returns[:_SHORTEST_LOOPS_TRIED]):
@@ -62,12 +63,17 @@ def cut_loops(simulator: Simulator, seed: int, actions: Actions) -> Iterator[Act
 def replay(
     simulator: Simulator, seed: int, actions: Sequence[Action], chance: int | None = None
 ) -> tuple[float, list[object]]:
-    """The score, and the observations from the first to where the actions or the episode end."""
+    """The score, and the observations from the first to where the actions or the episode end.
+
+    The score is minus infinity if an action is masked when its turn comes.
+    """
     simulator.reset(seed)
     if chance is not None:
         simulator.reseed(chance)
     score, seen = 0.0, [fingerprint(simulator.observation)]
     for action in actions:
+        if not simulator.allows(action):
+            return -math.inf, seen
         reward, done = simulator.step(action)
         score += reward
         seen.append(fingerprint(simulator.observation))

@@ -8,7 +8,7 @@ import goexplore
 from goexplore import GoExploreError
 from goexplore.agents.networks import Network, as_tensors
 from goexplore.agents.spaces import Observation
-from goexplore.envs.spec import make_stock
+from goexplore.envs.games import make_stock
 from goexplore.policies.policy import Policy
 from goexplore.policies.preprocessing import Preprocessor
 from goexplore.training import job

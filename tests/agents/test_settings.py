@@ -16,7 +16,7 @@ def test_the_usual_names_and_the_stored_ones_are_the_same_settings(command, refu
     stored = {"discount": 0.5, "games": 2, "steps": 3, "entropy_weight": 0.3, "clip": 0.4}
     assert goexplore.inspect(tmp_path / "job")["settings"].items() >= stored.items()
     assert "twice" in refusal("train", CHAIN, "--set", "gamma=0.5", "--set", "discount=0.6")
-    assert "gamma/discount cannot be '2'" in refusal("train", CHAIN, "--set", "gamma=2")
+    assert "gamma/discount cannot be 2" in refusal("train", CHAIN, "--set", "gamma=2")
     assert "Did you mean ent_coef" in refusal("train", CHAIN, "--set", "ent_coeff=2")
 
 

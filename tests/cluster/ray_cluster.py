@@ -22,9 +22,9 @@ class Nodes:
     def __init__(self, cluster):
         self._cluster, self.address = cluster, cluster.address
 
-    def add(self, cpus=1, **environment):
+    def add(self, cpus=1, gpus=0, **environment):
         with mock.patch.dict(os.environ, environment):
-            return self._cluster.add_node(num_cpus=cpus, **_NODE)
+            return self._cluster.add_node(num_cpus=cpus, num_gpus=gpus, **_NODE)
 
     def kill(self, node):
         self._cluster.remove_node(node, allow_graceful=False)

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import signal
+import threading
 from pathlib import Path
 
 import psycopg
@@ -137,6 +138,26 @@ def test_the_lock_is_the_servers_and_a_writer_that_lost_it_gives_way(job, tmp_pa
         with pytest.raises(GoExploreError, match="another process wrote to it"):
             writer.transact(end_backend)
     assert seconds_in(job) == before + 1
+
+
+def test_a_writer_waits_while_the_server_is_read_only(job, postgres):
+    before, said = seconds_in(job), []
+
+    def allow_writing(is_allowed):
+        with psycopg.connect(postgres.url, autocommit=True, options="-c default_transaction_read_only=off") as owner:
+            owner.execute(f"ALTER DATABASE runs SET default_transaction_read_only = {not is_allowed}")
+
+    with open_writer(job, said.append) as writer:
+        allow_writing(False)
+        postgres.crash()
+        postgres.start()
+        promotion = threading.Timer(3, allow_writing, [True])
+        promotion.start()
+        try:
+            writer.transact(add_a_second)
+        finally:
+            promotion.join()
+    assert (len(said), seconds_in(job)) == (2, before + 1)
 
 
 def test_a_writer_does_not_wait_for_ever(job, postgres, monkeypatch):

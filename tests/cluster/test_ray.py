@@ -1,7 +1,9 @@
 """Runs and comparisons on a cluster whose nodes come and go."""
 
+import importlib
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import ale_py
@@ -9,6 +11,8 @@ import pytest
 
 import goexplore
 from goexplore import GoExploreError
+from goexplore.comparison.cluster import single_workers_on
+from goexplore.workers.cluster.connection import joining
 from tests.cluster.postgres_server import PASSWORD
 from tests.cluster.ray_cluster import ROOT, running_cluster
 from tests.cluster.runs import FRAMES, WALK, outcome, read_until
@@ -130,6 +134,20 @@ def test_a_comparison_gives_the_same_figures(nodes, tmp_path, monkeypatch):
         spread = figures(out="spread", ray=nodes.address)
     assert spread == figures(out="local", workers=1)
     assert [error for error, *_ in spread] == [None, None]
+
+
+def test_jobs_see_no_gpu_unless_they_ask_and_then_each_sees_its_own(nodes, tmp_path, monkeypatch):
+    """Ray only counts these GPUs, so they need not exist."""
+    nodes.add(cpus=2, gpus=2)
+    monkeypatch.chdir(tmp_path)
+
+    def seen(device):
+        with joining(nodes.address, None) as cluster, single_workers_on(cluster, [], tmp_path, device, print) as start:
+            build = partial(importlib.import_module, "os")
+            with start(build, 60) as one, start(build, 60) as other:
+                return sorted(pool.result(pool.submit("getenv", "CUDA_VISIBLE_DEVICES")) for pool in (one, other))
+
+    assert (seen(None), seen("cuda")) == (["", ""], ["0", "1"])
 
 
 def test_a_wrong_address_or_token_is_refused_before_a_folder_is_made(nodes, refusal, spawn, tmp_path):

@@ -21,8 +21,8 @@ import goexplore
         (["pong", "--workers", "-1"], "workers must be from 0"),
         (["pong", "--seed", "-1"], "seed cannot be -1"),
         (["pong", "--set", "rollout_step=5"], "Did you mean rollout_steps"),
-        (["pong", "--set", "rollout_steps=0"], "rollout_steps cannot be '0'"),
-        (["pong", "--set", "robustify.discount=2"], "discount cannot be '2'"),
+        (["pong", "--set", "rollout_steps=0"], "rollout_steps cannot be 0"),
+        (["pong", "--set", "robustify.discount=2"], "discount cannot be 2"),
         (["pong", "--set", "lag"], "takes KEY=VALUE"),
         (["pong", "--config", "missing.toml"], "Cannot read missing.toml"),
         (["pong", "--robustify"], "give --frames, --time or --until"),
@@ -41,7 +41,7 @@ def test_flags_override_the_file_and_settings_are_stored(command, tmp_path, monk
     [run] = (tmp_path / "runs").iterdir()
     assert goexplore.inspect(run)["settings"].items() >= {"seed": 5, "lag": 0, "batch_size": 2}.items()
     assert run.name in result.stdout
-    assert "cells | best 0" in result.stderr
+    assert "cells | best (not yet replayed) 0" in result.stderr
 
 
 @pytest.mark.usefixtures("workers_in_process")

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from goexplore import GoExploreError
-from goexplore.comparison.definition import define
+from goexplore.comparison.definition import define, read_method
 from goexplore.comparison.plan import plan
 
 FILE = """
@@ -133,3 +133,7 @@ def test_too_many_jobs_are_refused(planned):
 )
 def test_the_benchmarks_files_plan_several_methods(path):
     assert len({each.method.name for each in plan(define(path, {}, {}), Path("out"))}) > 1
+
+
+def test_a_windows_path_in_a_method_keeps_its_backslashes():
+    assert read_method(r"go-explore cells=C:\work\cells.py:cell").settings == {"cells": r"C:\work\cells.py:cell"}

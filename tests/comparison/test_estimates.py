@@ -3,7 +3,7 @@ import pytest
 
 from goexplore.comparison import statistics
 from goexplore.comparison.statistics import estimate, interquartile_mean
-from goexplore.envs.spec import env_id, games
+from goexplore.envs.games import env_id, games
 
 
 @pytest.mark.parametrize(

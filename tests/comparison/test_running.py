@@ -69,7 +69,7 @@ def test_ctrl_c_ends_every_process_and_a_second_comparison_is_kept_out(spawn, re
     while len(family := psutil.Process(process.pid).children(recursive=True)) < 2:
         assert process.poll() is None and time.monotonic() < deadline
         time.sleep(0.1)
-    assert "Another comparison is running" in refusal(*line)
+    assert "Another process is writing" in refusal(*line)
     os.kill(process.pid, signal.SIGINT)
     assert process.wait(60) == 130
     _, alive = psutil.wait_procs(family, timeout=10)

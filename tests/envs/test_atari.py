@@ -1,13 +1,15 @@
 import random
+from contextlib import nullcontext
 
 import pytest
 
 from goexplore import GoExploreError
 from goexplore.envs.atari import Atari, unwrap_reward
 from goexplore.envs.determinism import find_opening
-from goexplore.envs.spec import MULTIPLAYER_ONLY, find_game, games, make_stock
+from goexplore.envs.games import MULTIPLAYER_ONLY, find_game, games, make_stock
+from goexplore.envs.spec import Recipe
 
-INEXACT = ("miniature_golf", "tic_tac_toe_3d")
+SUSPECTS = ("miniature_golf", "tic_tac_toe_3d")
 
 
 @pytest.mark.parametrize(
@@ -23,15 +25,13 @@ def test_games_that_would_end_the_process_are_refused(game):
         Atari(game)
 
 
-@pytest.mark.parametrize("game", sorted(set(games()) - set(INEXACT)))
+@pytest.mark.parametrize("game", sorted(set(games()) - set(SUSPECTS)))
 def test_every_other_game_restores_exactly(game):
-    assert find_opening(game)[0] == (1 if game in ("qbert", "tetris") else 0)
+    assert find_opening(Recipe.of(game))[0] <= (game in ("qbert", "tetris"))  # some releases of ALE need a step first
 
 
-@pytest.mark.parametrize("game", INEXACT)
-def test_games_refused_as_inexact_really_are(game):
-    with pytest.raises(GoExploreError, match="trajectories would not replay"):
-        find_opening(game)
+@pytest.mark.parametrize("game", SUSPECTS)
+def test_a_game_is_refused_just_if_this_ale_restores_it_inexactly(game):
     original, copy, rng = Atari(game), Atari(game), random.Random(0)
     steps = []
     for _ in range(1500):
@@ -42,7 +42,9 @@ def test_games_refused_as_inexact_really_are(game):
         copy.restore(snapshot)
         return (copy.step(action), copy.ram) != (outcome, ram)
 
-    assert any(differs(*step) for step in reversed(steps))
+    is_inexact = any(differs(*step) for step in reversed(steps))
+    with pytest.raises(GoExploreError, match="trajectories would not replay") if is_inexact else nullcontext():
+        find_opening(Recipe.of(game))
 
 
 def test_steps_match_stock_gymnasium():

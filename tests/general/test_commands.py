@@ -166,7 +166,8 @@ def test_a_minari_dataset_takes_text_tuples_and_atari(env, tmp_path, monkeypatch
         (("os:getcwd",), "must return a gymnasium.Env"),
         (("CartPole-v1", "--cells", "downscale"), "Use --cells observation"),
         (("CartPole-v1", "--cells", f"{Path(VAULT).parent}/private_eye.py:cell"), "Only Atari has `ram`"),
-        (("pong", "--set", "env.mode=1"), "env.mode cannot be set"),
+        (("pong", "--set", "env.frameskip=1"), "env.frameskip cannot be set"),
+        (("pong", "--set", "env.mode=9"), "Choose from 0, 1."),
     ],
 )
 def test_what_cannot_be_explored_is_refused(arguments, cause, refusal, tmp_path):

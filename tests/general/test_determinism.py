@@ -101,7 +101,7 @@ def test_the_best_exact_way_is_found(env, way, monkeypatch):
 
 
 def test_an_environment_that_cannot_repeat_itself_is_told_what_it_needs():
-    with pytest.raises(GoExploreError, match=r"cannot be returned to.*self\.np_random"):
+    with pytest.raises(GoExploreError, match=r"(?s)cannot be returned to.*self\.np_random"):
         with_restoring(Recipe.of(Unseeded))
 
 

@@ -9,10 +9,10 @@ from archive.schema import StoredActions
 from archive.trajectories import as_actions, checksum
 from goexplore import GoExploreError
 from goexplore.cells.downscale import Resolution
-from goexplore.cells.observation import ObservationCells, automatic_bins
+from goexplore.cells.observation import ObservationCells
 from goexplore.envs.controls import Controls
 from goexplore.envs.gym import GymSimulator
-from goexplore.envs.observations import Part, find_parts
+from goexplore.envs.observations import Part, Survey, automatic_bins
 from goexplore.envs.spec import Recipe
 from goexplore.policies.preprocessing import Preprocessor
 
@@ -28,7 +28,7 @@ def parts_of(space):
         def step(self, action):
             return space.sample(), 0, False, False, {}
 
-    return find_parts(GymSimulator(Recipe.of(Random)))
+    return Survey(GymSimulator(Recipe.of(Random))).parts
 
 
 def features(parts, observation, bins=4):
@@ -98,7 +98,8 @@ def test_a_dictionary_names_its_features_and_all_of_it_decides_the_cell():
 def test_a_policy_sees_one_observation_as_it_sees_a_batch(space, obs, stack_shape):
     preprocessor, one = Preprocessor.of_parts(parts_of(space)), space.sample()
     batch = gymnasium.vector.utils.concatenate(space, [one] * 2, gymnasium.vector.utils.create_empty_array(space, 2))
-    ([single], is_batch), (both, are_batch) = preprocessor.frames(one), preprocessor.frames(batch)
+    ([given], is_batch), (batched, are_batch) = preprocessor.unbatch(one), preprocessor.unbatch(batch)
+    single, both = preprocessor.frame(given), list(map(preprocessor.frame, batched))
     assert (preprocessor.obs, preprocessor.observe(single, 0).frames.shape, is_batch, are_batch) == (
         obs,
         stack_shape,

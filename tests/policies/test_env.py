@@ -55,3 +55,17 @@ def test_where_steps_only_cost_a_success_must_finish():
     controls = Controls.of_space(spaces.Discrete(2))
     conditions = Conditions(recipe=Recipe(id="any"), controls=controls, pass_mark=-150, must_finish=True)
     assert [conditions.is_success(*each) for each in ((-150, True), (-151, True), (-9, False))] == [True, False, False]
+
+
+@pytest.mark.parametrize("game", ["qbert", "tetris", "miniature_golf"])
+def test_training_episodes_are_stock_gymnasiums_where_restoring_is_delicate(game):
+    env, stock = (env_of(game, stock, noise=0) for stock in (False, True))
+    actions = np.random.default_rng(0).integers(env.conditions.controls.size, size=(2, 100))
+    for episode in actions:
+        noops = env.reset_to(0)
+        stock.simulator.reset(0)
+        for action in [0] * noops:
+            stock.play(action)
+        assert [(env.play(each), env.simulator.ram) for each in episode] == [
+            (stock.play(each), stock.simulator.ram) for each in episode
+        ]

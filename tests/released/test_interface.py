@@ -81,6 +81,7 @@ def test_json_keys(released, command, tmp_path):
         "inspect(cell)": ("inspect", released / "montezuma", "--cell", 1),
         "inspect(robustify)": ("inspect", released / "chain/robustify"),
         "inspect(train)": ("inspect", released / "alone"),
+        "check": ("check", "goexplore/Chain-4-v0"),
         "evaluate": ("evaluate", released / "chain", "--episodes", 1),
         **{f"list({kind})": ("list", kind) for kind in main.commands["list"].params[0].type.choices},
     }

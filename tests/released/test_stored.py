@@ -52,7 +52,7 @@ def test_settings_that_release_1_stored_but_did_not_use_stay_unused(released):
     """Outside Atari it had one stage, no retries and no reward for a stage, whatever its settings said."""
     job = released / "chain/robustify"
     stored = goexplore.inspect(job)
-    assert (stored["settings"]["retry_share"], stored["settings"]["stage_reward"]) == (0.5, 0.5)
+    assert stored["settings"]["retry_share"] == 0.5
     goexplore.resume(job, frames=stored["frames"] + 1, workers=1, device="cpu")
     used = goexplore.inspect(job)["settings"]
     assert (used["retry_share"], used["stage_reward"], used["reward_scale"]) == (0, 0, "peak")
@@ -62,3 +62,9 @@ def test_settings_that_release_1_stored_but_did_not_use_stay_unused(released):
 def test_a_limit_that_phase_2_had_reached_gives_way_to_one_of_another_kind(released):
     job = goexplore.resume(released / "chain/robustify", time=0.01, workers=1, device="cpu")
     assert list(goexplore.inspect(job)["limits"]) == ["seconds"]
+
+
+def test_a_score_of_release_1_is_marked_until_it_has_been_replayed(released, command):
+    assert "not yet replayed" in command("inspect", released / "montezuma").stdout
+    assert "not yet replayed" not in command("resume", released / "montezuma").stdout
+    assert goexplore.inspect(released / "montezuma")["best_replays"] is True

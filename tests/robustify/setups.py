@@ -14,7 +14,7 @@ from robustify.storage import Findings, Setup
 
 def setup_of(*given, **values):
     spec, settings = fit(given[0].recipe, RobustifySettings, values, "robustifier")
-    spec = spec.model_copy(update={"gym_conditions": spec.gym_conditions and gym_conditions(given[0], settings)})
+    spec = spec.model_copy(update={"gym_conditions": spec.gym_conditions and gym_conditions(spec, settings)})
     return Setup(spec, settings, [StoredDemo(each, []) for each in check_and_trim(given)], Findings())
 
 

@@ -4,9 +4,10 @@ import pytest
 
 from goexplore.cells.catalogue import CellParams
 from goexplore.envs.gym import GymSimulator
-from goexplore.envs.observations import find_parts
+from goexplore.envs.observations import Survey
 from goexplore.envs.spec import Recipe
 from goexplore.search.rollouts import RolloutRequest, RolloutWorker
+from goexplore.search.snapshots import Start
 from goexplore.settings import ExploreSettings
 
 
@@ -30,6 +31,6 @@ class Witness:
 def test_an_explorer_learns_a_time_limit_as_a_truncation_and_a_true_end_as_a_loss(env, losses):
     recipe = Recipe.of(env)
     simulator = GymSimulator(recipe)
-    start, parts = simulator.snapshot(), [part.model_dump() for part in find_parts(simulator)]
+    start, parts = simulator.snapshot(), [part.model_dump() for part in Survey(simulator).parts]
     worker = RolloutWorker(recipe, ExploreSettings(cells="observation"), parts, Witness)
-    assert worker.explore(RolloutRequest(1, start, False, CellParams(None, None, ()))).rollout == losses
+    assert worker.explore(RolloutRequest(1, Start(start), False, CellParams(None, None, ()))).rollout == losses

@@ -36,7 +36,7 @@ def test_cells_that_are_too_fine(opened, field, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("start", "success_rate", "is_stalled"), [("9", 0, True), ("9", 0.9, False), ("9 - value", 0, False)]
+    ("start", "success_rate", "is_stalled"), [("9", 0, True), ("first", 0.9, False), ("9 - value", 0, False)]
 )
 def test_a_stalled_curriculum(opened, phase_2, tmp_path, start, success_rate, is_stalled):
     script = f"""

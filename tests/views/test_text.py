@@ -7,7 +7,7 @@ from goexplore.views.tables import write_csv
 
 def test_the_progress_line():
     standing = {"frames": 500_000, "seconds": 25, "cells": 1200, "rooms": 9, "level": None, "score": 2500}
-    line = "0:25 | 500k frames | 20k/s | 1,200 cells | rooms 9 | best 2,500 | 1:15 left"
+    line = "0:25 | 500k frames | 20k/s | 1,200 cells | rooms 9 | best (not yet replayed) 2,500 | 1:15 left"
     assert describe(standing, {"frames": 2e6, "seconds": 600}, 20_000) == line
 
 

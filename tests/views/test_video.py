@@ -28,8 +28,8 @@ def test_an_mp4_is_h264_at_true_speed_and_starts_before_it_has_loaded(crossing, 
 
 def test_a_gif_has_the_games_own_pixels_at_true_speed(crossing, tmp_path):
     time, picture = pictures(goexplore.replay(crossing, tmp_path / "a.GIF"))[-1]
-    *_, (screen, _) = demonstrations.play(demonstrations.read(crossing))
-    assert (picture[:420] == screen.repeat(2, axis=0).repeat(4, axis=1)).all()
+    *_, (game, _) = demonstrations.play(demonstrations.read(crossing), shows=True)
+    assert (picture[:420] == game.rgb.repeat(2, axis=0).repeat(4, axis=1)).all()
     assert time == pytest.approx(49 * 4 / 60, abs=0.01)
 
 

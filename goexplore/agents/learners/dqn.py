@@ -9,7 +9,7 @@ from torch.nn.functional import huber_loss
 
 from goexplore.agents.learners.base import ImitationLoss, Metrics
 from goexplore.agents.learners.off_policy import OffPolicyLearner, ReplaySamples
-from goexplore.agents.networks import Choice, ExplorationNoise, MlpNetwork, Network, as_tensors
+from goexplore.agents.networks import Choice, ExplorationNoise, MlpNetwork, Network, as_tensors, masked
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import Array, Observation
@@ -50,17 +50,19 @@ class QNetwork(Network):
         """Learn what gradients do not, from steps and their targets. They are made only if they are read."""
 
     def act(self, obs: Observation, temperature: float, rng: np.random.Generator) -> Array:
-        return self(obs)[0].argmax(dim=1).numpy()  # type: ignore[no-any-return]
+        return masked(self(obs)[0], obs.action_mask).argmax(dim=1).numpy()
 
     def explore(self, obs: Observation, noise: ExplorationNoise) -> Choice:
-        count, scores = len(obs.frames), self._exploring_scores(obs, noise).numpy()
+        count, scores = len(obs.frames), masked(self._exploring_scores(obs, noise), obs.action_mask).numpy()
         is_random = noise.rng.random(count) < noise.epsilon
-        actions = np.where(is_random, self.spaces.random_actions(count, noise.rng), scores.argmax(axis=1))
+        actions = np.where(
+            is_random, self.spaces.random_actions(count, noise.rng, obs.action_mask), scores.argmax(axis=1)
+        )
         return Choice(actions, np.zeros(count, np.float32), scores.max(axis=1, keepdims=True))
 
     def imitate(self, obs: Observation, actions: Tensor, margin: float) -> tuple[Tensor, Tensor]:
         scores, values = self(obs)
-        return margin_losses(scores, actions > 0, margin), values
+        return margin_losses(masked(scores, obs.action_mask), actions > 0, margin), values
 
     def _exploring_scores(self, obs: Observation, noise: ExplorationNoise) -> Tensor:
         scores: Tensor = self(obs)[0]
@@ -114,7 +116,7 @@ class DQN(OffPolicyLearner):
     @torch.no_grad()
     def _targets(self, samples: ReplaySamples, generator: torch.Generator) -> Tensor:
         """[batch, members]: each member bootstraps from its own target."""
-        choosing = self.network.choosing_values(samples.next_obs, generator)
+        choosing = masked(self.network.choosing_values(samples.next_obs, generator), samples.next_obs.action_mask)
         valuing = self.target.sampled_values(samples.next_obs, generator)
         return double_targets(samples.returns[:, None], samples.discounts[:, None], choosing, valuing)
 

@@ -56,6 +56,7 @@ class ReplayBuffer(nn.Module):
         # The columns' names are part of the checkpoint's format. "glances" are the frames.
         kinds |= {"returns": np.float32, "discounts": np.float32, "glances": (kind, tuple(shape))}
         kinds |= {"masks": (np.bool_, (members,))} if members else {}
+        kinds |= {"action_masks": (np.bool_, (spaces.action_count,))} if spaces.has_masks else {}  # each with its frame
         self._size = min(size, MOST_BYTES // sum(np.dtype(each).itemsize for each in kinds.values()))
         self._columns: dict[str, NDArray[Any]] = {name: np.zeros(self._size, each) for name, each in kinds.items()}
         self._written = 0
@@ -68,7 +69,7 @@ class ReplayBuffer(nn.Module):
         """Without masks [steps * envs, members], every member learns from every step."""
         dones = batch.dones.clone()
         dones[-1] = True
-        obs, actions, rewards, next_frames, is_end, terminated, *_ = tree_map(
+        obs, actions, rewards, next_frames, is_end, terminated, *_, next_action_masks = tree_map(
             lambda field: field.transpose(0, 1).flatten(0, 1).numpy(), batch._replace(dones=dones)
         )
         is_first = np.roll(is_end, 1)
@@ -80,6 +81,9 @@ class ReplayBuffer(nn.Module):
         self._columns["glances"][openings], self._columns["spans"][openings] = obs.frames[is_first], 0
         fits = places >= self._written - self._size  # a rollout may be larger than the ring
         rows = {"glances": next_frames, "last_actions": obs.last_action, "actions": actions, "spans": spans}
+        if "action_masks" in self._columns:
+            self._columns["action_masks"][openings[:, -1]] = obs.action_mask[is_first]
+            rows["action_masks"] = next_action_masks
         for name, values in (rows | {"returns": returns, "discounts": discounts}).items():
             self._columns[name][places[fits] % self._size] = values[fits]
         if "masks" in self._columns:
@@ -107,17 +111,25 @@ class ReplayBuffer(nn.Module):
         columns, slots = self._columns, self._steps[steps.numpy()]
         later = slots + columns["spans"][slots]
         samples = ReplaySamples(
-            Observation(self._stacks_before(slots), columns["last_actions"][slots]),
+            Observation(self._stacks_before(slots), columns["last_actions"][slots], self._mask_before(slots)),
             columns["actions"][slots],
             columns["returns"][slots],
             columns["discounts"][slots],
-            Observation(self._stacks_before(later), columns["actions"].take(later - 1, axis=0, mode="wrap")),
+            Observation(
+                self._stacks_before(later),
+                columns["actions"].take(later - 1, axis=0, mode="wrap"),
+                self._mask_before(later),
+            ),
             columns["masks"][slots] if "masks" in columns else np.ones((len(slots), 1), bool),  # type: ignore[arg-type]
         )
         return as_tensors(samples)
 
     def _stacks_before(self, slots: NDArray[np.int64]) -> NDArray[Any]:
         return self._columns["glances"].take(slots[:, None] + np.arange(-self._depth, 0), axis=0, mode="wrap")
+
+    def _mask_before(self, slots: NDArray[np.int64]) -> NDArray[Any] | None:
+        column = self._columns.get("action_masks")
+        return None if column is None else column.take(slots - 1, axis=0, mode="wrap")
 
     def _index(self) -> None:
         spans = self._columns["spans"]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from goexplore.agents.learners.dqn import QNetwork
-from goexplore.agents.networks import Design, ExplorationNoise
+from goexplore.agents.networks import Design, ExplorationNoise, masked
 from goexplore.agents.optimizer import State
 from goexplore.agents.spaces import Array, Observation, Spaces
 from goexplore.errors import GoExploreError
@@ -37,7 +37,7 @@ class Plans(QNetwork):
 
     def _exploring_scores(self, obs: Observation, noise: ExplorationNoise) -> Tensor:
         """Ties are settled by chance, as every action ties where nothing is known."""
-        values = self._read(noise.draws[0], obs.frames[:, -1])
+        values = masked(self._read(noise.draws[0], obs.frames[:, -1]), obs.action_mask)
         lots = torch.from_numpy(noise.rng.random(tuple(values.shape), np.float32))
         return lots.where(values == values.amax(dim=1, keepdim=True), -1)
 

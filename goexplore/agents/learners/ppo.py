@@ -11,7 +11,7 @@ from torch.distributions import Categorical, Distribution, Independent, Normal
 from torch.nn.functional import cross_entropy
 
 from goexplore.agents.learners.base import ImitationLoss, Learner, Metrics
-from goexplore.agents.networks import Choice, Design, ExplorationNoise, MlpNetwork, Network, as_tensors
+from goexplore.agents.networks import Choice, Design, ExplorationNoise, MlpNetwork, Network, as_tensors, masked
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import Array, Observation, RolloutBatch, Spaces, tree_map
@@ -33,6 +33,10 @@ class ActorCritic(MlpNetwork):
 
 
 class CategoricalActorCritic(ActorCritic):
+    def forward(self, obs: Observation) -> tuple[Tensor, Tensor]:
+        logits, values = super().forward(obs)
+        return masked(logits, obs.action_mask), values
+
     def distribution(self, scores: Tensor) -> Distribution:
         return Categorical(logits=scores, validate_args=False)
 

@@ -24,6 +24,7 @@ class Steps(NamedTuple):
     next_features: Tensor  # zeros after a terminal step
     counts: Tensor
     rewards: Tensor  # summed
+    next_action_masks: Tensor | None = None  # bool [steps, actions]
 
 
 def plan(steps: Steps, action_count: int, settings: AgentSettings, generator: torch.Generator) -> Tensor:
@@ -33,6 +34,8 @@ def plan(steps: Steps, action_count: int, settings: AgentSettings, generator: to
     weights = settings.prior_variance**0.5 * torch.randn(shape, generator=generator, dtype=torch.float64)
     weights = pad(weights, (1, 0))
     from_unused = steps.next_features[:, ~is_used] @ weights[:, ~is_used]  # [actions, steps, plans]
+    if steps.next_action_masks is not None:
+        from_unused = from_unused.masked_fill(~steps.next_action_masks.T[..., None], -torch.inf)
 
     taken = [steps.actions == action for action in range(action_count)]
     fits = [
@@ -80,10 +83,15 @@ class RLSVI(Learner):
     ) -> Metrics:
         network = self.network
         parts = [batch.obs.frames[:, :, -1], batch.actions[..., None], batch.next_frames * ~batch.terminated[..., None]]
+        parts += [batch.next_action_masks] if network.spaces.has_masks else []
         self.tally.add(torch.cat(parts, dim=2).flatten(0, 1), (batch.rewards + bonuses).flatten())
         rows, counts, rewards = self.tally.read()
-        features, actions, next_features = rows.double().split([network.width, 1, network.width], dim=1)
-        steps = Steps(features, actions[:, 0].long(), next_features, counts, rewards)
+        features, actions, next_features, masks = rows.double().tensor_split(
+            [network.width, network.width + 1, 2 * network.width + 1], dim=1
+        )
+        steps = Steps(
+            features, actions[:, 0].long(), next_features, counts, rewards, masks > 0 if masks.numel() else None
+        )
         weights = plan(steps, network.spaces.action_count, self._settings, generator).float()
         network.best.copy_(weights[0])
         network.exploring.copy_(weights[1:])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ class Model(NamedTuple):
     successors: Array  # [states, actions, most successors]
     counts: Array  # the same shape
     rewards: Array  # summed, [states, actions]
+    is_masked: Any = False  # [states, actions]
 
     @classmethod
     def of(cls, tallied: Tallied, states: int, actions: int) -> Self:
@@ -46,11 +47,12 @@ class Model(NamedTuple):
         return self.rewards / visits, self.counts / visits[..., None]
 
 
-def iterate(back_up: Callable[[Array], Array], shape: tuple[int, ...], horizon: int) -> Array:
+def iterate(back_up: Callable[[Array], Array], shape: tuple[int, ...], horizon: int, is_masked: Any = False) -> Array:
     """Value iteration. `back_up` goes from states' values, of that shape, to action values [..., states, actions]."""
     values = np.zeros(shape)
     for _ in range(horizon):
         action_values = back_up(values)
+        action_values[..., is_masked] = _UNTRIED
         action_values[..., END, :] = 0
         values = action_values.max(axis=-1)
     return action_values
@@ -64,7 +66,7 @@ def likeliest_plan(model: Model, settings: AgentSettings) -> Array:
     def back_up(values: Array) -> Array:
         return rewards + settings.gamma * (shares * values[model.successors]).sum(axis=-1)  # type: ignore[no-any-return]
 
-    return iterate(back_up, rewards.shape[:1], settings.horizon)
+    return iterate(back_up, rewards.shape[:1], settings.horizon, model.is_masked)
 
 
 def interval_widths(visits: Array, states: int, scale: float) -> tuple[Array, Array]:
@@ -92,7 +94,7 @@ def optimistic_plan(model: Model, settings: AgentSettings) -> Array:
         later = best_expectation(shares, values[model.successors], values.max(), share_widths)
         return np.asarray(rewards + settings.gamma * later)
 
-    return iterate(back_up, rewards.shape[:1], settings.horizon)
+    return iterate(back_up, rewards.shape[:1], settings.horizon, model.is_masked)
 
 
 def draw_models(model: Model, settings: AgentSettings, rng: np.random.Generator) -> tuple[Array, Array, Array]:
@@ -118,15 +120,18 @@ def drawn_plans(model: Model, settings: AgentSettings, rng: np.random.Generator)
     def back_up(values: Array) -> Array:
         return rewards + settings.gamma * np.einsum("...i,...i", shares, values.take(places))  # type: ignore[no-any-return]
 
-    return iterate(back_up, rewards.shape[:2], settings.horizon)
+    return iterate(back_up, rewards.shape[:2], settings.horizon, model.is_masked)
 
 
 class Tabular(Learner):
     network: TablePlans
+    is_masked: Tensor  # whenever its state was met
 
     def __init__(self, network: TablePlans, settings: AgentSettings) -> None:
         super().__init__(network, settings)
         self.tally = Tally(settings.buffer_size)
+        if network.spaces.has_masks:  # an action that is masked is never tried, and so would stay promising for ever
+            self.register_buffer("is_masked", torch.ones_like(network.best, dtype=torch.bool))
 
     def learn(
         self, batch: RolloutBatch, bonuses: Tensor, imitation: ImitationLoss, generator: torch.Generator
@@ -141,6 +146,11 @@ class Tabular(Learner):
 
         states = network.state_count
         model = Model.of(self.tally.read(), states, network.spaces.action_count)
+        if network.spaces.has_masks:
+            allowed = torch.cat([batch.obs.action_mask.flatten(0, 1), batch.next_action_masks.flatten(0, 1)])
+            rows, actions = allowed.nonzero(as_tuple=True)
+            self.is_masked[torch.cat([before, after])[rows], actions] = False
+            model = model._replace(is_masked=self.is_masked[:states].numpy())
         rng = np.random.default_rng(generator.initial_seed())
         plans = drawn_plans(model, settings, rng) if settings.learner == "psrl" else optimistic_plan(model, settings)
         network.best[:states] = torch.from_numpy(likeliest_plan(model, settings)).float()

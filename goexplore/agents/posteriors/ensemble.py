@@ -7,7 +7,7 @@ from torch.nn.functional import one_hot
 
 from goexplore.agents.layers import Stack
 from goexplore.agents.learners.dqn import QNetwork, margin_losses
-from goexplore.agents.networks import Design, ExplorationNoise
+from goexplore.agents.networks import Design, ExplorationNoise, masked
 from goexplore.agents.spaces import Array, Observation, Spaces
 
 
@@ -46,11 +46,13 @@ class Ensemble(QNetwork):
         return self.member_values(obs)
 
     def act(self, obs: Observation, temperature: float, rng: np.random.Generator) -> Array:
-        return votes(self.member_values(obs)).argmax(dim=1).numpy()
+        return votes(masked(self.member_values(obs), obs.action_mask)).argmax(dim=1).numpy()
 
     def imitate(self, obs: Observation, actions: Tensor, margin: float) -> tuple[Tensor, Tensor]:
         values = self.member_values(obs)
-        return margin_losses(values, actions[:, None] > 0, margin).sum(dim=1), values.mean(dim=1).amax(1, keepdim=True)
+        return margin_losses(masked(values, obs.action_mask), actions[:, None] > 0, margin).sum(dim=1), values.mean(
+            dim=1
+        ).amax(1, keepdim=True)
 
     def draw(self, rng: np.random.Generator) -> int:
         return int(rng.integers(self.design.members))
@@ -59,7 +61,7 @@ class Ensemble(QNetwork):
         return [torch.tensor(draw)]
 
     def _exploring_scores(self, obs: Observation, noise: ExplorationNoise) -> Tensor:
-        values, [members] = self.member_values(obs), noise.draws
+        values, [members] = masked(self.member_values(obs), obs.action_mask), noise.draws
         if self.design.acting == "vote":
             return votes(values)
         if self.design.acting == "thompson":

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from archive.reader import JobRecord, Reader
 from goexplore.cells.downscale import Resolution
-from goexplore.cells.observation import automatic_bins
-from goexplore.envs.observations import Part
+from goexplore.envs.observations import Part, automatic_bins
 from goexplore.envs.spec import Recipe
 from goexplore.units import format_count
 from goexplore.views.report.commands import Commands

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from archive.memory import best_record
+from archive.memory import best_record, replay_verdict
 from archive.reader import Reader, can_meet_a_goal
 from goexplore.envs.simulator import Simulator
 from goexplore.limits import reached
@@ -105,8 +105,13 @@ def is_unfinished(reader: Reader) -> bool:
 def _of_search(reader: Reader) -> list[Figure]:
     records = {row["name"]: row for row in reader.rows("SELECT * FROM best")}
     best = records[best_record({name: row["score"] for name, row in records.items()})]
+    verdict = replay_verdict(reader.job.counters, records.values())
+    remark = f"points in {counted(best['length'], 'step')}{'' if verdict else ', not yet replayed'}"
     shown = [
-        Figure("Best trajectory", format_score(best["score"]), f"points in {counted(best['length'], 'step')}"),
+        Figure(
+            "Best trajectory",
+            *(("none", "as it does not replay") if verdict is False else (format_score(best["score"]), remark)),
+        ),
         Figure("Cells", f"{reader.cell_count():,}", f"from {reader.job.counters['rollouts']:,} rollouts"),
     ]
     for latest in reader.rows("SELECT rooms, level FROM progress ORDER BY frames DESC LIMIT 1"):

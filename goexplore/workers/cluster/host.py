@@ -22,6 +22,7 @@ class Needs(NamedTuple):
     games: Sequence[str]
     shared_file: str | None  # only if tasks use this machine's files
     working_folder: str
+    gpu_share: float = 0  # of one, for each worker
 
     @classmethod
     def here(cls, games: Sequence[str], shared_file: Path | None = None) -> "Needs":
@@ -61,6 +62,8 @@ class Host:
 
         if needs.shared_file:
             os.chdir(needs.working_folder)
+        if not needs.gpu_share:  # Ray shows every GPU to an actor that has asked for none, and all would take the first
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
         self._pool = Pool(partial(unpack, parcel), 1, timeout)
         try:
             self._pool.result(self._pool.submit("__repr__"))  # any call makes it build, which no batch should wait for

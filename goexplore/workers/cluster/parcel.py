@@ -1,7 +1,7 @@
 """Sending a user's code to workers on machines that do not have the files."""
 
+import importlib
 import pickle
-import pkgutil
 import sys
 from collections.abc import Callable, Iterable
 from importlib.abc import MetaPathFinder, SourceLoader
@@ -12,7 +12,7 @@ from sysconfig import get_paths
 from typing import Any, NamedTuple
 
 from goexplore import registry
-from goexplore.errors import OWN_PACKAGES, USERS_MODULE
+from goexplore.errors import OWN_PACKAGES
 
 _NOT_SENT = {*OWN_PACKAGES, "__main__"}
 _INSTALLED = {"site-packages", "dist-packages"}
@@ -23,20 +23,25 @@ class _Source(NamedTuple):
     text: bytes
 
 
-class _Attribute(NamedTuple):
-    """Unpickles as the thing that MODULE:NAME names."""
+class _Named(NamedTuple):
+    """Unpickles as the thing of that name in that module."""
 
+    module: str
     name: str
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pkgutil.resolve_name, (self.name,)
+        return _find, tuple(self)
+
+
+def _find(module: str, name: str) -> Any:
+    return registry.named_in(importlib.import_module(module), name)
 
 
 def pack(build: Callable[[], object], references: Iterable[str]) -> bytes:
     """`build`, the FILE.py:NAME among the references, and every module of the user's that has been imported."""
     files = {reference: _load(reference) for reference in filter(registry.is_file_reference, references)}
-    shared, trusted = registry.for_workers()
-    return pickle.dumps((_users_sources(), (shared | files, trusted), pickle.dumps(build)))
+    shared, *others = registry.for_workers()
+    return pickle.dumps((_users_sources(), (shared | files, *others), pickle.dumps(build)))
 
 
 def unpack(parcel: bytes) -> object:
@@ -49,11 +54,7 @@ def unpack(parcel: bytes) -> object:
 
 def _load(reference: str) -> bytes:
     """A file keeps its module's name, as snapshots outside Atari refer to classes by that."""
-    registry.load_reference(reference)
-    path, _, attribute = reference.rpartition(":")
-    loaded = (name for name in list(sys.modules) if name.startswith(USERS_MODULE))
-    module = next(name for name in loaded if sys.modules[name].__file__ == str(Path(path).resolve()))
-    return pickle.dumps(_Attribute(f"{module}:{attribute}"))
+    return pickle.dumps(_Named(registry.module_of_file(reference).__name__, reference.rpartition(":")[2]))
 
 
 def _users_sources() -> dict[str, _Source]:

@@ -40,11 +40,17 @@ class Cluster:
         usable = (node for node in ray.nodes() if node["Alive"] and node["NodeID"] not in self.refusals)
         return sum(int(node["Resources"].get("CPU", 0)) for node in usable)
 
-    def hire(self) -> Any:
+    def gpu_share(self) -> float:
+        """For each worker, so that Ray spreads them over all GPUs."""
+        if not (gpus := float(ray.cluster_resources().get("GPU", 0))):
+            raise GoExploreError("The cluster has no GPU. Use --device cpu.")
+        return math.floor(1e4 / math.ceil(min(self.cpus(), self.most_workers) / gpus)) / 1e4  # Ray's precision
+
+    def hire(self, gpu_share: float) -> Any:
         """A `Host`, which Ray starts once a CPU is free."""
         with self._lock:
             elsewhere = {"ray.io/node-id": f"!in({','.join(self.refusals)})"} if self.refusals else {}
-        return _Host.options(label_selector=elsewhere).remote()
+        return _Host.options(label_selector=elsewhere, num_gpus=gpu_share).remote()
 
     def refuse(self, greeting: host.Greeting, say: Callable[[str], None]) -> None:
         with self._lock:
@@ -103,7 +109,7 @@ class ClusterPool:
         if not cpus and self._cluster.refusals and not self._cluster.has_worked:
             raise GoExploreError(f"No node of the cluster can do this job.\n{max(self._cluster.refusals.values())}")
         for _ in range(min(self._size, cpus) - len(self._workers)):
-            self._workers.append(worker := _Worker(self._cluster.hire()))
+            self._workers.append(worker := _Worker(self._cluster.hire(self._start[0].gpu_share)))
             self._calls[worker.host.start.remote(*self._start)] = worker, []
         self._most_hired = max(self._most_hired, len(self._workers))
         if any(worker.is_ready for worker in self._workers):

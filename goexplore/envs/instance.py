@@ -1,0 +1,92 @@
+"""Environments that are open in this process. Each is closed once nothing uses it, or when its command ends."""
+
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any
+
+import gymnasium
+
+from goexplore.envs.generators import GLOBALS, Generators, seed_all
+from goexplore.envs.snapshots import Copier, UnavailableError
+from goexplore.envs.spec import Recipe, Restoring
+
+_open: "weakref.WeakSet[Instance]" = weakref.WeakSet()
+_scope: ContextVar[object] = ContextVar("scope", default=None)
+
+
+class Instance:
+    env: Any
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.scope = recipe, _scope.get()
+        self.is_only = False  # a process can have no second one, as with stable-retro's emulator
+        self.user: Any = None  # the simulator whose state it has, if several must share it
+        self._make()
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Instance":
+        """A new one, or else the one that keeps another from being made."""
+        twin = next(
+            (each for each in _open if (each.recipe.id, each.recipe.kwargs) == (recipe.id, recipe.kwargs)), None
+        )
+        if twin and twin.is_only:
+            return twin
+        try:
+            return cls(recipe)
+        except Exception:
+            if twin is None:
+                raise
+            twin.is_only = True
+            return twin
+
+    def remake(self) -> None:
+        self.close()
+        self._make()
+
+    def copier(self, way: Restoring, first_state: bytes) -> Copier:
+        """Raises UnavailableError if that way does not exist for this environment."""
+        if way == "replay":
+            raise UnavailableError
+        if (way, first_state) not in self._copiers:
+            self._copiers[way, first_state] = Copier(self.layers, self.generators, way, first_state)
+        return self._copiers[way, first_state]
+
+    def close(self) -> None:
+        _open.discard(self)
+        self._copiers.clear()  # they hold on to emulators
+        self._finalizer()
+
+    def _make(self) -> None:
+        seed_all(GLOBALS, 0)  # so that whatever is drawn in `__init__` is the same in every process
+        self.env, self.is_new = self.recipe.make(), True
+        self._finalizer = weakref.finalize(self, _close, self.env)
+        self._copiers: dict[tuple[str, bytes], Copier] = {}
+        _open.add(self)
+        self.layers = [self.env]  # from the outermost wrapper inwards
+        while isinstance(self.layers[-1], gymnasium.Wrapper):
+            self.layers.append(self.layers[-1].env)
+        self.generators = Generators(self.layers)
+
+
+@contextmanager
+def closing_environments() -> Iterator[None]:
+    """Closes those that were made in the block."""
+    token = _scope.set(scope := object())
+    try:
+        yield
+    finally:
+        _scope.reset(token)
+        for instance in [each for each in _open if each.scope is scope]:
+            instance.close()
+
+
+def close_all() -> None:
+    for instance in list(_open):
+        instance.close()
+
+
+def _close(env: Any) -> None:
+    with suppress(Exception):  # the work is done, and a fault here must not hide its result or an earlier error
+        env.close()

@@ -1,0 +1,69 @@
+"""Action masks: which of its discrete actions an environment allows in its present state."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_KEYS = ("action_mask", "action_masks")
+
+
+def find_mask(observation: Any, info: Any, method: Callable[[], Any] | None) -> Any:
+    """As the environment gives it, or None."""
+    for source in (info, observation):
+        if isinstance(source, Mapping):
+            for key in _KEYS:
+                if key in source:
+                    return source[key]
+    return method() if method else None
+
+
+class ActionMask(NamedTuple):
+    """An action is allowed if each of its parts is. One part may also stand for all combinations."""
+
+    parts: Sequence[NDArray[np.bool_]]
+
+    @classmethod
+    def read(cls, raw: Any, counts: Sequence[int]) -> "ActionMask | None":
+        """From Gymnasium's mask for each part, Stable-Baselines3's joined ones, or one for each combination.
+
+        None if it fits none of these.
+        """
+        try:
+            is_nested = isinstance(raw, tuple | list) and np.ndim(raw[0]) > 0
+            flat = (np.concatenate([np.ravel(each) for each in raw]) if is_nested else np.ravel(raw)).astype(bool)
+        except (ValueError, TypeError, IndexError):
+            return None
+        if len(flat) == sum(counts):
+            return cls(np.split(flat, np.cumsum(counts[:-1])) if len(counts) > 1 else [flat])
+        return cls([flat]) if len(flat) == math.prod(counts) else None
+
+    @property
+    def is_empty(self) -> bool:
+        return not all(part.any() for part in self.parts)
+
+    def allows(self, action: int) -> bool:
+        for part in reversed(self.parts):
+            action, choice = divmod(action, len(part))
+            if not part[choice]:
+                return False
+        return True
+
+    def draw(self, rng: np.random.Generator) -> int:
+        action = 0
+        for part in self.parts:
+            allowed = np.flatnonzero(part)
+            action = action * len(part) + int(allowed[rng.integers(len(allowed))])
+        return action
+
+    def flat(self) -> NDArray[np.bool_]:
+        """[actions]"""
+        return reduce(np.logical_and.outer, self.parts).ravel()
+
+
+def for_network(mask: ActionMask | None, action_count: int) -> NDArray[np.bool_]:
+    """[actions]. An episode's last state may allow nothing, and a network must still give it a finite value."""
+    return np.ones(action_count, bool) if mask is None or mask.is_empty else mask.flat()

@@ -1,0 +1,78 @@
+"""Playing a run's best trajectories again from reset, before their scores are shown."""
+
+from collections.abc import Iterator
+from itertools import accumulate, count
+
+from archive.memory import Archive
+from archive.trajectories import Segment, State
+from goexplore.demonstrations import stock_simulator
+from goexplore.envs.observations import fingerprint
+from goexplore.envs.simulator import Simulator, make_simulator
+from goexplore.envs.spec import Recipe
+from goexplore.units import format_score, scores_agree
+
+_Step = tuple[float, bool, object]  # its reward, whether the episode ended, and its observation
+
+
+def replay_records(archive: Archive, recipe: Recipe) -> str | None:
+    """Notes each verdict in the archive's counters. Returns what went wrong, if anything did."""
+    fault, counters = None, archive.counters
+    for name, record in archive.records.items():
+        steps = list(_play(stock_simulator(recipe), record))
+        counters.overhead_frames += len(steps) * recipe.frames_a_step
+        is_true = len(steps) == record.length and scores_agree(sum(step[0] for step in steps), record.score)
+        counters.replays[name] = record.score, record.length, is_true
+        if not (is_true or fault):
+            why = _explain(archive, recipe, record, steps)
+            fault = f"The best trajectory does not replay, so this run has no score to show.\n{why}"
+    return fault
+
+
+def _play(simulator: Simulator, record: State, restoring_at: frozenset[int] = frozenset()) -> Iterator[_Step]:
+    """At these steps it goes on in another simulator, from a snapshot, as the search did."""
+    for step, action in enumerate(record.actions()):
+        if step in restoring_at:
+            snapshot, simulator = simulator.snapshot(), make_simulator(simulator.recipe)
+            simulator.restore(snapshot)
+        reward, is_over = simulator.step(action)
+        yield reward, is_over, fingerprint(simulator.ram if simulator.recipe.is_atari else simulator.observation)
+        if is_over:
+            return
+
+
+def _explain(archive: Archive, recipe: Recipe, record: State, steps: list[_Step]) -> str:
+    def first_difference(others: Iterator[_Step]) -> int | None:
+        return next((step for step, one, other in zip(count(1), steps, others) if one != other), None)
+
+    if step := first_difference(_play(stock_simulator(recipe), record)):
+        return (
+            f"Two replays from reset part at step {step:,}. The environment has chance there that no seed controls, "
+            "such as a new generator or the time. Draw it from self.np_random."
+        )
+    ends = _ends_of_segments(record)
+    if step := first_difference(_play(make_simulator(recipe), record, frozenset(ends.values()) - {record.length})):
+        return (
+            f"After a restore it goes another way at step {step:,}, so the snapshots miss part of the environment's "
+            "state. Keep all of that in its attributes, or give it a get_state and a set_state that have it all."
+        )
+    scores = [0.0, *accumulate(step[0] for step in steps)]
+    known = [
+        record,
+        *(cell.state for cell in archive.cells.values() if cell.state.length <= ends.get(cell.state.segment, -1)),
+    ]
+    step = min(
+        each.length for each in known if each.length >= len(scores) or not scores_agree(scores[each.length], each.score)
+    )
+    return (
+        f"By step {step:,} it has gone another way than in the search, and it ends with {format_score(scores[-1])}. "
+        "The environment may differ between processes, as with a draw at import or a loop over a set of strings, "
+        "or remember earlier episodes, or its code was edited."
+    )
+
+
+def _ends_of_segments(record: State) -> dict[Segment, int]:
+    """The step up to which the trajectory follows each."""
+    ends, segment = {record.segment: record.length}, record.segment
+    while segment.parent is not None:
+        ends[segment.parent], segment = segment.start, segment.parent
+    return ends

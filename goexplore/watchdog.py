@@ -1,0 +1,98 @@
+"""Ending a call into a user's environment that never returns, where no worker stands between it and the job."""
+
+import _thread
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from goexplore.errors import CALLS_ENVIRONMENTS, module_of
+
+GRACE_SECONDS = 5.0  # that a call may still take, once the job is to stop
+
+# A call that is stuck in C cannot be interrupted. A command then ends its process, which a library must not.
+may_end_process = threading.Event()
+
+_TICK_SECONDS = 0.25
+_CALLERS = (*CALLS_ENVIRONMENTS, "goexplore.cells.base")
+_SIGNAL = getattr(signal, "SIGUSR2", signal.SIGABRT)  # Windows has few
+
+_reasons_to_stop: list[Callable[[], bool]] = []
+
+
+class Hang(BaseException):
+    """It is no `Exception`, so that the code in which it is raised does not catch it."""
+
+
+def should_stop() -> bool:
+    return any(reason() for reason in _reasons_to_stop[:])
+
+
+def stop_when(*reasons: Callable[[], bool]) -> None:
+    """These take the place of any earlier ones."""
+    if threading.current_thread() is threading.main_thread():
+        _reasons_to_stop[:] = reasons
+
+
+@contextmanager
+def watching(timeout: float, time_limit: float, clean_up: Callable[[], None]) -> Iterator[None]:
+    """Raises in a call that has taken `timeout` seconds, or the grace once there is a reason to stop.
+
+    Until a job gives its own, that reason is the `time_limit`. If it must end the process, it first gives `clean_up` the same grace.
+    """
+    if threading.current_thread() is not threading.main_thread():  # no other can be interrupted
+        yield
+        return
+    has_ended, causes, deadline = threading.Event(), list[str](), time.monotonic() + time_limit
+
+    def interrupt(*_: object) -> None:
+        if causes:
+            raise Hang(causes.pop())
+
+    def watch() -> None:
+        call, since, is_interrupted = None, 0.0, False
+        while not has_ended.wait(_TICK_SECONDS):
+            now, (current, place) = time.monotonic(), _call_in_hand()
+            if current is None or current is not call:
+                call, since, is_interrupted = current, now, False
+            elif now - since >= (min(GRACE_SECONDS, timeout) if should_stop() else timeout):
+                limit = " (worker_timeout)" if now - since >= timeout else ""
+                cause = f"The environment gave no answer for {now - since:.0f} s{limit}, at {place}."
+                if is_interrupted and may_end_process.is_set():
+                    print(f"Error: {cause} The job is as it was last saved.", file=sys.stderr, flush=True)
+                    cleaner = threading.Thread(target=clean_up)
+                    cleaner.start()
+                    cleaner.join(GRACE_SECONDS)
+                    os._exit(1)
+                causes[:], since, is_interrupted = [cause], now, True
+                _signal_main_thread()
+
+    previous, watcher = signal.signal(_SIGNAL, interrupt), threading.Thread(target=watch, daemon=True)
+    stop_when(lambda: time.monotonic() > deadline)
+    watcher.start()
+    try:
+        yield
+    finally:
+        stop_when()
+        has_ended.set()
+        watcher.join()
+        signal.signal(_SIGNAL, previous)
+
+
+def _call_in_hand() -> tuple[FrameType | None, str]:
+    """The frame that has called a user's code, which lasts as long as that call, and where the code has got to."""
+    frame = innermost = sys._current_frames().get(threading.main_thread().ident or 0)
+    while frame and module_of(frame) not in _CALLERS:
+        frame = frame.f_back
+    return frame, f"{innermost.f_code.co_filename}, line {innermost.f_lineno}" if innermost else ""
+
+
+def _signal_main_thread() -> None:
+    if sys.platform == "win32":
+        _thread.interrupt_main(_SIGNAL)
+    else:
+        signal.pthread_kill(threading.main_thread().ident or 0, _SIGNAL)  # which also ends a wait in the system

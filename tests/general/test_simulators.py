@@ -1,0 +1,138 @@
+"""Real simulators, and what their snapshots may cost."""
+
+import gymnasium
+import numpy as np
+import psutil
+import pytest
+from gymnasium import spaces
+
+import goexplore
+from goexplore.envs.determinism import with_first_state
+from goexplore.envs.gym import GymSimulator
+from goexplore.envs.spec import Recipe
+from goexplore.search.snapshots import SnapshotBudget
+
+SMALL = {"batch_size": 4}
+
+
+@pytest.fixture(autouse=True)
+def short_checks(monkeypatch, tmp_path):
+    monkeypatch.setattr("goexplore.envs.determinism._GYM_STEPS", 200)
+    monkeypatch.setattr("goexplore.envs.observations._SAMPLED_STEPS", 100)
+    monkeypatch.chdir(tmp_path)  # ViZDoom writes its settings to the working folder
+
+
+def explored(env, **settings):
+    run = goexplore.run(env, out="run", frames=400, workers=1, settings=SMALL | settings)
+    assert goexplore.verify(run, sample=5, trust=True)["mismatches"] == []
+    return goexplore.inspect(run)
+
+
+def test_point_maze_has_small_snapshots():
+    pytest.importorskip("gymnasium_robotics")
+    assert explored("PointMaze_Medium-v3")["restoring"] == "family"
+    assert goexplore.check("PointMaze_Medium-v3")["snapshot_bytes"] < 2000  # a copy of its model has 37 MB
+
+
+def test_airstriker_shares_its_one_emulator():
+    pytest.importorskip("stable_retro")
+    game = {"env.game": "Airstriker-Genesis-v0"}
+    assert explored("stable_retro:make", **game)["restoring"] == "family"
+    settings = game | {"num_envs": 2, "num_steps": 8}
+    assert (
+        goexplore.inspect(goexplore.train("stable_retro:make", out="alone", frames=16, settings=settings))["frames"]
+        == 16
+    )
+
+
+def test_vizdoom_leaves_no_process():
+    pytest.importorskip("vizdoom")
+    assert explored("VizdoomMyWayHome-v1")["cells"] > 1
+    games = [each for each in psutil.process_iter(["name", "status"]) if "vizdoom" in each.info["name"]]
+    assert [each for each in games if each.info["status"] != psutil.STATUS_ZOMBIE] == []
+
+
+def test_the_walker_is_made_anew_for_each_replay():
+    pytest.importorskip("Box2D")
+    assert explored("BipedalWalker-v3")["best_replays"]
+    assert goexplore.check("BipedalWalker-v3")["remakes"]
+
+
+class Survey(gymnasium.Env):
+    """A large map that never changes, a noisy camera, and perhaps a large memory that does change."""
+
+    observation_space, action_space = spaces.Box(0, 255, (200, 200, 3), np.uint8), spaces.Discrete(3)
+
+    def __init__(self, memory=0):
+        rng = np.random.default_rng(0)
+        self.heights, self.names, self.size = rng.random(200_000), list(map(str, rng.random(5000))), memory
+
+    def look(self):
+        return np.random.default_rng(self.x).integers(256, size=(200, 200, 3), dtype=np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        self.x = 0
+        return self.look(), {}
+
+    def step(self, action):
+        self.x += int(action)
+        self.memory = np.random.default_rng(self.x).bytes(self.size)
+        return self.look(), 0, self.x > 99, False, {}
+
+
+def test_a_snapshot_holds_only_what_has_changed_and_its_observation_can_still_be_had():
+    recipe = with_first_state(Recipe.of(Survey).but(restoring="copy"))
+    original, other = GymSimulator(recipe), GymSimulator(recipe)
+    original.step(2)
+    other.restore(snapshot := original.snapshot())
+    assert len(snapshot) < 2000 < 1_700_000 < len(recipe.first_state)
+    assert np.array_equal(other.observation, original.observation)
+
+
+def test_past_its_budget_an_archive_drops_snapshots_and_finds_the_same(monkeypatch):
+    held, note = [], SnapshotBudget.note
+
+    def noting(self, cell, **options):
+        note(self, cell, **options)
+        held.append(sum(len(each.state.snapshot) for each in self._sizes))
+
+    def run(out, memory):
+        settings = SMALL | {"env.memory": 20_000, "snapshot_memory": memory}
+        goexplore.run(Survey, cells=lambda state: {"x": state.env.x}, out=out, frames=300, workers=0, settings=settings)
+        return goexplore.inspect(goexplore.resume(out, frames=600, workers=0))
+
+    monkeypatch.setattr(SnapshotBudget, "note", noting)
+    tight, most = run("tight", "400k"), max(held)
+    roomy = run("roomy", "1G")
+    assert most <= 400_000 < max(held)
+    assert tight["fingerprint"] == roomy["fingerprint"] and tight["overhead_frames"] > roomy["overhead_frames"]
+
+
+class Exclusive(gymnasium.Env):
+    observation_space, action_space, are_open = spaces.Discrete(99), spaces.Discrete(3), []
+
+    def __init__(self):
+        assert not self.are_open
+        self.are_open.append(True)
+
+    def close(self):
+        self.are_open.clear()
+
+    def reset(self, *, seed=None, options=None):
+        self.x = 0
+        return 0, {}
+
+    def step(self, action):
+        self.x += action
+        return self.x, 0, False, False, {}
+
+
+@pytest.mark.parametrize("way", ["copy", "replay"])
+def test_simulators_that_must_share_an_instance_keep_their_own_states(way):
+    slow, quick = (GymSimulator(recipe) for recipe in [Recipe.of(Exclusive).but(restoring=way)] * 2)
+    for _ in range(3):
+        slow.step(1)
+        quick.step(2)
+    assert (slow.env.x, quick.env.x, slow.frames) == (3, 6, 3)
+    del slow, quick
+    assert not Exclusive.are_open
