@@ -108,21 +108,24 @@ def run(job: Job, context: Context, given: Limits) -> list[str]:
         job.save()
         saved_at = context.seconds
         try:
-            while not (met := reached(context.limits, standing)) and not interrupt.is_set():
-                job.advance()
-                standing = look(context.seconds)
-                if context.seconds - saved_at >= job.save_period:
-                    job.save()
-                    saved_at = context.seconds
+            try:
+                while not (met := reached(context.limits, standing)) and not interrupt.is_set():
+                    job.advance()
+                    standing = look(context.seconds)
+                    if context.seconds - saved_at >= job.save_period:
+                        job.save()
+                        saved_at = context.seconds
+            except watchdog.Hang as hang:
+                if not watchdog.should_stop():
+                    raise
+                context.observer.say(f"{hang} The job ends without that last part.")
+                met = ["seconds"]
             watchdog.stop_when(interrupt.is_set)  # finishing may take the job past its time
             if not interrupt.is_set():
                 job.finish()
         except watchdog.Hang as hang:
             job.save()
-            if not (interrupt.is_set() or is_out_of_time()):
-                raise watchdog.Hang(f"{hang} The job is saved.") from None
-            context.observer.say(f"{hang} The job is saved without that last part.")
-            return ["seconds"]
+            raise watchdog.Hang(f"{hang} The job is saved.") from None
         except (Exception, SystemExit) as error:
             if isinstance(error, TaskError) or describe_users_error(error):  # what was done before these is sound
                 job.save()

@@ -12,11 +12,12 @@ from types import FrameType
 
 from goexplore.errors import CALLS_ENVIRONMENTS, module_of
 
-GRACE_SECONDS = 5.0  # that a call may still take, once the job is to stop
+_GRACE_SECONDS = 5.0
 
 # A call that is stuck in C cannot be interrupted. A command then ends its process, which a library must not.
 may_end_process = threading.Event()
 
+_START_UP_SECONDS = 15  # that the checks may take, however short a limit on time is
 _TICK_SECONDS = 0.25
 _CALLERS = (*CALLS_ENVIRONMENTS, "goexplore.cells.base")
 _SIGNAL = getattr(signal, "SIGUSR2", signal.SIGABRT)  # Windows has few
@@ -32,6 +33,11 @@ def should_stop() -> bool:
     return any(reason() for reason in _reasons_to_stop[:])
 
 
+def grace(longest: float) -> float:
+    """The seconds that a call may take once the job is to stop, given those of the longest that has returned."""
+    return _GRACE_SECONDS + 2 * longest
+
+
 def stop_when(*reasons: Callable[[], bool]) -> None:
     """These take the place of any earlier ones."""
     if threading.current_thread() is threading.main_thread():
@@ -42,31 +48,32 @@ def stop_when(*reasons: Callable[[], bool]) -> None:
 def watching(timeout: float, time_limit: float, clean_up: Callable[[], None]) -> Iterator[None]:
     """Raises in a call that has taken `timeout` seconds, or the grace once there is a reason to stop.
 
-    Until a job gives its own, that reason is the `time_limit`. If it must end the process, it first gives `clean_up` the same grace.
+    Until a job gives its own, that reason is the `time_limit`. Before it ends the process, it calls `clean_up`.
     """
     if threading.current_thread() is not threading.main_thread():  # no other can be interrupted
         yield
         return
-    has_ended, causes, deadline = threading.Event(), list[str](), time.monotonic() + time_limit
+    has_ended, causes, deadline = threading.Event(), list[str](), time.monotonic() + max(time_limit, _START_UP_SECONDS)
 
     def interrupt(*_: object) -> None:
         if causes:
             raise Hang(causes.pop())
 
     def watch() -> None:
-        call, since, is_interrupted = None, 0.0, False
+        call, since, longest, is_interrupted = None, 0.0, 0.0, False
         while not has_ended.wait(_TICK_SECONDS):
             now, (current, place) = time.monotonic(), _call_in_hand()
             if current is None or current is not call:
+                longest = max(longest, now - since) if call and not is_interrupted else longest
                 call, since, is_interrupted = current, now, False
-            elif now - since >= (min(GRACE_SECONDS, timeout) if should_stop() else timeout):
+            elif now - since >= (min(grace(longest), timeout) if should_stop() else timeout):
                 limit = " (worker_timeout)" if now - since >= timeout else ""
                 cause = f"The environment gave no answer for {now - since:.0f} s{limit}, at {place}."
                 if is_interrupted and may_end_process.is_set():
                     print(f"Error: {cause} The job is as it was last saved.", file=sys.stderr, flush=True)
                     cleaner = threading.Thread(target=clean_up)
                     cleaner.start()
-                    cleaner.join(GRACE_SECONDS)
+                    cleaner.join(_GRACE_SECONDS)
                     os._exit(1)
                 causes[:], since, is_interrupted = [cause], now, True
                 _signal_main_thread()

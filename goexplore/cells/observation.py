@@ -2,6 +2,7 @@
 
 import io
 import json
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,6 +37,13 @@ class ObservationCells:
         by_part = [numbers.read(4 * part.size) if part.kind == "numbers" else next(others) for part in self._parts]
         features: dict[str, Any] = {}
         for part, coarse in zip(self._parts, by_part, strict=True):
+            if (
+                part.kind == "category"
+                and not 0 <= np.frombuffer(coarse, np.int32)[0] - part.centre[0] < part.categories
+            ):
+                warnings.warn(
+                    f"The environment's {part.name} leaves its space, where a policy cannot see it.", stacklevel=1
+                )
             if part.kind == "text":
                 features[part.name] = coarse.decode()
             elif part.size <= _MOST_FEATURES:

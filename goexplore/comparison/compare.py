@@ -1,6 +1,6 @@
 """The public function."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import cache
 from pathlib import Path
@@ -54,11 +54,11 @@ def compare(
     for pairing in pairings:
         if not all(map(folder.read_outcome, pairing.jobs)):
             check(pairing, device, warn)
-    with joining(ray, workers) as cluster, Progress(progress) as observer, folder.occupying(directory):
+    with joining(ray, workers) as cluster, Progress(progress) as observer, folder.occupying(directory) as refuse_moved:
         if others := folder.count_others(directory, pairings):
             observer.say(f"Jobs in {directory} that are not part of this comparison are kept but left out: {others:,}.")
         results: dict[str, Any] = {
-            **sum_up(pairings, _run(pairings, directory, size, cluster, device, observer), directory),
+            **sum_up(pairings, _run(pairings, directory, size, cluster, device, observer, refuse_moved), directory),
             "definitions": list(map(_describe, pairings)),
             "versions": versions("torch"),
         }
@@ -77,6 +77,7 @@ def _run(
     cluster: "Cluster | None",
     device: str | None,
     observer: Progress,
+    refuse_moved: Callable[[], None],
 ) -> dict[Path, Outcome]:
     jobs: dict[Path, Job] = {job.folder: job for each in pairings for job in each.jobs}  # twins share theirs
     names = {job.folder: f"{each.method.name} in {each.environment.name}" for each in pairings for job in each.jobs}
@@ -94,8 +95,9 @@ def _run(
 
             workers = min(cluster.most_workers, max(cluster.cpus(), 1))
             start_one = stack.enter_context(single_workers_on(cluster, waiting, directory, device, observer.say))
-        finished = stack.enter_context(closing(spread(waiting, workers, start_one, device, observer)))
+        finished = stack.enter_context(closing(spread(waiting, workers, start_one, device, observer, refuse_moved)))
         for job, outcome in finished:
+            refuse_moved()
             outcomes[job.folder] = outcome
             if "error" in outcome:
                 lines = f"Failed: {names[job.folder]}, seed {job.seed}. {outcome['error']}".split("\n")

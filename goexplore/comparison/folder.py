@@ -1,7 +1,7 @@
 """A comparison's folder: its jobs with their outcomes, and the results made from them."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,13 +18,19 @@ _MARK, _OUTCOME = "comparison.json", "outcome.json"
 
 
 @contextmanager
-def occupying(directory: Path) -> Iterator[None]:
+def occupying(directory: Path) -> Iterator[Callable[[], None]]:
+    """Yields a function to call before each write. It raises if the folder has been renamed."""
+
+    def refuse_moved() -> None:
+        if held.path != directory:
+            raise GoExploreError(f"{directory} is now {held.path}. To go on, give that as --out.")
+
     _refuse_other_contents(directory)
     directory.mkdir(parents=True, exist_ok=True)
-    with hold(directory):
+    with hold(directory) as held:
         with replacing(directory / _MARK) as draft:
             draft.write_text(json.dumps({"format": _FORMAT}) + "\n")
-        yield
+        yield refuse_moved
 
 
 def _refuse_other_contents(directory: Path) -> None:

@@ -4,7 +4,7 @@ import math
 import queue
 import threading
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import partial
 
 from goexplore.comparison.plan import Job
@@ -14,15 +14,21 @@ from goexplore.workers.pool import ATTEMPTS, StartWorkers, Task, TaskError, Work
 
 
 def spread(
-    jobs: Sequence[Job], workers: int, start_one: StartWorkers, device: str | None, observer: Observer
+    jobs: Sequence[Job],
+    workers: int,
+    start_one: StartWorkers,
+    device: str | None,
+    observer: Observer,
+    before_each: Callable[[], None],
 ) -> Generator[tuple[Job, Outcome], None, None]:
     """Outcomes as they come. Closing it ends the workers, and their jobs stay as they were last saved."""
     if not workers:
         for done, job in enumerate(jobs, start=1):
+            before_each()
             yield job, Runner(device, workers=0).do(job)
             observer.count(done, len(jobs), "jobs done")
         return
-    crew = _Crew(jobs, start_one, device)
+    crew = _Crew(jobs, start_one, device, before_each)
     threads = [threading.Thread(target=crew.keep_busy, daemon=True) for _ in range(min(workers, len(jobs)))]
     for thread in threads:
         thread.start()
@@ -48,9 +54,12 @@ def spread(
 class _Crew:
     """A pool deals out its tasks at once and gives up on all when one fails, so each worker is a pool of its own."""
 
-    def __init__(self, jobs: Sequence[Job], start_one: StartWorkers, device: str | None) -> None:
+    def __init__(
+        self, jobs: Sequence[Job], start_one: StartWorkers, device: str | None, before_each: Callable[[], None]
+    ) -> None:
         self.finished: queue.SimpleQueue[tuple[Job, Outcome] | Exception] = queue.SimpleQueue()
         self._waiting, self._start_one, self._device = deque(jobs), start_one, device
+        self._before_each = before_each
         self._tasks: list[Task] = []
         self._lock = threading.Lock()
 
@@ -73,6 +82,7 @@ class _Crew:
         with self._lock:
             if not self._waiting:
                 return None
+            self._before_each()
             job = self._waiting.popleft()
             self._tasks.append(pool.submit("do", job))
             return job, self._tasks[-1]

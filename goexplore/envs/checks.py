@@ -50,6 +50,8 @@ def examine(
                 f"{recipe.id} draws from a generator that its reset does not seed, such as that of `random`. goexplore "
                 "seeds it, but no other program will replay its trajectories. Draw from self.np_random instead."
             )
+        if recipe.remakes:
+            warn(f"{recipe.id} remembers something of earlier episodes, so what is explored is its very first.")
         frames += used + simulator.frames
     return Examination(recipe, parts, controls, has_masks, frames)
 
@@ -100,7 +102,7 @@ def what_seeds_change(simulator: GymSimulator, parts: tuple[Part, ...]) -> str:
     """Of the first observation: "nothing", only its real "numbers", or the "layout", which is anything else."""
     starts = []
     for seed in range(SEEDS_COMPARED):
-        simulator.reset(seed)
+        simulator.reset(seed, chance=0)
         starts.append([fingerprint(part.of(simulator.observation)) for part in parts])
     changed = {part.kind for part, *seen in zip(parts, *starts, strict=True) if any(each != seen[0] for each in seen)}
     return "layout" if changed - {"numbers"} else "numbers" if changed else "nothing"

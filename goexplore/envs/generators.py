@@ -103,11 +103,17 @@ class Generators:
     def __init__(self, layers: Sequence[Any]) -> None:
         self._layers = layers
         self._barren: set[tuple[int, str]] = set()  # large attributes without any, which are not searched again
-        package = type(layers[-1]).__module__.partition(".")[0]
-        own = self.own()
-        spaces = [space for layer in layers for space in (layer.action_space, layer.observation_space)]
-        found = [*_search(spaces)[0], *_search(layers, package)[0]]
-        self.shared = list({id(each): each for each in found if each not in (*GLOBALS, *own)}.values())
+        self._is_in_code = True
+        self.find_shared()
+        self._is_in_code = True  # until a first reset has had the chance to make one
+
+    def find_shared(self) -> None:
+        """After a reset, which may have replaced them. Code that has none is not searched again."""
+        layers, own = self._layers, self.own() if self._is_in_code else []
+        in_spaces = _search(space for layer in layers for space in (layer.action_space, layer.observation_space))[0]
+        found = _search(layers, type(layers[-1]).__module__.partition(".")[0])[0] if self._is_in_code else []
+        in_code = [each for each in found if each not in (*GLOBALS, *own, *in_spaces)]
+        self.shared, self._is_in_code = [*in_spaces, *in_code], bool(in_code)
 
     def by_attribute(self) -> dict[str, list[Generator]]:
         """They are searched for each time, as a reset or a restore may put new ones in the place of the old."""
@@ -116,7 +122,7 @@ class Generators:
         self._layers[-1].np_random  # noqa: B018  Gymnasium makes it when it is first asked for.
         for depth, layer in enumerate(self._layers):
             for name, value in vars(layer).items():
-                if gc.is_tracked(value) and (depth, name) not in self._barren and name not in DESCRIPTIONS:
+                if _may_hold_one(value) and (depth, name) not in self._barren and name not in DESCRIPTIONS:
                     generators, visited = _search([value], passed=passed)
                     if generators:
                         found.setdefault(name, []).extend(generators)
@@ -156,11 +162,18 @@ def _search(
         elif isinstance(thing, Generator):
             found += [] if isinstance(thing, random.SystemRandom) or (package is None and thing in GLOBALS) else [thing]
         else:
-            queue += filter(gc.is_tracked, _contents(thing, package))
+            queue += filter(_may_hold_one, _contents(thing, package))
     return found, len(queue)
 
 
+def _may_hold_one(thing: object) -> bool:
+    """The garbage collector passes over arrays, and over dictionaries and tuples that hold nothing else."""
+    return gc.is_tracked(thing) or type(thing) in (dict, tuple) or (type(thing) is np.ndarray and thing.dtype == object)
+
+
 def _contents(thing: Any, package: str | None) -> Iterable[Any]:
+    if isinstance(thing, np.ndarray):
+        return thing.flat if thing.dtype == object else ()
     if isinstance(thing, type):
         return vars(thing).values() if _is_followed(thing.__module__, package) else ()
     if isinstance(thing, FunctionType):

@@ -35,7 +35,7 @@ class _Reseeding(NamedTuple):
     seed: int
 
 
-_History = tuple[int, list[Action | _Reseeding]]  # a reset's seed, and all that followed
+_History = tuple[int, int, list[Action | _Reseeding]]  # a reset's seed and chance, and all that followed
 
 
 class GymSimulator:
@@ -105,12 +105,10 @@ class GymSimulator:
     def reset(self, seed: int | None = None, chance: int | None = None) -> None:
         """Whatever generators the environment does not seed itself start from `chance`, by default the same seed."""
         seed, self._parked = self.recipe.seed if seed is None else seed, None
-        instance = self._take_turn()
-        if self.recipe.remakes and not instance.is_new:
-            instance.remake()
+        instance, chance = self._take_turn(), seed if chance is None else chance
+        instance.prepare(chance, self.recipe.remakes)
         if not self.recipe.is_atari:
-            instance.generators.seed(seed if chance is None else chance)
-        instance.is_new = False
+            instance.generators.seed(chance)
         try:
             self._observation, self.info = instance.env.reset(seed=seed)
         except (TypeError, ValueError) as error:
@@ -118,7 +116,8 @@ class GymSimulator:
             raise
         if not isinstance(self.info, Mapping | None):
             raise GoExploreError(f"{self.recipe.id} {_RESET}.")
-        self._history: _History = seed, []
+        self._history: _History = seed, chance, []
+        instance.generators.find_shared()
         self._steps, self.has_terminated = 0, False
         self._mask_method = _mask_method(instance.layers)
         if self._read_mask():
@@ -127,7 +126,7 @@ class GymSimulator:
     def reseed(self, seed: int) -> None:
         """Chance goes another way from here on."""
         self._take_turn().generators.seed(seed, 1)
-        self._history[1].append(_Reseeding(seed))
+        self._history[2].append(_Reseeding(seed))
 
     def step(self, action: Action) -> tuple[float, bool]:
         """An episode also ends where its mask allows nothing."""
@@ -148,7 +147,7 @@ class GymSimulator:
             ) from None
         if not math.isfinite(points):
             raise GoExploreError(f"{self.recipe.id} gave a reward of {reward}, and a score must be finite.")
-        self._history[1].append(action)
+        self._history[2].append(action)
         self._steps, self.frames = self._steps + 1, self.frames + self.recipe.frames_a_step
         is_stuck = self._read_mask(is_over)
         return unwrap_reward(
@@ -215,12 +214,13 @@ class GymSimulator:
             self._replay(pickle.loads(snapshot))
             return
         extra = self._instance.copier(way, self.recipe.first_state).put(snapshot)
+        self._instance.made_for = None
         self._observation, history, self._steps, self.has_terminated, mask = extra
-        self._history, self.action_mask = history or (0, []), mask and ActionMask(mask)
+        self._history, self.action_mask = history or (0, 0, []), mask and ActionMask(mask)
 
     def _replay(self, history: _History) -> None:
-        self.reset(history[0])
-        for event in history[1]:
+        self.reset(*history[:2])
+        for event in history[2]:
             if isinstance(event, _Reseeding):
                 self.reseed(event.seed)
             else:
@@ -249,7 +249,7 @@ class GymSimulator:
         """Says whether it allows nothing."""
         is_unmasked = is_over or self.controls.is_continuous
         self.raw_mask = None if is_unmasked else find_mask(self._observation, self.info, self._mask_method)
-        self.action_mask = None if self.raw_mask is None else ActionMask.read(self.raw_mask, self.controls.counts)
+        self.action_mask = None if self.raw_mask is None else ActionMask.read(self.raw_mask, self.controls)
         return self.action_mask is not None and self.action_mask.is_empty
 
     def _refuse_old_api(self, error: Exception, sign: str, rule: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium
 
-from goexplore.envs.generators import GLOBALS, Generators, seed_all
+from goexplore.envs.generators import GLOBALS, Generators, pack_globals, seed_all
 from goexplore.envs.snapshots import Copier, UnavailableError
 from goexplore.envs.spec import Recipe, Restoring
 
@@ -18,12 +18,14 @@ _scope: ContextVar[object] = ContextVar("scope", default=None)
 
 class Instance:
     env: Any
+    made_for: int | None = None  # the chance that it was made with, until a restore brings in another's attributes
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe, self.scope = recipe, _scope.get()
         self.is_only = False  # a process can have no second one, as with stable-retro's emulator
         self.user: Any = None  # the simulator whose state it has, if several must share it
-        self._make()
+        self._chances: dict[bytes, int] = {}  # by the global generators, as its last `__init__` left them
+        self._make(recipe.seed)
 
     @classmethod
     def of(cls, recipe: Recipe) -> "Instance":
@@ -41,9 +43,12 @@ class Instance:
             twin.is_only = True
             return twin
 
-    def remake(self) -> None:
-        self.close()
-        self._make()
+    def prepare(self, chance: int, must_be_new: bool) -> None:
+        """For a reset. One whose `__init__` draws, say, a maze from the global generators is made for that chance."""
+        if (must_be_new and not self._is_new) or (self._draws_when_made and chance != self.made_for):
+            self.close()
+            self._make(chance)
+        self._is_new = False
 
     def copier(self, way: Restoring, first_state: bytes) -> Copier:
         """Raises UnavailableError if that way does not exist for this environment."""
@@ -58,9 +63,12 @@ class Instance:
         self._copiers.clear()  # they hold on to emulators
         self._finalizer()
 
-    def _make(self) -> None:
-        seed_all(GLOBALS, 0)  # so that whatever is drawn in `__init__` is the same in every process
-        self.env, self.is_new = self.recipe.make(), True
+    def _make(self, chance: int) -> None:
+        seed_all(GLOBALS, chance, 2)
+        seeded, self.env = pack_globals(), self.recipe.make()
+        left = self._chances.setdefault(pack_globals(), chance)  # if two chances end alike, it seeds them itself
+        self._draws_when_made = pack_globals() != seeded and left == chance
+        self._chances, self.made_for, self._is_new = {pack_globals(): left}, chance, True
         self._finalizer = weakref.finalize(self, _close, self.env)
         self._copiers: dict[tuple[str, bytes], Copier] = {}
         _open.add(self)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from goexplore.envs.controls import Controls
+
 _KEYS = ("action_mask", "action_masks")
 
 
@@ -27,15 +29,14 @@ class ActionMask(NamedTuple):
     parts: Sequence[NDArray[np.bool_]]
 
     @classmethod
-    def read(cls, raw: Any, counts: Sequence[int]) -> "ActionMask | None":
+    def read(cls, raw: Any, controls: Controls) -> "ActionMask | None":
         """From Gymnasium's mask for each part, Stable-Baselines3's joined ones, or one for each combination.
 
         None if it fits none of these.
         """
         try:
-            is_nested = isinstance(raw, tuple | list) and np.ndim(raw[0]) > 0
-            flat = (np.concatenate([np.ravel(each) for each in raw]) if is_nested else np.ravel(raw)).astype(bool)
-        except (ValueError, TypeError, IndexError):
+            flat, counts = _joined(raw, controls).astype(bool), controls.counts
+        except (ValueError, TypeError, LookupError):
             return None
         if len(flat) == sum(counts):
             return cls(np.split(flat, np.cumsum(counts[:-1])) if len(counts) > 1 else [flat])
@@ -62,6 +63,15 @@ class ActionMask(NamedTuple):
     def flat(self) -> NDArray[np.bool_]:
         """[actions]"""
         return reduce(np.logical_and.outer, self.parts).ravel()
+
+
+def _joined(raw: Any, controls: Controls) -> NDArray[Any]:
+    is_nested = isinstance(raw, Mapping) or (isinstance(raw, tuple | list) and not np.isscalar(raw[0]))
+    if not is_nested:
+        return np.ravel(raw)
+    if controls.members and len(raw) == len(controls.members):
+        return np.concatenate([_joined(raw[key], member) for key, member in controls.members])
+    return np.concatenate([np.ravel(raw[part]) for part in range(len(raw))])
 
 
 def for_network(mask: ActionMask | None, action_count: int) -> NDArray[np.bool_]:

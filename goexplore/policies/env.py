@@ -65,7 +65,9 @@ class PolicyEnv:
     ) -> None:
         self.conditions, self._preprocessor, is_atari = conditions, preprocessor, conditions.recipe.is_atari
         options = {"obs_type": preprocessor.obs_type, "repeat_action_probability": conditions.noise}
-        self.simulator = make_simulator(conditions.recipe, shows=shows, stock=options if stock else None)
+        # One that remembers its episodes, as with a list of levels, would only ever be put to its first.
+        recipe = conditions.recipe.but(remakes=False) if stock and conditions.new_seeds else conditions.recipe
+        self.simulator = make_simulator(recipe, shows=shows, stock=options if stock else None)
         self._noise, self._max_noops = 0 if stock and is_atari else conditions.noise, _MAX_NOOPS * is_atari
         if (count := self.simulator.controls.size) != conditions.controls.size:
             raise GoExploreError(
@@ -85,7 +87,7 @@ class PolicyEnv:
             self.set_state(self._first_state)
             played = self.conditions.opening or 0
         else:
-            self.simulator.reset(seed if self.conditions.new_seeds else None)
+            self.simulator.reset(seed if self.conditions.new_seeds else None, chance=seed)
             if not self.conditions.new_seeds:  # only the start is the same: chance after it is new
                 self.simulator.reseed(seed)
             self._start()

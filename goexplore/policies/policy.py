@@ -159,7 +159,7 @@ class Policy:
             raw = list(zip(*given, strict=True) if isinstance(given, tuple) and np.ndim(given[0]) > 1 else given)
         else:
             raw = [given]
-        masks = [None if controls.is_continuous else ActionMask.read(each, controls.counts) for each in raw]
+        masks = [None if controls.is_continuous else ActionMask.read(each, controls) for each in raw]
         if len(masks) != len(observations) or any(mask is None for mask in masks):
             raise GoExploreError(
                 f"action_masks must have a value for each of {controls.size:,} discrete actions, for each observation."

@@ -137,7 +137,7 @@ class Pool:
         self._timeout = timeout
         self._replies: queue.SimpleQueue[tuple[_Worker, Any]] = queue.SimpleQueue()
         self._workers = [_Worker(self._recipe, self._replies) for _ in range(size)]
-        self.redone = 0
+        self.redone, self._longest_task = 0, 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -174,9 +174,10 @@ class Pool:
         if reply is None:
             self._replace(worker, f"its worker ended with status {worker.process.wait()}")
             return
-        worker.last_heard = time.monotonic()
+        silence, worker.last_heard = time.monotonic() - worker.last_heard, time.monotonic()
         if isinstance(reply, str):  # it has started up
             return
+        self._longest_task = max(self._longest_task, silence)
         task = worker.tasks.popleft()
         succeeded, content = reply
         if succeeded:
@@ -187,7 +188,7 @@ class Pool:
     def _replace_silent(self) -> None:
         for worker in list(self._workers):
             silence = time.monotonic() - worker.last_heard if worker.tasks else 0
-            if silence > watchdog.GRACE_SECONDS and watchdog.should_stop():
+            if silence > watchdog.grace(self._longest_task) and watchdog.should_stop():
                 raise watchdog.Hang(f"A worker gave no answer for {silence:.0f} s.")
             if silence > self._timeout:
                 self._replace(worker, f"its worker gave no answer for {self._timeout:g} s (worker_timeout)")

@@ -17,6 +17,7 @@ import goexplore
 from archive import folder
 from archive.sqlite import uri_of
 from goexplore import GoExploreError
+from goexplore.comparison.worker import Runner
 from goexplore.files import replacing
 from tests.waiting import frames_in, wait_for
 
@@ -149,3 +150,18 @@ def test_on_windows_a_file_is_replaced_once_its_reader_has_gone(tmp_path, monkey
         patched.setattr("goexplore.files.sys.platform", "win32")
         patched.setattr(os, "replace", while_read)
     assert ((tmp_path / "policy").read_text(), refusals) == ("new", [])
+
+
+def test_a_comparison_stops_when_its_folder_is_renamed(tmp_path, monkeypatch):
+    do = Runner.do
+
+    def then_rename(self, job):
+        outcome = do(self, job)
+        (tmp_path / "all").rename(tmp_path / "moved")
+        (tmp_path / "all").mkdir()
+        return outcome
+
+    monkeypatch.setattr(Runner, "do", then_rename)
+    with pytest.raises(GoExploreError, match=r"is now .*moved"):
+        goexplore.compare(environments=[CHAIN], methods=["go-explore"], frames=1, out=tmp_path / "all", workers=0)
+    assert contents(tmp_path / "all") == {}

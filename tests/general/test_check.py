@@ -97,6 +97,15 @@ def test_an_observation_that_goes_wrong_late_is_refused_too(source, tmp_path):
         goexplore.run(f"{file}:make", out=tmp_path / "run", frames="50k")
 
 
+def test_a_value_that_leaves_its_space_late_gets_a_warning(source, tmp_path):
+    with pytest.warns(UserWarning, match="leaves its space"):
+        goexplore.run(
+            f"{source('class make(Maze): observation_space = spaces.Discrete(20)')}:make",
+            out=tmp_path / "run",
+            until="score=1",
+        )
+
+
 def test_check_says_what_a_job_would_meet(command):
     found = goexplore.check("MiniGrid-DoorKey-5x5-v0", cells=lambda state: {"x": state.env.agent_pos[0]})
     facts = "problem", "repeats", "restoring", "seeds_change", "features", "notices"

@@ -123,3 +123,10 @@ def test_a_hang_in_training_ends_with_the_job_saved(flags, status, env, spawn, t
     (tmp_path / "fault").unlink()
     frames = frames_in(tmp_path / "job")
     assert frames_in(goexplore.resume(tmp_path / "job", frames=frames + 1, time=60, trust=True)) > frames > 0
+
+
+def test_a_run_that_hangs_when_its_time_is_up_still_replays_its_score(source, tmp_path, monkeypatch):
+    monkeypatch.setattr("goexplore.watchdog._GRACE_SECONDS", 0.5)
+    file = source(f"class make(Maze):\n def step(self, a): return {HANG} if self.x > 20 else super().step(a)")
+    run = goexplore.run(f"{file}:make", out=tmp_path / "run", time=3, workers=0)
+    assert goexplore.inspect(run)["best_replays"] is True

@@ -14,7 +14,7 @@ from goexplore.envs.spec import Recipe
 from goexplore.policies.env import Conditions, PolicyEnv
 from goexplore.policies.preprocessing import Preprocessor
 
-IN_THE_MODULE = np.random.default_rng(5)
+IN_THE_MODULE, MADE_AT_RESET = np.random.default_rng(5), {}
 
 
 class Dealer:
@@ -40,6 +40,8 @@ class Lottery(gymnasium.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.own, self.tables = np.random.default_rng(seed), {"first": [(Dealer(seed),)]}
+        self.grid = {"dealers": np.array([[None, Dealer(seed)]])}
+        MADE_AT_RESET["dice"] = np.random.default_rng(seed)
         if self.source == "seeded global":
             random.seed(seed)
         return int(self.np_random.integers(40)), {}
@@ -55,6 +57,8 @@ class Lottery(gymnasium.Env):
             "numpy's global": lambda: np.random.randint(10),
             "class": lambda: self.in_the_class.randint(10),
             "module": from_the_module,
+            "array": lambda: self.grid["dealers"][0, 1].draw(10),
+            "replaced": lambda: MADE_AT_RESET["dice"].integers(10),
             "space": self.action_space.sample,
         }[self.source]()
         return int(draw), float(draw == action), True, False, {}
@@ -77,6 +81,8 @@ SOURCES = [
     "class",
     "module",
     "space",
+    "array",
+    "replaced",
 ]
 
 
@@ -114,6 +120,34 @@ def test_no_action_beats_a_lottery(source, new_seeds):
 def test_a_policy_for_a_lottery_wins_one_game_in_ten(tmp_path):
     settings = {"env.source": "own", "robustify.warm_up": 50, "robustify.copy_luck": True, "robustify.num_envs": 4}
     run = goexplore.run(Lottery, out=tmp_path, until="score=1", robustify_frames=300, settings=settings)
+    assert goexplore.evaluate(run, episodes=100)["mean"] < 0.25
+
+
+class Secret(gymnasium.Env):
+    """Its number is chosen before the player names one, and not by the seed."""
+
+    observation_space, action_space = spaces.Discrete(40), spaces.Discrete(10)
+
+    def __init__(self, when):
+        self.when, self.number, self.dice = when, random.randrange(10) if when == "made" else 0, random.Random()
+
+    def reset(self, *, seed=None, options=None):
+        self.number = {"made": self.number, "in turn": (self.number + 1) % 10, "reset": self.dice.randrange(10)}[
+            self.when
+        ]
+        return self.dice.randrange(40) if self.when == "reset" else 0, {}
+
+    def step(self, action):
+        return 0, float(action == self.number), True, False, {}
+
+
+@pytest.mark.usefixtures("workers_in_process")
+@pytest.mark.parametrize("when", ["made", "in turn", "reset"])
+def test_a_secret_that_the_search_had_to_pin_is_not_pinned_in_an_evaluation(when, tmp_path, monkeypatch):
+    monkeypatch.setattr("goexplore.envs.determinism._GYM_STEPS", 20)
+    settings = {"env.when": when, "robustify.warm_up": 50, "robustify.copy_luck": True, "robustify.num_envs": 1}
+    with pytest.warns(UserWarning, match="does not seed|its very first"):
+        run = goexplore.run(Secret, out=tmp_path, until="score=1", robustify_frames=1, settings=settings)
     assert goexplore.evaluate(run, episodes=100)["mean"] < 0.25
 
 

@@ -11,6 +11,7 @@ from goexplore.agents.catalogue import LEARNERS, all_agents
 from goexplore.agents.learners.off_policy import ReplayBuffer
 from goexplore.agents.networks import as_tensors
 from goexplore.agents.spaces import Observation, RolloutBatch, Spaces
+from goexplore.envs.controls import Controls
 from goexplore.envs.masks import ActionMask
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
@@ -107,9 +108,18 @@ def test_a_replay_buffer_gives_each_observation_its_own_mask():
         assert each.action_mask.int().argmax(dim=1).tolist() == each.frames.flatten().tolist()
 
 
-@pytest.mark.parametrize("raw", [[0, 1, 1, 0, 1], (np.int8([0, 1]), np.int8([1, 0, 1])), [0, 0, 0, 1, 0, 1]])
-def test_a_mask_of_several_parts_in_each_usual_form(raw):
-    mask, rng = ActionMask.read(raw, (2, 3)), np.random.default_rng(0)
+@pytest.mark.parametrize(
+    ("space", "raw"),
+    [
+        (spaces.MultiDiscrete([2, 3]), [0, 1, 1, 0, 1]),
+        (spaces.MultiDiscrete([2, 3]), (np.int8([0, 1]), np.int8([1, 0, 1]))),
+        (spaces.MultiDiscrete([2, 3]), [0, 0, 0, 1, 0, 1]),
+        (spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)]), ([0, 1], [1, 0, 1])),
+        (spaces.Dict(a=spaces.Discrete(2), b=spaces.Discrete(3)), {"b": [1, 0, 1], "a": [0, 1]}),
+    ],
+)
+def test_a_mask_of_several_parts_in_each_usual_form(space, raw):
+    mask, rng = ActionMask.read(raw, Controls.of_space(space)), np.random.default_rng(0)
     assert np.flatnonzero(mask.flat()).tolist() == [each for each in range(6) if mask.allows(each)] == [3, 5]
     assert {mask.draw(rng) for _ in range(30)} == {3, 5}
 

@@ -81,7 +81,7 @@ def test_a_run_whose_code_was_edited_is_refused_untouched(env, cells, old, new, 
     source(CODE.replace(old, new))
     assert "was edited" in refusal("resume", run, "--frames", "9k", "--trust")
     assert snapshot_of(run) == before
-    source(CODE + "# a comment changes nothing")
+    source(CODE + "    # a comment changes nothing")
     assert goexplore.inspect(goexplore.resume(run, frames="9k", trust=True))["frames"] >= 9000
 
 
