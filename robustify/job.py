@@ -36,6 +36,7 @@ from robustify.validation import EvaluatingCollector, Validations
 
 _ENVS_A_STAGE, _LEAST_ENVS, _MOST_ENVS = 8, 32, 128
 _STARTS_AN_ENV = 2  # planned for each rollout
+_EPISODES_A_TASK, _STEPS_A_TASK = 4, 16_000  # of a game's evaluation, so that no task nears `worker_timeout`
 _ONLY_EVALUATIONS_SHARE = 0.1  # of the frames
 _LEAST_SAVE_PERIOD = 10  # seconds, as each save adds a row for every stage
 
@@ -164,9 +165,12 @@ class Training(jobs.Job):
         pool, saved, results = self._envs.pool, self._policy().to_bytes(), list[EpisodeResult]()
         seeds = self._validations.seeds(self._settings.eval_episodes)
         at_once = len(seeds) if most_frames == math.inf else pool.size
+        fitting = _STEPS_A_TASK // max(demo.length for demo in self._demos) * self._spec.conditions.recipe.is_atari
+        together = max(min(at_once // pool.size, fitting, _EPISODES_A_TASK), 1)
         while len(results) < len(seeds) and sum(each.frames for each in results) < most_frames:
-            tasks = [pool.submit("evaluate", saved, seed) for seed in seeds[len(results) :][:at_once]]
-            results += map(pool.result, tasks)
+            due = seeds[len(results) :][:at_once]
+            tasks = [pool.submit("evaluate", saved, due[at : at + together]) for at in range(0, len(due), together)]
+            results += [result for task in tasks for result in pool.result(task)]
         result = self._validations.add(results, self._frames, is_partial=len(results) < len(seeds))
         self._frames = result.frames
         self.save()

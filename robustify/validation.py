@@ -8,6 +8,7 @@ from statistics import fmean
 from pydantic import BaseModel
 
 from goexplore.policies.evaluation import STALL_STEPS, EpisodeResult, Evaluator
+from goexplore.policies.policy import Policy
 from goexplore.training.collector import Collector
 from robustify.env import EnvFactory
 
@@ -60,9 +61,9 @@ class EvaluatingCollector(Collector):
             longest = max(last - first for each in ends for first, last in pairwise(each))
             self._stall_steps = _SPARE_STEPS + 2 * longest  # enough for the longest segment and a few deaths
             self._enough = max(factory.spec.target or 0, 0) or math.inf
-        self._saved: bytes | None = None
+        self._evaluator: Evaluator | None = None
 
-    def evaluate(self, saved_policy: bytes, seed: int) -> EpisodeResult:
-        if saved_policy != self._saved:
-            self._saved, self._evaluator = saved_policy, Evaluator(saved_policy, self._stall_steps, self._enough)
-        return self._evaluator.evaluate(seed)
+    def evaluate(self, saved_policy: bytes, seeds: Sequence[int]) -> list[EpisodeResult]:
+        self._evaluator = self._evaluator or Evaluator(saved_policy, self._stall_steps, self._enough)
+        self._evaluator.policy = Policy.load(saved_policy)
+        return self._evaluator.evaluate_together(seeds)

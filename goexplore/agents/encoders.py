@@ -49,6 +49,7 @@ class RamEncoder(nn.Module):
     shifts: Tensor
     offsets: Tensor
     usual: Tensor
+    _kept: tuple[tuple[int, int], Tensor] | None = None
 
     def __init__(self, byte_count: int) -> None:
         super().__init__()
@@ -72,7 +73,17 @@ class RamEncoder(nn.Module):
             return table[rows].sum(dim=1) - self.usual @ table
         is_slow = rows.is_cpu and table.requires_grad
         add_up: Callable[[Tensor, Tensor], Tensor] = _SumOfRows.apply if is_slow else partial(embedding_bag, mode="sum")
-        return add_up(rows, table) - self.usual @ table
+        return add_up(rows, table) - self._usual_sum(table)
+
+    def _usual_sum(self, table: Tensor) -> Tensor:
+        """It reads the whole table, which for an actor's few observations would be most of the work."""
+        if not torch.is_inference_mode_enabled() or table.is_inference():
+            self._kept = None
+            return self.usual @ table
+        versions = self.table._version, self.usual._version  # which loading other weights changes
+        if self._kept is None or self._kept[0] != versions:
+            self._kept = versions, self.usual @ table
+        return self._kept[1]
 
     def _rows(self, frames: Tensor) -> Tensor:
         before, now = frames.long()[..., None].unbind(1)

@@ -100,7 +100,7 @@ class Atari:
     def reseed(self, seed: int) -> None:
         """Without sticky actions, a game leaves nothing to chance."""
 
-    def reset(self, seed: int | None = None) -> None:
+    def reset(self, seed: int | None = None, chance: int | None = None) -> None:
         # Seeding reloads the ROM. That is slow, but in many games a plain reset differs from the first.
         if not self._is_fresh:
             self._stock.reset(seed=0)

@@ -43,6 +43,7 @@ class GymSimulator:
 
     lives, actions_a_step = 0, 1
     action_names: Sequence[str] = ()
+    _observation: Any
     info: dict[str, Any]
     raw_mask: Any  # as the environment gave it
     action_mask: ActionMask | None
@@ -56,6 +57,7 @@ class GymSimulator:
             Controls.of_space(effective_space(self.layers)),
         )
         self.reset()
+        self._first_ram = self.ram if recipe.is_atari else None
         self._keeps_observation = _size(self._observation) <= _LARGEST_OBSERVATION_KEPT
 
     @property
@@ -122,6 +124,12 @@ class GymSimulator:
         self._mask_method = _mask_method(instance.layers)
         if self._read_mask():
             raise GoExploreError(f"The action mask of {self.recipe.id} allows nothing after reset(seed={seed}).")
+
+    def restart(self) -> bool:
+        """A game's reset without a seed. Says whether that gave the RAM of a seeded one, as in most games it does."""
+        self._observation, self.info = self._instance.env.reset()
+        self._history, self._steps, self.has_terminated = (0, 0, []), 0, False
+        return self.ram == self._first_ram
 
     def reseed(self, seed: int) -> None:
         """Chance goes another way from here on."""

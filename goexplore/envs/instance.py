@@ -18,6 +18,7 @@ _scope: ContextVar[object] = ContextVar("scope", default=None)
 
 class Instance:
     env: Any
+    _is_new: bool
     made_for: int | None = None  # the chance that it was made with, until a restore brings in another's attributes
 
     def __init__(self, recipe: Recipe) -> None:

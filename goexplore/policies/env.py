@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from goexplore.agents.spaces import Array, Observation
 from goexplore.envs.controls import Controls
+from goexplore.envs.gym import GymSimulator
 from goexplore.envs.masks import for_network
 from goexplore.envs.simulator import Simulator, make_simulator
 from goexplore.envs.spec import Recipe
@@ -80,12 +81,14 @@ class PolicyEnv:
                 self.play(conditions.controls.noop)
             self._first_state = self.get_state()
 
-    def reset_to(self, seed: int) -> int:
-        """Begin an episode, and return how many no-ops it opened with."""
+    def reset_to(self, seed: int, keeps_rom: bool = False) -> int:
+        """Begin an episode, and return how many no-ops it opened with. Seeding a stock game reloads its ROM."""
         played = 0
         if self._first_state:
             self.set_state(self._first_state)
             played = self.conditions.opening or 0
+        elif keeps_rom and isinstance(self.simulator, GymSimulator) and self.simulator.restart():
+            self._start()
         else:
             self.simulator.reset(seed if self.conditions.new_seeds else None, chance=seed)
             if not self.conditions.new_seeds:  # only the start is the same: chance after it is new

@@ -1,7 +1,8 @@
 """Whole episodes in stock Gymnasium. Atari has sticky actions, no-ops at the start, and all lives."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ def episode_seeds(first: int, count: int, conditions: Conditions) -> list[int]:
 
 
 class Evaluator:
-    """An episode depends on its seed alone. It is cut short by a stall, or once it has `enough` points."""
+    """An episode is cut short by a stall, or once it has `enough` points."""
 
     def __init__(
         self,
@@ -40,24 +41,50 @@ class Evaluator:
         conditions: Conditions | None = None,  # in place of the policy's own
     ) -> None:
         self.policy, self._stall_steps, self._enough = Policy.load(saved_policy), stall_steps, enough
-        spec = self.policy.spec
-        self.env = PolicyEnv(conditions or spec.conditions, spec.preprocessor, stock=True, shows=shows)
+        self._conditions, self._shows = conditions or self.policy.spec.conditions, shows
+        self._games: list[PolicyEnv] = []  # for episodes that are played together
+
+    @cached_property
+    def env(self) -> PolicyEnv:
+        return self._make_env(self._conditions.recipe.seed)
 
     def play(self, seed: int) -> Iterator[EpisodeResult]:
-        """The result so far, after each of the policy's steps."""
-        env, conditions = self.env, self.env.conditions
-        self.policy.set_random_seed(seed)
-        env.rng = np.random.default_rng([seed, 1])
-        steps = unrewarded = env.reset_to(seed)
-        is_over = False
-        while not is_over:
-            [action] = self.policy.act(stack([env.obs]))
-            steps, unrewarded = steps + 1, 0 if env.play(action) else unrewarded + 1
-            stalled = unrewarded >= self._stall_steps
-            is_over = env.done or stalled or env.score >= self._enough or steps >= MAX_EPISODE_STEPS
-            succeeded = conditions.is_success(env.score, env.simulator.has_terminated)
-            yield EpisodeResult(env.score, steps, stalled, steps * conditions.recipe.frames_a_step, succeeded)
+        """The result so far, after each of the policy's steps. It depends on the seed alone."""
+        return (results[0] for results in self._play([self.env], [seed]))
 
     def evaluate(self, seed: int) -> EpisodeResult:
         *_, result = self.play(seed)
         return result
+
+    def evaluate_together(self, seeds: Sequence[int]) -> list[EpisodeResult]:
+        """For a game this is quicker, but an episode then depends on more than its seed."""
+        if not self._conditions.recipe.is_atari:  # they would share the global generators
+            return list(map(self.evaluate, seeds))
+        self._games += map(self._make_env, seeds[len(self._games) :])
+        *_, results = self._play(self._games[: len(seeds)], seeds, keeps_rom=True)
+        return results
+
+    def _make_env(self, seed: int) -> PolicyEnv:
+        conditions = self._conditions.model_copy(update={"recipe": self._conditions.recipe.but(seed=seed)})
+        return PolicyEnv(conditions, self.policy.spec.preprocessor, stock=True, shows=self._shows)
+
+    def _play(
+        self, envs: Sequence[PolicyEnv], seeds: Sequence[int], keeps_rom: bool = False
+    ) -> Iterator[list[EpisodeResult]]:
+        """The network acts for all episodes in one pass."""
+        conditions = self._conditions
+        self.policy.set_random_seed(seeds[0])
+        for env, seed in zip(envs, seeds, strict=True):
+            env.rng = np.random.default_rng([seed, 1])
+        steps = [env.reset_to(seed, keeps_rom) for env, seed in zip(envs, seeds, strict=True)]
+        unrewarded, playing, results = steps.copy(), list(range(len(envs))), dict[int, EpisodeResult]()
+        while playing:
+            for at, action in zip(playing[:], self.policy.act(stack([envs[at].obs for at in playing])), strict=True):
+                env = envs[at]
+                steps[at], unrewarded[at] = steps[at] + 1, 0 if env.play(action) else unrewarded[at] + 1
+                stalled, frames = unrewarded[at] >= self._stall_steps, steps[at] * conditions.recipe.frames_a_step
+                succeeded = conditions.is_success(env.score, env.simulator.has_terminated)
+                results[at] = EpisodeResult(env.score, steps[at], stalled, frames, succeeded)
+                if env.done or stalled or env.score >= self._enough or steps[at] >= MAX_EPISODE_STEPS:
+                    playing.remove(at)
+            yield list(results.values())

@@ -17,3 +17,13 @@ def test_an_adapted_encoder_gives_nothing_for_the_usual_input():
         usual, other = torch.randint(256, (2, 1, *shape[1:])).byte().expand(2, *shape).contiguous()
         encoder.adapt(usual)
         assert encoder(usual[None]).abs().max() < 1e-5 < 0.1 < encoder(other[None]).abs().max()
+
+
+def test_an_actors_encoder_follows_new_weights():
+    actor, learner, frames = RamEncoder(5), RamEncoder(5), torch.randint(256, (3, 2, 5)).byte()
+    learner.adapt(frames[:, 0])
+    with torch.inference_mode():
+        actor(frames)
+        actor.load_state_dict(learner.state_dict())
+        acted = actor(frames)
+    assert torch.equal(acted, learner(frames))

@@ -16,6 +16,7 @@ from goexplore.envs.controls import Controls
 from goexplore.envs.spec import Recipe
 from goexplore.policies import evaluation
 from goexplore.policies.env import Conditions
+from goexplore.policies.evaluation import Evaluator
 from goexplore.policies.policy import Policy
 from tests.robustify.setups import setup_of
 
@@ -111,3 +112,10 @@ def test_the_shipped_policy_still_opens_the_first_door():
 def test_new_seeds_pass_over_the_explored_one(new_seeds, seeds):
     conditions = Conditions(recipe=Recipe(id="CartPole-v1", seed=2), controls=Controls.of_count(2), new_seeds=new_seeds)
     assert evaluation.episode_seeds(1, 3, conditions) == seeds
+
+
+def test_episodes_that_are_played_together_end_apart_and_differ(trained):
+    evaluator = Evaluator((trained / "policy.safetensors").read_bytes(), stall_steps=300, enough=1)
+    results = [each for first in (0, 3) for each in evaluator.evaluate_together(range(first, first + 3))]
+    assert [each.score for each in results] == [1] * 6
+    assert len({each.steps for each in results}) > 1 and min(each.steps for each in results) >= 43  # a crossing's least
