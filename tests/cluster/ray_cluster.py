@@ -3,6 +3,7 @@
 import os
 import secrets
 import socket
+import sys
 import tempfile
 import threading
 from contextlib import contextmanager
@@ -38,6 +39,8 @@ class Nodes:
 def running_cluster():
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         raise RuntimeError("Ray is started only where there is nothing but loopback. Use tests/cluster/isolated.")
+    if "ray" in sys.modules:
+        raise RuntimeError("Ray reads its switches when it is imported, so no test may import it at its top.")
     with (
         tempfile.TemporaryDirectory(prefix="ray") as home,  # short, as sockets' paths begin with it
         _stub() as stub,

@@ -11,7 +11,6 @@ import pytest
 
 import goexplore
 from goexplore import GoExploreError
-from goexplore.comparison.cluster import single_workers_on
 from goexplore.workers.cluster.connection import joining
 from tests.cluster.postgres_server import PASSWORD
 from tests.cluster.ray_cluster import ROOT, running_cluster
@@ -138,6 +137,8 @@ def test_a_comparison_gives_the_same_figures(nodes, tmp_path, monkeypatch):
 
 def test_jobs_see_no_gpu_unless_they_ask_and_then_each_sees_its_own(nodes, tmp_path, monkeypatch):
     """Ray only counts these GPUs, so they need not exist."""
+    from goexplore.comparison.cluster import single_workers_on  # imports Ray, which must wait for the fixture
+
     nodes.add(cpus=2, gpus=2)
     monkeypatch.chdir(tmp_path)
 
