@@ -18,6 +18,8 @@ Cell = Hashable  # or None where a state has none, or DYING
 _LONGEST_SKIP = 48
 # Further off than this, a state that only looks the same may well be another.
 _REACH_OF_AN_OBSERVATION = 6
+# So fine that real numbers match only on the demonstration itself. Coarse bins would pay for swinging through them.
+_BINS = 1_000_000
 
 
 class ProgressCells(NamedTuple):
@@ -33,7 +35,7 @@ class ProgressCells(NamedTuple):
             return cells
         if self.position:
             return FeatureCells(self.position.cell)
-        return observation_cells(self.preprocessor.parts) if self.preprocessor.parts else None
+        return observation_cells(self.preprocessor.parts, _BINS) if self.preprocessor.parts else None
 
 
 def identify(cells: Cells | None, state: GameState) -> Cell:

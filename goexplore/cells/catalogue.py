@@ -92,8 +92,8 @@ def make_cells(
     return cells
 
 
-def observation_cells(parts: Sequence[Part]) -> ObservationCells:
-    return ObservationCells(parts, 0, ATOM_RESOLUTION)
+def observation_cells(parts: Sequence[Part], bins: int = 0) -> ObservationCells:
+    return ObservationCells(parts, bins, ATOM_RESOLUTION)
 
 
 def cells_to_count(recipe: Recipe, parts: Sequence[Part], knowledge: bool, name: str = "auto") -> Cells:

@@ -127,3 +127,11 @@ def test_the_users_own_cells_track_progress():
     env, _ = env_of(setup)
     env.start(Start(0, 0))
     assert [env.step(action).reward for action in (1, 1, 1, 1, 1, 0)] == pytest.approx([0, 0.03, 0, 0, 0.03, -0.03])
+
+
+def test_real_numbers_mark_progress_only_on_the_demonstration_itself():
+    swing = Demonstration("Acrobot-v1", bytes([2] * 10), -10, "a swing")
+    env, _ = env_of(setup_of(swing, stickiness=0, seeds="explored"))
+    for action in (2, 2, 1, 2, 2):
+        env.step(action)
+    assert env.episode.tracker.furthest == 2

@@ -70,7 +70,7 @@ def _connected(address: str) -> Iterator[None]:
     except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
         raise GoExploreError(
             f"Cannot join the Ray cluster at {address}: {' '.join(str(error).split()):.300}\n"
-            f"This machine must be one of its nodes: ray start --address {address}"
+            f"This machine needs its token, if it has one, and must be one of its nodes: ray start --address {address}"
         ) from None
     try:
         yield
