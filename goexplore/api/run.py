@@ -64,11 +64,12 @@ def run(
     if training_limits and not limits:
         raise GoExploreError("Training starts when exploring ends, so give --frames, --time or --until.")
     warn = cache(Progress(progress).warn)  # each notice once
-    with using_code(True), watched(workers, values, limits):  # whatever it names, the user has just typed
-        recipe, chosen, plan = plan_run(env, values, training_limits, device, warn)
+    with using_code(True):  # whatever it names, the user has just typed
+        with watched(workers, values, limits):
+            recipe, chosen, plan = plan_run(env, values, training_limits, device, warn)
         directory = new_folder(recipe.short_name) if out is None else Path(out)
         server = reach_server(db)
-        with joining(ray, workers) as cluster:
+        with joining(ray, workers) as cluster, watched(workers, values, limits):
             exploring.create(directory, server, recipe, chosen, limits, plan, warn)
             return run_stored(directory, {}, None if ray else workers, device, progress, cluster)
 
@@ -184,9 +185,13 @@ def resume(
     if phase and phase != job.kind:
         raise GoExploreError(f"{directory} has no {phase} phase to resume.")
     limits = parse_limits(frames, time, goals, GOALS[job.kind])
-    with using_code(trust, current), watched(workers, job.settings, limits):
-        _load_code(job)
-        with joining(ray if job.kind == "explore" else None, workers) as cluster:
+    with using_code(trust, current):
+        with watched(workers, job.settings, limits):
+            _load_code(job)
+        with (
+            joining(ray if job.kind == "explore" else None, workers) as cluster,
+            watched(workers, job.settings, limits),
+        ):
             now = run_stored(current, limits, None if ray else workers, device, progress, cluster)
     return directory if now == current else now.parent if current != directory and now.name == PHASE_2 else now
 

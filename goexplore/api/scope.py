@@ -33,7 +33,10 @@ def using_code(trust: bool, *near: Location, typed: Iterable[object] = ()) -> It
 
 
 def watched(workers: int | None, settings: Mapping[str, Any], limits: Limits) -> AbstractContextManager[None]:
-    """Against hangs in this process. Whoever asks for no workers may be at a breakpoint, and so gets no timeout."""
+    """Against hangs in this process. Whoever asks for no workers may be at a breakpoint, and so gets no timeout.
+
+    It must end before Ray is shut down. Its thread may collect Ray's garbage, which at that moment ends the process.
+    """
     timeout = ExploreSettings.parse(
         {name: settings[name] for name in settings.keys() & {"worker_timeout"}}
     ).worker_timeout

@@ -38,25 +38,12 @@ def make(name: str, given: Mapping[str, Any], renders: bool) -> Any:
     if renders:
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame looks for a screen and speakers
         os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-    maker, kwargs = _maker(name), dict(given)
-    is_spec = isinstance(maker, EnvSpec)
+    maker = _maker(name)
     try:
-        takes = signature(creator(maker))
-        if renders and any(
-            each.name == "render_mode" or each.kind is each.VAR_KEYWORD for each in takes.parameters.values()
-        ):
-            kwargs["render_mode"] = "rgb_array"
-        passed = (
-            {key: value for key, value in (maker.kwargs | kwargs).items() if key not in _FOR_GYMNASIUM}
-            if is_spec
-            else kwargs
+        kwargs = _arguments(name, maker, given, renders)
+        env = (
+            gymnasium.make(maker, disable_env_checker=True, **kwargs) if isinstance(maker, EnvSpec) else maker(**kwargs)
         )
-        try:
-            takes.bind(**passed)
-        except TypeError as error:
-            offered = ", ".join(takes.parameters) or "no arguments"
-            raise GoExploreError(f"Cannot make {name}: {error}. It takes {offered}.") from None
-        env = gymnasium.make(maker, disable_env_checker=True, **kwargs) if is_spec else maker(**kwargs)
     except (gymnasium.error.Error, ImportError) as error:
         raise GoExploreError(f"Cannot make {name}: {error}") from error
     except Exception as error:
@@ -71,6 +58,23 @@ def make(name: str, given: Mapping[str, Any], renders: bool) -> Any:
     if core.render_mode == "human" and "render_mode" not in given:  # each copy would open a window, and wait for it
         core.render_mode = "rgb_array" if "rgb_array" in core.metadata.get("render_modes", ()) else None
     return env
+
+
+def _arguments(name: str, maker: Any, given: Mapping[str, Any], renders: bool) -> dict[str, Any]:
+    """Refuses those that the maker does not take."""
+    takes, kwargs = signature(creator(maker)), dict(given)
+    has_any_keyword = any(each.kind is each.VAR_KEYWORD for each in takes.parameters.values())
+    if renders and ("render_mode" in takes.parameters or has_any_keyword):
+        kwargs["render_mode"] = "rgb_array"
+    passed = kwargs
+    if isinstance(maker, EnvSpec):
+        passed = {key: value for key, value in (maker.kwargs | kwargs).items() if key not in _FOR_GYMNASIUM}
+    try:
+        takes.bind(**passed)
+    except TypeError as error:
+        offered = ", ".join(takes.parameters) or "no arguments"
+        raise GoExploreError(f"Cannot make {name}: {error}. It takes {offered}.") from None
+    return kwargs
 
 
 def typed_arguments(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -95,21 +99,16 @@ def argument_types(name: str) -> dict[str, type]:
         made_by = creator(maker)
     except (gymnasium.error.Error, ImportError):  # making it will say so
         return kinds
-    for function in (
-        [vars(each)["__init__"] for each in made_by.__mro__[-2::-1] if "__init__" in vars(each)]
-        if isclass(made_by)
-        else [made_by]
-    ):
+    if isinstance(maker, EnvSpec):
+        kinds |= {key: type(value) for key, value in (_FOR_GYMNASIUM | maker.kwargs).items() if value is not None}
+    bases = reversed(made_by.__mro__[:-1]) if isclass(made_by) else ()
+    for function in [vars(base)["__init__"] for base in bases if "__init__" in vars(base)] or [made_by]:
         for key, each in signature(function).parameters.items():
             annotated = str(getattr(each.annotation, "__name__", each.annotation)).removesuffix(" | None")
             if isinstance(each.default, bool | int | float | str):
                 kinds[key] = type(each.default)
             elif annotated in _SIMPLE_TYPES:
                 kinds[key] = _SIMPLE_TYPES[annotated]
-    if isinstance(maker, EnvSpec):
-        kinds = {
-            key: type(value) for key, value in (_FOR_GYMNASIUM | maker.kwargs).items() if value is not None
-        } | kinds
     return kinds
 
 

@@ -22,6 +22,12 @@ Generator = np.random.BitGenerator | np.random.RandomState | random.Random
 # The objects behind the functions of `random` and `numpy.random`.
 GLOBALS: tuple[Generator, ...] = (random.random.__self__, np.random.rand.__self__)  # type: ignore[attr-defined]
 
+DESCRIPTIONS = frozenset(  # attributes that say what an environment is, and are no part of its state
+    f"{prefix}{name}"
+    for name in ("spec", "cached_spec", "saved_kwargs", "metadata", "action_space", "observation_space")
+    for prefix in ("", "_")
+)
+
 _LARGE = 1000  # objects
 
 _Item = TypeVar("_Item")
@@ -38,14 +44,13 @@ def seed_all(generators: Iterable[Generator], *entropy: int) -> None:
 
 
 def get_states(generators: Iterable[Generator]) -> list[Any]:
-    return [
-        each.getstate()
-        if isinstance(each, random.Random)
-        else each.state
-        if isinstance(each, np.random.BitGenerator)
-        else each.get_state(legacy=False)
-        for each in generators
-    ]
+    return list(map(_state_of, generators))
+
+
+def _state_of(generator: Generator) -> Any:
+    if isinstance(generator, random.Random):
+        return generator.getstate()
+    return generator.state if isinstance(generator, np.random.BitGenerator) else generator.get_state(legacy=False)
 
 
 def set_states(generators: Iterable[Generator], states: Iterable[Any]) -> None:
@@ -138,13 +143,6 @@ class Generators:
         seed_all([*GLOBALS, *self.shared], *entropy)
         for name, found in self.by_attribute().items():
             seed_all(found, *entropy, 2**32 + zlib.crc32(name.encode()))
-
-
-DESCRIPTIONS = frozenset(  # attributes that say what an environment is, and are no part of its state
-    f"{prefix}{name}"
-    for name in ("spec", "cached_spec", "saved_kwargs", "metadata", "action_space", "observation_space")
-    for prefix in ("", "_")
-)
 
 
 def _search(

@@ -35,7 +35,12 @@ class _Reseeding(NamedTuple):
     seed: int
 
 
-_History = tuple[int, int, list[Action | _Reseeding]]  # a reset's seed and chance, and all that followed
+class _History(NamedTuple):
+    """A reset, and all that followed it."""
+
+    seed: int
+    chance: int
+    events: list[Action | _Reseeding]
 
 
 class GymSimulator:
@@ -50,12 +55,10 @@ class GymSimulator:
 
     def __init__(self, recipe: Recipe, *, shows: bool = False) -> None:
         self.recipe = recipe.drawn() if shows else recipe
-        self._instance, self.frames = Instance.of(self.recipe), 0
+        self.instance, self.frames = Instance.of(self.recipe), 0
         self._parked: tuple[Restoring, bytes] | None = None
-        self.observation_space, self.controls = (
-            self._instance.env.observation_space,
-            Controls.of_space(effective_space(self.layers)),
-        )
+        self.observation_space = self.instance.env.observation_space
+        self.controls = Controls.of_space(effective_space(self.layers))
         self.reset()
         self._first_ram = self.ram if recipe.is_atari else None
         self._keeps_observation = _size(self._observation) <= _LARGEST_OBSERVATION_KEPT
@@ -72,11 +75,7 @@ class GymSimulator:
 
     @property
     def layers(self) -> Sequence[Any]:
-        return self._instance.layers
-
-    @property
-    def instance(self) -> Instance:
-        return self._instance
+        return self.instance.layers
 
     @property
     def ram(self) -> bytes:
@@ -118,7 +117,7 @@ class GymSimulator:
             raise
         if not isinstance(self.info, Mapping | None):
             raise GoExploreError(f"{self.recipe.id} {_RESET}.")
-        self._history: _History = seed, chance, []
+        self._history = _History(seed, chance, [])
         instance.generators.find_shared()
         self._steps, self.has_terminated = 0, False
         self._mask_method = _mask_method(instance.layers)
@@ -127,21 +126,20 @@ class GymSimulator:
 
     def restart(self) -> bool:
         """A game's reset without a seed. Says whether that gave the RAM of a seeded one, as in most games it does."""
-        self._observation, self.info = self._instance.env.reset()
-        self._history, self._steps, self.has_terminated = (0, 0, []), 0, False
+        self._observation, self.info = self.instance.env.reset()
+        self._history, self._steps, self.has_terminated = _History(0, 0, []), 0, False
         return self.ram == self._first_ram
 
     def reseed(self, seed: int) -> None:
         """Chance goes another way from here on."""
         self._take_turn().generators.seed(seed, 1)
-        self._history[2].append(_Reseeding(seed))
+        self._history.events.append(_Reseeding(seed))
 
     def step(self, action: Action) -> tuple[float, bool]:
         """An episode also ends where its mask allows nothing."""
+        env = self._take_turn().env
         try:
-            self._observation, reward, terminated, truncated, self.info = self._take_turn().env.step(
-                self.controls.to_env(action)
-            )
+            self._observation, reward, terminated, truncated, self.info = env.step(self.controls.to_env(action))
         except (TypeError, ValueError) as error:
             self._refuse_old_api(error, _OLD_STEP, _STEP)
             raise
@@ -155,12 +153,11 @@ class GymSimulator:
             ) from None
         if not math.isfinite(points):
             raise GoExploreError(f"{self.recipe.id} gave a reward of {reward}, and a score must be finite.")
-        self._history[2].append(action)
+        self._history.events.append(action)
         self._steps, self.frames = self._steps + 1, self.frames + self.recipe.frames_a_step
         is_stuck = self._read_mask(is_over)
-        return unwrap_reward(
-            points
-        ) if self.recipe.is_atari else points, is_over or is_stuck or self._steps >= MAX_EPISODE_STEPS
+        points = unwrap_reward(points) if self.recipe.is_atari else points
+        return points, is_over or is_stuck or self._steps >= MAX_EPISODE_STEPS
 
     def play_frames(self, actions: Sequence[Action]) -> tuple[float, bool]:
         return self.step(*actions)
@@ -215,20 +212,20 @@ class GymSimulator:
     def _take(self, way: Restoring) -> bytes:
         if way == "replay":
             return pickle.dumps(self._history)
-        return self._instance.copier(way, self.recipe.first_state).take(self._extra())
+        return self.instance.copier(way, self.recipe.first_state).take(self._extra())
 
     def _put(self, way: Restoring, snapshot: bytes) -> None:
         if way == "replay":
             self._replay(pickle.loads(snapshot))
             return
-        extra = self._instance.copier(way, self.recipe.first_state).put(snapshot)
-        self._instance.made_for = None
+        extra = self.instance.copier(way, self.recipe.first_state).put(snapshot)
+        self.instance.made_for = None
         self._observation, history, self._steps, self.has_terminated, mask = extra
-        self._history, self.action_mask = history or (0, 0, []), mask and ActionMask(mask)
+        self._history, self.action_mask = history or _History(0, 0, []), mask and ActionMask(mask)
 
     def _replay(self, history: _History) -> None:
-        self.reset(*history[:2])
-        for event in history[2]:
+        self.reset(history.seed, history.chance)
+        for event in history.events:
             if isinstance(event, _Reseeding):
                 self.reseed(event.seed)
             else:
@@ -236,7 +233,7 @@ class GymSimulator:
 
     def _take_turn(self) -> Instance:
         """Where simulators must share an instance, the last one puts its state aside and this one's comes back."""
-        instance = self._instance
+        instance = self.instance
         if (last := instance.user and instance.user()) is not self:
             if last:
                 last._park()

@@ -31,9 +31,8 @@ class Instance:
     @classmethod
     def of(cls, recipe: Recipe) -> "Instance":
         """A new one, or else the one that keeps another from being made."""
-        twin = next(
-            (each for each in _open if (each.recipe.id, each.recipe.kwargs) == (recipe.id, recipe.kwargs)), None
-        )
+        twins = (each for each in _open if (each.recipe.id, each.recipe.kwargs) == (recipe.id, recipe.kwargs))
+        twin = next(twins, None)
         if twin and twin.is_only:
             return twin
         try:

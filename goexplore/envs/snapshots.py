@@ -39,20 +39,15 @@ class Copier:
         if way == "own":
             self._own = next((pair for pair in OWN_METHODS if all(hasattr(core, name) for name in pair)), None)
             self._copied.pop()
-            is_available = self._own is not None
+            if not self._own:
+                raise UnavailableError
         elif way == "family":
-            for layer in self._copied:  # one environment may be built around another
-                inner = (each for each in vars(layer).values() if isinstance(each, gymnasium.Env))
-                self._copied += [each for each in inner if each not in self._copied]
-            values = {id(each): each for layer in self._copied for each in vars(layer).values()}.values()
-            self._engines = sorted(
-                (each for each in values if _kind(each) in _ENGINES), key=lambda each: list(_ENGINES).index(_kind(each))
-            )
-            modules = tuple(kind.__module__ for kind in type(core).__mro__)
+            self._copied, self._engines = _with_inner_parts(layers)
+            modules = [kind.__module__ for kind in type(core).__mro__]
             tables = [names for family, names in _FAMILIES.items() if any(each.startswith(family) for each in modules)]
-            self._left_out, is_available = DESCRIPTIONS.union(*tables), bool(tables or self._engines)
-        if way != "copy" and not is_available:
-            raise UnavailableError
+            self._left_out = DESCRIPTIONS.union(*tables)
+            if not (tables or self._engines):
+                raise UnavailableError
         self._cores = [each for each in self._copied if not isinstance(each, gymnasium.Wrapper)] or [core]
         self._compressor, self._decompressor = _delta_coders(first_state)
 
@@ -70,10 +65,8 @@ class Copier:
     def put(self, snapshot: bytes) -> Any:
         """Returns the `extra`."""
         file = io.BytesIO(self._decompressor.decompress(snapshot))
-        (attributes, inner, extra), (engines, chance, shared) = (
-            _Unpickler(file, self._lasting()).load(),
-            pickle.load(file),
-        )
+        attributes, inner, extra = _Unpickler(file, self._lasting()).load()
+        engines, chance, global_chance = pickle.load(file)
         for layer, saved in zip(self._copied, attributes, strict=True):
             for gained_since in self._attributes(layer).keys() - saved:
                 delattr(layer, gained_since)
@@ -83,7 +76,7 @@ class Copier:
         for engine, state in zip(self._engines, engines, strict=True):
             _ENGINES[_kind(engine)].set(engine, state)
         set_states(self._uncopied_generators(), chance)
-        unpack_globals(shared)
+        unpack_globals(global_chance)
         return extra
 
     def _lasting(self) -> list[Any]:
@@ -101,6 +94,15 @@ class Copier:
             for name, value in vars(layer).items()
             if name not in self._left_out and not isinstance(value, FunctionType)
         }
+
+
+def _with_inner_parts(layers: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    """These and the environments among their attributes, as one may be built around another, and all engines."""
+    envs = list(layers)
+    for env in envs:
+        envs += [each for each in vars(env).values() if isinstance(each, gymnasium.Env) and each not in envs]
+    values = {id(each): each for env in envs for each in vars(env).values()}.values()
+    return envs, [each for kind in _ENGINES for each in values if _kind(each) == kind]
 
 
 def _delta_coders(first_state: bytes) -> tuple[zstandard.ZstdCompressor, zstandard.ZstdDecompressor]:

@@ -107,7 +107,7 @@ def test_nodes_with_another_ale_py_or_rom_are_refused_by_name(nodes, spawn, tmp_
     other_rom, _ = nodes.add(ALE_ROMS_DIR=str(tmp_path)), nodes.add()
     process = spawn("resume", run, "--ray", nodes.address)
     assert f"id {other_rom.node_id[:8]}): its ROM of pitfall" in read_until(process, "Refused")
-    assert process.wait() == 0
+    assert process.wait() == 0, process.stderr.read()
     assert outcome(run) == outcome(goexplore.run("pitfall", out=tmp_path / "local", frames="5k", workers=1))
 
 
