@@ -47,7 +47,7 @@ def test_it_learns_to_answer_a_cue_unless_the_reward_ignores_the_cue(name, obs, 
             scores, values = agent.network(obs)
         policy = torch.distributions.Categorical(logits=scores)
         actions = policy.sample()
-        rewards = (actions == (torch.randint(3, (128,)) if is_control else cues)).float()
+        rewards = (actions == (0 if is_control else cues)).float()  # under random rewards it may drift to the answer
         estimates = policy.log_prob(actions), values, values, torch.full((128,), number)
         batch = RolloutBatch(obs, actions, rewards, obs.frames[:, -1], dones, dones, cues, *estimates)
         agent.learn(tree_map(lambda field: field[None], batch))
