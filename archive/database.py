@@ -79,15 +79,17 @@ def reach_server(url: str | None) -> Address | None:
     return address
 
 
-def check_format(connection: Connection, database: Database) -> None:
+def check_format(connection: Connection, database: Database) -> int:
+    """Returns the format. Formats only add, so an older one is read as it is, and migrated only to be written."""
     if not {"alembic_version", schema.job.name} <= set(inspect(connection).get_table_names()):
         raise GoExploreError(f"{database} is not a goexplore archive.")
     found = connection.scalar(text("SELECT version_num FROM alembic_version"))
-    if found != str(schema.FORMAT):
+    if found not in map(str, range(1, schema.FORMAT + 1)):
         raise GoExploreError(
             f"{database} has format {found}, from a newer goexplore; this one reads format {schema.FORMAT}. "
             "Upgrade goexplore to open it."
         )
+    return int(found)
 
 
 def migrate(connection: Connection) -> None:

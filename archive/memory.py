@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypedDict
 
 from archive.trajectories import SegmentTree, State
 
+KEY_BYTES = 12  # of a cell's key, before any suffix
+
 
 @dataclass(slots=True, eq=False)
 class Region:
@@ -26,6 +28,10 @@ class Region:
     # Cells with a position: the least and the greatest x of those that were safe.
     left: float | None = None
     right: float | None = None
+    is_deadly: bool = False  # a rollout from it has lost a life or the game
+    is_refined: bool = False  # it has been stuck, and so tells states apart more finely
+    attempts: dict[str, int] = field(default_factory=dict)  # at each known way out of its room. -1: it has been taken.
+    awaited: int = 0  # first attempts among the planned rollouts. It is not stored, as they are.
 
 
 @dataclass(slots=True, eq=False)
@@ -41,6 +47,8 @@ class Cell:
     chosen: int = 0
     seen: int = 0
     atom: int | None = None  # downscaled cells: the number of one that it was first in its region to show
+    lives: int = 0  # left in its state. 0: unknown, or the game has none.
+    is_expanded: bool = False  # each action has been tried from its state
 
 
 class Rollout(NamedTuple):
@@ -51,6 +59,7 @@ class Rollout(NamedTuple):
     region: Region
     start: State
     past_deaths: bool
+    plan: Mapping[str, Any] = {}  # what else the search decided about it, as JSON
 
 
 class RoomEvidence(TypedDict):
@@ -81,6 +90,10 @@ class Counters:
     parts: list[dict[str, Any]] = field(default_factory=list)
     # By name, for each record that has been played again from reset: its score, its length, and whether it gave that.
     replays: dict[str, tuple[float, int, bool]] = field(default_factory=dict)
+    goals: list[str] = field(default_factory=list)  # on features. The record "goal" is the best way to any of them.
+    tier: int | None = None  # the highest whole progress of any cell
+    shortening: int | None = None  # while the way to that tier is being shortened: the tries so far
+    short_segments: list[int] = field(default_factory=list)  # their trajectories have been shortened
     # Downscaled cells: [width, height, levels], and when they were last tuned.
     resolution: list[int] | None = None
     tuned_at_frames: int = 0
@@ -101,6 +114,7 @@ class Changes:
     regions: set[Region] = field(default_factory=set)
     samples: dict[int, bytes] = field(default_factory=dict)
     looks: dict[str, int] = field(default_factory=dict)
+    transitions: dict[tuple[str, str], bytes] = field(default_factory=dict)
 
 
 class Archive:
@@ -108,6 +122,8 @@ class Archive:
         self.cells: dict[bytes, Cell] = {}  # in the order of their ids
         self.regions: dict[tuple[str, float], Region] = {}
         self.looks: dict[str, int] = {}  # downscaled cells: the atoms of each area's first screen
+        self.transitions: dict[tuple[str, str], bytes] = {}  # the fewest actions that led from one place to the next
+        self.places: set[str] = set()  # that they lead to
         self.claimants: defaultdict[Region, list[Cell]] = defaultdict(list)  # the cells that have an `atom`
         self.records: dict[str, State] = {}  # "score": the best trajectory; "finished": the best whole episode
         self.planned: deque[Rollout] = deque()
@@ -136,11 +152,23 @@ class Archive:
         self.changes.cells.add(cell)
         return cell
 
+    def first_of(self, cell: Cell) -> Cell | None:
+        """If this is a twin, which is another state of some cell, kept under a longer key: that cell."""
+        is_longer = len(cell.key) > KEY_BYTES and self.counters.resolution is None
+        return self.cells.get(cell.key[:KEY_BYTES]) if is_longer else None
+
     def replace_state(self, cell: Cell, state: State) -> None:
         self.tree.hold(state.segment)
         self.tree.release(cell.state.segment)
-        cell.state = state
+        cell.state, cell.is_expanded = state, False
         self.changes.cells.add(cell)
+
+    def drop_cell(self, cell: Cell) -> None:
+        del self.cells[cell.key]
+        self.tree.release(cell.state.segment)
+        self.changes.dropped_cells.append(cell.id)
+        self.changes.cells.discard(cell)
+        self.changes.counted_cells.discard(cell)
 
     def rekey(self, keys: list[bytes]) -> None:
         """Give each cell its new key. Of cells that now share one, the best stays: safe first, then by merit."""
@@ -186,11 +214,15 @@ class Archive:
             self.tree.release(holder.segment)
         return True
 
-    def plan(self, cell: Cell, past_deaths: bool) -> Rollout:
-        """Count the cell as chosen and queue a rollout from it."""
-        self.counters.rollouts += 1
-        rollout = Rollout(self.counters.rollouts, cell.key, cell.region, cell.state, past_deaths)
-        self.planned.append(rollout)
+    def drop_record(self, name: str) -> None:
+        if name in self.records:
+            self.tree.release(self.records.pop(name).segment)
+
+    def plan(self, cell: Cell, past_deaths: bool, branches: int = 1, **plan: Any) -> Rollout:
+        """Count the cell as chosen and queue a rollout from it. Each of its branches takes a number."""
+        rollout = Rollout(self.counters.rollouts + 1, cell.key, cell.region, cell.state, past_deaths, plan)
+        self.counters.rollouts += branches
+        self.enqueue(rollout)
         self.tree.hold(cell.state.segment)
         cell.chosen += 1
         cell.region.chosen += 1
@@ -199,9 +231,15 @@ class Archive:
         self.changes.regions.add(cell.region)
         return rollout
 
+    def enqueue(self, rollout: Rollout) -> None:
+        self.planned.append(rollout)
+        rollout.region.awaited += rollout.plan.get("attempt") == 1
+
     def finish_rollout(self) -> None:
         """Take the oldest rollout off the queue, once it is merged."""
-        self.tree.release(self.planned.popleft().start.segment)
+        rollout = self.planned.popleft()
+        rollout.region.awaited -= rollout.plan.get("attempt") == 1
+        self.tree.release(rollout.start.segment)
 
     def add_sample(self, screen: bytes, capacity: int) -> None:
         slot = self.counters.samples % capacity

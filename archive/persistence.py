@@ -15,6 +15,8 @@ from archive.trajectories import Segment, State
 from archive.writer import update_job
 from goexplore.errors import GoExploreError
 
+_STATE_COLUMNS = 5
+
 
 def save_archive(connection: Connection, archive: Archive) -> None:
     """Write what has changed. Call `archive.mark_stored()` once the transaction has committed."""
@@ -28,6 +30,8 @@ def save_archive(connection: Connection, archive: Archive) -> None:
     put_rows(connection, schema.segments, map(_segment_row, tree.added.values()))
     put_rows(connection, schema.regions, map(_region_row, changes.regions))
     put_rows(connection, schema.looks, ({"area": area, "look": look} for area, look in changes.looks.items()))
+    ways = changes.transitions.items()
+    put_rows(connection, schema.transitions, ({"source": s, "target": t, "actions": way} for (s, t), way in ways))
     _delete(connection, schema.cells, changes.dropped_cells)
     put_rows(connection, schema.cells, stored(map(_cell_row, changed_cells)))
     note_features(archive.counters, changed_cells)
@@ -35,6 +39,7 @@ def save_archive(connection: Connection, archive: Archive) -> None:
     counts = [{"cell_id": cell.id, **_counts(cell)} for cell in changes.counted_cells - changes.cells]
     if counts:
         connection.execute(update(schema.cells).where(schema.cells.c.id == bindparam("cell_id")), counts)
+    connection.execute(delete(schema.records))
     put_rows(connection, schema.records, ({"name": n, **_state(s)} for n, s in archive.records.items()))
     connection.execute(delete(schema.planned))
     put_rows(connection, schema.planned, stored(map(_rollout_row, archive.planned)))
@@ -60,21 +65,22 @@ def _load(connection: Connection) -> Archive:
         if parent is not None:
             parent.holders += 1
 
-    def state(segment_id: int, *others: Any) -> State:
+    def state(segment_id: int, length: int, score: float, gain: float, snapshot: bytes, *_: Any) -> State:
         segments[segment_id].holders += 1
-        return State(segments[segment_id], *others)
+        return State(segments[segment_id], length, score, gain, snapshot)
 
     regions = {row.id: Region(*row) for row in rows(schema.regions)}
     archive.regions = {(region.area, region.progress): region for region in regions.values()}
     archive.looks = {row.area: row.look for row in rows(schema.looks)}
     for cell_id, key, features, region_id, found_at, safe, failures, chosen, seen, atom, *at in rows(schema.cells):
-        archive.cells[key] = Cell(
-            cell_id, key, features, regions[region_id], state(*at), found_at, safe, failures, chosen, seen, atom
-        )
+        counts = safe, failures, chosen, seen, atom, *at[_STATE_COLUMNS:]
+        archive.cells[key] = Cell(cell_id, key, features, regions[region_id], state(*at), found_at, *counts)
     archive.index_claimants()
     archive.records = {name: state(*at) for name, *at in rows(schema.records)}
     for number, key, region_id, past_deaths, *at in rows(schema.planned):
-        archive.planned.append(Rollout(number, key, regions[region_id], state(*at), past_deaths))
+        archive.enqueue(Rollout(number, key, regions[region_id], state(*at), past_deaths, *at[_STATE_COLUMNS:]))
+    archive.transitions = {(source, target): actions for source, target, actions in rows(schema.transitions)}
+    archive.places = {target.partition("|")[0] for _, target in archive.transitions}
     archive.samples = {row.slot: row.screen for row in rows(schema.samples)}
     return archive
 
@@ -91,7 +97,7 @@ def _segment_row(segment: Segment) -> dict[str, Any]:
 
 def _region_row(region: Region) -> dict[str, Any]:
     """The tables call novelty atoms details."""
-    return {name.replace("atoms", "details"): value for name, value in asdict(region).items()}
+    return {name.replace("atoms", "details"): value for name, value in asdict(region).items() if name != "awaited"}
 
 
 def _state(state: State) -> dict[str, Any]:
@@ -105,7 +111,7 @@ def _state(state: State) -> dict[str, Any]:
 
 
 def _counts(cell: Cell) -> dict[str, Any]:
-    return {"safe": cell.safe, "failures": cell.failures, "chosen": cell.chosen, "seen": cell.seen}
+    return {name: getattr(cell, name) for name in ("safe", "failures", "chosen", "seen", "is_expanded")}
 
 
 def _cell_row(cell: Cell) -> dict[str, Any]:
@@ -116,6 +122,7 @@ def _cell_row(cell: Cell) -> dict[str, Any]:
         "region_id": cell.region.id,
         "found_at": cell.found_at,
         "detail": cell.atom,
+        "lives": cell.lives,
         **_counts(cell),
         **_state(cell.state),
     }
@@ -127,5 +134,6 @@ def _rollout_row(rollout: Rollout) -> dict[str, Any]:
         "key": rollout.key,
         "region_id": rollout.region.id,
         "past_deaths": rollout.past_deaths,
+        "plan": rollout.plan,
         **_state(rollout.start),
     }

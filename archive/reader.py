@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, func, select, text
+from sqlalchemy import Connection, Table, func, select, text
 
 from archive import schema
 from archive.database import Database, check_format, locate
@@ -76,17 +76,29 @@ class Reader:
 
     def cell_trajectory(self, cell_id: int) -> Trajectory:
         self.cell(cell_id)
-        return self._trajectory(select(schema.cells).where(schema.cells.c.id == cell_id))
+        return self._trajectory(schema.cells, schema.cells.c.id == cell_id)
 
     def best_trajectory(self, best: str = "auto") -> Trajectory:
         self.require_archive()
-        if best not in ("auto", "score", "finished"):
-            raise GoExploreError(f"best must be auto, score or finished, not {best!r}.")
         scores = {row["name"]: row["score"] for row in self.rows("SELECT * FROM best")}
+        if best not in ("auto", "score", "finished", *scores):
+            raise GoExploreError(f"best must be auto, score or finished, not {best!r}.")
         name = best_record(scores, best)
         if name not in scores:
             raise GoExploreError(f"No episode in {self.directory} has finished yet. Use --best score.")
-        return self._trajectory(select(schema.records).where(schema.records.c.name == name))
+        return self._trajectory(schema.records, schema.records.c.name == name)
+
+    def foremost_trajectory(self) -> Trajectory:
+        """The way to the run's goal on a feature, or else the best. With no score at all, that which got furthest."""
+        self.require_archive()
+        if self.rows("SELECT 1 FROM best WHERE name = 'goal'"):
+            return self.best_trajectory("goal")
+        furthest = not self.rows("SELECT 1 FROM best WHERE score > 0") and self.rows(
+            """SELECT cells.id FROM t_cells AS cells JOIN t_regions ON t_regions.id = region_id
+            WHERE score >= 0 AND length > (SELECT min(length) FROM t_cells)
+            ORDER BY progress DESC, length DESC, cells.id LIMIT 1"""
+        )
+        return self.cell_trajectory(furthest[0]["id"]) if furthest else self.best_trajectory()
 
     def top_cells(self, count: int) -> list[int]:
         self.require_archive()
@@ -121,8 +133,8 @@ class Reader:
         with self.database.query(self.connection, sql) as (columns, rows):
             return columns, list(rows)
 
-    def _trajectory(self, statement: Any) -> Trajectory:
-        state = self.connection.execute(statement).one()
+    def _trajectory(self, table: Table, which: Any) -> Trajectory:
+        state = self.connection.execute(select(*table.c["segment_id", "length", "score"]).where(which)).one()
         ancestry = text(
             """WITH RECURSIVE chain AS (
                 SELECT * FROM t_segments WHERE id = :id

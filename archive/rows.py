@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, Insert, Table, delete, insert, select
+from sqlalchemy import Connection, Insert, Table, delete, insert, inspect, select
 
 from archive import schema
 
@@ -12,8 +12,12 @@ _ROWS_AT_ONCE = 10_000
 
 
 def all_rows(connection: Connection, table: Table) -> Iterable[Any]:
-    """In the order of their keys, and never all in memory at once."""
-    return connection.execute(select(table).order_by(*table.primary_key).execution_options(yield_per=_ROWS_AT_ONCE))
+    """In the order of their keys, and never all in memory at once. An older format lacks the last columns, or all."""
+    inspector = inspect(connection)
+    if not inspector.has_table(table.name):
+        return ()
+    stored = select(*list(table.columns)[: len(inspector.get_columns(table.name))])
+    return connection.execute(stored.order_by(*table.primary_key).execution_options(yield_per=_ROWS_AT_ONCE))
 
 
 def put_rows(connection: Connection, table: Table, rows: Iterable[dict[str, Any]]) -> None:

@@ -21,7 +21,7 @@ from sqlalchemy import (
 from archive.trajectories import NOT_A_BYTE, Actions
 
 # Also the id of the newest Alembic revision.
-FORMAT = 1
+FORMAT = 2
 
 metadata = MetaData()
 
@@ -89,6 +89,7 @@ regions = Table(
     *_required(details=Bits, safe_details=Bits),
     Column("left", Double),
     Column("right", Double),
+    *_required(is_deadly=Boolean, is_refined=Boolean, attempts=JSON),
 )
 looks = Table("t_looks", metadata, Column("area", Text, primary_key=True), *_required(look=Bits))
 cells = Table(
@@ -101,6 +102,14 @@ cells = Table(
     *_required(safe=Boolean, failures=Integer, chosen=Integer, seen=Integer),
     Column("detail", Integer),
     *_state(),
+    *_required(lives=Integer, is_expanded=Boolean),
+)
+transitions = Table(
+    "t_transitions",
+    metadata,
+    Column("source", Text, primary_key=True),
+    Column("target", Text, primary_key=True),
+    *_required(actions=LargeBinary),
 )
 records = Table("t_records", metadata, Column("name", Text, primary_key=True), *_state())
 planned = Table(
@@ -109,6 +118,7 @@ planned = Table(
     _id("number"),
     *_required(key=LargeBinary, region_id=Integer, past_deaths=Boolean),
     *_state(),
+    *_required(plan=JSON),
 )
 samples = Table("t_samples", metadata, _id("slot"), *_required(screen=LargeBinary))
 progress = Table(

@@ -53,13 +53,15 @@ class State:
     snapshot: bytes = b""  # a cache: the actions can always rebuild it
 
     def actions(self) -> Actions:
-        pieces = []
-        segment: Segment | None = self.segment
-        end = self.length
-        while segment is not None:
-            pieces.append(segment.actions[: end - segment.start])
-            end, segment = segment.start, segment.parent
+        pieces = [segment.actions[: end - segment.start] for segment, end in self.lineage().items()]
         return as_actions(chain(*reversed(pieces)))
+
+    def lineage(self) -> dict[Segment, int]:
+        """Its segments, from the last to the first, each with the step up to which the trajectory follows it."""
+        ends, segment = {self.segment: self.length}, self.segment
+        while segment.parent is not None:
+            ends[segment.parent], segment = segment.start, segment.parent
+        return ends
 
     @property
     def merit(self) -> tuple[float, int]:

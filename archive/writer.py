@@ -59,5 +59,6 @@ def open_writer(directory: Path, say: Callable[[str], None]) -> Iterator[Writer]
     """`say` is told when it waits for a server."""
     found = database.locate(directory)
     with hold(directory) as folder, found.writing(say) as session:
-        session.transact(lambda connection: database.check_format(connection, found))
+        if session.transact(lambda connection: database.check_format(connection, found)) < schema.FORMAT:
+            session.transact(database.migrate)
         yield Writer(folder, session)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from goexplore.api.replay import export, replay, verify
     from goexplore.api.report import report
     from goexplore.api.run import resume, robustify, run, train
+    from goexplore.api.shorten import shorten
     from goexplore.cells.base import DYING
     from goexplore.comparison.compare import compare
     from goexplore.envs.simulator import GameState
@@ -39,6 +40,7 @@ __all__ = [
     "resume",
     "robustify",
     "run",
+    "shorten",
     "train",
     "verify",
 ]
@@ -53,6 +55,7 @@ _HOMES = {
     "goexplore.api.replay": ("export", "replay", "verify"),
     "goexplore.api.report": ("report",),
     "goexplore.api.run": ("resume", "robustify", "run", "train"),
+    "goexplore.api.shorten": ("shorten",),
     "goexplore.cells.base": ("DYING",),
     "goexplore.comparison.compare": ("compare",),
     "goexplore.envs.simulator": ("GameState",),

@@ -1,7 +1,7 @@
 """Demonstration files: actions that give a score in stock Gymnasium."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -52,9 +52,13 @@ class _File(BaseModel):
     env_kwargs: dict[str, Any] | None = None
 
 
-def read(path: Path) -> Demonstration:
+def read(path: Path, choose_env: Callable[[str], str] | None = None) -> Demonstration:
+    """`choose_env` gives the environment to load, in place of the one that the file names."""
     file = _parse(path)
-    recipe = Recipe.of(registry.absolute_reference(file.env, path.parent))
+    named = (
+        choose_env(file.env) if choose_env and ":" in file.env else registry.absolute_reference(file.env, path.parent)
+    )
+    recipe = Recipe.of(named)
     if recipe.is_atari:
         for name, value in (file.env_kwargs or {}).items():
             if (
@@ -95,17 +99,22 @@ def _parse(path: Path) -> _File:
 
 
 def write(demonstration: Demonstration, path: Path) -> None:
+    text = as_text(demonstration, path.parent)
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def as_text(demonstration: Demonstration, folder: Path) -> str:
     recipe = demonstration.recipe
     content = {
         "format": FORMAT,
-        "env": registry.relative_reference(recipe.id, path.parent),
+        "env": registry.relative_reference(recipe.id, folder),
         "env_kwargs": recipe.kwargs | _ENV_KWARGS if recipe.is_atari else recipe.kwargs,
         "seed": recipe.seed,
         "score": plain_number(demonstration.score),
         "actions": list(map(make_simulator(recipe).controls.to_json, demonstration.actions)),
     }
-    with replacing(path) as draft:
-        draft.write_text(json.dumps(content) + "\n", encoding="utf-8")
+    return json.dumps(content) + "\n"
 
 
 def stock_simulator(recipe: Recipe, shows: bool = False, obs_type: str = "ram") -> GymSimulator:

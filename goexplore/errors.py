@@ -1,10 +1,13 @@
 """The one exception that reaches users, and telling when another came from a user's own code."""
 
 import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import dropwhile
 from pathlib import Path
 from sysconfig import get_paths
 from types import FrameType
+from typing import Any
 
 USERS_MODULE = "goexplore_user_"  # how the name of a module that is loaded from a file begins
 OWN_PACKAGES = ("goexplore", "robustify", "archive", "cli")
@@ -20,6 +23,26 @@ class GoExploreError(Exception):
 
 EMPTY_QUERY = "The query is empty. Give one SELECT statement."
 READ_ONLY = "Queries are read-only. Give one SELECT statement."
+
+
+class Cause(str):
+    """Why a task failed, as a worker tells it."""
+
+    actions: list[Any] | None = None  # as on the exception
+
+
+@contextmanager
+def after_actions(earlier: Callable[[], Iterable[Any]]) -> Iterator[None]:
+    """An exception gets the `actions` that led to it. Each block that it leaves puts its own in front.
+
+    They stay None for a worker that died or hung, as playing them again would do the same to this process.
+    """
+    try:
+        yield
+    except Exception as error:
+        if (later := vars(error).get("actions", ())) is not None:
+            vars(error)["actions"] = [*earlier(), *later]
+        raise
 
 
 def describe_users_error(error: BaseException) -> str | None:

@@ -1,13 +1,20 @@
 """When a job stops: at a frame count, a time or a goal, whichever comes first."""
 
+import json
+import operator
+import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from goexplore.errors import GoExploreError
 from goexplore.units import parse_count, parse_duration, parse_number
 
 GOALS = {"explore": ("score", "rooms", "level"), "robustify": ("success",), "train": ("mean",)}  # by kind of job
 
-# Limits and a job's standing share their keys: "frames", "seconds" and the goals.
+_SIGNS, _TRUTH = {"=": operator.eq, ">=": operator.ge, "<=": operator.le}, {"true": 1, "false": 0}
+
+# Limits and a job's standing share their keys: "frames", "seconds" and the goals. A goal on a feature is a key such
+# as "bug=1", which stands at 1 once it is met.
 Limits = dict[str, float]
 Standing = Mapping[str, float | None]
 Until = str | Iterable[str] | None
@@ -22,12 +29,41 @@ def parse_limits(
     if time is not None:
         limits["seconds"] = parse_duration(time, "time")
     for goal in [until] if isinstance(until, str) else until or []:
-        name, _, value = (part.strip().lower() for part in goal.partition("="))
-        if name not in goals or not value:
-            forms = " or ".join(f"{known}=N" for known in goals)
+        name, sign, value = split_goal(goal)
+        if name.lower() in goals and value and sign != "<=":
+            limits[name.lower()] = _parse_goal(name.lower(), value.lower())
+        elif goals == GOALS["explore"] and name and value and name.lower() not in goals:
+            if sign != "=" and parse_number(value) is None:
+                raise GoExploreError(f"{sign} compares numbers, and {value!r} is none.")
+            limits[f"{name}{sign}{value}"] = 1
+        else:
+            forms = " or ".join([f"{known}=N" for known in goals] + ["FEATURE=VALUE"] * (goals == GOALS["explore"]))
             raise GoExploreError(f"until takes {forms} here, not {goal!r}.")
-        limits[name] = _parse_goal(name, value)
     return limits
+
+
+def split_goal(goal: str) -> tuple[str, str, str]:
+    """`" keys >= 2"` -> `("keys", ">=", "2")`"""
+    name, sign, value = [*re.split(r"([<>]?=)=?", goal, maxsplit=1), "", ""][:3]
+    return name.strip(), sign, value.strip()
+
+
+def feature_goals(limits: Limits) -> list[str]:
+    return [name for name in limits if "=" in name]
+
+
+def meets(goals: Iterable[str], features: str | None) -> bool:
+    """Whether a cell with these features meets any of the goals."""
+    return any(_meets(goal, features) for goal in goals)
+
+
+@lru_cache(maxsize=50_000)
+def _meets(goal: str, features: str | None) -> bool:
+    name, sign, text = split_goal(goal)
+    value, wanted = json.loads(features or "{}").get(name), _TRUTH.get(text.lower(), parse_number(text))
+    if isinstance(value, str) or value is None or wanted is None:
+        return sign == "=" and value == text
+    return bool(_SIGNS[sign](value, wanted))
 
 
 def _parse_goal(name: str, text: str) -> float:

@@ -96,11 +96,21 @@ def _flatten(values: Mapping[str, Any], table: str = "") -> dict[str, Any]:
         else:
             prefix, dot, last = name.rpartition(".")
             name = prefix + dot + stored_name(last)
-            found = {name: value.strip().lower() if isinstance(value, str) and ":" not in value else value}
+            found = {name: value if _keeps_case(name, value) else value.strip().lower()}
         if twice := found.keys() & flat:
             raise GoExploreError(f"The setting {min(twice)} is given twice, in two spellings.")
         flat |= found
     return flat
+
+
+def _keeps_case(name: str, value: Any) -> bool:
+    """Whatever names a file, a folder or something in a user's code."""
+    return (
+        not isinstance(value, str)
+        or ":" in value
+        or name == "attributes"
+        or (name == "explorer" and Path(value).is_dir())
+    )
 
 
 class Settings(BaseModel):
@@ -155,6 +165,7 @@ class ExploreSettings(Settings):
     bins: int = Field(
         0, ge=0, le=10_000, description="Observation cells: bins for each number. 0: by how many there are."
     )
+    attributes: str = Field("", description="State cells: the attributes that count, with commas. Default: found.")
     rollout_steps: int = Field(80, ge=1, le=27_000, description="The most steps explored after a return.")
     batch_size: int = Field(16, ge=1, le=10_000, description="Rollouts selected at once.")
     lag: int = Field(1, ge=0, le=64, description="Batches that run while an earlier one is merged.")
@@ -165,6 +176,18 @@ class ExploreSettings(Settings):
         16, ge=0, le=1000, description="A state is safe once play has lived this long after it. 0: all are."
     )
     stuck_after: int = Field(60, ge=0, description="Rollouts without a new cell until a region is stuck. 0: never.")
+    try_each_action: bool = Field(True, description="Few actions and exact cells: try each once from every cell.")
+    reuse_routes: bool = Field(True, description="Try the known ways out of a room with each inventory and level.")
+    shorten_after: int = Field(
+        4000, ge=0, description="Shorten the way to each new progress tier that is this many steps long. 0: never."
+    )
+    carry_after: int = Field(
+        4000, ge=0, description="Carry shorter ways forward once the best is this many steps long. 0: never."
+    )
+    keep_lives: bool = Field(
+        True, description="Of two ways to a cell, prefer that with more lives, whatever the score."
+    )
+    value_time: bool = Field(True, description="Cells with `progress`: a detour must earn the best trajectory's rate.")
     width: int = Field(20, ge=1, le=160, description="Downscaled cells and images: boxes across, until re-tuned.")
     height: int = Field(21, ge=1, le=210, description="Downscaled cells and images: boxes down, until re-tuned.")
     levels: int = Field(8, ge=2, le=256, description="Downscaled cells and images: grey levels, until re-tuned.")
@@ -197,6 +220,12 @@ class ExploreSettings(Settings):
         "stop_at_death": False,
         "safe_steps": 0,
         "stuck_after": 0,
+        "try_each_action": False,
+        "reuse_routes": False,
+        "shorten_after": 0,
+        "carry_after": 0,
+        "keep_lives": False,
+        "value_time": False,
         "width": 11,
         "height": 8,
         "novel_only": False,

@@ -15,12 +15,12 @@ from goexplore.api.scope import using_code, watched
 from goexplore.cells import catalogue
 from goexplore.cells.base import DYING
 from goexplore.envs.checks import what_seeds_change
-from goexplore.envs.determinism import InexactError, with_first_state
+from goexplore.envs.determinism import InexactError
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import ObservationError, Part, Survey
 from goexplore.envs.spec import Factory, Recipe
 from goexplore.errors import GoExploreError, describe_users_error
-from goexplore.search.job import first_archive
+from goexplore.search.job import first_archive, restorable
 from goexplore.settings import ExploreSettings, gather
 
 _KEYS = (
@@ -49,12 +49,10 @@ def check(
         with using_code(True), watched(None, values, {}):
             recipe, chosen, _ = plan_run(env, values, {}, None, notices.append)
             found["env"] = recipe.id
-            archive = first_archive(recipe, chosen, notices.append)
+            archive, chosen = first_archive(recipe, chosen, notices.append)
             restoring, remakes = archive.counters.restoring, archive.counters.remakes
             found |= {"follows_api": True, "repeats": True, "restoring": restoring or "own", "remakes": remakes}
-            found |= _measure(
-                with_first_state(recipe.but(restoring=restoring or "own", remakes=remakes)), chosen, archive
-            )
+            found |= _measure(restorable(recipe, archive.counters), chosen, archive)
     except InexactError as error:
         found |= {"problem": str(error), "follows_api": True, "repeats": False}
     except GoExploreError as error:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from goexplore.policies.policy import PolicySpec
 
 EXPLORERS_AGENT = "agent"  # the table of a run's settings that is for it
+EXPLORERS_POLICY = "policy"  # among those settings, if the explorer is a trained policy: where it came from
 
 _Agent = TypeVar("_Agent", bound=AgentSettings)
 
@@ -44,7 +45,9 @@ def plan_run(
     if RobustifySettings.parse(for_training).knowledge:
         for_training = {"cells": chosen.cells} | for_training
     plan: dict[str, Any] = {}
-    if is_agent(chosen.explorer):
+    if exploring.names_a_policy(chosen.explorer) and not for_agent:
+        plan[EXPLORERS_POLICY] = chosen.explorer
+    elif is_agent(chosen.explorer):
         for_agent = {"seed": chosen.seed} | for_agent | {"agent": chosen.explorer}
         plan[EXPLORERS_AGENT] = settle_agent(recipe, AgentSettings, for_agent, "explorer", device, warn)[1].model_dump()
     elif for_agent:

@@ -5,13 +5,19 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from archive import database
 from archive.persistence import load_archive
 from archive.reader import open_reader
 from goexplore import demonstrations
 from goexplore.api.folders import Location
 from goexplore.api.scope import using_code
-from goexplore.api.sources import is_demonstration, recipe_of, top_trajectories, trajectory_in
+from goexplore.api.sources import (
+    is_demonstration,
+    recipe_of,
+    refuse_database,
+    refuse_empty,
+    top_trajectories,
+    trajectory_in,
+)
 from goexplore.datasets import write_minari
 from goexplore.demonstrations import Demonstration
 from goexplore.errors import GoExploreError
@@ -41,12 +47,19 @@ def replay(
     """Write an MP4 or GIF of the best trajectory, a cell, the top cells, the policy, or a stage of training."""
     if sum([cell is not None, top is not None, policy or latest, stage is not None, best != "auto"]) > 1:
         raise GoExploreError("Choose only one of --cell, --top, --policy, --stage and --best.")
-    source = Path(source)
+    source, crashes = Path(source), list[Exception]()
 
     def counted(shots: Iterator[Shot]) -> Iterator[Shot]:
-        for number, shot in enumerate(shots, start=1):
-            observer.count(number, None, "steps filmed")
-            yield shot
+        number = 0
+        try:
+            for number, shot in enumerate(shots, start=1):
+                observer.count(number, None, "steps filmed")
+                yield shot
+        except Exception as error:
+            if not number or "actions_since_reset" not in vars(error):
+                raise
+            error.add_note(f"{out} shows the steps before that.")
+            crashes.append(error)
 
     with using_code(trust, source), Progress(progress) as observer:
         if policy or latest:
@@ -57,8 +70,10 @@ def replay(
             shots = _top_shots(source, parse_count(top, "top"))
         else:
             title = f"cell {cell}" if cell is not None else "demonstration" if is_demonstration(source) else "best"
-            shots = _shots(trajectory_in(source, best, cell), title)
+            shots = _shots(trajectory_in(source, best, cell, foremost=True), title)
         write_video(Path(out), counted(shots))
+        if crashes:
+            raise crashes[0]
     return Path(out)
 
 
@@ -78,14 +93,10 @@ def export(
     """
     if format not in ("json", "minari") or (top is not None and format != "minari"):
         raise GoExploreError("The format is json, for one trajectory, or minari, which also takes --top.")
-    if Path(out).name == database.FILE_NAME:
-        raise GoExploreError(f"{out} is the name of a run's database. Choose another, such as demo.json.")
+    refuse_database(Path(out))
     with using_code(trust, directory):
-        found = [trajectory_in(Path(directory), best, cell)]
-        if not found[0].actions:
-            raise GoExploreError(
-                f"{found[0].source} has no actions: it is the start. Explore further, or choose a cell."
-            )
+        found = [trajectory_in(Path(directory), best, cell, foremost=True)]
+        refuse_empty(found[0])
         if top is not None:
             others = top_trajectories(Path(directory), parse_count(top, "top")).values()
             found += [each for each in others if each.actions and each.actions != found[0].actions]
@@ -101,8 +112,11 @@ def export(
 def verify(
     directory: Location, *, sample: int | str | None = None, trust: bool = False, progress: bool = False
 ) -> dict[str, Any]:
-    """Replay a run from reset. Returns how many `cells` were checked, and a line for each of the `mismatches`."""
+    """Replay a run or a demonstration. Returns how many `cells` were checked, and a line for any `mismatches`."""
     wanted = None if sample is None else parse_count(sample, "sample")
+    if is_demonstration(Path(directory)):
+        with using_code(trust, directory):
+            return {"cells": 0, "mismatches": _faults_in([demonstrations.read(Path(directory))])}
     with using_code(trust, directory), open_reader(Path(directory)) as reader:
         reader.require_archive()
         recipe, settings = recipe_of(reader.job), stored_settings(reader.job.settings)
@@ -112,18 +126,23 @@ def verify(
             for name in archive.records
         ]
     total = min(wanted or len(archive.cells), len(archive.cells))
-    mismatches = []
     with using_code(trust, directory), Progress(progress) as observer:
-        for record in records:
-            try:
-                demonstrations.check(record)
-            except GoExploreError as error:
-                mismatches.append(str(error))
+        mismatches = _faults_in(records)
         for done, fault in enumerate(check_cells(archive, recipe, settings, wanted), start=1):
             observer.count(done, total, "cells replayed")
             if fault:
                 mismatches.append(fault)
     return {"cells": total, "mismatches": mismatches}
+
+
+def _faults_in(trajectories: list[Demonstration]) -> list[str]:
+    faults = []
+    for each in trajectories:
+        try:
+            demonstrations.check(each)
+        except GoExploreError as error:
+            faults.append(str(error))
+    return faults
 
 
 def _shots(demonstration: Demonstration, title: str) -> Iterator[Shot]:

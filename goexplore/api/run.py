@@ -1,23 +1,24 @@
 """Starting and continuing jobs."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from archive.database import reach_server
 from archive.reader import JobRecord, open_reader
+from archive.trajectories import State
 from archive.writer import refuse_existing
 from goexplore import registry
 from goexplore.api.folders import PHASE_2, Location, new_folder, phase_2_of
-from goexplore.api.plans import EXPLORERS_AGENT, keywords, plan_run, plan_training, settle_agent
+from goexplore.api.plans import EXPLORERS_AGENT, EXPLORERS_POLICY, keywords, plan_run, plan_training, settle_agent
 from goexplore.api.runner import run_stored
 from goexplore.api.scope import using_code, watched
-from goexplore.api.sources import is_demonstration, recipe_of, trajectory_in
+from goexplore.api.sources import is_demonstration, recipe_of, states_in, trajectory_in
 from goexplore.cells.catalogue import KINDS
 from goexplore.envs.spec import Factory, Recipe
 from goexplore.errors import GoExploreError
-from goexplore.limits import GOALS, Limits, Until, parse_limits
+from goexplore.limits import GOALS, Limits, Until, parse_limits, split_goal
 from goexplore.search import job as exploring
 from goexplore.settings import ExploreSettings, gather, split_off
 from goexplore.views.progress import Progress
@@ -34,9 +35,10 @@ def run(
     *,
     out: Location | None = None,
     db: str | None = None,
+    start_from: Location | None = None,
     cells: str | Callable[..., Any] | None = None,
     selector: str | Callable[..., Any] | None = None,
-    explorer: str | Callable[..., Any] | None = None,
+    explorer: Location | Callable[..., Any] | None = None,
     seed: int | None = None,
     frames: int | str | None = None,
     time: float | str | None = None,
@@ -54,23 +56,30 @@ def run(
 
     `env` is a game, a Gymnasium id, MODULE:ID, FILE.py:FACTORY or a function that makes one. The first of `frames`,
     `time` and `until` to be reached ends the run. Keywords override `settings`, and those the `config` file.
+    `start_from` is a run or a demonstration that gives the first cells. `explorer` may be a policy's folder.
     With `workers=0` all is done in this process, where a debugger can reach it.
     `db` is the URL of a PostgreSQL database to keep the run in, and `ray` the HOST:PORT of a cluster to explore on.
     """
     worker_count(workers)
     limits = parse_limits(frames, time, until, GOALS["explore"])
+    explorer = os.fspath(explorer) if isinstance(explorer, os.PathLike) else explorer
     values = gather(config, settings) | keywords(cells=cells, selector=selector, explorer=explorer, seed=seed)
     training_limits = parse_limits(robustify_frames, None) or (_MASTERED if robustify else {})
     if training_limits and not limits:
         raise GoExploreError("Training starts when exploring ends, so give --frames, --time or --until.")
-    warn = cache(Progress(progress).warn)  # each notice once
+    observer, known = Progress(progress), list[State]()
     with using_code(True):  # whatever it names, the user has just typed
         with watched(workers, values, limits):
-            recipe, chosen, plan = plan_run(env, values, training_limits, device, warn)
+            if start_from is not None:
+                values, known = _inherit(Path(start_from), env, values)
+            recipe, chosen, plan = plan_run(env, values, training_limits, device, observer.warn)
+            plan |= {} if start_from is None else {"start_from": str(start_from)}
+            policy = _explorers_policy(chosen.explorer, recipe) if EXPLORERS_POLICY in plan else None
         directory = new_folder(recipe.short_name) if out is None else Path(out)
         server = reach_server(db)
         with joining(ray, workers) as cluster, watched(workers, values, limits):
-            exploring.create(directory, server, recipe, chosen, limits, plan, warn)
+            with observer:
+                exploring.create(directory, server, recipe, chosen, limits, plan, observer, known, policy)
             return run_stored(directory, {}, None if ray else workers, device, progress, cluster)
 
 
@@ -177,7 +186,7 @@ def resume(
         raise GoExploreError(f"phase must be explore or robustify, not {phase!r}.")
     directory, goals = Path(directory), [until] if isinstance(until, str) else list(until or [])
     explores = phase == "explore" or (
-        not phase and any(goal.strip().lower().startswith(GOALS["explore"]) for goal in goals)
+        not phase and any(split_goal(goal)[0].lower() not in GOALS["robustify"] + GOALS["train"] for goal in goals)
     )
     current = directory if explores else phase_2_of(directory) or directory
     with open_reader(current) as reader:
@@ -196,13 +205,36 @@ def resume(
     return directory if now == current else now.parent if current != directory and now.name == PHASE_2 else now
 
 
+def _inherit(source: Path, env: str | Factory, values: dict[str, Any]) -> tuple[dict[str, Any], list[State]]:
+    """Its actions mean the same only with its reset seed and its environment's arguments, so those are the defaults."""
+    ours = Recipe.of(env)
+    theirs, known = states_in(source, ours)
+    inherited = {f"env.{name}": value for name, value in theirs.kwargs.items()}
+    if (
+        not ours.is_atari
+        and ExploreSettings.parse({"reset_seed": values.get("reset_seed", theirs.seed)}).reset_seed != theirs.seed
+    ):
+        raise GoExploreError(f"{source} has reset_seed {theirs.seed}, and its actions would mean nothing with another.")
+    return inherited | {"reset_seed": theirs.seed} | values, known
+
+
+def _explorers_policy(folder: str, recipe: Recipe) -> dict[str, bytes]:
+    """The file that the run keeps of it, so that it goes on alike whatever becomes of the original."""
+    from goexplore.api.evaluate import find_policy  # these import torch
+    from goexplore.training.explorer import POLICY_FILE, check_policy
+
+    path = find_policy(Path(folder), latest=False)
+    check_policy(saved := path.read_bytes(), str(path), recipe)
+    return {POLICY_FILE: saved}
+
+
 def _load_code(job: JobRecord) -> None:
     """All that a job, its explorer or its planned Phase 2 names, so that a refusal comes first and not in a worker."""
     tables = [job.settings, job.settings.get(PHASE_2, {}).get("settings", {})]
     if job.kind == "explore":
         tables.append(job.settings.get(EXPLORERS_AGENT, {}))
     for name in (table.get(role, "") for table in tables for role in ("cells", "selector", "explorer", "bonus")):
-        if ":" in name:
+        if ":" in name and name != job.settings.get(EXPLORERS_POLICY):
             registry.load_reference(name)
     recipe_of(job)
 

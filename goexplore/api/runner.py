@@ -4,6 +4,7 @@ Whatever needs torch or Ray is imported only when it is used.
 """
 
 import shlex
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,10 +13,11 @@ from archive.database import server_of
 from archive.writer import open_writer
 from goexplore import jobs
 from goexplore.api.folders import PHASE_2, phase_2_of
-from goexplore.api.plans import EXPLORERS_AGENT
+from goexplore.api.plans import EXPLORERS_AGENT, EXPLORERS_POLICY
 from goexplore.api.sources import trajectory_in
 from goexplore.envs import is_atari
 from goexplore.limits import Limits
+from goexplore.search.explorers import ExplorerLearner
 from goexplore.search.job import ExploreJob
 from goexplore.views.progress import Progress
 from goexplore.workers.pool import local_workers, worker_count
@@ -80,7 +82,8 @@ def _open(context: jobs.Context, given: Limits, cluster: "Cluster | None") -> jo
 
         return RobustifyJob(context)
 
-    start_workers, make_learner = local_workers(context.workers), None
+    start_workers = local_workers(context.workers)
+    make_learner: Callable[[], ExplorerLearner] | None = None
     if cluster:
         from goexplore.api.cluster import workers_on
 
@@ -89,6 +92,10 @@ def _open(context: jobs.Context, given: Limits, cluster: "Cluster | None") -> jo
         from goexplore.training.explorer import AgentLearner
 
         make_learner = partial(AgentLearner, context, record.settings[EXPLORERS_AGENT])
+    elif EXPLORERS_POLICY in record.settings:
+        from goexplore.training.explorer import TrainedExplorer
+
+        make_learner = partial(TrainedExplorer, context)
     return ExploreJob(context, given, start_workers, make_learner)
 
 

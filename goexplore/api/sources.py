@@ -3,7 +3,9 @@
 from pathlib import Path
 
 from archive import database
+from archive.persistence import load_archive
 from archive.reader import JobRecord, open_reader
+from archive.trajectories import Segment, State
 from goexplore import demonstrations
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.spec import Recipe
@@ -22,13 +24,19 @@ def recipe_of(job: JobRecord) -> Recipe:
     return recipe
 
 
-def trajectory_in(source: Path, best: str = "auto", cell: int | None = None) -> Demonstration:
+def trajectory_in(source: Path, best: str = "auto", cell: int | None = None, foremost: bool = False) -> Demonstration:
+    """Phase 2 wants the best score. What is watched or handed on is the `foremost`, which may be the way to a goal."""
     if cell is not None and best != "auto":
         raise GoExploreError("Choose either --cell or --best.")
     if cell is None and is_demonstration(source):
         return demonstrations.read(source)
     with open_reader(source) as reader:
-        actions, score = reader.best_trajectory(best) if cell is None else reader.cell_trajectory(cell)
+        if cell is not None:
+            actions, score = reader.cell_trajectory(cell)
+        else:
+            actions, score = (
+                reader.foremost_trajectory() if foremost and best == "auto" else reader.best_trajectory(best)
+            )
         name = f"The best trajectory in {source}" if cell is None else f"Cell {cell} of {source}"
         return Demonstration.of(recipe_of(reader.job), actions, score, name)
 
@@ -38,3 +46,32 @@ def top_trajectories(directory: Path, count: int) -> dict[int, Demonstration]:
     with open_reader(directory) as reader:
         cells, recipe = reader.top_cells(count), recipe_of(reader.job)
         return {cell: Demonstration.of(recipe, *reader.cell_trajectory(cell), f"Cell {cell}") for cell in cells}
+
+
+def states_in(source: Path, wanted: Recipe) -> tuple[Recipe, list[State]]:
+    """The ends of all of a run's trajectories, or of a demonstration, which must be of the `wanted` environment."""
+
+    def require(env: str) -> str:
+        if (found := Recipe(id=env).short_name) != wanted.short_name:
+            raise GoExploreError(f"{source} is of {found}, not {wanted.short_name}.")
+        return wanted.id  # it may have moved since
+
+    if is_demonstration(source):
+        demo = demonstrations.read(source, require)
+        require(demo.recipe.id)
+        return demo.recipe, [State(Segment(0, None, 0, demo.actions), len(demo.actions), demo.score)]
+    with open_reader(source) as reader:
+        reader.require_archive()
+        require(reader.job.env)
+        archive = load_archive(reader.connection)
+        return Recipe.of_job(reader.job), [*(cell.state for cell in archive.cells.values()), *archive.records.values()]
+
+
+def refuse_empty(trajectory: Demonstration) -> None:
+    if not trajectory.actions:
+        raise GoExploreError(f"{trajectory.source} has no actions: it is the start. Explore further, or choose a cell.")
+
+
+def refuse_database(out: Path) -> None:
+    if out.name == database.FILE_NAME:
+        raise GoExploreError(f"{out} is the name of a run's database. Choose another, such as demo.json.")

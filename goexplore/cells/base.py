@@ -8,6 +8,7 @@ from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple, Protocol
 
+from archive.memory import KEY_BYTES
 from goexplore.envs.simulator import GameState
 from goexplore.errors import GoExploreError
 
@@ -37,9 +38,6 @@ class Cells(Protocol):
         """Runs straight after `identify`, when a rollout enters a cell."""
 
 
-KEY_BYTES = 12
-
-
 def digest(identity: bytes) -> bytes:
     return hashlib.blake2b(identity, digest_size=KEY_BYTES).digest()
 
@@ -49,12 +47,14 @@ CellFunction = Callable[[GameState], Features | Dying | None]
 _Identity = tuple[tuple[str, Any], ...]
 
 _AREA = ("level", "room", "floor")
+_POSITION = ("x", "y", "z")
 _NUMBERS = ("level", "progress", "x")
 
 
 class FeatureCells:
-    def __init__(self, function: CellFunction) -> None:
-        self._function = function
+    def __init__(self, function: CellFunction, refine: Callable[[GameState], bytes] | None = None) -> None:
+        """`refine` tells apart the states of one cell, where the search is stuck."""
+        self._function, self.refine = function, refine
 
     def identify(self, state: GameState) -> _Identity | Dying | None:
         features = self._function(state)
@@ -94,3 +94,11 @@ def _plain(name: str, value: Any) -> Any:
     if isinstance(number, Integral) or (isinstance(number, Real) and abs(float(number)) < float("inf")):
         return int(float(number)) if isinstance(number, float | bool) and number % 1 == 0 else number
     raise GoExploreError(f"The cell feature {name!r} must be a finite number, not {value!r:.80}.")
+
+
+@lru_cache(maxsize=50_000)
+def place_of(text: str | None) -> str:
+    """Where a cell with these features is, whatever the level and the inventory: "room=1/3 9". Empty if unknown."""
+    features = read_features(text)
+    spot = " ".join(str(features[name]) for name in _POSITION if name in features)
+    return spot and " ".join(f"{name}={features[name]}" for name in _AREA[1:] if name in features) + f"/{spot}"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from archive.memory import Counters
 from goexplore import registry
 from goexplore.cells import montezuma_revenge, pitfall
+from goexplore.cells.attributes import StateCells
 from goexplore.cells.base import Cells, FeatureCells
 from goexplore.cells.downscale import ATOM_RESOLUTION, Axis, DownscaledCells, Resolution
 from goexplore.cells.observation import ObservationCells
@@ -21,28 +22,29 @@ from goexplore.settings import ExploreSettings
 DOMAINS = {"montezuma_revenge": montezuma_revenge, "pitfall": pitfall}
 
 KINDS = {
-    "auto": "domain where the game has it, downscale for other games, and observation outside Atari",
+    "auto": "domain where the game has it, downscale for other games, and state or observation outside Atari",
     "domain": f"place and inventory from RAM, for {' and '.join(DOMAINS)}",
     "downscale": "the shrunken screen, for any game: at a fixed resolution, or with --set retune=true",
     "observation": "outside Atari: the observation, with its numbers binned and its images shrunken",
+    "state": "outside Atari: that and the environment's attributes, for where different places look alike",
 }
-
+OBSERVING = ("auto", "observation", "state")  # outside Atari, the kinds that read the observation
 
 _PAPERS_RESOLUTION = Resolution(11, 8, 8)
 
 
 def resolve_cells(name: str, recipe: Recipe) -> str:
-    """The name to store: never `auto`, and known to fit the environment."""
+    """A name that fits the environment. Outside Atari `auto` stays, until the environment has been examined."""
     registry.find("cells", name, KINDS)
-    fitting = ["downscale"] if recipe.is_atari else ["observation"]
+    fitting = ["downscale"] if recipe.is_atari else ["auto", "observation", "state"]
     if domain_of(recipe):
         fitting.insert(0, "domain")
     if name == "auto":
         return fitting[0]
     if name in KINDS and name not in fitting:
-        served = {"domain": " and ".join(DOMAINS), "downscale": "Atari", "observation": "environments other than Atari"}
+        served = {"domain": " and ".join(DOMAINS), "downscale": "Atari"}
         raise GoExploreError(
-            f"There are {name} cells only for {served[name]}. "
+            f"There are {name} cells only for {served.get(name, 'environments other than Atari')}. "
             f"Use --cells {fitting[0]}, or your own with --cells FILE.py:NAME."
         )
     return registry.absolute_reference(name)
@@ -58,7 +60,7 @@ def feature_cells(recipe: Recipe, knowledge: bool, name: str = "auto") -> Featur
     if name not in KINDS:
         return FeatureCells(registry.find("cells", name, {}))
     domain = domain_of(recipe, knowledge)
-    return FeatureCells(domain.cell) if domain else None
+    return FeatureCells(domain.cell, domain.refine) if domain else None
 
 
 def simulator_for(name: str, recipe: Recipe) -> Simulator:
@@ -84,9 +86,10 @@ def make_cells(
 ) -> Cells:
     if params.resolution is not None:
         return DownscaledCells(params.resolution, simulator.grey.shape, params.room_byte, params.player_axes)
-    if settings.cells == "observation":
+    if settings.cells in OBSERVING:
         resolution = Resolution(settings.width, settings.height, settings.levels)
-        return ObservationCells([Part.model_validate(part) for part in parts], settings.bins, resolution)
+        seen = ObservationCells([Part.model_validate(part) for part in parts], settings.bins, resolution)
+        return StateCells(seen, settings.attributes.replace(",", " ").split()) if settings.cells == "state" else seen
     cells = feature_cells(simulator.recipe, True, settings.cells)
     assert cells is not None, "`resolve_cells` has refused domain cells for a game without any"
     return cells

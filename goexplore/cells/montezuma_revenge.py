@@ -6,13 +6,14 @@ from goexplore.envs.simulator import GameState
 ROOM, X, Y, LEVEL = 3, 42, 43, 57
 ITEMS, OBJECTS_LEFT_IN_ROOM = 65, 66
 OBJECTS_LEFT_BY_DOORS = (67, 69, 75)  # one byte for each room that has doors
-DEATH_TIMER, JUMP_PHASE, FALL_HEIGHT = 55, 86, 88
+PHASE, DEATH_TIMER, JUMP_PHASE, FALL_HEIGHT = 2, 55, 86, 88
 OBJECTS_LEFT_BY_ROOM = range(67, 79)  # four bits for each
 CLOCK, FACING, OBJECT_X, OBJECT_Y, ENEMY_Y, ENEMY_X = 0, 52, 44, 45, 46, 47
 
 KEY_BITS, DOOR_BITS = 0x1E, 0x0C
 NOT_JUMPING = 255
-FATAL_FALL = 8
+FROZEN = 6  # a value of PHASE: while an item is taken, and until a frame after a death
+TREASURE_ROOM, TREASURE_TIMER, TIME_IS_UP = 15, 105, 255
 # On the way out of a room, its number changes a frame before the position does.
 INSIDE_X, INSIDE_Y = range(6, 149), range(136, 253)
 _CELL_WIDTH = 8
@@ -32,11 +33,13 @@ POLICY_INPUTS = {
 
 def cell(state: GameState) -> dict[str, float] | Dying | None:
     ram = state.ram
-    if ram[DEATH_TIMER] or ram[FALL_HEIGHT] >= FATAL_FALL:
+    if ram[DEATH_TIMER]:  # no fall is fatal before it ends, as a rope may catch it
         return DYING
-    if ram[JUMP_PHASE] != NOT_JUMPING or ram[FALL_HEIGHT]:
+    if ram[JUMP_PHASE] != NOT_JUMPING or ram[FALL_HEIGHT] or ram[PHASE] == FROZEN:
         return None
     if ram[X] not in INSIDE_X or ram[Y] not in INSIDE_Y:
+        return None
+    if ram[ROOM] == TREASURE_ROOM and ram[TREASURE_TIMER] == TIME_IS_UP:  # by a bug, one can stay and collect for ever
         return None
     level, keys = ram[LEVEL] + 1, (ram[ITEMS] & KEY_BITS).bit_count()
     doors = sum((~ram[byte] & DOOR_BITS).bit_count() for byte in OBJECTS_LEFT_BY_DOORS)
@@ -49,6 +52,10 @@ def cell(state: GameState) -> dict[str, float] | Dying | None:
         "doors": doors,
         "progress": 100 * level + keys + doors + keys / 8,  # keys found, then keys not yet spent
     }
+
+
+def refine(state: GameState) -> bytes:
+    return bytes([state.ram[X], state.ram[Y] // 4])
 
 
 def beside(room: int, x: int, step: int) -> tuple[int, int]:

@@ -26,3 +26,7 @@ def cell(state: GameState) -> dict[str, int] | Dying | None:
         "y": ram[Y] // 16,
         "progress": TREASURES - ram[TREASURES_LEFT],
     }
+
+
+def refine(state: GameState) -> bytes:
+    return bytes([state.ram[X], state.ram[Y] // 4])

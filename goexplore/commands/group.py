@@ -52,7 +52,7 @@ class _Group(click.Group):
         try:
             return super().invoke(ctx)
         except GoExploreError as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException("\n".join([str(error), *getattr(error, "__notes__", ())])) from None
         except click.UsageError as error:
             error.ctx = None  # without it, Click leaves out three lines of usage
             raise

@@ -38,12 +38,13 @@ def check(as_json: bool, **arguments: Any) -> None:
 @options.cells
 @options.frames
 @options.time
-@options.until("score=N, rooms=N or level=N")
+@options.until("score=N, rooms=N, level=N or FEATURE=VALUE")
+@click.option("--from", "start_from", type=options.PATH, metavar="DIR|DEMO.json", help="Start with its trajectories.")
 @options.workers
 @options.ray
 @options.seed
 @click.option("--selector", help="frontier or paper. Default: frontier.")
-@click.option("--explorer", help="varied, random, or an agent. Default: varied.")
+@click.option("--explorer", help="varied, random, an agent, or a policy's folder. Default: varied.")
 @click.option("--robustify", is_flag=True, help="Then train a policy, in DIR/robustify/.")
 @click.option("--robustify-frames", metavar="N", help="Train that policy for this many frames.")
 @options.device
@@ -65,7 +66,7 @@ def run(**arguments: Any) -> None:
 )
 @options.frames
 @options.time
-@options.until("score=N, rooms=N or level=N; success=SHARE after `robustify`; mean=N after `train`")
+@options.until("score=N, rooms=N, level=N or FEATURE=VALUE; success=SHARE after `robustify`; mean=N after `train`")
 @options.workers
 @options.ray
 @options.device

@@ -85,17 +85,17 @@ def report(directories: tuple[Path, ...], **arguments: Any) -> None:
 
 
 @main.command()
-@options.directory
+@click.argument("directory", metavar="DIR|DEMO.json", type=options.PATH)
 @click.option("--sample", metavar="N", help="Check this many cells, drawn at random. Default: all.")
 @options.trust
 def verify(**arguments: Any) -> None:
-    """Replay cells from reset; exit 1 on any mismatch."""
+    """Replay cells, or a demonstration; exit 1 on any mismatch."""
     result = goexplore.verify(progress=True, **arguments)
     for mismatch in result["mismatches"][:_MOST_MISMATCHES_SHOWN]:
         echo(mismatch)
-    checked = f"{result['cells']:,} cells and the best trajectories"
+    checked = f"{result['cells']:,} cells and the best trajectories" if result["cells"] else "Its actions"
     if result["mismatches"]:
-        raise click.ClickException(f"{len(result['mismatches']):,} mismatches among {checked}.")
+        raise click.ClickException(f"{len(result['mismatches']):,} mismatches among {checked.lower()}.")
     echo(f"{checked} replay exactly.")
 
 
@@ -110,6 +110,18 @@ def verify(**arguments: Any) -> None:
 def export(**arguments: Any) -> None:
     """Write a trajectory as a demonstration, or a Minari dataset."""
     echo(goexplore.export(**arguments))
+
+
+@main.command()
+@click.argument("source", metavar="DIR|DEMO.json", type=options.PATH)
+@click.option("-o", "--out", type=options.PATH, required=True, metavar="DEMO.json", help="What to write.")
+@options.cell
+@options.best
+@click.option("--frames", metavar="N", help="Search for at most this many. Default: 250 times the trajectory's.")
+@options.trust
+def shorten(**arguments: Any) -> None:
+    """Find a shorter way to the same cell, with no less score."""
+    echo(goexplore.shorten(progress=True, **arguments))
 
 
 @main.command()

@@ -140,8 +140,11 @@ class GymSimulator:
         env = self._take_turn().env
         try:
             self._observation, reward, terminated, truncated, self.info = env.step(self.controls.to_env(action))
-        except (TypeError, ValueError) as error:
-            self._refuse_old_api(error, _OLD_STEP, _STEP)
+        except Exception as error:
+            if isinstance(error, TypeError | ValueError):
+                self._refuse_old_api(error, _OLD_STEP, _STEP)
+            taken = [event for event in self._history.events if not isinstance(event, _Reseeding)]
+            vars(error)["actions_since_reset"] = [*taken, action]  # or since a restore, so whoever uses them checks
             raise
         try:
             points = reward if type(reward) is float else float(np.asarray(reward).item())

@@ -13,7 +13,7 @@ from goexplore.settings import ExploreSettings
 
 Explorer = Callable[[Simulator, ExploreSettings, np.random.Generator], Iterator[Action]]
 
-_MEAN_HOLD_RANGE = (2, 16)  # steps
+_MEAN_HOLD_RANGE, _USUAL_STEPS = (2, 16), 80  # steps. A shorter rollout holds for less, in proportion.
 # There, a turn or a pick-up may be wanted just once. The third of rollouts that draw less than 1 hold nothing.
 _MEAN_HOLD_RANGE_OUTSIDE_ATARI = (0.25, 16)
 
@@ -48,7 +48,7 @@ class ExplorerLearner(Protocol):
 
 def random(simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator) -> Iterator[Action]:
     """The paper's: a random action, repeated with probability 0.95."""
-    return _held_actions(simulator, 1 - settings.repeat_probability, settings.rollout_steps, rng)
+    return held_actions(simulator, 1 - settings.repeat_probability, settings.rollout_steps, rng)
 
 
 def varied(simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator) -> Iterator[Action]:
@@ -58,13 +58,13 @@ def varied(simulator: Simulator, settings: ExploreSettings, rng: np.random.Gener
     """
     if not simulator.recipe.is_atari:
         change = 1 / np.exp(rng.uniform(*np.log(_MEAN_HOLD_RANGE_OUTSIDE_ATARI)))
-        return _held_actions(simulator, change, settings.rollout_steps, rng)
-    mean_hold = np.exp(rng.uniform(*np.log(_MEAN_HOLD_RANGE)))
+        return held_actions(simulator, change, settings.rollout_steps, rng)
+    mean_hold = np.exp(rng.uniform(*np.log(_MEAN_HOLD_RANGE))) * min(settings.rollout_steps / _USUAL_STEPS, 1)
     wait = int(rng.integers(settings.longest_wait + 1)) if rng.random() < 0.5 else 0
-    return chain([NOOP] * wait, _held_actions(simulator, 1 / mean_hold, settings.rollout_steps, rng))
+    return chain([NOOP] * wait, held_actions(simulator, 1 / mean_hold, settings.rollout_steps, rng))
 
 
-def _held_actions(simulator: Simulator, change: float, steps: int, rng: np.random.Generator) -> Iterator[Action]:
+def held_actions(simulator: Simulator, change: float, steps: int, rng: np.random.Generator) -> Iterator[Action]:
     choices = simulator.controls.random(steps + 1, rng)
     return map(choices.__getitem__, np.cumsum(rng.random(steps) < change).tolist())
 

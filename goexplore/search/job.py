@@ -1,8 +1,10 @@
 """The Phase 1 job: checking its environment, storing its first cell, and going on from what is stored."""
 
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from archive import schema
-from archive.memory import Archive
+from archive.memory import Archive, Counters
 from archive.persistence import load_archive, save_archive
 from archive.postgres.address import Address
 from archive.rows import put_rows
@@ -20,31 +22,49 @@ from archive.writer import refuse_existing
 from goexplore import jobs, registry
 from goexplore.agents.catalogue import all_agents
 from goexplore.cells import catalogue
-from goexplore.cells.base import DYING, Cells
+from goexplore.cells.attributes import find_attributes
+from goexplore.cells.base import DYING, Cells, read_features
 from goexplore.cells.ram import find_hidden_player
 from goexplore.envs.checks import examine
 from goexplore.envs.determinism import find_opening, with_first_state
+from goexplore.envs.gym import GymSimulator
+from goexplore.envs.observations import Part
 from goexplore.envs.simulator import Simulator
 from goexplore.envs.spec import MAX_EPISODE_STEPS, Recipe
 from goexplore.errors import GoExploreError
-from goexplore.limits import Limits
+from goexplore.files import replacing
+from goexplore.limits import GOALS, Limits, feature_goals, meets, split_goal
+from goexplore.search.crashes import saving_crashes
+from goexplore.search.expansions import MOST_ACTIONS
 from goexplore.search.explorers import EXPLORERS, ExplorerLearner
 from goexplore.search.loop import Search
 from goexplore.search.merge import find_region
 from goexplore.search.rebuild import rebuild_snapshots
 from goexplore.search.records import replay_records
 from goexplore.search.rollouts import RolloutWorker
+from goexplore.search.seeding import seed_archive
 from goexplore.search.selectors import SELECTORS
 from goexplore.search.snapshots import SnapshotBudget
 from goexplore.settings import ExploreSettings
 from goexplore.workers.pool import StartWorkers
 
 
+def names_a_policy(explorer: str) -> bool:
+    """A folder, or what can only be a path."""
+    if explorer in EXPLORERS or explorer in all_agents():
+        return False
+    return Path(explorer).is_dir() or (
+        ":" not in explorer and Path(explorer).name != explorer and not explorer.endswith(".py")
+    )
+
+
 def resolve(settings: ExploreSettings, recipe: Recipe) -> ExploreSettings:
     """Check the names in the settings, and put them in the form that is stored."""
     registry.find("selector", settings.selector, SELECTORS)
-    registry.find("explorer", settings.explorer, {**EXPLORERS, **all_agents()})
+    if not names_a_policy(settings.explorer):
+        registry.find("explorer", settings.explorer, {**EXPLORERS, **all_agents()})
     resolved = {name: registry.absolute_reference(getattr(settings, name)) for name in ("selector", "explorer")}
+    resolved |= {"explorer": str(Path(settings.explorer).resolve())} if names_a_policy(settings.explorer) else {}
     return settings.model_copy(update=resolved | {"cells": catalogue.resolve_cells(settings.cells, recipe)})
 
 
@@ -55,22 +75,52 @@ def create(
     settings: ExploreSettings,
     limits: Limits,
     extra: dict[str, Any],
-    warn: Callable[[str], None],
+    observer: jobs.Observer,
+    known: Sequence[State] = (),
+    files: Mapping[str, bytes] | None = None,
 ) -> None:
-    """Store a run that has its first cell. `extra` is kept among its settings."""
+    """Store a run that has its first cell, and those on the ways to the `known` states. `extra` joins its settings."""
     refuse_existing(directory)
-    archive = first_archive(recipe, settings, warn)
-    features = next(iter(archive.cells.values())).features
-    _check_goals(limits, features)
+    with saving_crashes(recipe, directory):
+        archive, settings = first_archive(recipe, settings, observer.warn)
+        _set_goals(archive, settings, limits, observer.warn)
+        if known:
+            worker = RolloutWorker(restorable(recipe, archive.counters), settings, archive.counters.parts)
+            for played, total in seed_archive(archive, known, worker, settings):
+                observer.count(played, total, "steps replayed")
     stored = settings.model_dump() | {"env": recipe.kwargs} | extra
     with jobs.create(directory, server, "explore", recipe.id, stored, limits, {}) as connection:
         save_archive(connection, archive)
+        for name, content in (files or {}).items():
+            (directory / name).parent.mkdir(exist_ok=True)
+            with replacing(directory / name) as draft:
+                draft.write_bytes(content)
 
 
-def _check_goals(limits: Limits, features: str | None) -> None:
+def restorable(recipe: Recipe, counters: Counters) -> Recipe:
+    """With the way back to a state that its checks found."""
+    return with_first_state(recipe.but(restoring=counters.restoring or "own", remakes=counters.remakes))
+
+
+def _set_goals(archive: Archive, settings: ExploreSettings, limits: Limits, warn: Callable[[str], None]) -> None:
+    """Refuses those that could never be met. A user's function may name a feature only in some states."""
+    goals, cells = feature_goals(limits), list(archive.cells.values())
+    names = {*read_features(cells[0].features), *archive.counters.feature_columns}
     for goal, feature in (("rooms", "room"), ("level", "level")):
-        if goal in limits and f'"{feature}":' not in (features or ""):
+        if goal in limits and feature not in names:
             raise GoExploreError(f"These cells do not know the {feature}, so --until {goal} could never be met.")
+    for name in (split_goal(goal)[0] for goal in goals):
+        if name in names or any(name in read_features(cell.features) for cell in cells):
+            continue
+        known = sorted({*names, *GOALS["explore"]})
+        if settings.cells in catalogue.KINDS or get_close_matches(name.lower(), [*map(str.lower, known)], cutoff=0.7):
+            raise GoExploreError(f"No cell has the feature {name!r}. Here, until takes {', '.join(known):.300}.")
+        warn(f"No cell has had the feature {name!r} so far.")
+    if goals != archive.counters.goals:
+        archive.counters.goals = goals
+        archive.drop_record("goal")
+        for state in (cell.state for cell in cells if meets(goals, cell.features)):
+            archive.offer_record("goal", replace(state, snapshot=b""))
 
 
 def stored_settings(values: dict[str, Any]) -> ExploreSettings:
@@ -91,7 +141,10 @@ class ExploreJob(jobs.Job):
         settings, self._recipe = stored_settings(record.settings), with_first_state(Recipe.of_job(record))
         with _garbage_collection_paused():
             archive = context.writer.transact(load_archive)
-        _check_goals(given, next(iter(archive.cells.values())).features)
+        self._goals_met = dict.fromkeys(archive.counters.goals if "goal" in archive.records else (), 1)
+        if given.keys() - {"frames", "seconds"}:  # a goal that is met gives way to them
+            kept = {goal: 1 for goal in feature_goals(record.limits) if goal not in self._goals_met}
+            _set_goals(archive, settings, kept | given, context.observer.warn)
         simulator = catalogue.simulator_for(settings.cells, self._recipe)
         budget = None if self._recipe.is_atari else SnapshotBudget(settings.snapshot_memory)  # a game's are stored
         if rebuilt := rebuild_snapshots(archive, settings, simulator, budget):
@@ -103,14 +156,22 @@ class ExploreJob(jobs.Job):
         )
         self._pool = context.enter_context(start_workers(build, settings.worker_timeout))
         with _garbage_collection_paused():
-            self._search = Search(archive, settings, self._pool, learner, budget)
+            self._search = Search(
+                archive, settings, self._pool, learner, budget, _branches(archive, settings, simulator)
+            )
 
     def advance(self) -> None:
-        self._search.advance()
+        with saving_crashes(self._recipe, self._context.directory):
+            self._search.advance()
 
     def status(self) -> jobs.Status:
         measures = self._learner.measures() if self._learner else {}
-        return jobs.Status(self._search.standing() | measures, [] if self._search.has_a_result() else ["score"])
+        archive = self._search.archive
+        goals = self._goals_met | dict.fromkeys(archive.counters.goals, int("goal" in archive.records))
+        details = [] if archive.counters.shortening is None else ["Shortening the way so far"]
+        return jobs.Status(
+            self._search.standing() | measures | goals, [] if self._search.has_a_result() else ["score"], details
+        )
 
     def finish(self) -> None:
         if fault := replay_records(self._search.archive, self._recipe):
@@ -133,6 +194,18 @@ class ExploreJob(jobs.Job):
         archive.mark_stored()
 
 
+def _branches(archive: Archive, settings: ExploreSettings, simulator: Simulator) -> int:
+    """The number of actions, if each is worth trying once. It is not where a step seldom leaves its cell."""
+    controls, is_binned = (
+        simulator.controls,
+        any(part["kind"] in ("numbers", "image") for part in archive.counters.parts),
+    )
+    is_wanted = settings.try_each_action and settings.explorer == "varied" and not simulator.recipe.is_atari
+    return (
+        controls.size if is_wanted and not (is_binned or controls.is_continuous or controls.size > MOST_ACTIONS) else 0
+    )
+
+
 @contextmanager
 def _garbage_collection_paused() -> Iterator[None]:
     """Opening a large archive makes millions of lasting objects. Scanning them again and again doubles its time."""
@@ -147,20 +220,26 @@ def _garbage_collection_paused() -> Iterator[None]:
             gc.enable()
 
 
-def first_archive(recipe: Recipe, settings: ExploreSettings, warn: Callable[[str], None]) -> Archive:
-    """Once the environment has passed its checks."""
+def first_archive(
+    recipe: Recipe, settings: ExploreSettings, warn: Callable[[str], None]
+) -> tuple[Archive, ExploreSettings]:
+    """Once the environment has passed its checks. In the settings, its cells are settled."""
     archive = Archive()
     counters = archive.counters
     if recipe.is_atari:
         noops, frames_checked = find_opening(recipe)
         least_steps = noops + 1  # one more, for a screen that can be restored
     else:
-        found = examine(recipe, warn, returns=True, reads_observations=settings.cells == "observation")
+        found = examine(recipe, warn, returns=True, reads_observations=settings.cells in catalogue.OBSERVING)
         recipe, frames_checked, least_steps = found.recipe, found.frames, 0
         counters.restoring, counters.remakes = recipe.restoring, recipe.remakes
-        if settings.cells == "observation":
+        if settings.cells in catalogue.OBSERVING:
             counters.parts = [part.model_dump() for part in found.parts]
     simulator = catalogue.simulator_for(settings.cells, recipe)
+    if isinstance(simulator, GymSimulator) and settings.cells in ("auto", "state"):
+        settings = _with_attributes(settings, simulator, found.parts)
+    elif settings.attributes:
+        raise GoExploreError("The setting attributes is only for state cells.")
     if settings.cells == "downscale":
         counters.resolution = [settings.width, settings.height, settings.levels]
         if settings.find_player:
@@ -168,7 +247,21 @@ def first_archive(recipe: Recipe, settings: ExploreSettings, warn: Callable[[str
     cells = catalogue.make_cells(settings, catalogue.CellParams.of(counters), counters.parts, simulator)
     _add_root(archive, simulator, cells, least_steps)
     counters.overhead_frames = frames_checked + simulator.frames
-    return archive
+    return archive, settings
+
+
+def _with_attributes(settings: ExploreSettings, simulator: GymSimulator, parts: Sequence[Part]) -> ExploreSettings:
+    """`auto` means state cells if different places look alike, but not by the paper's method."""
+    if names := settings.attributes.replace(",", " ").split():
+        for name in (name for name in names if not hasattr(simulator.env, name.partition(".")[0])):
+            raise GoExploreError(
+                f"The environment has no attribute {name!r}.{registry.suggestion(name, vars(simulator.env))}"
+            )
+    elif settings.cells == "state" or settings.method != "paper":
+        found, are_needed = find_attributes(simulator, parts)
+        names = found if are_needed or settings.cells == "state" else []
+    kind = "state" if names or settings.cells == "state" else "observation"
+    return settings.model_copy(update={"cells": kind, "attributes": ",".join(names)})
 
 
 def _add_root(archive: Archive, simulator: Simulator, cells: Cells, least_steps: int) -> None:

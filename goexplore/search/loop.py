@@ -2,19 +2,26 @@
 
 import json
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
 
 from archive.memory import Archive, Cell, Rollout, best_record
 from goexplore import registry
 from goexplore.cells.catalogue import CellParams
 from goexplore.envs.generators import globals_preserved
-from goexplore.search import downscaled
+from goexplore.errors import after_actions
+from goexplore.search import downscaled, lead
 from goexplore.search.downscaled import Sweep
+from goexplore.search.expansions import Expansions
 from goexplore.search.explorers import ExplorerLearner
 from goexplore.search.merge import clear_counts, merge
-from goexplore.search.rollouts import RolloutRequest, Stream, generator
+from goexplore.search.rollouts import RolloutRequest, RolloutResult, Stream, generator
+from goexplore.search.routes import Proposal, Routes
 from goexplore.search.selectors import SELECTORS
 from goexplore.search.selectors.paper import Paper
 from goexplore.search.snapshots import SnapshotBudget, Start
@@ -22,10 +29,11 @@ from goexplore.settings import ExploreSettings
 from goexplore.workers.pool import Task, Workers
 
 # A region that has yielded nothing for this many rollouts may be one that only a lost life leads out of.
-_PATIENCE = 1000
+_PATIENCE = 500
 # Each time a region has been stuck this many times over, it forgets which novelty atoms its safe cells have shown.
 # Screens with other timing can then become cells, and may lead further.
 _RENEWAL = 3
+_RANDOM_EVERY = 16  # rollouts, even while there are cells to expand, as those may never run out
 
 
 class Search:
@@ -36,8 +44,10 @@ class Search:
         pool: Workers,
         learner: ExplorerLearner | None = None,
         budget: SnapshotBudget | None = None,
+        branches: int = 0,
     ) -> None:
-        self.archive, self._budget = archive, budget
+        """`branches` is the number of actions, if each is to be tried from each cell."""
+        self.archive, self._budget, self._branches = archive, budget, branches
         self._settings, self._pool, self._learner = settings, pool, learner
         self._params = learner and learner.actor_params()
         self._make_selector = registry.find("selector", settings.selector, SELECTORS)
@@ -46,44 +56,32 @@ class Search:
         # Without workers, a restore would also put back the global generators that a user's selector draws from.
         self._apart = nullcontext if settings.selector in SELECTORS else globals_preserved
         self._tasks: deque[Task] = deque(map(self._submit, archive.planned))
+        self._shortening: lead.Shortening | None = None
         self._index()
-        self._rooms: set[tuple[int | None, object]] = set()
-        self._level: int | None = None
-        self._areas: set[str] = set()
-        self._survey(archive.cells.values())
 
     def advance(self) -> None:
         """Keep `lag` batches running beyond the oldest, then merge that one."""
         archive, settings = self.archive, self._settings
+        if archive.counters.shortening is not None and not archive.planned:
+            self._shorten()
+            return
         if downscaled.retuning_is_due(archive, settings) and not archive.planned:
             downscaled.retune(archive, settings, self._pool)
             self._index()
-        if not archive.planned or not downscaled.retuning_is_due(archive, settings):
+        is_draining = archive.counters.shortening is not None or downscaled.retuning_is_due(archive, settings)
+        if not archive.planned or not is_draining:
             self._plan(settings.batch_size * (settings.lag + 1) - len(archive.planned))
 
         # The whole batch is in hand before any of it is merged, so a failure leaves no half batch.
         with self._apart():
-            results = [self._pool.result(self._tasks.popleft()) for _ in range(settings.batch_size)]
-        first_rollout, all_touched = archive.planned[0].number, []
-        for result in results:
-            archive.counters.frames += result.frames
-            archive.counters.overhead_frames += result.overhead_frames
-            start = archive.planned[0].start
-            start.snapshot = result.rebuilt_start or start.snapshot
-            touched = merge(archive, archive.planned[0], result, settings)
-            all_touched += touched
-            archive.finish_rollout()
-            self._update(touched)
-            if self._budget:
-                for cell in touched:
-                    self._budget.note(cell, is_used=cell.state is start)
-            self._survey(touched)
-            for screen in result.screens:
-                archive.add_sample(screen, settings.sample_size)
+            results = [self._result(rollout) for rollout in islice(archive.planned, settings.batch_size)]
+        first_rollout = archive.planned[0].number
+        touched = [cell for branches in results for cell in self._merge(archive.planned[0], branches)]
+        lead.note_progress(archive, touched, settings)
         if settings.method == "paper":
-            self._update(clear_counts(dict.fromkeys(all_touched), first_rollout))
+            self._update(clear_counts(dict.fromkeys(touched), first_rollout))
         if self._learner:
-            self._learner.learn([result.rollout for result in results], archive.counters.frames)
+            self._learner.learn([result.rollout for [result] in results], archive.counters.frames)
             self._params = self._learner.actor_params()
 
     def standing(self) -> dict[str, float | None]:
@@ -100,29 +98,86 @@ class Search:
         """Where steps only cost, a score means nothing until an episode has finished."""
         return "finished" in self.archive.records or self.archive.records["score"].score > 0
 
+    def _shorten(self) -> None:
+        with self._apart():
+            self._shortening = self._shortening or lead.Shortening(self.archive, self._settings, self._pool)
+            has_ended = self._shortening.advance()
+        if has_ended:
+            self._shortening = None
+            self._index()
+
+    def _result(self, rollout: Rollout) -> list[RolloutResult]:
+        """One for each of its branches."""
+        with after_actions(rollout.start.actions):
+            result = self._pool.result(self._tasks.popleft())
+        return result if "expands" in rollout.plan else [result]
+
+    def _merge(self, rollout: Rollout, branches: list[RolloutResult]) -> list[Cell]:
+        archive, counters, start = self.archive, self.archive.counters, rollout.start
+        counters.frames += branches[0].frames
+        counters.overhead_frames += branches[0].overhead_frames
+        start.snapshot, found = branches[0].rebuilt_start or start.snapshot, set()
+        for number, result in enumerate(branches, start=rollout.number):
+            found.update(merge(archive, rollout._replace(number=number), result, self._settings))
+            for screen in result.screens:
+                archive.add_sample(screen, self._settings.sample_size)
+        archive.finish_rollout()
+        touched = sorted(found, key=lambda cell: cell.id)
+        self._update(touched)
+        if self._budget:
+            for cell in touched:
+                self._budget.note(cell, is_used=cell.state is start)
+        self._survey(touched)
+        return touched
+
     def _index(self) -> None:
-        self._selector, self._sweep = self._make_selector(self.archive), Sweep(self.archive, self._settings)
+        archive, settings = self.archive, self._settings
+        self._selector, self._sweep = self._make_selector(archive), Sweep(archive, settings)
+        self._expansions = Expansions(archive) if self._branches else None
+        self._routes = Routes(archive) if settings.reuse_routes and not self._learner else None
+        self._rooms: set[tuple[int | None, object]] = set()
+        self._level: int | None = None
+        self._areas: set[str] = set()
+        self._survey(archive.cells.values())
 
     def _update(self, cells: list[Cell]) -> None:
-        self._selector.update(cells)
-        self._sweep.update(cells)
+        for index in (self._selector, self._sweep, self._expansions, self._routes):
+            if index:
+                index.update(cells)
 
     def _plan(self, count: int) -> None:
-        rng = generator(self._settings.seed, Stream.SELECTING, self.archive.counters.rollouts)
-        stuck_after = self._settings.stuck_after
-        for _ in range(count):
-            cell = self._sweep.choose() or self._selector.choose(rng)
-            is_out_of_patience = self._settings.method != "paper" and cell.region.idle >= _PATIENCE
+        archive, stuck_after = self.archive, self._settings.stuck_after
+        rng = generator(self._settings.seed, Stream.SELECTING, archive.counters.rollouts)
+        carries = 0 < self._settings.carry_after <= archive.records["score"].length if self._routes else False
+        due = self._routes.due(rng, carries) if self._routes else iter(())
+        for number in range(1, count + 1):
+            cell, plan = self._choose(rng, due, may_expand=number % _RANDOM_EVERY > 0)
+            region = cell.region
+            region.is_refined |= 0 < stuck_after <= region.idle and not archive.counters.resolution
+            is_out_of_patience = self._settings.method != "paper" and region.idle >= _PATIENCE
             past_deaths = not self._settings.stop_at_death or is_out_of_patience
-            self._tasks.append(self._submit(self.archive.plan(cell, past_deaths)))
+            plan |= {"refines": True} if region.is_refined else {}
+            plan |= {"sees_ends": True} if archive.counters.goals else {}
+            rollout = archive.plan(cell, past_deaths, self._branches if "expands" in plan else 1, **plan)
+            self._tasks.append(self._submit(rollout))
             self._update([cell])
-            if stuck_after and cell.region.idle % (stuck_after * _RENEWAL) == 0:
-                cell.region.safe_atoms = 0
+            if stuck_after and region.idle % (stuck_after * _RENEWAL) == 0:
+                region.safe_atoms = 0
+
+    def _choose(
+        self, rng: np.random.Generator, due: Iterator[Proposal], may_expand: bool
+    ) -> tuple[Cell, dict[str, Any]]:
+        if may_expand and self._expansions and (cell := self._expansions.choose()):
+            return cell, {"expands": True}
+        if proposal := next(due, None):
+            return proposal
+        cell = self._sweep.choose() or self._selector.choose(rng)
+        return (self._routes and self._routes.propose(cell.region, rng)) or (cell, {})
 
     def _submit(self, rollout: Rollout) -> Task:
         cell_params, start = CellParams.of(self.archive.counters), Start.of(rollout.start)
-        request = RolloutRequest(rollout.number, start, rollout.past_deaths, cell_params, self._params)
-        return self._pool.submit("explore", request)
+        request = RolloutRequest(rollout.number, start, rollout.past_deaths, cell_params, self._params, rollout.plan)
+        return self._pool.submit("expand" if "expands" in rollout.plan else "explore", request)
 
     def _survey(self, cells: Iterable[Cell]) -> None:
         """Note the rooms and levels reached. All cells of an area share both."""

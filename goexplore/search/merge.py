@@ -1,29 +1,50 @@
 """The rules by which a rollout's findings enter the archive."""
 
+import math
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from archive.memory import Archive, Cell, Region, Rollout
 from archive.trajectories import Segment, State
 from goexplore.cells import ram
-from goexplore.cells.base import Description
+from goexplore.cells.base import Description, place_of
 from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, boxes_changed
+from goexplore.limits import meets
 from goexplore.search import downscaled
 from goexplore.search.downscaled import stored_key
+from goexplore.search.guides import CYCLE
 from goexplore.search.rollouts import RolloutResult, Visit
+from goexplore.search.routes import learn_transitions, reopen
 from goexplore.settings import ExploreSettings
 
 # A cell that is not known to be safe is given up as doomed after this many rollouts that die at once.
 DOOMED_AFTER = 3
 
 # The quickest way to a cell may always meet a moving hazard at a bad moment. So a region that is stuck also keeps
-# arrivals at other phases of a cycle of 64 steps. Hazards' own cycles tend to divide that.
-_PHASES, _PHASE_STEPS = 8, 8
+# arrivals at other phases of the hazards' cycle.
+_PHASE_STEPS = 8
+_SELDOM_SEEN = 0.2  # of its region's rollouts
+_WORTH_CARRYING = 64  # steps saved
 
 
 def merge(archive: Archive, rollout: Rollout, result: RolloutResult, settings: ExploreSettings) -> list[Cell]:
     """Returns the cells that were added, improved or only counted."""
-    return _Merge(archive, rollout, result, settings).run()
+    touched = _Merge(archive, rollout, result, settings).run()
+    if settings.reuse_routes:
+        learn_transitions(archive, archive.cells[rollout.key], rollout.start, result)
+    return touched
+
+
+def adopt(archive: Archive, start: State, result: RolloutResult, settings: ExploreSettings) -> State:
+    """Merge a rollout of given actions, which no cell was chosen for. Returns its last state."""
+    archive.counters.rollouts += 1
+    root = next(iter(archive.cells.values()))
+    merging = _Merge(archive, Rollout(archive.counters.rollouts, root.key, root.region, start, True), result, settings)
+    merging.run()
+    if settings.reuse_routes:
+        learn_transitions(archive, None, start, result)
+    merging.segment.actions, last = result.actions, result.last
+    return merging.state_at(*last[:3], last.snapshot) if last else merging.state_at(len(result.actions), math.nan)
 
 
 def clear_counts(touched: Iterable[Cell], first_rollout: int) -> list[Cell]:
@@ -38,7 +59,7 @@ class _Merge:
     def __init__(self, archive: Archive, rollout: Rollout, result: RolloutResult, settings: ExploreSettings) -> None:
         self._archive, self._rollout, self._result, self._settings = archive, rollout, result, settings
         self._origin = archive.cells[rollout.key]
-        self._segment = Segment(rollout.number, rollout.start.segment, rollout.start.length, result.actions)
+        self.segment = Segment(rollout.number, rollout.start.segment, rollout.start.length, result.actions)
         self._region = rollout.region  # of the latest visit that was looked at
         self._steps_needed = 0
         self._is_sweeping = downscaled.sweep_is_due(archive, settings)
@@ -55,11 +76,14 @@ class _Merge:
         for cell in passed:
             cell.seen += 1
         self._offer_records()
+        if result.has_lost and not self._rollout.region.is_deadly:
+            self._rollout.region.is_deadly = True
+            archive.changes.regions.add(self._rollout.region)
         if result.ends is not None:
             ram.weigh(archive.counters.room_evidence, result.ends)
 
         # Reading never passes a state's length, so actions that no state needs can be cut off.
-        self._segment.actions = result.actions[: self._steps_needed]
+        self.segment.actions = result.actions[: self._steps_needed]
         touched = sorted(passed | {self._origin}, key=lambda cell: cell.id)
         archive.changes.counted_cells.update(touched)
         return touched
@@ -72,67 +96,90 @@ class _Merge:
 
     def _admit(self, visit: Visit) -> list[Cell]:
         """Returns the cells that the visit counts as having seen."""
-        state, safe = self._state_at(visit.step, visit.points, visit.gain, visit.snapshot), self._is_safe(visit.step)
-        found = visit.cell._replace(key=stored_key(self._archive, visit.cell.key, state))
-        cell = self._archive.cells.get(found.key)
-        if cell is None or _improves(cell, state, safe):
-            return self._store(cell, found, state, safe, is_news=True)
-        if found.atoms or not safe or not 0 < self._settings.stuck_after <= cell.region.idle:
-            return [cell]
-        at_phase = found._replace(key=found.key + bytes([state.length // _PHASE_STEPS % _PHASES]))
-        twin = self._archive.cells.get(at_phase.key)
-        if twin is None or _improves(twin, state, safe):
-            return [cell, *self._store(twin, at_phase, state, safe, is_news=False)]
-        return [cell, twin]
+        state, safe = self.state_at(visit.step, visit.points, visit.gain, visit.snapshot), self._is_safe(visit.step)
+        key, seen = stored_key(self._archive, visit.cell.key, state), list[Cell]()
+        for suffix in self._suffixes(visit, state, seen):
+            key += suffix
+            cell = self._archive.cells.get(key)
+            if cell is None or self._improves(cell, visit, state, safe):
+                keyed = visit._replace(cell=visit.cell._replace(key=key))
+                return seen + self._store(cell, keyed, state, safe, is_news=not suffix)
+            seen.append(cell)
+        return seen
 
-    def _store(self, cell: Cell | None, found: Description, state: State, safe: bool, is_news: bool) -> list[Cell]:
-        archive, novel_only = self._archive, self._settings.novel_only
+    def _suffixes(self, visit: Visit, state: State, seen: list[Cell]) -> Iterator[bytes]:
+        """An arrival that is no better than its cell's may yet be kept, under a longer key."""
+        yield b""
+        region = seen[0].region
+        if visit.detail and region.is_refined:
+            yield visit.detail
+        is_stuck = 0 < self._settings.stuck_after <= region.idle
+        if is_stuck and region.is_deadly and seen[0].seen <= _SELDOM_SEEN * region.chosen and not visit.cell.atoms:
+            yield bytes([state.length // _PHASE_STEPS % (CYCLE // _PHASE_STEPS)])
+
+    def _improves(self, cell: Cell, visit: Visit, state: State, safe: bool) -> bool:
+        """More lives win, then a higher score, then safety, then fewer steps. Anything safe replaces a doomed state."""
+        settings, held = self._settings, cell.state
+        if safe and cell.failures >= DOOMED_AFTER:
+            return True
+        if settings.keep_lives and visit.lives != cell.lives and visit.lives and cell.lives:
+            return visit.lives > cell.lives
+        if settings.value_time and visit.cell.progress is not None and state.score != held.score:
+            best = self._archive.records["score"]  # its points a step are what a detour's steps could have won
+            return (state.score - held.score) * max(best.length, 1) > (state.length - held.length) * max(best.score, 0)
+        return (state.score, safe, -state.length) > (held.score, cell.safe, -held.length)
+
+    def _store(self, cell: Cell | None, visit: Visit, state: State, safe: bool, is_news: bool) -> list[Cell]:
+        archive, novel_only, found = self._archive, self._settings.novel_only, visit.cell
         progress = state.gain + (downscaled.earliness(state.length) if self._is_sweeping else 0)
         if archive.counters.restoring:  # rewards may come in any size here, and each sum would be a region
             progress = float(f"{progress:.2g}")
-        region = self._region = find_region(archive, found, progress, self._region)
+        came_from, region = self._region, find_region(archive, found, progress, self._region)
+        is_sooner = not region.chosen if cell is None else state.length < cell.state.length - _WORTH_CARRYING
+        if self._settings.reuse_routes and region is not came_from and is_sooner and place_of(found.features):
+            reopen(archive, region, came_from)
+        self._region = region
         if novel_only and found.atoms:
             is_news = bool(found.atoms & ~region.atoms)
         atom = claim_atoms(archive, region, found.atoms, safe)
         if cell is None and novel_only and found.atoms and atom is None:
             return []
+        is_news = is_news and place_of(found.features) not in archive.places
         if is_news and (cell is None or cell.region is not region):
             region.idle = 0
             archive.changes.regions.add(region)
         cell = _place(archive, cell, found, state, region)
-        cell.safe, cell.failures, cell.seen = safe, 0, 0
+        cell.safe, cell.failures, cell.seen, cell.lives = safe, 0, 0, visit.lives
         if novel_only and atom is not None:
             archive.set_atom(cell, atom)
-        self._steps_needed = state.length - self._segment.start
+        self._steps_needed = state.length - self.segment.start
         if safe and found.x is not None:
             widen(archive, region, found.x)
         return [cell]
 
     def _offer_records(self) -> None:
         result = self._result
-        candidates = {"score": result.peak}
+        offers = [("score", result.peak)]
         if result.final_points is not None:
-            candidates["finished"] = result.final_points, len(result.actions)
-        for name, (points, step) in candidates.items():
-            if step and self._archive.offer_record(name, self._state_at(step, points)):
+            offers.append(("finished", (result.final_points, len(result.actions))))
+        if goals := self._archive.counters.goals:
+            arrivals = filter(None, [*result.visits, result.last])
+            offers += [("goal", (each.points, each.step)) for each in arrivals if meets(goals, each.cell.features)]
+        for name, (points, step) in offers:
+            if step and self._archive.offer_record(name, self.state_at(step, points)):
                 self._steps_needed = max(self._steps_needed, step)
 
-    def _state_at(self, step: int, points: float, gain: float = 0.0, snapshot: bytes = b"") -> State:
+    def state_at(self, step: int, points: float, gain: float = 0.0, snapshot: bytes = b"") -> State:
         start = self._rollout.start
-        return State(self._segment, start.length + step, start.score + points, start.gain + gain, snapshot)
+        return State(self.segment, start.length + step, start.score + points, start.gain + gain, snapshot)
 
     def _is_safe(self, step: int) -> bool:
+        if self._rollout.plan.get("expands"):  # or any longer way would displace the shortest
+            return True
         deaths = self._result.deaths
         next_death = bisect_right(deaths, step)
         horizon = deaths[next_death] - 1 if next_death < len(deaths) else len(self._result.actions)
         return horizon - step >= self._settings.safe_steps
-
-
-def _improves(cell: Cell, state: State, safe: bool) -> bool:
-    """A higher score wins, then safety, then fewer steps. Anything safe replaces a doomed state."""
-    if safe and cell.failures >= DOOMED_AFTER:
-        return True
-    return (state.score, safe, -state.length) > (cell.state.score, cell.safe, -cell.state.length)
 
 
 def _place(archive: Archive, cell: Cell | None, description: Description, state: State, region: Region) -> Cell:

@@ -5,10 +5,10 @@ import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from archive.memory import Archive, Cell
+from archive.memory import KEY_BYTES, Archive, Cell
 from archive.trajectories import Segment, State
 from goexplore.cells import catalogue
-from goexplore.cells.base import DYING, KEY_BYTES
+from goexplore.cells.base import DYING
 from goexplore.envs.simulator import Simulator
 from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
@@ -65,6 +65,7 @@ class _Judge:
 
     def __init__(self, archive: Archive, settings: ExploreSettings, simulator: Simulator) -> None:
         params, self._simulator = catalogue.CellParams.of(archive.counters), simulator
+        self._is_domain = settings.cells == "domain"
         self._cells = catalogue.make_cells(settings, params, archive.counters.parts, simulator)
 
     def fault_in(self, state: State, score: float, cell: Cell | None) -> str | None:
@@ -76,6 +77,8 @@ class _Judge:
             return None
         identity = self._cells.identify(self._simulator)
         is_a_place = identity is not None and identity is not DYING
+        if not is_a_place and self._is_domain:  # release 1 kept a few such states, as at the end of a death
+            return None
         is_same = is_a_place and self._cells.describe(identity, self._simulator).key == cell.key[:KEY_BYTES]
         return None if is_same else "its actions lead to another cell"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import accumulate, count
 
 from archive.memory import Archive
-from archive.trajectories import Segment, State
+from archive.trajectories import State
 from goexplore.demonstrations import stock_simulator
 from goexplore.envs.observations import fingerprint
 from goexplore.envs.simulator import Simulator, make_simulator
@@ -49,7 +49,7 @@ def _explain(archive: Archive, recipe: Recipe, record: State, steps: list[_Step]
             f"Two replays from reset part at step {step:,}. The environment has chance there that no seed controls, "
             "such as a new generator or the time. Draw it from self.np_random."
         )
-    ends = _ends_of_segments(record)
+    ends = record.lineage()
     if step := first_difference(_play(make_simulator(recipe), record, frozenset(ends.values()) - {record.length})):
         return (
             f"After a restore it goes another way at step {step:,}, so the snapshots miss part of the environment's "
@@ -68,11 +68,3 @@ def _explain(archive: Archive, recipe: Recipe, record: State, steps: list[_Step]
         "The environment may differ between processes, as with a draw at import or a loop over a set of strings, "
         "or remember earlier episodes, or its code was edited."
     )
-
-
-def _ends_of_segments(record: State) -> dict[Segment, int]:
-    """The step up to which the trajectory follows each."""
-    ends, segment = {record.segment: record.length}, record.segment
-    while segment.parent is not None:
-        ends[segment.parent], segment = segment.start, segment.parent
-    return ends

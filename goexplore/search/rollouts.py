@@ -1,10 +1,12 @@
 """The workers' half of the search: return to a state, explore from it, and report the cells on the way."""
 
+import math
+import pickle
 import zlib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
 from enum import IntEnum
-from functools import partial
-from itertools import islice
+from functools import lru_cache, partial
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,21 +20,29 @@ from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, boxes_changed
 from goexplore.cells.ram import Axes, Ends, Look, compare_ends, find_axes
 from goexplore.envs.generators import with_own_globals
 from goexplore.envs.spec import Recipe
+from goexplore.errors import after_actions
 from goexplore.search.explorers import EXPLORERS, ExplorerActor
+from goexplore.search.guides import Arrival, Guide, Order, Try, Waypoint, follow, trace
 from goexplore.search.snapshots import SnapshotTaker, Start
 from goexplore.settings import ExploreSettings
 
 LONGEST_TRANSITION = 2  # steps. A game that flickers for longer must still have cells.
+
+_PATIENCE_ON_A_ROUTE, _MOST_DOUBLINGS = 20, 3  # tries that get no further. It doubles with each attempt.
+_SHARE_WHEN_STUCK = 1 / 3  # of a rollout's steps. What holds up a game is a precise move, which needs many short tries.
+_NO_PARAMS, _NOWHERE = CellParams(None, None, ()), Description(b"", None, "", None)
+_unpickled = lru_cache(maxsize=1)(pickle.loads)
 
 
 class Stream(IntEnum):
     SELECTING = 0
     EXPLORING = 1
     TUNING = 2
+    SHORTENING = 3
 
 
-def generator(seed: int, stream: Stream, count: int) -> np.random.Generator:
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, count)))
+def generator(seed: int, stream: Stream, *counts: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, *counts)))
 
 
 class Screener:
@@ -56,11 +66,15 @@ class Screener:
 
 
 class RolloutRequest(NamedTuple):
+    """Its plan may hold "actions" to play in place of exploring, or a "route" to follow first. It "refines" the cells
+    of a stuck region, and one that "expands" is a rollout of one step for each action."""
+
     number: int
     start: Start
     past_deaths: bool
-    cell_params: CellParams
+    cell_params: CellParams = _NO_PARAMS
     params: Any = None  # for an agent's actor
+    plan: Mapping[str, Any] = {}
 
 
 class Visit(NamedTuple):
@@ -71,12 +85,14 @@ class Visit(NamedTuple):
     gain: float
     cell: Description
     snapshot: bytes
+    lives: int = 0
+    detail: bytes = b""  # what tells it from other states of that cell, if the rollout refines
 
 
 class RolloutResult(NamedTuple):
     actions: Actions
     visits: list[Visit]  # in order of step
-    deaths: list[int]  # the steps at which a life was lost
+    deaths: list[int]  # the steps at which a life was lost, or the episode ended
     peak: tuple[float, int]  # the most points, and the first step with them
     final_points: float | None  # only if the episode ended
     screens: list[bytes]  # compressed, for re-tuning
@@ -85,6 +101,8 @@ class RolloutResult(NamedTuple):
     rollout: Any = None  # that actor's
     rebuilt_start: bytes = b""  # the snapshot that the request lacked
     overhead_frames: int = 0  # that rebuilding it took
+    has_lost: bool = False  # one of its deaths was neither a time limit nor a win
+    last: Visit | None = None  # its last state, if its actions were given or the plan "sees_ends". It may be no cell.
 
 
 class RolloutWorker:
@@ -98,67 +116,136 @@ class RolloutWorker:
         make_actor: Callable[[], ExplorerActor] | None = None,
     ) -> None:
         self._settings, self._parts = settings, parts
+        shorter = {
+            name: math.ceil(getattr(settings, name) * _SHARE_WHEN_STUCK) for name in ("rollout_steps", "longest_wait")
+        }
+        self._when_stuck = settings.model_copy(update=shorter)
         self._simulator = catalogue.simulator_for(settings.cells, recipe)
         self._snapshots = SnapshotTaker(self._simulator, settings)
         self._actor = make_actor() if make_actor else None
         self._cells: dict[CellParams, Cells] = {}
 
     def explore(self, request: RolloutRequest) -> RolloutResult:
-        simulator, settings, cells = self._simulator, self._settings, self._cells_at(request.cell_params)
+        simulator, plan = self._simulator, request.plan
+        settings = self._when_stuck if plan.get("refines") and simulator.recipe.is_atari else self._settings
         frames_before = simulator.frames
         rebuilt_start, overhead_frames = self._snapshots.go_to(request.start)
-        seeks_room_byte = (
-            settings.find_rooms and request.cell_params.resolution and request.cell_params.room_byte is None
-        )
-        first_look = None
         rng = generator(settings.seed, Stream.EXPLORING, request.number)
         sampled_steps = self._sampled_steps(rng)
-
-        actions: list[Action] = []
-        arrivals: dict[Hashable, tuple[int, float, float, Description, Any]] = {}
-        deaths, screens = [], []
-        points = gain = 0.0
-        peak, final_points = (0.0, 0), None
-        screener = Screener(self._describe(cells)) if settings.novel_only and request.cell_params.resolution else None
-        lives = simulator.lives
-        chosen = islice(self._actions(request, rng), settings.rollout_steps)
-        for step, action in enumerate(chosen, start=1):
-            actions.append(simulator.allowed(action, rng))
-            reward, done = simulator.step(actions[-1])
-            if reward:
-                points += reward
-                if screener:
-                    screener.rewarded()
-                gain += max(reward, 0)
-                if points > peak[0]:
-                    peak = points, step
-            lives_before, lives = lives, simulator.lives
-            identity = None if done else cells.identify(simulator)
-            has_died = done or identity is DYING or lives < lives_before
-            stops = done or (has_died and not request.past_deaths)
-            if self._actor:
-                self._actor.note(reward, identity, simulator.has_terminated if done else stops)
-            if has_died:
-                deaths.append(step)
-                if stops:
-                    final_points = points if done else None
-                    break
-            elif identity is not None and (identity not in arrivals or points > arrivals[identity][1]):
-                cell = cells.describe(identity, simulator)
-                if screener is None or screener.admits(cell):
-                    arrivals[identity] = step, points, gain, cell, self._snapshots.capture(identity, points, actions)
-            if seeks_room_byte and step == LONGEST_TRANSITION:  # the start itself is often between two rooms
-                first_look = self._look(cells)
-            if step in sampled_steps:
-                screens.append(zlib.compress(simulator.grey.data, 3))
-
-        visits = [Visit(*arrival[:4], simulator.pack(arrival[4])) for arrival in arrivals.values()]
-        visits.sort(key=lambda visit: visit.step)
+        if "actions" in plan:
+            result = self._play(request, plan["actions"], rng)
+        else:
+            route = self._follow(request, rebuilt_start or request.start.snapshot, rng) if "route" in plan else ()
+            steps = settings.rollout_steps if plan.get("explores", True) else settings.safe_steps
+            chosen = chain(route, islice(self._actions(request, settings, rng), steps))
+            result = self._play(request, chosen, rng, sampled_steps, self._actor)
         frames = simulator.frames - frames_before - overhead_frames
-        ends = None if first_look is None or deaths else compare_ends(first_look, self._look(cells))
-        rollout = self._actor and self._actor.rollout()
-        found = as_actions(actions), visits, deaths, peak, final_points, screens
-        return RolloutResult(*found, frames, ends, rollout, rebuilt_start, overhead_frames)
+        return result._replace(frames=frames, rebuilt_start=rebuilt_start, overhead_frames=overhead_frames)
+
+    def expand(self, request: RolloutRequest) -> list[RolloutResult]:
+        simulator, frames_before = self._simulator, self._simulator.frames
+        rebuilt_start, overhead_frames = self._snapshots.go_to(request.start, defers_all=True)
+        results: list[RolloutResult] = []
+        for action in list(filter(simulator.allows, range(simulator.controls.size))):
+            if results:
+                simulator.restore(rebuilt_start or request.start.snapshot)
+            results.append(self._play(request, [action], None))
+        frames = simulator.frames - frames_before - overhead_frames
+        results[0] = results[0]._replace(frames=frames, rebuilt_start=rebuilt_start, overhead_frames=overhead_frames)
+        return results
+
+    def trace(self, start: Start, actions: Actions) -> tuple[Guide, bytes, int]:
+        """The guide that these actions make, the snapshot that it starts from, and the frames that this took."""
+        snapshot = self._snapshots.go_to(start)[0] or start.snapshot
+        guide = trace(self._simulator, self._cells_at(_NO_PARAMS), actions)
+        return guide, snapshot, len(actions) * self._simulator.recipe.frames_a_step
+
+    def try_guide(self, guide: bytes, order: Order, number: tuple[int, int]) -> tuple[list[Arrival], int]:
+        simulator, frames_before = self._simulator, self._simulator.frames
+        rng = generator(self._settings.seed, Stream.SHORTENING, *number)
+        arrivals = Try(simulator, self._cells_at(_NO_PARAMS), _unpickled(guide), rng).run(order)
+        return arrivals, simulator.frames - frames_before
+
+    def _follow(self, request: RolloutRequest, start: bytes, rng: np.random.Generator) -> Actions:
+        """As far along the route as a short search gets. The simulator is left at the start."""
+        simulator, cells = self._simulator, self._cells_at(request.cell_params)
+        guide = Guide([Waypoint(*each) for each in request.plan["route"]], progress=request.plan["progress"])
+        patience = _PATIENCE_ON_A_ROUTE << min(request.plan["attempt"] - 1, _MOST_DOUBLINGS)
+        for follower in islice(follow(simulator, cells, guide, start, rng), 4 * patience):
+            if follower.stalled >= patience:
+                break
+        simulator.restore(start)
+        return follower.best.actions()
+
+    def _play(
+        self,
+        request: RolloutRequest,
+        chosen: Iterable[Action],
+        rng: Any,
+        sampled_steps: Container[int] = (),
+        actor: ExplorerActor | None = None,
+    ) -> RolloutResult:
+        simulator, settings, cells = self._simulator, self._settings, self._cells_at(request.cell_params)
+        resolution, room_byte, _ = request.cell_params
+        refine = getattr(cells, "refine", None) if request.plan.get("refines") else None
+        screener = Screener(self._describe(cells)) if settings.novel_only and resolution else None
+        actions: list[Action] = []
+        arrivals: dict[Hashable, Visit] = {}
+        deaths, screens, first_look = [], [], None
+        points = gain = 0.0
+        peak, lives, done, has_lost = (0.0, 0), simulator.lives, False, False
+        with after_actions(lambda: actions):
+            for step, action in enumerate(chosen, start=1):
+                actions.append(simulator.allowed(action, rng))
+                reward, done = simulator.step(actions[-1])
+                if reward:
+                    points += reward
+                    if screener:
+                        screener.rewarded()
+                    gain += max(reward, 0)
+                    if points > peak[0]:
+                        peak = points, step
+                lives_before, lives = lives, simulator.lives
+                identity = None if done else cells.identify(simulator)
+                has_died = done or identity is DYING or lives < lives_before
+                stops = done or (has_died and not request.past_deaths)
+                if actor:
+                    actor.note(reward, identity, simulator.has_terminated if done else stops)
+                if has_died:
+                    deaths.append(step)
+                    has_lost |= not done or (simulator.has_terminated and reward <= 0)
+                    if stops:
+                        break
+                elif identity is not None:
+                    which = identity, refine(simulator) if refine else b""
+                    if which not in arrivals or points > arrivals[which].points:
+                        cell = cells.describe(identity, simulator)
+                        if screener is None or screener.admits(cell):
+                            captured = self._snapshots.capture(identity, points, actions)
+                            arrivals[which] = Visit(step, points, gain, cell, captured, lives, which[1])
+                # The start itself is often between two rooms.
+                if step == LONGEST_TRANSITION and settings.find_rooms and resolution and room_byte is None:
+                    first_look = self._look(cells)
+                if step in sampled_steps:
+                    screens.append(zlib.compress(simulator.grey.data, 3))
+            last = self._last_state(request, cells, done)
+
+        visits = sorted(arrivals.values(), key=lambda visit: visit.step)
+        visits = [visit._replace(snapshot=simulator.pack(visit.snapshot)) for visit in visits]  # type: ignore[arg-type]
+        return RolloutResult(
+            *(as_actions(actions), visits, deaths, peak, points if done else None, screens, 0),
+            ends=None if first_look is None or deaths else compare_ends(first_look, self._look(cells)),
+            rollout=actor and actor.rollout(),
+            has_lost=has_lost,
+            last=last and Visit(len(actions), points, gain, *last),
+        )
+
+    def _last_state(self, request: RolloutRequest, cells: Cells, is_over: bool) -> tuple[Description, bytes] | None:
+        """A goal may be met only as the episode ends. Given actions may be gone on from."""
+        if not is_over:
+            return (_NOWHERE, self._simulator.snapshot()) if "actions" in request.plan else None
+        identity = cells.identify(self._simulator) if request.plan.get("sees_ends") else None
+        return None if identity is None or identity is DYING else (cells.describe(identity, self._simulator), b"")
 
     def rekey(self, snapshots: list[bytes], cell_params: CellParams) -> tuple[list[bytes], int]:
         """Each snapshot's key under new parameters, and the frames that drawing their screens took."""
@@ -175,8 +262,10 @@ class RolloutWorker:
         frames_before = self._simulator.frames
         return find_axes(self._simulator, snapshots), self._simulator.frames - frames_before
 
-    def _actions(self, request: RolloutRequest, rng: np.random.Generator) -> Iterator[Action]:
-        simulator, settings = self._simulator, self._settings
+    def _actions(
+        self, request: RolloutRequest, settings: ExploreSettings, rng: np.random.Generator
+    ) -> Iterator[Action]:
+        simulator = self._simulator
         if self._actor:
             return self._actor.actions(request.params, simulator, rng)
         choose = partial(registry.find("explorer", settings.explorer, EXPLORERS), simulator, settings, rng)

@@ -3,10 +3,11 @@
 None of this changes an archive: a state without a snapshot is reached by playing its actions again.
 """
 
+import math
 import pickle
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from archive.memory import Cell
 from archive.trajectories import Action, Actions, State
@@ -42,8 +43,12 @@ class SnapshotTaker:
         # All rollouts under way may send half as many bytes as the archive keeps.
         self._bytes_a_rollout = settings.snapshot_memory / (2 * settings.batch_size * (settings.lag + 1))
 
-    def go_to(self, start: Start) -> tuple[bytes, int]:
-        """Returns the start's real snapshot, if it had none, and the frames that this cost beyond a restore's."""
+    def go_to(self, start: Start, defers_all: bool = False) -> tuple[bytes, int]:
+        """Returns the start's real snapshot, if it had none, and the frames that this cost beyond a restore's.
+
+        Where the arrivals will be a step away, a step is cheaper than a snapshot, and it `defers_all`.
+        """
+        self._defers_all = defers_all
         simulator, rebuilt, route = self._simulator, b"", start.route
         if start.snapshot.startswith(_DEFERRED):
             earlier, route = pickle.loads(start.snapshot.removeprefix(_DEFERRED))
@@ -57,16 +62,16 @@ class SnapshotTaker:
         if route or not start.snapshot:
             rebuilt = simulator.snapshot()
         self._start, self._bytes_left = start._replace(snapshot=rebuilt or start.snapshot), self._bytes_a_rollout
-        return rebuilt, len(route) if self._defers else 0
+        return rebuilt, 0 if simulator.recipe.restoring == "replay" else len(route) * simulator.recipe.frames_a_step
 
-    def capture(self, identity: Hashable, points: float, actions: Sequence[Action]) -> object:
+    def capture(self, identity: Hashable, points: float, actions: Sequence[Action]) -> Any:
         """For the simulator to `pack`."""
         if self._simulator.recipe.is_atari:
             return self._simulator.capture()
         if self._bytes_left <= 0:
             return b""
         merit = self._start.score + points, -self._start.length - len(actions)
-        if self._defers and identity in self._best and merit <= self._best[identity]:
+        if self._defers and (self._defers_all or merit <= self._best.get(identity, (-math.inf, 0))):
             snapshot = _DEFERRED + pickle.dumps((self._start.snapshot, list(actions)))
         else:
             if len(self._best) >= _MOST_CELLS_REMEMBERED:

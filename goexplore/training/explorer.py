@@ -1,4 +1,4 @@
-"""An agent as Phase 1's explorer. It acts after each return, and learns from each batch of rollouts."""
+"""Phase 1's explorer as an agent that learns from each batch of rollouts, or as a policy that is trained already."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -12,9 +12,12 @@ from goexplore.agents.networks import Choice
 from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import ActorParams, RolloutBatch, concatenate, stack, tree_map
 from goexplore.cells.catalogue import cell_number
-from goexplore.envs.simulator import Simulator
+from goexplore.envs.gym import GymSimulator
+from goexplore.envs.observations import Survey
+from goexplore.envs.simulator import Simulator, make_simulator
 from goexplore.envs.spec import Recipe
-from goexplore.jobs import Context
+from goexplore.errors import GoExploreError
+from goexplore.jobs import Context, Job
 from goexplore.policies.policy import BEST_FILE, Policy, PolicySpec, fit
 from goexplore.training import checkpoint
 from goexplore.training.collector import BehaviourPolicy
@@ -22,6 +25,10 @@ from goexplore.training.device import find_device, torch_threads
 from goexplore.training.logger import Logger
 
 FOLDER = "explorer"
+POLICY_FILE = f"{FOLDER}/{BEST_FILE}"
+
+_CHANCE_OF_STRAYING = (0.01, 0.5)  # at each step. A rollout draws it log-uniformly.
+_MEAN_HOLD = 3  # steps, of a random action
 
 
 class AgentActor:
@@ -102,3 +109,71 @@ class AgentLearner:
         checkpoint.save(self._directory, self._agent, {})
         self._logger.save(frames)
         return checkpoint.save_period(self._directory)
+
+
+def check_policy(saved: bytes, name: str, recipe: Recipe) -> None:
+    """It may come from another task, if that has the same actions and the same kind of observation."""
+    spec, simulator = Policy.load(saved, name).spec, make_simulator(recipe)
+    if isinstance(simulator, GymSimulator):
+        ours, theirs = (
+            {(part.path, part.shape) for part in parts if part.kind != "text"}
+            for parts in (Survey(simulator).parts, spec.preprocessor.parts)
+        )
+        sees_alike = spec.gym_conditions is not None and ours == theirs
+    else:
+        sees_alike = spec.env == recipe.id
+    if not sees_alike or (spec.action_count, spec.is_continuous) != (
+        simulator.controls.size,
+        simulator.controls.is_continuous,
+    ):
+        raise GoExploreError(f"{name} plays {spec.env}, whose observations or actions are not those of {recipe.id}.")
+
+
+class PolicyActor:
+    """A trained policy seldom leaves its way, so random actions interrupt it, more often in some rollouts."""
+
+    def __init__(self, saved: bytes) -> None:
+        self._policy = Policy.load(saved)
+
+    def actions(self, params: None, simulator: Simulator, rng: np.random.Generator) -> Iterator[Any]:
+        policy, controls = self._policy, simulator.controls
+        preprocessor, conditions = policy.spec.preprocessor, policy.spec.conditions
+        policy.set_random_seed(int(rng.integers(2**63)))
+        straying, action, obs, held = np.exp(rng.uniform(*np.log(_CHANCE_OF_STRAYING))), controls.noop, None, 0
+        if simulator.recipe.is_atari:  # the screen is stale until a step has been played
+            yield action
+        while True:
+            obs = preprocessor.observe(preprocessor.frame_at(simulator), action, obs, conditions.mask_at(simulator))
+            if held:
+                held -= 1
+            elif rng.random() < straying:
+                action, held = controls.to_agent(controls.random(1, rng)[0]), rng.geometric(1 / _MEAN_HOLD) - 1
+            else:
+                with torch_threads(1):  # as in a worker, so that its arithmetic is the same
+                    [action] = policy.act(stack([obs]))
+            yield controls.from_agent(action)
+
+    def note(self, reward: float, identity: object, is_lost: bool) -> None:
+        pass
+
+    def rollout(self) -> None:
+        pass
+
+
+class TrainedExplorer:
+    """In the place of a learner. It has nothing to learn or to save."""
+
+    def __init__(self, context: Context) -> None:
+        self.make_actor = partial(PolicyActor, (context.directory / POLICY_FILE).read_bytes())
+
+    def actor_params(self) -> None:
+        pass
+
+    def measures(self) -> dict[str, float]:
+        return {}
+
+    def learn(self, rollouts: Sequence[None], frames: int) -> None:
+        pass
+
+    def save(self, frames: int) -> float:
+        return Job.save_period

@@ -27,7 +27,7 @@ class Progress:
         self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False, emoji=False)
         self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
         self._history: deque[tuple[float, float]] = deque()  # (when, frames)
-        self._unlogged = ""
+        self._unlogged, self._warnings = "", set[str]()
         self._drawn_at = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -46,7 +46,10 @@ class Progress:
         self._console.print(message, soft_wrap=True)
 
     def warn(self, message: str) -> None:
-        """This is not kept from a caller who has asked for no progress."""
+        """This is not kept from a caller who has asked for no progress. Each is given once."""
+        if message in self._warnings:
+            return
+        self._warnings.add(message)
         if self._console.quiet:
             warnings.warn(message, stacklevel=2)
         self.say(message)

@@ -39,7 +39,7 @@ class TaskError(GoExploreError):
 
     def __init__(self, cause: str) -> None:
         super().__init__(cause)
-        self.cause = cause
+        self.cause, self.actions = cause, getattr(cause, "actions", None)
 
     def __str__(self) -> str:
         return f"A rollout failed {ATTEMPTS} times: {self.cause}\nWhat was saved can be resumed."

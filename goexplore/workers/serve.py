@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import IO, Any, NoReturn
 
 from goexplore import registry
-from goexplore.errors import GoExploreError, describe_users_error
+from goexplore.errors import Cause, GoExploreError, describe_users_error
 
 READY = "ready"  # a worker's first message, once it has started up
 CLOSING_SECONDS = 2  # that a worker has for closing its environments
@@ -65,7 +65,8 @@ def _serve(inbox: queue.SimpleQueue[bytes], replies: IO[bytes]) -> NoReturn:
             method, arguments = pickle.loads(request)
             reply = True, pickle.dumps(getattr(servant, method)(*arguments))
         except (Exception, SystemExit) as error:
-            reply = False, _cause(error)
+            cause = Cause(_cause(error))
+            cause.actions, reply = vars(error).get("actions"), (False, cause)
 
 
 def main() -> None:

@@ -22,11 +22,11 @@ from goexplore.envs.spec import FRAMES_PER_STEP
 from goexplore.errors import GoExploreError
 from goexplore.policies.env import Conditions
 from goexplore.policies.policy import PolicySpec
+from goexplore.search.shortening import replay
 from goexplore.units import format_score
 from goexplore.workers.pool import LocalPool, open_pool
 from robustify.demos.prepared import PreparedDemo, Shortcut, StoredDemo, conditions_to_match
 from robustify.demos.probes import TIMER_PROBES, find_equal_actions, find_position, find_timers
-from robustify.demos.shortening import replay
 from robustify.demos.worker import DemoWorker, Search
 from robustify.settings import RobustifySettings
 from robustify.storage import Setup

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from archive.trajectories import Actions
 from goexplore.envs.simulator import make_simulator
-from robustify.demos.shortening import ShortcutSearch, cut_loops
+from goexplore.search.shortening import cut_loops, find_shortcuts
 from robustify.progress import ProgressCells
 
 _FRAMES_A_TASK = 3000
@@ -52,6 +52,6 @@ class DemoWorker:
         """After a pause its draws are others, or it would spend its frames on the same tries again."""
         rng = np.random.default_rng([self._tracking.settings.seed, search.first, search.frames])
         cells = self._tracking.make()
-        if cells and self._tracking.recipe.is_atari and isinstance(best, bytes):
-            return ShortcutSearch(self._simulator, cells, rng).shorten(start, best)
+        if cells and self._tracking.recipe.is_atari:
+            return find_shortcuts(self._simulator, cells, start, best, rng, ends_anywhere=True)
         return cut_loops(self._simulator, seed, best)

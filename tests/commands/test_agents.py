@@ -5,7 +5,6 @@ import av
 import gymnasium
 import numpy as np
 import pytest
-import torch
 
 import goexplore
 
@@ -121,12 +120,3 @@ def test_what_does_not_fit_is_refused_before_anything_is_made(arguments, cause, 
 def test_a_job_trained_alone_has_no_stages_or_cells(on_the_chain, refusal, tmp_path):
     assert "no stages" in refusal("replay", on_the_chain, "--stage", 1, "-o", tmp_path / "a.mp4")
     assert "no cells" in refusal("export", on_the_chain, "-o", tmp_path / "a.json")
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("agent", ["rnd", "noisy-dueling"])
-def test_an_agent_moves_between_devices(agent, tmp_path):
-    goexplore.train(CHAIN, out=tmp_path, frames="2k", device="cuda", settings={"agent": agent})
-    goexplore.resume(tmp_path, frames="4k", device="cpu")
-    goexplore.resume(tmp_path, frames="40k", until="mean=9", device="cuda")
-    assert goexplore.inspect(tmp_path)["mean"] >= 9

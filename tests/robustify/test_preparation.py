@@ -11,9 +11,9 @@ from goexplore import demonstrations
 from goexplore.cells.montezuma_revenge import CLOCK, ENEMY_X, ROOM, X, Y
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.simulator import make_simulator
+from goexplore.search.shortening import cut_loops
 from robustify.demos import preparation
 from robustify.demos.probes import find_equal_actions, find_position, find_timers
-from robustify.demos.shortening import cut_loops
 from robustify.demos.worker import DemoWorker
 from robustify.storage import Setup
 

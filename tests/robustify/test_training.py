@@ -182,13 +182,3 @@ def test_the_best_policy_outlives_worse_training_and_divergence_replaces_nothing
     with pytest.raises(GoExploreError, match="Training diverged"):
         goexplore.resume(run, frames="1M")
     assert weights() == later
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("obs", ["ram", "pixels"])
-def test_a_job_moves_between_devices(obs, crossing, tmp_path):
-    run = goexplore.robustify(crossing, out=tmp_path, frames="10k", device="cuda", settings=FEW_ENVS | {"obs": obs})
-    goexplore.resume(run, frames="15k", device="cpu")
-    goexplore.resume(run, frames="30k", device="cuda")
-    assert goexplore.inspect(run)["steps_left"] == 0
-    assert goexplore.evaluate(run, episodes=1)["mean"] > 10

@@ -14,12 +14,13 @@ SETTINGS = ExploreSettings(safe_steps=5)
 def archive():
     archive = Archive()
     archive.add_cell(b"root", None, archive.region(archive.add_area(0), 0), State(Segment(0, None, 0, b"\0"), 1, 0.0))
+    archive.offer_record("score", archive.cells[b"root"].state)
     return archive
 
 
-def roll(archive, step, points=0, *, death=None, origin=b"root", key=b"a", atoms=0):
+def roll(archive, step, points=0, *, death=None, origin=b"root", key=b"a", atoms=0, progress=0, **visit):
     """A rollout of 30 steps, or until its death, that enters one cell."""
-    visits = [Visit(step, points, 0, Description(key, None, "", 0, atoms), b"")] if step else []
+    visits = [Visit(step, points, 0, Description(key, None, "", progress, atoms), b"", **visit)] if step else []
     result = RolloutResult(bytes(death or 30), visits, [death] if death else [], (0, 0), None, [], 0)
     merge(archive, archive.plan(archive.cells[origin], False), result, SETTINGS)
     archive.finish_rollout()
@@ -60,11 +61,37 @@ def test_a_screen_counts_as_seeing_the_cell_whose_atom_it_repeats(archive):
     assert (first.seen, second.seen) == (2, 1)
 
 
-def test_only_a_stuck_region_keeps_a_slower_arrival_and_only_one_at_each_phase(archive):
+def test_more_lives_win_whatever_the_score(archive):
+    assert roll(archive, 10, points=100, lives=1).state.score == 100
+    assert roll(archive, 20, lives=2).state.score == 0
+    assert roll(archive, 5, points=500, lives=1).state.score == 0
+
+
+@pytest.mark.parametrize(("progress", "points", "length"), [(0, 29, 11), (0, 31, 21), (None, 1, 21)])
+def test_where_cells_have_progress_a_detour_must_earn_the_best_trajectorys_rate(progress, points, length, archive):
+    archive.offer_record("score", State(archive.cells[b"root"].state.segment, 100, 300.0))  # 3 points a step
+    roll(archive, 10, progress=progress)
+    assert roll(archive, 20, points, progress=progress).state.length == length
+
+
+def test_only_a_refined_region_tells_details_apart(archive):
     region = roll(archive, 2).region
+    roll(archive, 3, detail=b"higher")
+    assert len(archive.cells) == 2
+    region.is_refined = True
+    roll(archive, 3, detail=b"higher")
+    assert archive.cells[b"ahigher"].state.length == 4
+
+
+@pytest.mark.parametrize("lacking", ["idle", "is_deadly", "chosen"])
+def test_other_timings_are_kept_only_for_a_seldom_seen_cell_of_a_stuck_and_deadly_region(lacking, archive):
+    region = roll(archive, 2).region
+    needed = {"idle": SETTINGS.stuck_after, "is_deadly": True, "chosen": 100}
+    for name in needed.keys() - {lacking}:
+        setattr(region, name, needed[name])
     roll(archive, 20)
     assert len(archive.cells) == 2
-    region.idle = SETTINGS.stuck_after
+    setattr(region, lacking, needed[lacking])
     for step in (20, 18, 22, 10):
         roll(archive, step)
     assert [cell.state.length for cell in archive.cells.values()] == [1, 3, 19, 11]

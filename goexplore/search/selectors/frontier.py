@@ -22,6 +22,7 @@ _WALL = 0.12  # of the screen's width: a region that ends this near to the edge 
 
 _COST_OF_AN_IDLE_ROLLOUT = 0.15
 _COST_OF_A_SPENT_REGION = 500
+_COST_OF_AN_AWAITED_ROUTE = 50  # a known route that is under way will probably spare the random rollouts
 _MOST_EXITS = 3
 
 
@@ -121,6 +122,9 @@ class Frontier:
     def __init__(self, archive: Archive) -> None:
         self._cells: dict[Region, PriorityQueue[Cell]] = {}
         self._counted: dict[Region, int] = {}  # how much of a region's `chosen` its tier includes
+        self._archive = archive
+        self._twins: dict[Cell, dict[Cell, None]] = {}  # they share their cell's turns, or they would drown the rest
+        self._awaited: list[Region] = []  # their cost falls when that ends, whichever cells are touched
         self._tiers: dict[int, Tier] = {}
         self._tier_queue: PriorityQueue[Tier] = PriorityQueue(self._tier_cost)
         self._tier_ids: list[float] = []  # ascending
@@ -132,10 +136,15 @@ class Frontier:
 
     def update(self, cells: Iterable[Cell]) -> None:
         cells = list(cells)
-        regions = {region: self._note(region) for region in dict.fromkeys(cell.region for cell in cells)}
+        cells += [first for cell in cells if (first := self._note_twin(cell))]
+        regions = {
+            region: self._note(region) for region in dict.fromkeys([*(cell.region for cell in cells), *self._awaited])
+        }
+        self._awaited = [region for region in regions if region.awaited]
         before, self._edges = self._edges, self._edges.widened(regions)
         for cell in cells:
-            self._cells[cell.region].offer(cell)
+            if not self._archive.first_of(cell):
+                self._cells[cell.region].offer(cell)
         if self._edges != before:  # a region that had seemed crossed may now have an edge, which makes it cheaper
             for region, queue in self._cells.items():
                 if self._edges.of(region) != before.of(region):
@@ -150,7 +159,14 @@ class Frontier:
         region = tier.regions.first() if tier else None
         cell = self._cells[region].first() if region else None
         assert cell is not None, "an archive always has a cell, and what is empty has no cost"
-        return cell
+        return min(
+            [cell, *self._twins.get(cell, ())], key=lambda each: ((1 + each.chosen) * (1 + each.failures), -each.id)
+        )
+
+    def _note_twin(self, cell: Cell) -> Cell | None:
+        if first := self._archive.first_of(cell):
+            self._twins.setdefault(first, {})[cell] = None
+        return first
 
     def _tier_cost(self, tier: Tier) -> float | None:
         """The second tier gets a quarter of the first's rollouts, the third a ninth, and so on.
@@ -171,13 +187,17 @@ class Frontier:
         distance = FAR if self._edges.of(region) == (None, None) else 0
         effort = cell_cost + _COST_OF_AN_IDLE_ROLLOUT * region.idle * (1 + distance)
         overtaken = _count_above(self._progress_in[region.area], region.progress)
+        effort += _COST_OF_AN_AWAITED_ROUTE * bool(region.awaited)
         return effort * (1 + min(region.exits, _MOST_EXITS)) * (1 + overtaken) ** 2
 
     def _cell_cost(self, region: Region, cell: Cell) -> float | None:
         """A cell that few rollouts pass through is at an edge of what is known."""
         if cell.region is not region:
             return None
-        return (1 + cell.chosen + cell.seen) * (1 + cell.failures) * (1 + self._edges.distance(cell))
+        chosen, failures = cell.chosen, cell.failures
+        for twin in self._twins.get(cell, ()):
+            chosen, failures = chosen + twin.chosen, min(failures, twin.failures)
+        return (1 + chosen + cell.seen) * (1 + failures) * (1 + self._edges.distance(cell))
 
     def _note(self, region: Region) -> Tier:
         number = math.floor(region.progress)

@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,14 +26,20 @@ class Commands(NamedTuple):
 
     def reproducing(self) -> str:
         """Whatever ended the job, its frames end a new one at the same point."""
-        job, options = self.reader.job, ["--frames", max(self.reader.job.counters["frames"], 1)]
-        for name, value in self.chosen.items():
-            text = value if isinstance(value, str) and not name.startswith("env.") else json.dumps(_shown(name, value))
-            options += [f"--{name}", text] if name in _FLAGS else ["--set", f"{name}={text}"]
+        job = self.reader.job
+        options = ["--frames", max(job.counters["frames"], 1), *_options(self.chosen)]
+        options += ["--from", _argument(job.settings["start_from"])] if "start_from" in job.settings else []
         if job.kind != "robustify":
             return _join("run" if job.kind == "explore" else "train", job.env, *options)
         rows = self.reader.rows("SELECT source FROM demonstrations ORDER BY id")
         return self._line("robustify", *(_argument(row["source"].removeprefix(_FROM_A_RUN)) for row in rows), *options)
+
+    def going_on_with(self, changes: Mapping[str, Any]) -> str:
+        """A new run that starts from this one's archive."""
+        kept = {name: value for name, value in self.chosen.items() if name != "attributes" or "cells" not in changes}
+        return _join(
+            "run", self.reader.job.env, "--from", _argument(self.reader.directory), *_options({**kept, **changes})
+        )
 
     def given_from_python(self) -> list[str]:
         """The names of objects that no command can load."""
@@ -42,6 +48,12 @@ class Commands(NamedTuple):
 
     def _line(self, *words: object) -> str:
         return _join(*words, *["--trust"] * self.trusts)
+
+
+def _options(settings: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in settings.items():
+        text = value if isinstance(value, str) and not name.startswith("env.") else json.dumps(_shown(name, value))
+        yield from [f"--{name}", text] if name in _FLAGS else ["--set", f"{name}={text}"]
 
 
 def _shown(name: str, value: Any) -> Any:

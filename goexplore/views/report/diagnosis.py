@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from archive.reader import JobRecord, Reader
+from goexplore.cells.catalogue import OBSERVING
 from goexplore.cells.downscale import Resolution
 from goexplore.envs.observations import Part, automatic_bins
 from goexplore.envs.spec import Recipe
@@ -27,7 +28,7 @@ class Caution(NamedTuple):
     command: str = ""
 
 
-def of_search(reader: Reader) -> Iterator[Caution]:
+def of_search(reader: Reader, commands: Commands) -> Iterator[Caution]:
     job = reader.job
     frames, rollouts = job.counters["frames"], job.counters["rollouts"]
     [found] = reader.rows(
@@ -41,7 +42,7 @@ def of_search(reader: Reader) -> Iterator[Caution]:
             "The cells may be too coarse",
             f"{rollouts:,} rollouts have found only {counted(cells, 'cell')}. Unless the "
             "environment has no more states, different places are sharing a cell, and progress within it is lost.",
-            _to_change_cells(job, finer=True),
+            *_to_change_cells(job, commands, finer=True),
         )
     recent_steps = frames / 2 / Recipe(id=job.env).frames_a_step
     if frames and cells >= _FINE_CELLS and found["lately"] >= _FINE_SHARE * recent_steps:
@@ -50,7 +51,7 @@ def of_search(reader: Reader) -> Iterator[Caution]:
             f"In the later half of the run, {min(found['lately'] / recent_steps, 1):.0%} of steps found a new cell. "
             "That can be so at first. If it lasts, the search spreads over more cells than it can return to, "
             "and does not go deeper.",
-            _to_change_cells(job, finer=False),
+            *_to_change_cells(job, commands, finer=False),
         )
     longer = 2 * job.settings["rollout_steps"]
     if barren_frames > _BARREN_SHARE * frames and rollouts * barren_frames / frames >= _BARREN_ROLLOUTS:
@@ -58,8 +59,9 @@ def of_search(reader: Reader) -> Iterator[Caution]:
             "No new cell for a long time",
             f"The last was found at frame {found['last']:,}, and {format_count(barren_frames)} frames have passed "
             f"since: {barren_frames / frames:.0%} of the run. Either all has been found, or the search is stuck.",
-            f"To look further from each cell, start a run with `--set rollout_steps={longer}`. "
-            "Finer cells can help too, if the way on needs something that these cannot tell apart.",
+            "Finer cells can help, if the way on needs something that these cannot tell apart. "
+            f"To look further from each cell, go on from this archive with `--set rollout_steps={longer}`:",
+            commands.going_on_with({"rollout_steps": longer}),
         )
 
 
@@ -99,7 +101,7 @@ def _frames_stalled(stage: StageHistory, threshold: float) -> int:
 
 def _binned_parts(job: JobRecord) -> list[Part]:
     """What an observation consists of, if the cells are made from that."""
-    parts = job.counters["parts"] if job.settings["cells"] == "observation" else []
+    parts = job.counters["parts"] if job.settings["cells"] in OBSERVING else []
     return [Part.model_validate(part) for part in parts]
 
 
@@ -109,7 +111,8 @@ def _is_exact(job: JobRecord) -> bool:
     return bool(kinds) and kinds.isdisjoint({"numbers", "image"})
 
 
-def _to_change_cells(job: JobRecord, finer: bool) -> str:
+def _to_change_cells(job: JobRecord, commands: Commands, finer: bool) -> tuple[str, str]:
+    """A remedy, and its command."""
     settings, parts = job.settings, _binned_parts(job)
     kinds, present = {part.kind for part in parts}, {}
     if "numbers" in kinds:
@@ -118,13 +121,17 @@ def _to_change_cells(job: JobRecord, finer: bool) -> str:
         present["cell_fraction"] = settings["cell_fraction"]
     elif job.counters["resolution"] or "image" in kinds:
         present |= {name: settings[name] for name in Resolution._fields}
-    changes = []
+    changes: dict[str, float] = {}
     for name, value in present.items():
         least, most = _RANGES[name]
         wanted = min(max(type(value)(2 * value if finer else value / 2), least), most)
-        changes += [f"--set {name}={wanted:g}"] * (wanted != value)
+        changes |= {name: wanted} if wanted != value else {}
     if changes:
-        return f"Start a run with `{' '.join(changes)}`."
-    if finer:
-        return "Give `--cells FILE.py:NAME` a function with one more feature, such as an item held, or finer positions."
-    return "Give `--cells FILE.py:NAME` a function with coarser features, and none that follows a clock or an enemy."
+        flags = " ".join(f"--set {name}={value:g}" for name, value in changes.items())
+        return f"Go on from this archive with `{flags}`:", commands.going_on_with(changes)
+    advice = (
+        "one more feature, such as an item held, or finer positions"
+        if finer
+        else "coarser features, and none that follows a clock or an enemy"
+    )
+    return f"Give `--cells FILE.py:NAME` a function with {advice}:", commands.going_on_with({"cells": "FILE.py:NAME"})

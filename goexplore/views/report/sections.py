@@ -60,7 +60,7 @@ def write_report(path: Path, subjects: Sequence[Subject], budget: Budget) -> Non
 def _section(subject: Subject, budget: Budget, has_curves: bool) -> dict[str, Any]:
     reader, job, commands = subject.reader, subject.reader.job, subject.commands
     is_search, stages = job.kind == "explore", read_stages(reader)
-    cautions = diagnosis.of_search(reader) if is_search else diagnosis.of_phase_2(job, stages, commands)
+    cautions = diagnosis.of_search(reader, commands) if is_search else diagnosis.of_phase_2(job, stages, commands)
     return {
         "name": str(reader.directory),
         "kind": job.kind,
@@ -99,6 +99,8 @@ def is_unfinished(reader: Reader) -> bool:
     standing = job.counters | {"seconds": job.seconds}
     for latest in reader.rows("SELECT best_score, rooms, level FROM progress ORDER BY frames DESC LIMIT 1"):
         standing |= latest | {"score": latest["best_score"] if can_meet_a_goal(reader) else None}
+    if reader.rows("SELECT 1 FROM best WHERE name = 'goal'"):
+        standing |= dict.fromkeys(job.counters["goals"], 1)
     return not reached(job.limits, standing)
 
 

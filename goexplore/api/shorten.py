@@ -1,0 +1,117 @@
+"""Finding a shorter way to where a trajectory ends."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from archive.memory import Counters
+from archive.reader import open_reader
+from archive.trajectories import Actions, as_actions
+from goexplore import demonstrations
+from goexplore.api.folders import Location
+from goexplore.api.scope import using_code, watched
+from goexplore.api.sources import is_demonstration, refuse_database, refuse_empty, trajectory_in
+from goexplore.cells import catalogue
+from goexplore.cells.base import Cells, FeatureCells
+from goexplore.demonstrations import Demonstration
+from goexplore.envs.determinism import find_opening
+from goexplore.envs.simulator import Simulator
+from goexplore.search import job as exploring
+from goexplore.search.guides import key_at
+from goexplore.search.shortening import cut_loops, find_shortcuts, replay
+from goexplore.settings import ExploreSettings
+from goexplore.units import format_score, parse_count
+from goexplore.views.progress import Progress
+
+_STEPS_TRIED_A_STEP, _LEAST_FRAMES = 250, 100_000  # without a limit on frames
+_POOR_PASSES = 3
+
+
+def shorten(
+    source: Location,
+    out: Location,
+    *,
+    cell: int | None = None,
+    best: str = "auto",
+    frames: int | str | None = None,
+    trust: bool = False,
+    progress: bool = False,
+) -> Path:
+    """Write a demonstration that ends in the same cell as the run's or the file's, with no less score, in fewer steps.
+
+    If none is found within `frames`, it is the same trajectory.
+    """
+    wanted, source, out = None if frames is None else parse_count(frames, "frames"), Path(source), Path(out)
+    refuse_database(out)
+    with using_code(trust, source), Progress(progress) as observer, watched(None, {}, {}):
+        given = trajectory_in(source, best, cell, foremost=True)
+        refuse_empty(given)
+        demonstrations.check(given)
+        demonstrations.write(given, out)  # so that a place that cannot be written shows now
+        simulator, cells, ends_anywhere = _tools(source, given, cell is not None, observer.warn)
+        budget = wanted or max(_STEPS_TRIED_A_STEP * len(given.actions) * given.recipe.frames_a_step, _LEAST_FRAMES)
+        actions, simulator.frames = given.actions, 0
+        try:
+            for actions in _ever_shorter(simulator, cells, given, ends_anywhere):
+                observer.count(simulator.frames, budget, f"frames; {len(actions):,} steps")
+                if simulator.frames >= budget:
+                    break
+        except KeyboardInterrupt:
+            observer.say("Stopping with what has been found.")
+        found = given._replace(
+            actions=actions, score=replay(demonstrations.stock_simulator(given.recipe), given.seed, actions)[0]
+        )
+        demonstrations.write(found, out)
+        observer.say(
+            f"{format_score(found.score)} points in {len(actions):,} steps, from {format_score(given.score)} in "
+            f"{len(given.actions):,}. That took {simulator.frames:,} frames."
+        )
+    return out
+
+
+def _tools(
+    source: Path, given: Demonstration, needs_its_cell: bool, warn: Callable[[str], None]
+) -> tuple[Simulator, Cells, bool]:
+    """The run's own cells, or those that a run would have. The last says whether only the score must be matched."""
+    recipe = given.recipe
+    if is_demonstration(source):
+        settings = exploring.resolve(ExploreSettings.parse({"reset_seed": given.seed}, recipe.is_atari), recipe)
+        archive, settings = exploring.first_archive(recipe, settings, warn)
+        counters = archive.counters
+    else:
+        with open_reader(source) as reader:
+            settings, counters = exploring.stored_settings(reader.job.settings), Counters(**reader.job.counters)
+    simulator = catalogue.simulator_for(settings.cells, exploring.restorable(recipe, counters))
+    if settings.cells != "downscale" or needs_its_cell or given.score <= 0:
+        return (
+            simulator,
+            catalogue.make_cells(settings, catalogue.CellParams.of(counters), counters.parts, simulator),
+            False,
+        )
+
+    from robustify.demos.probes import find_position
+
+    # A whole screen hardly ever recurs at another time.
+    position, _ = find_position([given], stage_steps=1)
+    return simulator, FeatureCells(position.cell) if position else catalogue.cells_to_count(recipe, (), False), True
+
+
+def _ever_shorter(simulator: Simulator, cells: Cells, given: Demonstration, ends_anywhere: bool) -> Iterator[Actions]:
+    simulator.reset()
+    opening = given.actions[: find_opening(given.recipe)[0] + 1 if given.recipe.is_atari else 0]  # before any snapshot
+    for action in opening:
+        simulator.step(action)
+    start, rest, rng = simulator.snapshot(), given.actions[len(opening) :], np.random.default_rng(0)
+    actions = given.actions
+    for found in find_shortcuts(
+        simulator, cells, start, rest, rng, ends_anywhere=ends_anywhere, poor_passes=_POOR_PASSES
+    ):
+        actions = actions if len(opening) + len(found) == len(actions) else as_actions([*opening, *found])
+        yield actions
+    if not given.recipe.is_atari:  # coarse cells hide some loops
+        replay(simulator, given.seed, actions)
+        ending = key_at(simulator, cells), simulator.has_terminated
+        yield from cut_loops(
+            simulator, given.seed, actions, lambda: (key_at(simulator, cells), simulator.has_terminated) == ending
+        )

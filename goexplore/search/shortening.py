@@ -1,0 +1,83 @@
+"""Cutting the detours out of a trajectory. Random exploration wanders, and a policy learns that slowly.
+
+Each search is a generator that yields the best actions so far, so that it can be paused or given up at any time.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from archive.trajectories import Action, Actions, as_actions
+from goexplore.cells.base import Cells
+from goexplore.envs.observations import fingerprint
+from goexplore.envs.simulator import Simulator
+from goexplore.search.guides import PATIENCE, follow, trace
+
+_SHORTEST_LOOPS_TRIED = 2
+_LEAST_SAVING = 0.05  # of a pass that was worth making
+
+
+def find_shortcuts(
+    simulator: Simulator,
+    cells: Cells,
+    start: bytes,
+    actions: Actions,
+    rng: np.random.Generator,
+    *,
+    ends_anywhere: bool,
+    poor_passes: int = 1,
+) -> Iterator[Actions]:
+    """From that snapshot to the same cell, or else anywhere, with no less score. Each pass follows the last's way."""
+    while poor_passes:
+        simulator.restore(start)
+        for follower in follow(simulator, cells, trace(simulator, cells, actions, ends_anywhere), start, rng):
+            if follower.stalled >= PATIENCE:
+                break
+            yield actions
+        found = follower.best.actions() if follower.has_arrived else actions
+        poor_passes -= len(found) >= len(actions) * (1 - _LEAST_SAVING)
+        actions = min(actions, found, key=len)
+        yield actions
+
+
+def cut_loops(
+    simulator: Simulator, seed: int, actions: Actions, ends_well: Callable[[], bool] | None = None
+) -> Iterator[Actions]:
+    """Leave out the steps between two equal observations, wherever a replay shows that no points are lost."""
+    step, (score, seen) = 0, replay(simulator, seed, actions)
+    while step < len(actions) and math.isfinite(score):  # a demonstration from elsewhere may have ignored its mask
+        returns = [later for later in range(step + 1, len(actions)) if seen[later] == seen[step]]
+        # What looks the same may differ out of sight, so the longest loop may not be one.
+        for later in dict.fromkeys(returns[-1:] + returns[:_SHORTEST_LOOPS_TRIED]):
+            shorter = [*actions[:step], *actions[later:]]
+            new_score, new_seen = replay(simulator, seed, shorter)
+            # Stopping short also saves costs.
+            if new_score >= score and (ends_well() if ends_well else score > 0 or simulator.has_terminated):
+                actions, score, seen = as_actions(shorter[: len(new_seen) - 1]), new_score, new_seen
+                break
+        else:
+            step += 1
+        yield actions
+
+
+def replay(
+    simulator: Simulator, seed: int, actions: Sequence[Action], chance: int | None = None
+) -> tuple[float, list[object]]:
+    """The score, and the observations from the first to where the actions or the episode end.
+
+    The score is minus infinity if an action is masked when its turn comes.
+    """
+    simulator.reset(seed)
+    if chance is not None:
+        simulator.reseed(chance)
+    score, seen = 0.0, [fingerprint(simulator.observation)]
+    for action in actions:
+        if not simulator.allows(action):
+            return -math.inf, seen
+        reward, done = simulator.step(action)
+        score += reward
+        seen.append(fingerprint(simulator.observation))
+        if done:
+            break
+    return score, seen
