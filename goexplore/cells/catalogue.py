@@ -36,11 +36,11 @@ _PAPERS_RESOLUTION = Resolution(11, 8, 8)
 def resolve_cells(name: str, recipe: Recipe) -> str:
     """A name that fits the environment. Outside Atari `auto` stays, until the environment has been examined."""
     registry.find("cells", name, KINDS)
-    fitting = ["downscale"] if recipe.is_atari else ["auto", "observation", "state"]
+    fitting = ["downscale"] if recipe.is_atari else ["observation", "state"]
     if domain_of(recipe):
         fitting.insert(0, "domain")
     if name == "auto":
-        return fitting[0]
+        return fitting[0] if recipe.is_atari else name
     if name in KINDS and name not in fitting:
         served = {"domain": " and ".join(DOMAINS), "downscale": "Atari"}
         raise GoExploreError(

@@ -7,7 +7,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, count
+from itertools import accumulate, count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,8 @@ PATIENCE = 3000  # tries that get no further, before a guide is given up
 
 # A node's cost is the steps taken, plus these multiples of the steps to go, its own tries and its waypoint's.
 _TO_GO_WEIGHT, _TRY_WEIGHT, _WAYPOINT_TRY_WEIGHT = 3, 2, 0.15
-_FURTHEST_BACK = 40  # waypoints behind the best node
+_FURTHEST_BACK, _JUST_BEHIND = 40, 2  # waypoints, from the best node's
+_SLOW_AFTER = 32  # tries that get no further
 _PHASE_STEPS = 4  # later arrivals are kept this far apart, as one may meet an enemy and the next not
 _TRY_STEPS = 24  # after these a try takes no further waypoint's actions
 _WAITING_SHARE, _LONGEST_WAIT = 0.1, 32
@@ -164,7 +165,9 @@ class Follower:
         return self.best.position.waypoint == len(self._to_go) - 1
 
     def ask(self) -> tuple[Node, Order]:
-        near = filter(self._queues.__contains__, range(self.best.position.waypoint, -1, -1)[:_FURTHEST_BACK])
+        # After a wait that cannot be avoided, all nodes before it are cheaper. They must not take every try.
+        back = _JUST_BEHIND if self.stalled > _SLOW_AFTER and self.stalled % 2 else _FURTHEST_BACK
+        near = islice(filter(self._queues.__contains__, range(self.best.position.waypoint, -1, -1)), back)
         number = min(near, key=lambda number: self._queues[number][0][0] + _WAYPOINT_TRY_WEIGHT * self._tries[number])
         *_, node = heapq.heappop(self._queues[number])
         node.tries += 1

@@ -112,9 +112,10 @@ def _set_goals(archive: Archive, settings: ExploreSettings, limits: Limits, warn
     for name in (split_goal(goal)[0] for goal in goals):
         if name in names or any(name in read_features(cell.features) for cell in cells):
             continue
-        known = sorted({*names, *GOALS["explore"]})
+        known = list(dict.fromkeys([*GOALS["explore"], *sorted(names)]))
+        forms = " or ".join(f"{each}=N" for each in known)
         if settings.cells in catalogue.KINDS or get_close_matches(name.lower(), [*map(str.lower, known)], cutoff=0.7):
-            raise GoExploreError(f"No cell has the feature {name!r}. Here, until takes {', '.join(known):.300}.")
+            raise GoExploreError(f"No cell has the feature {name!r}. Here, until takes {forms:.300}.")
         warn(f"No cell has had the feature {name!r} so far.")
     if goals != archive.counters.goals:
         archive.counters.goals = goals

@@ -111,6 +111,8 @@ class Shortening:
         archive.tree.hold(self._start.segment)
         for cell in old:
             archive.drop_cell(cell)
+            cell.region.attempts, cell.region.idle, cell.region.left, cell.region.right = {}, 0, None, None
+            archive.changes.regions.add(cell.region)
         end = adopt(archive, self._start, result, self._settings)
         archive.tree.release(self._start.segment)
         archive.counters.short_segments += [end.segment.id] + [lead.state.segment.id] * (not has_gained)

@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,14 +24,23 @@ def test_montezuma_starts_in_room_1_and_a_jump_is_no_place():
     assert jumping[1] is None
 
 
-def test_a_fatal_fall_is_seen_before_the_life_is_lost():
-    simulator = Atari("montezuma_revenge")
-    while montezuma_revenge.cell(simulator) is not DYING:
+def test_a_fall_is_no_place_and_no_death_until_it_ends():
+    simulator, cells = Atari("montezuma_revenge"), []
+    while simulator.lives == 6:
         simulator.step(LEFT)
-    assert simulator.lives == 6
-    for _ in range(10):
+        cells.append(montezuma_revenge.cell(simulator))
+    assert cells[-5:] == [None] * 4 + [DYING]
+    while simulator.ram[montezuma_revenge.Y] < 235:
+        assert montezuma_revenge.cell(simulator) in (None, DYING)
         simulator.step(NOOP)
-    assert simulator.lives == 5
+
+
+def test_the_treasure_room_is_no_place_once_its_time_is_up():
+    ram = bytearray(Atari("montezuma_revenge").ram)
+    ram[montezuma_revenge.ROOM], ram[montezuma_revenge.TREASURE_TIMER] = 15, 3
+    assert montezuma_revenge.cell(SimpleNamespace(ram=ram))["room"] == 15
+    ram[montezuma_revenge.TREASURE_TIMER] = 255
+    assert montezuma_revenge.cell(SimpleNamespace(ram=ram)) is None
 
 
 def test_pitfall_knows_jumps_and_the_tunnel():

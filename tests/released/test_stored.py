@@ -68,3 +68,16 @@ def test_a_score_of_release_1_is_marked_until_it_has_been_replayed(released, com
     assert "not yet replayed" in command("inspect", released / "montezuma").stdout
     assert "not yet replayed" not in command("resume", released / "montezuma").stdout
     assert goexplore.inspect(released / "montezuma")["best_replays"] is True
+
+
+def test_format_1_is_migrated_only_when_it_is_written(released, tmp_path):
+    run = released / "montezuma"
+    before = (run / "archive.db").read_bytes()
+    goexplore.export(run, tmp_path / "cell.json", cell=2)
+    copied = goexplore.copy(run, tmp_path / "copy")
+    started = goexplore.run("montezuma_revenge", start_from=run, until="score=100", out=tmp_path / "new", workers=0)
+    assert (run / "archive.db").read_bytes() == before
+    assert goexplore.inspect(copied)["fingerprint"] == goexplore.inspect(run)["fingerprint"]
+    assert goexplore.inspect(started)["frames"] == 0
+    goexplore.resume(run, frames=1)
+    assert goexplore.query(run, "SELECT version_num FROM alembic_version")[1] == [("2",)]

@@ -113,7 +113,8 @@ def test_preparing_survives_ctrl_c_and_nothing_is_searched_or_probed_twice(first
     with pytest.raises(KeyboardInterrupt):
         goexplore.robustify(first_key_run, out=tmp_path, frames=1, settings=settings)
     [(whole, _)], [search] = stored(tmp_path).demos, stored(tmp_path).findings.searches
-    assert (search.budget, search.frames) == (200 * len(whole.actions), pytest.approx(6000, abs=200))
+    assert search.budget == 200 * len(whole.actions)
+    assert 2 * 3000 <= search.frames <= 2 * (3000 + 4 * (64 + 200 + 30))  # each of two tasks ends with a whole try
 
     with pytest.raises(KeyboardInterrupt):
         goexplore.resume(tmp_path)

@@ -70,7 +70,9 @@ def test_a_feature_that_only_some_states_have_is_a_goal_too_and_a_new_goal_repla
 def test_a_goal_that_cannot_be_met_is_refused(explore, refusal, tmp_path):
     with pytest.raises(GoExploreError, match=r"the feature 'zone'.*Zone"):
         explore(cells="tile", until="zone=far")
-    assert "until takes doors, keys" in refusal("run", "montezuma_revenge", "--until", "bug=1", "--out", tmp_path / "a")
+    assert "level=N or doors=N or keys=N" in refusal(
+        "run", "montezuma_revenge", "--until", "bug=1", "--out", tmp_path / "a"
+    )
     assert "compares numbers" in refusal("run", "pitfall", "--until", "x>=far", "--out", tmp_path / "a")
 
 

@@ -1,3 +1,4 @@
+import shlex
 import time
 
 import pytest
@@ -8,7 +9,7 @@ from tests.views.pages import edited, warnings
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
 
-def test_a_running_job_with_coarse_cells_and_no_pictures(opened, field, spawn, tmp_path):
+def test_a_running_job_with_coarse_cells_and_no_pictures(opened, field, spawn, command, tmp_path):
     run = tmp_path / "running"
     settings = ["--set=bins=2", "--set=env.draws=false", "--set=rollout_steps=5"]
     process = spawn("run", f"{field}:Field", "--out", run, "--workers", 1, *settings)
@@ -21,7 +22,12 @@ def test_a_running_job_with_coarse_cells_and_no_pictures(opened, field, spawn, t
     assert "still running" in page.inner_text(".unfinished")
     assert "Cannot draw" in page.inner_text(".limit")
     assert warnings(page) == ["The cells may be too coarse", "No new cell for a long time"]
-    assert page.locator(".caution code").all_inner_texts() == ["--set bins=4", "--set rollout_steps=10"]
+    assert page.locator(".caution p code").all_inner_texts() == ["--set bins=4", "--set rollout_steps=10"]
+    _, *finer = shlex.split(page.inner_text(".caution .command"))
+    assert command(*finer, "--frames", 1, "--workers", 0, "--out", tmp_path / "finer").exit_code == 0
+    summary = goexplore.inspect(tmp_path / "finer")
+    assert (summary["settings"]["bins"], summary["settings"]["rollout_steps"]) == (4, 5)
+    assert summary["cells"] > goexplore.inspect(run)["cells"]
 
 
 def test_cells_that_are_too_fine(opened, field, tmp_path):
