@@ -146,31 +146,33 @@ class Search:
                 index.update(cells)
 
     def _plan(self, count: int) -> None:
-        archive, stuck_after = self.archive, self._settings.stuck_after
-        rng = generator(self._settings.seed, Stream.SELECTING, archive.counters.rollouts)
-        carries = 0 < self._settings.carry_after <= archive.records["score"].length if self._routes else False
-        due = self._routes.due(rng, carries) if self._routes else iter(())
+        archive, settings = self.archive, self._settings
+        rng = generator(settings.seed, Stream.SELECTING, archive.counters.rollouts)
+        due: Iterator[Proposal] = iter(())
+        if self._routes:
+            due = self._routes.due(rng, carries=0 < settings.carry_after <= archive.records["score"].length)
         for number in range(1, count + 1):
-            cell, plan = self._choose(rng, due, may_expand=number % _RANDOM_EVERY > 0)
-            region = cell.region
-            region.is_refined |= 0 < stuck_after <= region.idle and not archive.counters.resolution
-            is_out_of_patience = self._settings.method != "paper" and region.idle >= _PATIENCE
-            past_deaths = not self._settings.stop_at_death or is_out_of_patience
-            plan |= {"refines": True} if region.is_refined else {}
-            plan |= {"sees_ends": True} if archive.counters.goals else {}
-            rollout = archive.plan(cell, past_deaths, self._branches if "expands" in plan else 1, **plan)
-            self._tasks.append(self._submit(rollout))
-            self._update([cell])
-            if stuck_after and region.idle % (stuck_after * _RENEWAL) == 0:
-                region.safe_atoms = 0
+            if self._expansions and number % _RANDOM_EVERY:
+                if cell := self._expansions.choose():
+                    self._queue(cell, {"expands": True})
+                    continue
+                if any("expands" in rollout.plan for rollout in archive.planned):
+                    break  # those will bring more cells to expand, at a fraction of a random rollout's cost
+            self._queue(*next(due, None) or self._choose(rng))
 
-    def _choose(
-        self, rng: np.random.Generator, due: Iterator[Proposal], may_expand: bool
-    ) -> tuple[Cell, dict[str, Any]]:
-        if may_expand and self._expansions and (cell := self._expansions.choose()):
-            return cell, {"expands": True}
-        if proposal := next(due, None):
-            return proposal
+    def _queue(self, cell: Cell, plan: dict[str, Any]) -> None:
+        archive, settings, region = self.archive, self._settings, cell.region
+        region.is_refined |= 0 < settings.stuck_after <= region.idle and not archive.counters.resolution
+        past_deaths = not settings.stop_at_death or (settings.method != "paper" and region.idle >= _PATIENCE)
+        plan |= {"refines": True} if region.is_refined else {}
+        plan |= {"sees_ends": True} if archive.counters.goals else {}
+        rollout = archive.plan(cell, past_deaths, self._branches if "expands" in plan else 1, **plan)
+        self._tasks.append(self._submit(rollout))
+        self._update([cell])
+        if settings.stuck_after and region.idle % (settings.stuck_after * _RENEWAL) == 0:
+            region.safe_atoms = 0
+
+    def _choose(self, rng: np.random.Generator) -> Proposal:
         cell = self._sweep.choose() or self._selector.choose(rng)
         return (self._routes and self._routes.propose(cell.region, rng)) or (cell, {})
 

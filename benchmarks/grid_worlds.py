@@ -62,7 +62,7 @@ def main(workers: int | None) -> None:
         env_id = f"minigrid:MiniGrid-{task}-v0"
         layouts = [measure(env_id, seed, limits, workers) for seed in range(_LAYOUTS)]
         results.save(
-            "minigrid", measured := measured | {task: {"bare_speed": round(bare_speed(env_id)), "layouts": layouts}}
+            "grid_worlds", measured := measured | {task: {"bare_speed": round(bare_speed(env_id)), "layouts": layouts}}
         )
 
 
