@@ -36,6 +36,9 @@ WITHOUT = {
     "stopping": {"stop_at_death": False},
     "safety": {"safe_steps": 0},
     "timings": {"stuck_after": 0},
+    "routes": {"reuse_routes": False},
+    "lives": {"keep_lives": False},
+    "time": {"value_time": False},
 }
 WITHOUT_ON_SCREENS = {"nothing": {}, "atoms": {"novel_only": False}, "room-byte": {"find_rooms": False}}
 ABLATIONS = {
@@ -45,7 +48,7 @@ ABLATIONS = {
 }
 
 ROWS = {
-    "level1": {f"seed{seed}": Trial(MONTEZUMA, "15M", {"seed": seed}, ("level=2",)) for seed in range(5)},
+    "level1": {f"seed{seed}": Trial(MONTEZUMA, "15M", {"seed": seed}, ("level=2",)) for seed in range(10)},
     "level4": {"seed0": Trial(MONTEZUMA, "40M", {"seed": 0}, ("level=4",))},
     "downscaled": {
         f"seed{seed}": Trial(MONTEZUMA, "10M", DOWNSCALED | {"seed": seed}, ("score=10000",)) for seed in (1, 2, 3)

@@ -6,7 +6,7 @@ Exploring waits meanwhile, and the archive stands still. So a resumed run finds 
 import math
 import pickle
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from archive.memory import Archive, Cell
 from archive.trajectories import State
@@ -22,11 +22,12 @@ _SHORTEST_PIECE = 400  # steps
 _TRIES_AT_ONCE, _TRIES_AN_ADVANCE = 8, 64
 
 
-def note_progress(archive: Archive, touched: Iterable[Cell], settings: ExploreSettings) -> None:
+def note_progress(archive: Archive, touched: Sequence[Cell], settings: ExploreSettings) -> None:
     """Shortening becomes due when a new tier is reached by a long way, much of which has not been shortened."""
     counters = archive.counters
-    tier = max((math.floor(cell.region.progress) for cell in touched), default=None)
-    if tier is None or (counters.tier is not None and tier <= counters.tier):
+    if counters.tier is None:  # the tier that a run begins or is migrated with is not new, and may have many cells
+        counters.tier = max(math.floor(cell.region.progress) for cell in archive.cells.values())
+    if (tier := max(math.floor(cell.region.progress) for cell in touched)) <= counters.tier:
         return
     counters.tier = tier
     if 0 < settings.shorten_after <= max(cell.state.length for cell in touched) and counters.resolution is None:

@@ -76,3 +76,11 @@ def test_the_way_to_a_new_tier_is_shortened_alike_whatever_the_workers_and_pause
     assert goexplore.inspect(paused)["fingerprint"] == goexplore.inspect(calm)["fingerprint"]
     assert way(calm) < 0.5 * way(plain)
     assert goexplore.verify(paused, trust=True)["mismatches"] == []
+
+
+def test_the_tier_that_a_run_begins_with_keeps_its_cells(explore, monkeypatch, tmp_path):
+    monkeypatch.setattr("goexplore.search.lead._SHORTEST_PIECE", 1)
+    demo = tmp_path / "long.json"
+    demo.write_text(json.dumps({"env": f"{WORLDS}:Hall", "score": 0, "actions": [WAIT, RIGHT] * 20}))
+    run = explore(cells="tile", start_from=demo, frames=300, settings={"shorten_after": 1, "env.prize": 0})
+    assert goexplore.query(run, "SELECT count(*) FROM cells WHERE id <= 21")[1] == [(21,)]
