@@ -156,8 +156,11 @@ class Search:
                 if cell := self._expansions.choose():
                     self._queue(cell, {"expands": True})
                     continue
-                if any("expands" in rollout.plan for rollout in archive.planned):
-                    break  # those will bring more cells to expand, at a fraction of a random rollout's cost
+                # Those under way will bring more cells to expand, at a fraction of a random rollout's cost. But once
+                # they collect points, they may chase small ones to the episode's end, and leave no time for the rest.
+                gains = [rollout.start.gain for rollout in archive.planned if "expands" in rollout.plan]
+                if gains and not any(gains):
+                    break
             self._queue(*next(due, None) or self._choose(rng))
 
     def _queue(self, cell: Cell, plan: dict[str, Any]) -> None:

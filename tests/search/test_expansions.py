@@ -54,3 +54,9 @@ def test_attributes_may_be_named_and_a_wrong_one_is_refused(explore):
     assert goexplore.query(run, "SELECT count(DISTINCT last_action) FROM cells WHERE x = 1")[1] == [(3,)]
     with pytest.raises(goexplore.GoExploreError, match=r"no attribute 'bumbs'.*bumps"):
         explore(out="wrong", frames=1, settings={"attributes": "bumbs"})
+
+
+def test_small_points_do_not_use_up_the_episode_before_a_random_rollout_has_run(tmp_path):
+    """All of the chain is one cell here, and its left end pays a little at every step."""
+    run = goexplore.run("goexplore/Chain-4-v0", cells=lambda state: {"x": 0}, out=tmp_path, frames="2k", workers=0)
+    assert goexplore.inspect(run)["best_score"] >= 1
