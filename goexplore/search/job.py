@@ -61,10 +61,11 @@ def names_a_policy(explorer: str) -> bool:
 def resolve(settings: ExploreSettings, recipe: Recipe) -> ExploreSettings:
     """Check the names in the settings, and put them in the form that is stored."""
     registry.find("selector", settings.selector, SELECTORS)
-    if not names_a_policy(settings.explorer):
-        registry.find("explorer", settings.explorer, {**EXPLORERS, **all_agents()})
     resolved = {name: registry.absolute_reference(getattr(settings, name)) for name in ("selector", "explorer")}
-    resolved |= {"explorer": str(Path(settings.explorer).resolve())} if names_a_policy(settings.explorer) else {}
+    if names_a_policy(settings.explorer):
+        resolved["explorer"] = str(Path(settings.explorer).resolve())
+    else:
+        registry.find("explorer", settings.explorer, {**EXPLORERS, **all_agents()})
     return settings.model_copy(update=resolved | {"cells": catalogue.resolve_cells(settings.cells, recipe)})
 
 
@@ -197,14 +198,11 @@ class ExploreJob(jobs.Job):
 
 def _branches(archive: Archive, settings: ExploreSettings, simulator: Simulator) -> int:
     """The number of actions, if each is worth trying once. It is not where a step seldom leaves its cell."""
-    controls, is_binned = (
-        simulator.controls,
-        any(part["kind"] in ("numbers", "image") for part in archive.counters.parts),
-    )
-    is_wanted = settings.try_each_action and settings.explorer == "varied" and not simulator.recipe.is_atari
-    return (
-        controls.size if is_wanted and not (is_binned or controls.is_continuous or controls.size > MOST_ACTIONS) else 0
-    )
+    controls = simulator.controls
+    if not settings.try_each_action or settings.explorer != "varied" or simulator.recipe.is_atari:
+        return 0
+    is_binned = any(part["kind"] in ("numbers", "image") for part in archive.counters.parts)
+    return 0 if is_binned or controls.is_continuous or controls.size > MOST_ACTIONS else controls.size
 
 
 @contextmanager
