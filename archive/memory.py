@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict, Unpack
 
-from archive.trajectories import SegmentTree, State
+from archive.trajectories import Actions, SegmentTree, State
 
 KEY_BYTES = 12  # of a cell's key, before any suffix
 
@@ -31,7 +31,12 @@ class Region:
     is_deadly: bool = False  # a rollout from it has lost a life or the game
     is_refined: bool = False  # it has been stuck, and so tells states apart more finely
     attempts: dict[str, int] = field(default_factory=dict)  # at each known way out of its room. -1: it has been taken.
-    awaited: int = 0  # first attempts among the planned rollouts. It is not stored, as they are.
+    key_rooms: str = ""  # its cells' feature of that name, which tells two inventories of one size apart
+    awaited: int = 0  # attempts among the planned rollouts. It is not stored, as they are.
+
+    @property
+    def name(self) -> tuple[str, float, str]:
+        return self.area, self.progress, self.key_rooms
 
 
 @dataclass(slots=True, eq=False)
@@ -51,6 +56,18 @@ class Cell:
     is_expanded: bool = False  # each action has been tried from its state
 
 
+class Plan(TypedDict, total=False):
+    """How a rollout differs from a plain one. It is stored as JSON."""
+
+    actions: Actions  # to play in place of exploring
+    route: list[tuple[str, list[int]]]  # to follow first: places, each with the actions that lead to the next
+    progress: float  # at that route's start
+    attempt: int  # at that route's exit, from 1
+    expands: bool  # it is a rollout of one step for each action
+    refines: bool  # its region is stuck
+    sees_ends: bool  # a goal may be met in an episode's last state
+
+
 class Rollout(NamedTuple):
     """A planned return. It keeps its own start, as the cell may improve before the rollout is merged."""
 
@@ -59,7 +76,7 @@ class Rollout(NamedTuple):
     region: Region
     start: State
     past_deaths: bool
-    plan: Mapping[str, Any] = {}  # what else the search decided about it, as JSON
+    plan: Plan = Plan()
 
 
 class RoomEvidence(TypedDict):
@@ -91,9 +108,7 @@ class Counters:
     # By name, for each record that has been played again from reset: its score, its length, and whether it gave that.
     replays: dict[str, tuple[float, int, bool]] = field(default_factory=dict)
     goals: list[str] = field(default_factory=list)  # on features. The record "goal" is the best way to any of them.
-    tier: int | None = None  # the highest whole progress of any cell
-    shortening: int | None = None  # while the way to that tier is being shortened: the tries so far
-    short_segments: list[int] = field(default_factory=list)  # their trajectories have been shortened
+    last_room: list[Any] = field(default_factory=list)  # the name of the region from which the newest level was entered
     # Downscaled cells: [width, height, levels], and when they were last tuned.
     resolution: list[int] | None = None
     tuned_at_frames: int = 0
@@ -120,7 +135,7 @@ class Changes:
 class Archive:
     def __init__(self) -> None:
         self.cells: dict[bytes, Cell] = {}  # in the order of their ids
-        self.regions: dict[tuple[str, float], Region] = {}
+        self.regions: dict[tuple[str, float, str], Region] = {}
         self.looks: dict[str, int] = {}  # downscaled cells: the atoms of each area's first screen
         self.transitions: dict[tuple[str, str], bytes] = {}  # the fewest actions that led from one place to the next
         self.places: set[str] = set()  # that they lead to
@@ -132,12 +147,13 @@ class Archive:
         self.tree = SegmentTree()
         self.changes = Changes()
 
-    def region(self, area: str, progress: float) -> Region:
+    def region(self, area: str, progress: float, key_rooms: str = "") -> Region:
         """The region of that name, which is made if it is new."""
-        if (area, progress) not in self.regions:
-            region = self.regions[area, progress] = Region(len(self.regions) + 1, area, progress)
-            self.changes.regions.add(region)
-        return self.regions[area, progress]
+        name = area, progress, key_rooms
+        if name not in self.regions:
+            self.regions[name] = Region(len(self.regions) + 1, area, progress, key_rooms=key_rooms)
+            self.changes.regions.add(self.regions[name])
+        return self.regions[name]
 
     def add_area(self, look: int, prefix: str = "") -> str:
         area = f"{prefix}screen={len(self.looks) + 1}"
@@ -162,13 +178,6 @@ class Archive:
         self.tree.release(cell.state.segment)
         cell.state, cell.is_expanded = state, False
         self.changes.cells.add(cell)
-
-    def drop_cell(self, cell: Cell) -> None:
-        del self.cells[cell.key]
-        self.tree.release(cell.state.segment)
-        self.changes.dropped_cells.append(cell.id)
-        self.changes.cells.discard(cell)
-        self.changes.counted_cells.discard(cell)
 
     def rekey(self, keys: list[bytes]) -> None:
         """Give each cell its new key. Of cells that now share one, the best stays: safe first, then by merit."""
@@ -218,7 +227,7 @@ class Archive:
         if name in self.records:
             self.tree.release(self.records.pop(name).segment)
 
-    def plan(self, cell: Cell, past_deaths: bool, branches: int = 1, **plan: Any) -> Rollout:
+    def plan(self, cell: Cell, past_deaths: bool, branches: int = 1, **plan: Unpack[Plan]) -> Rollout:
         """Count the cell as chosen and queue a rollout from it. Each of its branches takes a number."""
         rollout = Rollout(self.counters.rollouts + 1, cell.key, cell.region, cell.state, past_deaths, plan)
         self.counters.rollouts += branches
@@ -233,12 +242,12 @@ class Archive:
 
     def enqueue(self, rollout: Rollout) -> None:
         self.planned.append(rollout)
-        rollout.region.awaited += rollout.plan.get("attempt") == 1
+        rollout.region.awaited += "route" in rollout.plan
 
     def finish_rollout(self) -> None:
         """Take the oldest rollout off the queue, once it is merged."""
         rollout = self.planned.popleft()
-        rollout.region.awaited -= rollout.plan.get("attempt") == 1
+        rollout.region.awaited -= "route" in rollout.plan
         self.tree.release(rollout.start.segment)
 
     def add_sample(self, screen: bytes, capacity: int) -> None:

@@ -70,7 +70,7 @@ def _load(connection: Connection) -> Archive:
         return State(segments[segment_id], length, score, gain, snapshot)
 
     regions = {row.id: Region(*row) for row in rows(schema.regions)}
-    archive.regions = {(region.area, region.progress): region for region in regions.values()}
+    archive.regions = {region.name: region for region in regions.values()}
     archive.looks = {row.area: row.look for row in rows(schema.looks)}
     for cell_id, key, features, region_id, found_at, safe, failures, chosen, seen, atom, *at in rows(schema.cells):
         counts = safe, failures, chosen, seen, atom, *at[_STATE_COLUMNS:]

@@ -89,7 +89,7 @@ regions = Table(
     *_required(details=Bits, safe_details=Bits),
     Column("left", Double),
     Column("right", Double),
-    *_required(is_deadly=Boolean, is_refined=Boolean, attempts=JSON),
+    *_required(is_deadly=Boolean, is_refined=Boolean, attempts=JSON, key_rooms=Text),
 )
 looks = Table("t_looks", metadata, Column("area", Text, primary_key=True), *_required(look=Bits))
 cells = Table(

@@ -49,11 +49,12 @@ ABLATIONS = {
 
 ROWS = {
     "level1": {f"seed{seed}": Trial(MONTEZUMA, "15M", {"seed": seed}, ("level=2",)) for seed in range(10)},
-    "level4": {"seed0": Trial(MONTEZUMA, "40M", {"seed": 0}, ("level=4",))},
+    "level4": {f"seed{seed}": Trial(MONTEZUMA, "40M", {"seed": seed}, ("level=4",)) for seed in range(3)},
+    "level10": {"seed0": Trial(MONTEZUMA, "40M", {"seed": 0}, ("level=10", "score=150000"))},
     "downscaled": {
         f"seed{seed}": Trial(MONTEZUMA, "10M", DOWNSCALED | {"seed": seed}, ("score=10000",)) for seed in (1, 2, 3)
     },
-    "pitfall": {"seed0": Trial("pitfall", "40M", {"seed": 0}, ("rooms=100", "score=20000"))},
+    "pitfall": {"seed0": Trial("pitfall", "60M", {"seed": 0}, ("rooms=255", "score=70000"))},
     "games": {
         f"{game}-{method}": Trial(game, "2M", DOWNSCALED | {"method": method})
         for method in ("paper", "default")

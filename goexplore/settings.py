@@ -178,12 +178,12 @@ class ExploreSettings(Settings):
     stuck_after: int = Field(60, ge=0, description="Rollouts without a new cell until a region is stuck. 0: never.")
     try_each_action: bool = Field(True, description="Few actions and exact cells: try each once from every cell.")
     reuse_routes: bool = Field(True, description="Try the known ways out of a room with each inventory and level.")
-    shorten_after: int = Field(
-        4000, ge=0, description="Shorten the way to each new progress tier that is this many steps long. 0: never."
-    )
+    shorten_after: int = Field(0, ge=0, description="Has no effect.")
     carry_after: int = Field(
-        4000, ge=0, description="Carry shorter ways forward once the best is this many steps long. 0: never."
+        60_000, ge=0, description="Frames without a new region in the top tier, until the next reuses routes. 0: never."
     )
+    last_room_rollouts: int = Field(128, ge=0, description="Rollouts for a level's last room, before the next level's.")
+    key_rooms: bool = Field(True, description="Montezuma's domain cells: also tell apart where the keys were found.")
     keep_lives: bool = Field(
         True, description="Of two ways to a cell, prefer that with more lives, whatever the score."
     )
@@ -222,8 +222,9 @@ class ExploreSettings(Settings):
         "stuck_after": 0,
         "try_each_action": False,
         "reuse_routes": False,
-        "shorten_after": 0,
         "carry_after": 0,
+        "last_room_rollouts": 0,
+        "key_rooms": False,
         "keep_lives": False,
         "value_time": False,
         "width": 11,

@@ -1,5 +1,6 @@
 """What the search needs from a kind of cell, and the kind that a function makes by naming a state's features."""
 
+import copy
 import enum
 import hashlib
 import json
@@ -28,6 +29,7 @@ class Description(NamedTuple):
     progress: float | None  # None: measure it by the points won
     atoms: int = 0  # of a screen, which then decide its area
     x: float | None = None
+    key_rooms: str = ""
 
 
 class Cells(Protocol):
@@ -44,6 +46,7 @@ def digest(identity: bytes) -> bytes:
 
 Features = Mapping[str, int | float | str]
 CellFunction = Callable[[GameState], Features | Dying | None]
+Memory = Callable[[Features, Features], Features]  # adds what only the last cell's features can tell to a state's own
 _Identity = tuple[tuple[str, Any], ...]
 
 _AREA = ("level", "room", "floor")
@@ -52,14 +55,19 @@ _NUMBERS = ("level", "progress", "x")
 
 
 class FeatureCells:
-    def __init__(self, function: CellFunction, refine: Callable[[GameState], bytes] | None = None) -> None:
+    def __init__(
+        self, function: CellFunction, refine: Callable[[GameState], bytes] | None = None, remember: Memory | None = None
+    ) -> None:
         """`refine` tells apart the states of one cell, where the search is stuck."""
-        self._function, self.refine = function, refine
+        self._function, self.refine, self._remember = function, refine, remember
+        self.last: Features = {}  # of the last cell on the way. While it is empty, nothing is remembered.
 
     def identify(self, state: GameState) -> _Identity | Dying | None:
         features = self._function(state)
         if features is None or features is DYING:
             return features
+        if self._remember and self.last:
+            features = self.last = self._remember(self.last, features)
         try:
             identity = tuple(features.items())
             hash(identity)
@@ -73,6 +81,14 @@ class FeatureCells:
         return _describe(identity)
 
 
+def after(cells: Cells, features: str | None) -> Cells:
+    """The same cells, for one way on from a cell with these features."""
+    if isinstance(cells, FeatureCells):
+        cells = copy.copy(cells)
+        cells.last = read_features(features)
+    return cells
+
+
 @lru_cache(maxsize=50_000)
 def read_features(text: str | None) -> Mapping[str, Any]:
     return json.loads(text or "{}")  # type: ignore[no-any-return]
@@ -83,7 +99,14 @@ def _describe(identity: _Identity) -> Description:
     features = {str(name): _plain(name, value) for name, value in identity}
     text = json.dumps(features, separators=(",", ":"), sort_keys=True)
     area = " ".join(f"{name}={features[name]}" for name in _AREA if name in features)
-    return Description(digest(text.encode()), text, area, features.get("progress"), x=features.get("x"))
+    return Description(
+        digest(text.encode()),
+        text,
+        area,
+        features.get("progress"),
+        x=features.get("x"),
+        key_rooms=str(features.get("key_rooms", "")),
+    )
 
 
 def _plain(name: str, value: Any) -> Any:
@@ -102,3 +125,13 @@ def place_of(text: str | None) -> str:
     features = read_features(text)
     spot = " ".join(str(features[name]) for name in _POSITION if name in features)
     return spot and " ".join(f"{name}={features[name]}" for name in _AREA[1:] if name in features) + f"/{spot}"
+
+
+@lru_cache(maxsize=10_000)
+def room_of(area: str) -> str:
+    """The same without its level."""
+    return " ".join(word for word in area.split(" ") if not word.startswith("level="))
+
+
+def level_of(area: str) -> str:
+    return area.removesuffix(room_of(area))

@@ -1,5 +1,8 @@
 """Montezuma's Revenge: what its RAM says about a state."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from goexplore.cells.base import DYING, Dying
 from goexplore.envs.simulator import GameState
 
@@ -16,7 +19,7 @@ FROZEN = 6  # a value of PHASE: while an item is taken, and until a frame after 
 TREASURE_ROOM, TREASURE_TIMER, TIME_IS_UP = 15, 105, 255
 # On the way out of a room, its number changes a frame before the position does.
 INSIDE_X, INSIDE_Y = range(6, 149), range(136, 253)
-_CELL_WIDTH = 8
+_CELL_WIDTH, _LEVEL_WORTH = 8, 100
 
 # Each room's row, and its column counted from the middle: rows of 3, 5, 7 and 9, numbered from the top left.
 PYRAMID = [(row, column) for row in range(4) for column in range(-row - 1, row + 2)]
@@ -50,8 +53,18 @@ def cell(state: GameState) -> dict[str, float] | Dying | None:
         "y": ram[Y] // 16,
         "keys": keys,
         "doors": doors,
-        "progress": 100 * level + keys + doors + keys / 8,  # keys found, then keys not yet spent
+        "progress": _LEVEL_WORTH * level + keys + doors + keys / 8,  # keys found, then keys not yet spent
     }
+
+
+def remember(before: Mapping[str, Any], now: Mapping[str, Any], key_rooms: bool = True) -> dict[str, Any]:
+    """RAM stops counting levels at the third, and does not say which of the objects that are gone were keys."""
+    level = max(now["level"], before["level"] + (before["room"] == TREASURE_ROOM != now["room"]))
+    rooms = before.get("key_rooms", "") if level == before["level"] else ""
+    if key_rooms and now["keys"] > before["keys"]:
+        rooms = " ".join(sorted([*rooms.split(), str(now["room"])], key=int))
+    progress = now["progress"] + _LEVEL_WORTH * (level - now["level"])
+    return {**now, "level": level, "progress": progress} | ({"key_rooms": rooms} if rooms else {})
 
 
 def refine(state: GameState) -> bytes:

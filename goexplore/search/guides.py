@@ -6,6 +6,7 @@ So the way is searched again, A*-fashion, with its cells as the heuristic and it
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import accumulate, count, islice
 from typing import Any, NamedTuple
@@ -24,13 +25,16 @@ CYCLE = 64  # steps. The cycles of a game's hazards tend to divide this.
 PATIENCE = 3000  # tries that get no further, before a guide is given up
 
 # A node's cost is the steps taken, plus these multiples of the steps to go, its own tries and its waypoint's.
-_TO_GO_WEIGHT, _TRY_WEIGHT, _WAYPOINT_TRY_WEIGHT = 3, 2, 0.15
-_FURTHEST_BACK, _JUST_BEHIND = 40, 2  # waypoints, from the best node's
-_SLOW_AFTER = 32  # tries that get no further
+_TO_GO_WEIGHT, _TRY_WEIGHT, _WAYPOINT_TRY_WEIGHT = 6, 2, 0.5
+_FURTHEST_BACK = 40  # waypoints, from the best node's
 _PHASE_STEPS = 4  # later arrivals are kept this far apart, as one may meet an enemy and the next not
-_TRY_STEPS = 24  # after these a try takes no further waypoint's actions
-_WAITING_SHARE, _LONGEST_WAIT = 0.1, 32
-_RANDOM_SHARE, _RANDOM_STEPS, _MEAN_HOLD = 0.7, 10, 4
+_TRY_STEPS, _RETRY_STEPS = 24, 6  # after these a node's first try, or a later one, takes no further waypoint's actions
+_WAITING_SHARE, _WAIT_STEPS = 0.15, 32
+_RANDOM_STEPS, _MEAN_HOLD = 4, 4
+_LOCAL_SHARE, _NEARBY = (
+    0.6,
+    3,
+)  # of random openings draw from the actions of the waypoints this near, which head the right way
 _HASTY_SHARE = 0.7
 _EXTRA_HOLD = 3  # steps. A cell may have been entered further from its exit than the guide was.
 _STALLED_AFTER, _VERBATIM_SHARE, _VERBATIM_STEPS = 300, 0.25, (24, 200)
@@ -149,13 +153,15 @@ class Node:
 
 
 class Follower:
-    """The search's open list. Whoever has a simulator makes the tries that it asks for, and tells it the results."""
+    """The search's open list."""
 
-    def __init__(self, guide: Guide, start: bytes) -> None:
+    def __init__(self, guide: Guide, start: bytes, step_cost: float = 1) -> None:
+        """With a low `step_cost` it is readier to wait, and so arrives in fewer frames but more steps."""
+        self._step_cost = step_cost
         self.best, self.stalled = Node(Position(start)), 0  # the furthest, and the tries since it got further
         lengths = [len(each.actions) - each.lingering + min(each.lingering, 1) for each in guide.waypoints]
         self._to_go = list(accumulate(reversed(lengths)))[::-1]
-        self._queues = defaultdict[int, list[tuple[int, int, Node]]](list)  # by waypoint
+        self._queues = defaultdict[int, list[tuple[float, int, Node]]](list)  # by waypoint
         self._tries, self._order = Counter[int](), count()
         self._lengths: dict[tuple[str, float, int], int] = {}  # the least for each mark, gain and phase
         self._offer(self.best)
@@ -165,9 +171,7 @@ class Follower:
         return self.best.position.waypoint == len(self._to_go) - 1
 
     def ask(self) -> tuple[Node, Order]:
-        # After a wait that cannot be avoided, all nodes before it are cheaper. They must not take every try.
-        back = _JUST_BEHIND if self.stalled > _SLOW_AFTER and self.stalled % 2 else _FURTHEST_BACK
-        near = islice(filter(self._queues.__contains__, range(self.best.position.waypoint, -1, -1)), back)
+        near = islice(filter(self._queues.__contains__, range(self.best.position.waypoint, -1, -1)), _FURTHEST_BACK)
         number = min(near, key=lambda number: self._queues[number][0][0] + _WAYPOINT_TRY_WEIGHT * self._tries[number])
         *_, node = heapq.heappop(self._queues[number])
         node.tries += 1
@@ -187,20 +191,21 @@ class Follower:
 
     def _offer(self, node: Node) -> None:
         at = node.position
-        cost = at.length + _TO_GO_WEIGHT * (self._to_go[at.waypoint] + at.strayed) + _TRY_WEIGHT * node.tries
+        to_go = self._to_go[at.waypoint] + at.strayed
+        cost = self._step_cost * at.length + _TO_GO_WEIGHT * to_go + _TRY_WEIGHT * node.tries
         heapq.heappush(self._queues[at.waypoint], (cost, next(self._order), node))
 
 
 def follow(
-    simulator: Simulator, cells: Cells, guide: Guide, start: bytes, rng: np.random.Generator
+    simulator: Simulator, cells: Cells, guide: Guide, start: bytes, rng: np.random.Generator, step_cost: float = 1
 ) -> Iterator[Follower]:
-    """In this process. It yields before each try, so that it can be given up at any time, and once it has arrived."""
-    follower = Follower(guide, start)
+    """It yields before each try, so that it can be given up at any time, and once it has arrived."""
+    follower = Follower(guide, start, step_cost)
     yield follower
     while not follower.has_arrived:
         node, order = follower.ask()
         with after_actions(node.actions):
-            follower.tell(node, Try(simulator, cells, guide, rng).run(order))
+            follower.tell(node, Try(simulator, copy(cells), guide, rng).run(order))
         yield follower
 
 
@@ -215,13 +220,14 @@ class Try:
 
     def run(self, order: Order) -> list[Arrival]:
         with after_actions(lambda: self._taken):
-            return list(self._arrivals(order.start, iter(self._opening(order))))
+            return list(self._arrivals(order, iter(self._opening(order))))
 
-    def _arrivals(self, start: Position, plan: Iterator[Action]) -> Iterator[Arrival]:
-        simulator, guide, taken, at = self._simulator, self._guide, self._taken, start
-        simulator.restore(start.snapshot)
+    def _arrivals(self, order: Order, plan: Iterator[Action]) -> Iterator[Arrival]:
+        simulator, guide, taken, at = self._simulator, self._guide, self._taken, order.start
+        simulator.restore(at.snapshot)
         lives, last_mark = simulator.lives, guide.waypoints[at.waypoint].mark
-        while (action := next(plan, None)) is not None:
+        steps, in_the_air = self._wait + (_TRY_STEPS if order.is_first else _RETRY_STEPS), 0
+        while (action := next(plan, taken[-1] if 0 < in_the_air < _LONGEST_FALL else None)) is not None:
             taken.append(simulator.allowed(action, self._rng))
             reward, is_over = simulator.step(taken[-1])
             at = at._replace(score=at.score + reward, gain=at.gain + max(reward, 0), length=at.length + 1)
@@ -232,10 +238,12 @@ class Try:
             has_died = (identity is DYING or lives < lives_before) and not guide.waypoints[at.waypoint].costs_a_life
             if is_over or has_ended or has_died:
                 return
+            in_the_air = in_the_air + 1 if identity is None else 0
             if identity is None or identity is DYING:
                 continue
             mark = guide.mark(self._cells.describe(identity, simulator))
-            if mark == last_mark and reward <= 0 and len(taken) != self._wait:
+            is_another_phase = len(taken) <= self._wait and (self._wait - len(taken)) % _PHASE_STEPS == 0
+            if mark == last_mark and reward <= 0 and not is_another_phase:
                 continue
             number = guide.find(mark, at.score, at.gain)
             if number is not None and number < at.waypoint - 1:  # it is going backwards
@@ -243,7 +251,7 @@ class Try:
                     continue
                 return
             if number is not None and number > at.waypoint and not self._is_verbatim:
-                plan = iter(self._way_on(number) if len(taken) < self._wait + _TRY_STEPS else ())
+                plan = iter(self._way_on(number) if len(taken) < steps else ())
             at = at._replace(strayed=at.strayed + 1) if number is None else at._replace(waypoint=number, strayed=0)
             last_mark = mark
             yield Arrival(at._replace(snapshot=simulator.snapshot()), mark, as_actions(taken))
@@ -265,14 +273,18 @@ class Try:
             self._wait = (first - at.length if rng.random() < 0.5 else int(rng.integers(CYCLE))) % CYCLE
             self._is_verbatim = True
             return [*[self._noop] * self._wait, *self._guide.actions[first : first + steps]]
-        draw = 1 if order.is_first and not at.strayed else rng.random()
-        if draw < _WAITING_SHARE:
-            self._wait = self._log_uniform(1, _LONGEST_WAIT)
+        if order.is_first and not at.strayed:
+            return self._way_on(at.waypoint)
+        if rng.random() < _WAITING_SHARE:
+            self._wait = _WAIT_STEPS
             return [self._noop] * self._wait + self._way_on(at.waypoint)
-        if draw < _WAITING_SHARE + _RANDOM_SHARE or at.strayed:
-            held = list(held_actions(self._simulator, 1 / _MEAN_HOLD, int(rng.integers(_RANDOM_STEPS)) + 1, rng))
-            return held + (held[-1:] * _EXTRA_HOLD if rng.random() < 0.5 else self._way_on(at.waypoint))
-        return self._way_on(at.waypoint)
+        held = list(held_actions(self._simulator, 1 / _MEAN_HOLD, int(rng.integers(_RANDOM_STEPS)) + 1, rng))
+        if rng.random() < _LOCAL_SHARE:
+            near = self._guide.waypoints[max(at.waypoint - _NEARBY, 0) : at.waypoint + _NEARBY + 1]
+            local = [action for each in near for action in each.actions[each.lingering :][:_RANDOM_STEPS]]
+            swaps = {action: local[rng.integers(len(local))] for action in dict.fromkeys(held)}
+            held = [swaps[action] for action in held]
+        return held + (held[-1:] * _EXTRA_HOLD if rng.random() < 0.5 else self._way_on(at.waypoint))
 
     def _way_on(self, number: int) -> list[Any]:
         """As the guide went or, more often, without its lingering."""

@@ -170,10 +170,7 @@ class ExploreJob(jobs.Job):
         measures = self._learner.measures() if self._learner else {}
         archive = self._search.archive
         goals = self._goals_met | dict.fromkeys(archive.counters.goals, int("goal" in archive.records))
-        details = [] if archive.counters.shortening is None else ["Shortening the way so far"]
-        return jobs.Status(
-            self._search.standing() | measures | goals, [] if self._search.has_a_result() else ["score"], details
-        )
+        return jobs.Status(self._search.standing() | measures | goals, [] if self._search.has_a_result() else ["score"])
 
     def finish(self) -> None:
         if fault := replay_records(self._search.archive, self._recipe):

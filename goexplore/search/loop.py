@@ -6,16 +6,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
-from archive.memory import Archive, Cell, Rollout, best_record
+from archive.memory import Archive, Cell, Plan, Region, Rollout, best_record
 from goexplore import registry
 from goexplore.cells.catalogue import CellParams
 from goexplore.envs.generators import globals_preserved
 from goexplore.errors import after_actions
-from goexplore.search import downscaled, lead
+from goexplore.search import downscaled
 from goexplore.search.downscaled import Sweep
 from goexplore.search.expansions import Expansions
 from goexplore.search.explorers import ExplorerLearner
@@ -23,6 +22,7 @@ from goexplore.search.merge import clear_counts, merge
 from goexplore.search.rollouts import RolloutRequest, RolloutResult, Stream, generator
 from goexplore.search.routes import Proposal, Routes
 from goexplore.search.selectors import SELECTORS
+from goexplore.search.selectors.frontier import Frontier
 from goexplore.search.selectors.paper import Paper
 from goexplore.search.snapshots import SnapshotBudget, Start
 from goexplore.settings import ExploreSettings
@@ -56,20 +56,15 @@ class Search:
         # Without workers, a restore would also put back the global generators that a user's selector draws from.
         self._apart = nullcontext if settings.selector in SELECTORS else globals_preserved
         self._tasks: deque[Task] = deque(map(self._submit, archive.planned))
-        self._shortening: lead.Shortening | None = None
         self._index()
 
     def advance(self) -> None:
         """Keep `lag` batches running beyond the oldest, then merge that one."""
         archive, settings = self.archive, self._settings
-        if archive.counters.shortening is not None and not archive.planned:
-            self._shorten()
-            return
         if downscaled.retuning_is_due(archive, settings) and not archive.planned:
             downscaled.retune(archive, settings, self._pool)
             self._index()
-        is_draining = archive.counters.shortening is not None or downscaled.retuning_is_due(archive, settings)
-        if not archive.planned or not is_draining:
+        if not archive.planned or not downscaled.retuning_is_due(archive, settings):
             self._plan(settings.batch_size * (settings.lag + 1) - len(archive.planned))
 
         # The whole batch is in hand before any of it is merged, so a failure leaves no half batch.
@@ -77,7 +72,6 @@ class Search:
             results = [self._result(rollout) for rollout in islice(archive.planned, settings.batch_size)]
         first_rollout = archive.planned[0].number
         touched = [cell for branches in results for cell in self._merge(archive.planned[0], branches)]
-        lead.note_progress(archive, touched, settings)
         if settings.method == "paper":
             self._update(clear_counts(dict.fromkeys(touched), first_rollout))
         if self._learner:
@@ -97,14 +91,6 @@ class Search:
     def has_a_result(self) -> bool:
         """Where steps only cost, a score means nothing until an episode has finished."""
         return "finished" in self.archive.records or self.archive.records["score"].score > 0
-
-    def _shorten(self) -> None:
-        with self._apart():
-            self._shortening = self._shortening or lead.Shortening(self.archive, self._settings, self._pool)
-            has_ended = self._shortening.advance()
-        if has_ended:
-            self._shortening = None
-            self._index()
 
     def _result(self, rollout: Rollout) -> list[RolloutResult]:
         """One for each of its branches."""
@@ -149,8 +135,9 @@ class Search:
         archive, settings = self.archive, self._settings
         rng = generator(settings.seed, Stream.SELECTING, archive.counters.rollouts)
         due: Iterator[Proposal] = iter(())
+        uncharted: list[Region] = []
         if self._routes:
-            due = self._routes.due(rng, carries=0 < settings.carry_after <= archive.records["score"].length)
+            due, uncharted = self._routes.due(rng, settings.carry_after), self._routes.uncharted()
         for number in range(1, count + 1):
             if self._expansions and number % _RANDOM_EVERY:
                 if cell := self._expansions.choose():
@@ -161,9 +148,10 @@ class Search:
                 gains = [rollout.start.gain for rollout in archive.planned if "expands" in rollout.plan]
                 if gains and not any(gains):
                     break
-            self._queue(*next(due, None) or self._choose(rng))
+            chosen = self._in_last_room() or next(due, None) or self._choose(rng, uncharted if number % 2 else [])
+            self._queue(*chosen)
 
-    def _queue(self, cell: Cell, plan: dict[str, Any]) -> None:
+    def _queue(self, cell: Cell, plan: Plan) -> None:
         archive, settings, region = self.archive, self._settings, cell.region
         region.is_refined |= 0 < settings.stuck_after <= region.idle and not archive.counters.resolution
         past_deaths = not settings.stop_at_death or (settings.method != "paper" and region.idle >= _PATIENCE)
@@ -175,13 +163,27 @@ class Search:
         if settings.stuck_after and region.idle % (settings.stuck_after * _RENEWAL) == 0:
             region.safe_atoms = 0
 
-    def _choose(self, rng: np.random.Generator) -> Proposal:
-        cell = self._sweep.choose() or self._selector.choose(rng)
+    def _in_last_room(self) -> Proposal | None:
+        """A level cannot be entered again, so the next waits while the points of its last room are collected."""
+        region = self.archive.regions.get(tuple(self.archive.counters.last_room))
+        has_points = self.archive.records["score"].score > 0
+        is_due = region and has_points and region.chosen < self._settings.last_room_rollouts
+        cell = self._among([region]) if region and is_due else None
+        return (cell, {}) if cell else None
+
+    def _among(self, regions: list[Region]) -> Cell | None:
+        return self._selector.choose_among(regions) if isinstance(self._selector, Frontier) else None
+
+    def _choose(self, rng: np.random.Generator, uncharted: list[Region]) -> Proposal:
+        cell = self._among(uncharted) or self._sweep.choose() or self._selector.choose(rng)
         return (self._routes and self._routes.propose(cell.region, rng)) or (cell, {})
 
     def _submit(self, rollout: Rollout) -> Task:
         cell_params, start = CellParams.of(self.archive.counters), Start.of(rollout.start)
-        request = RolloutRequest(rollout.number, start, rollout.past_deaths, cell_params, self._params, rollout.plan)
+        features = self.archive.cells[rollout.key].features
+        request = RolloutRequest(
+            rollout.number, start, rollout.past_deaths, cell_params, self._params, rollout.plan, features
+        )
         return self._pool.submit("expand" if "expands" in rollout.plan else "explore", request)
 
     def _survey(self, cells: Iterable[Cell]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from archive.memory import Archive, Cell, Region, Rollout
 from archive.trajectories import Segment, State
 from goexplore.cells import ram
-from goexplore.cells.base import Description, place_of
+from goexplore.cells.base import Description, level_of, place_of
 from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, boxes_changed
 from goexplore.limits import meets
 from goexplore.search import downscaled
@@ -196,9 +196,13 @@ def find_region(archive: Archive, cell: Description, gain: float, came_from: Reg
     """A region that is new counts as an exit of the one that it was reached from."""
     area = _area_of_screen(archive, cell, came_from) if cell.atoms else cell.area
     known_regions = len(archive.regions)
-    region = archive.region(area, gain if cell.progress is None else cell.progress)
+    region = archive.region(area, gain if cell.progress is None else cell.progress, cell.key_rooms)
     if came_from is not None and len(archive.regions) > known_regions:
         came_from.exits += 1
+        if level_of(area) != level_of(came_from.area) and all(
+            each.progress <= region.progress for each in archive.regions.values()
+        ):
+            archive.counters.last_room = list(came_from.name)
         archive.changes.regions.add(came_from)
     return region
 

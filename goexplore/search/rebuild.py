@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from archive.memory import KEY_BYTES, Archive, Cell
 from archive.trajectories import Segment, State
 from goexplore.cells import catalogue
-from goexplore.cells.base import DYING
+from goexplore.cells.base import DYING, after
 from goexplore.envs.simulator import Simulator
 from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
@@ -75,7 +75,7 @@ class _Judge:
             return f"its actions score {score:g}, not {state.score:g}"
         if cell is None:
             return None
-        identity = self._cells.identify(self._simulator)
+        identity = after(self._cells, cell.features).identify(self._simulator)
         is_a_place = identity is not None and identity is not DYING
         if not is_a_place and self._is_domain:  # release 1 kept a few such states, as at the end of a death
             return None

@@ -1,20 +1,20 @@
 """The workers' half of the search: return to a state, explore from it, and report the cells on the way."""
 
 import math
-import pickle
 import zlib
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from enum import IntEnum
-from functools import lru_cache, partial
+from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from archive.memory import Plan
 from archive.trajectories import Action, Actions, as_actions
 from goexplore import registry
 from goexplore.cells import catalogue
-from goexplore.cells.base import DYING, Cells, Description
+from goexplore.cells.base import DYING, Cells, Description, after
 from goexplore.cells.catalogue import CellParams
 from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, boxes_changed
 from goexplore.cells.ram import Axes, Ends, Look, compare_ends, find_axes
@@ -22,23 +22,23 @@ from goexplore.envs.generators import with_own_globals
 from goexplore.envs.spec import Recipe
 from goexplore.errors import after_actions
 from goexplore.search.explorers import EXPLORERS, ExplorerActor
-from goexplore.search.guides import Arrival, Guide, Order, Try, Waypoint, follow, trace
+from goexplore.search.guides import Guide, Waypoint, follow
 from goexplore.search.snapshots import SnapshotTaker, Start
 from goexplore.settings import ExploreSettings
 
 LONGEST_TRANSITION = 2  # steps. A game that flickers for longer must still have cells.
 
-_PATIENCE_ON_A_ROUTE, _MOST_DOUBLINGS = 20, 3  # tries that get no further. It doubles with each attempt.
+_FIRST_PATIENCE, _LATER_PATIENCE = 200, 400  # steps that get an attempt at a route no further
+_STEP_COST_ON_A_ROUTE = 0.3
 _SHARE_WHEN_STUCK = 1 / 3  # of a rollout's steps. What holds up a game is a precise move, which needs many short tries.
-_NO_PARAMS, _NOWHERE = CellParams(None, None, ()), Description(b"", None, "", None)
-_unpickled = lru_cache(maxsize=1)(pickle.loads)
+_OUTLIVING_EVERY = 4  # of those that may play past a death have all their steps, as dying takes most of a third
+_NOWHERE = Description(b"", None, "", None)
 
 
 class Stream(IntEnum):
     SELECTING = 0
     EXPLORING = 1
     TUNING = 2
-    SHORTENING = 3
 
 
 def generator(seed: int, stream: Stream, *counts: int) -> np.random.Generator:
@@ -66,15 +66,13 @@ class Screener:
 
 
 class RolloutRequest(NamedTuple):
-    """Its plan may hold "actions" to play in place of exploring, or a "route" to follow first. It "refines" the cells
-    of a stuck region, and one that "expands" is a rollout of one step for each action."""
-
     number: int
     start: Start
     past_deaths: bool
-    cell_params: CellParams = _NO_PARAMS
+    cell_params: CellParams = CellParams(None, None, ())
     params: Any = None  # for an agent's actor
-    plan: Mapping[str, Any] = {}
+    plan: Plan = Plan()
+    features: str | None = None  # of the last cell on the way to its start
 
 
 class Visit(NamedTuple):
@@ -127,7 +125,8 @@ class RolloutWorker:
 
     def explore(self, request: RolloutRequest) -> RolloutResult:
         simulator, plan = self._simulator, request.plan
-        settings = self._when_stuck if plan.get("refines") and simulator.recipe.is_atari else self._settings
+        is_short = plan.get("refines") and not (request.past_deaths and request.number % _OUTLIVING_EVERY == 0)
+        settings = self._when_stuck if is_short and simulator.recipe.is_atari else self._settings
         frames_before = simulator.frames
         rebuilt_start, overhead_frames = self._snapshots.go_to(request.start)
         rng = generator(settings.seed, Stream.EXPLORING, request.number)
@@ -136,8 +135,7 @@ class RolloutWorker:
             result = self._play(request, plan["actions"], rng)
         else:
             route = self._follow(request, rebuilt_start or request.start.snapshot, rng) if "route" in plan else ()
-            steps = settings.rollout_steps if plan.get("explores", True) else settings.safe_steps
-            chosen = chain(route, islice(self._actions(request, settings, rng), steps))
+            chosen = chain(route, islice(self._actions(request, settings, rng), settings.rollout_steps))
             result = self._play(request, chosen, rng, sampled_steps, self._actor)
         frames = simulator.frames - frames_before - overhead_frames
         return result._replace(frames=frames, rebuilt_start=rebuilt_start, overhead_frames=overhead_frames)
@@ -154,25 +152,16 @@ class RolloutWorker:
         results[0] = results[0]._replace(frames=frames, rebuilt_start=rebuilt_start, overhead_frames=overhead_frames)
         return results
 
-    def trace(self, start: Start, actions: Actions) -> tuple[Guide, bytes, int]:
-        """The guide that these actions make, the snapshot that it starts from, and the frames that this took."""
-        snapshot = self._snapshots.go_to(start)[0] or start.snapshot
-        guide = trace(self._simulator, self._cells_at(_NO_PARAMS), actions)
-        return guide, snapshot, len(actions) * self._simulator.recipe.frames_a_step
-
-    def try_guide(self, guide: bytes, order: Order, number: tuple[int, int]) -> tuple[list[Arrival], int]:
-        simulator, frames_before = self._simulator, self._simulator.frames
-        rng = generator(self._settings.seed, Stream.SHORTENING, *number)
-        arrivals = Try(simulator, self._cells_at(_NO_PARAMS), _unpickled(guide), rng).run(order)
-        return arrivals, simulator.frames - frames_before
-
     def _follow(self, request: RolloutRequest, start: bytes, rng: np.random.Generator) -> Actions:
         """As far along the route as a short search gets. The simulator is left at the start."""
-        simulator, cells = self._simulator, self._cells_at(request.cell_params)
+        simulator, cells = self._simulator, after(self._cells_at(request.cell_params), request.features)
         guide = Guide([Waypoint(*each) for each in request.plan["route"]], progress=request.plan["progress"])
-        patience = _PATIENCE_ON_A_ROUTE << min(request.plan["attempt"] - 1, _MOST_DOUBLINGS)
-        for follower in islice(follow(simulator, cells, guide, start, rng), 4 * patience):
-            if follower.stalled >= patience:
+        steps = _FIRST_PATIENCE if request.plan["attempt"] == 1 else _LATER_PATIENCE
+        patience = steps * simulator.recipe.frames_a_step
+        began = advanced = simulator.frames
+        for follower in follow(simulator, cells, guide, start, rng, _STEP_COST_ON_A_ROUTE):
+            advanced = advanced if follower.stalled else simulator.frames
+            if simulator.frames > min(advanced + patience, began + 3 * patience):
                 break
         simulator.restore(start)
         return follower.best.actions()
@@ -185,7 +174,11 @@ class RolloutWorker:
         sampled_steps: Container[int] = (),
         actor: ExplorerActor | None = None,
     ) -> RolloutResult:
-        simulator, settings, cells = self._simulator, self._settings, self._cells_at(request.cell_params)
+        simulator, settings, cells = (
+            self._simulator,
+            self._settings,
+            after(self._cells_at(request.cell_params), request.features),
+        )
         resolution, room_byte, _ = request.cell_params
         refine = getattr(cells, "refine", None) if request.plan.get("refines") else None
         screener = Screener(self._describe(cells)) if settings.novel_only and resolution else None

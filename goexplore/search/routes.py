@@ -8,35 +8,32 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from dataclasses import dataclass, field
 from itertools import islice, pairwise
-from typing import Any
 
 import numpy as np
 
-from archive.memory import Archive, Cell, Region
+from archive.memory import Archive, Cell, Plan, Region
 from archive.trajectories import State
-from goexplore.cells.base import Description, place_of, read_features
+from goexplore.cells.base import Description, level_of, place_of, read_features, room_of
 from goexplore.search.guides import mark_of_place
 from goexplore.search.rollouts import RolloutResult
 
 _TAKEN = -1
 _LONGEST_EXIT = 16  # steps. Only first visits are reported, so a longer one may have crossed a whole room.
-_SPACING = 4  # the nth attempt at an exit waits until its region has been chosen this many times n cubed
-_UNASKED_ATTEMPTS = 4  # at an exit. Later ones wait for the selector.
-_CARRIED_A_BATCH = 4
+# The attempts at an exit that need not wait for the selector, if any region of that area has taken it, and if none has.
+_ATTEMPTS_IF_TAKEN, _ATTEMPTS_IF_NOT = 6, 3
+_SPACING = 16  # later ones wait until the region has been chosen this many times (attempts / those) cubed
+_CARRIED_WHEN_STALLED, _CARRIED_WHEN_LATE = 1, 4  # attempts a batch
+_MOST_UNDER_WAY = 2  # from a region, unless they are first attempts
+_LATE = 0.8  # of the length of the best whole episode
 _TO_GO_WEIGHT = 1.5  # of the steps that a route promises, as the quickest transitions are seldom matched
 
-Proposal = tuple[Cell, dict[str, Any]]  # the cell to start from, and the rollout's plan
+Proposal = tuple[Cell, Plan]  # the cell is its start
 
 
 def _room(place: str) -> str:
     return place.rpartition("/")[0]
-
-
-@lru_cache(maxsize=10_000)
-def _room_of(area: str) -> str:
-    return " ".join(word for word in area.split(" ") if not word.startswith("level="))
 
 
 def _exit(source: str, target: str) -> str | None:
@@ -48,7 +45,7 @@ def learn_transitions(archive: Archive, origin: Cell | None, start: State, resul
     """Those of a rollout before its first death. The exits among them count as taken by the regions they leave."""
     if not isinstance(result.actions, bytes) or not (result.visits and place_of(result.visits[0].cell.features)):
         return
-    stops = [(0, Description(b"", origin.features, origin.region.area, _progress(origin)), 0.0)] if origin else []
+    stops = [(0, _description(origin), 0.0)] if origin else []
     first_death = result.deaths[0] if result.deaths else math.inf
     stops += [(visit.step, visit.cell, visit.gain) for visit in result.visits if visit.step < first_death]
     for (first, before, gain), (last, after, _) in pairwise(stops):
@@ -62,13 +59,15 @@ def learn_transitions(archive: Archive, origin: Cell | None, start: State, resul
             way = result.actions[first:last]
             archive.transitions[source, target] = archive.changes.transitions[source, target] = way
         progress = start.gain + gain if before.progress is None else before.progress
-        if (name := _exit(source, target)) and (region := archive.regions.get((before.area, progress))):
+        if (name := _exit(source, target)) and (
+            region := archive.regions.get((before.area, progress, before.key_rooms))
+        ):
             _count(archive, region, name, _TAKEN)
 
 
 def reopen(archive: Archive, region: Region, came_from: Region) -> None:
     """It has been entered for the first time, or much sooner. Its ways on are to be taken, but not the way back."""
-    region.attempts = {f"{_room_of(came_from.area)}|": _TAKEN}
+    region.attempts, region.idle = {f"{room_of(came_from.area)}|": _TAKEN}, 0
     archive.changes.regions.add(region)
 
 
@@ -78,14 +77,24 @@ def _count(archive: Archive, region: Region, name: str, attempts: int) -> None:
         archive.changes.regions.add(region)
 
 
+@dataclass
+class _Tally:
+    """How the regions of one area have fared with one exit."""
+
+    attempts: int = 0  # by those that have not taken it
+    taken_at: dict[int, float] = field(default_factory=dict)  # by tier, the most progress with which it was taken
+
+
 class Routes:
     """An index over the archive's transitions, and over its cells that have a place."""
 
     def __init__(self, archive: Archive) -> None:
-        self._archive, self._filed = archive, 0
+        self._archive, self._transitions_filed, self._regions_filed = archive, 0, 0
         self._sources = defaultdict[str, set[str]](set)  # by target, within a room
         self._exits = defaultdict[str, dict[str, set[tuple[str, str]]]](lambda: defaultdict(set))  # by room, by name
-        self._regions = defaultdict[str, set[Region]](set)  # by room
+        self._areas = defaultdict[str, set[str]](set)  # by room
+        self._regions = defaultdict[str, list[Region]](list)  # by area
+        self._tallies: dict[str, dict[str, _Tally]] = {}  # by area and exit, once they have been asked for
         self._homes: dict[Cell, Region] = {}
         self._cells: dict[Region, set[Cell]] = {}
         self._lengths: dict[Region, int] = {}  # the least among its cells, once that has been asked for
@@ -93,47 +102,62 @@ class Routes:
         self.update(archive.cells.values())
 
     def update(self, cells: Iterable[Cell]) -> None:
-        transitions = self._archive.transitions
-        for transition in islice(reversed(transitions), len(transitions) - self._filed):
+        transitions, regions = self._archive.transitions, self._archive.regions
+        for region in islice(reversed(regions.values()), len(regions) - self._regions_filed):
+            self._areas[room_of(region.area)].add(region.area)
+            self._regions[region.area].append(region)
+        for transition in islice(reversed(transitions), len(transitions) - self._transitions_filed):
             self._file(*transition)
-        self._filed = len(transitions)
-        for cell in (cell for cell in cells if place_of(cell.features)):
+        self._transitions_filed, self._regions_filed = len(transitions), len(regions)
+        cells = [cell for cell in cells if place_of(cell.features)]
+        for cell in cells:
             region, before = cell.region, self._homes.get(cell, cell.region)
             self._homes[cell] = region
             self._cells.setdefault(region, set()).add(cell)
-            self._regions[_room_of(region.area)].add(region)
-            self._open.add(region)
             self._lengths.pop(region, None)
             if before is not region:
                 self._lengths.pop(before, None)
                 self._cells[before].remove(cell)
                 if not self._cells[before]:
                     del self._cells[before]
+        for area in {cell.region.area for cell in cells}:
+            self._look_again(area)
 
-    def due(self, rng: np.random.Generator, carries: bool) -> Iterator[Proposal]:
-        """The attempts that need not wait for the selector: the first few at each exit of the highest tier.
-
-        If it `carries`, some more are for the tiers behind, where the progress is greatest for the steps taken.
-        """
-        tier, planned = self._archive.counters.tier or 0, self._archive.planned
-        busy = {rollout.region for rollout in planned if "route" in rollout.plan}
-        made = {region: self._next_exit(region)[0] for region in self._open if region in self._cells}
-        self._open = {region for region in made if made[region] < _UNASKED_ATTEMPTS}
-        leading = {each for each in self._open if each.progress >= tier and not (made[each] and each in busy)}
+    def due(self, rng: np.random.Generator, carry_after: int) -> Iterator[Proposal]:
+        """The attempts that need not wait for the selector: the top tier's, and then a few from the tiers behind."""
+        if not self._open:
+            return
+        lead = self._lead()
+        leading = [region for region in self._open if region.progress >= math.floor(lead.progress)]
         for region in sorted(leading, key=lambda each: (-each.progress, -each.id)):
-            yield from self._attempt(region, rng)
-            while not self._next_exit(region)[0]:
+            if self._is_open(region) and not (region.awaited and self._next_exit(region)[0]):
                 yield from self._attempt(region, rng)
-        if carries and (behind := self._open - busy - leading):
-            first, last = (pick(self._cells, key=lambda each: (each.progress, -each.id)) for pick in (min, max))
-            rate = (last.progress - first.progress) / max(self._length(last), 1)
-            worth = {region: (region.progress - rate * self._length(region), region.id) for region in behind}
-            for region in heapq.nlargest(_CARRIED_A_BATCH, worth, key=worth.__getitem__):
-                yield from self._attempt(region, rng, explores=False)
+                while not self._next_exit(region)[0]:
+                    yield from self._attempt(region, rng)
+        if carry_after:
+            behind = (region for region in self._behind(lead, carry_after) if not region.awaited)
+            most = _CARRIED_WHEN_LATE if self._is_late(lead) else _CARRIED_WHEN_STALLED
+            for region in islice(filter(self._is_open, behind), most):
+                yield from self._attempt(region, rng)
+
+    def uncharted(self) -> list[Region]:
+        """Of each area with no known way through: its best region in the top tier or, if that is late, its quickest."""
+        if not self._exits:
+            return []
+        lead, found = self._lead(), []
+        is_late = self._is_late(lead)
+        for area, regions in self._regions.items():
+            room = room_of(area)
+            neighbours = {name.partition("|")[0].partition(" ")[0] for name in self._exits.get(room, ())}
+            if len(neighbours - {room.partition(" ")[0]}) < 2 and (held := self._cells.keys() & regions):
+                best = max(held, key=lambda each: (-self._length(each) if is_late else each.progress, -each.id))
+                found += [best] * (is_late or best.progress >= math.floor(lead.progress))
+        return found
 
     def propose(self, region: Region, rng: np.random.Generator) -> Proposal | None:
         """For a region that the selector has chosen, if it is time for another attempt."""
-        is_due = region in self._cells and region.chosen >= _SPACING * self._next_exit(region)[0] ** 3
+        is_free = region in self._cells and region.awaited < _MOST_UNDER_WAY
+        is_due = is_free and region.chosen >= _SPACING * self._next_exit(region)[0] ** 3
         return next(self._attempt(region, rng), None) if is_due else None
 
     def _length(self, region: Region) -> int:
@@ -141,29 +165,89 @@ class Routes:
             self._lengths[region] = min(cell.state.length for cell in self._cells[region])
         return self._lengths[region]
 
-    def _next_exit(self, region: Region) -> tuple[float, str]:
-        """That with the fewest attempts, after their number. Those at an item count double, as it may well be gone."""
-        attempts = ((region.attempts.get(name, 0), name) for name in self._exits.get(_room_of(region.area), ()))
-        weighed = ((made if name.endswith("|") else 2 * made, name) for made, name in attempts if made != _TAKEN)
-        return min(weighed, default=(math.inf, ""))
+    def _lead(self) -> Region:
+        return max(self._cells, key=lambda region: (region.progress, -region.id))
 
-    def _attempt(self, region: Region, rng: np.random.Generator, explores: bool = True) -> Iterator[Proposal]:
+    def _is_late(self, lead: Region) -> bool:
+        """Whether the episode's end has come so near that more progress needs a quicker way."""
+        finished = self._archive.records.get("finished")
+        return finished is not None and 0 < _LATE * finished.length <= self._length(lead) <= finished.length
+
+    def _behind(self, lead: Region, carry_after: int) -> list[Region]:
+        """The open regions of lower tiers on the lead's level that are worth going on from, the best first."""
+        tier, level = math.floor(lead.progress), level_of(lead.area)
+        if self._is_late(lead):
+            first = min(region.progress for region in self._cells)
+            least, rate = first, (lead.progress - first) / self._length(lead)
+        else:  # the top tier may be a dead end. The longer it has stalled, the further back the mistake may lie.
+            newest = max((region for region in self._cells if region.progress >= tier), key=lambda each: each.id)
+            stalled = self._archive.counters.frames - min(cell.found_at for cell in self._cells[newest])
+            least, rate = tier - math.isqrt(stalled // carry_after), 0
+        behind = [each for each in self._open & self._cells.keys() if least <= each.progress < tier]
+        worth = {each: each.progress - rate * self._length(each) for each in behind if level_of(each.area) == level}
+        return sorted(worth, key=lambda each: (-worth[each], -each.id))
+
+    def _is_open(self, region: Region) -> bool:
+        if region not in self._cells or self._next_exit(region)[0] >= 1:
+            self._open.discard(region)
+        return region in self._open
+
+    def _next_exit(self, region: Region) -> tuple[float, str]:
+        """That which has used the least share of its unasked attempts, after that share."""
+        shares = []
+        for name in self._exits.get(room_of(region.area), ()):
+            made, tally = region.attempts.get(name, 0), self._tally(region.area)[name]
+            room, _, change = name.rpartition("|")
+            is_gone = change.startswith("+") and room.removeprefix("room=") in region.key_rooms.split()
+            # A key that has been spent is of use only for the ways that are shut to those who still hold it.
+            is_outdone = not change and tally.taken_at.get(math.floor(region.progress), -math.inf) > region.progress
+            if made != _TAKEN and not is_gone and not is_outdone:
+                allowed = _ATTEMPTS_IF_TAKEN if tally.taken_at else max(_ATTEMPTS_IF_NOT - (tally.attempts - made), 1)
+                shares.append((made / math.ceil(allowed / 2 if change else allowed), name))  # an item may well be gone
+        return min(shares, default=(math.inf, ""))
+
+    def _tally(self, area: str) -> dict[str, _Tally]:
+        if area not in self._tallies:
+            tallies = self._tallies[area] = defaultdict(_Tally)
+            for region in sorted(self._regions[area], key=lambda each: each.progress):
+                for name, made in region.attempts.items():
+                    if made == _TAKEN:
+                        tallies[name].taken_at[math.floor(region.progress)] = region.progress
+                    else:
+                        tallies[name].attempts += made
+        return self._tallies[area]
+
+    def _look_again(self, area: str) -> None:
+        self._tallies.pop(area, None)
+        if room_of(area) in self._exits:
+            self._open.update(self._regions[area])
+
+    def _attempt(self, region: Region, rng: np.random.Generator) -> Iterator[Proposal]:
         """One, unless none of its cells has a way to the exit."""
         name = self._next_exit(region)[1]
         made = region.attempts.get(name, 0)
         _count(self._archive, region, name, made + 1)
-        ways = self._ways_to(self._exits[_room_of(region.area)][name])
+        self._tally(region.area)[name].attempts += 1
+        ways = self._ways_to(self._exits[room_of(region.area)][name])
         able = [each for each in self._cells[region] if place_of(each.features) in ways]
         if not able:
             return
-        able.sort(key=lambda each: (each.state.length + _TO_GO_WEIGHT * ways[place_of(each.features)][0], each.id))
+        weight = _TO_GO_WEIGHT * (made % 2 == 0)  # every second one is from the entrance, with room to wait or run up
+        best = self._archive.records["score"]
+        steps_a_point = best.length / best.score if best.score > 0 else 0
+
+        def cost(cell: Cell) -> tuple[float, int]:
+            to_go = ways[place_of(cell.features)][0]
+            return cell.state.length - steps_a_point * cell.state.score + weight * to_go, cell.id
+
+        able.sort(key=cost)
         start = able[(int(rng.geometric(1 / (1 + made))) - 1) % len(able)]  # the best may be doomed
         route, place = [], place_of(start.features)
         while place in ways:
-            route.append([place, list(self._archive.transitions[place, ways[place][1]])])
+            route.append((place, list(self._archive.transitions[place, ways[place][1]])))
             place = ways[place][1]
-        route.append([place, []])
-        yield start, {"route": route, "progress": _progress(start) or 0, "attempt": made + 1, "explores": explores}
+        route.append((place, []))
+        yield start, {"route": route, "progress": _description(start).progress or 0, "attempt": made + 1}
 
     def _ways_to(self, exits: Iterable[tuple[str, str]]) -> dict[str, tuple[int, str]]:
         """For each place that leads to one of these: the steps to go, and the next place. This is Dijkstra's."""
@@ -180,10 +264,12 @@ class Routes:
     def _file(self, source: str, target: str) -> None:
         if name := _exit(source, target):
             self._exits[_room(source)][name].add((source, target))
-            self._open |= self._regions[_room(source)]
+            for area in self._areas[_room(source)]:
+                self._look_again(area)
         else:
             self._sources[target].add(source)
 
 
-def _progress(cell: Cell) -> float | None:
-    return read_features(cell.features).get("progress")
+def _description(cell: Cell) -> Description:
+    progress, region = read_features(cell.features).get("progress"), cell.region
+    return Description(cell.key, cell.features, region.area, progress, key_rooms=region.key_rooms)

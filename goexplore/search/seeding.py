@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from archive.memory import Archive
+from archive.memory import Archive, Plan
 from archive.trajectories import Segment, State
 from goexplore.cells.catalogue import CellParams
 from goexplore.errors import after_actions
@@ -29,23 +29,25 @@ def seed_archive(
             children[segment.parent].append(segment)
             end, segment = segment.start, segment.parent
 
-    root, played = next(iter(archive.cells.values())).state, 0
+    first, played = next(iter(archive.cells.values())), 0
+    root = first.state
     total = sum(last - each.start for each, last in ends.items())
-    waiting = [(segment, State(root.segment, 0, 0)) for segment in children[None]]
+    waiting = [(segment, State(root.segment, 0, 0), first.features) for segment in children[None]]
     while waiting:
-        segment, at = waiting.pop()
+        segment, at, features = waiting.pop()
         for stop in sorted({ends[segment], *(child.start for child in children[segment])}):
             if actions := segment.actions[at.length - segment.start : stop - segment.start]:
-                plan = {"actions": actions, "sees_ends": bool(archive.counters.goals)}
+                plan = Plan(actions=actions, sees_ends=bool(archive.counters.goals))
                 with after_actions(at.actions):
                     result = worker.explore(
-                        RolloutRequest(0, Start.of(at), True, CellParams.of(archive.counters), plan=plan)
+                        RolloutRequest(0, Start.of(at), True, CellParams.of(archive.counters), None, plan, features)
                     )
                 archive.counters.overhead_frames += result.frames + result.overhead_frames
                 # Before the first cell, a game's snapshots may not be exact.
                 visits = [visit for visit in result.visits if at.length + visit.step >= root.length]
                 at, played = adopt(archive, at, result._replace(visits=visits), settings), played + len(actions)
+                features = visits[-1].cell.features if visits else features
                 yield played, total
             if math.isnan(at.score):  # its episode has ended
                 break
-            waiting += [(child, at) for child in children[segment] if child.start == stop]
+            waiting += [(child, at, features) for child in children[segment] if child.start == stop]

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pytest
 
 import goexplore
 from archive.memory import Archive
@@ -12,15 +13,23 @@ from goexplore.search.routes import Routes
 from goexplore.settings import ExploreSettings
 
 
-def at(room, x, progress=0):
-    features = json.dumps({"room": room, "x": x, "progress": progress})
-    return Description(features.encode(), features, f"room={room}", progress)
+def at(room, x, progress=0, level=1, key_rooms=""):
+    features = json.dumps({"level": level, "room": room, "x": x, "progress": progress, "key_rooms": key_rooms})
+    return Description(features.encode(), features, f"level={level} room={room}", progress, key_rooms=key_rooms)
 
 
 def start(archive, cell, length=0):
     state = State(Segment(-len(archive.cells), None, 0, bytes(length)), length, 0)
     archive.offer_record("score", state)
-    return archive.add_cell(cell.key, cell.features, archive.region(cell.area, cell.progress), state)
+    return archive.add_cell(cell.key, cell.features, archive.region(cell.area, cell.progress, cell.key_rooms), state)
+
+
+def due(archive, carry_after=0):
+    """The cells that the attempts start from, until none is due."""
+    routes, cells = Routes(archive), []
+    while batch := [cell for cell, _ in routes.due(np.random.default_rng(0), carry_after)]:
+        cells += batch
+    return cells
 
 
 def roll(archive, origin, actions, stops, deaths=()):
@@ -45,17 +54,70 @@ def test_a_route_joins_the_quickest_transitions_of_different_rollouts():
     with_a_key = start(archive, at(1, 0, progress=1))
     cell, plan = Routes(archive).propose(with_a_key.region, np.random.default_rng(0))
     assert cell is with_a_key
-    assert plan["route"] == [["room=1/0", [1]], ["room=1/1", [8]], ["room=1/2", [6]], ["room=2/0", []]]
+    assert plan["route"] == [("room=1/0", [1]), ("room=1/1", [8]), ("room=1/2", [6]), ("room=2/0", [])]
 
 
 def test_an_exit_is_taken_again_once_its_room_is_entered_much_sooner():
     archive = Archive()
     first = start(archive, at(1, 0))
     roll(archive, first, bytes(250), {200: at(2, 0), 210: at(3, 0)})
-    region = archive.regions["room=2", 0]
+    region = archive.region("level=1 room=2", 0)
     for step, is_due in [(190, False), (100, True)]:
         roll(archive, first, bytes(250), {step: at(2, 0)})
         assert bool(Routes(archive).propose(region, np.random.default_rng(0))) == is_due
+
+
+@pytest.mark.parametrize(
+    ("beyond", "cell", "attempts"),
+    [
+        (at(2, 0, 1.5), at(1, 0, 2), 6),
+        (at(2, 0, 1.5), at(1, 0, 2, level=2), 3),
+        (at(2, 0, 1.5), at(1, 0, 1.25), 0),
+        (at(1, 1, 2.5), at(1, 0, 3), 3),
+        (at(1, 1, 2.5), at(1, 0, 3, key_rooms="1 7"), 0),
+    ],
+    ids=["taken here", "only on another level", "taken with a key to spare", "an item", "an item that it holds"],
+)
+def test_the_attempts_at_an_exit_depend_on_how_others_fared(beyond, cell, attempts):
+    archive = Archive()
+    roll(archive, start(archive, at(1, 0, 1.5)), [1], {1: beyond})
+    cell = start(archive, cell)
+    assert due(archive).count(cell) == attempts
+
+
+def test_an_exit_that_has_defeated_another_region_gets_one_attempt():
+    archive = Archive()
+    roll(archive, start(archive, at(1, 0)), [1], {1: at(2, 0)})
+    first = start(archive, at(1, 0, 100, level=2))
+    assert due(archive) == [first] * 3
+    second = start(archive, at(1, 0, 101, level=2))
+    assert due(archive) == [second]
+
+
+@pytest.mark.parametrize(("frames", "tiers"), [(99, []), (100, [4]), (399, [4]), (400, [4, 3]), (10**6, [4, 3])])
+def test_the_longer_the_top_tier_stalls_the_further_back_routes_are_tried_on_its_level(frames, tiers):
+    archive = Archive()
+    roll(archive, start(archive, at(1, 0)), [1], {1: at(2, 0)})
+    for cell in (at(1, 0, 2), at(1, 0, 3, level=2), at(1, 0, 4, level=2), at(9, 0, 5, level=2)):
+        start(archive, cell)
+    archive.counters.frames = frames
+    assert list(dict.fromkeys(cell.region.progress for cell in due(archive, carry_after=100))) == tiers
+
+
+def test_once_the_lead_is_out_of_time_the_quickest_go_on_and_chart_the_rest():
+    archive = Archive()
+    roll(archive, start(archive, at(2, 0)), [1, 1, 1], {1: at(1, 0), 2: at(2, 1), 3: at(3, 0)})
+    slow, quick = start(archive, at(2, 0, 3), length=900), start(archive, at(2, 0, 2), length=100)
+    lead = start(archive, at(3, 0, 4), length=950)
+    assert (due(archive, carry_after=100), Routes(archive).uncharted()) == ([], [lead.region])
+
+    archive.offer_record("finished", State(lead.state.segment, 1000, 0))
+    # At 4 in 950 steps, they are worth 3 - 3.8 and 2 - 0.4.
+    assert due(archive, carry_after=100)[:2] == [quick, slow]
+    assert {(region.area, region.progress) for region in Routes(archive).uncharted()} == {
+        ("level=1 room=1", 0),
+        ("level=1 room=3", 0),
+    }
 
 
 def test_later_levels_cost_far_less_than_without_reuse(explore):
@@ -65,8 +127,17 @@ def test_later_levels_cost_far_less_than_without_reuse(explore):
     assert level("reusing") >= 1.5 * level("plain", reuse_routes=False)
 
 
+def test_a_new_level_waits_while_the_last_room_collects_its_points(explore):
+    def chosen(rollouts, prize):
+        settings = {"last_room_rollouts": rollouts, "env.prize": prize}
+        run = explore("Tower", f"{rollouts}-{prize}", "storey", until="level=3", settings=settings)
+        return goexplore.query(run, "SELECT times_chosen FROM regions WHERE area = 'level=1 room=2'")[1][0][0]
+
+    assert max(chosen(0, prize=1), chosen(500, prize=0)) < 500 <= chosen(500, prize=1)
+
+
 def test_reuse_depends_on_neither_workers_nor_pauses(explore):
-    settings = {"carry_after": 50}
+    settings = {"carry_after": 100}
     calm = explore("Tower", "calm", "storey", frames="40k", settings=settings)
     paused = explore("Tower", "paused", "storey", frames="20k", settings=settings, workers=2)
     for frames in ("25k", "30k", "40k"):

@@ -55,6 +55,15 @@ def test_a_room_of_many_cells_does_not_take_all_the_effort():
     assert draw(archive, "frontier", 1000)[lone] > 100 > draw(archive, "paper", 1000)[lone]
 
 
+@pytest.mark.parametrize(("attempts", "first_rollouts"), [({}, 50), ({"room=0|": -1}, 0)], ids=["no routes", "routes"])
+def test_a_room_that_was_explored_with_less_progress_waits_for_a_new_one(attempts, first_rollouts):
+    archive = Archive()
+    add(archive, area="known", seen=10**6).region.chosen = 1000
+    known, _ = add(archive, area="known", progress=0.5), add(archive, area="new", progress=0.5)
+    known.region.attempts = attempts
+    assert draw(archive, "frontier", 100)[known] == first_rollouts
+
+
 def test_the_frontier_favours_progress_but_forgets_nothing():
     archive = Archive()
     behind, ahead = add(archive, area="a"), add(archive, area="b", progress=1)

@@ -1,15 +1,17 @@
 import json
+from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import goexplore
 from goexplore.cells.base import FeatureCells
 from goexplore.envs.simulator import make_simulator
 from goexplore.envs.spec import Recipe
-from goexplore.search.guides import trace
+from goexplore.search.guides import Guide, Waypoint, follow, trace
 from tests.search.conftest import WORLDS
-from tests.search.worlds import LEFT, RIGHT, WAIT, Hall, tile
+from tests.search.worlds import LEFT, RIGHT, WAIT, Gate, Hall, footing, tile
 
 WANDERING = Path(__file__).parents[2] / "data/demonstrations/montezuma_revenge_wandering.json"
 
@@ -27,6 +29,18 @@ def test_a_guide_leaves_out_loops_and_knows_where_it_lingered():
         ([WAIT, WAIT, RIGHT], 2, (5, 5)),
         ([], 0, ()),
     ]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_guide_is_followed_through_a_leap_and_past_a_timed_hazard(seed):
+    simulator, cells = make_simulator(Recipe.of(Gate)), FeatureCells(footing)
+    guide = Guide([Waypoint(f"/{x}", way) for x, way in {0: [3], 4: [1], 5: [1], 6: [1], 7: []}.items()], progress=0)
+    simulator.reset()
+    tries = follow(simulator, cells, guide, simulator.snapshot(), np.random.default_rng(seed), step_cost=0.3)
+    follower, _ = next(tries), next(tries)
+    assert follower.best.position.waypoint == 2
+    assert [*islice(tries, 600), follower][-1].has_arrived
+    assert follower.best.position.length > 24
 
 
 @pytest.mark.parametrize(("size", "score"), [(12, 1), (30, 0)], ids=["finished", "no score"])
@@ -51,36 +65,3 @@ def test_a_game_is_shortened_and_too_few_frames_leave_it_as_it_is(tmp_path):
     short = goexplore.shorten(WANDERING, tmp_path / "short.json", frames="60k")
     assert len(read(short)["actions"]) < 0.7 * len(read(WANDERING)["actions"])
     assert (read(short)["score"], goexplore.verify(short)["mismatches"]) == (400, [])
-
-
-def test_the_way_to_a_new_tier_is_shortened_alike_whatever_the_workers_and_pauses(explore, monkeypatch):
-    monkeypatch.setattr("goexplore.search.lead._SHORTEST_PIECE", 1)
-    monkeypatch.setattr("goexplore.search.lead._TRIES_AN_ADVANCE", 4)
-
-    def tower(out, after, **limits):
-        return explore("Tower", out, "storey", settings={"shorten_after": after, "reuse_routes": False}, **limits)
-
-    def counters(run):
-        return json.loads(goexplore.query(run, "SELECT counters FROM t_job")[1][0][0])
-
-    def way(run):
-        return goexplore.query(run, "SELECT min(length) FROM cells WHERE level = 2")[1][0][0]
-
-    plain = tower("plain", 0, until="level=2")
-    frames = goexplore.inspect(plain)["frames"]
-    calm, paused = tower("calm", 1, frames=frames + 8000), tower("paused", 1, frames=frames, workers=2)
-    while not (tries := counters(paused)["shortening"]):
-        assert tries is not None
-        goexplore.resume(paused, frames=counters(paused)["frames"] + 1, workers=0, trust=True)
-    goexplore.resume(paused, frames=frames + 8000, workers=0, trust=True)
-    assert goexplore.inspect(paused)["fingerprint"] == goexplore.inspect(calm)["fingerprint"]
-    assert way(calm) < 0.5 * way(plain)
-    assert goexplore.verify(paused, trust=True)["mismatches"] == []
-
-
-def test_the_tier_that_a_run_begins_with_keeps_its_cells(explore, monkeypatch, tmp_path):
-    monkeypatch.setattr("goexplore.search.lead._SHORTEST_PIECE", 1)
-    demo = tmp_path / "long.json"
-    demo.write_text(json.dumps({"env": f"{WORLDS}:Hall", "score": 0, "actions": [WAIT, RIGHT] * 20}))
-    run = explore(cells="tile", start_from=demo, frames=300, settings={"shorten_after": 1, "env.prize": 0})
-    assert goexplore.query(run, "SELECT count(*) FROM cells WHERE id <= 21")[1] == [(21,)]

@@ -52,16 +52,44 @@ class Tower(gymnasium.Env):
     action_space, observation_space = spaces.Discrete(20), spaces.Discrete(10_000)
     CODE = np.random.default_rng(0).integers(20, size=18).tolist()
 
+    def __init__(self, prize=0.0):
+        self.prize = prize  # for each tile
+
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.height = 0
         return 0, {}
 
     def step(self, action):
-        self.height += int(action) == self.CODE[self.height % 18]
-        return self.height, 0.0, False, False, {}
+        has_climbed = int(action) == self.CODE[self.height % 18]
+        self.height += has_climbed
+        return self.height, self.prize * has_climbed, False, False, {}
 
 
 def storey(state):
     level, rest = divmod(state.observation, 18)
     return {"level": level + 1, "room": rest // 6, "x": rest % 6, "progress": level}
+
+
+class Gate(gymnasium.Env):
+    """Tile 6 is deadly but for 4 steps in 32. Action 1 walks on. At the start, 3 leaps 4 tiles in 8 steps."""
+
+    action_space, observation_space = spaces.Discrete(4), spaces.Discrete(100)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.ticks, self.in_the_air = 0, 0, 0
+        return 0, {}
+
+    def step(self, action):
+        self.ticks += 1
+        if self.in_the_air:
+            self.in_the_air -= 1
+            self.x += 4 * (not self.in_the_air)
+        else:
+            self.x, self.in_the_air = self.x + (action == 1), 8 * (action == 3 and self.x == 0)
+        return self.x, 0.0, self.x == 6 and self.ticks % 32 not in range(24, 28), False, {}
+
+
+def footing(state):
+    return None if state.env.in_the_air else {"x": state.env.x}

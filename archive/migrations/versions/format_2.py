@@ -17,6 +17,7 @@ def upgrade() -> None:
     op.add_column("t_regions", Column("is_deadly", Boolean, nullable=False, server_default=false()))
     op.add_column("t_regions", Column("is_refined", Boolean, nullable=False, server_default=false()))
     op.add_column("t_regions", Column("attempts", JSON, nullable=False, server_default="{}"))
+    op.add_column("t_regions", Column("key_rooms", Text, nullable=False, server_default=""))
     op.add_column(
         "t_cells", Column("lives", BigInteger().with_variant(INTEGER, "sqlite"), nullable=False, server_default="0")
     )

@@ -6,7 +6,7 @@ At each level it takes the one of least cost. A choice raises that cost, so noth
 import heapq
 import math
 from bisect import bisect_right, insort
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -21,6 +21,7 @@ FAR = 7  # in units of x. A region that has been crossed, or has no positions, i
 _WALL = 0.12  # of the screen's width: a region that ends this near to the edge has reached it
 
 _COST_OF_AN_IDLE_ROLLOUT = 0.15
+_COST_OF_A_ROLLOUT_IN_ITS_AREA = 0.4  # from another region, where routes pass on what that one found
 _COST_OF_A_SPENT_REGION = 500
 _COST_OF_AN_AWAITED_ROUTE = 50  # a known route that is under way will probably spare the random rollouts
 _MOST_EXITS = 3
@@ -122,6 +123,7 @@ class Frontier:
     def __init__(self, archive: Archive) -> None:
         self._cells: dict[Region, PriorityQueue[Cell]] = {}
         self._counted: dict[Region, int] = {}  # how much of a region's `chosen` its tier includes
+        self._chosen_in = Counter[str]()  # by area
         self._archive = archive
         self._twins: dict[Cell, dict[Cell, None]] = {}  # they share their cell's turns, or they would drown the rest
         self._awaited: list[Region] = []  # their cost falls when that ends, whichever cells are touched
@@ -157,9 +159,15 @@ class Frontier:
     def choose(self, rng: np.random.Generator) -> Cell:
         tier = self._tier_queue.first()
         region = tier.regions.first() if tier else None
-        cell = self._cells[region].first() if region else None
+        cell = self.choose_among([region]) if region else None
         assert cell is not None, "an archive always has a cell, and what is empty has no cost"
-        return min(
+        return cell
+
+    def choose_among(self, regions: Iterable[Region]) -> Cell | None:
+        """In the cheapest of these, whatever their tiers."""
+        costs = {region: cost for region in regions if (cost := self._region_cost(region)) is not None}
+        cell = self._cells[min(costs, key=lambda each: (costs[each], -each.id))].first() if costs else None
+        return cell and min(
             [cell, *self._twins.get(cell, ())], key=lambda each: ((1 + each.chosen) * (1 + each.failures), -each.id)
         )
 
@@ -185,7 +193,9 @@ class Frontier:
         if cell_cost is None:
             return None
         distance = FAR if self._edges.of(region) == (None, None) else 0
-        effort = cell_cost + _COST_OF_AN_IDLE_ROLLOUT * region.idle * (1 + distance)
+        others = self._chosen_in[region.area] - region.chosen if region.attempts else 0
+        rollouts = _COST_OF_AN_IDLE_ROLLOUT * region.idle + _COST_OF_A_ROLLOUT_IN_ITS_AREA * others
+        effort = cell_cost + rollouts * (1 + distance)
         overtaken = _count_above(self._progress_in[region.area], region.progress)
         effort += _COST_OF_AN_AWAITED_ROUTE * bool(region.awaited)
         return effort * (1 + min(region.exits, _MOST_EXITS)) * (1 + overtaken) ** 2
@@ -206,9 +216,12 @@ class Frontier:
             insort(self._tier_ids, number)
         if region not in self._cells:
             self._cells[region] = PriorityQueue(partial(self._cell_cost, region))
-            insort(self._progress_in[region.area], region.progress)
+            if region.progress not in self._progress_in[region.area]:
+                insort(self._progress_in[region.area], region.progress)
         tier = self._tiers[number]
-        tier.chosen += region.chosen - self._counted.get(region, 0)
+        uncounted = region.chosen - self._counted.get(region, 0)
+        tier.chosen += uncounted
+        self._chosen_in[region.area] += uncounted
         self._counted[region] = region.chosen
         return tier
 
