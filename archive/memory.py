@@ -63,6 +63,7 @@ class Plan(TypedDict, total=False):
     route: list[tuple[str, list[int]]]  # to follow first: places, each with the actions that lead to the next
     progress: float  # at that route's start
     attempt: int  # at that route's exit, from 1
+    hurries: bool  # along that route, as time is short
     expands: bool  # it is a rollout of one step for each action
     refines: bool  # its region is stuck
     sees_ends: bool  # a goal may be met in an episode's last state
@@ -108,7 +109,11 @@ class Counters:
     # By name, for each record that has been played again from reset: its score, its length, and whether it gave that.
     replays: dict[str, tuple[float, int, bool]] = field(default_factory=dict)
     goals: list[str] = field(default_factory=list)  # on features. The record "goal" is the best way to any of them.
+    # The most steps that any trajectory has lived, and the rollouts that died just then, having begun well before.
+    horizon: int = 0
+    deaths_at_horizon: int = 0
     last_room: list[Any] = field(default_factory=list)  # the name of the region from which the newest level was entered
+    last_room_rollouts: int = 0  # from it, since then
     # Downscaled cells: [width, height, levels], and when they were last tuned.
     resolution: list[int] | None = None
     tuned_at_frames: int = 0

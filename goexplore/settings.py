@@ -182,7 +182,7 @@ class ExploreSettings(Settings):
     carry_after: int = Field(
         60_000, ge=0, description="Frames without a new region in the top tier, until the next reuses routes. 0: never."
     )
-    last_room_rollouts: int = Field(128, ge=0, description="Rollouts for a level's last room, before the next level's.")
+    last_room_rollouts: int = Field(512, ge=0, description="Rollouts for a level's last room, before the next level's.")
     key_rooms: bool = Field(True, description="Montezuma's domain cells: also tell apart where the keys were found.")
     keep_lives: bool = Field(
         True, description="Of two ways to a cell, prefer that with more lives, whatever the score."

@@ -46,7 +46,7 @@ def digest(identity: bytes) -> bytes:
 
 Features = Mapping[str, int | float | str]
 CellFunction = Callable[[GameState], Features | Dying | None]
-Memory = Callable[[Features, Features], Features]  # adds what only the last cell's features can tell to a state's own
+Memory = Callable[[Features, Features, GameState], Features]  # from the last cell's features, and a state's own
 _Identity = tuple[tuple[str, Any], ...]
 
 _AREA = ("level", "room", "floor")
@@ -67,7 +67,7 @@ class FeatureCells:
         if features is None or features is DYING:
             return features
         if self._remember and self.last:
-            features = self.last = self._remember(self.last, features)
+            features = self.last = self._remember(self.last, features, state)
         try:
             identity = tuple(features.items())
             hash(identity)

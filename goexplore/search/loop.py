@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from goexplore import registry
 from goexplore.cells.catalogue import CellParams
 from goexplore.envs.generators import globals_preserved
 from goexplore.errors import after_actions
-from goexplore.search import downscaled
+from goexplore.search import downscaled, last_room
 from goexplore.search.downscaled import Sweep
 from goexplore.search.expansions import Expansions
 from goexplore.search.explorers import ExplorerLearner
@@ -134,10 +134,11 @@ class Search:
     def _plan(self, count: int) -> None:
         archive, settings = self.archive, self._settings
         rng = generator(settings.seed, Stream.SELECTING, archive.counters.rollouts)
-        due: Iterator[Proposal] = iter(())
-        uncharted: list[Region] = []
+        due: Iterator[Proposal] = ((cell, {}) for cell in last_room.sweep(archive, settings.last_room_rollouts))
+        favoured: tuple[list[Region], list[Region]] = [], []  # by even and by odd rollouts
         if self._routes:
-            due, uncharted = self._routes.due(rng, settings.carry_after), self._routes.uncharted()
+            due = chain(due, self._routes.due(rng, settings.carry_after))
+            favoured = self._routes.timely(), self._routes.uncharted()
         for number in range(1, count + 1):
             if self._expansions and number % _RANDOM_EVERY:
                 if cell := self._expansions.choose():
@@ -148,8 +149,7 @@ class Search:
                 gains = [rollout.start.gain for rollout in archive.planned if "expands" in rollout.plan]
                 if gains and not any(gains):
                     break
-            chosen = self._in_last_room() or next(due, None) or self._choose(rng, uncharted if number % 2 else [])
-            self._queue(*chosen)
+            self._queue(*next(due, None) or self._choose(rng, favoured[number % 2]))
 
     def _queue(self, cell: Cell, plan: Plan) -> None:
         archive, settings, region = self.archive, self._settings, cell.region
@@ -163,19 +163,9 @@ class Search:
         if settings.stuck_after and region.idle % (settings.stuck_after * _RENEWAL) == 0:
             region.safe_atoms = 0
 
-    def _in_last_room(self) -> Proposal | None:
-        """A level cannot be entered again, so the next waits while the points of its last room are collected."""
-        region = self.archive.regions.get(tuple(self.archive.counters.last_room))
-        has_points = self.archive.records["score"].score > 0
-        is_due = region and has_points and region.chosen < self._settings.last_room_rollouts
-        cell = self._among([region]) if region and is_due else None
-        return (cell, {}) if cell else None
-
-    def _among(self, regions: list[Region]) -> Cell | None:
-        return self._selector.choose_among(regions) if isinstance(self._selector, Frontier) else None
-
-    def _choose(self, rng: np.random.Generator, uncharted: list[Region]) -> Proposal:
-        cell = self._among(uncharted) or self._sweep.choose() or self._selector.choose(rng)
+    def _choose(self, rng: np.random.Generator, favoured: list[Region]) -> Proposal:
+        cell = self._selector.choose_among(favoured) if isinstance(self._selector, Frontier) else None
+        cell = cell or self._sweep.choose() or self._selector.choose(rng)
         return (self._routes and self._routes.propose(cell.region, rng)) or (cell, {})
 
     def _submit(self, rollout: Rollout) -> Task:

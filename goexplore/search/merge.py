@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator
 from archive.memory import Archive, Cell, Region, Rollout
 from archive.trajectories import Segment, State
 from goexplore.cells import ram
-from goexplore.cells.base import Description, level_of, place_of
+from goexplore.cells.base import Description, place_of
 from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, boxes_changed
 from goexplore.limits import meets
-from goexplore.search import downscaled
+from goexplore.search import downscaled, last_room
 from goexplore.search.downscaled import stored_key
 from goexplore.search.guides import CYCLE
 from goexplore.search.rollouts import RolloutResult, Visit
-from goexplore.search.routes import learn_transitions, reopen
+from goexplore.search.routes import learn_horizon, learn_transitions, reopen
 from goexplore.settings import ExploreSettings
 
 # A cell that is not known to be safe is given up as doomed after this many rollouts that die at once.
@@ -32,6 +32,7 @@ def merge(archive: Archive, rollout: Rollout, result: RolloutResult, settings: E
     touched = _Merge(archive, rollout, result, settings).run()
     if settings.reuse_routes:
         learn_transitions(archive, archive.cells[rollout.key], rollout.start, result)
+        learn_horizon(archive.counters, rollout.start, result)
     return touched
 
 
@@ -199,10 +200,7 @@ def find_region(archive: Archive, cell: Description, gain: float, came_from: Reg
     region = archive.region(area, gain if cell.progress is None else cell.progress, cell.key_rooms)
     if came_from is not None and len(archive.regions) > known_regions:
         came_from.exits += 1
-        if level_of(area) != level_of(came_from.area) and all(
-            each.progress <= region.progress for each in archive.regions.values()
-        ):
-            archive.counters.last_room = list(came_from.name)
+        last_room.note_entry(archive, region, came_from)
         archive.changes.regions.add(came_from)
     return region
 

@@ -159,7 +159,9 @@ class RolloutWorker:
         steps = _FIRST_PATIENCE if request.plan["attempt"] == 1 else _LATER_PATIENCE
         patience = steps * simulator.recipe.frames_a_step
         began = advanced = simulator.frames
-        for follower in follow(simulator, cells, guide, start, rng, _STEP_COST_ON_A_ROUTE):
+        for follower in follow(
+            simulator, cells, guide, start, rng, 1 if request.plan.get("hurries") else _STEP_COST_ON_A_ROUTE
+        ):
             advanced = advanced if follower.stalled else simulator.frames
             if simulator.frames > min(advanced + patience, began + 3 * patience):
                 break

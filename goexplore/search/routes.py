@@ -9,11 +9,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice, pairwise
+from itertools import accumulate, islice, pairwise
 
 import numpy as np
 
-from archive.memory import Archive, Cell, Plan, Region
+from archive.memory import Archive, Cell, Counters, Plan, Region
 from archive.trajectories import State
 from goexplore.cells.base import Description, level_of, place_of, read_features, room_of
 from goexplore.search.guides import mark_of_place
@@ -24,9 +24,15 @@ _LONGEST_EXIT = 16  # steps. Only first visits are reported, so a longer one may
 # The attempts at an exit that need not wait for the selector, if any region of that area has taken it, and if none has.
 _ATTEMPTS_IF_TAKEN, _ATTEMPTS_IF_NOT = 6, 3
 _SPACING = 16  # later ones wait until the region has been chosen this many times (attempts / those) cubed
+_WIDEST_SPACING = 64  # but no more times than this for each attempt so far
 _CARRIED_WHEN_STALLED, _CARRIED_WHEN_LATE = 1, 4  # attempts a batch
 _MOST_UNDER_WAY = 2  # from a region, unless they are first attempts
-_LATE = 0.8  # of the length of the best whole episode
+_DEATHS_AT_A_LIMIT, _WELL_BEFORE = (
+    8,
+    16,
+)  # rollouts, and the steps that each must have lived: a doomed state is no limit
+_LATE = 0.8  # of the limit's steps
+_TIERS_BEHIND = 1  # that a region may be, of the most progress made as soon, and still be timely
 _TO_GO_WEIGHT = 1.5  # of the steps that a route promises, as the quickest transitions are seldom matched
 
 Proposal = tuple[Cell, Plan]  # the cell is its start
@@ -63,6 +69,17 @@ def learn_transitions(archive: Archive, origin: Cell | None, start: State, resul
             region := archive.regions.get((before.area, progress, before.key_rooms))
         ):
             _count(archive, region, name, _TAKEN)
+
+
+def learn_horizon(counters: Counters, start: State, result: RolloutResult) -> None:
+    """A game whose clock has run out may never end its episode. But all ways then die at one length."""
+    lived, deaths = len(result.actions), set(result.deaths)
+    while lived in deaths:
+        lived -= 1
+    if start.length + lived > counters.horizon:
+        counters.horizon, counters.deaths_at_horizon = start.length + lived, 0
+    if start.length + lived == counters.horizon and _WELL_BEFORE <= lived < len(result.actions):
+        counters.deaths_at_horizon += 1
 
 
 def reopen(archive: Archive, region: Region, came_from: Region) -> None:
@@ -125,7 +142,7 @@ class Routes:
 
     def due(self, rng: np.random.Generator, carry_after: int) -> Iterator[Proposal]:
         """The attempts that need not wait for the selector: the top tier's, and then a few from the tiers behind."""
-        if not self._open:
+        if not self._exits:
             return
         lead = self._lead()
         leading = [region for region in self._open if region.progress >= math.floor(lead.progress)]
@@ -134,11 +151,24 @@ class Routes:
                 yield from self._attempt(region, rng)
                 while not self._next_exit(region)[0]:
                     yield from self._attempt(region, rng)
-        if carry_after:
-            behind = (region for region in self._behind(lead, carry_after) if not region.awaited)
-            most = _CARRIED_WHEN_LATE if self._is_late(lead) else _CARRIED_WHEN_STALLED
-            for region in islice(filter(self._is_open, behind), most):
-                yield from self._attempt(region, rng)
+        if not carry_after:
+            return
+        if timely := self.timely():
+            if not any(region.awaited or self._is_open(region) for region in timely):
+                self._start_again(timely)
+            behind, most = timely, _CARRIED_WHEN_LATE
+        else:
+            behind, most = self._behind_a_stall(lead, carry_after), _CARRIED_WHEN_STALLED
+        for region in islice((each for each in behind if not each.awaited and self._is_open(each)), most):
+            yield from self._attempt(region, rng)
+
+    def timely(self) -> list[Region]:
+        """Once the lead is late: the regions that have nearly the most progress for their steps, the soonest first."""
+        if not self._exits or not self._is_late(self._lead()):
+            return []
+        regions = sorted(self._cells, key=lambda region: (self._length(region), region.id))
+        most = accumulate((region.progress for region in regions), max)
+        return [region for region, best in zip(regions, most, strict=True) if region.progress >= best - _TIERS_BEHIND]
 
     def uncharted(self) -> list[Region]:
         """Of each area with no known way through: its best region in the top tier or, if that is late, its quickest."""
@@ -156,8 +186,10 @@ class Routes:
 
     def propose(self, region: Region, rng: np.random.Generator) -> Proposal | None:
         """For a region that the selector has chosen, if it is time for another attempt."""
-        is_free = region in self._cells and region.awaited < _MOST_UNDER_WAY
-        is_due = is_free and region.chosen >= _SPACING * self._next_exit(region)[0] ** 3
+        if region not in self._cells or region.awaited >= _MOST_UNDER_WAY:
+            return None
+        share, name = self._next_exit(region)
+        is_due = name and region.chosen >= min(_SPACING * share**3, _WIDEST_SPACING * region.attempts.get(name, 0))
         return next(self._attempt(region, rng), None) if is_due else None
 
     def _length(self, region: Region) -> int:
@@ -170,22 +202,25 @@ class Routes:
 
     def _is_late(self, lead: Region) -> bool:
         """Whether the episode's end has come so near that more progress needs a quicker way."""
-        finished = self._archive.records.get("finished")
-        return finished is not None and 0 < _LATE * finished.length <= self._length(lead) <= finished.length
+        counters = self._archive.counters
+        return counters.deaths_at_horizon >= _DEATHS_AT_A_LIMIT and 0 < _LATE * counters.horizon <= self._length(lead)
 
-    def _behind(self, lead: Region, carry_after: int) -> list[Region]:
-        """The open regions of lower tiers on the lead's level that are worth going on from, the best first."""
-        tier, level = math.floor(lead.progress), level_of(lead.area)
-        if self._is_late(lead):
-            first = min(region.progress for region in self._cells)
-            least, rate = first, (lead.progress - first) / self._length(lead)
-        else:  # the top tier may be a dead end. The longer it has stalled, the further back the mistake may lie.
-            newest = max((region for region in self._cells if region.progress >= tier), key=lambda each: each.id)
-            stalled = self._archive.counters.frames - min(cell.found_at for cell in self._cells[newest])
-            least, rate = tier - math.isqrt(stalled // carry_after), 0
-        behind = [each for each in self._open & self._cells.keys() if least <= each.progress < tier]
-        worth = {each: each.progress - rate * self._length(each) for each in behind if level_of(each.area) == level}
-        return sorted(worth, key=lambda each: (-worth[each], -each.id))
+    def _start_again(self, regions: list[Region]) -> None:
+        """Each pass through the episode finds some quicker crossings, and builds on those of the last."""
+        for region in regions:
+            for name in region.attempts:
+                _count(self._archive, region, name, 0)
+            self._look_again(region.area)
+
+    def _behind_a_stall(self, lead: Region, carry_after: int) -> list[Region]:
+        """The top tier may be a dead end. The longer it has stalled, the further back the mistake may lie."""
+        tier = math.floor(lead.progress)
+        behind = [region for region in self._open & self._cells.keys() if region.progress < tier]
+        newest = max((region for region in self._cells if region.progress >= tier), key=lambda each: each.id)
+        stalled = self._archive.counters.frames - min(cell.found_at for cell in self._cells[newest])
+        least, level = tier - math.isqrt(stalled // carry_after), level_of(lead.area)
+        near = [region for region in behind if region.progress >= least and level_of(region.area) == level]
+        return sorted(near, key=lambda each: (-each.progress, -each.id))
 
     def _is_open(self, region: Region) -> bool:
         if region not in self._cells or self._next_exit(region)[0] >= 1:
@@ -247,7 +282,8 @@ class Routes:
             route.append((place, list(self._archive.transitions[place, ways[place][1]])))
             place = ways[place][1]
         route.append((place, []))
-        yield start, {"route": route, "progress": _description(start).progress or 0, "attempt": made + 1}
+        plan = Plan(route=route, progress=_description(start).progress or 0, attempt=made + 1)
+        yield start, plan | {"hurries": self._is_late(self._lead())}
 
     def _ways_to(self, exits: Iterable[tuple[str, str]]) -> dict[str, tuple[int, str]]:
         """For each place that leads to one of these: the steps to go, and the next place. This is Dijkstra's."""

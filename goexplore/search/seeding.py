@@ -51,3 +51,4 @@ def seed_archive(
             if math.isnan(at.score):  # its episode has ended
                 break
             waiting += [(child, at, features) for child in children[segment] if child.start == stop]
+    archive.counters.last_room = []  # the next level has not waited

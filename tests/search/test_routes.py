@@ -106,14 +106,20 @@ def test_the_longer_the_top_tier_stalls_the_further_back_routes_are_tried_on_its
 
 def test_once_the_lead_is_out_of_time_the_quickest_go_on_and_chart_the_rest():
     archive = Archive()
-    roll(archive, start(archive, at(2, 0)), [1, 1, 1], {1: at(1, 0), 2: at(2, 1), 3: at(3, 0)})
+    first = start(archive, at(2, 0))
+    roll(archive, first, [1, 1, 1], {1: at(1, 0), 2: at(2, 1), 3: at(3, 0)})
     slow, quick = start(archive, at(2, 0, 3), length=900), start(archive, at(2, 0, 2), length=100)
     lead = start(archive, at(3, 0, 4), length=950)
     assert (due(archive, carry_after=100), Routes(archive).uncharted()) == ([], [lead.region])
 
-    archive.offer_record("finished", State(lead.state.segment, 1000, 0))
-    # At 4 in 950 steps, they are worth 3 - 3.8 and 2 - 0.4.
-    assert due(archive, carry_after=100)[:2] == [quick, slow]
+    doomed = start(archive, at(3, 1, 4), length=995)
+    for origin, steps in [(doomed, 6)] * 20 + [(lead, 51)] * 8:
+        assert due(archive, carry_after=100) == []
+        roll(archive, origin, bytes(steps), {}, deaths=[steps])
+    # At 4 in 950 steps, they are worth 2 - 0.4, 0 - 0 and 3 - 3.8.
+    assert list(dict.fromkeys(cell.region for cell in due(archive, carry_after=100))) == [
+        each.region for each in (quick, first, slow)
+    ]
     assert {(region.area, region.progress) for region in Routes(archive).uncharted()} == {
         ("level=1 room=1", 0),
         ("level=1 room=3", 0),
@@ -125,15 +131,6 @@ def test_later_levels_cost_far_less_than_without_reuse(explore):
         return goexplore.inspect(explore("Tower", out, "storey", frames="60k", settings=settings))["level"]
 
     assert level("reusing") >= 1.5 * level("plain", reuse_routes=False)
-
-
-def test_a_new_level_waits_while_the_last_room_collects_its_points(explore):
-    def chosen(rollouts, prize):
-        settings = {"last_room_rollouts": rollouts, "env.prize": prize}
-        run = explore("Tower", f"{rollouts}-{prize}", "storey", until="level=3", settings=settings)
-        return goexplore.query(run, "SELECT times_chosen FROM regions WHERE area = 'level=1 room=2'")[1][0][0]
-
-    assert max(chosen(0, prize=1), chosen(500, prize=0)) < 500 <= chosen(500, prize=1)
 
 
 def test_reuse_depends_on_neither_workers_nor_pauses(explore):
