@@ -112,6 +112,7 @@ class Counters:
     # The most steps that any trajectory has lived, and the rollouts that died just then, having begun well before.
     horizon: int = 0
     deaths_at_horizon: int = 0
+    step_limit: int = 0  # the last horizon at which many have died
     last_room: list[Any] = field(default_factory=list)  # the name of the region from which the newest level was entered
     last_room_rollouts: int = 0  # from it, since then
     # Downscaled cells: [width, height, levels], and when they were last tuned.

@@ -10,11 +10,10 @@ from goexplore.cells import ram
 from goexplore.cells.base import Description, place_of
 from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, boxes_changed
 from goexplore.limits import meets
-from goexplore.search import downscaled, last_room
+from goexplore.search import downscaled, last_room, routes
 from goexplore.search.downscaled import stored_key
 from goexplore.search.guides import CYCLE
 from goexplore.search.rollouts import RolloutResult, Visit
-from goexplore.search.routes import learn_horizon, learn_transitions, reopen
 from goexplore.settings import ExploreSettings
 
 # A cell that is not known to be safe is given up as doomed after this many rollouts that die at once.
@@ -31,8 +30,7 @@ def merge(archive: Archive, rollout: Rollout, result: RolloutResult, settings: E
     """Returns the cells that were added, improved or only counted."""
     touched = _Merge(archive, rollout, result, settings).run()
     if settings.reuse_routes:
-        learn_transitions(archive, archive.cells[rollout.key], rollout.start, result)
-        learn_horizon(archive.counters, rollout.start, result)
+        routes.learn(archive, archive.cells[rollout.key], rollout.start, result)
     return touched
 
 
@@ -43,7 +41,7 @@ def adopt(archive: Archive, start: State, result: RolloutResult, settings: Explo
     merging = _Merge(archive, Rollout(archive.counters.rollouts, root.key, root.region, start, True), result, settings)
     merging.run()
     if settings.reuse_routes:
-        learn_transitions(archive, None, start, result)
+        routes.learn(archive, None, start, result)
     merging.segment.actions, last = result.actions, result.last
     return merging.state_at(*last[:3], last.snapshot) if last else merging.state_at(len(result.actions), math.nan)
 
@@ -138,7 +136,7 @@ class _Merge:
         came_from, region = self._region, find_region(archive, found, progress, self._region)
         is_sooner = not region.chosen if cell is None else state.length < cell.state.length - _WORTH_CARRYING
         if self._settings.reuse_routes and region is not came_from and is_sooner and place_of(found.features):
-            reopen(archive, region, came_from)
+            routes.reopen(archive, region, came_from)
         self._region = region
         if novel_only and found.atoms:
             is_news = bool(found.atoms & ~region.atoms)

@@ -1,77 +1,48 @@
 """Reusing routes: a way across a room, found with one inventory or on one level, is the first thing tried with another.
 
-A route is made of the quickest transitions seen between places. An exit is a transition into another room, or one that
-changes the progress. Its name says which room, and by how much.
+This decides which region attempts which exit, and when.
 """
 
-import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, islice
 
 import numpy as np
 
 from archive.memory import Archive, Cell, Counters, Plan, Region
 from archive.trajectories import State
-from goexplore.cells.base import Description, level_of, place_of, read_features, room_of
-from goexplore.search.guides import mark_of_place
+from goexplore.cells.base import level_of, place_of, read_features, room_of
 from goexplore.search.rollouts import RolloutResult
+from goexplore.search.transitions import Graph, learn_transitions
 
 _TAKEN = -1
-_LONGEST_EXIT = 16  # steps. Only first visits are reported, so a longer one may have crossed a whole room.
 # The attempts at an exit that need not wait for the selector, if any region of that area has taken it, and if none has.
 _ATTEMPTS_IF_TAKEN, _ATTEMPTS_IF_NOT = 6, 3
 _SPACING = 16  # later ones wait until the region has been chosen this many times (attempts / those) cubed
 _WIDEST_SPACING = 64  # but no more times than this for each attempt so far
 _CARRIED_WHEN_STALLED, _CARRIED_WHEN_LATE = 1, 4  # attempts a batch
 _MOST_UNDER_WAY = 2  # from a region, unless they are first attempts
-_DEATHS_AT_A_LIMIT, _WELL_BEFORE = (
-    8,
-    16,
-)  # rollouts, and the steps that each must have lived: a doomed state is no limit
-_LATE = 0.8  # of the limit's steps
+_DEATHS_AT_A_LIMIT = 8
+_WELL_BEFORE = 16  # steps that each of those rollouts must have lived, as a doomed state is no limit
+_LATE, _LEEWAY = 0.8, 1.1  # of the limit's steps. A game's clock may stop during a death.
 _TIERS_BEHIND = 1  # that a region may be, of the most progress made as soon, and still be timely
 _TO_GO_WEIGHT = 1.5  # of the steps that a route promises, as the quickest transitions are seldom matched
 
 Proposal = tuple[Cell, Plan]  # the cell is its start
 
 
-def _room(place: str) -> str:
-    return place.rpartition("/")[0]
-
-
-def _exit(source: str, target: str) -> str | None:
-    place, _, change = target.partition("|")
-    return f"{_room(place)}|{change}" if change or _room(place) != _room(source) else None
-
-
-def learn_transitions(archive: Archive, origin: Cell | None, start: State, result: RolloutResult) -> None:
-    """Those of a rollout before its first death. The exits among them count as taken by the regions they leave."""
-    if not isinstance(result.actions, bytes) or not (result.visits and place_of(result.visits[0].cell.features)):
-        return
-    stops = [(0, _description(origin), 0.0)] if origin else []
-    first_death = result.deaths[0] if result.deaths else math.inf
-    stops += [(visit.step, visit.cell, visit.gain) for visit in result.visits if visit.step < first_death]
-    for (first, before, gain), (last, after, _) in pairwise(stops):
-        source, target = place_of(before.features), mark_of_place(after, before.progress or 0)
-        if not source or source == target or not place_of(after.features):
-            continue
-        if _exit(source, target) and last - first > _LONGEST_EXIT:
-            continue
-        archive.places.add(target.partition("|")[0])
-        if (known := archive.transitions.get((source, target))) is None or last - first < len(known):
-            way = result.actions[first:last]
-            archive.transitions[source, target] = archive.changes.transitions[source, target] = way
-        progress = start.gain + gain if before.progress is None else before.progress
-        if (name := _exit(source, target)) and (
-            region := archive.regions.get((before.area, progress, before.key_rooms))
-        ):
+def learn(archive: Archive, origin: Cell | None, start: State, result: RolloutResult) -> None:
+    """A rollout's transitions. The exits among them count as taken by the regions that they leave."""
+    for name, cell, gain in learn_transitions(archive, origin, result):
+        progress = start.gain + gain if cell.progress is None else cell.progress
+        if region := archive.regions.get((cell.area, progress, cell.key_rooms)):
             _count(archive, region, name, _TAKEN)
+    _learn_horizon(archive.counters, start, result)
 
 
-def learn_horizon(counters: Counters, start: State, result: RolloutResult) -> None:
+def _learn_horizon(counters: Counters, start: State, result: RolloutResult) -> None:
     """A game whose clock has run out may never end its episode. But all ways then die at one length."""
     lived, deaths = len(result.actions), set(result.deaths)
     while lived in deaths:
@@ -80,6 +51,8 @@ def learn_horizon(counters: Counters, start: State, result: RolloutResult) -> No
         counters.horizon, counters.deaths_at_horizon = start.length + lived, 0
     if start.length + lived == counters.horizon and _WELL_BEFORE <= lived < len(result.actions):
         counters.deaths_at_horizon += 1
+    if counters.deaths_at_horizon >= _DEATHS_AT_A_LIMIT:
+        counters.step_limit = counters.horizon
 
 
 def reopen(archive: Archive, region: Region, came_from: Region) -> None:
@@ -103,12 +76,10 @@ class _Tally:
 
 
 class Routes:
-    """An index over the archive's transitions, and over its cells that have a place."""
+    """An index over the archive's cells that have a place."""
 
     def __init__(self, archive: Archive) -> None:
-        self._archive, self._transitions_filed, self._regions_filed = archive, 0, 0
-        self._sources = defaultdict[str, set[str]](set)  # by target, within a room
-        self._exits = defaultdict[str, dict[str, set[tuple[str, str]]]](lambda: defaultdict(set))  # by room, by name
+        self._archive, self._graph, self._regions_filed = archive, Graph(archive), 0
         self._areas = defaultdict[str, set[str]](set)  # by room
         self._regions = defaultdict[str, list[Region]](list)  # by area
         self._tallies: dict[str, dict[str, _Tally]] = {}  # by area and exit, once they have been asked for
@@ -119,13 +90,11 @@ class Routes:
         self.update(archive.cells.values())
 
     def update(self, cells: Iterable[Cell]) -> None:
-        transitions, regions = self._archive.transitions, self._archive.regions
+        regions = self._archive.regions
         for region in islice(reversed(regions.values()), len(regions) - self._regions_filed):
             self._areas[room_of(region.area)].add(region.area)
             self._regions[region.area].append(region)
-        for transition in islice(reversed(transitions), len(transitions) - self._transitions_filed):
-            self._file(*transition)
-        self._transitions_filed, self._regions_filed = len(transitions), len(regions)
+        self._regions_filed = len(regions)
         cells = [cell for cell in cells if place_of(cell.features)]
         for cell in cells:
             region, before = cell.region, self._homes.get(cell, cell.region)
@@ -137,12 +106,12 @@ class Routes:
                 self._cells[before].remove(cell)
                 if not self._cells[before]:
                     del self._cells[before]
-        for area in {cell.region.area for cell in cells}:
+        for area in {cell.region.area for cell in cells}.union(*map(self._areas.__getitem__, self._graph.update())):
             self._look_again(area)
 
     def due(self, rng: np.random.Generator, carry_after: int) -> Iterator[Proposal]:
         """The attempts that need not wait for the selector: the top tier's, and then a few from the tiers behind."""
-        if not self._exits:
+        if not self._graph.exits:
             return
         lead = self._lead()
         leading = [region for region in self._open if region.progress >= math.floor(lead.progress)]
@@ -154,7 +123,7 @@ class Routes:
         if not carry_after:
             return
         if timely := self.timely():
-            if not any(region.awaited or self._is_open(region) for region in timely):
+            if not any(map(self._is_open, timely)):
                 self._start_again(timely)
             behind, most = timely, _CARRIED_WHEN_LATE
         else:
@@ -164,7 +133,7 @@ class Routes:
 
     def timely(self) -> list[Region]:
         """Once the lead is late: the regions that have nearly the most progress for their steps, the soonest first."""
-        if not self._exits or not self._is_late(self._lead()):
+        if not self._graph.exits or not self._is_late(self._lead()):
             return []
         regions = sorted(self._cells, key=lambda region: (self._length(region), region.id))
         most = accumulate((region.progress for region in regions), max)
@@ -172,14 +141,12 @@ class Routes:
 
     def uncharted(self) -> list[Region]:
         """Of each area with no known way through: its best region in the top tier or, if that is late, its quickest."""
-        if not self._exits:
+        if not self._graph.exits:
             return []
         lead, found = self._lead(), []
         is_late = self._is_late(lead)
         for area, regions in self._regions.items():
-            room = room_of(area)
-            neighbours = {name.partition("|")[0].partition(" ")[0] for name in self._exits.get(room, ())}
-            if len(neighbours - {room.partition(" ")[0]}) < 2 and (held := self._cells.keys() & regions):
+            if not self._graph.leads_through(room_of(area)) and (held := self._cells.keys() & regions):
                 best = max(held, key=lambda each: (-self._length(each) if is_late else each.progress, -each.id))
                 found += [best] * (is_late or best.progress >= math.floor(lead.progress))
         return found
@@ -203,13 +170,17 @@ class Routes:
     def _is_late(self, lead: Region) -> bool:
         """Whether the episode's end has come so near that more progress needs a quicker way."""
         counters = self._archive.counters
-        return counters.deaths_at_horizon >= _DEATHS_AT_A_LIMIT and 0 < _LATE * counters.horizon <= self._length(lead)
+        holds = counters.horizon <= _LEEWAY * counters.step_limit
+        return holds and 0 < _LATE * counters.step_limit <= self._length(lead)
 
     def _start_again(self, regions: list[Region]) -> None:
         """Each pass through the episode finds some quicker crossings, and builds on those of the last."""
         for region in regions:
             for name in region.attempts:
-                _count(self._archive, region, name, 0)
+                area = level_of(region.area) + name.removesuffix("|")
+                beyond = self._archive.regions.get((area, region.progress, region.key_rooms))
+                is_back = beyond and beyond in self._cells and self._length(beyond) < self._length(region)
+                _count(self._archive, region, name, _TAKEN if is_back else 0)
             self._look_again(region.area)
 
     def _behind_a_stall(self, lead: Region, carry_after: int) -> list[Region]:
@@ -230,7 +201,7 @@ class Routes:
     def _next_exit(self, region: Region) -> tuple[float, str]:
         """That which has used the least share of its unasked attempts, after that share."""
         shares = []
-        for name in self._exits.get(room_of(region.area), ()):
+        for name in self._graph.exits.get(room_of(region.area), ()):
             made, tally = region.attempts.get(name, 0), self._tally(region.area)[name]
             room, _, change = name.rpartition("|")
             is_gone = change.startswith("+") and room.removeprefix("room=") in region.key_rooms.split()
@@ -254,7 +225,7 @@ class Routes:
 
     def _look_again(self, area: str) -> None:
         self._tallies.pop(area, None)
-        if room_of(area) in self._exits:
+        if room_of(area) in self._graph.exits:
             self._open.update(self._regions[area])
 
     def _attempt(self, region: Region, rng: np.random.Generator) -> Iterator[Proposal]:
@@ -263,7 +234,7 @@ class Routes:
         made = region.attempts.get(name, 0)
         _count(self._archive, region, name, made + 1)
         self._tally(region.area)[name].attempts += 1
-        ways = self._ways_to(self._exits[room_of(region.area)][name])
+        ways = self._graph.ways_to(room_of(region.area), name)
         able = [each for each in self._cells[region] if place_of(each.features) in ways]
         if not able:
             return
@@ -277,35 +248,9 @@ class Routes:
 
         able.sort(key=cost)
         start = able[(int(rng.geometric(1 / (1 + made))) - 1) % len(able)]  # the best may be doomed
-        route, place = [], place_of(start.features)
-        while place in ways:
-            route.append((place, list(self._archive.transitions[place, ways[place][1]])))
-            place = ways[place][1]
-        route.append((place, []))
-        plan = Plan(route=route, progress=_description(start).progress or 0, attempt=made + 1)
+        route, progress = (
+            self._graph.route(place_of(start.features), ways),
+            read_features(start.features).get("progress"),
+        )
+        plan = Plan(route=route, progress=progress or 0, attempt=made + 1)
         yield start, plan | {"hurries": self._is_late(self._lead())}
-
-    def _ways_to(self, exits: Iterable[tuple[str, str]]) -> dict[str, tuple[int, str]]:
-        """For each place that leads to one of these: the steps to go, and the next place. This is Dijkstra's."""
-        transitions, ways = self._archive.transitions, dict[str, tuple[int, str]]()
-        queue = sorted((len(transitions[each]), *each) for each in exits)
-        while queue:
-            steps, place, target = heapq.heappop(queue)
-            if place not in ways:
-                ways[place] = steps, target
-                for source in self._sources[place] - ways.keys():
-                    heapq.heappush(queue, (steps + len(transitions[source, place]), source, place))
-        return ways
-
-    def _file(self, source: str, target: str) -> None:
-        if name := _exit(source, target):
-            self._exits[_room(source)][name].add((source, target))
-            for area in self._areas[_room(source)]:
-                self._look_again(area)
-        else:
-            self._sources[target].add(source)
-
-
-def _description(cell: Cell) -> Description:
-    progress, region = read_features(cell.features).get("progress"), cell.region
-    return Description(cell.key, cell.features, region.area, progress, key_rooms=region.key_rooms)

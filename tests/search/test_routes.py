@@ -104,26 +104,27 @@ def test_the_longer_the_top_tier_stalls_the_further_back_routes_are_tried_on_its
     assert list(dict.fromkeys(cell.region.progress for cell in due(archive, carry_after=100))) == tiers
 
 
-def test_once_the_lead_is_out_of_time_the_quickest_go_on_and_chart_the_rest():
+def test_once_the_lead_is_out_of_time_the_timely_go_on_and_the_quickest_chart_the_rest():
     archive = Archive()
     first = start(archive, at(2, 0))
     roll(archive, first, [1, 1, 1], {1: at(1, 0), 2: at(2, 1), 3: at(3, 0)})
-    slow, quick = start(archive, at(2, 0, 3), length=900), start(archive, at(2, 0, 2), length=100)
+    quick, close, slow = (start(archive, at(2, 0, n), length) for n, length in [(3, 100), (2, 200), (1, 300)])
     lead = start(archive, at(3, 0, 4), length=950)
-    assert (due(archive, carry_after=100), Routes(archive).uncharted()) == ([], [lead.region])
+    assert Routes(archive).uncharted() == [lead.region]
 
     doomed = start(archive, at(3, 1, 4), length=995)
     for origin, steps in [(doomed, 6)] * 20 + [(lead, 51)] * 8:
-        assert due(archive, carry_after=100) == []
+        assert Routes(archive).timely() == []
         roll(archive, origin, bytes(steps), {}, deaths=[steps])
-    # At 4 in 950 steps, they are worth 2 - 0.4, 0 - 0 and 3 - 3.8.
-    assert list(dict.fromkeys(cell.region for cell in due(archive, carry_after=100))) == [
-        each.region for each in (quick, first, slow)
-    ]
-    assert {(region.area, region.progress) for region in Routes(archive).uncharted()} == {
-        ("level=1 room=1", 0),
-        ("level=1 room=3", 0),
-    }
+    routes = Routes(archive)
+    assert routes.timely()[-3:] == [quick.region, close.region, lead.region]
+    assert [region.name for region in routes.uncharted()] == [("level=1 room=3", 0, ""), ("level=1 room=1", 0, "")]
+
+    attempts = [attempt for _ in range(20) for attempt in routes.due(np.random.default_rng(0), carry_after=100)]
+    regions = list(dict.fromkeys(cell.region for cell, _ in attempts))
+    assert regions == [quick.region, close.region, first.region]  # the last begins another pass
+    assert slow.region.attempts == {}
+    assert all(plan["hurries"] for _, plan in attempts)
 
 
 def test_later_levels_cost_far_less_than_without_reuse(explore):

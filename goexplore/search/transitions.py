@@ -1,0 +1,103 @@
+"""The quickest known ways between places, and the routes that they make up.
+
+An exit is a transition into another room, or one that changes the progress. Its name says which room, and by how much,
+as in "room=2|" or "room=1|+1".
+"""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice, pairwise
+
+from archive.memory import Archive, Cell
+from goexplore.cells.base import Description, place_of, read_features
+from goexplore.search.guides import mark_of_place
+from goexplore.search.rollouts import RolloutResult
+
+_LONGEST_EXIT = 16  # steps. Only first visits are reported, so a longer one may have crossed a whole room.
+
+Ways = dict[str, tuple[int, str]]  # by place: the steps to go, and the next place
+
+
+def _room(place: str) -> str:
+    return place.rpartition("/")[0]
+
+
+def _exit(source: str, target: str) -> str | None:
+    place, _, change = target.partition("|")
+    return f"{_room(place)}|{change}" if change or _room(place) != _room(source) else None
+
+
+def learn_transitions(
+    archive: Archive, origin: Cell | None, result: RolloutResult
+) -> Iterator[tuple[str, Description, float]]:
+    """Those of a rollout before its first death. Yields each exit's name, the cell it left, and the gain so far."""
+    if not isinstance(result.actions, bytes) or not (result.visits and place_of(result.visits[0].cell.features)):
+        return
+    stops = [(0, _description(origin), 0.0)] if origin else []
+    first_death = result.deaths[0] if result.deaths else math.inf
+    stops += [(visit.step, visit.cell, visit.gain) for visit in result.visits if visit.step < first_death]
+    for (first, before, gain), (last, after, _) in pairwise(stops):
+        source, target = place_of(before.features), mark_of_place(after, before.progress or 0)
+        if not source or source == target or not place_of(after.features):
+            continue
+        if (name := _exit(source, target)) and last - first > _LONGEST_EXIT:
+            continue
+        archive.places.add(target.partition("|")[0])
+        if (known := archive.transitions.get((source, target))) is None or last - first < len(known):
+            way = result.actions[first:last]
+            archive.transitions[source, target] = archive.changes.transitions[source, target] = way
+        if name:
+            yield name, before, gain
+
+
+def _description(cell: Cell) -> Description:
+    progress, region = read_features(cell.features).get("progress"), cell.region
+    return Description(cell.key, cell.features, region.area, progress, key_rooms=region.key_rooms)
+
+
+class Graph:
+    """An index over the archive's transitions."""
+
+    def __init__(self, archive: Archive) -> None:
+        self._transitions, self._filed = archive.transitions, 0
+        self._sources = defaultdict[str, set[str]](set)  # by target, within a room
+        self.exits: dict[str, dict[str, set[tuple[str, str]]]] = {}  # by room, by name
+
+    def update(self) -> set[str]:
+        """Returns the rooms that have gained an exit."""
+        rooms = set()
+        for source, target in islice(reversed(self._transitions), len(self._transitions) - self._filed):
+            if name := _exit(source, target):
+                self.exits.setdefault(_room(source), {}).setdefault(name, set()).add((source, target))
+                rooms.add(_room(source))
+            else:
+                self._sources[target].add(source)
+        self._filed = len(self._transitions)
+        return rooms
+
+    def leads_through(self, room: str) -> bool:
+        """Whether exits to two other rooms are known. Another floor is not another room."""
+        neighbours = {name.partition("|")[0].partition(" ")[0] for name in self.exits.get(room, ())}
+        return len(neighbours - {room.partition(" ")[0]}) >= 2
+
+    def ways_to(self, room: str, name: str) -> Ways:
+        """From each place that leads to that exit. This is Dijkstra's algorithm."""
+        transitions, ways = self._transitions, Ways()
+        queue = sorted((len(transitions[each]), *each) for each in self.exits[room][name])
+        while queue:
+            steps, place, target = heapq.heappop(queue)
+            if place not in ways:
+                ways[place] = steps, target
+                for source in self._sources[place] - ways.keys():
+                    heapq.heappush(queue, (steps + len(transitions[source, place]), source, place))
+        return ways
+
+    def route(self, place: str, ways: Ways) -> list[tuple[str, list[int]]]:
+        """Each place on the way, with the actions that lead to the next."""
+        route = []
+        while place in ways:
+            route.append((place, list(self._transitions[place, ways[place][1]])))
+            place = ways[place][1]
+        return [*route, (place, [])]
