@@ -5,12 +5,24 @@ from pathlib import Path
 
 import ale_py
 import gymnasium
+import numpy as np
 import pytest
 
 DEMONSTRATIONS = Path(__file__).parent.parent / "data/demonstrations"
-MONTEZUMA_LEVEL = 57  # a byte of RAM, from 0
+MONTEZUMA_LEVEL, MONTEZUMA_ROOM, TREASURE_TIMER = 57, 3, 105  # bytes of RAM. Levels count from 0.
 
 gymnasium.register_envs(ale_py)
+
+
+def play(name):
+    """Its RAM and its reward at each step."""
+    demonstration = json.loads((DEMONSTRATIONS / f"{name}.json").read_text())
+    env = gymnasium.make(demonstration["env"], repeat_action_probability=0.0, obs_type="ram")
+    env.reset(seed=0)
+    rams, rewards, terminated, truncated, _ = zip(*map(env.step, demonstration["actions"]), strict=True)
+    assert not any(terminated + truncated)
+    assert sum(rewards) == demonstration["score"]
+    return np.array(rams), np.array(rewards)
 
 
 @pytest.mark.parametrize(
@@ -22,10 +34,13 @@ gymnasium.register_envs(ale_py)
     ],
 )
 def test_a_demonstration_plays_in_stock_gymnasium(name, is_achieved):
-    demonstration = json.loads((DEMONSTRATIONS / f"{name}.json").read_text())
-    env = gymnasium.make(demonstration["env"], repeat_action_probability=0.0, obs_type="ram")
-    env.reset(seed=0)
-    rams, rewards, terminated, truncated, _ = zip(*map(env.step, demonstration["actions"]), strict=True)
-    assert not any(terminated + truncated)
-    assert sum(rewards) == demonstration["score"]
-    assert is_achieved(sum(rewards), rams[-1])
+    rams, rewards = play(name)
+    assert is_achieved(rewards.sum(), rams[-1])
+
+
+def test_montezumas_best_finishes_fourteen_levels_without_the_treasure_room_bug():
+    rams, rewards = play("montezuma_revenge")
+    in_treasure_room = rams[:, MONTEZUMA_ROOM] == 15
+    assert (in_treasure_room[:-1] & ~in_treasure_room[1:]).sum() >= 14
+    assert not rewards[in_treasure_room & (rams[:, TREASURE_TIMER] == 255)].any()
+    assert rewards.sum() >= 150_000
