@@ -11,6 +11,7 @@ from goexplore.api import report
 from goexplore.envs.atari import Atari
 from goexplore.views.report import film
 from goexplore.views.report.page import Budget, Stopwatch
+from goexplore.views.report.room_map import ATLASES, RoomMap
 from tests.views.pages import decoded, edited, shown_cell, shown_picture, video_seconds
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
@@ -82,3 +83,10 @@ def test_a_video_that_is_behind_time_skips_ahead_to_its_true_end(opened, jungle,
     assert "Parts are left out" in page.inner_text(".film")
     assert 0 < video_seconds(page) < JUNGLE_STEPS / 15 / 2
     assert np.array_equal(decoded(page.get_attribute("video", "poster")), pitfall_after(JUNGLE_STEPS))
+
+
+def test_montezumas_later_levels_share_the_thirds_map():
+    rooms = RoomMap(ATLASES["ALE/MontezumaRevenge-v5"])
+    for cell, level in enumerate((2, 3, 9)):
+        rooms.add_domain_cell(cell, {"level": level, "room": 1, "x": 9, "y": 14})
+    assert rooms.spot_of == {0: 0, 1: 1, 2: 1}

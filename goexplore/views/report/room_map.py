@@ -38,6 +38,7 @@ class Atlas(NamedTuple):
     lay_out: Callable[[Collection[int]], Layout]  # given the rooms reached, it may add others around them
     columns: int
     reading: str
+    last_level: int | None = None  # later ones repeat it
 
 
 _PYRAMID_MIDDLE = max(column for _, column in montezuma_revenge.PYRAMID)
@@ -85,7 +86,9 @@ ATLASES = {
         (0, 47, 160, 149),
         _pyramid,
         2 * _PYRAMID_MIDDLE + 1,
-        "The rooms lie as they do in the pyramid. Some are dark until the player brings a torch.",
+        "The rooms lie as they do in the pyramid. Some are dark until the player brings a torch. "
+        "Levels past the third repeat it, and share its map.",
+        last_level=3,
     ),
     "ALE/Pitfall-v5": Atlas(
         _in_pitfall,
@@ -107,7 +110,8 @@ class RoomMap:
         self._strokes: list[tuple[_Room, list[_Point]]] = []
 
     def add_domain_cell(self, cell_id: int, features: Mapping[str, Any]) -> None:
-        self._place(cell_id, Position(features.get("level"), features["room"], features["x"], features["y"]))
+        level = self._atlas.last_level and min(features["level"], self._atlas.last_level)
+        self._place(cell_id, Position(level, features["room"], features["x"], features["y"]))
 
     def add_pictured_cell(self, cell_id: int, ram: bytes, screen: Bytes) -> None:
         level, room, x, y = self._atlas.locate(ram)
