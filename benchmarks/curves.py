@@ -46,7 +46,7 @@ def draw(panels: list[Panel], points_in: Callable[[dict[str, Any]], Points], out
             millions, values = zip(*((each["frames"] / 1e6, each[measure]) for each in points_in(result)), strict=True)
             axes.plot(millions, values, marker="o", label=f"seed {result['settings']['seed']}", **style)
         axes.set(title=title, xlabel="millions of frames", ylabel=measure.replace("_", " "))
-        axes.legend(frameon=False, loc="lower right")
+        axes.legend(frameon=False, loc="lower right", ncols=1 + len(axes.lines) // 6, fontsize="small")
     figure.savefig(out, dpi=90)
 
 
