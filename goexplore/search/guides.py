@@ -31,10 +31,8 @@ _PHASE_STEPS = 4  # later arrivals are kept this far apart, as one may meet an e
 _TRY_STEPS, _RETRY_STEPS = 24, 6  # after these a node's first try, or a later one, takes no further waypoint's actions
 _WAITING_SHARE, _WAIT_STEPS = 0.15, 32
 _RANDOM_STEPS, _MEAN_HOLD = 4, 4
-_LOCAL_SHARE, _NEARBY = (
-    0.6,
-    3,
-)  # of random openings draw from the actions of the waypoints this near, which head the right way
+_LOCAL_SHARE = 0.6  # of random openings draw from the actions of waypoints nearby, which head the right way
+_NEARBY = 3  # waypoints
 _HASTY_SHARE = 0.7
 _EXTRA_HOLD = 3  # steps. A cell may have been entered further from its exit than the guide was.
 _STALLED_AFTER, _VERBATIM_SHARE, _VERBATIM_STEPS = 300, 0.25, (24, 200)

@@ -148,7 +148,8 @@ class Routes:
         for area, regions in self._regions.items():
             if not self._graph.leads_through(room_of(area)) and (held := self._cells.keys() & regions):
                 best = max(held, key=lambda each: (-self._length(each) if is_late else each.progress, -each.id))
-                found += [best] * (is_late or best.progress >= math.floor(lead.progress))
+                if is_late or best.progress >= math.floor(lead.progress):
+                    found.append(best)
         return found
 
     def propose(self, region: Region, rng: np.random.Generator) -> Proposal | None:
@@ -248,9 +249,6 @@ class Routes:
 
         able.sort(key=cost)
         start = able[(int(rng.geometric(1 / (1 + made))) - 1) % len(able)]  # the best may be doomed
-        route, progress = (
-            self._graph.route(place_of(start.features), ways),
-            read_features(start.features).get("progress"),
-        )
-        plan = Plan(route=route, progress=progress or 0, attempt=made + 1)
-        yield start, plan | {"hurries": self._is_late(self._lead())}
+        route = self._graph.route(place_of(start.features), ways)
+        progress = read_features(start.features).get("progress", 0)
+        yield start, Plan(route=route, progress=progress, attempt=made + 1, hurries=self._is_late(self._lead()))
