@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, NamedTuple, NotRequired, TypedDict, Unpack
 
-from archive.trajectories import Actions, SegmentTree, State
+from archive.trajectories import Action, Actions, SegmentTree, State
 
 KEY_BYTES = 12  # of a cell's key, before any suffix
 
@@ -60,6 +60,8 @@ class Plan(TypedDict, total=False):
     """How a rollout differs from a plain one. It is stored as JSON."""
 
     actions: Actions  # to play in place of exploring
+    opening: list[Action]  # actions to play first
+    steps: int  # to explore for
     route: list[tuple[str, list[int]]]  # to follow first: places, each with the actions that lead to the next
     progress: float  # at that route's start
     attempt: int  # at that route's exit, from 1
@@ -67,6 +69,9 @@ class Plan(TypedDict, total=False):
     expands: bool  # it is a rollout of one step for each action
     refines: bool  # its region is stuck
     sees_ends: bool  # a goal may be met in an episode's last state
+
+
+Proposal = tuple[Cell, Plan]  # the cell is its start
 
 
 class Rollout(NamedTuple):
@@ -87,6 +92,7 @@ class RoomEvidence(TypedDict):
     others: int
     changed_in_cuts: list[int]
     changed_in_others: list[int]
+    latest_cuts: NotRequired[list[list[tuple[int, int, int]]]]  # each one's changes: a byte, and its two values
 
 
 def _no_evidence() -> RoomEvidence:

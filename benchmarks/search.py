@@ -27,24 +27,24 @@ class Trial(NamedTuple):
 
 DOWNSCALED = {"cells": "downscale"}
 
-# Each idea, switched off.
-WITHOUT = {
-    "nothing": {},
-    "frontier": {"selector": "paper"},
-    "varied": {"explorer": "random"},
-    "waiting": {"longest_wait": 0},
-    "stopping": {"stop_at_death": False},
-    "safety": {"safe_steps": 0},
-    "timings": {"stuck_after": 0},
-    "routes": {"reuse_routes": False},
-    "lives": {"keep_lives": False},
-    "time": {"value_time": False},
-}
-WITHOUT_ON_SCREENS = {"nothing": {}, "atoms": {"novel_only": False}, "room-byte": {"find_rooms": False}}
-ABLATIONS = {
-    "pitfall": (Trial("pitfall", "600k", {}), WITHOUT),
-    "montezuma": (Trial(MONTEZUMA, "1.5M", {}, ("rooms=20",)), WITHOUT),
-    "downscaled": (Trial(MONTEZUMA, "1M", DOWNSCALED), WITHOUT_ON_SCREENS),
+SEEDS = range(3)
+
+# Each mechanism is switched off in a task that it is meant for. The rows `level1` and `level4` are two of the controls.
+LEVEL_1 = Trial(MONTEZUMA, "1.5M", {}, ("level=2",))
+LEVEL_4 = Trial(MONTEZUMA, "5M", {}, ("level=4",))
+SCREENS = Trial(MONTEZUMA, "1M", DOWNSCALED)
+ABLATIONS: dict[str, tuple[Trial, dict[str, Any]]] = {
+    "frontier": (LEVEL_1._replace(frames="500k"), {"selector": "paper"}),
+    "varied": (LEVEL_1, {"explorer": "random"}),
+    "stopping": (LEVEL_1, {"stop_at_death": False}),
+    "safety": (LEVEL_1, {"safe_steps": 0}),
+    "stuck": (LEVEL_1, {"stuck_after": 0}),
+    "routes": (LEVEL_1, {"reuse_routes": False}),
+    "lives": (LEVEL_1, {"keep_lives": False}),
+    "key-rooms": (LEVEL_1, {"key_rooms": False}),
+    "carrying": (LEVEL_1, {"carry_after": 0}),
+    "time": (LEVEL_4, {"value_time": False}),
+    "last-room": (LEVEL_4, {"last_room_rollouts": 0}),
 }
 
 ROWS = {
@@ -61,9 +61,9 @@ ROWS = {
         for game in GAMES
     },
     "ablations": {
-        f"{task}-without-{idea}": trial._replace(settings=trial.settings | change | {"seed": 100})
-        for task, (trial, changes) in ABLATIONS.items()
-        for idea, change in changes.items()
+        f"{name}-seed{seed}": trial._replace(settings=trial.settings | change | {"seed": seed})
+        for name, (trial, change) in ABLATIONS.items()
+        for seed in SEEDS
     },
 }
 

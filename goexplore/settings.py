@@ -170,7 +170,7 @@ class ExploreSettings(Settings):
     batch_size: int = Field(16, ge=1, le=10_000, description="Rollouts selected at once.")
     lag: int = Field(1, ge=0, le=64, description="Batches that run while an earlier one is merged.")
     repeat_probability: float = Field(0.95, ge=0, lt=1, description="`random` repeats its action this often.")
-    longest_wait: int = Field(40, ge=0, le=1000, description="`varied` may first wait up to this many steps.")
+    longest_wait: int = Field(0, ge=0, le=1000, description="Has no effect.")
     stop_at_death: bool = Field(True, description="End a rollout when a life is lost.")
     safe_steps: int = Field(
         16, ge=0, le=1000, description="A state is safe once play has lived this long after it. 0: all are."
@@ -193,9 +193,10 @@ class ExploreSettings(Settings):
     levels: int = Field(8, ge=2, le=256, description="Downscaled cells and images: grey levels, until re-tuned.")
     novel_only: bool = Field(True, description="Downscaled cells: keep a screen only if it has a new novelty atom.")
     find_rooms: bool = Field(True, description="Downscaled cells: look for a byte of RAM that tells rooms apart.")
+    spread_over_rooms: bool = Field(True, description="Downscaled cells: give half of the rollouts to all rooms alike.")
     find_player: bool = Field(True, description="Downscaled cells: if no screen shows the player, look for it in RAM.")
     sweep_rollouts: int = Field(
-        32, ge=0, description="Downscaled cells: a sweep's rollouts for every 32 steps of the game. 0: no sweeps."
+        16, ge=0, description="Downscaled cells: a sweep's rollouts for every 32 steps of the game. 0: no sweeps."
     )
     retune: bool = Field(False, description="Downscaled cells: re-tune the resolution during the run.")
     retune_first: int = Field(100_000, ge=1, description="Downscaled cells: frames before the first re-tuning.")
@@ -231,6 +232,7 @@ class ExploreSettings(Settings):
         "height": 8,
         "novel_only": False,
         "find_rooms": False,
+        "spread_over_rooms": False,
         "find_player": False,
         "sweep_rollouts": 0,
         "retune": True,

@@ -4,6 +4,7 @@ Two dark rooms look the same. A room byte is one that differs between a rollout'
 only then. For a position, opposite directions are held from the same state: its two values then go on drawing apart.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -34,28 +35,35 @@ class Ends(NamedTuple):
     """How a rollout's last state differs from its first."""
 
     is_cut: bool  # the screen shows another scene
-    changed_bytes: list[int]
+    changes: list[tuple[int, int, int]]  # a byte, and its two values
 
 
 def compare_ends(first: Look, last: Look) -> Ends:
-    changed = [byte for byte, (before, after) in enumerate(zip(first.ram, last.ram, strict=True)) if before != after]
-    return Ends(boxes_changed(last.atoms, first.atoms) > BOXES_THAT_MAY_DIFFER, changed)
+    changes = [(byte, a, b) for byte, (a, b) in enumerate(zip(first.ram, last.ram, strict=True)) if a != b]
+    return Ends(boxes_changed(last.atoms, first.atoms) > BOXES_THAT_MAY_DIFFER, changes)
 
 
 def weigh(evidence: RoomEvidence, ends: Ends) -> None:
     evidence["cuts" if ends.is_cut else "others"] += 1
     counts = evidence["changed_in_cuts" if ends.is_cut else "changed_in_others"]
-    for byte in ends.changed_bytes:
+    for byte, *_ in ends.changes:
         counts[byte] += 1
+    if ends.is_cut:
+        evidence["latest_cuts"] = [*evidence.get("latest_cuts", ()), ends.changes][-_LEAST_CUTS:]
 
 
 def room_byte(evidence: RoomEvidence) -> int | None:
+    """Of those that fit, a room's colour tells fewer rooms apart, and a random seed never goes back to a value."""
     if min(evidence["cuts"], evidence["others"]) < _LEAST_CUTS:
         return None
     hits = np.array(evidence["changed_in_cuts"]) / evidence["cuts"]
     false_alarms = np.array(evidence["changed_in_others"]) / evidence["others"]
-    fits = (hits >= _LEAST_SHARE_OF_CUTS) & (false_alarms <= _MOST_SHARE_OF_OTHERS)
-    return int(np.argmax(hits * fits)) if fits.any() else None
+    fitting = np.flatnonzero((hits >= _LEAST_SHARE_OF_CUTS) & (false_alarms <= _MOST_SHARE_OF_OTHERS)).tolist()
+    if not fitting:
+        return None
+    changes = {tuple(change) for cut in evidence.get("latest_cuts", ()) for change in cut}
+    both_ways = Counter(byte for byte, a, b in changes if (byte, b, a) in changes)
+    return int(max(fitting, key=lambda byte: (both_ways[byte], hits[byte] - false_alarms[byte])))
 
 
 Axes = tuple[Axis, Axis]

@@ -2,18 +2,16 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from archive.memory import Archive, Cell
+from archive.memory import Archive, Cell, Plan, Proposal, Region
 from archive.trajectories import State
 from goexplore.cells import ram
 from goexplore.cells.catalogue import CellParams
 from goexplore.cells.downscale import Resolution, tune, tune_as_published
 from goexplore.search.rollouts import Stream, generator
-from goexplore.search.selectors.frontier import PriorityQueue
 from goexplore.settings import ExploreSettings
 from goexplore.workers.pool import Workers
 
@@ -26,7 +24,9 @@ _AREAS_PROBED, _CELLS_PROBED = 8, 16
 MOMENT_STEPS = 32
 
 _USUAL_CHOICE_EVERY = 4  # rollouts
-_COST_OF_A_POINT = 10_000  # in visits, so that the score decides first
+_HORIZONS = (0, 1, 0, 2, 0, 1, 0, 4)  # in rollouts' lengths, by turns. Points may come long after what won them.
+_REPEATING_SHARE, _RECENT_STEPS = 0.5, 320  # of rollouts begin with a stretch of what has lately won points
+_STEPS_A_VISIT = 2  # a cell that has been visited counts as this much later
 
 
 def stored_key(archive: Archive, key: bytes, state: State) -> bytes:
@@ -130,40 +130,62 @@ def earliness(length: int) -> float:
 class Sweep:
     """Once the best trajectory has run into the end of the game, the way to more points is to win them sooner.
 
-    So a sweep goes through the episode from its start, a moment at a time, and explores from whatever has scored most
-    by then. Its index of the cells by moment is built when first needed, as most runs never need it.
+    So a sweep goes through the episode from its start, and plans with a rolling horizon: it explores from the way to
+    whatever has scored most by some steps later. Its index is built when first needed, as most runs never need it.
     """
 
     def __init__(self, archive: Archive, settings: ExploreSettings) -> None:
         self._archive, self._settings = archive, settings
-        self._moments: dict[int, PriorityQueue[Cell]] = {}
+        self._moments = defaultdict[int, set[Cell]](set)  # some of the cells have since moved to another
 
     def update(self, cells: Iterable[Cell]) -> None:
         if self._moments:
             self._file(cells)
 
-    def choose(self) -> Cell | None:
+    def choose(self, rng: np.random.Generator) -> Proposal | None:
         """None leaves this rollout to the selector."""
-        archive, counters = self._archive, self._archive.counters
-        if not sweep_is_due(archive, self._settings) or counters.rollouts % _USUAL_CHOICE_EVERY == 0:
+        archive, counters, settings = self._archive, self._archive.counters, self._settings
+        if not sweep_is_due(archive, settings) or counters.rollouts % _USUAL_CHOICE_EVERY == 0:
             return None
         if not self._moments:
             self._file(archive.cells.values())
-        moment = counters.swept // self._settings.sweep_rollouts
-        cell, finished = self._moments[moment].first() if moment in self._moments else None, archive.records["finished"]
-        is_ahead = cell is not None and cell.state.score > finished.score
-        counters.swept = counters.swept + 1 if is_ahead or moment * MOMENT_STEPS < finished.length else 0
-        return cell
+        now = counters.swept * MOMENT_STEPS // settings.sweep_rollouts
+        horizon = _HORIZONS[counters.swept % len(_HORIZONS)] * settings.rollout_steps
+        best = min(self._between(now - MOMENT_STEPS, now + horizon), key=_cost, default=None)
+        finished = archive.records["finished"]
+        is_ahead = best is not None and best.state.score > finished.score
+        counters.swept = counters.swept + 1 if is_ahead or now < finished.length else 0
+        if best is None:
+            return None
+        way, actions = best.state.lineage(), best.state.actions()
+        earlier = self._between(now - horizon - MOMENT_STEPS, now)
+        on_the_way = (cell for cell in earlier if cell.state.length <= way.get(cell.state.segment, -1))
+        start = max(on_the_way, key=lambda cell: (cell.state.length, cell.id), default=best)
+        opening = list(actions[start.state.length : min(now, len(actions))])
+        steps = horizon or settings.rollout_steps
+        if rng.random() < _REPEATING_SHARE:
+            first = int(rng.integers(max(len(actions) - _RECENT_STEPS, 0), len(actions)))
+            repeated = actions[first : first + int(rng.integers(steps))]
+            opening, steps = [*opening, *repeated], steps - len(repeated)
+        return start, Plan(opening=opening, steps=steps)
 
     def _file(self, cells: Iterable[Cell]) -> None:
         for cell in cells:
-            moment = cell.state.length // MOMENT_STEPS
-            if moment not in self._moments:
-                self._moments[moment] = PriorityQueue(partial(_cost, moment))
-            self._moments[moment].offer(cell)
+            self._moments[cell.state.length // MOMENT_STEPS].add(cell)
+
+    def _between(self, first: int, last: int) -> Iterator[Cell]:
+        for moment in range(first // MOMENT_STEPS, last // MOMENT_STEPS + 1):
+            yield from (cell for cell in self._moments.get(moment, ()) if first <= cell.state.length <= last)
 
 
-def _cost(moment: int, cell: Cell) -> float | None:
-    if cell.state.length // MOMENT_STEPS != moment:
-        return None
-    return (1 + cell.chosen + cell.seen) * (1 + cell.failures) - _COST_OF_A_POINT * cell.state.score
+def _cost(cell: Cell) -> tuple[float, float, int]:
+    visits = (1 + cell.chosen + cell.seen) * (1 + cell.failures)
+    return -cell.state.score, cell.state.length + _STEPS_A_VISIT * visits, cell.id
+
+
+def best_regions(archive: Archive) -> list[Region]:
+    """Of each area, if the game has rooms. Or all effort would go to the points in a few of them."""
+    if archive.counters.room_byte is None:
+        return []
+    ranked = sorted(archive.regions.values(), key=lambda region: region.progress)
+    return list({region.area: region for region in ranked}.values())

@@ -1,19 +1,17 @@
 """Explorers choose the actions after a return. The protocol is provisional."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
 
 from archive.trajectories import Action
-from goexplore.envs.atari import NOOP
 from goexplore.envs.simulator import Simulator
 from goexplore.settings import ExploreSettings
 
 Explorer = Callable[[Simulator, ExploreSettings, np.random.Generator], Iterator[Action]]
 
-_MEAN_HOLD_RANGE, _USUAL_STEPS = (2, 16), 80  # steps. A shorter rollout holds for less, in proportion.
+_MEAN_HOLD_RANGE, _USUAL_STEPS = (2, 16), 80  # steps. A rollout of another length holds in proportion.
 # There, a turn or a pick-up may be wanted just once. The third of rollouts that draw less than 1 hold nothing.
 _MEAN_HOLD_RANGE_OUTSIDE_ATARI = (0.25, 16)
 
@@ -52,16 +50,11 @@ def random(simulator: Simulator, settings: ExploreSettings, rng: np.random.Gener
 
 
 def varied(simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator) -> Iterator[Action]:
-    """Random actions, held briefly in some rollouts and long in others.
-
-    In Atari half of them wait first. A cell keeps one state, so they would all meet a moving hazard at one phase.
-    """
-    if not simulator.recipe.is_atari:
-        change = 1 / np.exp(rng.uniform(*np.log(_MEAN_HOLD_RANGE_OUTSIDE_ATARI)))
-        return held_actions(simulator, change, settings.rollout_steps, rng)
-    mean_hold = np.exp(rng.uniform(*np.log(_MEAN_HOLD_RANGE))) * min(settings.rollout_steps / _USUAL_STEPS, 1)
-    wait = int(rng.integers(settings.longest_wait + 1)) if rng.random() < 0.5 else 0
-    return chain([NOOP] * wait, held_actions(simulator, 1 / mean_hold, settings.rollout_steps, rng))
+    """Random actions, held briefly in some rollouts and long in others."""
+    is_atari = simulator.recipe.is_atari
+    mean_hold = np.exp(rng.uniform(*np.log(_MEAN_HOLD_RANGE if is_atari else _MEAN_HOLD_RANGE_OUTSIDE_ATARI)))
+    scale = settings.rollout_steps / _USUAL_STEPS if is_atari else 1
+    return held_actions(simulator, 1 / (mean_hold * scale), settings.rollout_steps, rng)
 
 
 def held_actions(simulator: Simulator, change: float, steps: int, rng: np.random.Generator) -> Iterator[Action]:

@@ -9,7 +9,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from archive.memory import Archive, Cell, Plan, Region, Rollout, best_record
+from archive.memory import Archive, Cell, Plan, Proposal, Region, Rollout, best_record
 from goexplore import registry
 from goexplore.cells.catalogue import CellParams
 from goexplore.envs.generators import globals_preserved
@@ -20,7 +20,7 @@ from goexplore.search.expansions import Expansions
 from goexplore.search.explorers import ExplorerLearner
 from goexplore.search.merge import clear_counts, merge
 from goexplore.search.rollouts import RolloutRequest, RolloutResult, Stream, generator
-from goexplore.search.routes import Proposal, Routes
+from goexplore.search.routes import Routes
 from goexplore.search.selectors import SELECTORS
 from goexplore.search.selectors.frontier import Frontier
 from goexplore.search.selectors.paper import Paper
@@ -139,6 +139,8 @@ class Search:
         if self._routes:
             due = chain(due, self._routes.due(rng, settings.carry_after))
             favoured = self._routes.timely(), self._routes.uncharted()
+        if archive.counters.resolution and settings.spread_over_rooms:
+            favoured = [], downscaled.best_regions(archive)
         for number in range(1, count + 1):
             if self._expansions and number % _RANDOM_EVERY:
                 if cell := self._expansions.choose():
@@ -165,7 +167,9 @@ class Search:
 
     def _choose(self, rng: np.random.Generator, favoured: list[Region]) -> Proposal:
         cell = self._selector.choose_among(favoured) if isinstance(self._selector, Frontier) else None
-        cell = cell or self._sweep.choose() or self._selector.choose(rng)
+        if cell is None and (swept := self._sweep.choose(rng)):
+            return swept
+        cell = cell or self._selector.choose(rng)
         return (self._routes and self._routes.propose(cell.region, rng)) or (cell, {})
 
     def _submit(self, rollout: Rollout) -> Task:

@@ -114,10 +114,6 @@ class RolloutWorker:
         make_actor: Callable[[], ExplorerActor] | None = None,
     ) -> None:
         self._settings, self._parts = settings, parts
-        shorter = {
-            name: math.ceil(getattr(settings, name) * _SHARE_WHEN_STUCK) for name in ("rollout_steps", "longest_wait")
-        }
-        self._when_stuck = settings.model_copy(update=shorter)
         self._simulator = catalogue.simulator_for(settings.cells, recipe)
         self._snapshots = SnapshotTaker(self._simulator, settings)
         self._actor = make_actor() if make_actor else None
@@ -126,7 +122,9 @@ class RolloutWorker:
     def explore(self, request: RolloutRequest) -> RolloutResult:
         simulator, plan = self._simulator, request.plan
         is_short = plan.get("refines") and not (request.past_deaths and request.number % _OUTLIVING_EVERY == 0)
-        settings = self._when_stuck if is_short and simulator.recipe.is_atari else self._settings
+        share = _SHARE_WHEN_STUCK if is_short and simulator.recipe.is_atari else 1
+        steps = plan.get("steps") or math.ceil(self._settings.rollout_steps * share)
+        settings = self._settings_for(steps)
         frames_before = simulator.frames
         rebuilt_start, overhead_frames = self._snapshots.go_to(request.start)
         rng = generator(settings.seed, Stream.EXPLORING, request.number)
@@ -135,10 +133,14 @@ class RolloutWorker:
             result = self._play(request, plan["actions"], rng)
         else:
             route = self._follow(request, rebuilt_start or request.start.snapshot, rng) if "route" in plan else ()
-            chosen = chain(route, islice(self._actions(request, settings, rng), settings.rollout_steps))
+            chosen = chain(plan.get("opening", route), islice(self._actions(request, settings, rng), steps))
             result = self._play(request, chosen, rng, sampled_steps, self._actor)
         frames = simulator.frames - frames_before - overhead_frames
         return result._replace(frames=frames, rebuilt_start=rebuilt_start, overhead_frames=overhead_frames)
+
+    def _settings_for(self, steps: int) -> ExploreSettings:
+        settings = self._settings
+        return settings if steps == settings.rollout_steps else settings.model_copy(update={"rollout_steps": steps})
 
     def expand(self, request: RolloutRequest) -> list[RolloutResult]:
         simulator, frames_before = self._simulator, self._simulator.frames

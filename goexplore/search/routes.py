@@ -11,7 +11,7 @@ from itertools import accumulate, islice
 
 import numpy as np
 
-from archive.memory import Archive, Cell, Counters, Plan, Region
+from archive.memory import Archive, Cell, Counters, Plan, Proposal, Region
 from archive.trajectories import State
 from goexplore.cells.base import level_of, place_of, read_features, room_of
 from goexplore.search.rollouts import RolloutResult
@@ -29,8 +29,6 @@ _WELL_BEFORE = 16  # steps that each of those rollouts must have lived, as a doo
 _LATE, _LEEWAY = 0.8, 1.1  # of the limit's steps. A game's clock may stop during a death.
 _TIERS_BEHIND = 1  # that a region may be, of the most progress made as soon, and still be timely
 _TO_GO_WEIGHT = 1.5  # of the steps that a route promises, as the quickest transitions are seldom matched
-
-Proposal = tuple[Cell, Plan]  # the cell is its start
 
 
 def learn(archive: Archive, origin: Cell | None, start: State, result: RolloutResult) -> None:

@@ -17,12 +17,14 @@ from typing import Any, Protocol, Self
 
 from goexplore import registry, watchdog
 from goexplore.errors import GoExploreError
-from goexplore.workers.serve import CLOSING_SECONDS
+from goexplore.workers.serve import CLOSING_SECONDS, READY
 
 MOST_WORKERS = 1024
 ATTEMPTS = 3
 
 _START_UP_SECONDS = 60
+# A worker gets its next task early, so that it never waits for the pipe. More would be held up by one long task.
+_TASKS_IN_HAND = 2
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
 
 
@@ -75,8 +77,9 @@ StartWorkers = Callable[[Callable[[], object], float], AbstractContextManager[Wo
 class _Worker:
     """A process, with a thread for each pipe so that the pool never blocks on one that hangs."""
 
-    def __init__(self, recipe: bytes, replies: "queue.SimpleQueue[tuple[_Worker, Any]]") -> None:
-        self.tasks: deque[Task] = deque()
+    def __init__(self, recipe: bytes, on_reply: "Callable[[_Worker, Any], None]") -> None:
+        self.tasks: deque[Task] = deque()  # until their replies have been looked at
+        self.unanswered = 0
         self.last_heard = time.monotonic() + _START_UP_SECONDS
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "goexplore.workers.serve"],
@@ -91,13 +94,14 @@ class _Worker:
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._outbox.put(recipe)
         threading.Thread(target=self._write, daemon=True).start()
-        self._listener = threading.Thread(target=self._read, args=(replies,), daemon=True)
+        self._listener = threading.Thread(target=self._read, args=(on_reply,), daemon=True)
         self._listener.start()
 
     def give(self, task: Task) -> None:
         if not self.tasks:
             self.last_heard = max(self.last_heard, time.monotonic())
         self.tasks.append(task)
+        self.unanswered += 1
         self._outbox.put(task.request)
 
     def dismiss(self) -> None:
@@ -120,12 +124,12 @@ class _Worker:
                 pickle.dump(message, pipe)
                 pipe.flush()
 
-    def _read(self, replies: "queue.SimpleQueue[tuple[_Worker, Any]]") -> None:
+    def _read(self, on_reply: "Callable[[_Worker, Any], None]") -> None:
         assert self.process.stdout is not None
         with suppress(EOFError, OSError, pickle.UnpicklingError), self.process.stdout as pipe:
             while True:
-                replies.put((self, pickle.load(pipe)))
-        replies.put((self, None))
+                on_reply(self, pickle.load(pipe))
+        on_reply(self, None)
 
 
 class Pool:
@@ -136,7 +140,9 @@ class Pool:
         self._recipe = pickle.dumps((registry.for_workers(), pickle.dumps(build)))
         self._timeout = timeout
         self._replies: queue.SimpleQueue[tuple[_Worker, Any]] = queue.SimpleQueue()
-        self._workers = [_Worker(self._recipe, self._replies) for _ in range(size)]
+        self._waiting: deque[Task] = deque()
+        self._lock = threading.Lock()  # for handing out tasks
+        self._workers = [_Worker(self._recipe, self._on_reply) for _ in range(size)]
         self.redone, self._longest_task = 0, 0.0
 
     def __enter__(self) -> Self:
@@ -164,9 +170,25 @@ class Pool:
                 self._replace_silent()
         return task.result
 
-    def assign(self, task: Task) -> None:
-        able = self._workers if task.worker is None else [self._workers[task.worker]]
-        min(able, key=lambda worker: len(worker.tasks)).give(task)
+    def assign(self, task: Task, is_urgent: bool = False) -> None:
+        with self._lock:
+            if task.worker is None:
+                self._waiting.insert(0 if is_urgent else len(self._waiting), task)
+                self._hand_out(min(self._workers, key=lambda worker: worker.unanswered))
+            else:
+                self._workers[task.worker].give(task)
+
+    def _hand_out(self, worker: _Worker) -> None:
+        while self._waiting and worker.unanswered < _TASKS_IN_HAND and worker in self._workers:
+            worker.give(self._waiting.popleft())
+
+    def _on_reply(self, worker: _Worker, reply: tuple[bool, Any] | str | None) -> None:
+        """In the worker's thread, as the caller's may be busy."""
+        if reply is not None:
+            with self._lock:
+                worker.unanswered -= reply != READY
+                self._hand_out(worker)
+        self._replies.put((worker, reply))
 
     def _receive(self, worker: _Worker, reply: tuple[bool, Any] | str | None) -> None:
         if worker not in self._workers:
@@ -195,18 +217,19 @@ class Pool:
 
     def _replace(self, worker: _Worker, cause: str) -> None:
         worker.stop()
-        self._workers[self._workers.index(worker)] = _Worker(self._recipe, self._replies)
+        with self._lock:
+            self._workers[self._workers.index(worker)] = _Worker(self._recipe, self._on_reply)
         if worker.tasks:  # only the task in hand is to blame
             self._retry(worker.tasks.popleft(), cause)
         for task in worker.tasks:
-            self.assign(task)
+            self.assign(task, is_urgent=True)
 
     def _retry(self, task: Task, cause: str) -> None:
         task.failures += 1
         if task.failures == ATTEMPTS:
             raise TaskError(cause)
         self.redone += 1
-        self.assign(task)
+        self.assign(task, is_urgent=True)
 
 
 class InProcessPool(AbstractContextManager["InProcessPool"]):
