@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NotRequired, TypedDict, Unpack
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 from archive.trajectories import Action, Actions, SegmentTree, State
 
@@ -92,7 +92,6 @@ class RoomEvidence(TypedDict):
     others: int
     changed_in_cuts: list[int]
     changed_in_others: list[int]
-    latest_cuts: NotRequired[list[list[tuple[int, int, int]]]]  # each one's changes: a byte, and its two values
 
 
 def _no_evidence() -> RoomEvidence:
@@ -131,6 +130,7 @@ class Counters:
     player_axes: list[list[int]] = field(default_factory=list)  # downscaled cells, if no screen shows the player
     probed_at_frames: int = 0  # when more of those were last looked for
     room_evidence: RoomEvidence = field(default_factory=_no_evidence)
+    layout: dict[str, Any] | None = None  # RAM cells: the bytes that they read
 
 
 @dataclass

@@ -7,6 +7,9 @@ import click
 
 import goexplore
 from benchmarks import results
+from goexplore.api.sources import trajectory_in
+from goexplore.cells import montezuma_revenge
+from goexplore.envs.atari import Atari
 
 MONTEZUMA = "montezuma_revenge"
 GAMES = (
@@ -14,6 +17,7 @@ GAMES = (
     "skiing", "solaris",
 )  # fmt: skip
 
+_LEAST_STEPS = "SELECT level, min(length) FROM cells GROUP BY level ORDER BY level"
 _CURVE_POINTS = 100
 _CELLS_VERIFIED = 3  # besides the best trajectories
 
@@ -29,10 +33,10 @@ DOWNSCALED = {"cells": "downscale"}
 
 SEEDS = range(3)
 
-# Each mechanism is switched off in a task that it is meant for. The rows `level1` and `level4` are two of the controls.
+# Each mechanism is switched off in a task that it is meant for. The row `level1` is the control of the first task.
 LEVEL_1 = Trial(MONTEZUMA, "1.5M", {}, ("level=2",))
-LEVEL_4 = Trial(MONTEZUMA, "5M", {}, ("level=4",))
-SCREENS = Trial(MONTEZUMA, "1M", DOWNSCALED)
+LEVEL_2 = Trial(MONTEZUMA, "3M", {}, ("level=3",))
+SCREENS = Trial(MONTEZUMA, "600k", DOWNSCALED)
 ABLATIONS: dict[str, tuple[Trial, dict[str, Any]]] = {
     "frontier": (LEVEL_1._replace(frames="500k"), {"selector": "paper"}),
     "varied": (LEVEL_1, {"explorer": "random"}),
@@ -43,17 +47,19 @@ ABLATIONS: dict[str, tuple[Trial, dict[str, Any]]] = {
     "lives": (LEVEL_1, {"keep_lives": False}),
     "key-rooms": (LEVEL_1, {"key_rooms": False}),
     "carrying": (LEVEL_1, {"carry_after": 0}),
-    "time": (LEVEL_4, {"value_time": False}),
-    "last-room": (LEVEL_4, {"last_room_rollouts": 0}),
+    "level2": (LEVEL_2, {}),
+    "time": (LEVEL_2, {"value_time": False}),
+    "last-room": (LEVEL_2, {"last_room_rollouts": 0}),
+    "screens": (SCREENS, {}),
+    "atoms": (SCREENS, {"novel_only": False}),
+    "room-byte": (SCREENS, {"find_rooms": False}),
 }
 
 ROWS = {
     "level1": {f"seed{seed}": Trial(MONTEZUMA, "15M", {"seed": seed}, ("level=2",)) for seed in range(10)},
     "level4": {f"seed{seed}": Trial(MONTEZUMA, "40M", {"seed": seed}, ("level=4",)) for seed in range(3)},
     "level10": {"seed0": Trial(MONTEZUMA, "40M", {"seed": 0}, ("level=10", "score=150000"))},
-    "downscaled": {
-        f"seed{seed}": Trial(MONTEZUMA, "10M", DOWNSCALED | {"seed": seed}, ("score=10000",)) for seed in (1, 2, 3)
-    },
+    "general": {"seed0": Trial(MONTEZUMA, "40M", {"cells": "ram", "seed": 0}, ("score=24759",))},
     "pitfall": {"seed0": Trial("pitfall", "60M", {"seed": 0}, ("rooms=255", "score=70000"))},
     "games": {
         f"{game}-{method}": Trial(game, "2M", DOWNSCALED | {"method": method})
@@ -66,6 +72,15 @@ ROWS = {
         for seed in SEEDS
     },
 }
+
+
+def bug_points(directory: Path) -> float:
+    """Those that the best trajectory wins in Montezuma's treasure room after its time is up."""
+    game, simulator, points = montezuma_revenge, Atari(MONTEZUMA), 0.0
+    for action in trajectory_in(directory).actions:
+        ram, (reward, _) = simulator.ram, simulator.step(action)
+        points += reward * (ram[game.ROOM] == game.TREASURE_ROOM and ram[game.TREASURE_TIMER] == game.TIME_IS_UP)
+    return points
 
 
 def measure(trial: Trial, directory: Path, workers: int | None) -> dict[str, Any]:
@@ -81,6 +96,8 @@ def measure(trial: Trial, directory: Path, workers: int | None) -> dict[str, Any
         **{name: summary[name] for name in (*kept, "settings", "versions")},
         "database_bytes": (directory / "archive.db").stat().st_size,
         "best": dict(goexplore.query(directory, "SELECT name, score FROM best")[1]),
+        "least_steps_by_level": goexplore.query(directory, _LEAST_STEPS)[1],
+        "bug_points": bug_points(directory) if trial.game == MONTEZUMA else 0,
         "verify": goexplore.verify(directory, sample=_CELLS_VERIFIED),
         "curve_columns": columns,
         "curve": [*curve[: -1 : 1 + len(curve) // _CURVE_POINTS], curve[-1]],

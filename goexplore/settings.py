@@ -188,12 +188,14 @@ class ExploreSettings(Settings):
         True, description="Of two ways to a cell, prefer that with more lives, whatever the score."
     )
     value_time: bool = Field(True, description="Cells with `progress`: a detour must earn the best trajectory's rate.")
+    probe_frames: int = Field(
+        500_000, ge=1, le=10_000_000, description="RAM cells: frames spent on finding their bytes."
+    )
     width: int = Field(20, ge=1, le=160, description="Downscaled cells and images: boxes across, until re-tuned.")
     height: int = Field(21, ge=1, le=210, description="Downscaled cells and images: boxes down, until re-tuned.")
     levels: int = Field(8, ge=2, le=256, description="Downscaled cells and images: grey levels, until re-tuned.")
     novel_only: bool = Field(True, description="Downscaled cells: keep a screen only if it has a new novelty atom.")
     find_rooms: bool = Field(True, description="Downscaled cells: look for a byte of RAM that tells rooms apart.")
-    spread_over_rooms: bool = Field(True, description="Downscaled cells: give half of the rollouts to all rooms alike.")
     find_player: bool = Field(True, description="Downscaled cells: if no screen shows the player, look for it in RAM.")
     sweep_rollouts: int = Field(
         16, ge=0, description="Downscaled cells: a sweep's rollouts for every 32 steps of the game. 0: no sweeps."
@@ -232,7 +234,6 @@ class ExploreSettings(Settings):
         "height": 8,
         "novel_only": False,
         "find_rooms": False,
-        "spread_over_rooms": False,
         "find_player": False,
         "sweep_rollouts": 0,
         "retune": True,

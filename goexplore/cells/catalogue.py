@@ -11,6 +11,7 @@ from goexplore.cells import montezuma_revenge, pitfall
 from goexplore.cells.attributes import StateCells
 from goexplore.cells.base import Cells, FeatureCells
 from goexplore.cells.downscale import ATOM_RESOLUTION, Axis, DownscaledCells, Resolution
+from goexplore.cells.layout import Layout
 from goexplore.cells.observation import ObservationCells
 from goexplore.envs.games import find_game, screen_shape
 from goexplore.envs.observations import Part
@@ -26,10 +27,12 @@ KINDS = {
     "auto": "domain where the game has it, downscale for other games, and state or observation outside Atari",
     "domain": f"place and inventory from RAM, for {' and '.join(DOMAINS)}",
     "downscale": "the shrunken screen, for any game: at a fixed resolution, or with --set retune=true",
+    "ram": "place and inventory from bytes of RAM that a short search finds, for games with a player who walks",
     "observation": "outside Atari: the observation, with its numbers binned and its images shrunken",
     "state": "outside Atari: that and the environment's attributes, for where different places look alike",
 }
 OBSERVING = ("auto", "observation", "state")  # outside Atari, the kinds that read the observation
+READING_RAM = ("domain", "ram")  # they never look at the screen, so their snapshots leave it stale
 
 _PAPERS_RESOLUTION = Resolution(11, 8, 8)
 
@@ -37,13 +40,13 @@ _PAPERS_RESOLUTION = Resolution(11, 8, 8)
 def resolve_cells(name: str, recipe: Recipe) -> str:
     """A name that fits the environment. Outside Atari `auto` stays, until the environment has been examined."""
     registry.find("cells", name, KINDS)
-    fitting = ["downscale"] if recipe.is_atari else ["observation", "state"]
+    fitting = ["downscale", "ram"] if recipe.is_atari else ["observation", "state"]
     if domain_of(recipe):
         fitting.insert(0, "domain")
     if name == "auto":
         return fitting[0] if recipe.is_atari else name
     if name in KINDS and name not in fitting:
-        served = {"domain": " and ".join(DOMAINS), "downscale": "Atari"}
+        served = {"domain": " and ".join(DOMAINS), "downscale": "Atari", "ram": "Atari"}
         raise GoExploreError(
             f"There are {name} cells only for {served.get(name, 'environments other than Atari')}. "
             f"Use --cells {fitting[0]}, or your own with --cells FILE.py:NAME."
@@ -66,20 +69,22 @@ def feature_cells(recipe: Recipe, knowledge: bool, name: str = "auto") -> Featur
 
 def simulator_for(name: str, recipe: Recipe) -> Simulator:
     """One that restores whatever these cells look at."""
-    return make_simulator(recipe, shows=recipe.is_atari and name != "domain")
+    return make_simulator(recipe, shows=recipe.is_atari and name not in READING_RAM)
 
 
 class CellParams(NamedTuple):
-    """What a run has settled about its downscaled cells so far. Other cells have none of it."""
+    """What a run has settled about its downscaled or RAM cells so far. Other cells have none of it."""
 
     resolution: Resolution | None
     room_byte: int | None
     player_axes: tuple[Axis, ...]
+    layout: Layout | None = None
 
     @classmethod
     def of(cls, counters: Counters) -> "CellParams":
         resolution = Resolution(*counters.resolution) if counters.resolution else None
-        return cls(resolution, counters.room_byte, tuple(Axis(*axis) for axis in counters.player_axes))
+        layout = Layout.of(counters.layout) if counters.layout else None
+        return cls(resolution, counters.room_byte, tuple(Axis(*axis) for axis in counters.player_axes), layout)
 
 
 def make_cells(
@@ -87,6 +92,8 @@ def make_cells(
 ) -> Cells:
     if params.resolution is not None:
         return DownscaledCells(params.resolution, simulator.grey.shape, params.room_byte, params.player_axes)
+    if params.layout is not None:
+        return params.layout.cells()
     if settings.cells in OBSERVING:
         resolution = Resolution(settings.width, settings.height, settings.levels)
         seen = ObservationCells([Part.model_validate(part) for part in parts], settings.bins, resolution)

@@ -4,7 +4,6 @@ Two dark rooms look the same. A room byte is one that differs between a rollout'
 only then. For a position, opposite directions are held from the same state: its two values then go on drawing apart.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -35,43 +34,36 @@ class Ends(NamedTuple):
     """How a rollout's last state differs from its first."""
 
     is_cut: bool  # the screen shows another scene
-    changes: list[tuple[int, int, int]]  # a byte, and its two values
+    changed_bytes: list[int]
 
 
 def compare_ends(first: Look, last: Look) -> Ends:
-    changes = [(byte, a, b) for byte, (a, b) in enumerate(zip(first.ram, last.ram, strict=True)) if a != b]
-    return Ends(boxes_changed(last.atoms, first.atoms) > BOXES_THAT_MAY_DIFFER, changes)
+    changed = [byte for byte, (before, after) in enumerate(zip(first.ram, last.ram, strict=True)) if before != after]
+    return Ends(boxes_changed(last.atoms, first.atoms) > BOXES_THAT_MAY_DIFFER, changed)
 
 
 def weigh(evidence: RoomEvidence, ends: Ends) -> None:
     evidence["cuts" if ends.is_cut else "others"] += 1
     counts = evidence["changed_in_cuts" if ends.is_cut else "changed_in_others"]
-    for byte, *_ in ends.changes:
+    for byte in ends.changed_bytes:
         counts[byte] += 1
-    if ends.is_cut:
-        evidence["latest_cuts"] = [*evidence.get("latest_cuts", ()), ends.changes][-_LEAST_CUTS:]
 
 
 def room_byte(evidence: RoomEvidence) -> int | None:
-    """Of those that fit, a room's colour tells fewer rooms apart, and a random seed never goes back to a value."""
     if min(evidence["cuts"], evidence["others"]) < _LEAST_CUTS:
         return None
     hits = np.array(evidence["changed_in_cuts"]) / evidence["cuts"]
     false_alarms = np.array(evidence["changed_in_others"]) / evidence["others"]
-    fitting = np.flatnonzero((hits >= _LEAST_SHARE_OF_CUTS) & (false_alarms <= _MOST_SHARE_OF_OTHERS)).tolist()
-    if not fitting:
-        return None
-    changes = {tuple(change) for cut in evidence.get("latest_cuts", ()) for change in cut}
-    both_ways = Counter(byte for byte, a, b in changes if (byte, b, a) in changes)
-    return int(max(fitting, key=lambda byte: (both_ways[byte], hits[byte] - false_alarms[byte])))
+    fits = (hits >= _LEAST_SHARE_OF_CUTS) & (false_alarms <= _MOST_SHARE_OF_OTHERS)
+    return int(np.argmax(hits * fits)) if fits.any() else None
 
 
 Axes = tuple[Axis, Axis]
 
 
-def find_axes(simulator: Simulator, snapshots: Sequence[bytes]) -> Axes | None:
+def find_axes(simulator: Simulator, snapshots: Sequence[bytes], least_share: float = _LEAST_SHARE) -> Axes | None:
     """None unless the player moves both across and down."""
-    across, down = (_find_axis(simulator, snapshots, directions) for directions in _OPPOSITES)
+    across, down = (_find_axis(simulator, snapshots, directions, least_share) for directions in _OPPOSITES)
     return (across, down) if across and down and across.byte != down.byte else None
 
 
@@ -102,7 +94,9 @@ class _Reading(NamedTuple):
     screen: Bytes
 
 
-def _find_axis(simulator: Simulator, snapshots: Sequence[bytes], directions: tuple[str, str]) -> Axis | None:
+def _find_axis(
+    simulator: Simulator, snapshots: Sequence[bytes], directions: tuple[str, str], least_share: float
+) -> Axis | None:
     if not set(directions) <= set(simulator.action_names):
         return None
     one, other = (
@@ -113,7 +107,7 @@ def _find_axis(simulator: Simulator, snapshots: Sequence[bytes], directions: tup
     growth = (late - early) * ((late - early) * early > 0)
     agreement = np.sign(growth).mean(axis=0)
     byte = int(np.lexsort([agreement, abs(agreement)])[-1])  # a tie goes to one that grows rightwards or downwards
-    if abs(agreement[byte]) < _LEAST_SHARE:
+    if abs(agreement[byte]) < least_share:
         return None
     return Axis(byte, int(np.median(np.abs(growth[growth[:, byte] != 0, byte]))))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from archive.memory import Archive, Cell, Plan, Proposal, Region
+from archive.memory import Archive, Cell, Plan, Proposal
 from archive.trajectories import State
 from goexplore.cells import ram
 from goexplore.cells.catalogue import CellParams
@@ -181,11 +181,3 @@ class Sweep:
 def _cost(cell: Cell) -> tuple[float, float, int]:
     visits = (1 + cell.chosen + cell.seen) * (1 + cell.failures)
     return -cell.state.score, cell.state.length + _STEPS_A_VISIT * visits, cell.id
-
-
-def best_regions(archive: Archive) -> list[Region]:
-    """Of each area, if the game has rooms. Or all effort would go to the points in a few of them."""
-    if archive.counters.room_byte is None:
-        return []
-    ranked = sorted(archive.regions.values(), key=lambda region: region.progress)
-    return list({region.area: region for region in ranked}.values())

@@ -39,6 +39,7 @@ from goexplore.search.expansions import MOST_ACTIONS
 from goexplore.search.explorers import EXPLORERS, ExplorerLearner
 from goexplore.search.loop import Search
 from goexplore.search.merge import find_region
+from goexplore.search.probing import probe
 from goexplore.search.rebuild import rebuild_snapshots
 from goexplore.search.records import replay_records
 from goexplore.search.rollouts import RolloutWorker
@@ -83,7 +84,9 @@ def create(
     """Store a run that has its first cell, and those on the ways to the `known` states. `extra` joins its settings."""
     refuse_existing(directory)
     with saving_crashes(recipe, directory):
-        archive, settings = first_archive(recipe, settings, observer.warn)
+        archive, settings = first_archive(recipe, settings, observer.warn, observer.count)
+        if layout := catalogue.CellParams.of(archive.counters).layout:
+            observer.say(f"The bytes of RAM: {layout.describe()}.")
         _set_goals(archive, settings, limits, observer.warn)
         if known:
             worker = RolloutWorker(restorable(recipe, archive.counters), settings, archive.counters.parts)
@@ -217,7 +220,10 @@ def _garbage_collection_paused() -> Iterator[None]:
 
 
 def first_archive(
-    recipe: Recipe, settings: ExploreSettings, warn: Callable[[str], None]
+    recipe: Recipe,
+    settings: ExploreSettings,
+    warn: Callable[[str], None],
+    count: Callable[[int, int, str], None] = lambda *_: None,
 ) -> tuple[Archive, ExploreSettings]:
     """Once the environment has passed its checks. In the settings, its cells are settled."""
     archive = Archive()
@@ -240,6 +246,14 @@ def first_archive(
         counters.resolution = [settings.width, settings.height, settings.levels]
         if settings.find_player:
             counters.player_axes = [list(axis) for axis in find_hidden_player(simulator) or ()]
+    if settings.cells == "ram":
+        screens, for_screens = first_archive(
+            recipe,
+            ExploreSettings.parse({"cells": "downscale", "seed": settings.seed, "probe_frames": settings.probe_frames}),
+            warn,
+        )
+        layout, counters.frames = probe(screens, recipe, for_screens, count)
+        counters.layout, frames_checked = layout._asdict(), frames_checked + screens.counters.overhead_frames
     cells = catalogue.make_cells(settings, catalogue.CellParams.of(counters), counters.parts, simulator)
     _add_root(archive, simulator, cells, least_steps)
     counters.overhead_frames = frames_checked + simulator.frames

@@ -139,8 +139,6 @@ class Search:
         if self._routes:
             due = chain(due, self._routes.due(rng, settings.carry_after))
             favoured = self._routes.timely(), self._routes.uncharted()
-        if archive.counters.resolution and settings.spread_over_rooms:
-            favoured = [], downscaled.best_regions(archive)
         for number in range(1, count + 1):
             if self._expansions and number % _RANDOM_EVERY:
                 if cell := self._expansions.choose():

@@ -183,7 +183,7 @@ class RolloutWorker:
             self._settings,
             after(self._cells_at(request.cell_params), request.features),
         )
-        resolution, room_byte, _ = request.cell_params
+        resolution, room_byte, *_ = request.cell_params
         refine = getattr(cells, "refine", None) if request.plan.get("refines") else None
         screener = Screener(self._describe(cells)) if settings.novel_only and resolution else None
         actions: list[Action] = []

@@ -200,10 +200,11 @@ class Routes:
     def _next_exit(self, region: Region) -> tuple[float, str]:
         """That which has used the least share of its unasked attempts, after that share."""
         shares = []
+        emptied = region.key_rooms.split() if level_of(region.area) else []  # a level that is not counted refills them
         for name in self._graph.exits.get(room_of(region.area), ()):
             made, tally = region.attempts.get(name, 0), self._tally(region.area)[name]
             room, _, change = name.rpartition("|")
-            is_gone = change.startswith("+") and room.removeprefix("room=") in region.key_rooms.split()
+            is_gone = change.startswith("+") and room.removeprefix("room=") in emptied
             # A key that has been spent is of use only for the ways that are shut to those who still hold it.
             is_outdone = not change and tally.taken_at.get(math.floor(region.progress), -math.inf) > region.progress
             if made != _TAKEN and not is_gone and not is_outdone:

@@ -12,6 +12,7 @@ from sqlalchemy import bindparam, select
 from archive import schema
 from archive.memory import best_record
 from archive.reader import Reader
+from goexplore.cells.catalogue import READING_RAM
 from goexplore.envs.atari import NOOP
 from goexplore.envs.simulator import Simulator
 from goexplore.envs.spec import Bytes
@@ -57,7 +58,7 @@ def _go_to(reader: Reader, simulator: Simulator, cell_id: int) -> None:
         snapshot = reader.connection.execute(_SNAPSHOT, {"id": cell_id}).scalar_one()
         if simulator.is_intact(snapshot):
             simulator.restore(snapshot)
-            if reader.job.settings["cells"] == "domain":  # such a snapshot leaves the screen stale
+            if reader.job.settings["cells"] in READING_RAM:  # such a snapshot leaves the screen stale
                 simulator.play_frames([NOOP])
             return
     simulator.reset()

@@ -1,0 +1,35 @@
+"""The short search of screens with which a run of RAM cells begins, to have states in which to find their bytes."""
+
+from collections.abc import Callable
+from functools import partial
+
+from archive.memory import Archive
+from goexplore.cells.layout import Layout, find_layout
+from goexplore.envs.simulator import make_simulator
+from goexplore.envs.spec import Recipe
+from goexplore.errors import GoExploreError
+from goexplore.search.loop import Search
+from goexplore.search.rollouts import RolloutWorker
+from goexplore.settings import ExploreSettings
+from goexplore.workers.pool import InProcessPool
+
+_STATES = 400
+
+
+def probe(
+    archive: Archive, recipe: Recipe, settings: ExploreSettings, count: Callable[[int, int, str], None]
+) -> tuple[Layout, int]:
+    """Goes on from an archive of downscaled cells. Returns the frames used too."""
+    simulator, counters = make_simulator(recipe, shows=True), archive.counters
+    with InProcessPool(partial(RolloutWorker, recipe, settings, [])) as pool:
+        search = Search(archive, settings, pool)
+        while counters.frames < settings.probe_frames:
+            search.advance()
+            count(counters.frames, settings.probe_frames, "frames, to find the game's bytes")
+    states = [cell.state for cell in archive.cells.values()]
+    layout = find_layout(simulator, states[:: -(-len(states) // _STATES)])
+    if layout is None:
+        raise GoExploreError(
+            f"No bytes of {recipe.short_name}'s RAM follow the joystick both across and down. Use --cells downscale."
+        )
+    return layout, counters.frames + simulator.frames
