@@ -27,7 +27,7 @@ SCORE_CURVE = """SELECT frames, best_score AS value FROM progress WHERE best_sco
 
 
 class JobRecord(NamedTuple):
-    kind: str  # "explore", "robustify" or "train"
+    kind: str  # "explore", "robustify", "solve" or "train"
     env: str
     created: str
     settings: dict[str, Any]

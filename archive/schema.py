@@ -160,3 +160,10 @@ measures = Table(
     Column("name", Text, primary_key=True),
     *_required(value=Double),
 )
+layouts = Table(
+    "t_layouts",
+    metadata,
+    _id(),
+    *_required(seed=BigInteger, found_at=BigInteger, frames=BigInteger, cells=Integer, is_solved=Boolean),
+    *_required(score=Double, length=Integer, actions=StoredActions, start=Integer),
+)

@@ -78,7 +78,7 @@ def bug_points(directory: Path) -> float:
     """Those that the best trajectory wins in Montezuma's treasure room after its time is up."""
     game, simulator, points = montezuma_revenge, Atari(MONTEZUMA), 0.0
     for action in trajectory_in(directory).actions:
-        ram, (reward, _) = simulator.ram, simulator.step(action)
+        (reward, _), ram = simulator.step(action), simulator.ram
         points += reward * (ram[game.ROOM] == game.TREASURE_ROOM and ram[game.TREASURE_TIMER] == game.TIME_IS_UP)
     return points
 

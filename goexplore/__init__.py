@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from goexplore.api.report import report
     from goexplore.api.run import resume, robustify, run, train
     from goexplore.api.shorten import shorten
+    from goexplore.api.solve import solve
     from goexplore.cells.base import DYING
     from goexplore.comparison.compare import compare
     from goexplore.envs.simulator import GameState
@@ -41,6 +42,7 @@ __all__ = [
     "robustify",
     "run",
     "shorten",
+    "solve",
     "train",
     "verify",
 ]
@@ -56,6 +58,7 @@ _HOMES = {
     "goexplore.api.report": ("report",),
     "goexplore.api.run": ("resume", "robustify", "run", "train"),
     "goexplore.api.shorten": ("shorten",),
+    "goexplore.api.solve": ("solve",),
     "goexplore.cells.base": ("DYING",),
     "goexplore.comparison.compare": ("compare",),
     "goexplore.envs.simulator": ("GameState",),

@@ -9,7 +9,13 @@ from functools import lru_cache
 from goexplore.errors import GoExploreError
 from goexplore.units import parse_count, parse_duration, parse_number
 
-GOALS = {"explore": ("score", "rooms", "level"), "robustify": ("success",), "train": ("mean",)}  # by kind of job
+# By kind of job.
+GOALS = {
+    "explore": ("score", "rooms", "level"),
+    "robustify": ("success",),
+    "solve": ("success", "mean"),
+    "train": ("mean",),
+}
 
 _SIGNS, _TRUTH = {"=": operator.eq, ">=": operator.ge, "<=": operator.le}, {"true": 1, "false": 0}
 

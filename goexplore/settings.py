@@ -14,7 +14,7 @@ from goexplore.registry import suggestion
 from goexplore.units import parse_duration, parse_number
 
 _LARGEST_CONFIG = 1_000_000  # bytes
-_TABLES = ("robustify", "agent", "env")
+_TABLES = ("robustify", "agent", "env", "solve")
 _DURATIONS = ("worker_timeout",)
 
 # The code uses the names of Stable-Baselines3 and CleanRL. Jobs store, and `inspect` shows, these others.

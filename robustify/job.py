@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
@@ -14,8 +14,10 @@ from torch import nn
 
 from archive.postgres.address import Address
 from goexplore import jobs
-from goexplore.agents.agent import Agent
+from goexplore.agents.agent import Agent, move_average
 from goexplore.demonstrations import Demonstration
+from goexplore.envs.checks import has_many_layouts
+from goexplore.envs.gym import GymSimulator
 from goexplore.limits import Limits
 from goexplore.policies.evaluation import EpisodeResult
 from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, fit
@@ -42,13 +44,27 @@ _LEAST_SAVE_PERIOD = 10  # seconds, as each save adds a row for every stage
 
 
 def create(
-    directory: Path, server: Address | None, given: Sequence[Demonstration], settings: RobustifySettings, limits: Limits
+    directory: Path,
+    server: Address | None,
+    given: Sequence[Demonstration],
+    settings: RobustifySettings,
+    limits: Limits,
+    warn: Callable[[str], None],
 ) -> None:
     """Store a job that has its own copy of the demonstrations, and an untrained policy."""
     demos = check_and_trim(given)
     best = max(demos, key=lambda each: each.score)
     spec, settings = fit(best.recipe, RobustifySettings, settings.model_dump(), "robustifier")
     conditions = spec.gym_conditions and gym_conditions(spec, settings)
+    if (
+        conditions
+        and len({each.seed for each in demos}) == 1
+        and has_many_layouts(GymSimulator(conditions.recipe), spec.preprocessor.parts)
+    ):
+        warn(
+            f"{spec.env} has another layout for each seed, and this policy is shown only that of seed {best.seed}. "
+            "For one that succeeds in new layouts, use `goexplore solve`."
+        )
     spec = spec.model_copy(update={"temperature": settings.temperature, "gym_conditions": conditions})
     setup = Setup(spec, settings, [StoredDemo(each, []) for each in demos], Findings())
     setup.tracking.make()  # which refuses cells that cannot be found
@@ -124,10 +140,7 @@ class Training(jobs.Job):
         curriculum.record(reports)
         agent.learn(batch, imitation if settings.imitation_weight else None)
         self._frames, self._updates = self._frames + frames, self._updates + 1
-        # Early on, the average reaches back over only a fifth of the updates, so as not to lag.
-        share = 1 / min(settings.averaging, 1 + self._updates / 5)
-        for average, weights in zip(self._average.parameters(), agent.network.parameters(), strict=True):
-            average.lerp_(weights.detach(), share)
+        move_average(self._average, agent.network, settings.averaging, self._updates)
         self._logger.record_if_due(self._frames)
         if curriculum.starts_from_reset and self._validations.is_due(self._frames, settings.eval_frames):
             self._validate()

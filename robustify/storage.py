@@ -115,4 +115,8 @@ def put_progress(
         failures.update({(stage.demo + 1, step): episodes for step, episodes in stage.failures.items()})
     counted = ({"demonstration_id": at[0], "step": at[1], "episodes": episodes} for at, episodes in failures.items())
     put_rows(connection, schema.failures, counted)
+    put_validations(connection, validations)
+
+
+def put_validations(connection: Connection, validations: Sequence[Validation]) -> None:
     put_rows(connection, schema.evaluations, (each.model_dump(exclude={"cost", "is_partial"}) for each in validations))

@@ -12,8 +12,9 @@ from goexplore.policies.policy import Policy
 from goexplore.training.collector import Collector
 from robustify.env import EnvFactory
 
-_FIRST_SEED = 10**9
+FIRST_SEED = 10**9
 _TRAINING_PER_EVALUATED_FRAME = 12  # so that they take less than a tenth of the frames
+_IF_URGENT = 3
 _SPARE_STEPS = 300
 
 
@@ -33,13 +34,14 @@ class Validations(BaseModel):
         """A later one wins a tie."""
         return max(reversed(self.done), key=lambda each: (not each.is_partial, each.mean), default=None)
 
-    def is_due(self, frames: int, least_between: int) -> bool:
+    def is_due(self, frames: int, least_between: int, is_urgent: bool = False) -> bool:
         if not self.done:
             return frames >= least_between
-        return frames - self.done[-1].frames >= max(least_between, _TRAINING_PER_EVALUATED_FRAME * self.done[-1].cost)
+        ratio = _IF_URGENT if is_urgent else _TRAINING_PER_EVALUATED_FRAME
+        return frames - self.done[-1].frames >= max(least_between, ratio * self.done[-1].cost)
 
     def seeds(self, count: int) -> range:
-        first = _FIRST_SEED + len(self.done) * count
+        first = FIRST_SEED + len(self.done) * count
         return range(first, first + count)
 
     def add(self, results: Sequence[EpisodeResult], frames_before: int, is_partial: bool) -> Validation:

@@ -130,6 +130,13 @@ class Agent(nn.Module):
             self._unfinished[dones] = 0
 
 
+def move_average(average: Network, network: Network, span: int, updates: int) -> None:
+    """Over about `span` updates. Early on it reaches back over only a fifth of them, so as not to lag."""
+    share = 1 / min(span, 1 + updates / 5)
+    for averaged, weights in zip(average.parameters(), network.parameters(), strict=True):
+        averaged.lerp_(weights.detach(), share)
+
+
 _MakeNetwork = Callable[[Spaces, Design], Network]
 
 _POSTERIORS: dict[str, _MakeNetwork] = {
@@ -176,6 +183,10 @@ def check_fit(settings: AgentSettings, spaces: Spaces, role: str) -> None:
         )
     if role not in learner.roles:
         raise GoExploreError(f"{name} has no network to imitate with, so it cannot be the {role}. {_SEE_LIST}")
+    if settings.memory and role == "explorer":
+        raise GoExploreError(
+            "An explorer that learns cannot have a memory, as its rollouts begin in the middle of play."
+        )
     if spaces.obs not in learner.observations:
         taken = " or ".join(learner.observations)
         raise GoExploreError(f"{name} needs {taken} observations, and cannot learn from {spaces.obs}. {_SEE_LIST}")

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
+from goexplore.agents.spaces import Grid
+
 WIDTH = 256
 
 # A byte is looked up by four of its bits at a time, from these shifts. With a few chosen bytes, a middle range lets
@@ -16,6 +18,8 @@ WIDTH = 256
 _FEW_BYTES = 32
 _OVERLAPPING, _HALVES = (0, 2, 4), (0, 4)
 _ROWS_A_RANGE = 16
+
+_SYMBOL_WIDTH, _GRID_FILTERS = 16, 32
 
 # Emulated, bfloat16 is slower than float32. The test is private to torch, so a later release may lack it.
 _CPU_HAS_BF16 = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
@@ -38,6 +42,15 @@ class _SumOfRows(torch.autograd.Function):
         counts = rows.bincount(minlength=context.table_size)
         users = by_row // context.rows.shape[1]
         return None, embedding_bag(users, gradients.contiguous(), counts.cumsum(0) - counts, mode="sum")
+
+
+def _sum_of_rows(rows: Tensor, table: Tensor) -> Tensor:
+    """[batch, rows] -> [batch, width]"""
+    if rows.is_mps:  # which lacks `embedding_bag` before torch 2.10
+        return table[rows].sum(dim=1)
+    is_slow = rows.is_cpu and table.requires_grad and torch.is_grad_enabled()
+    add_up: Callable[[Tensor, Tensor], Tensor] = _SumOfRows.apply if is_slow else partial(embedding_bag, mode="sum")
+    return add_up(rows, table)
 
 
 class RamEncoder(nn.Module):
@@ -68,12 +81,8 @@ class RamEncoder(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         """[batch, 2, bytes] -> [batch, width]"""
-        rows, table = self._rows(frames), self.table if torch.is_grad_enabled() else self.table.detach()
-        if rows.is_mps:  # which lacks `embedding_bag` before torch 2.10
-            return table[rows].sum(dim=1) - self.usual @ table
-        is_slow = rows.is_cpu and table.requires_grad
-        add_up: Callable[[Tensor, Tensor], Tensor] = _SumOfRows.apply if is_slow else partial(embedding_bag, mode="sum")
-        return add_up(rows, table) - self._usual_sum(table)
+        table = self.table if torch.is_grad_enabled() else self.table.detach()
+        return _sum_of_rows(self._rows(frames), table) - self._usual_sum(table)
 
     def _usual_sum(self, table: Tensor) -> Tensor:
         """It reads the whole table, which for an actor's few observations would be most of the work."""
@@ -89,6 +98,46 @@ class RamEncoder(nn.Module):
         before, now = frames.long()[..., None].unbind(1)
         ranges = (now >> self.shifts) & (_ROWS_A_RANGE - 1)
         return torch.cat([ranges, (now - before).sign() + 1], dim=2).flatten(1) + self.offsets
+
+
+class GridEncoder(nn.Module):
+    """A symbol means the same on every square, so all squares share its vector and a convolution over those.
+
+    Each filter's largest value says that something is in view, wherever it is. Other bytes are read as RAM is.
+    """
+
+    width = WIDTH // 2
+    offsets: Tensor
+    others: Tensor
+
+    def __init__(self, grid: Grid, byte_count: int) -> None:
+        super().__init__()
+        self._grid, self._bytes = grid, slice(grid.first, grid.first + grid.height * grid.width * grid.channels)
+        others = [*range(self._bytes.start), *range(self._bytes.stop, byte_count)]
+        self.register_buffer("offsets", 256 * torch.arange(grid.channels), persistent=False)
+        self.register_buffer("others", torch.tensor(others, dtype=torch.long), persistent=False)
+        self.symbols = nn.Parameter(torch.randn(256 * grid.channels, _SYMBOL_WIDTH) * grid.channels**-0.5)
+        self.convolution = nn.Conv2d(_SYMBOL_WIDTH, _GRID_FILTERS, 2)
+        self.linear = nn.Linear(_GRID_FILTERS * (grid.height - 1) * (grid.width - 1), self.width)
+        self.anywhere = nn.Linear(_GRID_FILTERS, self.width, bias=False)
+        self.table = nn.Parameter(torch.randn(32 * len(others), self.width) * 0.1)
+        initialise(self.convolution, gain=2**0.5)
+        initialise(self.linear, gain=1)
+
+    def adapt(self, frames: Tensor) -> None:
+        """Symbols are taken as they come."""
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """[batch, 2, bytes] -> [batch, width]"""
+        now, (_, height, width, channels) = frames[:, -1].long(), self._grid
+        squares = _sum_of_rows(now[:, self._bytes].reshape(-1, channels) + self.offsets, self.symbols)
+        filtered = self.convolution(squares.view(-1, height, width, _SYMBOL_WIDTH).permute(0, 3, 1, 2)).relu()
+        filtered = filtered.permute(0, 2, 3, 1).flatten(1, 2)  # [batch, squares, filters]
+        features: Tensor = self.linear(filtered.flatten(1)) + self.anywhere(filtered.amax(dim=1))
+        if not len(self.others):
+            return features
+        halves = torch.stack([now[:, self.others] % 16, now[:, self.others] // 16], dim=2).flatten(1)
+        return features + _sum_of_rows(halves + 16 * torch.arange(halves.shape[1], device=now.device), self.table)
 
 
 class PixelEncoder(nn.Module):

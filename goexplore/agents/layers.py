@@ -68,3 +68,26 @@ def through(layers: Sequence[tuple[Tensor, Tensor]], inputs: Tensor) -> Tensor:
     for number, (weight, bias) in enumerate(layers):
         inputs = bias.baddbmm(inputs.relu() if number else inputs, weight)
     return inputs
+
+
+class Memory(nn.Module):
+    """A GRU. Gradients flow back through rows that follow one another, and stop at the state given for the first."""
+
+    states: Tensor  # [batch, size], after each row of the last pass
+
+    def __init__(self, width: int, size: int) -> None:
+        super().__init__()
+        self.gru, self.output = nn.GRU(width, size, batch_first=True), nn.Linear(size, width, bias=False)
+
+    def forward(self, features: Tensor, states: Tensor | None, follows: Tensor | None) -> Tensor:
+        """[batch, width] -> [batch, width]"""
+        rows = torch.arange(len(features), device=features.device)
+        begins = torch.ones_like(rows, dtype=torch.bool) if follows is None else ~follows
+        sequences = begins.cumsum(0) - 1
+        steps = rows - rows[begins][sequences]
+        padded = features.new_zeros(int(sequences[-1]) + 1, int(steps.max()) + 1, features.shape[1])
+        outputs, _ = self.gru(
+            padded.index_put((sequences, steps), features), None if states is None else states[begins][None]
+        )
+        self.states = (found := outputs[sequences, steps]).detach()
+        return self.output(found)  # type: ignore[no-any-return]

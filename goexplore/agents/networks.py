@@ -9,8 +9,8 @@ import torch
 from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
-from goexplore.agents.encoders import WIDTH, PixelEncoder, RamEncoder, VectorEncoder, initialise
-from goexplore.agents.layers import NoisyLinear
+from goexplore.agents.encoders import WIDTH, GridEncoder, PixelEncoder, RamEncoder, VectorEncoder, initialise
+from goexplore.agents.layers import Memory, NoisyLinear
 from goexplore.agents.settings import Acting, AgentSettings, LearnerName, Noise, Posterior
 from goexplore.agents.spaces import Array, Observation, Spaces, tree_map
 
@@ -86,6 +86,7 @@ class Network(nn.Module):
         self.last_action = (_Actions if spaces.is_continuous else nn.Embedding)(spaces.action_count, self.width)
         nn.init.normal_(self.last_action.weight, std=0.1)
         self.norm = nn.LayerNorm(self.width)
+        self.memory = Memory(self.width, spaces.memory) if spaces.memory else None
 
     @property
     def device(self) -> torch.device:
@@ -99,7 +100,12 @@ class Network(nn.Module):
         """[batch, width]"""
         if not self._has_torso:
             return obs.frames[:, -1]  # type: ignore[no-any-return]
-        return self.norm(self.encoder(obs.frames) + self.last_action(obs.last_action)).relu()  # type: ignore[no-any-return]
+        features: Tensor = self.norm(self.encoder(obs.frames) + self.last_action(obs.last_action)).relu()
+        return features + self.memory(features, obs.state, obs.follows) if self.memory else features
+
+    def remembered(self, obs: Observation, row: int | slice) -> Observation:
+        """That row of the last pass, with the state in which the pass left it."""
+        return obs._replace(state=self.memory.states[row].numpy()) if self.spaces.memory and self.memory else obs
 
     def forward(self, obs: Observation) -> tuple[Tensor, Tensor]:
         """Scores [batch, actions], which are logits, action values or a mean action, and values [batch, heads]."""
@@ -139,7 +145,9 @@ class _Actions(nn.Linear):
         return super().forward(actions.clamp(-1, 1))  # as the environment did
 
 
-def _encoder(spaces: Spaces) -> RamEncoder | PixelEncoder | VectorEncoder:
+def _encoder(spaces: Spaces) -> RamEncoder | GridEncoder | PixelEncoder | VectorEncoder:
+    if spaces.grid:
+        return GridEncoder(spaces.grid, spaces.stack_shape[1])
     if spaces.obs == "pixels":
         return PixelEncoder(spaces.stack_shape)
     return (RamEncoder if spaces.obs == "ram" else VectorEncoder)(spaces.stack_shape[1])

@@ -66,6 +66,7 @@ class AgentSettings(Settings):
         0.9, gt=0, le=1, description="PPO: an action likelier than this gets an advantage of 0. 1: plain PPO."
     )
     two_heads: bool = Field(False, description="PPO: give the bonus its own value, which looks past episodes' ends.")
+    memory: bool = Field(False, description="PPO: give the network a recurrent memory, for what has gone out of view.")
 
     dueling: bool = Field(False, description="DQN: learn a state's value and its actions' advantages apart.")
     n_steps: int = Field(5, ge=1, le=100, description="DQN, SAC: the rewards summed before a value takes over.")
@@ -145,6 +146,8 @@ class AgentSettings(Settings):
     def _check_parts(self) -> None:
         if self.posterior != "none" and (self.learner != "dqn" or self.dueling):
             raise GoExploreError(f"posterior={self.posterior} is for learner=dqn, without dueling.")
+        if self.memory and self.learner != "ppo":
+            raise GoExploreError("memory is for PPO.")
         if self.noise != "none" and (self.learner not in ("ppo", "dqn") or self.posterior != "none"):
             raise GoExploreError(f"noise={self.noise} is for PPO, and for DQN without a posterior.")
 

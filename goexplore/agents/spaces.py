@@ -10,6 +10,15 @@ Array = NDArray[Any]
 _Tree = TypeVar("_Tree")
 
 
+class Grid(NamedTuple):
+    """Where a frame of bytes holds a grid of symbols, with its channels last."""
+
+    first: int
+    height: int
+    width: int
+    channels: int
+
+
 class Spaces(NamedTuple):
     obs: str  # "ram", "pixels" or "vector"
     stack_shape: tuple[int, ...]  # [frames, ...]
@@ -17,6 +26,8 @@ class Spaces(NamedTuple):
     is_continuous: bool = False  # an action is then float32 [dimensions], meant for -1 to 1
     categories: int = 0  # of a discrete observation, which arrives one-hot
     has_masks: bool = False  # every observation then has an action mask
+    grid: Grid | None = None
+    memory: int = 0  # the size of a recurrent network's state
 
     @property
     def view_shape(self) -> tuple[int, ...]:
@@ -38,7 +49,8 @@ class Observation(NamedTuple):
     last_action: Any  # with sticky actions, it may be the one that happens next
     action_mask: Any = None  # [..., actions]: True for those that are allowed
     goal: Any = None
-    state: Any = None  # a recurrent network's
+    state: Any = None  # [..., memory]: a recurrent network's, before this step. None: an empty one.
+    follows: Any = None  # [batch]: True where a row is the step after the row before, whose state it then takes
 
 
 class ActorParams(NamedTuple):

@@ -13,6 +13,7 @@ from goexplore.search.explorers import EXPLORERS
 from goexplore.search.selectors import SELECTORS
 from goexplore.settings import ExploreSettings, Settings, stored_name
 from robustify.settings import RobustifySettings
+from robustify.solving.settings import SolveSettings
 
 
 def available(kind: str) -> tuple[list[str], list[tuple[Any, ...]]]:
@@ -25,6 +26,7 @@ def available(kind: str) -> tuple[list[str], list[tuple[Any, ...]]]:
             ("", ExploreSettings),
             ("agent.", AgentSettings),
             ("robustify.", RobustifySettings),
+            ("solve.", SolveSettings),
             ("", TrainSettings),
         )
         return ["name", "default", "description"], [row for each in models for row in _settings(*each)]

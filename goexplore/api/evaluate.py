@@ -33,12 +33,16 @@ def evaluate(
     episodes: int | str = 100,
     seed: int = 0,
     seeds: str | None = None,
+    noise: bool | None = None,
     latest: bool = False,
     trust: bool = False,
     workers: int | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
-    """Play whole episodes in stock Gymnasium. The keys are those of `goexplore evaluate --json`."""
+    """Play whole episodes in stock Gymnasium. The keys are those of `goexplore evaluate --json`.
+
+    `noise` switches sticky actions, or noise in continuous ones, on or off. By default it is as in training.
+    """
     count = parse_count(episodes, "episodes")
     if count > _MOST_EPISODES:
         raise GoExploreError(f"episodes must be at most {_MOST_EPISODES:,}, not {count:,}.")
@@ -50,6 +54,8 @@ def evaluate(
             if conditions.recipe.is_atari or seeds not in ("explored", "new"):
                 raise GoExploreError("seeds is explored or new, and only outside Atari, where seeds decide the start.")
             conditions = conditions.model_copy(update={"new_seeds": seeds == "new"})
+        if noise is not None:
+            conditions = conditions.with_noise(noise)
         build = partial(Evaluator, saved, conditions=conditions)
         with open_pool(build, min(worker_count(workers), count), _EPISODE_TIMEOUT) as pool, torch_threads(1):
             for task in [pool.submit("evaluate", each) for each in episode_seeds(first, count, conditions)]:

@@ -30,7 +30,9 @@ def inspect(directory: Location, *, cell: int | None = None) -> dict[str, Any]:
             "frames": job.counters["frames"],
             "seconds": round(job.seconds, 1),
             **dict.fromkeys(("cells", "best_score", "rooms", "level", "fingerprint")),
-            **{"explore": _exploration, "robustify": _training, "train": _baseline}[job.kind](reader),
+            **{"explore": _exploration, "robustify": _training, "solve": _solving, "train": _baseline}[job.kind](
+                reader
+            ),
             "created": job.created,
             "limits": job.limits,
             "settings": job.settings,
@@ -79,6 +81,15 @@ def _training(reader: Reader) -> dict[str, Any]:
         ),
         "evaluations": reader.rows("SELECT * FROM evaluations ORDER BY frames"),
         **{name: reader.job.counters[name] for name in ("steps_left", "success")},
+    }
+
+
+def _solving(reader: Reader) -> dict[str, Any]:
+    layouts = reader.rows("SELECT * FROM layouts ORDER BY id")
+    return {
+        "layouts": [row | {"score": plain_number(row["score"]), "solved": bool(row["solved"])} for row in layouts],
+        "evaluations": reader.rows("SELECT * FROM evaluations ORDER BY frames"),
+        **{name: reader.job.counters[name] for name in ("search_frames", "success")},
     }
 
 

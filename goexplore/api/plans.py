@@ -15,6 +15,7 @@ from goexplore.limits import Limits
 from goexplore.search import job as exploring
 from goexplore.settings import ExploreSettings, gather, spellings, split_off
 from robustify.settings import RobustifySettings
+from robustify.solving.settings import SEARCH_DEFAULTS, SOLVE, SolveSettings
 
 if TYPE_CHECKING:
     from goexplore.policies.policy import PolicySpec
@@ -58,6 +59,21 @@ def plan_run(
         registry.find("cells", training.cells, KINDS)
         plan[PHASE_2] = {"settings": training.model_dump(), "limits": training_limits}
     return recipe, chosen, plan
+
+
+def plan_solving(env: str | Factory, values: Mapping[str, Any]) -> tuple[Recipe, ExploreSettings, dict[str, Any]]:
+    """A setting that the search has is for the search, unless it has a prefix. The last is for training."""
+    values, for_env = split_off("env", values)
+    values, for_phase_2 = split_off(PHASE_2, values)
+    values, for_training = split_off(SOLVE, values)
+    for_search = {name: values.pop(name) for name in ExploreSettings.model_fields if name in values}
+    shared = {name: for_search[name] for name in for_search.keys() & {"seed", "worker_timeout"}}
+    recipe = Recipe.of(env, for_env)
+    searching = exploring.resolve(ExploreSettings.parse(SEARCH_DEFAULTS | for_search, is_atari=False), recipe)
+    if searching.reset_seed or exploring.names_a_policy(searching.explorer) or is_agent(searching.explorer):
+        raise GoExploreError("solve draws its own seeds and explores with its own policy, so leave those unset.")
+    SolveSettings.parse(for_training := values | shared | for_phase_2 | for_training, is_atari=False)
+    return recipe, searching, for_training
 
 
 def plan_training(

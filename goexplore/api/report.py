@@ -19,12 +19,8 @@ from goexplore.views.report.commands import Commands
 from goexplore.views.report.page import Budget, check_page_name
 from goexplore.views.report.sections import Subject, write_report
 from robustify.settings import RobustifySettings
+from robustify.solving.settings import SEARCH, SEARCH_DEFAULTS, SOLVE, SolveSettings
 
-_MODELS: dict[str, type[Settings]] = {
-    "explore": ExploreSettings,
-    "robustify": RobustifySettings,
-    "train": TrainSettings,
-}
 _DECIDE_DEFAULTS = ("method", "agent", "learner", "bonus")
 
 
@@ -59,7 +55,12 @@ def _chosen_settings(job: JobRecord) -> dict[str, Any]:
     if job.kind == "robustify":  # its environment comes with its demonstrations
         stored = RobustifySettings.in_effect(stored, recipe.is_atari)
         return _not_default(RobustifySettings, stored, {}, recipe.is_atari)
-    chosen = _not_default(ExploreSettings if job.kind == "explore" else TrainSettings, stored, {}, recipe.is_atari)
+    models: dict[str, type[Settings]] = {"explore": ExploreSettings, "solve": SolveSettings, "train": TrainSettings}
+    chosen = _not_default(models[job.kind], stored, {}, recipe.is_atari)
+    if job.kind == "solve":
+        shared = ExploreSettings.model_fields.keys() - {"seed", "worker_timeout"}
+        chosen = {f"{SOLVE}.{name}" if name in shared else name: value for name, value in chosen.items()}
+        chosen |= _not_default(ExploreSettings, stored[SEARCH], SEARCH_DEFAULTS, is_atari=False)
     if job.kind == "explore" and EXPLORERS_AGENT in stored:
         implied_by_run = {"seed": stored["seed"], "agent": stored["explorer"]}
         of_agent = _not_default(AgentSettings, stored[EXPLORERS_AGENT], implied_by_run, recipe.is_atari)

@@ -25,9 +25,10 @@ from goexplore.views.progress import Progress
 from goexplore.workers.cluster.connection import joining
 from goexplore.workers.pool import worker_count
 from robustify.settings import RobustifySettings
+from robustify.solving.settings import SEARCH
 
 # Where `run --robustify` stops training, unless it is given a number of frames.
-_MASTERED: Limits = {"success": 0.9}
+MASTERED: Limits = {"success": 0.9}
 
 
 def run(
@@ -64,9 +65,25 @@ def run(
     limits = parse_limits(frames, time, until, GOALS["explore"])
     explorer = os.fspath(explorer) if isinstance(explorer, os.PathLike) else explorer
     values = gather(config, settings) | keywords(cells=cells, selector=selector, explorer=explorer, seed=seed)
-    training_limits = parse_limits(robustify_frames, None) or (_MASTERED if robustify else {})
+    training_limits = parse_limits(robustify_frames, None) or (MASTERED if robustify else {})
     if training_limits and not limits:
         raise GoExploreError("Training starts when exploring ends, so give --frames, --time or --until.")
+    return start_run(env, values, limits, training_limits, out, db, start_from, workers, ray, device, progress)
+
+
+def start_run(
+    env: str | Factory,
+    values: dict[str, Any],
+    limits: Limits,
+    training_limits: Limits,
+    out: Location | None,
+    db: str | None,
+    start_from: Location | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    device: str | None = None,
+    progress: bool = False,
+) -> Path:
     observer, known = Progress(progress), list[State]()
     with using_code(True):  # whatever it names, the user has just typed
         with watched(workers, values, limits):
@@ -125,7 +142,7 @@ def robustify(
 
         from robustify.job import create  # imports torch
 
-        create(directory, reach_server(db), found, chosen, limits)
+        create(directory, reach_server(db), found, chosen, limits, warn)
         return run_stored(directory, {}, workers, device, progress)
 
 
@@ -231,8 +248,8 @@ def _explorers_policy(folder: str, recipe: Recipe) -> dict[str, bytes]:
 def _load_code(job: JobRecord) -> None:
     """All that a job, its explorer or its planned Phase 2 names, so that a refusal comes first and not in a worker."""
     tables = [job.settings, job.settings.get(PHASE_2, {}).get("settings", {})]
-    if job.kind == "explore":
-        tables.append(job.settings.get(EXPLORERS_AGENT, {}))
+    if job.kind in ("explore", "solve"):
+        tables.append(job.settings.get(EXPLORERS_AGENT if job.kind == "explore" else SEARCH, {}))
     for name in (table.get(role, "") for table in tables for role in ("cells", "selector", "explorer", "bonus")):
         if ":" in name and name != job.settings.get(EXPLORERS_POLICY):
             registry.load_reference(name)

@@ -81,6 +81,10 @@ def _open(context: jobs.Context, given: Limits, cluster: "Cluster | None") -> jo
         from robustify.job import RobustifyJob
 
         return RobustifyJob(context)
+    if record.kind == "solve":
+        from robustify.solving.job import SolveJob
+
+        return SolveJob(context)
 
     start_workers = local_workers(context.workers)
     make_learner: Callable[[], ExplorerLearner] | None = None
@@ -105,4 +109,6 @@ def _create_phase_2(context: jobs.Context) -> None:
     directory, plan, in_atari = context.directory, context.record.settings[PHASE_2], is_atari(context.record.env)
     limits = {"frames": _MOST_FRAMES_IN_ATARI if in_atari else _MOST_FRAMES_ELSEWHERE} | plan["limits"]
     settings = RobustifySettings.parse(RobustifySettings.in_effect(plan["settings"], in_atari))
-    create(directory / PHASE_2, server_of(directory), [trajectory_in(directory)], settings, limits)
+    create(
+        directory / PHASE_2, server_of(directory), [trajectory_in(directory)], settings, limits, context.observer.warn
+    )

@@ -38,6 +38,28 @@ def check(as_json: bool, **arguments: Any) -> None:
 @options.cells
 @options.frames
 @options.time
+@options.until("success=SHARE or mean=SCORE, in an evaluation on unseen seeds")
+@options.workers
+@options.seed
+@options.device
+@options.config
+@options.settings
+def solve(**arguments: Any) -> None:
+    """Train a policy for a task, whatever its seed.
+
+    It searches the seeds that the policy fails, and learns from what it finds. ENV is as for `run`. The first limit
+    reached ends the job. With none, it goes on until Ctrl-C.
+    """
+    show(goexplore.solve(progress=True, **arguments))
+
+
+@main.command()
+@click.argument("env")
+@options.out
+@options.db
+@options.cells
+@options.frames
+@options.time
 @options.until("score=N, rooms=N, level=N or FEATURE=VALUE")
 @click.option("--from", "start_from", type=options.PATH, metavar="DIR|DEMO.json", help="Start with its trajectories.")
 @options.workers
@@ -66,7 +88,9 @@ def run(**arguments: Any) -> None:
 )
 @options.frames
 @options.time
-@options.until("score=N, rooms=N, level=N or FEATURE=VALUE; success=SHARE after `robustify`; mean=N after `train`")
+@options.until(
+    "score=N, rooms=N, level=N or FEATURE=VALUE; success=SHARE after `solve` or `robustify`; mean=N after `train`"
+)
 @options.workers
 @options.ray
 @options.device
@@ -140,7 +164,7 @@ def train(no_extrinsic: bool, settings: dict[str, Any], **arguments: Any) -> Non
     "methods",
     multiple=True,
     metavar="METHOD",
-    help="An agent or go-explore, with any settings, as in 'go-explore explorer=rnd'. Repeat it for more.",
+    help="An agent, solve or go-explore, with any settings, as in 'go-explore explorer=rnd'. Repeat it for more.",
 )
 @click.option("--seeds", metavar="N", help="A number of seeds from 0, or the seeds, as in 3,4 or 100-104. Default: 5.")
 @click.option("--frames", metavar="N", help="Stop each job at this many frames, such as 2M.")

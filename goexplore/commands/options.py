@@ -40,7 +40,7 @@ def _value(key: str, text: str) -> Any:
 directory = click.argument("directory", metavar="DIR", type=PATH)
 out = click.option("--out", type=PATH, metavar="DIR", help="The job's folder. Default: a new one in runs/.")
 db = click.option("--db", metavar="URL", help="Keep the job in this PostgreSQL database. Default: SQLite, in DIR.")
-cells = click.option("--cells", help="auto, domain, downscale, observation, state or FILE.py:NAME. Default: auto.")
+cells = click.option("--cells", help="auto, domain, downscale, ram, observation, state or FILE.py:NAME. Default: auto.")
 frames = click.option("--frames", metavar="N", help="Stop at this many frames in all, such as 2M.")
 time = click.option("--time", metavar="TIME", help="Stop after this long, such as 10m.")
 workers = click.option(

@@ -33,7 +33,8 @@ def inspect(directory: Path, cell: int | None, as_json: bool) -> None:
 def query(directory: Path, sql: str, format_: str) -> None:
     """Run read-only SQL on a job's database.
 
-    The views are run, cells, regions, best, progress, demonstrations, curriculum, failures, evaluations and measures.
+    The views are run, cells, regions, best, progress, demonstrations, curriculum, failures, evaluations, measures and
+    layouts.
     """
     from goexplore.api.inspect import streamed_query  # loads SQLAlchemy, which --help must not
 
@@ -46,12 +47,13 @@ def query(directory: Path, sql: str, format_: str) -> None:
 @click.option("--episodes", default="100", metavar="N", help="Default: 100.")
 @click.option("--seed", type=int, default=0, help="The first episode's seed. Default: 0.")
 @click.option("--seeds", type=click.Choice(["explored", "new"]), help="Outside Atari. Default: as it was trained.")
+@click.option("--noise/--no-noise", default=None, help="Sticky actions, or action noise. Default: as it was trained.")
 @options.latest
 @options.workers
 @options.as_json
 @options.trust
 def evaluate(as_json: bool, **arguments: Any) -> None:
-    """Score a policy in stock Gymnasium, with sticky actions."""
+    """Score a policy in stock Gymnasium."""
     result = goexplore.evaluate(progress=True, **arguments)
     echo(json.dumps(result) if as_json else summary.of_evaluation(result))
 

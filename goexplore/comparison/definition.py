@@ -15,7 +15,7 @@ from goexplore.registry import suggestion
 from goexplore.settings import Settings, gather
 from goexplore.units import parse_count, parse_number
 
-GO_EXPLORE = "go-explore"
+GO_EXPLORE, SOLVE = "go-explore", "solve"
 
 LIMITS = ("frames", "time", "goal")
 TABLES = ("train", "run", "env")  # settings for agents alone, for Go-Explore, and for the environment
@@ -72,13 +72,13 @@ def _in_lower_case(table: Mapping[str, Any]) -> Values:
 
 class Method(NamedTuple):
     name: str
-    use: str  # an agent, or GO_EXPLORE
+    use: str  # an agent, GO_EXPLORE or SOLVE
     robustify_frames: int | None
     settings: Values
 
     @property
     def restores(self) -> bool:
-        return self.use == GO_EXPLORE
+        return self.use in (GO_EXPLORE, SOLVE)
 
 
 def identify_method(name: str) -> str:
@@ -95,19 +95,19 @@ def read_method(entry: Entry) -> Method:
     typed = str(values.pop("use", name))
     use = identify_method(typed)
     if use not in _uses():
-        hint = suggestion(use, _uses()) or f" Use {GO_EXPLORE}, or one from `goexplore list agents`."
+        hint = suggestion(use, _uses()) or f" Use {SOLVE}, {GO_EXPLORE}, or one from `goexplore list agents`."
         lacks_use = not isinstance(entry, str) and "use" not in entry
         advice = ' Its table needs a key such as use = "ppo".' if lacks_use else hint
         raise GoExploreError(f"Unknown method {typed!r:.60}.{advice}")
     frames = values.pop("robustify_frames", None)
     if frames is not None and use != GO_EXPLORE:
-        raise GoExploreError(f"robustify_frames is for {GO_EXPLORE}, and {name!r} is an agent alone.")
+        raise GoExploreError(f"robustify_frames is for {GO_EXPLORE}, and not for {name!r}.")
     robustify_frames = None if frames is None else parse_count(frames, "robustify_frames")
     return Method(use if name == typed else name, use, robustify_frames, values)
 
 
 def _uses() -> list[str]:
-    return [GO_EXPLORE, *all_agents()]
+    return [GO_EXPLORE, SOLVE, *all_agents()]
 
 
 def _from_words(text: str) -> Values:

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from goexplore import registry
-from goexplore.api.plans import plan_run, plan_training
+from goexplore.api.plans import plan_run, plan_solving, plan_training
 from goexplore.api.scope import using_code
-from goexplore.comparison.definition import GO_EXPLORE, Definition, Environment, Method, Values
+from goexplore.comparison.definition import GO_EXPLORE, SOLVE, Definition, Environment, Method, Values
+from goexplore.envs import is_atari
 from goexplore.errors import GoExploreError
 from goexplore.limits import parse_limits
 
@@ -31,7 +32,7 @@ class Work(NamedTuple):
 
     @property
     def restores(self) -> bool:
-        return self.use == GO_EXPLORE
+        return self.use in (GO_EXPLORE, SOLVE)
 
     @property
     def code(self) -> list[str]:
@@ -68,7 +69,7 @@ def plan(definition: Definition, directory: Path) -> list[Pairing]:
                 raise GoExploreError(f"{method.name!r} cannot have the setting {name}. Choose that with `{key}`.")
             work = Work(env.id, method.use, settings, env.frames, env.seconds, env.goal, method.robustify_frames)
             folder = directory / JOBS / folder_name(work)
-            episodes = 0 if work.restores and not work.robustify_frames else definition.evaluation_episodes
+            episodes = 0 if work.use == GO_EXPLORE and not work.robustify_frames else definition.evaluation_episodes
             jobs = [Job(work, seed, folder / f"seed{seed}", episodes) for seed in definition.seeds]
             pairings.append(Pairing(env, method, work, jobs))
     return pairings
@@ -106,7 +107,11 @@ def check(pairing: Pairing, device: str | None, warn: Callable[[str], None]) -> 
     work = pairing.work
     try:
         with using_code(True):
-            if work.restores:
+            if work.use == SOLVE:
+                if is_atari(work.env):
+                    raise GoExploreError(f"In Atari, seeds change nothing. Use {GO_EXPLORE} with robustify_frames.")
+                plan_solving(work.env, work.settings)
+            elif work.restores:
                 plan_run(work.env, work.settings, parse_limits(work.robustify_frames, None), device, warn)
             else:
                 plan_training(work.env, work.settings_with(seed=0), device, warn)

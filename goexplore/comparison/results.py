@@ -94,7 +94,7 @@ def _estimates(scores: Sequence[str], strata: list[list[Row]]) -> Row:
 
 def _curves(pairing: Pairing, outcomes: list[Outcome]) -> Iterator[Row]:
     """Each seed holds its last known score, also once it has stopped. A curve begins when every seed has one."""
-    for kind in ("trajectory", "policy", "training"):
+    for kind in ("trajectory", "policy", "unseen", "training"):
         recorded = [each.get("curves", {}).get(kind) for each in outcomes if "error" not in each]
         if not (recorded and all(recorded)):
             continue

@@ -32,6 +32,7 @@ _CHARTS = {  # by kind of curve: its title and axes
     "training": ("Agents alone, in training", "frames", "mean of the last 100 episodes"),
     "trajectory": ("Go-Explore's best trajectory", "frames", "score of one trajectory"),
     "policy": ("Go-Explore's policy, in Phase 2", "frames of Phase 2", "mean score, under its own noise"),
+    "unseen": ("The policy of solve", "frames of both phases", "mean score, on unseen seeds"),
 }
 _NOTE = "Interquartile means over seeds, with 95% bands. A seed that has stopped keeps its last score."
 

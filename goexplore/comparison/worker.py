@@ -10,6 +10,8 @@ from archive.reader import SCORE_CURVE, Reader, can_meet_a_goal, open_reader
 from goexplore.api import run
 from goexplore.api.folders import phase_2_of
 from goexplore.api.scope import using_code
+from goexplore.api.solve import solve
+from goexplore.comparison.definition import GO_EXPLORE, SOLVE
 from goexplore.comparison.plan import Job, folder_name
 from goexplore.errors import GoExploreError, describe_users_error
 
@@ -32,7 +34,9 @@ class Runner:
                 warnings.filterwarnings("ignore", module="goexplore")  # the comparison has given these notices
                 self._finish(job)
             with open_reader(job.folder) as reader:
-                outcome = (_exploration if job.work.restores else _training)(reader, job.work.goal)
+                outcome = {"explore": _exploration, "solve": _solving, "train": _training}[reader.job.kind](
+                    reader, job.work.goal
+                )
             outcome["policy_scores"] = _evaluate(job)
             _refuse_edited_code(job)
             return outcome
@@ -50,14 +54,16 @@ class Runner:
             return
         until = None if work.goal is None else f"{_goal_name(job)}={work.goal}"
         common |= {"out": job.folder, "frames": work.frames, "time": work.seconds, "until": until}
-        if work.restores:
+        if work.use == SOLVE:
+            solve(work.env, settings=work.settings_with(job.seed), **common)
+        elif work.restores:
             run.run(work.env, settings=work.settings_with(job.seed), robustify_frames=work.robustify_frames, **common)
         else:
             run.train(work.env, settings=work.settings_with(job.seed), **common)
 
 
 def _goal_name(job: Job) -> str:
-    return "score" if job.work.restores else "mean"
+    return "score" if job.work.use == GO_EXPLORE else "mean"
 
 
 def _refuse_edited_code(job: Job) -> None:
@@ -96,6 +102,15 @@ def _exploration(reader: Reader, goal: float | None) -> Outcome:
 def _evaluations(directory: Path) -> list[tuple[Any, ...]]:
     with open_reader(directory) as reader:
         return reader.query("SELECT frames, mean FROM evaluations ORDER BY frames")[1]
+
+
+def _solving(reader: Reader, goal: float | None) -> Outcome:
+    episodes, mean = (reader.job.counters[name] for name in ("episodes", "mean"))
+    return _common_figures(reader) | {
+        "episodes": episodes,
+        "solved": None if goal is None else mean is not None and mean >= goal,
+        "curves": {"unseen": _evaluations(reader.directory)},
+    }
 
 
 def _training(reader: Reader, goal: float | None) -> Outcome:

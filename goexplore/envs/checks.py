@@ -1,9 +1,12 @@
 """The checks that an environment other than an Atari game goes through before a job starts."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from itertools import takewhile
+from typing import Any, NamedTuple
 
+import numpy as np
 from gymnasium import spaces, wrappers
+from numpy.typing import NDArray
 
 from goexplore.envs import factory
 from goexplore.envs.controls import Controls, effective_space
@@ -106,3 +109,19 @@ def what_seeds_change(simulator: GymSimulator, parts: tuple[Part, ...]) -> str:
         starts.append([fingerprint(part.of(simulator.observation)) for part in parts])
     changed = {part.kind for part, *seen in zip(parts, *starts, strict=True) if any(each != seen[0] for each in seen)}
     return "layout" if changed - {"numbers"} else "numbers" if changed else "nothing"
+
+
+def has_many_layouts(simulator: GymSimulator, parts: tuple[Part, ...]) -> bool:
+    """Real numbers are a layout too if the seed sets some that play then leaves alone, as it does a goal's place."""
+    if (changed := what_seeds_change(simulator, parts)) != "numbers":
+        return changed == "layout"
+
+    def numbers() -> NDArray[Any]:
+        return np.concatenate([part.read(simulator.observation) for part in parts if part.kind == "numbers"], axis=None)
+
+    starts = []
+    for seed in range(SEEDS_COMPARED):
+        simulator.reset(seed, chance=0)
+        starts.append(numbers())
+    played = [numbers() for _ in takewhile(lambda step: not step[2], simulator.wander(_STEPS_COMPARED))]
+    return len(played) > 1 and bool(np.ptp(starts, axis=0)[np.ptp(played, axis=0) == 0].any())

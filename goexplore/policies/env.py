@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel
 
+from archive.trajectories import Action
 from goexplore.agents.spaces import Array, Observation
 from goexplore.envs.controls import Controls
 from goexplore.envs.gym import GymSimulator
@@ -13,9 +14,11 @@ from goexplore.envs.simulator import Simulator, make_simulator
 from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
 from goexplore.policies.preprocessing import Preprocessor
+from goexplore.units import format_score
 
 # The usual test of an Atari policy: the chance that a frame repeats the last action, and the most no-ops at the start.
 _STICKINESS, _MAX_NOOPS = 0.25, 7
+_ACTION_NOISE = 0.1
 
 
 class Conditions(BaseModel, frozen=True):
@@ -35,11 +38,19 @@ class Conditions(BaseModel, frozen=True):
         controls = Controls.of_count(action_count)
         return cls(recipe=recipe, controls=controls, noise=_STICKINESS, pass_mark=pass_mark, opening=opening)
 
+    def with_noise(self, is_noisy: bool) -> Self:
+        """Its own noise if it has any, and otherwise the usual."""
+        usual = _ACTION_NOISE if self.controls.is_continuous else _STICKINESS
+        return self.model_copy(update={"noise": (self.noise or usual) if is_noisy else 0})
+
     def mask_at(self, simulator: Simulator) -> Array | None:
         return for_network(simulator.action_mask, self.controls.size) if self.has_masks else None
 
     def is_success(self, score: float, terminated: bool) -> bool:
         return self.pass_mark is not None and score >= self.pass_mark and (terminated or not self.must_finish)
+
+    def describe_success(self) -> str:
+        return f"{'terminates with' if self.must_finish else 'scores'} at least {format_score(self.pass_mark or 0)}"
 
     def describe_noise(self) -> str:
         if not self.noise:
@@ -102,8 +113,15 @@ class PolicyEnv:
 
     def play(self, action: Any) -> float:
         """Take an agent's action, and return the points that it won."""
+        return self._play(action, self._disturb(action))
+
+    def play_exactly(self, action: Action) -> float:
+        """The same for an action of a trajectory, with no noise."""
+        return self._play(self.conditions.controls.to_agent(action), [action] * self.simulator.actions_a_step)
+
+    def _play(self, action: Any, by_frame: list[Any]) -> float:
         simulator = self.simulator
-        points, self.done = simulator.play_frames(self._disturb(action))
+        points, self.done = simulator.play_frames(by_frame)
         self.obs = self._preprocessor.observe(
             self._preprocessor.frame_at(simulator), action, self.obs, self.conditions.mask_at(simulator)
         )
@@ -114,7 +132,8 @@ class PolicyEnv:
         return EnvState(self.simulator.snapshot(), self.obs, self.score, self._held_action)
 
     def set_state(self, state: EnvState) -> None:
-        snapshot, self.obs, self.score, self._held_action = state
+        snapshot, obs, self.score, self._held_action = state
+        self.obs = self._preprocessor.with_memory(obs)
         self.simulator.restore(snapshot)
         self.done = False
 

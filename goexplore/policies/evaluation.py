@@ -79,8 +79,10 @@ class Evaluator:
         steps = [env.reset_to(seed, keeps_rom) for env, seed in zip(envs, seeds, strict=True)]
         unrewarded, playing, results = steps.copy(), list(range(len(envs))), dict[int, EpisodeResult]()
         while playing:
-            for at, action in zip(playing[:], self.policy.act(stack([envs[at].obs for at in playing])), strict=True):
+            actions = self.policy.act(stack([envs[at].obs for at in playing]))
+            for row, (at, action) in enumerate(zip(playing[:], actions, strict=True)):
                 env = envs[at]
+                env.obs = self.policy.network.remembered(env.obs, row)
                 steps[at], unrewarded[at] = steps[at] + 1, 0 if env.play(action) else unrewarded[at] + 1
                 stalled, frames = unrewarded[at] >= self._stall_steps, steps[at] * conditions.recipe.frames_a_step
                 succeeded = conditions.is_success(env.score, env.simulator.has_terminated)

@@ -18,7 +18,7 @@ from goexplore.agents.agent import check_fit, make_network
 from goexplore.agents.networks import Design, Network, as_tensors
 from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import Array, Observation, Spaces, stack, tree_map
-from goexplore.envs.checks import examine
+from goexplore.envs.checks import Examination, examine
 from goexplore.envs.controls import Controls
 from goexplore.envs.determinism import InexactError, find_opening
 from goexplore.envs.games import action_count
@@ -36,6 +36,7 @@ _NOTES = "notes"
 
 BEST_FILE, LATEST_FILE = "policy.safetensors", "latest.safetensors"
 MOST_ACTIONS = 10_000
+_MEMORY_SIZE = 128
 
 _Settings = TypeVar("_Settings", bound=AgentSettings)
 
@@ -87,7 +88,8 @@ class PolicySpec(BaseModel):
     @property
     def spaces(self) -> Spaces:
         seen, has_masks = self.preprocessor, bool(self.gym_conditions and self.gym_conditions.has_masks)
-        return Spaces(seen.obs, seen.stack_shape, self.action_count, self.is_continuous, seen.categories, has_masks)
+        actions = self.action_count, self.is_continuous
+        return Spaces(seen.obs, seen.stack_shape, *actions, seen.categories, has_masks, seen.grid, seen.memory)
 
     def network(self) -> Network:
         return make_network(self.spaces, self.design)
@@ -147,7 +149,7 @@ class Policy:
         actions = self.act(obs._replace(action_mask=self._masks(given, action_masks, is_batch)), deterministic)
         raw = [controls.to_env(controls.from_agent(each)) for each in actions]
         chosen = _batched(raw) if is_batch else raw[0] if controls.members else np.array(raw)[0]
-        return chosen, obs._replace(last_action=actions)
+        return chosen, self.network.remembered(obs, slice(None))._replace(last_action=actions)
 
     def _masks(self, observations: Sequence[Any], given: Any, is_batch: bool) -> Array | None:
         controls = self._controls
@@ -185,13 +187,14 @@ def fit(
     values: Mapping[str, Any],
     role: str,
     warn: Callable[[str], None] = lambda notice: None,
+    found: Examination | None = None,
 ) -> tuple[PolicySpec, _Settings]:
     """An agent's settings and its policy's description, for one environment. Refuses an agent that does not fit."""
     if recipe.is_atari:
         settings, controls, conditions = kind.parse(values), Controls.of_count(action_count(recipe.id)), None
         preprocessor = Preprocessor.of_game(recipe, settings.obs, settings.knowledge)
     else:
-        found = examine(recipe, warn, returns=False)
+        found = found or examine(recipe, warn, returns=False)
         preprocessor, controls = Preprocessor.of_parts(found.parts), found.controls
         settings = kind.parse({"obs": preprocessor.obs, **values}, is_atari=False)
         conditions = Conditions(recipe=recipe, controls=controls, has_masks=found.has_masks)
@@ -201,7 +204,7 @@ def fit(
         raise GoExploreError(f"{recipe.id} has {controls.size:,} actions, and an agent takes {MOST_ACTIONS:,}.")
     spec = PolicySpec(
         env=recipe.id,
-        preprocessor=preprocessor,
+        preprocessor=preprocessor.model_copy(update={"memory": _MEMORY_SIZE * settings.memory}),
         action_count=controls.size,
         is_continuous=controls.is_continuous,
         design=Design.of(settings),

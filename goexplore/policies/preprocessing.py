@@ -3,13 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Annotated, Any, Literal, Self
 
 import cv2
 import numpy as np
 from pydantic import BaseModel, Field
 
-from goexplore.agents.spaces import Array, Observation
+from goexplore.agents.spaces import Array, Grid, Observation
 from goexplore.cells.catalogue import domain_of
 from goexplore.envs.images import SMALLEST_IMAGE
 from goexplore.envs.observations import MOST_NUMBERS, Part
@@ -24,6 +25,7 @@ _HALF_SCREEN = (105, 80)  # height, width
 _LARGEST_IMAGE, _STRIDE = 84, 8
 _THUMBNAIL = (16, 16)  # an image that has to join a vector
 _MOST_SYMBOLS = 1024
+_SMALLEST_GRID, _MOST_CHANNELS = 5, 4
 _STACKED_SCREENS, _STACKED_RAMS = 4, 2
 
 _Address = Annotated[int, Field(ge=0, lt=RAM_SIZE)]
@@ -36,6 +38,8 @@ class Preprocessor(BaseModel, frozen=True):
     ram_bytes: tuple[_Address, ...] = Field(default=tuple(range(RAM_SIZE)), min_length=1, max_length=RAM_SIZE)
     ram_gaps: tuple[tuple[_Address, _Address], ...] = Field(default=(), max_length=RAM_SIZE)  # one byte less another
     parts: tuple[Part, ...] = ()  # none for a game's RAM or screen
+    grid: Grid | None = None
+    memory: int = Field(default=0, ge=0, le=4096)  # the size of a recurrent network's state
 
     @classmethod
     def of_game(cls, recipe: Recipe, obs: str, knowledge: bool) -> Self:
@@ -54,9 +58,8 @@ class Preprocessor(BaseModel, frozen=True):
         if kinds == ["image"]:
             return cls(obs="pixels", parts=seen)
         are_names = "symbols" in kinds and all(part.kind == "symbols" or 0 < part.categories <= 256 for part in seen)
-        made = cls(
-            obs="ram" if are_names and sum(part.size for part in seen) <= _MOST_SYMBOLS else "vector", parts=seen
-        )
+        are_names &= sum(part.size for part in seen) <= _MOST_SYMBOLS
+        made = cls(obs="ram", parts=seen, grid=_find_grid(seen)) if are_names else cls(obs="vector", parts=seen)
         if (size := math.prod(made.stack_shape)) > MOST_NUMBERS:
             raise GoExploreError(f"An observation of {size:,} numbers is past the limit of {MOST_NUMBERS:,}.")
         return made
@@ -118,10 +121,16 @@ class Preprocessor(BaseModel, frozen=True):
     def observe(
         self, frame: Array, last_action: Any, previous: Observation | None = None, action_mask: Array | None = None
     ) -> Observation:
-        """With nothing before it, a frame fills the whole stack."""
+        """With nothing before it, a frame fills the whole stack, and the memory is empty."""
         if previous is None:
-            return Observation(np.repeat(frame[None], self.stack_shape[0], axis=0), last_action, action_mask)
-        return Observation(np.concatenate([previous.frames[1:], frame[None]]), last_action, action_mask)
+            return self.with_memory(
+                Observation(np.repeat(frame[None], self.stack_shape[0], axis=0), last_action, action_mask)
+            )
+        frames = np.concatenate([previous.frames[1:], frame[None]])
+        return Observation(frames, last_action, action_mask, state=previous.state)
+
+    def with_memory(self, obs: Observation) -> Observation:
+        return obs._replace(state=np.zeros(self.memory, np.float32)) if self.memory and obs.state is None else obs
 
     def _one_of(self, batch: Any, row: int, depth: int = 0) -> Any:
         """A batch of dictionaries or tuples is one of them that holds batches, as vector environments give it."""
@@ -130,6 +139,17 @@ class Preprocessor(BaseModel, frozen=True):
         if isinstance(batch, tuple) and any(len(part.path) > depth for part in self.parts):
             return tuple(self._one_of(inner, row, depth + 1) for inner in batch)
         return batch[row]
+
+
+def _find_grid(parts: Sequence[Part]) -> Grid | None:
+    for first, part in zip(accumulate((each.size for each in parts), initial=0), parts, strict=False):
+        if (
+            len(part.shape) in (2, 3)
+            and min(part.shape[:2]) >= _SMALLEST_GRID
+            and math.prod(part.shape[2:]) <= _MOST_CHANNELS
+        ):
+            return Grid(first, part.shape[0], part.shape[1], math.prod(part.shape[2:]))
+    return None
 
 
 def _grey(image: Any, shape: tuple[int, ...]) -> Array:

@@ -25,7 +25,7 @@ from goexplore.cells import catalogue
 from goexplore.cells.attributes import find_attributes
 from goexplore.cells.base import DYING, Cells, read_features
 from goexplore.cells.ram import find_hidden_player
-from goexplore.envs.checks import examine
+from goexplore.envs.checks import Examination, examine
 from goexplore.envs.determinism import find_opening, with_first_state
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Part
@@ -162,7 +162,7 @@ class ExploreJob(jobs.Job):
         self._pool = context.enter_context(start_workers(build, settings.worker_timeout))
         with _garbage_collection_paused():
             self._search = Search(
-                archive, settings, self._pool, learner, budget, _branches(archive, settings, simulator)
+                archive, settings, self._pool, learner, budget, count_branches(archive, settings, simulator)
             )
 
     def advance(self) -> None:
@@ -196,7 +196,7 @@ class ExploreJob(jobs.Job):
         archive.mark_stored()
 
 
-def _branches(archive: Archive, settings: ExploreSettings, simulator: Simulator) -> int:
+def count_branches(archive: Archive, settings: ExploreSettings, simulator: Simulator) -> int:
     """The number of actions, if each is worth trying once. It is not where a step seldom leaves its cell."""
     controls = simulator.controls
     if not settings.try_each_action or settings.explorer != "varied" or simulator.recipe.is_atari:
@@ -224,6 +224,7 @@ def first_archive(
     settings: ExploreSettings,
     warn: Callable[[str], None],
     count: Callable[[int, int, str], None] = lambda *_: None,
+    found: Examination | None = None,
 ) -> tuple[Archive, ExploreSettings]:
     """Once the environment has passed its checks. In the settings, its cells are settled."""
     archive = Archive()
@@ -232,13 +233,13 @@ def first_archive(
         noops, frames_checked = find_opening(recipe)
         least_steps = noops + 1  # one more, for a screen that can be restored
     else:
-        found = examine(recipe, warn, returns=True, reads_observations=settings.cells in catalogue.OBSERVING)
+        found = found or examine(recipe, warn, returns=True, reads_observations=settings.cells in catalogue.OBSERVING)
         recipe, frames_checked, least_steps = found.recipe, found.frames, 0
         counters.restoring, counters.remakes = recipe.restoring, recipe.remakes
         if settings.cells in catalogue.OBSERVING:
             counters.parts = [part.model_dump() for part in found.parts]
     simulator = catalogue.simulator_for(settings.cells, recipe)
-    if isinstance(simulator, GymSimulator) and settings.cells in ("auto", "state"):
+    if found and isinstance(simulator, GymSimulator) and settings.cells in ("auto", "state"):
         settings = _with_attributes(settings, simulator, found.parts)
     elif settings.attributes:
         raise GoExploreError("The setting attributes is only for state cells.")
@@ -255,7 +256,7 @@ def first_archive(
         layout, counters.frames = probe(screens, recipe, for_screens, count)
         counters.layout, frames_checked = layout._asdict(), frames_checked + screens.counters.overhead_frames
     cells = catalogue.make_cells(settings, catalogue.CellParams.of(counters), counters.parts, simulator)
-    _add_root(archive, simulator, cells, least_steps)
+    add_root(archive, simulator, cells, least_steps)
     counters.overhead_frames = frames_checked + simulator.frames
     return archive, settings
 
@@ -274,7 +275,7 @@ def _with_attributes(settings: ExploreSettings, simulator: GymSimulator, parts: 
     return settings.model_copy(update={"cells": kind, "attributes": ",".join(names)})
 
 
-def _add_root(archive: Archive, simulator: Simulator, cells: Cells, least_steps: int) -> None:
+def add_root(archive: Archive, simulator: Simulator, cells: Cells, least_steps: int) -> None:
     """The first cell is the first state of a player who waits that is a place to return to."""
     simulator.reset()
     wait, score, rng = simulator.controls.from_agent(simulator.controls.noop), 0.0, np.random.default_rng(0)

@@ -45,8 +45,11 @@ class Search:
         learner: ExplorerLearner | None = None,
         budget: SnapshotBudget | None = None,
         branches: int = 0,
+        rollout_every: int = _RANDOM_EVERY,
     ) -> None:
-        """`branches` is the number of actions, if each is to be tried from each cell."""
+        """`branches` is the number of actions, if each is to be tried from each cell. Then only one choice in
+        `rollout_every` is left to the explorer."""
+        self._rollout_every = rollout_every
         self.archive, self._budget, self._branches = archive, budget, branches
         self._settings, self._pool, self._learner = settings, pool, learner
         self._params = learner and learner.actor_params()
@@ -140,7 +143,7 @@ class Search:
             due = chain(due, self._routes.due(rng, settings.carry_after))
             favoured = self._routes.timely(), self._routes.uncharted()
         for number in range(1, count + 1):
-            if self._expansions and number % _RANDOM_EVERY:
+            if self._expansions and number % self._rollout_every:
                 if cell := self._expansions.choose():
                     self._queue(cell, {"expands": True})
                     continue

@@ -114,13 +114,13 @@ class RolloutWorker:
         make_actor: Callable[[], ExplorerActor] | None = None,
     ) -> None:
         self._settings, self._parts = settings, parts
-        self._simulator = catalogue.simulator_for(settings.cells, recipe)
-        self._snapshots = SnapshotTaker(self._simulator, settings)
+        self.simulator = catalogue.simulator_for(settings.cells, recipe)
+        self._snapshots = SnapshotTaker(self.simulator, settings)
         self._actor = make_actor() if make_actor else None
         self._cells: dict[CellParams, Cells] = {}
 
     def explore(self, request: RolloutRequest) -> RolloutResult:
-        simulator, plan = self._simulator, request.plan
+        simulator, plan = self.simulator, request.plan
         is_short = plan.get("refines") and not (request.past_deaths and request.number % _OUTLIVING_EVERY == 0)
         share = _SHARE_WHEN_STUCK if is_short and simulator.recipe.is_atari else 1
         steps = plan.get("steps") or math.ceil(self._settings.rollout_steps * share)
@@ -143,7 +143,7 @@ class RolloutWorker:
         return settings if steps == settings.rollout_steps else settings.model_copy(update={"rollout_steps": steps})
 
     def expand(self, request: RolloutRequest) -> list[RolloutResult]:
-        simulator, frames_before = self._simulator, self._simulator.frames
+        simulator, frames_before = self.simulator, self.simulator.frames
         rebuilt_start, overhead_frames = self._snapshots.go_to(request.start, defers_all=True)
         results: list[RolloutResult] = []
         for action in list(filter(simulator.allows, range(simulator.controls.size))):
@@ -156,7 +156,7 @@ class RolloutWorker:
 
     def _follow(self, request: RolloutRequest, start: bytes, rng: np.random.Generator) -> Actions:
         """As far along the route as a short search gets. The simulator is left at the start."""
-        simulator, cells = self._simulator, after(self._cells_at(request.cell_params), request.features)
+        simulator, cells = self.simulator, after(self._cells_at(request.cell_params), request.features)
         guide = Guide([Waypoint(*each) for each in request.plan["route"]], progress=request.plan["progress"])
         steps = _FIRST_PATIENCE if request.plan["attempt"] == 1 else _LATER_PATIENCE
         patience = steps * simulator.recipe.frames_a_step
@@ -179,7 +179,7 @@ class RolloutWorker:
         actor: ExplorerActor | None = None,
     ) -> RolloutResult:
         simulator, settings, cells = (
-            self._simulator,
+            self.simulator,
             self._settings,
             after(self._cells_at(request.cell_params), request.features),
         )
@@ -240,13 +240,13 @@ class RolloutWorker:
     def _last_state(self, request: RolloutRequest, cells: Cells, is_over: bool) -> tuple[Description, bytes] | None:
         """A goal may be met only as the episode ends. Given actions may be gone on from."""
         if not is_over:
-            return (_NOWHERE, self._simulator.snapshot()) if "actions" in request.plan else None
-        identity = cells.identify(self._simulator) if request.plan.get("sees_ends") else None
-        return None if identity is None or identity is DYING else (cells.describe(identity, self._simulator), b"")
+            return (_NOWHERE, self.simulator.snapshot()) if "actions" in request.plan else None
+        identity = cells.identify(self.simulator) if request.plan.get("sees_ends") else None
+        return None if identity is None or identity is DYING else (cells.describe(identity, self.simulator), b"")
 
     def rekey(self, snapshots: list[bytes], cell_params: CellParams) -> tuple[list[bytes], int]:
         """Each snapshot's key under new parameters, and the frames that drawing their screens took."""
-        simulator, cells = self._simulator, self._cells_at(cell_params)
+        simulator, cells = self.simulator, self._cells_at(cell_params)
         frames_before = simulator.frames
         keys = []
         for snapshot in snapshots:
@@ -256,13 +256,13 @@ class RolloutWorker:
 
     def probe(self, snapshots: list[bytes]) -> tuple[Axes | None, int]:
         """Where RAM holds the player's position in these states, and the frames that finding out took."""
-        frames_before = self._simulator.frames
-        return find_axes(self._simulator, snapshots), self._simulator.frames - frames_before
+        frames_before = self.simulator.frames
+        return find_axes(self.simulator, snapshots), self.simulator.frames - frames_before
 
     def _actions(
         self, request: RolloutRequest, settings: ExploreSettings, rng: np.random.Generator
     ) -> Iterator[Action]:
-        simulator = self._simulator
+        simulator = self.simulator
         if self._actor:
             return self._actor.actions(request.params, simulator, rng)
         choose = partial(registry.find("explorer", settings.explorer, EXPLORERS), simulator, settings, rng)
@@ -277,13 +277,13 @@ class RolloutWorker:
         return set((np.flatnonzero(draws < self._settings.sample_rate) + 1).tolist())
 
     def _look(self, cells: Cells) -> Look:
-        return Look(self._describe(cells).atoms, self._simulator.ram)
+        return Look(self._describe(cells).atoms, self.simulator.ram)
 
     def _describe(self, cells: Cells) -> Description:
         """Only for downscaled cells, where every state has one."""
-        return cells.describe(cells.identify(self._simulator), self._simulator)
+        return cells.describe(cells.identify(self.simulator), self.simulator)
 
     def _cells_at(self, cell_params: CellParams) -> Cells:
         if cell_params not in self._cells:
-            self._cells[cell_params] = catalogue.make_cells(self._settings, cell_params, self._parts, self._simulator)
+            self._cells[cell_params] = catalogue.make_cells(self._settings, cell_params, self._parts, self.simulator)
         return self._cells[cell_params]

@@ -20,7 +20,7 @@ from goexplore.policies.policy import PolicySpec
 from goexplore.training.device import torch_threads
 from goexplore.workers.pool import Task, open_pool
 
-_TRAINING_SEEDS = (2**31, 2**32)  # far from those of evaluations
+TRAINING_SEEDS = (2**31, 2**32)  # far from those of evaluations
 _LEAST_ENVS_A_WORKER = 4
 
 
@@ -59,6 +59,7 @@ class BehaviourPolicy:
 
     def __init__(self, spec: PolicySpec) -> None:
         self._network = spec.network().requires_grad_(False)
+        self.remembered = self._network.remembered
         self._draws: dict[int, Any] = {}  # by environment: what its episode has left to chance, such as a head
 
     def load(self, params: ActorParams, rng: np.random.Generator) -> None:
@@ -110,7 +111,7 @@ class Collector:
     def collect(self, params: ActorParams, numbers: Sequence[int], steps: int, plan: Any, seed: list[int]) -> Collected:
         rng, is_fresh = np.random.default_rng(seed), not self._envs
         self._behaviour.load(params, rng)
-        envs = self._envs or [self._make_env(number, int(rng.integers(*_TRAINING_SEEDS))) for number in numbers]
+        envs = self._envs or [self._make_env(number, int(rng.integers(*TRAINING_SEEDS))) for number in numbers]
         self._envs = []
         for env in envs:
             env.plan, env.reports, env.simulator.frames = plan, [], 0
@@ -134,6 +135,7 @@ class Collector:
             seen.append(stack([env.obs for env in envs]))
             choices.append(behaviour.choose(seen[-1]))
             for number, (env, action) in enumerate(zip(envs, choices[-1].actions, strict=True)):
+                env.obs = behaviour.remembered(env.obs, number)
                 here, result = (step, number), env.step(action)
                 rewards[here], terminated[here], truncated[here] = result
                 next_frames[here], cells[here] = env.obs.frames[-1], env.cell()

@@ -28,6 +28,8 @@ def create(
     limits: Limits,
     start: Policy | None,
 ) -> None:
+    if start and not start.spec.preprocessor.grid:  # release 1 read a grid as it reads RAM
+        spec = spec.model_copy(update={"preprocessor": spec.preprocessor.model_copy(update={"grid": None})})
     agent = Agent(spec.spaces, settings, CPU)
     if start:
         _check_start(start.spec, spec)
@@ -89,6 +91,8 @@ def _save(directory: Path, spec: PolicySpec, agent: Agent, notes: dict[str, Any]
 
 
 def _check_start(source: PolicySpec, target: PolicySpec) -> None:
+    if source.spaces.memory != target.spaces.memory:
+        raise GoExploreError(f"To start from that policy, set memory={str(bool(source.spaces.memory)).lower()}.")
     sees_alike = _inputs(source) == _inputs(target)
     if source.spaces != target.spaces or not sees_alike:
         differing = "actions" if sees_alike else "observations"

@@ -96,6 +96,8 @@ def describe(standing: Standing, limits: Limits, speed: float) -> str:
         "cells": "{:,} cells",
         "rooms": "rooms {}",
         "level": "level {}",
+        "layouts": "{:,} layouts solved",
+        "score/success": "{:.0%} of training episodes succeed",
         "steps_left": "{:,} steps to move back",
         "mean_score": "evaluated at {:,.0f}",
         "success": "{:.0%} of whole episodes succeed",

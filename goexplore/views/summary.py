@@ -17,7 +17,7 @@ _RETURNING = {
 _SEEDS_CHANGE = {
     "nothing": "do not change the first observation",
     "numbers": "shift real numbers, so Phase 2 trains on new seeds",
-    "layout": "change the layout, so Phase 2 keeps to the explored seed",
+    "layout": "change the layout, so `robustify` keeps to the explored seed, and `solve` is for all",
 }
 _SEEDS = {"new": "new ones", "explored": "the one that was explored"}
 
@@ -45,6 +45,12 @@ def of_job(job: dict[str, Any]) -> str:
         lines["Episodes"] = f"{job['episodes']:,}"
         if job["mean"] is not None:
             lines["Mean score"] = f"{format_score(job['mean'])} lately, while training"
+    elif job["kind"] == "solve":
+        layouts = job["layouts"]
+        lines["Frames"] += f", of which {job['search_frames']:,} were for searching"
+        lines["Policy"] = "{agent} on {obs}, seed {seed}".format(**settings)
+        lines["Layouts"] = f"{len(layouts):,} searched, {sum(each['solved'] for each in layouts):,} of them solved"
+        lines |= _of_validations(job["evaluations"], "succeed on unseen seeds")
     else:
         lines |= {
             "Policy": "{agent} on {obs}, seed {seed}".format(**settings),
@@ -55,9 +61,7 @@ def of_job(job: dict[str, Any]) -> str:
             if job["steps_left"] is None
             else f"{len(job['stages'])}, with {job['steps_left']:,} steps still to move back",
         }
-        if evaluations := job["evaluations"]:
-            lines["Best policy"] = _of_validation(max(reversed(evaluations), key=lambda evaluation: evaluation["mean"]))
-            lines["Latest"] = _of_validation(evaluations[-1])
+        lines |= _of_validations(job["evaluations"], "match the demonstration")
     lines["Made with"] = ", ".join(f"{name} {version}" for name, version in job["versions"].items())
     return _aligned(lines) + (f"\n\n{of_job(job['robustify'])}" if job.get("robustify") else "")
 
@@ -92,9 +96,15 @@ def of_check(found: dict[str, Any]) -> str:
     return "\n".join(filter(None, [_aligned(lines), *(_aligned({"Notice": each}) for each in found["notices"])]))
 
 
-def _of_validation(evaluation: dict[str, Any]) -> str:
-    mean, frames = format_score(evaluation["mean"]), format_count(evaluation["frames"])
-    return f"a mean of {mean} at {frames} frames; {evaluation['success']:.0%} match the demonstration"
+def _of_validations(evaluations: list[dict[str, Any]], success: str) -> dict[str, str]:
+    if not evaluations:
+        return {}
+    shown = {"Best policy": max(reversed(evaluations), key=lambda each: each["mean"]), "Latest": evaluations[-1]}
+    return {
+        name: f"a mean of {format_score(each['mean'])} at {format_count(each['frames'])} frames; "
+        f"{each['success']:.0%} {success}"
+        for name, each in shown.items()
+    }
 
 
 def of_cell(cell: dict[str, Any]) -> str:

@@ -10,7 +10,7 @@ from typing import cast
 
 import numpy as np
 
-from archive.trajectories import Actions
+from archive.trajectories import Action, Actions
 from goexplore import demonstrations, jobs
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.checks import SEEDS_COMPARED, what_seeds_change
@@ -73,11 +73,11 @@ def gym_conditions(spec: PolicySpec, settings: RobustifySettings) -> Conditions:
     return conditions.model_copy(update={"recipe": recipe, "noise": noise, "new_seeds": new_seeds})
 
 
-def is_lucky(simulator: Simulator, demo: Demonstration, conditions: Conditions) -> bool:
-    """Its actions mostly fail from its own start, once the environment's chance goes another way."""
+def is_lucky(simulator: Simulator, seed: int, actions: Sequence[Action], conditions: Conditions) -> bool:
+    """The actions mostly fail from their own start, once the environment's chance goes another way."""
     wins = 0
     for chance in range(1, SEEDS_COMPARED + 1):
-        score, _ = replay(simulator, demo.seed, demo.actions, demo.seed + chance)
+        score, _ = replay(simulator, seed, actions, seed + chance)
         wins += conditions.is_success(score, simulator.has_terminated)
     return 2 * wins < SEEDS_COMPARED
 
@@ -200,7 +200,7 @@ class Preparation(jobs.Job):
             for action in best.actions:
                 simulator.step(action)
             conditions = conditions_to_match(conditions, best.score, simulator.has_terminated, settings.tolerance)
-            if not settings.copy_luck and is_lucky(simulator, best, conditions):
+            if not settings.copy_luck and is_lucky(simulator, best.seed, best.actions, conditions):
                 say("The score is owed to luck, so those steps give episodes their starts but are not imitated.")
                 setup.settings = settings.model_copy(update={"imitation_weight": 0, "warm_up": 0, "progress_reward": 0})
             self._findings.frames += simulator.frames

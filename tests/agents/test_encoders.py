@@ -1,6 +1,7 @@
 import torch
 
-from goexplore.agents.encoders import PixelEncoder, RamEncoder, _SumOfRows
+from goexplore.agents.encoders import GridEncoder, PixelEncoder, RamEncoder, _SumOfRows
+from goexplore.agents.spaces import Grid
 
 
 def test_the_quick_backward_pass_gives_torchs_gradient():
@@ -27,3 +28,10 @@ def test_an_actors_encoder_follows_new_weights():
         actor.load_state_dict(learner.state_dict())
         acted = actor(frames)
     assert torch.equal(acted, learner(frames))
+
+
+def test_a_grid_and_the_bytes_around_it_are_both_read_and_only_the_newest():
+    encoder, frames = GridEncoder(Grid(first=1, height=5, width=6, channels=2), 62), torch.zeros(5, 2, 62).byte()
+    frames[1, 0, 30] = frames[2, 1, 0] = frames[3, 1, 30] = frames[4, 1, 61] = 200
+    first, *others = encoder(frames)
+    assert [torch.allclose(first, each, atol=1e-5) for each in others] == [True, False, False, False]

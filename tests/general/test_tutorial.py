@@ -13,19 +13,21 @@ pytestmark = pytest.mark.usefixtures("workers_in_process")
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_tutorial_works_as_written(command, tmp_path, monkeypatch):
+def test_the_tutorial_works_as_written(command, tmp_path, monkeypatch, seed):
     page = (ROOT / "docs/guide/tutorial.md").read_text()
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace("\\\n", "").splitlines():
-        result = command(*shlex.split(line)[1:], *["--workers", 1] * line.startswith(("goexplore ro", "goexplore ev")))
+    printed = {}
+    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines():
+        name, *words = shlex.split(line)[1:]
+        result = command(name, *words, *["--seed", seed] * (name == "solve"))
         assert result.exit_code == 0, (line, result.stderr)
-    assert "sticky actions 0.25" in result.stdout
-    assert float(re.search(r"Mean score +(\S+)", result.stdout)[1]) >= 0.7
-    with av.open("vault.gif") as video:
-        assert len(list(video.decode())) == goexplore.inspect("runs/vault")["best_length"] + 1 > 2 * 23
+        printed[name] = result.stdout
+    assert float(re.search(r"Mean score +(\S+)", printed["evaluate"])[1]) >= 0.8
+    with av.open("heist.gif") as video:
+        assert len(list(video.decode())) > 15
 
     cell_function, script = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert cell_function in (ROOT / "examples/vault.py").read_text()
+    assert cell_function in (ROOT / "examples/heist.py").read_text()
     exec(script, variables := {})
-    assert set(variables["cells"]["has_key"]) == {0, 1}
+    assert goexplore.inspect(variables["folder"])["success"] >= 0.9

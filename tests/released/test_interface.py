@@ -76,11 +76,13 @@ def test_views_and_columns(tmp_path):
 
 
 def test_json_keys(released, command, tmp_path):
+    solved = goexplore.solve("FrozenLake-v1", out=tmp_path / "solved", frames="9k", settings={"eval_episodes": 1})
     outputs = {
         "inspect(explore)": ("inspect", released / "montezuma"),
         "inspect(cell)": ("inspect", released / "montezuma", "--cell", 1),
         "inspect(robustify)": ("inspect", released / "chain/robustify"),
         "inspect(train)": ("inspect", released / "alone"),
+        "inspect(solve)": ("inspect", solved),
         "check": ("check", "goexplore/Chain-4-v0"),
         "evaluate": ("evaluate", released / "chain", "--episodes", 1),
         **{f"list({kind})": ("list", kind) for kind in main.commands["list"].params[0].type.choices},

@@ -1,6 +1,7 @@
 """Proximal policy optimisation (Schulman et al., 2017): its networks, its losses and its update."""
 
 import math
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -147,17 +148,26 @@ class PPO(Learner):
             # An action that is almost always taken has a true advantage near 0. What is left is the critic's error,
             # which normalising blows up until it unlearns the action. The others still teach, whenever they are tried.
             advantages *= batch.log_probs <= math.log(settings.sure_probability)
-        samples = Samples(batch.obs, batch.actions, batch.log_probs, advantages, returns)
+        follows = torch.cat([torch.zeros_like(batch.dones[:1]), ~batch.dones[:-1]]) if settings.memory else None
+        samples = Samples(batch.obs._replace(follows=follows), batch.actions, batch.log_probs, advantages, returns)
         samples = as_tensors(tree_map(lambda field: field.flatten(0, 1), samples), self.network.device)
 
         minibatches = max(settings.num_minibatches, math.ceil(count / _LARGEST_MINIBATCH))
         updates = [
             self._update(tree_map(itemgetter(rows), samples), imitation)
             for _ in range(settings.n_epochs)
-            for rows in torch.randperm(count, generator=generator).chunk(minibatches)
+            for rows in self._minibatches(bonuses.shape, minibatches, generator)
         ]
         means = {name: torch.stack([each[name] for each in updates]).mean() for name in updates[0]}
         return means | {"explained_variance": explained_variance(batch.values.sum(dim=-1), returns.sum(dim=-1))}
+
+    def _minibatches(self, shape: torch.Size, count: int, generator: torch.Generator) -> Sequence[Tensor]:
+        """Rows of the flattened rollout. For a memory, each environment's steps stay together and in order."""
+        steps, envs = shape
+        if not self._settings.memory:
+            return torch.randperm(steps * envs, generator=generator).chunk(count)
+        by_env = torch.arange(steps * envs).view(steps, envs).T
+        return [by_env[chosen].flatten() for chosen in torch.randperm(envs, generator=generator).chunk(count)]
 
     def _update(self, samples: Samples, imitation: ImitationLoss) -> Metrics:
         settings = self._settings

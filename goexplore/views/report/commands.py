@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from goexplore import registry
 from goexplore.views.report.page import HIDDEN
 
 _FLAGS = ("cells", "selector", "explorer", "agent", "obs", "seed")  # settings that have a flag of their own
+_SOLVE_FLAGS = ("cells", "seed")
 _FROM_A_RUN = "The best trajectory in "  # how Phase 2 stores such a source
 _SECRET = re.compile(r"passw(or)?d|secret|token$|api_?key", re.IGNORECASE)  # in the name of an environment's argument
 
@@ -27,10 +28,14 @@ class Commands(NamedTuple):
     def reproducing(self) -> str:
         """Whatever ended the job, its frames end a new one at the same point."""
         job = self.reader.job
-        options = ["--frames", max(job.counters["frames"], 1), *_options(self.chosen)]
+        options = [
+            "--frames",
+            max(job.counters["frames"], 1),
+            *_options(self.chosen, _SOLVE_FLAGS if job.kind == "solve" else _FLAGS),
+        ]
         options += ["--from", _argument(job.settings["start_from"])] if "start_from" in job.settings else []
         if job.kind != "robustify":
-            return _join("run" if job.kind == "explore" else "train", job.env, *options)
+            return _join("run" if job.kind == "explore" else job.kind, job.env, *options)
         rows = self.reader.rows("SELECT source FROM demonstrations ORDER BY id")
         return self._line("robustify", *(_argument(row["source"].removeprefix(_FROM_A_RUN)) for row in rows), *options)
 
@@ -50,10 +55,10 @@ class Commands(NamedTuple):
         return _join(*words, *["--trust"] * self.trusts)
 
 
-def _options(settings: Mapping[str, Any]) -> Iterator[str]:
+def _options(settings: Mapping[str, Any], flags: Sequence[str] = _FLAGS) -> Iterator[str]:
     for name, value in settings.items():
         text = value if isinstance(value, str) and not name.startswith("env.") else json.dumps(_shown(name, value))
-        yield from [f"--{name}", text] if name in _FLAGS else ["--set", f"{name}={text}"]
+        yield from [f"--{name}", text] if name in flags else ["--set", f"{name}={text}"]
 
 
 def _shown(name: str, value: Any) -> Any:

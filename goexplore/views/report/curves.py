@@ -35,6 +35,18 @@ _CURVES = {
             "SELECT frames, sum(start - first) AS value FROM curriculum GROUP BY frames",
         ),
     ),
+    "solve": (
+        _Curve(
+            "Success on unseen seeds", "% of an evaluation", "SELECT frames, 100 * success AS value FROM evaluations"
+        ),
+        _Curve("Score on unseen seeds", "mean score", "SELECT frames, mean AS value FROM evaluations"),
+        _Curve(
+            "Success while training",
+            "% of the last 100 episodes on new seeds",
+            "SELECT frames, 100 * value AS value FROM measures WHERE name = 'score/success'",
+        ),
+        _Curve("Cost of each search", "frames", "SELECT found_at AS frames, frames AS value FROM layouts"),
+    ),
     "train": (
         _Curve(
             "Score while training",

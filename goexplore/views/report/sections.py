@@ -17,7 +17,12 @@ from goexplore.views.report.curves import curriculum_charts, progress_charts, re
 from goexplore.views.report.exploration import describe_archive
 from goexplore.views.report.page import Budget, Stopwatch, counted, write_page
 
-_KINDS = {"explore": "Exploration (Phase 1)", "robustify": "Robustifying (Phase 2)", "train": "An agent alone"}
+_KINDS = {
+    "explore": "Exploration (Phase 1)",
+    "robustify": "Robustifying (Phase 2)",
+    "solve": "Both phases, on many layouts",
+    "train": "An agent alone",
+}
 
 
 class Subject(NamedTuple):
@@ -77,6 +82,7 @@ def _section(subject: Subject, budget: Budget, has_curves: bool) -> dict[str, An
         "archive": describe_archive(reader, commands, subject.make_simulator, budget) if is_search else None,
         "stages": stages,
         "curriculum_charts": curriculum_charts(reader, stages),
+        "layouts": reader.rows("SELECT * FROM layouts ORDER BY id") if job.kind == "solve" else [],
         "evaluate": commands.on_job("evaluate"),
     }
 
@@ -90,7 +96,8 @@ class Figure(NamedTuple):
 def figures(reader: Reader) -> list[Figure]:
     job = reader.job
     effort = Figure("Frames", format_count(job.counters["frames"]), f"in {format_duration(job.seconds)}")
-    return [*{"explore": _of_search, "robustify": _of_phase_2, "train": _of_agent}[job.kind](reader), effort]
+    describe = {"explore": _of_search, "robustify": _of_phase_2, "solve": _of_solving, "train": _of_agent}[job.kind]
+    return [*describe(reader), effort]
 
 
 def is_unfinished(reader: Reader) -> bool:
@@ -137,6 +144,24 @@ def _of_phase_2(reader: Reader) -> list[Figure]:
         *shown,
         Figure("Demonstration", format_score(aim["score"]), f"points in {counted(aim['length'], 'step')}"),
         Figure("Steps left", "not known" if left is None else f"{left:,}", "for the start points to move back"),
+    ]
+
+
+def _of_solving(reader: Reader) -> list[Figure]:
+    [layouts] = reader.rows("SELECT count(*) AS searched, coalesce(sum(solved), 0) AS solved FROM layouts")
+    shown = [Figure("Best policy", "none yet", "evaluations begin once half of the training episodes succeed")]
+    for best in reader.rows("SELECT * FROM evaluations ORDER BY mean DESC, frames DESC LIMIT 1"):
+        goal = Conditions.model_validate(reader.job.counters["policy"]["conditions"]).describe_success()
+        shown = [
+            Figure("Best policy", format_score(best["mean"]), "mean score, on seeds that training never sees"),
+            Figure("Success", f"{best['success']:.0%}", f"of those episodes. A success {goal}."),
+        ]
+    searching = format_count(reader.job.counters["search_frames"])
+    return [
+        *shown,
+        Figure(
+            "Layouts", f"{layouts['solved']:,}", f"solved of {layouts['searched']:,} searched, in {searching} frames"
+        ),
     ]
 
 

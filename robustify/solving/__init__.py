@@ -1,0 +1,1 @@
+"""Both phases by turns, on many layouts of one task."""

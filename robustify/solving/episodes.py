@@ -1,0 +1,98 @@
+"""Whole episodes as `solve` keeps them: what counts as a success, and what is left of one without its loops."""
+
+from collections.abc import Hashable, Sequence
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from archive.trajectories import Action
+from goexplore.agents.spaces import Observation, stack
+from goexplore.cells.base import Cells
+from goexplore.policies.env import Conditions, EnvState, PolicyEnv
+
+_STARTS = 12  # along a solution, evenly spaced
+_LEAST_SHARE_OF_A_WIN = 0.05  # a slow win may pay far less than a solution's
+
+
+class Examples(NamedTuple):
+    """Steps to imitate."""
+
+    obs: Observation
+    actions: Any  # as an agent gives them
+
+
+class Moment(NamedTuple):
+    state: Hashable  # equal for two moments only if what lies between them is a loop
+    obs: Observation
+    action: Any
+
+
+def state_of(env: PolicyEnv, cells: Cells) -> Hashable:
+    """A cell alone may be coarse, and an observation alone the same in two places. Points won are no loop either."""
+    return cells.identify(env.simulator), env.obs.frames[-1].tobytes()
+
+
+def without_loops(states: Sequence[Hashable], rewards: Sequence[float]) -> list[int]:
+    """The steps that are left if each state is left as it was for the last time, with the same points won."""
+    marks = list(zip(states, np.cumsum([0, *np.maximum(rewards, 0)]).tolist(), strict=False))
+    last = {mark: step for step, mark in enumerate(marks)}
+    steps = [last[marks[0]]]
+    while steps[-1] + 1 < len(marks):
+        steps.append(last[marks[steps[-1] + 1]])
+    return steps
+
+
+def examples_of(moments: Sequence[Moment], noop: Any) -> Examples:
+    """Each has the action before it among these as its last."""
+    actions = np.array([noop, *(each.action for each in moments)])
+    obs = stack([each.obs._replace(state=None) for each in moments])
+    return Examples(obs._replace(last_action=actions[:-1], follows=np.arange(len(moments)) > 0), actions[1:])
+
+
+class Solution(NamedTuple):
+    examples: Examples
+    rewards: list[float]
+    terminated: bool
+    starts: dict[int, EnvState]  # by step
+    lean_steps: list[int]  # those that are left without its loops
+
+    @property
+    def score(self) -> float:
+        return sum(self.rewards)
+
+    @property
+    def is_won(self) -> bool:
+        """It ended on a better reward than the one before, or put an end to a running cost. A fall does neither."""
+        before, last = [0, *self.rewards][-2:]
+        return self.terminated and (last > before or last == before < 0)
+
+
+def record(env: PolicyEnv, cells: Cells, seed: int, actions: Sequence[Action]) -> Solution:
+    """Plays them from reset, as far as the episode lasts."""
+    env.reset_to(seed)
+    moments, rewards, starts, controls = [], [], {}, env.conditions.controls
+    for step, action in enumerate(actions):
+        if step % -(-len(actions) // _STARTS) == 0:
+            starts[step] = env.get_state()
+        moments.append(Moment(state_of(env, cells), env.obs, controls.to_agent(action)))
+        rewards.append(env.play_exactly(action))
+        if env.done:
+            break
+    lean_steps = without_loops([each.state for each in moments], rewards)
+    return Solution(examples_of(moments, controls.noop), rewards, env.simulator.has_terminated, starts, lean_steps)
+
+
+def conditions_to_succeed(conditions: Conditions, solutions: Sequence[Solution], tolerance: float) -> Conditions:
+    """An episode must be won, if any of these is, and otherwise come near to their scores."""
+
+    def lenient(score: float) -> float:
+        return score - tolerance * abs(score)
+
+    marks = [
+        each.score - (1 - _LEAST_SHARE_OF_A_WIN) * each.rewards[-1] if each.rewards[-1] > 0 else lenient(each.score)
+        for each in solutions
+        if each.is_won
+    ]
+    mark = min(marks, default=lenient(median(each.score for each in solutions)))
+    return conditions.model_copy(update={"pass_mark": mark, "must_finish": bool(marks)})
