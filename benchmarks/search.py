@@ -51,6 +51,7 @@ ABLATIONS: dict[str, tuple[Trial, dict[str, Any]]] = {
     "time": (LEVEL_2, {"value_time": False}),
     "last-room": (LEVEL_2, {"last_room_rollouts": 0}),
     "screens": (SCREENS, {}),
+    "varied-on-screens": (SCREENS, {"explorer": "random"}),
     "atoms": (SCREENS, {"novel_only": False}),
     "room-byte": (SCREENS, {"find_rooms": False}),
 }

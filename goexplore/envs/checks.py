@@ -1,6 +1,6 @@
 """The checks that an environment other than an Atari game goes through before a job starts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -27,15 +27,24 @@ class Examination(NamedTuple):
     controls: Controls
     has_masks: bool
     frames: int  # that the checks took
+    free_numbers: int  # of the observation: those that play changes, without copies
 
 
 def examine(
-    recipe: Recipe, warn: Callable[[str], None], *, returns: bool, reads_observations: bool = True
+    recipe: Recipe,
+    warn: Callable[[str], None],
+    *,
+    returns: bool,
+    reads_observations: bool = True,
+    seeds: Sequence[int | None] = (None,),
 ) -> Examination:
-    """Refuses what the job cannot work with, and warns of the rest. It `returns` if it restores states."""
+    """Refuses what the job cannot work with, and warns of the rest. It `returns` if it restores states.
+
+    The ranges of the observations are those met with these `seeds`.
+    """
     simulator, survey = GymSimulator(recipe), None
     try:
-        survey = Survey(simulator)
+        survey = Survey(simulator, seeds)
     except ObservationError as error:
         if reads_observations:
             raise
@@ -56,7 +65,7 @@ def examine(
         if recipe.remakes:
             warn(f"{recipe.id} remembers something of earlier episodes, so what is explored is its very first.")
         frames += used + simulator.frames
-    return Examination(recipe, parts, controls, has_masks, frames)
+    return Examination(recipe, parts, controls, has_masks, frames, survey.free_numbers if survey else 0)
 
 
 def _notices(simulator: GymSimulator, survey: Survey | None, returns: bool) -> Iterator[str]:

@@ -194,10 +194,10 @@ class GymSimulator:
         self._take_turn()
         self._put(self.recipe.restoring, snapshot)
 
-    def wander(self, steps: int) -> Iterator[tuple[Action, float, bool]]:
+    def wander(self, steps: int, seed: int | None = None) -> Iterator[tuple[Action, float, bool]]:
         """Random play, the same every time: each action, its reward, and whether a reset follows."""
-        rng, episodes = np.random.default_rng(0), 0
-        self.reset()
+        rng, episodes = np.random.default_rng(seed or 0), 0
+        self.reset(seed)
         for step, fresh in enumerate(self.controls.random(steps, rng)):
             if not step or rng.random() * _MEAN_HOLDS[episodes % len(_MEAN_HOLDS)] < 1:
                 action = fresh
@@ -206,7 +206,7 @@ class GymSimulator:
             yield action, reward, is_over
             if is_over:
                 episodes += 1
-                self.reset()
+                self.reset(seed)
 
     def _extra(self) -> tuple[Any, ...]:
         seen = (self._observation, None) if self._keeps_observation else (None, self._history)

@@ -128,7 +128,10 @@ class Standardizer:
 
 
 def automatic_bins(parts: Sequence[Part]) -> int:
-    numbers = sum(part.size for part in parts if part.kind == "numbers")
+    return bins_for(sum(part.size for part in parts if part.kind == "numbers"))
+
+
+def bins_for(numbers: int) -> int:
     return int(min(max(round(_CELLS_AIMED_AT ** (1 / max(numbers, 1))), _FEWEST_BINS), _MOST_BINS))
 
 
@@ -148,7 +151,8 @@ def fingerprint(observation: Any) -> object:
 class Survey:
     """What random play shows of the observations. Raises ObservationError for those that cannot be read."""
 
-    def __init__(self, simulator: GymSimulator) -> None:
+    def __init__(self, simulator: GymSimulator, seeds: Sequence[int | None] = (None,)) -> None:
+        """Its steps are shared among these seeds. None is the simulator's own."""
         self.notices: dict[str, str] = {}  # at most one for each part
         self.has_masks, self.odd_mask = False, None
         leaves = list(_leaves((), simulator.observation_space))
@@ -157,8 +161,11 @@ class Survey:
         boxes = [_as_box(space) for _, space in leaves]
         samples: list[list[Any]] = [[] for _ in parts]
         self._look(simulator, parts, boxes, [[] for _ in parts])
-        for _ in simulator.wander(_SAMPLED_STEPS):
-            self._look(simulator, parts, boxes, samples)
+        for seed in seeds:
+            for _ in simulator.wander(_SAMPLED_STEPS // len(seeds), seed):
+                self._look(simulator, parts, boxes, samples)
+        numbers = [np.reshape(seen, (len(seeds), len(seen) // len(seeds), -1)) for seen in samples if seen]
+        self.free_numbers = _count_free(np.concatenate(numbers, axis=2)) if numbers else 0
         bins = automatic_bins(parts)
         self.parts = tuple(
             _with_ranges(part, box, seen, bins) if part.kind == "numbers" else part
@@ -197,6 +204,12 @@ class Survey:
             self.notices[""] = (
                 f"Observations have the key {min(map(repr, extra))}, which their space lacks, so it is not read. {_FIX}"
             )
+
+
+def _count_free(numbers: NDArray[Any]) -> int:
+    """Of [seeds, steps, numbers]: those that play changes, without copies. A goal's place multiplies no cells."""
+    moving = numbers[..., np.ptp(numbers, axis=1).any(axis=0)]
+    return len({column.tobytes() for column in np.moveaxis(moving, 2, 0)})
 
 
 def _leaves(path: _Path, space: Any) -> Iterator[tuple[_Path, Any]]:

@@ -11,6 +11,7 @@ from goexplore.agents.spaces import Observation, stack
 from goexplore.cells.base import Cells
 from goexplore.policies.env import Conditions, EnvState, PolicyEnv
 
+_SUCCESS_KEYS = ("is_success", "success")  # of `info`, as Stable-Baselines3 and Gymnasium-Robotics have them
 _STARTS = 12  # along a solution, evenly spaced
 _LEAST_SHARE_OF_A_WIN = 0.05  # a slow win may pay far less than a solution's
 
@@ -31,6 +32,12 @@ class Moment(NamedTuple):
 def state_of(env: PolicyEnv, cells: Cells) -> Hashable:
     """A cell alone may be coarse, and an observation alone the same in two places. Points won are no loop either."""
     return cells.identify(env.simulator), env.obs.frames[-1].tobytes()
+
+
+def reported_success(env: PolicyEnv) -> bool | None:
+    """None if the environment does not say. A task with goals often does, and then plays on."""
+    info = env.simulator.info or {}
+    return next((bool(info[key]) for key in _SUCCESS_KEYS if np.size(info.get(key, ())) == 1), None)
 
 
 def without_loops(states: Sequence[Hashable], rewards: Sequence[float]) -> list[int]:
@@ -56,6 +63,7 @@ class Solution(NamedTuple):
     terminated: bool
     starts: dict[int, EnvState]  # by step
     lean_steps: list[int]  # those that are left without its loops
+    has_arrived: bool = False  # it ends where the environment reports a success
 
     @property
     def score(self) -> float:
@@ -69,7 +77,7 @@ class Solution(NamedTuple):
 
 
 def record(env: PolicyEnv, cells: Cells, seed: int, actions: Sequence[Action]) -> Solution:
-    """Plays them from reset, as far as the episode lasts."""
+    """Plays them from reset, until the episode ends or reports a success."""
     env.reset_to(seed)
     moments, rewards, starts, controls = [], [], {}, env.conditions.controls
     for step, action in enumerate(actions):
@@ -77,10 +85,11 @@ def record(env: PolicyEnv, cells: Cells, seed: int, actions: Sequence[Action]) -
             starts[step] = env.get_state()
         moments.append(Moment(state_of(env, cells), env.obs, controls.to_agent(action)))
         rewards.append(env.play_exactly(action))
-        if env.done:
+        if env.done or reported_success(env):
             break
     lean_steps = without_loops([each.state for each in moments], rewards)
-    return Solution(examples_of(moments, controls.noop), rewards, env.simulator.has_terminated, starts, lean_steps)
+    examples, terminated = examples_of(moments, controls.noop), env.simulator.has_terminated
+    return Solution(examples, rewards, terminated, starts, lean_steps, bool(reported_success(env)))
 
 
 def conditions_to_succeed(conditions: Conditions, solutions: Sequence[Solution], tolerance: float) -> Conditions:

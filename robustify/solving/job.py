@@ -23,6 +23,7 @@ from goexplore import jobs
 from goexplore.agents.agent import RECENT_EPISODES, Agent, move_average
 from goexplore.envs.checks import examine
 from goexplore.envs.determinism import with_first_state
+from goexplore.envs.observations import bins_for
 from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
 from goexplore.limits import Limits
@@ -45,6 +46,7 @@ from robustify.solving.worker import Outcome, Plan, SolveWorker
 from robustify.storage import put_validations
 from robustify.validation import FIRST_SEED, Validations
 
+_SEEDS_SURVEYED = 20
 _FIRST_SOLUTIONS = 3  # which settle what a success is, before any training
 _SOLUTION_STEPS, _OWN_STEPS = 100_000, 5000  # kept to imitate
 _RECENT_SEARCHES, _ENOUGH_STARTS = 4, 8
@@ -78,7 +80,9 @@ def create(
 ) -> None:
     """Checks the environment, once for all of its seeds."""
     refuse_existing(directory)
-    found = examine(recipe, warn, returns=True)
+    found = examine(recipe, warn, returns=True, seeds=range(TRAINING_SEEDS[0], TRAINING_SEEDS[0] + _SEEDS_SURVEYED))
+    if found.free_numbers and not searching.bins:
+        searching = searching.model_copy(update={"bins": bins_for(found.free_numbers)})
     spec, settings = fit(found.recipe, SolveSettings, values, "robustifier", warn, found)
     for notice in settings.notices(values):
         warn(notice)

@@ -22,7 +22,7 @@ from goexplore.search.snapshots import SnapshotBudget
 from goexplore.settings import ExploreSettings
 from goexplore.training.explorer import PolicyActor
 from goexplore.workers.pool import InProcessPool
-from robustify.solving.episodes import Solution, record
+from robustify.solving.episodes import Solution, record, reported_success
 
 _GUIDED_EVERY = 4  # choices, while there are cells to expand
 _LEAST_PATIENCE = 10_000  # frames without a better score, while it is not known what a success is
@@ -88,7 +88,9 @@ class LayoutSearch:
         pool, budget = InProcessPool(lambda: worker), SnapshotBudget(settings.snapshot_memory)
         often = {"rollout_every": _GUIDED_EVERY} if guide else {}
         self._search = Search(archive, settings, pool, None, budget, branches, **often)
-        self._judged: State | None = None
+        self._judged = set[State]()
+        env.reset_to(attempt.seed)
+        self._reports_success = reported_success(env) is not None
         self._best_score, self._improved_at = -np.inf, 0
 
     @property
@@ -100,12 +102,14 @@ class LayoutSearch:
         """One batch. Returns what was found, once the search is over."""
         self._search.advance()
         records, goal = self._archive.records, self._goal
-        finished = records.get("finished")
-        if finished and finished is not self._judged and (finished.score or not goal.must_finish):
-            self._judged, solution = finished, self._record(finished.actions())
-            if solution.is_won or goal.is_success(solution.score, solution.terminated):
-                return self._finding(finished, solution)
-        best = records["score"] if records["score"].score > 0 else finished or records["score"]
+        finished, scoring = records.get("finished"), records["score"] if records["score"].score > 0 else None
+        for state in (finished, scoring if self._reports_success else None):
+            if state and state not in self._judged and (state.score or not goal.must_finish):
+                self._judged.add(state)
+                solution = self._record(state.actions())
+                if solution.is_won or solution.has_arrived or goal.is_success(solution.score, solution.terminated):
+                    return self._finding(state, solution)
+        best = scoring or finished or records["score"]
         if best.score > self._best_score:
             self._best_score, self._improved_at = best.score, self.frames
         if goal.pass_mark is None:
@@ -119,11 +123,12 @@ class LayoutSearch:
 
     def _finding(self, state: State, solution: Solution | None) -> Finding:
         """Its loops are left out, if a replay shows that they were loops."""
-        actions = state.actions()
+        actions = state.actions()[: len(solution.rewards) if solution else None]
         if solution and len(solution.lean_steps) < len(actions):
             lean = as_actions(actions[step] for step in solution.lean_steps)
             shorter = self._record(lean)
-            if shorter.score >= solution.score and (shorter.is_won or not solution.is_won):
+            ends_alike = (shorter.is_won, shorter.has_arrived) == (solution.is_won, solution.has_arrived)
+            if shorter.score >= solution.score and ends_alike:
                 actions, solution = lean[: len(shorter.rewards)], shorter
         score = solution.score if solution else state.score
         return Finding(self._seed, self.frames, len(self._archive.cells), actions, score, solution)

@@ -11,7 +11,16 @@ from goexplore.policies.evaluation import EpisodeResult, Evaluator
 from goexplore.policies.policy import Policy
 from goexplore.training.collector import Collector, Step, TrainEnv
 from robustify.demos.preparation import is_lucky
-from robustify.solving.episodes import Examples, Moment, Solution, examples_of, record, state_of, without_loops
+from robustify.solving.episodes import (
+    Examples,
+    Moment,
+    Solution,
+    examples_of,
+    record,
+    reported_success,
+    state_of,
+    without_loops,
+)
 from robustify.solving.search import Attempt, Finding, LayoutSearch, Task
 from robustify.solving.settings import SolveSettings
 
@@ -72,11 +81,14 @@ class LayoutEnv(TrainEnv):
         if state not in self._seen or points > 0:
             self._seen.add(state)
             self._news_at = len(self._moments)
-        terminated = self.simulator.has_terminated
-        is_late = len(self._moments) >= min(self._deadline, self._news_at + plan.stall_steps)
-        if self.done or is_late:
-            self.reports.append(self._outcome(plan.goal.is_success(self.score, terminated)))
-        return Step(points / plan.reward_unit, terminated, (self.done or is_late) and not terminated)
+        has_arrived, is_late = (
+            reported_success(self),
+            len(self._moments) >= min(self._deadline, self._news_at + plan.stall_steps),
+        )
+        terminated = self.simulator.has_terminated or bool(has_arrived)
+        if is_over := terminated or self.done or is_late:
+            self.reports.append(self._outcome(has_arrived or plan.goal.is_success(self.score, terminated)))
+        return Step(points / plan.reward_unit, terminated, is_over and not terminated)
 
     def _outcome(self, succeeded: bool) -> Outcome:
         moments, controls = self._moments, self.conditions.controls
