@@ -33,9 +33,9 @@ DOWNSCALED = {"cells": "downscale"}
 
 SEEDS = range(3)
 
-# Each mechanism is switched off in a task that it is meant for. The row `level1` is the control of the first task.
+# Each mechanism is switched off in a task that it is meant for. The rows `level1` and `level4` are controls.
 LEVEL_1 = Trial(MONTEZUMA, "1.5M", {}, ("level=2",))
-LEVEL_2 = Trial(MONTEZUMA, "3M", {}, ("level=3",))
+LEVEL_4 = Trial(MONTEZUMA, "5M", {}, ("level=4",))
 SCREENS = Trial(MONTEZUMA, "600k", DOWNSCALED)
 ABLATIONS: dict[str, tuple[Trial, dict[str, Any]]] = {
     "frontier": (LEVEL_1._replace(frames="500k"), {"selector": "paper"}),
@@ -44,12 +44,11 @@ ABLATIONS: dict[str, tuple[Trial, dict[str, Any]]] = {
     "safety": (LEVEL_1, {"safe_steps": 0}),
     "stuck": (LEVEL_1, {"stuck_after": 0}),
     "routes": (LEVEL_1, {"reuse_routes": False}),
-    "lives": (LEVEL_1, {"keep_lives": False}),
-    "key-rooms": (LEVEL_1, {"key_rooms": False}),
-    "carrying": (LEVEL_1, {"carry_after": 0}),
-    "level2": (LEVEL_2, {}),
-    "time": (LEVEL_2, {"value_time": False}),
-    "last-room": (LEVEL_2, {"last_room_rollouts": 0}),
+    "lives": (LEVEL_4, {"keep_lives": False}),
+    "key-rooms": (LEVEL_4, {"key_rooms": False}),
+    "carrying": (LEVEL_4, {"carry_after": 0}),
+    "time": (LEVEL_4, {"value_time": False}),
+    "last-room": (LEVEL_4, {"last_room_rollouts": 0}),
     "screens": (SCREENS, {}),
     "varied-on-screens": (SCREENS, {"explorer": "random"}),
     "atoms": (SCREENS, {"novel_only": False}),
