@@ -66,6 +66,7 @@ class Plan(TypedDict, total=False):
     progress: float  # at that route's start
     attempt: int  # at that route's exit, from 1
     hurries: bool  # along that route, as time is short
+    tours: bool  # that route is a leg of the tour
     expands: bool  # it is a rollout of one step for each action
     refines: bool  # its region is stuck
     sees_ends: bool  # a goal may be met in an episode's last state
@@ -94,6 +95,14 @@ class RoomEvidence(TypedDict):
     changed_in_others: list[int]
 
 
+class Tour(TypedDict):
+    stops: list[tuple[str, list[str]]]  # so far: each one's cell, by its key in hex, and the prizes still to be won
+    furthest: int  # the most steps at a stop
+    failures: int  # legs since then
+    setbacks: dict[str, int]  # by transition, as SOURCE>TARGET: the legs of any tour that have failed there
+    next_at: int  # the frames before which no other begins
+
+
 def _no_evidence() -> RoomEvidence:
     return RoomEvidence(cuts=0, others=0, changed_in_cuts=[0] * 128, changed_in_others=[0] * 128)
 
@@ -118,6 +127,7 @@ class Counters:
     horizon: int = 0
     deaths_at_horizon: int = 0
     step_limit: int = 0  # the last horizon at which many have died
+    tour: Tour = field(default_factory=lambda: Tour(stops=[], furthest=0, failures=0, setbacks={}, next_at=0))
     last_room: list[Any] = field(default_factory=list)  # the name of the region from which the newest level was entered
     last_room_rollouts: int = 0  # from it, since then
     # Downscaled cells: [width, height, levels], and when they were last tuned.

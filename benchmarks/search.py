@@ -45,7 +45,6 @@ ABLATIONS: dict[str, tuple[Trial, dict[str, Any]]] = {
     "stuck": (LEVEL_1, {"stuck_after": 0}),
     "routes": (LEVEL_1, {"reuse_routes": False}),
     "lives": (LEVEL_4, {"keep_lives": False}),
-    "key-rooms": (LEVEL_4, {"key_rooms": False}),
     "carrying": (LEVEL_4, {"carry_after": 0}),
     "time": (LEVEL_4, {"value_time": False}),
     "last-room": (LEVEL_4, {"last_room_rollouts": 0}),

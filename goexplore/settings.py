@@ -182,8 +182,9 @@ class ExploreSettings(Settings):
     carry_after: int = Field(
         60_000, ge=0, description="Frames without a new region in the top tier, until the next reuses routes. 0: never."
     )
+    tours: bool = Field(True, description="Once time runs out, plan a better order on the known ways, and follow it.")
     last_room_rollouts: int = Field(512, ge=0, description="Rollouts for a level's last room, before the next level's.")
-    key_rooms: bool = Field(True, description="Montezuma's domain cells: also tell apart where the keys were found.")
+    key_rooms: bool = Field(False, description="Has no effect.")
     keep_lives: bool = Field(
         True, description="Of two ways to a cell, prefer that with more lives, whatever the score."
     )
@@ -226,8 +227,8 @@ class ExploreSettings(Settings):
         "try_each_action": False,
         "reuse_routes": False,
         "carry_after": 0,
+        "tours": False,
         "last_room_rollouts": 0,
-        "key_rooms": False,
         "keep_lives": False,
         "value_time": False,
         "width": 11,

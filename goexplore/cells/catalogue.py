@@ -1,7 +1,6 @@
 """The kinds of cell, by name."""
 
 from collections.abc import Sequence
-from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -99,8 +98,7 @@ def make_cells(
         seen = ObservationCells([Part.model_validate(part) for part in parts], settings.bins, resolution)
         return StateCells(seen, settings.attributes.replace(",", " ").split()) if settings.cells == "state" else seen
     if settings.cells == "domain" and domain_of(simulator.recipe) is montezuma_revenge:
-        remember = partial(montezuma_revenge.remember, key_rooms=settings.key_rooms)
-        return FeatureCells(montezuma_revenge.cell, montezuma_revenge.refine, remember)
+        return FeatureCells(montezuma_revenge.cell, montezuma_revenge.refine, montezuma_revenge.remember)
     cells = feature_cells(simulator.recipe, True, settings.cells)
     assert cells is not None, "`resolve_cells` has refused domain cells for a game without any"
     return cells

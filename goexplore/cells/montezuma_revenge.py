@@ -57,16 +57,10 @@ def cell(state: GameState) -> dict[str, float] | Dying | None:
     }
 
 
-def remember(
-    before: Mapping[str, Any], now: Mapping[str, Any], state: GameState, key_rooms: bool = True
-) -> dict[str, Any]:
-    """RAM stops counting levels at the third, and does not say which of the objects that are gone were keys."""
+def remember(before: Mapping[str, Any], now: Mapping[str, Any], state: GameState) -> dict[str, Any]:
+    """RAM stops counting levels at the third."""
     level = max(now["level"], before["level"] + (before["room"] == TREASURE_ROOM != now["room"]))
-    rooms = before.get("key_rooms", "") if level == before["level"] else ""
-    if key_rooms and now["keys"] > before["keys"]:
-        rooms = " ".join(sorted([*rooms.split(), str(now["room"])], key=int))
-    progress = now["progress"] + _LEVEL_WORTH * (level - now["level"])
-    features = {**now, "level": level, "progress": progress} | ({"key_rooms": rooms} if rooms else {})
+    features = {**now, "level": level, "progress": now["progress"] + _LEVEL_WORTH * (level - now["level"])}
     # Or one late jewel would displace a state with time for several. Release 1 stored such cells without it.
     if now["room"] == TREASURE_ROOM and (before["room"] != TREASURE_ROOM or "time_left" in before):
         features["time_left"] = state.ram[TREASURE_TIMER] // 8

@@ -14,7 +14,7 @@ from goexplore import registry
 from goexplore.cells.catalogue import CellParams
 from goexplore.envs.generators import globals_preserved
 from goexplore.errors import after_actions
-from goexplore.search import downscaled, last_room
+from goexplore.search import downscaled, last_room, tours
 from goexplore.search.downscaled import Sweep
 from goexplore.search.expansions import Expansions
 from goexplore.search.explorers import ExplorerLearner
@@ -140,8 +140,11 @@ class Search:
         due: Iterator[Proposal] = ((cell, {}) for cell in last_room.sweep(archive, settings.last_room_rollouts))
         favoured: tuple[list[Region], list[Region]] = [], []  # by even and by odd rollouts
         if self._routes:
-            due = chain(due, self._routes.due(rng, settings.carry_after))
-            favoured = self._routes.timely(), self._routes.uncharted()
+            is_late, uncharted = self._routes.is_late(), self._routes.uncharted()
+            # Levels would put the prizes back, and a tour counts each once.
+            touring = tours.due(archive) if is_late and settings.tours and self._level is None else ()
+            due = chain(touring, due, self._routes.due(rng, settings.carry_after))
+            favoured = uncharted if is_late else [], uncharted
         for number in range(1, count + 1):
             if self._expansions and number % self._rollout_every:
                 if cell := self._expansions.choose():

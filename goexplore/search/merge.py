@@ -10,7 +10,7 @@ from goexplore.cells import ram
 from goexplore.cells.base import Description, place_of
 from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, boxes_changed
 from goexplore.limits import meets
-from goexplore.search import downscaled, last_room, routes
+from goexplore.search import downscaled, last_room, routes, tours
 from goexplore.search.downscaled import stored_key
 from goexplore.search.guides import CYCLE
 from goexplore.search.rollouts import RolloutResult, Visit
@@ -70,6 +70,8 @@ class _Merge:
         passed = set(shown_again(archive, self._rollout.region, screens))
         for visit in result.visits:
             passed.update(self._admit(visit))
+        if "tours" in self._rollout.plan:
+            passed.update(self._keep_stop(tours.next_stop(self._rollout, result)))
         if self._settings.method == "paper":  # or a cell that every rollout leaves at once would never lose weight
             passed.add(self._origin)
         for cell in passed:
@@ -86,6 +88,18 @@ class _Merge:
         touched = sorted(passed | {self._origin}, key=lambda cell: cell.id)
         archive.changes.counted_cells.update(touched)
         return touched
+
+    def _keep_stop(self, stop: Visit | None) -> list[Cell]:
+        """As a twin, since its cell's own state may have won other prizes."""
+        kept, steps_needed = [], self._steps_needed
+        if stop:
+            stop = stop._replace(cell=stop.cell._replace(key=stop.cell.key + self._rollout.number.to_bytes(8)))
+            state = self.state_at(stop.step, stop.points, stop.gain, stop.snapshot)
+            self._region = find_region(self._archive, stop.cell, state.gain)  # it has not just been entered
+            kept = self._store(None, stop, state, safe=True, is_news=False)
+        self._steps_needed = max(self._steps_needed, steps_needed)
+        tours.note_leg(self._archive, self._rollout, self._result, stop)
+        return kept
 
     def _judge_origin(self) -> None:
         origin, start = self._origin, self._rollout.start

@@ -29,6 +29,7 @@ from goexplore.settings import ExploreSettings
 LONGEST_TRANSITION = 2  # steps. A game that flickers for longer must still have cells.
 
 _FIRST_PATIENCE, _LATER_PATIENCE = 200, 400  # steps that get an attempt at a route no further
+_MOST_PATIENCE = 8000
 _STEP_COST_ON_A_ROUTE = 0.3
 _SHARE_WHEN_STUCK = 1 / 3  # of a rollout's steps. What holds up a game is a precise move, which needs many short tries.
 _OUTLIVING_EVERY = 4  # of those that may play past a death have all their steps, as dying takes most of a third
@@ -159,6 +160,8 @@ class RolloutWorker:
         simulator, cells = self.simulator, after(self._cells_at(request.cell_params), request.features)
         guide = Guide([Waypoint(*each) for each in request.plan["route"]], progress=request.plan["progress"])
         steps = _FIRST_PATIENCE if request.plan["attempt"] == 1 else _LATER_PATIENCE
+        if "tours" in request.plan:  # it cannot go on without this leg, so each attempt is more patient
+            steps = min(_LATER_PATIENCE * request.plan["attempt"] ** 2, _MOST_PATIENCE)
         patience = steps * simulator.recipe.frames_a_step
         began = advanced = simulator.frames
         for follower in follow(

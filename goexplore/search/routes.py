@@ -7,7 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate, islice
+from itertools import islice
 
 import numpy as np
 
@@ -22,12 +22,10 @@ _TAKEN = -1
 _ATTEMPTS_IF_TAKEN, _ATTEMPTS_IF_NOT = 6, 3
 _SPACING = 16  # later ones wait until the region has been chosen this many times (attempts / those) cubed
 _WIDEST_SPACING = 64  # but no more times than this for each attempt so far
-_CARRIED_WHEN_STALLED, _CARRIED_WHEN_LATE = 1, 4  # attempts a batch
 _MOST_UNDER_WAY = 2  # from a region, unless they are first attempts
 _DEATHS_AT_A_LIMIT = 8
 _WELL_BEFORE = 16  # steps that each of those rollouts must have lived, as a doomed state is no limit
 _LATE, _LEEWAY = 0.8, 1.1  # of the limit's steps. A game's clock may stop during a death.
-_TIERS_BEHIND = 1  # that a region may be, of the most progress made as soon, and still be timely
 _TO_GO_WEIGHT = 1.5  # of the steps that a route promises, as the quickest transitions are seldom matched
 
 
@@ -108,7 +106,7 @@ class Routes:
             self._look_again(area)
 
     def due(self, rng: np.random.Generator, carry_after: int) -> Iterator[Proposal]:
-        """The attempts that need not wait for the selector: the top tier's, and then a few from the tiers behind."""
+        """The attempts that need not wait for the selector: the top tier's, and then one from the tiers behind."""
         if not self._graph.exits:
             return
         lead = self._lead()
@@ -118,31 +116,23 @@ class Routes:
                 yield from self._attempt(region, rng)
                 while not self._next_exit(region)[0]:
                     yield from self._attempt(region, rng)
-        if not carry_after:
-            return
-        if timely := self.timely():
-            if not any(map(self._is_open, timely)):
-                self._start_again(timely)
-            behind, most = timely, _CARRIED_WHEN_LATE
-        else:
-            behind, most = self._behind_a_stall(lead, carry_after), _CARRIED_WHEN_STALLED
-        for region in islice((each for each in behind if not each.awaited and self._is_open(each)), most):
+        behind = self._behind_a_stall(lead, carry_after) if carry_after and not self.is_late() else []
+        for region in islice((each for each in behind if not each.awaited and self._is_open(each)), 1):
             yield from self._attempt(region, rng)
 
-    def timely(self) -> list[Region]:
-        """Once the lead is late: the regions that have nearly the most progress for their steps, the soonest first."""
-        if not self._graph.exits or not self._is_late(self._lead()):
-            return []
-        regions = sorted(self._cells, key=lambda region: (self._length(region), region.id))
-        most = accumulate((region.progress for region in regions), max)
-        return [region for region, best in zip(regions, most, strict=True) if region.progress >= best - _TIERS_BEHIND]
+    def is_late(self) -> bool:
+        """Whether the episode's end has come so near that more progress needs a quicker way."""
+        counters = self._archive.counters
+        if not self._graph.exits or not counters.step_limit or counters.horizon > _LEEWAY * counters.step_limit:
+            return False
+        return _LATE * counters.step_limit <= self._length(self._lead())
 
     def uncharted(self) -> list[Region]:
         """Of each area with no known way through: its best region in the top tier or, if that is late, its quickest."""
         if not self._graph.exits:
             return []
         lead, found = self._lead(), []
-        is_late = self._is_late(lead)
+        is_late = self.is_late()
         for area, regions in self._regions.items():
             if not self._graph.leads_through(room_of(area)) and (held := self._cells.keys() & regions):
                 best = max(held, key=lambda each: (-self._length(each) if is_late else each.progress, -each.id))
@@ -166,22 +156,6 @@ class Routes:
     def _lead(self) -> Region:
         return max(self._cells, key=lambda region: (region.progress, -region.id))
 
-    def _is_late(self, lead: Region) -> bool:
-        """Whether the episode's end has come so near that more progress needs a quicker way."""
-        counters = self._archive.counters
-        holds = counters.horizon <= _LEEWAY * counters.step_limit
-        return holds and 0 < _LATE * counters.step_limit <= self._length(lead)
-
-    def _start_again(self, regions: list[Region]) -> None:
-        """Each pass through the episode finds some quicker crossings, and builds on those of the last."""
-        for region in regions:
-            for name in region.attempts:
-                area = level_of(region.area) + name.removesuffix("|")
-                beyond = self._archive.regions.get((area, region.progress, region.key_rooms))
-                is_back = beyond and beyond in self._cells and self._length(beyond) < self._length(region)
-                _count(self._archive, region, name, _TAKEN if is_back else 0)
-            self._look_again(region.area)
-
     def _behind_a_stall(self, lead: Region, carry_after: int) -> list[Region]:
         """The top tier may be a dead end. The longer it has stalled, the further back the mistake may lie."""
         tier = math.floor(lead.progress)
@@ -200,14 +174,12 @@ class Routes:
     def _next_exit(self, region: Region) -> tuple[float, str]:
         """That which has used the least share of its unasked attempts, after that share."""
         shares = []
-        emptied = region.key_rooms.split() if level_of(region.area) else []  # a level that is not counted refills them
         for name in self._graph.exits.get(room_of(region.area), ()):
             made, tally = region.attempts.get(name, 0), self._tally(region.area)[name]
-            room, _, change = name.rpartition("|")
-            is_gone = change.startswith("+") and room.removeprefix("room=") in emptied
+            change = name.rpartition("|")[2]
             # A key that has been spent is of use only for the ways that are shut to those who still hold it.
             is_outdone = not change and tally.taken_at.get(math.floor(region.progress), -math.inf) > region.progress
-            if made != _TAKEN and not is_gone and not is_outdone:
+            if made != _TAKEN and not is_outdone:
                 allowed = _ATTEMPTS_IF_TAKEN if tally.taken_at else max(_ATTEMPTS_IF_NOT - (tally.attempts - made), 1)
                 shares.append((made / math.ceil(allowed / 2 if change else allowed), name))  # an item may well be gone
         return min(shares, default=(math.inf, ""))
@@ -250,4 +222,4 @@ class Routes:
         start = able[(int(rng.geometric(1 / (1 + made))) - 1) % len(able)]  # the best may be doomed
         route = self._graph.route(place_of(start.features), ways)
         progress = read_features(start.features).get("progress", 0)
-        yield start, Plan(route=route, progress=progress, attempt=made + 1, hurries=self._is_late(self._lead()))
+        yield start, Plan(route=route, progress=progress, attempt=made + 1, hurries=self.is_late())

@@ -43,20 +43,16 @@ def test_the_treasure_room_is_no_place_once_its_time_is_up():
     assert montezuma_revenge.cell(SimpleNamespace(ram=ram)) is None
 
 
-def test_montezuma_remembers_key_rooms_and_counts_levels_past_the_third():
+def test_montezuma_counts_levels_past_the_third():
     def at(level, room, keys):
         return {"level": level, "room": room, "keys": keys, "progress": 100 * level + keys}
 
     cell, seen, state = at(2, 1, 0), [], SimpleNamespace(ram=[40] * 128)
     for now in [(2, 14, 1), (2, 7, 2), (2, 17, 1), (2, 15, 0), (3, 1, 0), (3, 15, 0), (3, 1, 0), (3, 1, 1), (3, 15, 0)]:
         cell = montezuma_revenge.remember(cell, at(*now), state)
-        seen.append((cell["level"], cell["progress"], cell.get("key_rooms")))
+        seen.append((cell["level"], cell["progress"]))
         assert montezuma_revenge.remember(cell, at(*now), state) == cell  # so a stored cell can be checked
-    assert seen == [
-        *[(2, 201, "14"), (2, 202, "7 14"), (2, 201, "7 14"), (2, 200, "7 14")],
-        *[(3, 300, None), (3, 300, None)],
-        *[(4, 400, None), (4, 401, "1"), (4, 400, "1")],
-    ]
+    assert seen == [(2, 201), (2, 202), (2, 201), (2, 200), (3, 300), (3, 300), (4, 400), (4, 401), (4, 400)]
     assert cell["time_left"] == 5
     assert montezuma_revenge.remember(at(1, 15, 0), at(1, 15, 0), state) == at(1, 15, 0)  # as release 1 stored it
 

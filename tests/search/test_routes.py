@@ -13,15 +13,15 @@ from goexplore.search.routes import Routes
 from goexplore.settings import ExploreSettings
 
 
-def at(room, x, progress=0, level=1, key_rooms=""):
-    features = json.dumps({"level": level, "room": room, "x": x, "progress": progress, "key_rooms": key_rooms})
-    return Description(features.encode(), features, f"level={level} room={room}", progress, key_rooms=key_rooms)
+def at(room, x, progress=0, level=1):
+    features = json.dumps({"level": level, "room": room, "x": x, "progress": progress})
+    return Description(features.encode(), features, f"level={level} room={room}", progress)
 
 
 def start(archive, cell, length=0):
     state = State(Segment(-len(archive.cells), None, 0, bytes(length)), length, 0)
     archive.offer_record("score", state)
-    return archive.add_cell(cell.key, cell.features, archive.region(cell.area, cell.progress, cell.key_rooms), state)
+    return archive.add_cell(cell.key, cell.features, archive.region(cell.area, cell.progress), state)
 
 
 def due(archive, carry_after=0):
@@ -74,9 +74,8 @@ def test_an_exit_is_taken_again_once_its_room_is_entered_much_sooner():
         (at(2, 0, 1.5), at(1, 0, 2, level=2), 3),
         (at(2, 0, 1.5), at(1, 0, 1.25), 0),
         (at(1, 1, 2.5), at(1, 0, 3), 3),
-        (at(1, 1, 2.5), at(1, 0, 3, key_rooms="1 7"), 0),
     ],
-    ids=["taken here", "only on another level", "taken with a key to spare", "an item", "an item that it holds"],
+    ids=["taken here", "only on another level", "taken with a key to spare", "an item"],
 )
 def test_the_attempts_at_an_exit_depend_on_how_others_fared(beyond, cell, attempts):
     archive = Archive()
@@ -104,27 +103,21 @@ def test_the_longer_the_top_tier_stalls_the_further_back_routes_are_tried_on_its
     assert list(dict.fromkeys(cell.region.progress for cell in due(archive, carry_after=100))) == tiers
 
 
-def test_once_the_lead_is_out_of_time_the_timely_go_on_and_the_quickest_chart_the_rest():
+def test_once_the_lead_is_out_of_time_the_quickest_chart_the_rest():
     archive = Archive()
     first = start(archive, at(2, 0))
     roll(archive, first, [1, 1, 1], {1: at(1, 0), 2: at(2, 1), 3: at(3, 0)})
-    quick, close, slow = (start(archive, at(2, 0, n), length) for n, length in [(3, 100), (2, 200), (1, 300)])
+    start(archive, at(3, 0, 2), length=200)
     lead = start(archive, at(3, 0, 4), length=950)
     assert Routes(archive).uncharted() == [lead.region]
 
     doomed = start(archive, at(3, 1, 4), length=995)
     for origin, steps in [(doomed, 6)] * 20 + [(lead, 51)] * 8:
-        assert Routes(archive).timely() == []
+        assert not Routes(archive).is_late()
         roll(archive, origin, bytes(steps), {}, deaths=[steps])
     routes = Routes(archive)
-    assert routes.timely()[-3:] == [quick.region, close.region, lead.region]
+    assert routes.is_late()
     assert [region.name for region in routes.uncharted()] == [("level=1 room=3", 0, ""), ("level=1 room=1", 0, "")]
-
-    attempts = [attempt for _ in range(20) for attempt in routes.due(np.random.default_rng(0), carry_after=100)]
-    regions = list(dict.fromkeys(cell.region for cell, _ in attempts))
-    assert regions == [quick.region, close.region, first.region]  # the last begins another pass
-    assert slow.region.attempts == {}
-    assert all(plan["hurries"] for _, plan in attempts)
 
 
 def test_later_levels_cost_far_less_than_without_reuse(explore):
