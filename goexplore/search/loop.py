@@ -138,13 +138,12 @@ class Search:
         archive, settings = self.archive, self._settings
         rng = generator(settings.seed, Stream.SELECTING, archive.counters.rollouts)
         due: Iterator[Proposal] = ((cell, {}) for cell in last_room.sweep(archive, settings.last_room_rollouts))
-        favoured: tuple[list[Region], list[Region]] = [], []  # by even and by odd rollouts
+        uncharted: list[Region] = []
         if self._routes:
-            is_late, uncharted = self._routes.is_late(), self._routes.uncharted()
             # Levels would put the prizes back, and a tour counts each once.
-            touring = tours.due(archive) if is_late and settings.tours and self._level is None else ()
-            due = chain(touring, due, self._routes.due(rng, settings.carry_after))
-            favoured = uncharted if is_late else [], uncharted
+            is_touring = settings.tours and self._level is None and self._routes.is_late()
+            due = chain(tours.due(archive) if is_touring else (), due, self._routes.due(rng, settings.carry_after))
+            uncharted = self._routes.uncharted()
         for number in range(1, count + 1):
             if self._expansions and number % self._rollout_every:
                 if cell := self._expansions.choose():
@@ -155,7 +154,7 @@ class Search:
                 gains = [rollout.start.gain for rollout in archive.planned if "expands" in rollout.plan]
                 if gains and not any(gains):
                     break
-            self._queue(*next(due, None) or self._choose(rng, favoured[number % 2]))
+            self._queue(*next(due, None) or self._choose(rng, uncharted if number % 2 else []))
 
     def _queue(self, cell: Cell, plan: Plan) -> None:
         archive, settings, region = self.archive, self._settings, cell.region
