@@ -20,7 +20,7 @@ class Panel(NamedTuple):
 SEARCHES = [
     Panel("search/level1/*", "rooms", "Montezuma, domain cells: to the end of level 1"),
     Panel("search/level10/*", "best_score", "Montezuma, domain cells: to 150,000 points"),
-    Panel("search/downscaled/*", "best_score", "Montezuma, downscaled cells"),
+    Panel("search/general/*", "best_score", "Montezuma, RAM cells: no code for the game"),
     Panel("search/pitfall/*", "best_score", "Pitfall, domain cells"),
 ]
 POLICIES = [
