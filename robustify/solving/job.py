@@ -121,6 +121,8 @@ class SolveJob(jobs.Job):
         self._layouts = [Layout(*row) for row in rows[: self._notes.layouts]]
         self._unsaved = set[int]()
         self._replay_solutions()
+        if len(self._solutions()) < _FIRST_SOLUTIONS:  # a crash may have kept the pass mark, and not what gave it
+            self._judge_by(self._goal.model_copy(update={"pass_mark": None, "must_finish": False}))
         self._logger = Logger(context, context.directory, self._notes.frames, self._measures)
 
     def advance(self) -> None:

@@ -104,7 +104,7 @@ def test_editing_a_users_file_is_a_change(planned, tmp_path):
         ('"ppo"', '"ppo games"', "NAME KEY=VALUE"),
         ('"ppo"', '"ppo", "PPO"', "'ppo' is there 2 times"),
         ('"ppo"', '"ppo seed=1"', "with `seeds`"),
-        ('"ppo"', '"ppo robustify_frames=1k"', "an agent alone"),
+        ('"ppo"', '"ppo robustify_frames=1k"', "is for go-explore"),
         ('"ppo"', '"ppo use=dqn"', "a key of a method's table"),
         ('"ppo"', "3", "list of names or tables"),
         ('use = "dqn"', 'agent = "dqn"', "needs a key such as use"),
