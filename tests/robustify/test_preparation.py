@@ -106,7 +106,8 @@ def test_preparing_survives_ctrl_c_and_nothing_is_searched_or_probed_twice(first
 
         monkeypatch.setattr(DemoWorker, name, call)
 
-    spied("shorten", 1)
+    monkeypatch.setattr("robustify.demos.worker._FRAMES_A_TASK", 300)  # a short way needs only a few thousand
+    spied("shorten", 2)
     spied("probe", 2)
     monkeypatch.setattr(preparation, "_SHORTENING_SHARE", 10**9)
     settings = {"shortening": 200, "num_envs": 1, "warm_up": 0, "eval_episodes": 1}
@@ -114,7 +115,7 @@ def test_preparing_survives_ctrl_c_and_nothing_is_searched_or_probed_twice(first
         goexplore.robustify(first_key_run, out=tmp_path, frames=1, settings=settings)
     [(whole, _)], [search] = stored(tmp_path).demos, stored(tmp_path).findings.searches
     assert search.budget == 200 * len(whole.actions)
-    assert 3000 <= search.frames <= 3000 + 4 * (64 + 200 + 30)  # a task ends with a whole try
+    assert 2 * 300 <= search.frames <= 2 * (300 + 4 * (64 + 200 + 30))  # each of two tasks ends with a whole try
 
     with pytest.raises(KeyboardInterrupt):
         goexplore.resume(tmp_path)
