@@ -27,7 +27,7 @@ from goexplore.envs.games import find_game
 from goexplore.settings import ExploreSettings
 
 CELLS = 100_000
-DEMONSTRATIONS = ("montezuma_revenge_level_1", "pitfall")
+DEMONSTRATIONS = ("montezuma_revenge_level_1", "pitfall_100_rooms")
 
 _CAR_FRAMES = 215_000
 _STEPS_A_WAYPOINT = 40  # how often a cell lies on the best trajectory itself, where the video can skip to it

@@ -31,7 +31,7 @@ def play(name):
         ("montezuma_revenge_level_1", lambda score, ram: ram[MONTEZUMA_LEVEL] == 1),
         ("montezuma_revenge_wandering", lambda score, ram: score == 400),
         ("montezuma_revenge_general", lambda score, ram: score == 29_500 and ram[MONTEZUMA_LEVEL] == 2),
-        ("pitfall", lambda score, ram: score >= 20_000),
+        ("pitfall", lambda score, ram: score >= 70_000),
     ],
 )
 def test_a_demonstration_plays_in_stock_gymnasium(name, is_achieved):

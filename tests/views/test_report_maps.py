@@ -28,12 +28,12 @@ def along(name, steps, directory):
 
 @pytest.fixture(scope="module")
 def jungle(tmp_path_factory):
-    return along("pitfall", JUNGLE_STEPS, tmp_path_factory.mktemp("runs"))
+    return along("pitfall_100_rooms", JUNGLE_STEPS, tmp_path_factory.mktemp("runs"))
 
 
 def pitfall_after(steps):
     game = Atari("ALE/Pitfall-v5")
-    for action in demonstrations.read(ROOT / "data/demonstrations/pitfall.json").actions[:steps]:
+    for action in demonstrations.read(ROOT / "data/demonstrations/pitfall_100_rooms.json").actions[:steps]:
         game.step(action)
     return game.rgb
 
