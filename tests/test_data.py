@@ -10,6 +10,7 @@ import pytest
 
 DEMONSTRATIONS = Path(__file__).parent.parent / "data/demonstrations"
 MONTEZUMA_LEVEL, MONTEZUMA_ROOM, TREASURE_TIMER = 57, 3, 105  # bytes of RAM. Levels count from 0.
+PITFALL_MINUTES = 88  # left, in decimal digits. By a bug they can wrap to 99.
 
 gymnasium.register_envs(ale_py)
 
@@ -31,7 +32,7 @@ def play(name):
         ("montezuma_revenge_level_1", lambda score, ram: ram[MONTEZUMA_LEVEL] == 1),
         ("montezuma_revenge_wandering", lambda score, ram: score == 400),
         ("montezuma_revenge_general", lambda score, ram: score == 29_500 and ram[MONTEZUMA_LEVEL] == 2),
-        ("pitfall", lambda score, ram: score >= 70_000),
+        ("pitfall", lambda score, ram: score >= 70_000 and ram[PITFALL_MINUTES] <= 0x20),
     ],
 )
 def test_a_demonstration_plays_in_stock_gymnasium(name, is_achieved):

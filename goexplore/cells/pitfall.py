@@ -6,6 +6,7 @@ from goexplore.envs.simulator import GameState
 ROOM = 1  # a shift-register code: neighbouring rooms do not have neighbouring numbers
 X, Y = 97, 105
 DEATH_TUNE, JUMP_PHASE, TREASURES_LEFT = 30, 103, 113
+MINUTES_LEFT, FULL_CLOCK = 88, 0x20  # in decimal digits
 
 TREASURES = 31
 TUNNEL_Y = 64
@@ -15,7 +16,7 @@ POLICY_INPUTS: dict[str, object] = {}  # a policy sees all of RAM
 
 def cell(state: GameState) -> dict[str, int] | Dying | None:
     ram = state.ram
-    if ram[DEATH_TUNE]:
+    if ram[DEATH_TUNE] or ram[MINUTES_LEFT] > FULL_CLOCK:  # by a bug, a death at the last second wraps the clock to 99
         return DYING
     if ram[JUMP_PHASE]:
         return None

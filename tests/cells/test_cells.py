@@ -117,3 +117,10 @@ def test_equal_features_have_one_key_however_they_are_typed():
 def test_unusable_features_are_named(features):
     with pytest.raises(GoExploreError, match="cell f"):
         describe(features)
+
+
+def test_pitfall_is_over_once_its_clock_has_wrapped():
+    ram = bytearray(Atari("pitfall").ram)
+    assert (ram[pitfall.MINUTES_LEFT], pitfall.cell(SimpleNamespace(ram=ram))["room"]) == (0x20, 196)
+    ram[pitfall.MINUTES_LEFT] = 0x99
+    assert pitfall.cell(SimpleNamespace(ram=ram)) is DYING
