@@ -198,7 +198,7 @@ class Training(jobs.Job):
         return Policy(self._spec, self._average)
 
     def _counters(self) -> dict[str, float | None]:
-        latest = self._validations.done[-1] if self._validations.done else None
+        latest = self._validations.latest
         return {
             "frames": self._frames,
             "steps_left": self._curriculum.steps_left,

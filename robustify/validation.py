@@ -34,6 +34,10 @@ class Validations(BaseModel):
         """A later one wins a tie."""
         return max(reversed(self.done), key=lambda each: (not each.is_partial, each.mean), default=None)
 
+    @property
+    def latest(self) -> Validation | None:
+        return self.done[-1] if self.done else None
+
     def is_due(self, frames: int, least_between: int, is_urgent: bool = False) -> bool:
         if not self.done:
             return frames >= least_between

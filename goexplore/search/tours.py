@@ -13,6 +13,7 @@ from archive.memory import Archive, Plan, Proposal, Rollout, Tour
 from goexplore.cells.base import place_of, read_features
 from goexplore.search.guides import mark_of_place
 from goexplore.search.rollouts import RolloutResult, Visit
+from goexplore.search.transitions import Edge, Ways, room_of_place, shortest_ways
 
 _BEAM = 500  # orders that are kept for each number of prizes
 _SLOWDOWN = 2  # of real play, as the quickest transition out of a cell tends to begin at its very edge
@@ -21,33 +22,22 @@ _FAILURES_IN_A_HURRY, _FAILURES_A_STEP_BACK, _MOST_FAILURES = 2, 6, 16
 _STEPS_A_SETBACK = 4  # times the square of their number
 _PAUSE = 0.25  # of the run's frames so far, between two tours
 
-_Ways = dict[str, tuple[int, str]]  # by place: the steps to go, and the target of the next transition
-
 
 class Map:
     """The transitions of all rooms together. A prize is a room in which one of them has raised the progress."""
 
     def __init__(self, transitions: Mapping[tuple[str, str], bytes], setbacks: Mapping[str, int]) -> None:
         self._transitions = transitions
-        self._arrivals = defaultdict[str, list[tuple[int, str, str]]](list)  # by place
-        self.prizes = defaultdict[str, list[tuple[int, str, str]]](list)
+        self._arrivals = defaultdict[str, list[Edge]](list)  # by place
+        self.prizes = defaultdict[str, list[Edge]](list)
         for (source, target), actions in transitions.items():
             steps = len(actions) + _STEPS_A_SETBACK * setbacks.get(f"{source}>{_place(target)}", 0) ** 2
             self._arrivals[_place(target)].append((steps, source, target))
             if "|+" in target:
-                self.prizes[_room(target)].append((steps, source, target))
+                self.prizes[room_of_place(target)].append((steps, source, target))
 
-    def ways_to(self, prize: str, start: str | None = None) -> _Ways:
-        """Dijkstra's algorithm, which stops once it has the way from `start`."""
-        ways, queue = _Ways(), sorted(self.prizes[prize])
-        while queue and start not in ways:
-            steps, place, target = heapq.heappop(queue)
-            if place not in ways:
-                ways[place] = steps, target
-                for length, source, arrival in self._arrivals[place]:
-                    if source not in ways:
-                        heapq.heappush(queue, (steps + length, source, arrival))
-        return ways
+    def ways_to(self, prize: str, start: str | None = None) -> Ways:
+        return shortest_ways(self.prizes[prize], self._arrivals.__getitem__, start)
 
     def best_order(self, start: str, most_steps: float) -> list[str]:
         ways = {prize: self.ways_to(prize) for prize in sorted(self.prizes)}
@@ -68,9 +58,9 @@ class Map:
             while prize in left and most_steps > 0:
                 actions = self._transitions[place, target := ways[place][1]]
                 route.append((mark, list(actions)))
-                if "|+" in target and _room(target) in left:
+                if "|+" in target and room_of_place(target) in left:
                     won += float(target.partition("|")[2])
-                    del left[_room(target)]
+                    del left[room_of_place(target)]
                 place, most_steps = _place(target), most_steps - len(actions)
                 mark = f"{place}|{won:+g}" if won else place
         return [*route, (mark, [])]
@@ -139,7 +129,7 @@ def note_leg(archive: Archive, rollout: Rollout, result: RolloutResult, stop: Vi
         for visit in (each for each in result.visits if each.step <= stop.step):
             if (visit.cell.progress or 0) > progress:
                 progress = visit.cell.progress or 0
-                won.add(_room(place_of(visit.cell.features)))
+                won.add(room_of_place(place_of(visit.cell.features)))
         tour["stops"].append((stop.cell.key.hex(), [prize for prize in tour["stops"][-1][1] if prize not in won]))
     if stop and (length := rollout.start.length + stop.step) > tour["furthest"] + _SPARE_STEPS:
         tour["furthest"], tour["failures"] = length, 0
@@ -157,7 +147,3 @@ def note_leg(archive: Archive, rollout: Rollout, result: RolloutResult, stop: Vi
 
 def _place(mark: str) -> str:
     return mark.partition("|")[0]
-
-
-def _room(mark: str) -> str:
-    return mark.rpartition("/")[0]

@@ -7,7 +7,7 @@ as in "room=2|" or "room=1|+1".
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, pairwise
 
 from archive.memory import Archive, Cell
@@ -17,16 +17,17 @@ from goexplore.search.rollouts import RolloutResult
 
 _LONGEST_EXIT = 16  # steps. Only first visits are reported, so a longer one may have crossed a whole room.
 
+Edge = tuple[int, str, str]  # a transition's steps, source and target
 Ways = dict[str, tuple[int, str]]  # by place: the steps to go, and the next place
 
 
-def _room(place: str) -> str:
+def room_of_place(place: str) -> str:
     return place.rpartition("/")[0]
 
 
 def _exit(source: str, target: str) -> str | None:
     place, _, change = target.partition("|")
-    return f"{_room(place)}|{change}" if change or _room(place) != _room(source) else None
+    return f"{room_of_place(place)}|{change}" if change or room_of_place(place) != room_of_place(source) else None
 
 
 def learn_transitions(
@@ -57,6 +58,19 @@ def _description(cell: Cell) -> Description:
     return Description(cell.key, cell.features, region.area, progress, key_rooms=region.key_rooms)
 
 
+def shortest_ways(ends: Iterable[Edge], arrivals: Callable[[str], Iterable[Edge]], start: str | None = None) -> Ways:
+    """To any of the `ends`, by Dijkstra's algorithm. It stops once it has the way from `start`."""
+    ways, queue = Ways(), sorted(ends)
+    while queue and start not in ways:
+        steps, place, target = heapq.heappop(queue)
+        if place not in ways:
+            ways[place] = steps, target
+            for length, source, arrival in arrivals(place):
+                if source not in ways:
+                    heapq.heappush(queue, (steps + length, source, arrival))
+    return ways
+
+
 class Graph:
     """An index over the archive's transitions."""
 
@@ -70,8 +84,8 @@ class Graph:
         rooms = set()
         for source, target in islice(reversed(self._transitions), len(self._transitions) - self._filed):
             if name := _exit(source, target):
-                self.exits.setdefault(_room(source), {}).setdefault(name, set()).add((source, target))
-                rooms.add(_room(source))
+                self.exits.setdefault(room_of_place(source), {}).setdefault(name, set()).add((source, target))
+                rooms.add(room_of_place(source))
             else:
                 self._sources[target].add(source)
         self._filed = len(self._transitions)
@@ -83,16 +97,12 @@ class Graph:
         return len(neighbours - {room.partition(" ")[0]}) >= 2
 
     def ways_to(self, room: str, name: str) -> Ways:
-        """From each place that leads to that exit. This is Dijkstra's algorithm."""
-        transitions, ways = self._transitions, Ways()
-        queue = sorted((len(transitions[each]), *each) for each in self.exits[room][name])
-        while queue:
-            steps, place, target = heapq.heappop(queue)
-            if place not in ways:
-                ways[place] = steps, target
-                for source in self._sources[place] - ways.keys():
-                    heapq.heappush(queue, (steps + len(transitions[source, place]), source, place))
-        return ways
+        """From each place that leads to that exit."""
+        transitions = self._transitions
+        return shortest_ways(
+            ((len(transitions[each]), *each) for each in self.exits[room][name]),
+            lambda place: ((len(transitions[source, place]), source, place) for source in self._sources[place]),
+        )
 
     def route(self, place: str, ways: Ways) -> list[tuple[str, list[int]]]:
         """Each place on the way, with the actions that lead to the next."""

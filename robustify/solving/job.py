@@ -51,7 +51,7 @@ _FIRST_SOLUTIONS = 3  # which settle what a success is, before any training
 _SOLUTION_STEPS, _OWN_STEPS = 100_000, 5000  # kept to imitate
 _RECENT_SEARCHES, _ENOUGH_STARTS = 4, 8
 _EPISODES_A_TASK = 5
-_EVALUATION_SHARE = 0.15  # of the frames since the last, after which an evaluation is given up
+_EVALUATION_SHARE = 0.15  # of the job's frames, or twice that for the first, until an evaluation is given up
 _LEAST_SAVE_PERIOD = 10  # seconds
 
 
@@ -297,7 +297,7 @@ class SolveJob(jobs.Job):
 
     def _counters(self) -> dict[str, float | None]:
         notes = self._notes
-        latest = notes.validations.done[-1] if notes.validations.done else None
+        latest = notes.validations.latest
         counts = notes.model_dump(include={"frames", "search_frames", "episodes"})
         return counts | {"success": latest.success if latest else None, "mean": latest.mean if latest else None}
 
