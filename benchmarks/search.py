@@ -1,6 +1,8 @@
 """How much Phase 1 finds in how many frames. Each trial is one `goexplore run`, verified afterwards."""
 
+import json
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 import click
@@ -27,31 +29,38 @@ class Trial(NamedTuple):
     frames: str
     settings: dict[str, Any]
     goals: tuple[str, ...] = ()  # it ends early once all are met
+    rivals: str = ""  # results under data/search. It ends early once it has beaten their median score.
 
 
 DOWNSCALED = {"cells": "downscale"}
 
 SEEDS = range(3)
 
-# Each mechanism is switched off in a task that it is meant for. The rows `level1` and `level4` are controls.
+# Each mechanism is switched off in a task that it is meant for. The controls are those that change nothing, and the
+# rows `level1` and `level4`.
 LEVEL_1 = Trial(MONTEZUMA, "1.5M", {}, ("level=2",))
+LEVEL_3 = Trial(MONTEZUMA, "4M", {}, ("level=3",))
 LEVEL_4 = Trial(MONTEZUMA, "5M", {}, ("level=4",))
 SCREENS = Trial(MONTEZUMA, "600k", DOWNSCALED)
+FREEWAY = Trial("freeway", "600k", DOWNSCALED)
 ABLATIONS: dict[str, tuple[Trial, dict[str, Any]]] = {
-    "frontier": (LEVEL_1._replace(frames="500k"), {"selector": "paper"}),
-    "varied": (LEVEL_1, {"explorer": "random"}),
+    "frontier": (LEVEL_1._replace(frames="1M"), {"selector": "paper"}),
+    "varied": (LEVEL_4, {"explorer": "random"}),
     "stopping": (LEVEL_1, {"stop_at_death": False}),
     "safety": (LEVEL_1, {"safe_steps": 0}),
     "stuck": (LEVEL_1, {"stuck_after": 0}),
     "routes": (LEVEL_1, {"reuse_routes": False}),
     "lives": (LEVEL_4, {"keep_lives": False}),
     "carrying": (LEVEL_4, {"carry_after": 0}),
-    "time": (LEVEL_4, {"value_time": False}),
-    "last-room": (LEVEL_4, {"last_room_rollouts": 0}),
+    "level3": (LEVEL_3, {}),
+    "time": (LEVEL_3, {"value_time": False}),
+    "last-room": (LEVEL_3, {"last_room_rollouts": 0}),
     "screens": (SCREENS, {}),
     "varied-on-screens": (SCREENS, {"explorer": "random"}),
     "atoms": (SCREENS, {"novel_only": False}),
     "room-byte": (SCREENS, {"find_rooms": False}),
+    "freeway": (FREEWAY, {}),
+    "sweeps": (FREEWAY, {"sweep_rollouts": 0}),
 }
 
 ROWS = {
@@ -61,9 +70,10 @@ ROWS = {
     "general": {"seed0": Trial(MONTEZUMA, "40M", {"cells": "ram", "seed": 0}, ("score=24759",))},
     "pitfall": {"seed0": Trial("pitfall", "60M", {"seed": 0}, ("rooms=255", "score=70000"))},
     "games": {
-        f"{game}-{method}": Trial(game, "2M", DOWNSCALED | {"method": method})
-        for method in ("paper", "default")
+        f"{game}-{method}-seed{seed}": Trial(game, "2M", DOWNSCALED | {"method": method, "seed": seed}, rivals=rivals)
         for game in GAMES
+        for method, rivals in {"paper": "", "default": f"games/{game}-paper-*"}.items()
+        for seed in SEEDS
     },
     "ablations": {
         f"{name}-seed{seed}": trial._replace(settings=trial.settings | change | {"seed": seed})
@@ -73,16 +83,27 @@ ROWS = {
 }
 
 
-def bug_points(directory: Path) -> float:
-    """Those that the best trajectory wins in Montezuma's treasure room after its time is up."""
-    game, simulator, points = montezuma_revenge, Atari(MONTEZUMA), 0.0
+def replayed(game: str, directory: Path) -> dict[str, float]:
+    """The best trajectory's lives at its end, and its points in Montezuma's treasure room after time is up."""
+    simulator, points, known = Atari(game), 0.0, montezuma_revenge
     for action in trajectory_in(directory).actions:
         (reward, _), ram = simulator.step(action), simulator.ram
-        points += reward * (ram[game.ROOM] == game.TREASURE_ROOM and ram[game.TREASURE_TIMER] == game.TIME_IS_UP)
-    return points
+        points += reward * (ram[known.ROOM] == known.TREASURE_ROOM and ram[known.TREASURE_TIMER] == known.TIME_IS_UP)
+    return {"lives": simulator.lives, "bug_points": points if game == MONTEZUMA else 0}
+
+
+def beating(rivals: str) -> tuple[str, ...]:
+    """As a goal. Where every step costs, only the rivals that have finished an episode have a score."""
+    found = [json.loads(path.read_text()) for path in results.DATA.glob(f"search/{rivals}")]
+    if len(found) < len(SEEDS):
+        raise click.UsageError(f"Run {rivals} first.")
+    scores = [each["best_score"] for each in found if each["best_score"] >= 0 or "finished" in each["best"]]
+    return (f"score={median(scores) + 1}",) if scores else ()
 
 
 def measure(trial: Trial, directory: Path, workers: int | None) -> dict[str, Any]:
+    if trial.rivals:
+        trial = trial._replace(goals=beating(trial.rivals))
     if not directory.exists():
         goexplore.run(trial.game, out=directory, frames=1, settings=trial.settings, workers=workers)
     for goal in trial.goals or [None]:
@@ -96,7 +117,7 @@ def measure(trial: Trial, directory: Path, workers: int | None) -> dict[str, Any
         "database_bytes": (directory / "archive.db").stat().st_size,
         "best": dict(goexplore.query(directory, "SELECT name, score FROM best")[1]),
         "least_steps_by_level": goexplore.query(directory, _LEAST_STEPS)[1],
-        "bug_points": bug_points(directory) if trial.game == MONTEZUMA else 0,
+        **replayed(trial.game, directory),
         "verify": goexplore.verify(directory, sample=_CELLS_VERIFIED),
         "curve_columns": columns,
         "curve": [*curve[: -1 : 1 + len(curve) // _CURVE_POINTS], curve[-1]],
