@@ -140,7 +140,7 @@ class Counters:
     player_axes: list[list[int]] = field(default_factory=list)  # downscaled cells, if no screen shows the player
     probed_at_frames: int = 0  # when more of those were last looked for
     room_evidence: RoomEvidence = field(default_factory=_no_evidence)
-    layout: dict[str, Any] | None = None  # RAM cells: the bytes that they read
+    ram_map: dict[str, Any] | None = None  # RAM cells: the bytes that they read
 
 
 @dataclass

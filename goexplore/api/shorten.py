@@ -17,11 +17,12 @@ from goexplore.cells.base import Cells, FeatureCells
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.determinism import find_opening
 from goexplore.envs.simulator import Simulator
+from goexplore.errors import GoExploreError
 from goexplore.search import job as exploring
 from goexplore.search.guides import key_at
 from goexplore.search.shortening import cut_loops, find_shortcuts, replay
 from goexplore.settings import ExploreSettings
-from goexplore.units import format_score, parse_count
+from goexplore.units import format_score, parse_count, scores_agree
 from goexplore.views.progress import Progress
 
 _STEPS_TRIED_A_STEP, _LEAST_FRAMES = 250, 100_000  # without a limit on frames
@@ -62,6 +63,11 @@ def shorten(
         found = given._replace(
             actions=actions, score=replay(demonstrations.stock_simulator(given.recipe), given.seed, actions)[0]
         )
+        if found.score < given.score and not scores_agree(found.score, given.score):
+            raise GoExploreError(
+                f"The shorter way scores only {format_score(found.score)} when it is played from reset, so this "
+                f"environment was not restored exactly. {out} holds the trajectory as it was."
+            )
         demonstrations.write(found, out)
         observer.say(
             f"{format_score(found.score)} points in {len(actions):,} steps, from {format_score(given.score)} in "

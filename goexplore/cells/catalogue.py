@@ -10,8 +10,8 @@ from goexplore.cells import montezuma_revenge, pitfall
 from goexplore.cells.attributes import StateCells
 from goexplore.cells.base import Cells, FeatureCells
 from goexplore.cells.downscale import ATOM_RESOLUTION, Axis, DownscaledCells, Resolution
-from goexplore.cells.layout import Layout
 from goexplore.cells.observation import ObservationCells
+from goexplore.cells.ram_map import RamMap
 from goexplore.envs.games import find_game, screen_shape
 from goexplore.envs.observations import Part
 from goexplore.envs.simulator import Simulator, make_simulator
@@ -77,13 +77,13 @@ class CellParams(NamedTuple):
     resolution: Resolution | None
     room_byte: int | None
     player_axes: tuple[Axis, ...]
-    layout: Layout | None = None
+    ram_map: RamMap | None = None
 
     @classmethod
     def of(cls, counters: Counters) -> "CellParams":
         resolution = Resolution(*counters.resolution) if counters.resolution else None
-        layout = Layout.of(counters.layout) if counters.layout else None
-        return cls(resolution, counters.room_byte, tuple(Axis(*axis) for axis in counters.player_axes), layout)
+        ram_map = RamMap.of(counters.ram_map) if counters.ram_map else None
+        return cls(resolution, counters.room_byte, tuple(Axis(*axis) for axis in counters.player_axes), ram_map)
 
 
 def make_cells(
@@ -91,8 +91,8 @@ def make_cells(
 ) -> Cells:
     if params.resolution is not None:
         return DownscaledCells(params.resolution, simulator.grey.shape, params.room_byte, params.player_axes)
-    if params.layout is not None:
-        return params.layout.cells()
+    if params.ram_map is not None:
+        return params.ram_map.cells()
     if settings.cells in OBSERVING:
         resolution = Resolution(settings.width, settings.height, settings.levels)
         seen = ObservationCells([Part.model_validate(part) for part in parts], settings.bins, resolution)

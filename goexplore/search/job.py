@@ -85,8 +85,8 @@ def create(
     refuse_existing(directory)
     with saving_crashes(recipe, directory):
         archive, settings = first_archive(recipe, settings, observer.warn, observer.count)
-        if layout := catalogue.CellParams.of(archive.counters).layout:
-            observer.say(f"The bytes of RAM: {layout.describe()}.")
+        if ram_map := catalogue.CellParams.of(archive.counters).ram_map:
+            observer.say(f"The bytes of RAM: {ram_map.describe()}.")
         _set_goals(archive, settings, limits, observer.warn)
         if known:
             worker = RolloutWorker(restorable(recipe, archive.counters), settings, archive.counters.parts)
@@ -253,8 +253,8 @@ def first_archive(
             ExploreSettings.parse({"cells": "downscale", "seed": settings.seed, "probe_frames": settings.probe_frames}),
             warn,
         )
-        layout, counters.frames = probe(screens, recipe, for_screens, count)
-        counters.layout, frames_checked = layout._asdict(), frames_checked + screens.counters.overhead_frames
+        ram_map, counters.frames = probe(screens, recipe, for_screens, count)
+        counters.ram_map, frames_checked = ram_map._asdict(), frames_checked + screens.counters.overhead_frames
     cells = catalogue.make_cells(settings, catalogue.CellParams.of(counters), counters.parts, simulator)
     add_root(archive, simulator, cells, least_steps)
     counters.overhead_frames = frames_checked + simulator.frames

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from archive.memory import Archive
-from goexplore.cells.layout import Layout, find_layout
+from goexplore.cells.ram_map import RamMap, find_ram_map
 from goexplore.envs.simulator import make_simulator
 from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
@@ -18,7 +18,7 @@ _STATES = 400
 
 def probe(
     archive: Archive, recipe: Recipe, settings: ExploreSettings, count: Callable[[int, int, str], None]
-) -> tuple[Layout, int]:
+) -> tuple[RamMap, int]:
     """Goes on from an archive of downscaled cells. Returns the frames used too."""
     simulator, counters = make_simulator(recipe, shows=True), archive.counters
     with InProcessPool(partial(RolloutWorker, recipe, settings, [])) as pool:
@@ -27,9 +27,9 @@ def probe(
             search.advance()
             count(counters.frames, settings.probe_frames, "frames, to find the game's bytes")
     states = [cell.state for cell in archive.cells.values()]
-    layout = find_layout(simulator, states[:: -(-len(states) // _STATES)])
-    if layout is None:
+    ram_map = find_ram_map(simulator, states[:: -(-len(states) // _STATES)])
+    if ram_map is None:
         raise GoExploreError(
             f"No bytes of {recipe.short_name}'s RAM follow the joystick both across and down. Use --cells downscale."
         )
-    return layout, counters.frames + simulator.frames
+    return ram_map, counters.frames + simulator.frames

@@ -65,3 +65,10 @@ def test_a_game_is_shortened_and_too_few_frames_leave_it_as_it_is(tmp_path):
     short = goexplore.shorten(WANDERING, tmp_path / "short.json", frames="60k")
     assert len(read(short)["actions"]) < 0.7 * len(read(WANDERING)["actions"])
     assert (read(short)["score"], goexplore.verify(short)["mismatches"]) == (400, [])
+
+
+def test_a_shortcut_that_loses_points_from_reset_is_not_written(monkeypatch, tmp_path):
+    monkeypatch.setattr("goexplore.api.shorten.find_shortcuts", lambda *_, **__: iter([bytes(10)]))
+    with pytest.raises(goexplore.GoExploreError, match="scores only 0"):
+        goexplore.shorten(WANDERING, tmp_path / "short.json")
+    assert read(tmp_path / "short.json")["actions"] == read(WANDERING)["actions"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import goexplore
-from goexplore.cells.layout import Layout, grounded_values, items_byte, room_byte
+from goexplore.cells.ram_map import RamMap, grounded_values, items_byte, room_byte
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -43,7 +43,7 @@ def test_progress_counts_the_items_found_and_prefers_those_still_held():
     class State:
         ram = bytes(128)
 
-    cells, state = Layout(x=0, y=1, room=2, items=3, grounded=((4, 0),)).cells(), State()
+    cells, state = RamMap(x=0, y=1, room=2, items=3, grounded=((4, 0),)).cells(), State()
     cells.last, seen = dict(cells.identify(state)), []
     for room, items, in_the_air in [(7, 2, 0), (7, 2, 1), (8, 0, 0), (10, 4, 0)]:
         state.ram = bytes([0, 0, room, items, in_the_air]) + bytes(123)

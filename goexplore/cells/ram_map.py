@@ -28,7 +28,7 @@ _SCORE_DIGITS = 6
 _Rams = NDArray[np.int64]  # [states, 128]
 
 
-class Layout(NamedTuple):
+class RamMap(NamedTuple):
     """Where a game keeps these in RAM."""
 
     x: int
@@ -38,7 +38,7 @@ class Layout(NamedTuple):
     grounded: tuple[tuple[int, int], ...]  # bytes, each with the value that it has unless the player jumps or falls
 
     @classmethod
-    def of(cls, stored: dict[str, Any]) -> "Layout":
+    def of(cls, stored: dict[str, Any]) -> "RamMap":
         return cls(**stored)._replace(grounded=tuple(map(tuple, stored["grounded"])))
 
     def cells(self) -> FeatureCells:
@@ -72,7 +72,7 @@ def _remember(before: Any, now: Any, state: GameState) -> Features:
     return {**now, "progress": now["progress"] + len(rooms), "key_rooms": " ".join(rooms)} if rooms else now
 
 
-def find_layout(simulator: Simulator, states: Sequence[State]) -> Layout | None:
+def find_ram_map(simulator: Simulator, states: Sequence[State]) -> RamMap | None:
     """From states that a search has reached. None if no bytes follow the joystick both across and down."""
     axes = find_axes(simulator, [state.snapshot for state in states], _LEAST_SHARE_THAT_CLIMB)
     if axes is None:
@@ -83,7 +83,7 @@ def find_layout(simulator: Simulator, states: Sequence[State]) -> Layout | None:
     replayed = [*states[:: -(-len(states) // _REPLAYS)], max(states, key=lambda state: state.merit)]
     ways = [_play(simulator, None, state.actions()) for state in replayed]
     grounded = grounded_values(rams, np.ptp(coasts[..., y], axis=1) > 0)
-    return Layout(x, y, room_byte(ways, rams, x, y), items_byte(rams, scores), tuple(grounded.items()))
+    return RamMap(x, y, room_byte(ways, rams, x, y), items_byte(rams, scores), tuple(grounded.items()))
 
 
 def _play(simulator: Simulator, start: bytes | None, actions: Iterable[Action]) -> _Rams:
