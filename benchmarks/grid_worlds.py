@@ -13,7 +13,12 @@ import goexplore
 from benchmarks import results
 
 _SOLVED = {"until": "score=0.01", "frames": "200k"}
-TASKS = {"MultiRoom-N6": _SOLVED, "KeyCorridorS6R3": _SOLVED, "DoorKey-8x8": {"frames": "20k"}}
+TASKS: dict[str, dict[str, Any]] = {
+    "MultiRoom-N6": _SOLVED,
+    "KeyCorridorS6R3": _SOLVED,
+    "DoorKey-8x8": {"frames": "20k"},
+    "MultiRoom-N6 without trying each action": _SOLVED | {"frames": "30k", "settings": {"try_each_action": False}},
+}
 _LAYOUTS, _STEPS_TIMED = 5, 10_000
 _DROP = 4  # never needed in DoorKey
 
@@ -44,13 +49,14 @@ def bare_speed(env_id: str) -> float:
     return _STEPS_TIMED / (time.perf_counter() - began)
 
 
-def measure(env_id: str, seed: int, limits: dict[str, Any], workers: int | None) -> dict[str, Any]:
+def measure(env_id: str, seed: int, options: dict[str, Any], workers: int | None) -> dict[str, Any]:
+    settings = options.get("settings", {}) | {"reset_seed": seed}
     with tempfile.TemporaryDirectory() as out:
-        run = goexplore.run(env_id, out=out, seed=seed, workers=workers, settings={"reset_seed": seed}, **limits)
+        run = goexplore.run(env_id, out=out, seed=seed, workers=workers, **options | {"settings": settings})
         summary = goexplore.inspect(run)
     kept = ("frames", "overhead_frames", "seconds", "cells", "best_score", "best_length", "best_replays")
     return {name: summary[name] for name in kept} | (
-        {} if "until" in limits else {"shortest": shortest_solution(env_id, seed)}
+        {} if "until" in options else {"shortest": shortest_solution(env_id, seed)}
     )
 
 
@@ -58,9 +64,9 @@ def measure(env_id: str, seed: int, limits: dict[str, Any], workers: int | None)
 @click.option("--workers", type=int, help="Only the times depend on this.")
 def main(workers: int | None) -> None:
     measured: dict[str, Any] = {"workers": workers}
-    for task, limits in TASKS.items():
-        env_id = f"minigrid:MiniGrid-{task}-v0"
-        layouts = [measure(env_id, seed, limits, workers) for seed in range(_LAYOUTS)]
+    for task, options in TASKS.items():
+        env_id = f"minigrid:MiniGrid-{task.split()[0]}-v0"
+        layouts = [measure(env_id, seed, options, workers) for seed in range(_LAYOUTS)]
         results.save(
             "grid_worlds", measured := measured | {task: {"bare_speed": round(bare_speed(env_id)), "layouts": layouts}}
         )

@@ -18,7 +18,7 @@ from goexplore.search import downscaled, last_room, tours
 from goexplore.search.downscaled import Sweep
 from goexplore.search.expansions import Expansions
 from goexplore.search.explorers import ExplorerLearner
-from goexplore.search.merge import clear_counts, merge
+from goexplore.search.merge import PATIENCE, clear_counts, merge
 from goexplore.search.rollouts import RolloutRequest, RolloutResult, Stream, generator
 from goexplore.search.routes import Routes
 from goexplore.search.selectors import SELECTORS
@@ -28,8 +28,6 @@ from goexplore.search.snapshots import SnapshotBudget, Start
 from goexplore.settings import ExploreSettings
 from goexplore.workers.pool import Task, Workers
 
-# A region that has yielded nothing for this many rollouts may be one that only a lost life leads out of.
-_PATIENCE = 500
 # Each time a region has been stuck this many times over, it forgets which novelty atoms its safe cells have shown.
 # Screens with other timing can then become cells, and may lead further.
 _RENEWAL = 3
@@ -159,7 +157,8 @@ class Search:
     def _queue(self, cell: Cell, plan: Plan) -> None:
         archive, settings, region = self.archive, self._settings, cell.region
         region.is_refined |= 0 < settings.stuck_after <= region.idle and not archive.counters.resolution
-        past_deaths = not settings.stop_at_death or (settings.method != "paper" and region.idle >= _PATIENCE)
+        # Only a lost life may lead out of it.
+        past_deaths = not settings.stop_at_death or (settings.method != "paper" and region.idle >= PATIENCE)
         plan |= {"refines": True} if region.is_refined else {}
         plan |= {"sees_ends": True} if archive.counters.goals else {}
         rollout = archive.plan(cell, past_deaths, self._branches if "expands" in plan else 1, **plan)

@@ -19,6 +19,9 @@ from goexplore.settings import ExploreSettings
 # A cell that is not known to be safe is given up as doomed after this many rollouts that die at once.
 DOOMED_AFTER = 3
 
+# A region that has yielded nothing for this many rollouts gets the last resorts, which cost much and seldom help.
+PATIENCE = 500
+
 # The quickest way to a cell may always meet a moving hazard at a bad moment. So a region that is stuck also keeps
 # arrivals at other phases of the hazards' cycle.
 _PHASE_STEPS = 8
@@ -127,7 +130,9 @@ class _Merge:
         if visit.detail and region.is_refined:
             yield visit.detail
         is_stuck = 0 < self._settings.stuck_after <= region.idle
-        if is_stuck and region.is_deadly and seen[0].seen <= _SELDOM_SEEN * region.chosen and not visit.cell.atoms:
+        # Where little of a room can be reached, all of that is often seen.
+        is_due = seen[0].seen <= _SELDOM_SEEN * region.chosen or region.idle >= PATIENCE
+        if is_stuck and is_due and region.is_deadly and not visit.cell.atoms:
             yield bytes([state.length // _PHASE_STEPS % (CYCLE // _PHASE_STEPS)])
 
     def _improves(self, cell: Cell, visit: Visit, state: State, safe: bool) -> bool:

@@ -96,3 +96,11 @@ def test_other_timings_are_kept_only_for_a_seldom_seen_cell_of_a_stuck_and_deadl
         roll(archive, step)
     assert [cell.state.length for cell in archive.cells.values()] == [1, 3, 19, 11]
     assert region.idle == SETTINGS.stuck_after
+
+
+@pytest.mark.parametrize(("idle", "lengths"), [(499, [1, 3]), (500, [1, 3, 21])])
+def test_a_region_that_stays_stuck_keeps_other_timings_for_its_trodden_cells_too(idle, lengths, archive):
+    region = roll(archive, 2).region
+    region.idle, region.is_deadly = idle, True
+    roll(archive, 20)
+    assert [cell.state.length for cell in archive.cells.values()] == lengths
