@@ -19,7 +19,6 @@ from goexplore.demonstrations import Demonstration
 from goexplore.envs.checks import has_many_layouts
 from goexplore.envs.gym import GymSimulator
 from goexplore.limits import Limits
-from goexplore.policies.evaluation import EpisodeResult
 from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, fit
 from goexplore.training import checkpoint
 from goexplore.training.collector import VecEnv
@@ -34,7 +33,7 @@ from robustify.imitation import Imitation
 from robustify.rewards import RewardFunction
 from robustify.settings import RobustifySettings
 from robustify.storage import Findings, Setup, put_progress
-from robustify.validation import EvaluatingCollector, Validations
+from robustify.validation import EvaluatingCollector, Validations, play_episodes
 
 _ENVS_A_STAGE, _LEAST_ENVS, _MOST_ENVS = 8, 32, 128
 _STARTS_AN_ENV = 2  # planned for each rollout
@@ -175,15 +174,10 @@ class Training(jobs.Job):
 
     def _validate(self, most_frames: float = math.inf) -> None:
         self.save()
-        pool, saved, results = self._envs.pool, self._policy().to_bytes(), list[EpisodeResult]()
-        seeds = self._validations.seeds(self._settings.eval_episodes)
-        at_once = len(seeds) if most_frames == math.inf else pool.size
+        pool, seeds = self._envs.pool, self._validations.seeds(self._settings.eval_episodes)
         fitting = _STEPS_A_TASK // max(demo.length for demo in self._demos) * self._spec.conditions.recipe.is_atari
-        together = max(min(at_once // pool.size, fitting, _EPISODES_A_TASK), 1)
-        while len(results) < len(seeds) and sum(each.frames for each in results) < most_frames:
-            due = seeds[len(results) :][:at_once]
-            tasks = [pool.submit("evaluate", saved, due[at : at + together]) for at in range(0, len(due), together)]
-            results += [result for task in tasks for result in pool.result(task)]
+        together = max(min(len(seeds) // pool.size, fitting, _EPISODES_A_TASK), 1) if most_frames == math.inf else 1
+        results = play_episodes(pool, self._policy(), seeds, together, most_frames)
         result = self._validations.add(results, self._frames, is_partial=len(results) < len(seeds))
         self._frames = result.frames
         self.save()

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from goexplore.policies.evaluation import STALL_STEPS, EpisodeResult, Evaluator
 from goexplore.policies.policy import Policy
 from goexplore.training.collector import Collector
+from goexplore.workers.pool import LocalPool
 from robustify.env import EnvFactory
 
 FIRST_SEED = 10**9
@@ -54,6 +55,19 @@ class Validations(BaseModel):
         frames = frames_before + cost
         self.done.append(Validation(frames=frames, cost=cost, mean=mean, success=success, is_partial=is_partial))
         return self.done[-1]
+
+
+def play_episodes(
+    pool: LocalPool, policy: Policy, seeds: range, together: int, most_frames: float
+) -> list[EpisodeResult]:
+    """A worker plays `together` of them at once. No more are begun once they have taken `most_frames`."""
+    saved, results = policy.to_bytes(), list[EpisodeResult]()
+    at_once = len(seeds) if most_frames == math.inf else together * pool.size
+    while len(results) < len(seeds) and sum(each.frames for each in results) < most_frames:
+        due = seeds[len(results) :][:at_once]
+        tasks = [pool.submit("evaluate", saved, due[at : at + together]) for at in range(0, len(due), together)]
+        results += [result for task in tasks for result in pool.result(task)]
+    return results
 
 
 class EvaluatingCollector(Collector):

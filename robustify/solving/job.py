@@ -28,7 +28,6 @@ from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
 from goexplore.limits import Limits
 from goexplore.policies.env import Conditions
-from goexplore.policies.evaluation import EpisodeResult
 from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec, fit
 from goexplore.search.job import first_archive, stored_settings
 from goexplore.settings import ExploreSettings
@@ -44,7 +43,7 @@ from robustify.solving.search import Attempt, Finding, Task
 from robustify.solving.settings import SEARCH, SolveSettings
 from robustify.solving.worker import Outcome, Plan, SolveWorker
 from robustify.storage import put_validations
-from robustify.validation import FIRST_SEED, Validations
+from robustify.validation import FIRST_SEED, Validations, play_episodes
 
 _SEEDS_SURVEYED = 20
 _FIRST_SOLUTIONS = 3  # which settle what a success is, before any training
@@ -275,13 +274,9 @@ class SolveJob(jobs.Job):
 
     def _validate(self) -> None:
         """Always on the same seeds, so that two policies are compared on equal terms."""
-        notes, pool, saved, results = self._notes, self._envs.pool, self._policy().to_bytes(), list[EpisodeResult]()
-        seeds, done = range(FIRST_SEED, FIRST_SEED + self._settings.eval_episodes), notes.validations.done
-        most_frames = _EVALUATION_SHARE * (notes.frames if done else 2 * notes.frames)
-        while len(results) < len(seeds) and sum(each.frames for each in results) < most_frames:
-            due = seeds[len(results) :][: _EPISODES_A_TASK * pool.size]
-            tasks = [pool.submit("evaluate", saved, due[first :: pool.size]) for first in range(pool.size)]
-            results += [result for task in tasks for result in pool.result(task)]
+        notes, seeds = self._notes, range(FIRST_SEED, FIRST_SEED + self._settings.eval_episodes)
+        most_frames = _EVALUATION_SHARE * notes.frames * (1 if notes.validations.done else 2)
+        results = play_episodes(self._envs.pool, self._policy(), seeds, _EPISODES_A_TASK, most_frames)
         result = notes.validations.add(results, notes.frames, is_partial=len(results) < len(seeds))
         notes.frames = result.frames
         self.save()
