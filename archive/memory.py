@@ -69,6 +69,7 @@ class Plan(TypedDict, total=False):
     tours: bool  # that route is a leg of the tour
     expands: bool  # it is a rollout of one step for each action
     refines: bool  # its region is stuck
+    is_short: bool  # only its first moves matter
     sees_ends: bool  # a goal may be met in an episode's last state
 
 

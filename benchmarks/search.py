@@ -42,6 +42,7 @@ LEVEL_1 = Trial(MONTEZUMA, "1.5M", {}, ("level=2",))
 LEVEL_3 = Trial(MONTEZUMA, "4M", {}, ("level=3",))
 LEVEL_4 = Trial(MONTEZUMA, "5M", {}, ("level=4",))
 SCREENS = Trial(MONTEZUMA, "600k", DOWNSCALED)
+PITFALL = Trial("pitfall", "2M", {}, ("score=20000",))
 FREEWAY = Trial("freeway", "600k", DOWNSCALED)
 ABLATIONS: dict[str, tuple[Trial, dict[str, Any]]] = {
     "frontier": (LEVEL_1._replace(frames="1M"), {"selector": "paper"}),
@@ -51,14 +52,14 @@ ABLATIONS: dict[str, tuple[Trial, dict[str, Any]]] = {
     "stuck": (LEVEL_1, {"stuck_after": 0}),
     "routes": (LEVEL_1, {"reuse_routes": False}),
     "lives": (LEVEL_4, {"keep_lives": False}),
-    "carrying": (LEVEL_4, {"carry_after": 0}),
     "level3": (LEVEL_3, {}),
-    "time": (LEVEL_3, {"value_time": False}),
     "last-room": (LEVEL_3, {"last_room_rollouts": 0}),
     "screens": (SCREENS, {}),
     "varied-on-screens": (SCREENS, {"explorer": "random"}),
     "atoms": (SCREENS, {"novel_only": False}),
     "room-byte": (SCREENS, {"find_rooms": False}),
+    "pitfall": (PITFALL, {}),
+    "time": (PITFALL, {"value_time": False}),
     "freeway": (FREEWAY, {}),
     "sweeps": (FREEWAY, {"sweep_rollouts": 0}),
 }

@@ -179,9 +179,7 @@ class ExploreSettings(Settings):
     try_each_action: bool = Field(True, description="Few actions and exact cells: try each once from every cell.")
     reuse_routes: bool = Field(True, description="Try the known ways out of a room with each inventory and level.")
     shorten_after: int = Field(0, ge=0, description="Has no effect.")
-    carry_after: int = Field(
-        60_000, ge=0, description="Frames without a new region in the top tier, until the next reuses routes. 0: never."
-    )
+    carry_after: int = Field(0, ge=0, description="Has no effect.")
     tours: bool = Field(True, description="Once time runs out, plan a better order on the known ways, and follow it.")
     last_room_rollouts: int = Field(512, ge=0, description="Rollouts for a level's last room, before the next level's.")
     key_rooms: bool = Field(False, description="Has no effect.")
@@ -226,7 +224,6 @@ class ExploreSettings(Settings):
         "stuck_after": 0,
         "try_each_action": False,
         "reuse_routes": False,
-        "carry_after": 0,
         "tours": False,
         "last_room_rollouts": 0,
         "keep_lives": False,

@@ -31,6 +31,7 @@ from goexplore.workers.pool import Task, Workers
 # Each time a region has been stuck this many times over, it forgets which novelty atoms its safe cells have shown.
 # Screens with other timing can then become cells, and may lead further.
 _RENEWAL = 3
+_AT_DEAD_ENDS = (2, 4, 6)  # of every 8 rollouts. The odd ones are for uncharted areas.
 _RANDOM_EVERY = 16  # rollouts, even while there are cells to expand, as those may never run out
 
 
@@ -136,11 +137,11 @@ class Search:
         archive, settings = self.archive, self._settings
         rng = generator(settings.seed, Stream.SELECTING, archive.counters.rollouts)
         due: Iterator[Proposal] = ((cell, {}) for cell in last_room.sweep(archive, settings.last_room_rollouts))
-        uncharted: list[Region] = []
+        uncharted, is_touring = list[Region](), False
         if self._routes:
             # Levels would put the prizes back, and a tour counts each once.
             is_touring = settings.tours and self._level is None and self._routes.is_late()
-            due = chain(tours.due(archive) if is_touring else (), due, self._routes.due(rng, settings.carry_after))
+            due = chain(tours.due(archive) if is_touring else (), due, self._routes.due(rng))
             uncharted = self._routes.uncharted()
         for number in range(1, count + 1):
             if self._expansions and number % self._rollout_every:
@@ -152,7 +153,10 @@ class Search:
                 gains = [rollout.start.gain for rollout in archive.planned if "expands" in rollout.plan]
                 if gains and not any(gains):
                     break
-            self._queue(*next(due, None) or self._choose(rng, uncharted if number % 2 else []))
+            proposal = next(due, None)
+            if not proposal and self._routes and is_touring and number % 8 in _AT_DEAD_ENDS:
+                proposal = self._routes.at_a_dead_end(rng)
+            self._queue(*proposal or self._choose(rng, uncharted if number % 2 else []))
 
     def _queue(self, cell: Cell, plan: Plan) -> None:
         archive, settings, region = self.archive, self._settings, cell.region

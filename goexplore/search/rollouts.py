@@ -31,7 +31,7 @@ LONGEST_TRANSITION = 2  # steps. A game that flickers for longer must still have
 _FIRST_PATIENCE, _LATER_PATIENCE = 200, 400  # steps that get an attempt at a route no further
 _MOST_PATIENCE = 8000
 _STEP_COST_ON_A_ROUTE = 0.3
-_SHARE_WHEN_STUCK = 1 / 3  # of a rollout's steps. What holds up a game is a precise move, which needs many short tries.
+_SHORT_SHARE = 1 / 3  # of a rollout's steps. What holds up a game is a precise move, which needs many short tries.
 _OUTLIVING_EVERY = 4  # of those that may play past a death have all their steps, as dying takes most of a third
 _NOWHERE = Description(b"", None, "", None)
 
@@ -122,8 +122,8 @@ class RolloutWorker:
 
     def explore(self, request: RolloutRequest) -> RolloutResult:
         simulator, plan = self.simulator, request.plan
-        is_short = plan.get("refines") and not (request.past_deaths and request.number % _OUTLIVING_EVERY == 0)
-        share = _SHARE_WHEN_STUCK if is_short and simulator.recipe.is_atari else 1
+        is_stuck = plan.get("refines") and not (request.past_deaths and request.number % _OUTLIVING_EVERY == 0)
+        share = _SHORT_SHARE if (is_stuck and simulator.recipe.is_atari) or plan.get("is_short") else 1
         steps = plan.get("steps") or math.ceil(self._settings.rollout_steps * share)
         settings = self._settings_for(steps)
         frames_before = simulator.frames

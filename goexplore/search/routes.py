@@ -13,9 +13,9 @@ import numpy as np
 
 from archive.memory import Archive, Cell, Counters, Plan, Proposal, Region
 from archive.trajectories import State
-from goexplore.cells.base import level_of, place_of, read_features, room_of
+from goexplore.cells.base import place_of, read_features, room_of
 from goexplore.search.rollouts import RolloutResult
-from goexplore.search.transitions import Graph, learn_transitions
+from goexplore.search.transitions import Graph, learn_transitions, room_of_place
 
 _TAKEN = -1
 # The attempts at an exit that need not wait for the selector, if any region of that area has taken it, and if none has.
@@ -26,6 +26,7 @@ _MOST_UNDER_WAY = 2  # from a region, unless they are first attempts
 _DEATHS_AT_A_LIMIT = 8
 _WELL_BEFORE = 16  # steps that each of those rollouts must have lived, as a doomed state is no limit
 _LATE, _LEEWAY = 0.8, 1.1  # of the limit's steps. A game's clock may stop during a death.
+_AT_THE_FAR_END = 0.4  # the chance of starting from the furthest place, and then from each one before it
 _TO_GO_WEIGHT = 1.5  # of the steps that a route promises, as the quickest transitions are seldom matched
 
 
@@ -105,20 +106,17 @@ class Routes:
         for area in {cell.region.area for cell in cells}.union(*map(self._areas.__getitem__, self._graph.update())):
             self._look_again(area)
 
-    def due(self, rng: np.random.Generator, carry_after: int) -> Iterator[Proposal]:
-        """The attempts that need not wait for the selector: the top tier's, and then one from the tiers behind."""
+    def due(self, rng: np.random.Generator) -> Iterator[Proposal]:
+        """The top tier's attempts that need not wait for the selector."""
         if not self._graph.exits:
             return
-        lead = self._lead()
-        leading = [region for region in self._open if region.progress >= math.floor(lead.progress)]
+        tier = math.floor(self._lead().progress)
+        leading = [region for region in self._open if region.progress >= tier]
         for region in sorted(leading, key=lambda each: (-each.progress, -each.id)):
             if self._is_open(region) and not (region.awaited and self._next_exit(region)[0]):
                 yield from self._attempt(region, rng)
                 while not self._next_exit(region)[0]:
                     yield from self._attempt(region, rng)
-        behind = self._behind_a_stall(lead, carry_after) if carry_after and not self.is_late() else []
-        for region in islice((each for each in behind if not each.awaited and self._is_open(each)), 1):
-            yield from self._attempt(region, rng)
 
     def is_late(self) -> bool:
         """Whether the episode's end has come so near that more progress needs a quicker way."""
@@ -140,6 +138,17 @@ class Routes:
                     found.append(best)
         return found
 
+    def at_a_dead_end(self, rng: np.random.Generator) -> Proposal | None:
+        """Near the far end of one, in any region and at any time, as all that is wanted is a transition."""
+        if not (dead_ends := self._graph.dead_ends()):
+            return None
+        places = dead_ends[rng.integers(len(dead_ends))]
+        place = places[-int(rng.geometric(_AT_THE_FAR_END)) % len(places)]
+        regions = (region for area in self._areas[room_of_place(place)] for region in self._regions[area])
+        cells = [each for region in regions for each in self._cells.get(region, ()) if place_of(each.features) == place]
+        cells.sort(key=lambda each: each.id)
+        return (cells[rng.integers(len(cells))], Plan(is_short=True)) if cells else None
+
     def propose(self, region: Region, rng: np.random.Generator) -> Proposal | None:
         """For a region that the selector has chosen, if it is time for another attempt."""
         if region not in self._cells or region.awaited >= _MOST_UNDER_WAY:
@@ -155,16 +164,6 @@ class Routes:
 
     def _lead(self) -> Region:
         return max(self._cells, key=lambda region: (region.progress, -region.id))
-
-    def _behind_a_stall(self, lead: Region, carry_after: int) -> list[Region]:
-        """The top tier may be a dead end. The longer it has stalled, the further back the mistake may lie."""
-        tier = math.floor(lead.progress)
-        behind = [region for region in self._open & self._cells.keys() if region.progress < tier]
-        newest = max((region for region in self._cells if region.progress >= tier), key=lambda each: each.id)
-        stalled = self._archive.counters.frames - min(cell.found_at for cell in self._cells[newest])
-        least, level = tier - math.isqrt(stalled // carry_after), level_of(lead.area)
-        near = [region for region in behind if region.progress >= least and level_of(region.area) == level]
-        return sorted(near, key=lambda each: (-each.progress, -each.id))
 
     def _is_open(self, region: Region) -> bool:
         if region not in self._cells or self._next_exit(region)[0] >= 1:

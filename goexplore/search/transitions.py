@@ -78,6 +78,9 @@ class Graph:
         self._transitions, self._filed = archive.transitions, 0
         self._sources = defaultdict[str, set[str]](set)  # by target, within a room
         self.exits: dict[str, dict[str, set[tuple[str, str]]]] = {}  # by room, by name
+        self._targets = defaultdict[str, set[str]](set)  # by source
+        self._entrances: dict[str, dict[str, set[str]]] = {}  # places, by their room, by the room that leads there
+        self._dead_ends: dict[str, list[list[str]]] = {}  # by room, once they have been asked for
 
     def update(self) -> set[str]:
         """Returns the rooms that have gained an exit."""
@@ -88,6 +91,12 @@ class Graph:
                 rooms.add(room_of_place(source))
             else:
                 self._sources[target].add(source)
+            place, room = target.partition("|")[0], room_of_place(source)
+            self._targets[source].add(place)
+            if room_of_place(place) != room:
+                self._entrances.setdefault(room_of_place(place), {}).setdefault(room, set()).add(place)
+            for changed in (room, room_of_place(place)):
+                self._dead_ends.pop(changed, None)
         self._filed = len(self._transitions)
         return rooms
 
@@ -95,6 +104,25 @@ class Graph:
         """Whether exits to two other rooms are known. Another floor is not another room."""
         neighbours = {name.partition("|")[0].partition(" ")[0] for name in self.exits.get(room, ())}
         return len(neighbours - {room.partition(" ")[0]}) >= 2
+
+    def dead_ends(self) -> list[list[str]]:
+        """For each way into a room from which only the way back is known: the places it leads to, the furthest last."""
+        for room in self._entrances.keys() - self._dead_ends.keys():
+            reached = {back: self._spread(room, places) for back, places in sorted(self._entrances[room].items())}
+            self._dead_ends[room] = [
+                [place for place in places if room_of_place(place) == room]
+                for back, places in reached.items()
+                if set(map(room_of_place, places)) <= {room, back}
+            ]
+        return [places for room in sorted(self._dead_ends) for places in self._dead_ends[room]]
+
+    def _spread(self, room: str, starts: set[str]) -> list[str]:
+        """Breadth first, up to the first places outside the room."""
+        reached = sorted(starts)
+        for place in reached:
+            if room_of_place(place) == room:
+                reached += sorted(self._targets[place].difference(reached))
+        return reached
 
     def ways_to(self, room: str, name: str) -> Ways:
         """From each place that leads to that exit."""

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from goexplore.cells.base import Description
 from goexplore.search.merge import merge
 from goexplore.search.rollouts import RolloutResult, Visit
 from goexplore.search.routes import Routes
+from goexplore.search.transitions import Graph
 from goexplore.settings import ExploreSettings
 
 
@@ -24,10 +26,10 @@ def start(archive, cell, length=0):
     return archive.add_cell(cell.key, cell.features, archive.region(cell.area, cell.progress), state)
 
 
-def due(archive, carry_after=0):
+def due(archive):
     """The cells that the attempts start from, until none is due."""
     routes, cells = Routes(archive), []
-    while batch := [cell for cell, _ in routes.due(np.random.default_rng(0), carry_after)]:
+    while batch := [cell for cell, _ in routes.due(np.random.default_rng(0))]:
         cells += batch
     return cells
 
@@ -93,16 +95,6 @@ def test_an_exit_that_has_defeated_another_region_gets_one_attempt():
     assert due(archive) == [second]
 
 
-@pytest.mark.parametrize(("frames", "tiers"), [(99, []), (100, [4]), (399, [4]), (400, [4, 3]), (10**6, [4, 3])])
-def test_the_longer_the_top_tier_stalls_the_further_back_routes_are_tried_on_its_level(frames, tiers):
-    archive = Archive()
-    roll(archive, start(archive, at(1, 0)), [1], {1: at(2, 0)})
-    for cell in (at(1, 0, 2), at(1, 0, 3, level=2), at(1, 0, 4, level=2), at(9, 0, 5, level=2)):
-        start(archive, cell)
-    archive.counters.frames = frames
-    assert list(dict.fromkeys(cell.region.progress for cell in due(archive, carry_after=100))) == tiers
-
-
 def test_once_the_lead_is_out_of_time_the_quickest_chart_the_rest():
     archive = Archive()
     first = start(archive, at(2, 0))
@@ -120,6 +112,27 @@ def test_once_the_lead_is_out_of_time_the_quickest_chart_the_rest():
     assert [region.name for region in routes.uncharted()] == [("level=1 room=3", 0, ""), ("level=1 room=1", 0, "")]
 
 
+def test_a_way_in_is_a_dead_end_until_a_way_on_from_it_is_known():
+    archive = Archive()
+    first = start(archive, at(1, 9))
+    roll(archive, first, bytes(6), {1: at(2, 0), 2: at(2, 1), 3: at(2, 2), 4: at(2, 3), 5: at(3, 0)})
+    beyond = archive.cells[at(3, 0).key]
+    roll(archive, beyond, bytes(2), {1: at(2, 3), 2: at(2, 2)})
+    roll(archive, archive.cells[at(2, 0).key], bytes(1), {1: at(1, 9)})
+    graph = Graph(archive)
+    graph.update()
+    assert graph.dead_ends() == [["room=1/9"], ["room=2/3", "room=2/2"], ["room=3/0"]]
+
+    routes, rng = Routes(archive), np.random.default_rng(0)
+    starts = Counter(routes.at_a_dead_end(rng)[0].key for _ in range(3000))
+    assert set(starts) == {each.key for each in (at(1, 9), at(2, 3), at(2, 2), at(3, 0))}
+    assert starts[at(2, 2).key] > starts[at(2, 3).key]
+
+    roll(archive, archive.cells[at(2, 2).key], bytes(2), {1: at(2, 1), 2: at(2, 0)})
+    graph.update()
+    assert graph.dead_ends() == [["room=1/9"], ["room=3/0"]]
+
+
 def test_later_levels_cost_far_less_than_without_reuse(explore):
     def level(out, **settings):
         return goexplore.inspect(explore("Tower", out, "storey", frames="60k", settings=settings))["level"]
@@ -128,9 +141,8 @@ def test_later_levels_cost_far_less_than_without_reuse(explore):
 
 
 def test_reuse_depends_on_neither_workers_nor_pauses(explore):
-    settings = {"carry_after": 100}
-    calm = explore("Tower", "calm", "storey", frames="40k", settings=settings)
-    paused = explore("Tower", "paused", "storey", frames="20k", settings=settings, workers=2)
+    calm = explore("Tower", "calm", "storey", frames="40k")
+    paused = explore("Tower", "paused", "storey", frames="20k", workers=2)
     for frames in ("25k", "30k", "40k"):
         goexplore.resume(paused, frames=frames, workers=0, trust=True)
     assert goexplore.inspect(paused)["fingerprint"] == goexplore.inspect(calm)["fingerprint"]
