@@ -42,7 +42,6 @@ LEVEL_1 = Trial(MONTEZUMA, "1.5M", {}, ("level=2",))
 LEVEL_3 = Trial(MONTEZUMA, "4M", {}, ("level=3",))
 LEVEL_4 = Trial(MONTEZUMA, "5M", {}, ("level=4",))
 SCREENS = Trial(MONTEZUMA, "600k", DOWNSCALED)
-PITFALL = Trial("pitfall", "2M", {}, ("score=20000",))
 FREEWAY = Trial("freeway", "600k", DOWNSCALED)
 ABLATIONS: dict[str, tuple[Trial, dict[str, Any]]] = {
     "frontier": (LEVEL_1._replace(frames="1M"), {"selector": "paper"}),
@@ -58,8 +57,6 @@ ABLATIONS: dict[str, tuple[Trial, dict[str, Any]]] = {
     "varied-on-screens": (SCREENS, {"explorer": "random"}),
     "atoms": (SCREENS, {"novel_only": False}),
     "room-byte": (SCREENS, {"find_rooms": False}),
-    "pitfall": (PITFALL, {}),
-    "time": (PITFALL, {"value_time": False}),
     "freeway": (FREEWAY, {}),
     "sweeps": (FREEWAY, {"sweep_rollouts": 0}),
 }

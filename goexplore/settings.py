@@ -186,7 +186,7 @@ class ExploreSettings(Settings):
     keep_lives: bool = Field(
         True, description="Of two ways to a cell, prefer that with more lives, whatever the score."
     )
-    value_time: bool = Field(True, description="Cells with `progress`: a detour must earn the best trajectory's rate.")
+    value_time: bool = Field(False, description="Has no effect.")
     probe_frames: int = Field(
         500_000, ge=1, le=10_000_000, description="RAM cells: frames spent on finding their bytes."
     )
@@ -227,7 +227,6 @@ class ExploreSettings(Settings):
         "tours": False,
         "last_room_rollouts": 0,
         "keep_lives": False,
-        "value_time": False,
         "width": 11,
         "height": 8,
         "novel_only": False,

@@ -142,9 +142,6 @@ class _Merge:
             return True
         if settings.keep_lives and visit.lives != cell.lives and visit.lives and cell.lives:
             return visit.lives > cell.lives
-        if settings.value_time and visit.cell.progress is not None and state.score != held.score:
-            best = self._archive.records["score"]  # its points a step are what a detour's steps could have won
-            return (state.score - held.score) * max(best.length, 1) > (state.length - held.length) * max(best.score, 0)
         return (state.score, safe, -state.length) > (held.score, cell.safe, -held.length)
 
     def _store(self, cell: Cell | None, visit: Visit, state: State, safe: bool, is_news: bool) -> list[Cell]:

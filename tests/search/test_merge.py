@@ -67,13 +67,6 @@ def test_more_lives_win_whatever_the_score(archive):
     assert roll(archive, 5, points=500, lives=1).state.score == 0
 
 
-@pytest.mark.parametrize(("progress", "points", "length"), [(0, 29, 11), (0, 31, 21), (None, 1, 21)])
-def test_where_cells_have_progress_a_detour_must_earn_the_best_trajectorys_rate(progress, points, length, archive):
-    archive.offer_record("score", State(archive.cells[b"root"].state.segment, 100, 300.0))  # 3 points a step
-    roll(archive, 10, progress=progress)
-    assert roll(archive, 20, points, progress=progress).state.length == length
-
-
 def test_only_a_refined_region_tells_details_apart(archive):
     region = roll(archive, 2).region
     roll(archive, 3, detail=b"higher")
