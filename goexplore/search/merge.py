@@ -94,13 +94,12 @@ class _Merge:
 
     def _keep_stop(self, stop: Visit | None) -> list[Cell]:
         """As a twin, since its cell's own state may have won other prizes."""
-        kept, steps_needed = [], self._steps_needed
+        kept = []
         if stop:
             stop = stop._replace(cell=stop.cell._replace(key=stop.cell.key + self._rollout.number.to_bytes(8)))
             state = self.state_at(stop.step, stop.points, stop.gain, stop.snapshot)
             self._region = find_region(self._archive, stop.cell, state.gain)  # it has not just been entered
             kept = self._store(None, stop, state, safe=True, is_news=False)
-        self._steps_needed = max(self._steps_needed, steps_needed)
         tours.note_leg(self._archive, self._rollout, self._result, stop)
         return kept
 
@@ -167,7 +166,7 @@ class _Merge:
         cell.safe, cell.failures, cell.seen, cell.lives = safe, 0, 0, visit.lives
         if novel_only and atom is not None:
             archive.set_atom(cell, atom)
-        self._steps_needed = state.length - self.segment.start
+        self._steps_needed = max(self._steps_needed, state.length - self.segment.start)
         if safe and found.x is not None:
             widen(archive, region, found.x)
         return [cell]
