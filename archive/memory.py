@@ -94,6 +94,8 @@ class RoomEvidence(TypedDict):
     others: int
     changed_in_cuts: list[int]
     changed_in_others: list[int]
+    changes: list[int]  # the steps of all those rollouts that changed each byte
+    values: list[int]  # a bit for each value that a byte has had at the end of one
 
 
 class Tour(TypedDict):
@@ -105,7 +107,9 @@ class Tour(TypedDict):
 
 
 def _no_evidence() -> RoomEvidence:
-    return RoomEvidence(cuts=0, others=0, changed_in_cuts=[0] * 128, changed_in_others=[0] * 128)
+    return RoomEvidence(
+        cuts=0, others=0, changed_in_cuts=[0] * 128, changed_in_others=[0] * 128, changes=[0] * 128, values=[0] * 128
+    )
 
 
 @dataclass
@@ -140,8 +144,13 @@ class Counters:
     room_byte: int | None = None  # downscaled cells: the byte of RAM that has been found to name the room
     player_axes: list[list[int]] = field(default_factory=list)  # downscaled cells, if no screen shows the player
     probed_at_frames: int = 0  # when more of those were last looked for
+    room_byte_at_cuts: int = 0  # the evidence on which it was last changed
     room_evidence: RoomEvidence = field(default_factory=_no_evidence)
     ram_map: dict[str, Any] | None = None  # RAM cells: the bytes that they read
+
+    def __post_init__(self) -> None:
+        if "values" not in self.room_evidence:  # format 1 kept too little to go on from
+            self.room_evidence = _no_evidence()
 
 
 @dataclass

@@ -37,14 +37,13 @@ DOWNSCALED = {"cells": "downscale"}
 SEEDS = range(3)
 
 # Each mechanism is switched off in a task that it is meant for. The controls are those that change nothing, and the
-# rows `level1` and `level4`.
+# rows `level1`, `level4` and `games`.
 LEVEL_1 = Trial(MONTEZUMA, "1.5M", {}, ("level=2",))
 LEVEL_3 = Trial(MONTEZUMA, "4M", {}, ("level=3",))
 LEVEL_4 = Trial(MONTEZUMA, "5M", {}, ("level=4",))
 SCREENS = Trial(MONTEZUMA, "600k", DOWNSCALED)
-FREEWAY = Trial("freeway", "600k", DOWNSCALED)
 ABLATIONS: dict[str, tuple[Trial, dict[str, Any]]] = {
-    "frontier": (LEVEL_1._replace(frames="1M"), {"selector": "paper"}),
+    "frontier": (LEVEL_1._replace(frames="600k"), {"selector": "paper"}),
     "varied": (LEVEL_4, {"explorer": "random"}),
     "stopping": (LEVEL_1, {"stop_at_death": False}),
     "safety": (LEVEL_1, {"safe_steps": 0}),
@@ -56,9 +55,8 @@ ABLATIONS: dict[str, tuple[Trial, dict[str, Any]]] = {
     "screens": (SCREENS, {}),
     "varied-on-screens": (SCREENS, {"explorer": "random"}),
     "atoms": (SCREENS, {"novel_only": False}),
-    "room-byte": (SCREENS, {"find_rooms": False}),
-    "freeway": (FREEWAY, {}),
-    "sweeps": (FREEWAY, {"sweep_rollouts": 0}),
+    "room-byte": (Trial("private_eye", "1M", DOWNSCALED, ("score=14871",)), {"find_rooms": False}),
+    "sweeps": (Trial("freeway", "1M", DOWNSCALED), {"sweep_rollouts": 0}),
 }
 
 ROWS = {

@@ -1,7 +1,8 @@
 """Finding the bytes of RAM that tell rooms apart, and those that hold the player's position, in any game.
 
 Two dark rooms look the same. A room byte is one that differs between a rollout's two ends when the screen does, and
-only then. For a position, opposite directions are held from the same state: its two values then go on drawing apart.
+seldom changes otherwise. For a position, opposite directions are held from the same state: its two values then go on
+drawing apart.
 """
 
 from collections.abc import Sequence
@@ -16,7 +17,8 @@ from goexplore.envs.spec import Bytes
 
 _LEAST_CUTS = 50
 _LEAST_SHARE_OF_CUTS = 0.7  # a flash or a wipe changes the screen too
-_MOST_SHARE_OF_OTHERS = 0.02
+_MOST_SHARE_OF_OTHERS = 1 / 3  # neighbouring rooms may look alike, but a clock changes in nearly all
+_SHARE_OF_THE_BEST_HITS, _MULTIPLE_OF_THE_FEWEST_CHANGES = 0.9, 2
 
 _OPPOSITES = (("LEFT", "RIGHT"), ("UP", "DOWN"))
 _HELD_STEPS = 2  # before each of two readings
@@ -25,21 +27,20 @@ _OPENING_STATES, _STEPS_APART = 16, 10
 _FEWEST_PIXELS = 16  # that show in a downscaled screen
 
 
-class Look(NamedTuple):
-    atoms: int
-    ram: bytes
-
-
 class Ends(NamedTuple):
     """How a rollout's last state differs from its first."""
 
     is_cut: bool  # the screen shows another scene
     changed_bytes: list[int]
+    changes: list[int]  # of each byte, on the way
+    last_ram: bytes
 
 
-def compare_ends(first: Look, last: Look) -> Ends:
-    changed = [byte for byte, (before, after) in enumerate(zip(first.ram, last.ram, strict=True)) if before != after]
-    return Ends(boxes_changed(last.atoms, first.atoms) > BOXES_THAT_MAY_DIFFER, changed)
+def compare_ends(first_atoms: int, last_atoms: int, rams: Sequence[bytes]) -> Ends:
+    way = np.frombuffer(b"".join(rams), np.uint8).reshape(len(rams), -1)
+    is_cut = boxes_changed(last_atoms, first_atoms) > BOXES_THAT_MAY_DIFFER
+    changes = np.count_nonzero(np.diff(way, axis=0), axis=0)
+    return Ends(is_cut, np.flatnonzero(way[0] != way[-1]).tolist(), changes.tolist(), rams[-1])
 
 
 def weigh(evidence: RoomEvidence, ends: Ends) -> None:
@@ -47,15 +48,33 @@ def weigh(evidence: RoomEvidence, ends: Ends) -> None:
     counts = evidence["changed_in_cuts" if ends.is_cut else "changed_in_others"]
     for byte in ends.changed_bytes:
         counts[byte] += 1
+    evidence["changes"] = np.add(evidence["changes"], ends.changes).tolist()
+    evidence["values"] = [seen | 1 << value for seen, value in zip(evidence["values"], ends.last_ram, strict=True)]
 
 
-def room_byte(evidence: RoomEvidence) -> int | None:
+def room_byte(evidence: RoomEvidence, present: int | None = None, chosen_at_cuts: int = 0) -> int | None:
+    """Rooms share their shapes and colours, so of the bytes that fit, it has the most values.
+
+    The first few rooms fit many bytes. But a change is costly, so one that still fits stands for twice the evidence.
+    """
+    fitting = _steady_with_the_scene(evidence)
+    if present in fitting and evidence["cuts"] < 2 * chosen_at_cuts:
+        return present
+    values, hits = evidence["values"], evidence["changed_in_cuts"]
+    return max(fitting, key=lambda byte: (values[byte].bit_count(), byte == present, hits[byte]), default=present)
+
+
+def _steady_with_the_scene(evidence: RoomEvidence) -> list[int]:
     if min(evidence["cuts"], evidence["others"]) < _LEAST_CUTS:
-        return None
+        return []
     hits = np.array(evidence["changed_in_cuts"]) / evidence["cuts"]
     false_alarms = np.array(evidence["changed_in_others"]) / evidence["others"]
+    changes = np.array(evidence["changes"])
     fits = (hits >= _LEAST_SHARE_OF_CUTS) & (false_alarms <= _MOST_SHARE_OF_OTHERS)
-    return int(np.argmax(hits * fits)) if fits.any() else None
+    if fits.any():
+        fits &= hits >= _SHARE_OF_THE_BEST_HITS * hits[fits].max()
+        fits &= changes <= _MULTIPLE_OF_THE_FEWEST_CHANGES * changes[fits].min()
+    return np.flatnonzero(fits).tolist()
 
 
 Axes = tuple[Axis, Axis]

@@ -46,7 +46,7 @@ def _probing_is_due(archive: Archive) -> bool:
 
 def _room_byte(archive: Archive) -> int | None:
     counters = archive.counters
-    return ram.room_byte(counters.room_evidence) if counters.room_byte is None else counters.room_byte
+    return ram.room_byte(counters.room_evidence, counters.room_byte, counters.room_byte_at_cuts)
 
 
 def _resolution_is_due(archive: Archive, settings: ExploreSettings) -> bool:
@@ -79,7 +79,8 @@ def retune(archive: Archive, settings: ExploreSettings, pool: Workers) -> None:
             archive.clear_samples()
         else:
             counters.resolution = list(tune(screens, Resolution(*counters.resolution), settings.cell_fraction, rng))
-    counters.room_byte = _room_byte(archive)
+    if (room_byte := _room_byte(archive)) != counters.room_byte:
+        counters.room_byte, counters.room_byte_at_cuts = room_byte, counters.room_evidence["cuts"]
     if _probing_is_due(archive):
         _probe(archive, pool)
     if CellParams.of(counters) != before:

@@ -17,7 +17,7 @@ from goexplore.cells import catalogue
 from goexplore.cells.base import DYING, Cells, Description, after
 from goexplore.cells.catalogue import CellParams
 from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, boxes_changed
-from goexplore.cells.ram import Axes, Ends, Look, compare_ends, find_axes
+from goexplore.cells.ram import Axes, Ends, compare_ends, find_axes
 from goexplore.envs.generators import with_own_globals
 from goexplore.envs.spec import Recipe
 from goexplore.errors import after_actions
@@ -96,7 +96,7 @@ class RolloutResult(NamedTuple):
     final_points: float | None  # only if the episode ended
     screens: list[bytes]  # compressed, for re-tuning
     frames: int
-    ends: Ends | None = None  # while a room byte is looked for
+    ends: Ends | None = None  # the evidence for a room byte
     rollout: Any = None  # that actor's
     rebuilt_start: bytes = b""  # the snapshot that the request lacked
     overhead_frames: int = 0  # that rebuilding it took
@@ -186,12 +186,12 @@ class RolloutWorker:
             self._settings,
             after(self._cells_at(request.cell_params), request.features),
         )
-        resolution, room_byte, *_ = request.cell_params
+        resolution = request.cell_params.resolution
         refine = getattr(cells, "refine", None) if request.plan.get("refines") else None
         screener = Screener(self._describe(cells)) if settings.novel_only and resolution else None
         actions: list[Action] = []
         arrivals: dict[Hashable, Visit] = {}
-        deaths, screens, first_look = [], [], None
+        deaths, screens, rams, first_atoms = [], [], [], 0
         points = gain = 0.0
         peak, lives, done, has_lost = (0.0, 0), simulator.lives, False, False
         with after_actions(lambda: actions):
@@ -224,8 +224,9 @@ class RolloutWorker:
                             captured = self._snapshots.capture(identity, points, actions)
                             arrivals[which] = Visit(step, points, gain, cell, captured, lives, which[1])
                 # The start itself is often between two rooms.
-                if step == LONGEST_TRANSITION and settings.find_rooms and resolution and room_byte is None:
-                    first_look = self._look(cells)
+                if step >= LONGEST_TRANSITION and settings.find_rooms and resolution:
+                    first_atoms = first_atoms or self._describe(cells).atoms
+                    rams.append(simulator.ram)
                 if step in sampled_steps:
                     screens.append(zlib.compress(simulator.grey.data, 3))
             last = self._last_state(request, cells, done)
@@ -234,7 +235,7 @@ class RolloutWorker:
         visits = [visit._replace(snapshot=simulator.pack(visit.snapshot)) for visit in visits]  # type: ignore[arg-type]
         return RolloutResult(
             *(as_actions(actions), visits, deaths, peak, points if done else None, screens, 0),
-            ends=None if first_look is None or deaths else compare_ends(first_look, self._look(cells)),
+            ends=compare_ends(first_atoms, self._describe(cells).atoms, rams) if rams and not deaths else None,
             rollout=actor and actor.rollout(),
             has_lost=has_lost,
             last=last and Visit(len(actions), points, gain, *last),
@@ -278,9 +279,6 @@ class RolloutWorker:
             return set()
         draws = rng.random(self._settings.rollout_steps)
         return set((np.flatnonzero(draws < self._settings.sample_rate) + 1).tolist())
-
-    def _look(self, cells: Cells) -> Look:
-        return Look(self._describe(cells).atoms, self.simulator.ram)
 
     def _describe(self, cells: Cells) -> Description:
         """Only for downscaled cells, where every state has one."""

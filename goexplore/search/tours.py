@@ -13,7 +13,7 @@ from archive.memory import Archive, Plan, Proposal, Rollout, Tour
 from goexplore.cells.base import place_of, read_features
 from goexplore.search.guides import mark_of_place
 from goexplore.search.rollouts import RolloutResult, Visit
-from goexplore.search.transitions import Edge, Ways, room_of_place, shortest_ways
+from goexplore.search.transitions import Edge, Ways, place_of_mark, room_of_place, shortest_ways
 
 _BEAM = 500  # orders that are kept for each number of prizes
 _SLOWDOWN = 2  # of real play, as the quickest transition out of a cell tends to begin at its very edge
@@ -31,8 +31,8 @@ class Map:
         self._arrivals = defaultdict[str, list[Edge]](list)  # by place
         self.prizes = defaultdict[str, list[Edge]](list)
         for (source, target), actions in transitions.items():
-            steps = len(actions) + _STEPS_A_SETBACK * setbacks.get(f"{source}>{_place(target)}", 0) ** 2
-            self._arrivals[_place(target)].append((steps, source, target))
+            steps = len(actions) + _STEPS_A_SETBACK * setbacks.get(f"{source}>{place_of_mark(target)}", 0) ** 2
+            self._arrivals[place_of_mark(target)].append((steps, source, target))
             if "|+" in target:
                 self.prizes[room_of_place(target)].append((steps, source, target))
 
@@ -41,7 +41,7 @@ class Map:
 
     def best_order(self, start: str, most_steps: float) -> list[str]:
         ways = {prize: self.ways_to(prize) for prize in sorted(self.prizes)}
-        places = {"": start} | {prize: _place(min(self.prizes[prize])[2]) for prize in ways}
+        places = {"": start} | {prize: place_of_mark(min(self.prizes[prize])[2]) for prize in ways}
         steps = {
             here: {prize: each[place][0] for prize, each in ways.items() if place in each}
             for here, place in places.items()
@@ -61,7 +61,7 @@ class Map:
                 if "|+" in target and room_of_place(target) in left:
                     won += float(target.partition("|")[2])
                     del left[room_of_place(target)]
-                place, most_steps = _place(target), most_steps - len(actions)
+                place, most_steps = place_of_mark(target), most_steps - len(actions)
                 mark = f"{place}|{won:+g}" if won else place
         return [*route, (mark, [])]
 
@@ -136,14 +136,12 @@ def note_leg(archive: Archive, rollout: Rollout, result: RolloutResult, stop: Vi
         return
     # Transitions that each once worked may not join, as on the two sides of a hole. Others are then tried.
     number, _ = _furthest(rollout, result)
-    for source, target in pairwise(_place(mark) for mark, _ in rollout.plan["route"][max(number - 1, 0) : number + 2]):
+    for source, target in pairwise(
+        place_of_mark(mark) for mark, _ in rollout.plan["route"][max(number - 1, 0) : number + 2]
+    ):
         tour["setbacks"][f"{source}>{target}"] = tour["setbacks"].get(f"{source}>{target}", 0) + 1
     tour["failures"] += 1
     if tour["failures"] >= _MOST_FAILURES:
         tour["stops"], tour["next_at"] = [], math.ceil((1 + _PAUSE) * archive.counters.frames)
     elif tour["failures"] % _FAILURES_A_STEP_BACK == 0:
         del tour["stops"][max(len(tour["stops"]) - 1 - bool(stop), 1) :]
-
-
-def _place(mark: str) -> str:
-    return mark.partition("|")[0]

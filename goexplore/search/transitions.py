@@ -25,6 +25,10 @@ def room_of_place(place: str) -> str:
     return place.rpartition("/")[0]
 
 
+def place_of_mark(mark: str) -> str:
+    return mark.partition("|")[0]
+
+
 def _exit(source: str, target: str) -> str | None:
     place, _, change = target.partition("|")
     return f"{room_of_place(place)}|{change}" if change or room_of_place(place) != room_of_place(source) else None
@@ -45,7 +49,7 @@ def learn_transitions(
             continue
         if (name := _exit(source, target)) and last - first > _LONGEST_EXIT:
             continue
-        archive.places.add(target.partition("|")[0])
+        archive.places.add(place_of_mark(target))
         if (known := archive.transitions.get((source, target))) is None or last - first < len(known):
             way = result.actions[first:last]
             archive.transitions[source, target] = archive.changes.transitions[source, target] = way
@@ -91,7 +95,7 @@ class Graph:
                 rooms.add(room_of_place(source))
             else:
                 self._sources[target].add(source)
-            place, room = target.partition("|")[0], room_of_place(source)
+            place, room = place_of_mark(target), room_of_place(source)
             self._targets[source].add(place)
             if room_of_place(place) != room:
                 self._entrances.setdefault(room_of_place(place), {}).setdefault(room, set()).add(place)
