@@ -48,7 +48,7 @@ ABLATIONS: dict[str, tuple[Trial, dict[str, Any]]] = {
     "stopping": (LEVEL_1, {"stop_at_death": False}),
     "safety": (LEVEL_1, {"safe_steps": 0}),
     "stuck": (LEVEL_1, {"stuck_after": 0}),
-    "routes": (LEVEL_3._replace(frames="3M"), {"reuse_routes": False}),
+    "routes": (LEVEL_4, {"reuse_routes": False}),
     "lives": (LEVEL_4, {"keep_lives": False}),
     "level3": (LEVEL_3, {}),
     "last-room": (LEVEL_3, {"last_room_rollouts": 0}),
