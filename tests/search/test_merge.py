@@ -18,9 +18,9 @@ def archive():
     return archive
 
 
-def roll(archive, step, points=0, *, death=None, origin=b"root", key=b"a", atoms=0, progress=0, **visit):
+def roll(archive, step, points=0, *, death=None, origin=b"root", key=b"a", atoms=0, **visit):
     """A rollout of 30 steps, or until its death, that enters one cell."""
-    visits = [Visit(step, points, 0, Description(key, None, "", progress, atoms), b"", **visit)] if step else []
+    visits = [Visit(step, points, 0, Description(key, None, "", 0, atoms), b"", **visit)] if step else []
     result = RolloutResult(bytes(death or 30), visits, [death] if death else [], (0, 0), None, [], 0)
     merge(archive, archive.plan(archive.cells[origin], False), result, SETTINGS)
     archive.finish_rollout()
