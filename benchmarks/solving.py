@@ -1,6 +1,5 @@
 """`solve` with default settings, beside agents that get as many frames and the same network, but no restores."""
 
-import json
 import time
 import warnings
 from fnmatch import fnmatch
@@ -14,44 +13,42 @@ import click
 import goexplore
 from benchmarks import results
 
-# The last evaluation comes on top of these frames.
 TASKS = {
-    "door-key": ("minigrid:MiniGrid-DoorKey-8x8-v0", "100k"),
-    "key-corridor-3": ("minigrid:MiniGrid-KeyCorridorS3R3-v0", "300k"),
-    "multi-room": ("minigrid:MiniGrid-MultiRoom-N6-v0", "300k"),
-    "blocked-unlock": ("minigrid:MiniGrid-BlockedUnlockPickup-v0", "400k"),
-    "key-corridor-4": ("minigrid:MiniGrid-KeyCorridorS4R3-v0", "1M"),
-    "obstructed-maze": ("minigrid:MiniGrid-ObstructedMaze-2Dlh-v0", "1M"),
-    "point-maze": ("gymnasium_robotics:PointMaze_Medium-v3", "960k"),
-    "frozen-lake": ("FrozenLake8x8-v1", "490k"),
-    "mountain-car": ("MountainCar-v0", "190k"),
-    "acrobot": ("Acrobot-v1", "190k"),
+    "door-key": ("minigrid:MiniGrid-DoorKey-8x8-v0", 110_000),
+    "key-corridor-3": ("minigrid:MiniGrid-KeyCorridorS3R3-v0", 300_000),
+    "multi-room": ("minigrid:MiniGrid-MultiRoom-N6-v0", 300_000),
+    "blocked-unlock": ("minigrid:MiniGrid-BlockedUnlockPickup-v0", 400_000),
+    "key-corridor-4": ("minigrid:MiniGrid-KeyCorridorS4R3-v0", 600_000),
+    "obstructed-maze": ("minigrid:MiniGrid-ObstructedMaze-2Dlh-v0", 600_000),
+    "point-maze": ("gymnasium_robotics:PointMaze_Medium-v3", 800_000),
+    "frozen-lake": ("FrozenLake8x8-v1", 500_000),
+    "mountain-car": ("MountainCar-v0", 200_000),
+    "acrobot": ("Acrobot-v1", 200_000),
 }
+FEW_NUMBERS = ("point-maze", "mountain-car", "acrobot")  # which `solve` gives Fourier features
 AGENTS: dict[str, dict[str, Any]] = {"ppo": {"normalise_rewards": True}, "rnd": {}, "count": {}}
 SEEDS, EPISODES = range(3), 200
+SHARE_OF_SOLVE = 0.94  # of the frames, so that they also cover the evaluation that it makes at its limit
 
 
 def measure(task: str, method: str, seed: int, directory: Path, workers: int) -> dict[str, Any]:
-    """An agent's frames and pass mark are those recorded for `solve` with the same seed."""
+    """An episode succeeds if it scores above 0. Where steps only cost, the mean score is the measure."""
     env, frames = TASKS[task]
     common: dict[str, Any] = {"out": directory, "seed": seed, "workers": workers}
-    began, mark = time.monotonic(), None
+    began = time.monotonic()
     if method == "solve":
-        goexplore.solve(env, frames=frames, **common)
+        goexplore.solve(env, frames=round(SHARE_OF_SOLVE * frames), **common)
     else:
-        rival = json.loads((results.DATA / f"solving/{task}/solve-seed{seed}.json").read_text())
-        goexplore.train(env, agent=method, frames=rival["frames"], settings=AGENTS[method], **common)
-        mark = rival["pass_mark"]
+        network = {"octaves": 2} if task in FEW_NUMBERS else {}
+        goexplore.train(env, agent=method, frames=frames, settings=AGENTS[method] | network, **common)
     seconds, summary = time.monotonic() - began, goexplore.inspect(directory)
     played = goexplore.evaluate(directory, episodes=EPISODES, workers=workers, trust=True)
-    mark = played["target"] if mark is None else mark
     kept = {name: summary[name] for name in ("frames", "search_frames", "evaluations", "settings") if name in summary}
     return kept | {
         "layouts": len(summary.get("layouts", ())),
         "seconds": round(seconds),
         "workers": workers,
-        "pass_mark": mark,
-        "success": fmean(score >= mark for score in played["scores"]),
+        "success": fmean(score > 0 for score in played["scores"]),
         "mean": played["mean"],
     }
 

@@ -172,17 +172,25 @@ class PixelEncoder(nn.Module):
 
 
 class VectorEncoder(nn.Linear):
-    width = WIDTH
+    """Fourier features (Tancik et al., 2020) let a small network learn sharp borders, which it is otherwise slow to."""
 
-    def __init__(self, size: int) -> None:
-        super().__init__(size, self.width)
+    width = WIDTH
+    frequencies: Tensor
+
+    def __init__(self, size: int, octaves: int) -> None:
+        super().__init__(size * (1 + 2 * octaves), self.width)
+        self.register_buffer("frequencies", torch.pi * 2 ** torch.arange(octaves), persistent=False)
 
     def adapt(self, frames: Tensor) -> None:
         """A vector is taken as it comes."""
 
     def forward(self, frames: Tensor) -> Tensor:
         """[batch, 1, size] -> [batch, width]"""
-        return super().forward(frames.flatten(1))
+        numbers = frames.flatten(1)
+        if len(self.frequencies):
+            angles = (numbers[..., None] * self.frequencies).flatten(1)
+            numbers = torch.cat([numbers, angles.sin() / 2, angles.cos() / 2], dim=1)
+        return super().forward(numbers)
 
 
 def initialise(layer: nn.Linear | nn.Conv2d, gain: float) -> None:

@@ -47,6 +47,8 @@ class Design(BaseModel, frozen=True):
     table_size: int = Field(default=2000, ge=1, le=100_000)
     optimism: float = Field(default=0, ge=0)
     shift: float = Field(default=0, ge=0)
+    octaves: int = Field(default=0, ge=0, le=8)
+    noise_correlation: float = Field(default=0, ge=0, lt=1)
 
     @classmethod
     def of(cls, settings: AgentSettings) -> Self:
@@ -81,7 +83,7 @@ class Network(nn.Module):
         if not self._has_torso:
             self.width = spaces.stack_shape[1]
             return
-        self.encoder = _encoder(spaces)
+        self.encoder = _encoder(spaces, design.octaves)
         self.width = self.encoder.width
         self.last_action = (_Actions if spaces.is_continuous else nn.Embedding)(spaces.action_count, self.width)
         nn.init.normal_(self.last_action.weight, std=0.1)
@@ -145,12 +147,13 @@ class _Actions(nn.Linear):
         return super().forward(actions.clamp(-1, 1))  # as the environment did
 
 
-def _encoder(spaces: Spaces) -> RamEncoder | GridEncoder | PixelEncoder | VectorEncoder:
+def _encoder(spaces: Spaces, octaves: int) -> RamEncoder | GridEncoder | PixelEncoder | VectorEncoder:
     if spaces.grid:
         return GridEncoder(spaces.grid, spaces.stack_shape[1])
     if spaces.obs == "pixels":
         return PixelEncoder(spaces.stack_shape)
-    return (RamEncoder if spaces.obs == "ram" else VectorEncoder)(spaces.stack_shape[1])
+    size = spaces.stack_shape[1]
+    return RamEncoder(size) if spaces.obs == "ram" else VectorEncoder(size, octaves)
 
 
 def duel(values: Tensor, advantages: Tensor) -> Tensor:

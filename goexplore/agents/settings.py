@@ -19,7 +19,7 @@ Noise = Literal["none", "factorised", "independent"]
 _READ_BY = {
     "learning_rate": "ppo dqn sac",
     "gae_lambda n_epochs num_minibatches clip_range ent_coef vf_coef sure_probability two_heads": "ppo",
-    "imitation temperature": "ppo",
+    "imitation temperature noise_correlation lucky_lambda": "ppo",
     "dueling target_period epsilon epsilon_steps margin": "dqn",
     "n_steps replay_ratio batch_size": "dqn sac",
     "buffer_size": "dqn sac rlsvi ucrl psrl",
@@ -51,6 +51,7 @@ class AgentSettings(Settings):
     learning_rate: float = Field(1e-3, gt=0, le=1, description="Adam's step size.")
     gamma: float = Field(0.99, gt=0, le=1, description="The discount: what a reward is worth a step earlier.")
     noise: Noise = Field("none", description="Learnt noise in the last layers: `factorised` or `independent`.")
+    octaves: int = Field(0, ge=0, le=8, description="The torso also sees a vector as waves of this many frequencies.")
     extrinsic: bool = Field(True, description="Learn from the environment's rewards, and not only from the bonus.")
     normalise_rewards: bool = Field(False, description="Divide those by the deviation of their discounted sum.")
 
@@ -67,6 +68,9 @@ class AgentSettings(Settings):
     )
     two_heads: bool = Field(False, description="PPO: give the bonus its own value, which looks past episodes' ends.")
     memory: bool = Field(False, description="PPO: give the network a recurrent memory, for what has gone out of view.")
+    noise_correlation: float = Field(
+        0, ge=0, lt=1, description="PPO: the correlation of a continuous action's noise with that of the step before."
+    )
 
     dueling: bool = Field(False, description="DQN: learn a state's value and its actions' advantages apart.")
     n_steps: int = Field(5, ge=1, le=100, description="DQN, SAC: the rewards summed before a value takes over.")

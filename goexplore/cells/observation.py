@@ -11,7 +11,7 @@ import numpy as np
 
 from goexplore.cells.base import Description, digest
 from goexplore.cells.downscale import Resolution
-from goexplore.envs.observations import Part, Standardizer, automatic_bins
+from goexplore.envs.observations import ACHIEVED_GOAL, Part, Standardizer, automatic_bins
 from goexplore.envs.simulator import GameState
 
 _MOST_FEATURES = 32  # a larger array still decides the cell, but gets no columns
@@ -36,7 +36,10 @@ class ObservationCells:
         others, numbers = iter(identity), io.BytesIO(identity[-1])
         by_part = [numbers.read(4 * part.size) if part.kind == "numbers" else next(others) for part in self._parts]
         features: dict[str, Any] = {}
+        area = ""
         for part, coarse in zip(self._parts, by_part, strict=True):
+            if part.path == (ACHIEVED_GOAL,):  # a new place then counts for more than a new speed at an old one
+                area = digest(coarse).hex()
             if (
                 part.kind == "category"
                 and not 0 <= np.frombuffer(coarse, np.int32)[0] - part.centre[0] < part.categories
@@ -50,7 +53,7 @@ class ObservationCells:
                 for number, value in enumerate(np.frombuffer(coarse, np.int32).tolist()):
                     features[f"{part.name}{number}" if part.size > 1 else part.name] = value
         text = json.dumps(features, separators=(",", ":")) if features else None
-        return Description(digest(b"\0".join(by_part)), text, "", None)
+        return Description(digest(b"\0".join(by_part)), text, area, None)
 
     def _coarse(self, part: Part, observation: Any) -> bytes:
         if part.kind == "image":

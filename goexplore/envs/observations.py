@@ -17,6 +17,8 @@ from goexplore.errors import GoExploreError
 
 MOST_NUMBERS = 100_000
 
+DESIRED_GOAL, ACHIEVED_GOAL = "desired_goal", "achieved_goal"  # the keys of Gymnasium-Robotics' GoalEnv
+
 _SAMPLED_STEPS, _IMAGES_COMPARED = 1000, 24
 _WIDEST_RANGE = 1e6  # bounds further apart than this only stand for "unbounded"
 _CELLS_AIMED_AT, _FEWEST_BINS, _MOST_BINS = 4096, 3, 24

@@ -75,7 +75,7 @@ class PolicyEnv:
     def __init__(
         self, conditions: Conditions, preprocessor: Preprocessor, *, stock: bool = False, shows: bool = False
     ) -> None:
-        self.conditions, self._preprocessor, is_atari = conditions, preprocessor, conditions.recipe.is_atari
+        self.conditions, self.preprocessor, is_atari = conditions, preprocessor, conditions.recipe.is_atari
         options = {"obs_type": preprocessor.obs_type, "repeat_action_probability": conditions.noise}
         # One that remembers its episodes, as with a list of levels, would only ever be put to its first.
         recipe = conditions.recipe.but(remakes=False) if stock and conditions.new_seeds else conditions.recipe
@@ -108,7 +108,7 @@ class PolicyEnv:
         noops = int(self.rng.integers(self._max_noops + 1)) if self._max_noops else 0
         for _ in range(played, noops):
             self.play(self.conditions.controls.noop)
-        self.obs = self._preprocessor.observe(self.obs.frames[-1], self.obs.last_action, None, self.obs.action_mask)
+        self.obs = self.preprocessor.observe(self.obs.frames[-1], self.obs.last_action, None, self.obs.action_mask)
         return max(played, noops)
 
     def play(self, action: Any) -> float:
@@ -122,8 +122,8 @@ class PolicyEnv:
     def _play(self, action: Any, by_frame: list[Any]) -> float:
         simulator = self.simulator
         points, self.done = simulator.play_frames(by_frame)
-        self.obs = self._preprocessor.observe(
-            self._preprocessor.frame_at(simulator), action, self.obs, self.conditions.mask_at(simulator)
+        self.obs = self.preprocessor.observe(
+            self.preprocessor.frame_at(simulator), action, self.obs, self.conditions.mask_at(simulator)
         )
         self.score += points
         return points
@@ -133,14 +133,14 @@ class PolicyEnv:
 
     def set_state(self, state: EnvState) -> None:
         snapshot, obs, self.score, self._held_action = state
-        self.obs = self._preprocessor.with_memory(obs)
+        self.obs = self.preprocessor.with_memory(obs)
         self.simulator.restore(snapshot)
         self.done = False
 
     def _start(self) -> None:
         noop = self.conditions.controls.noop
-        self.obs = self._preprocessor.observe(
-            self._preprocessor.frame_at(self.simulator), noop, None, self.conditions.mask_at(self.simulator)
+        self.obs = self.preprocessor.observe(
+            self.preprocessor.frame_at(self.simulator), noop, None, self.conditions.mask_at(self.simulator)
         )
         self.score, self.done, self._held_action = 0.0, False, noop if self._max_noops else None
 

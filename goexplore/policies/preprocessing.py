@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
+from operator import attrgetter
 from typing import Annotated, Any, Literal, Self
 
 import cv2
@@ -13,7 +14,7 @@ from pydantic import BaseModel, Field
 from goexplore.agents.spaces import Array, Grid, Observation
 from goexplore.cells.catalogue import domain_of
 from goexplore.envs.images import SMALLEST_IMAGE
-from goexplore.envs.observations import MOST_NUMBERS, Part
+from goexplore.envs.observations import ACHIEVED_GOAL, DESIRED_GOAL, MOST_NUMBERS, Part
 from goexplore.envs.simulator import GameState
 from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
@@ -74,14 +75,29 @@ class Preprocessor(BaseModel, frozen=True):
         if self.obs == "ram":
             return _STACKED_RAMS, sum(part.size for part in self.parts) or len(self.ram_bytes) + len(self.ram_gaps)
         if self.obs == "vector":
-            sizes = (
-                math.prod(_THUMBNAIL) if each.kind == "image" else each.categories or each.size for each in self.parts
-            )
-            return 1, sum(sizes)
+            return 1, sum(map(_width, self.parts))
         if not self.parts:
             return _STACKED_SCREENS, *_HALF_SCREEN
         sides = (min(side, _LARGEST_IMAGE) for side in self.parts[0].sides)
         return _STACKED_SCREENS, *(side - (side - SMALLEST_IMAGE) % _STRIDE for side in sides)
+
+    @cached_property
+    def goal(self) -> tuple[Part, slice] | None:
+        """Where observations have goals: the desired goal, and its place in a frame."""
+        parts = {part.path: part for part in self.parts}
+        desired, achieved = parts.get((DESIRED_GOAL,)), parts.get((ACHIEVED_GOAL,))
+        if self.obs == "pixels" or not (desired and achieved) or desired.shape != achieved.shape:
+            return None
+        width = _width if self.obs == "vector" else attrgetter("size")
+        first = sum(map(width, self.parts[: self.parts.index(desired)]))
+        return desired, slice(first, first + width(desired))
+
+    def achieved_goal(self, state: GameState) -> Array | None:
+        """As a frame would show it, if it were the desired one."""
+        if not self.goal:
+            return None
+        part, swapped = self.goal[0], {DESIRED_GOAL: state.observation[ACHIEVED_GOAL]}
+        return np.array(_numbers(part, swapped) if self.obs == "vector" else part.read(swapped).ravel())
 
     @property
     def obs_type(self) -> str:
@@ -156,6 +172,11 @@ def _grey(image: Any, shape: tuple[int, ...]) -> Array:
     image = np.asarray(image, np.uint8)
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.shape[2:] == (3,) else image
     return np.asarray(cv2.resize(grey, shape[::-1], interpolation=cv2.INTER_AREA))
+
+
+def _width(part: Part) -> int:
+    """In a vector."""
+    return math.prod(_THUMBNAIL) if part.kind == "image" else part.categories or part.size
 
 
 def _numbers(part: Part, observation: Any) -> Array:

@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable, Sequence
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from archive.trajectories import Action
-from goexplore.agents.spaces import Observation, stack
+from goexplore.agents.spaces import Array, Observation, stack
 from goexplore.cells.base import Cells
 from goexplore.policies.env import Conditions, EnvState, PolicyEnv
 
@@ -21,17 +21,21 @@ class Examples(NamedTuple):
 
     obs: Observation
     actions: Any  # as an agent gives them
+    achieved_goals: Any = None  # [steps, goal]: before each action, where observations have goals
+    steps_left: Any = None  # after each, in its episode
 
 
 class Moment(NamedTuple):
     state: Hashable  # equal for two moments only if what lies between them is a loop
     obs: Observation
     action: Any
+    achieved_goal: Array | None
 
-
-def state_of(env: PolicyEnv, cells: Cells) -> Hashable:
-    """A cell alone may be coarse, and an observation alone the same in two places. Points won are no loop either."""
-    return cells.identify(env.simulator), env.obs.frames[-1].tobytes()
+    @classmethod
+    def of(cls, env: PolicyEnv, cells: Cells, action: Any) -> Self:
+        """A cell alone may be coarse, and an observation alone the same in two places."""
+        state = cells.identify(env.simulator), env.obs.frames[-1].tobytes()
+        return cls(state, env.obs, action, env.preprocessor.achieved_goal(env.simulator))
 
 
 def reported_success(env: PolicyEnv) -> bool | None:
@@ -54,7 +58,9 @@ def examples_of(moments: Sequence[Moment], noop: Any) -> Examples:
     """Each has the action before it among these as its last."""
     actions = np.array([noop, *(each.action for each in moments)])
     obs = stack([each.obs._replace(state=None) for each in moments])
-    return Examples(obs._replace(last_action=actions[:-1], follows=np.arange(len(moments)) > 0), actions[1:])
+    steps, goals = np.arange(len(moments)), [each.achieved_goal for each in moments]
+    obs = obs._replace(last_action=actions[:-1], follows=steps > 0)
+    return Examples(obs, actions[1:], None if goals[0] is None else np.array(goals), steps[::-1])
 
 
 class Solution(NamedTuple):
@@ -75,6 +81,11 @@ class Solution(NamedTuple):
         before, last = [0, *self.rewards][-2:]
         return self.terminated and (last > before or last == before < 0)
 
+    @property
+    def is_shaped(self) -> bool:
+        """Most steps pay an amount of their own, so the rewards show the way even if all are costs."""
+        return len(set(self.rewards)) > len(self.rewards) / 2
+
 
 def record(env: PolicyEnv, cells: Cells, seed: int, actions: Sequence[Action]) -> Solution:
     """Plays them from reset, until the episode ends or reports a success."""
@@ -83,7 +94,7 @@ def record(env: PolicyEnv, cells: Cells, seed: int, actions: Sequence[Action]) -
     for step, action in enumerate(actions):
         if step % -(-len(actions) // _STARTS) == 0:
             starts[step] = env.get_state()
-        moments.append(Moment(state_of(env, cells), env.obs, controls.to_agent(action)))
+        moments.append(Moment.of(env, cells, controls.to_agent(action)))
         rewards.append(env.play_exactly(action))
         if env.done or reported_success(env):
             break

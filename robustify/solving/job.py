@@ -21,6 +21,7 @@ from archive.rows import all_rows, put_rows
 from archive.writer import refuse_existing
 from goexplore import jobs
 from goexplore.agents.agent import RECENT_EPISODES, Agent, move_average
+from goexplore.agents.learners.base import ImitationLoss
 from goexplore.envs.checks import examine
 from goexplore.envs.determinism import with_first_state
 from goexplore.envs.observations import bins_for
@@ -38,9 +39,10 @@ from goexplore.training.logger import Logger, Measures
 from goexplore.units import format_score, scores_agree
 from robustify.rewards import discounted_returns
 from robustify.solving.episodes import Solution, conditions_to_succeed
+from robustify.solving.hindsight import Hindsight
 from robustify.solving.layouts import ImitationBuffer, Layout, draw_starts, imitation_loss
 from robustify.solving.search import Attempt, Finding, Task
-from robustify.solving.settings import SEARCH, SolveSettings
+from robustify.solving.settings import SEARCH, SolveSettings, defaults_for
 from robustify.solving.worker import Outcome, Plan, SolveWorker
 from robustify.storage import put_validations
 from robustify.validation import FIRST_SEED, Validations, play_episodes
@@ -49,7 +51,7 @@ _SEEDS_SURVEYED = 20
 _FIRST_SOLUTIONS = 3  # which settle what a success is, before any training
 _SOLUTION_STEPS, _OWN_STEPS = 100_000, 5000  # kept to imitate
 _RECENT_SEARCHES, _ENOUGH_STARTS = 4, 8
-_EPISODES_A_TASK = 5
+_EPISODES_A_TASK, _LEAST_EPISODES = 5, 30
 _EVALUATION_SHARE = 0.15  # of the job's frames, or twice that for the first, until an evaluation is given up
 _LEAST_SAVE_PERIOD = 10  # seconds
 
@@ -82,7 +84,7 @@ def create(
     found = examine(recipe, warn, returns=True, seeds=range(TRAINING_SEEDS[0], TRAINING_SEEDS[0] + _SEEDS_SURVEYED))
     if found.free_numbers and not searching.bins:
         searching = searching.model_copy(update={"bins": bins_for(found.free_numbers)})
-    spec, settings = fit(found.recipe, SolveSettings, values, "robustifier", warn, found)
+    spec, settings = fit(found.recipe, SolveSettings, defaults_for(found) | values, "robustifier", warn, found)
     for notice in settings.notices(values):
         warn(notice)
     archive, searching = first_archive(recipe, searching, warn, found=found)
@@ -115,12 +117,14 @@ class SolveJob(jobs.Job):
         self._average = deepcopy(self._agent.network).requires_grad_(False)
         self._notes = Notes(**checkpoint.load(context.directory, _learnt(self._agent, self._average)))
         self._solved, self._own = ImitationBuffer(_SOLUTION_STEPS), ImitationBuffer(_OWN_STEPS)
+        goal = self._spec.preprocessor.goal if settings.hindsight_weight else None
+        self._hindsight = Hindsight(self._agent.network, goal[1], settings) if goal else None
         self._failures, self._searches = deque[Attempt](maxlen=self._envs.pool.size), dict[int, Attempt]()
         rows = context.writer.transact(lambda connection: list(all_rows(connection, schema.layouts)))
         self._layouts = [Layout(*row) for row in rows[: self._notes.layouts]]
         self._unsaved = set[int]()
         self._replay_solutions()
-        if len(self._solutions()) < _FIRST_SOLUTIONS:  # a crash may have kept the pass mark, and not what gave it
+        if not self._can_settle():  # a crash may have kept the pass mark, and not what gave it
             self._judge_by(self._goal.model_copy(update={"pass_mark": None, "must_finish": False}))
         self._logger = Logger(context, context.directory, self._notes.frames, self._measures)
 
@@ -181,7 +185,9 @@ class SolveJob(jobs.Job):
                     f"This job cannot go on: the solution of seed {layout.seed} no longer replays. Nothing was changed."
                     "\nIf its environment was edited, undo that or start a new job."
                 )
-            self._solved.add(solution.examples)
+            # One that was cut short at a success had its starts spaced over its first length.
+            layout.start = max(step for step in (-1, *solution.starts) if step <= layout.start)
+            self._keep(solution)
             self._notes.frames += layout.length
 
     def _search(self) -> None:
@@ -212,12 +218,22 @@ class SolveJob(jobs.Job):
         layouts.append(Layout(notes.layouts, *found))
         self._unsaved.add(notes.layouts)
         if solution:
-            self._solved.add(solution.examples)
-            if self._goal.pass_mark is None and len(self._solutions()) >= _FIRST_SOLUTIONS:
+            self._keep(solution)
+            if self._goal.pass_mark is None and self._can_settle():
                 self._settle(layouts[-1])
         elif frames >= notes.most_frames and fmean(each.is_solved for each in layouts[-_RECENT_SEARCHES:]) < 0.5:
             notes.most_frames *= 2
             self._context.observer.say(f"Seed {seed} was not solved. Searches now get {notes.most_frames:,} frames.")
+
+    def _keep(self, solution: Solution) -> None:
+        self._solved.add(solution.examples)
+        if self._hindsight:
+            self._hindsight.buffer.add(solution.examples)
+
+    def _can_settle(self) -> bool:
+        """Fewer solutions will do if they are dear."""
+        solved = [each for each in self._layouts if each.is_solved]
+        return len(solved) >= _FIRST_SOLUTIONS or sum(each.frames for each in solved) >= self._settings.search_frames
 
     def _settle(self, latest: Layout) -> None:
         """What a success is, and whether solutions are worth imitating."""
@@ -246,13 +262,26 @@ class SolveJob(jobs.Job):
         )
         for outcome in outcomes:
             self._note(outcome)
-        # A search finds some way, and seldom the best. So it is imitated less as the policy comes to succeed.
-        shares = (self._solved, 1 - fmean(notes.recent or [0])), (self._own, settings.self_imitation)
-        weighted = [(buffer, settings.imitation_weight * share) for buffer, share in shares if buffer and share]
-        imitates = weighted and settings.imitation_weight and not notes.is_lucky
-        agent.learn(batch, partial(imitation_loss, agent.network, weighted, settings.margin, rng) if imitates else None)
+        if notes.is_lucky:  # much of a long return is chance, so the critic is trusted sooner
+            agent.learner.retune(gae_lambda=settings.lucky_lambda)
+        agent.learn(batch, self._imitation(rng))
         notes.frames, notes.updates = notes.frames + frames, notes.updates + 1
         move_average(self._average, agent.network, settings.averaging, notes.updates)
+
+    def _imitation(self, rng: np.random.Generator) -> ImitationLoss:
+        """A search finds some way, and seldom the best. So it is imitated less as the policy comes to succeed."""
+        settings = self._settings
+        shares = (self._solved, 1 - self._success), (self._own, settings.self_imitation)
+        weighted = [(buffer, settings.imitation_weight * share) for buffer, share in shares if buffer and share]
+        losses = [self._hindsight.loss] if self._hindsight else []
+        if weighted and settings.imitation_weight and not self._notes.is_lucky:
+            losses.append(partial(imitation_loss, self._agent.network, weighted, settings.margin))
+        return (lambda: torch.stack([loss(rng) for loss in losses]).sum()) if losses else None
+
+    @property
+    def _success(self) -> float:
+        """Of recent episodes on new seeds. Successes end sooner than failures, so the first few would flatter."""
+        return sum(self._notes.recent) / max(len(self._notes.recent), _LEAST_EPISODES)
 
     def _note(self, outcome: Outcome) -> None:
         self._notes.episodes += 1
@@ -263,12 +292,14 @@ class SolveJob(jobs.Job):
             self._notes.recent = [*self._notes.recent, outcome.succeeded][-RECENT_EPISODES:]
         if outcome.attempt:
             self._failures.append(outcome.attempt)
+        if outcome.whole and self._hindsight:
+            self._hindsight.buffer.add(outcome.whole)
         if outcome.examples:
             self._own.add(outcome.examples)
 
     def _validation_is_due(self) -> bool:
         """A policy that fails plays long episodes, and is not worth them. One that may end the job is, and sooner."""
-        notes, success = self._notes, fmean(self._notes.recent or [0])
+        notes, success = self._notes, self._success
         is_promising = success >= self._context.limits.get("success", math.inf)
         return success > 0.5 and notes.validations.is_due(notes.frames, self._settings.eval_frames, is_promising)
 

@@ -65,6 +65,11 @@ class ImitationBuffer:
     def __len__(self) -> int:
         return self._steps
 
+    @property
+    def whole(self) -> Examples:
+        self._all = self._all or concatenate(self._episodes)
+        return self._all
+
     def add(self, examples: Examples) -> None:
         self._episodes.append(examples)
         self._steps, self._all = self._steps + len(examples.actions), None
@@ -74,10 +79,17 @@ class ImitationBuffer:
 
     def draw(self, rng: np.random.Generator, whole_episodes: bool) -> Examples:
         if not whole_episodes:
-            self._all = self._all or concatenate(self._episodes)
-            return tree_map(itemgetter(rng.integers(self._steps, size=_SAMPLES)), self._all)
+            return tree_map(itemgetter(rng.integers(self._steps, size=_SAMPLES)), self.whole)
         count = math.ceil(_SAMPLES * len(self._episodes) / self._steps)
         return concatenate([self._episodes[at] for at in rng.integers(len(self._episodes), size=count)])
+
+
+def imitate(network: Network, examples: Examples, margin: float) -> Tensor:
+    """A loss for each step."""
+    obs, actions, *_ = as_tensors(examples, network.device)
+    if not network.spaces.is_continuous:
+        actions = torch.nn.functional.one_hot(actions, network.spaces.action_count).float()
+    return network.imitate(obs, actions, margin)[0]
 
 
 def imitation_loss(
@@ -85,8 +97,5 @@ def imitation_loss(
 ) -> Tensor:
     """The sum of each buffer's mean loss, times its weight."""
     drawn = [buffer.draw(rng, whole_episodes=bool(network.spaces.memory)) for buffer, _ in weighted]
-    obs, actions = as_tensors(concatenate(drawn), network.device)
-    if not network.spaces.is_continuous:
-        actions = torch.nn.functional.one_hot(actions, network.spaces.action_count).float()
-    losses = network.imitate(obs, actions, margin)[0].split([len(each.actions) for each in drawn])
+    losses = imitate(network, concatenate(drawn), margin).split([len(each.actions) for each in drawn])
     return torch.stack([weight * each.mean() for each, (_, weight) in zip(losses, weighted, strict=True)]).sum()

@@ -1,7 +1,9 @@
 """Phase 1 on one layout, in one process: from where the policy failed, and with the policy as a guide."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +28,7 @@ from robustify.solving.episodes import Solution, record, reported_success
 
 _GUIDED_EVERY = 4  # choices, while there are cells to expand
 _LEAST_PATIENCE = 10_000  # frames without a better score, while it is not known what a success is
+_EXHAUSTED_AFTER, _LEAST_FRAMES = 10, 2000  # times the frames of the last new cell. Some deals cannot be won.
 
 
 class Task(NamedTuple):
@@ -91,7 +94,8 @@ class LayoutSearch:
         self._judged = set[State]()
         env.reset_to(attempt.seed)
         self._reports_success = reported_success(env) is not None
-        self._best_score, self._improved_at = -np.inf, 0
+        self._best_score, self._patience = 0.0, math.inf  # frames until the best is settled for
+        self._cell_count = self._grew_at = 0
 
     @property
     def frames(self) -> int:
@@ -101,7 +105,7 @@ class LayoutSearch:
     def advance(self) -> Finding | None:
         """One batch. Returns what was found, once the search is over."""
         self._search.advance()
-        records, goal = self._archive.records, self._goal
+        archive, records, goal = self._archive, self._archive.records, self._goal
         finished, scoring = records.get("finished"), records["score"] if records["score"].score > 0 else None
         for state in (finished, scoring if self._reports_success else None):
             if state and state not in self._judged and (state.score or not goal.must_finish):
@@ -110,16 +114,20 @@ class LayoutSearch:
                 if solution.is_won or solution.has_arrived or goal.is_success(solution.score, solution.terminated):
                     return self._finding(state, solution)
         best = scoring or finished or records["score"]
-        if best.score > self._best_score:
-            self._best_score, self._improved_at = best.score, self.frames
-        if goal.pass_mark is None:
-            has_stalled = self.frames >= self._improved_at + max(self._improved_at, _LEAST_PATIENCE)
-            is_enough = best.score > 0 and (has_stalled or self.frames >= self._most_frames)
-        else:
-            is_enough = best.length > 0 and goal.is_success(best.score, terminated=False)
-        if is_enough:
-            return self._finding(best, self._record(best.actions()))
-        return self._finding(best, None) if self.frames >= self._most_frames else None
+        if best.score != self._best_score:
+            self._best_score, self._patience = best.score, self.frames + max(self.frames, _LEAST_PATIENCE)
+        if not all(map(archive.first_of, islice(archive.cells.values(), self._cell_count, None))):  # twins are no news
+            self._grew_at = self.frames
+        self._cell_count = len(archive.cells)
+        is_over = self.frames >= min(self._most_frames, max(_EXHAUSTED_AFTER * self._grew_at, _LEAST_FRAMES))
+        if goal.pass_mark is not None:
+            if best.length > 0 and goal.is_success(best.score, terminated=False):
+                return self._finding(best, self._record(best.actions()))
+        elif best.score and (is_over or self.frames >= self._patience):
+            solution, self._patience = self._record(best.actions()), math.inf
+            if best.score > 0 or solution.is_shaped:
+                return self._finding(best, solution)
+        return self._finding(best, None) if is_over else None
 
     def _finding(self, state: State, solution: Solution | None) -> Finding:
         """Its loops are left out, if a replay shows that they were loops."""

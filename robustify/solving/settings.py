@@ -6,10 +6,26 @@ from typing import Any
 from pydantic import Field
 
 from goexplore.agents.settings import TrainSettings
+from goexplore.envs.checks import Examination
+from goexplore.envs.observations import ACHIEVED_GOAL
 
 SOLVE = "solve"  # their prefix, where one is needed
 SEARCH = "search"  # the table of a job's settings that is for its searches
 SEARCH_DEFAULTS = {"lag": 0}  # a search has one process, so nothing waits
+
+_FEW_NUMBERS = 16
+
+
+def defaults_for(found: Examination) -> dict[str, float]:
+    """Those that depend on the environment."""
+    defaults: dict[str, float] = {}
+    if 0 < sum(part.size for part in found.parts if part.kind == "numbers") <= _FEW_NUMBERS:
+        defaults["octaves"] = 2
+    if found.controls.is_continuous:
+        defaults["learning_rate"] = 3e-4
+        if any(part.path == (ACHIEVED_GOAL,) for part in found.parts):  # hindsight learns from wherever noise leads
+            defaults["noise_correlation"] = 0.9
+    return defaults
 
 
 class SolveSettings(TrainSettings):
@@ -21,6 +37,8 @@ class SolveSettings(TrainSettings):
     spare_steps: int = Field(40, ge=1, description="A training episode ends after this many steps without news.")
     imitation_weight: float = Field(0.3, ge=0, description="The weight of imitating the solutions.")
     self_imitation: bool = Field(True, description="Also imitate the policy's own successes, without their loops.")
+    hindsight_weight: float = Field(1, ge=0, description="The weight of imitating the ways to goals that were reached.")
+    lucky_lambda: float = Field(0.8, ge=0, le=1, description="PPO: `gae_lambda`, once solutions prove to be luck.")
     margin: float = Field(0.1, ge=0, description="DQN: by how much a demonstrated action should be worth the most.")
     num_envs: int = Field(16, ge=1, le=4096, description="Environments played at once.")
     sure_probability: float = Field(

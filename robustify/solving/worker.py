@@ -18,7 +18,6 @@ from robustify.solving.episodes import (
     examples_of,
     record,
     reported_success,
-    state_of,
     without_loops,
 )
 from robustify.solving.search import Attempt, Finding, LayoutSearch, Task
@@ -47,6 +46,7 @@ class Outcome(NamedTuple):
     succeeded: bool
     attempt: Attempt | None = None  # if such an episode failed
     examples: Examples | None = None  # if it succeeded in spite of loops
+    whole: Examples | None = None  # where observations have goals
 
 
 class LayoutEnv(TrainEnv):
@@ -75,11 +75,11 @@ class LayoutEnv(TrainEnv):
         self._deadline = _PATIENCE * self._from.steps_left + self._settings.spare_steps if self._from else math.inf
 
     def step(self, action: Any) -> Step:
-        plan, state = self.plan, state_of(self, self._cells)
-        self._moments.append(Moment(state, self.obs, action))
+        plan, moment = self.plan, Moment.of(self, self._cells, action)
+        self._moments.append(moment)
         self._rewards.append(points := self.play(action))
-        if state not in self._seen or points > 0:
-            self._seen.add(state)
+        if moment.state not in self._seen or points > 0:
+            self._seen.add(moment.state)
             self._news_at = len(self._moments)
         has_arrived, is_late = (
             reported_success(self),
@@ -93,6 +93,8 @@ class LayoutEnv(TrainEnv):
     def _outcome(self, succeeded: bool) -> Outcome:
         moments, controls = self._moments, self.conditions.controls
         outcome = Outcome(self._from and self._from._replace(state=None), succeeded)  # type: ignore[arg-type]
+        if self.preprocessor.goal:
+            outcome = outcome._replace(whole=examples_of(moments, controls.noop))
         if not succeeded:
             tried = as_actions(controls.from_agent(each.action) for each in moments[: self._news_at])
             return outcome if self._from else outcome._replace(attempt=Attempt(self._seed, tried))

@@ -8,7 +8,9 @@ import pytest
 import torch
 
 import goexplore
-from goexplore.agents.spaces import Observation
+from goexplore.agents.agent import make_network
+from goexplore.agents.networks import Design, ExplorationNoise
+from goexplore.agents.spaces import Observation, Spaces
 from goexplore.policies.policy import Policy
 from tests.playing import agent_for
 
@@ -68,3 +70,18 @@ def test_imitation_moves_the_mean_and_not_the_deviation():
     assert losses.tolist() == [(4 + 0.25) / 2]
     assert network.logits.bias.grad.tolist() == [-4, 0.25]
     assert network.log_deviation.grad is None
+
+
+@pytest.mark.parametrize("correlation", [0, 0.9])
+@torch.inference_mode()
+def test_correlated_noise_keeps_its_deviation_and_hides_the_last_action(correlation):
+    network = make_network(Spaces("vector", (1, 1), 1, is_continuous=True), Design(noise_correlation=correlation))
+    seen, noise = (
+        Observation(torch.zeros(5000, 1, 1), torch.zeros(5000, 1)),
+        ExplorationNoise(np.random.default_rng(0), None, 0, []),
+    )
+    first, second = (network.explore(seen, noise).actions[:, 0] for _ in range(2))
+    assert (np.corrcoef(first, second)[0, 1], second.std()) == pytest.approx((correlation, math.exp(-0.5)), abs=0.05)
+    assert torch.equal(network(seen)[1], network(seen._replace(last_action=torch.ones(5000, 1)))[1]) == bool(
+        correlation
+    )

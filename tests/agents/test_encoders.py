@@ -1,6 +1,7 @@
+import pytest
 import torch
 
-from goexplore.agents.encoders import GridEncoder, PixelEncoder, RamEncoder, _SumOfRows
+from goexplore.agents.encoders import GridEncoder, PixelEncoder, RamEncoder, VectorEncoder, _SumOfRows
 from goexplore.agents.spaces import Grid
 
 
@@ -35,3 +36,9 @@ def test_a_grid_and_the_bytes_around_it_are_both_read_and_only_the_newest():
     frames[1, 0, 30] = frames[2, 1, 0] = frames[3, 1, 30] = frames[4, 1, 61] = 200
     first, *others = encoder(frames)
     assert [torch.allclose(first, each, atol=1e-5) for each in others] == [True, False, False, False]
+
+
+def test_fourier_features():
+    encoder = VectorEncoder(1, octaves=2)
+    torch.nn.init.eye_(encoder.weight), torch.nn.init.zeros_(encoder.bias)
+    assert encoder(torch.tensor([[[0.5]]]))[0, :5].tolist() == pytest.approx([0.5, 0.5, 0, 0, -0.5], abs=1e-6)

@@ -49,6 +49,11 @@ def test_the_pass_mark(solutions, mark, must_finish):
     assert (goal.pass_mark, goal.must_finish) == (pytest.approx(mark), must_finish)
 
 
+def test_rewards_are_shaped_if_most_steps_pay_an_amount_of_their_own():
+    assert solution([-3, -2.5, -2, -2]).is_shaped
+    assert not solution([-1, -1, -1, -100]).is_shaped
+
+
 def test_a_start_moves_two_back_or_one_on_and_the_first_is_never_skipped():
     layout, seen = Layout(1, 0, 0, 0, 0, True, 1, 20, b"", 15, solution([1], starts=(0, 5, 10, 15))), []
     for step, succeeded in [

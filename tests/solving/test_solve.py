@@ -118,6 +118,20 @@ def test_lucky_solutions_are_not_imitated(tmp_path):
     assert "losses/imitation_loss" not in names
 
 
+def test_costs_that_show_the_way_need_no_win(tmp_path):
+    settings = {"env.max_episode_steps": 30, "search_frames": 2000, "eval_episodes": 1}
+    summary = goexplore.inspect(goexplore.solve("Pendulum-v1", out=tmp_path, frames="9k", workers=0, settings=settings))
+    assert summary["layouts"][0]["solved"]
+    assert summary["evaluations"]
+
+
+def test_a_deal_that_cannot_be_won_is_soon_given_up(tmp_path):
+    job = goexplore.solve("FrozenLake-v1", out=tmp_path, frames="12k", workers=0, settings={"env.desc": ["SH", "HG"]})
+    layouts = goexplore.inspect(job)["layouts"]
+    assert len(layouts) >= 3
+    assert not any(each["solved"] for each in layouts)
+
+
 def test_in_atari_it_is_both_phases_in_turn(tmp_path):
     settings = {"robustify.warm_up": 1, "robustify.num_envs": 2, "robustify.eval_episodes": 1, "batch_size": 2}
     summary = goexplore.inspect(goexplore.solve("ms_pacman", out=tmp_path, frames="10k", workers=0, settings=settings))

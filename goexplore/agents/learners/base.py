@@ -26,6 +26,10 @@ class Learner(nn.Module):
     ) -> Metrics:
         raise NotImplementedError
 
+    def retune(self, **changes: float) -> None:
+        """Only for settings that are read anew at each update."""
+        self._settings = self._settings.model_copy(update=changes)
+
     def keep_demonstration(self, batch: RolloutBatch) -> None:
         """Only a learner with a replay buffer has a use for it."""
 

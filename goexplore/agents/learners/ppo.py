@@ -61,17 +61,27 @@ class GaussianActorCritic(ActorCritic):
     def __init__(self, spaces: Spaces, design: Design) -> None:
         super().__init__(spaces, design)
         self.log_deviation = nn.Parameter(torch.full((spaces.action_count,), _FIRST_LOG_DEVIATION))
+        self._last_noise: Array | None = None  # [envs, dimensions], while exploring
+
+    def forward(self, obs: Observation) -> tuple[Tensor, Tensor]:
+        """The last action would betray correlated noise, and the policy would learn to repeat it."""
+        is_hidden = self.design.noise_correlation
+        return super().forward(obs._replace(last_action=torch.zeros_like(obs.last_action)) if is_hidden else obs)
 
     def distribution(self, scores: Tensor) -> Distribution:
         return Independent(Normal(scores, self.log_deviation.exp(), validate_args=False), 1, validate_args=False)
 
     def act(self, obs: Observation, temperature: float, rng: np.random.Generator) -> Array:
-        return self._around(self(obs)[0], temperature, rng).clamp(-1, 1).numpy()
+        means = self(obs)[0]
+        return self._around(means, temperature * rng.standard_normal(means.shape, np.float32)).clamp(-1, 1).numpy()
 
     def explore(self, obs: Observation, noise: ExplorationNoise) -> Choice:
         """The actions are not clipped here, as the update needs their density."""
         means, values = self(obs)
-        actions = self._around(means, 1, noise.rng)
+        drawn, correlation = noise.rng.standard_normal(means.shape, np.float32), self.design.noise_correlation
+        if correlation and self._last_noise is not None:
+            drawn = correlation * self._last_noise + math.sqrt(1 - correlation**2) * drawn
+        actions, self._last_noise = self._around(means, drawn), drawn
         return Choice(actions.numpy(), self.distribution(means).log_prob(actions).numpy(), values.numpy())
 
     def imitate(self, obs: Observation, actions: Tensor, margin: float) -> tuple[Tensor, Tensor]:
@@ -82,9 +92,8 @@ class GaussianActorCritic(ActorCritic):
     def measures(self) -> dict[str, float]:
         return super().measures() | {"policy/deviation": float(self.log_deviation.detach().exp().mean())}
 
-    def _around(self, means: Tensor, temperature: float, rng: np.random.Generator) -> Tensor:
-        noise = torch.from_numpy(rng.standard_normal(tuple(means.shape), np.float32))
-        return means + temperature * self.log_deviation.exp() * noise
+    def _around(self, means: Tensor, noise: Array) -> Tensor:
+        return means + self.log_deviation.exp() * torch.from_numpy(noise)
 
 
 def gae(batch: RolloutBatch, bonuses: Tensor, settings: AgentSettings) -> Tensor:

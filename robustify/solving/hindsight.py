@@ -1,0 +1,55 @@
+"""Where observations have goals, any episode shows how to reach the places that it did reach."""
+
+from copy import deepcopy
+from operator import itemgetter
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from goexplore.agents.networks import Network, as_tensors
+from goexplore.agents.optimizer import Optimizer
+from goexplore.agents.spaces import Array, tree_map
+from robustify.solving.episodes import Examples
+from robustify.solving.layouts import ImitationBuffer, imitate
+from robustify.solving.settings import SolveSettings
+
+_MOST_STEPS, _SAMPLES = 200_000, 128
+_LEARNING_RATE = 1e-3
+_GAMMA = 0.99  # for each step until the goal
+_EXPECTILE = 0.9  # so that the critic expects what the quicker ways did
+
+
+def relabel(steps: Examples, rows: Array, ahead: Array, goal: slice) -> tuple[Examples, Array]:
+    """Those rows, desiring what was achieved so many steps ahead or at their episode's end, and how far that is."""
+    drawn = tree_map(itemgetter(rows), steps)
+    ahead = np.minimum(ahead, drawn.steps_left)
+    drawn.obs.frames[..., goal] = steps.achieved_goals[rows + ahead, None]
+    return drawn._replace(obs=drawn.obs._replace(follows=None)), ahead
+
+
+def expectile_loss(errors: Tensor, expectile: float) -> Tensor:
+    return (torch.where(errors > 0, expectile, 1 - expectile) * errors.square()).mean()
+
+
+class Hindsight:
+    """It has a critic of its own, of how soon a goal is reached, so it need not know what the environment pays."""
+
+    def __init__(self, network: Network, goal: slice, settings: SolveSettings) -> None:
+        self.buffer = ImitationBuffer(_MOST_STEPS)
+        self._network, self._goal, self._settings = network, goal, settings
+        self._critic = deepcopy(network)
+        self._optimizer = Optimizer(self._critic, _LEARNING_RATE)
+
+    def loss(self, rng: np.random.Generator) -> Tensor:
+        """A step is imitated as far as it led to its goal sooner than the critic expects. The critic learns too."""
+        settings, device = self._settings, self._network.device
+        rows = rng.integers(len(self.buffer), size=_SAMPLES)
+        drawn, ahead = relabel(self.buffer.whole, rows, rng.geometric(1 - _GAMMA, _SAMPLES), self._goal)
+        returns = torch.as_tensor(_GAMMA**ahead, dtype=torch.float32, device=device)
+        advantages = returns - self._critic(as_tensors(drawn.obs, device))[1][:, 0]
+        self._optimizer.step(expectile_loss(advantages, _EXPECTILE))
+        weights = advantages.detach().relu() * torch.as_tensor(ahead > 0, device=device)
+        losses = imitate(self._network, drawn, settings.margin)
+        loss: Tensor = (weights * losses).sum() / (weights.sum() + 1e-8)
+        return settings.hindsight_weight * loss
