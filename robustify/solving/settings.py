@@ -20,7 +20,7 @@ def defaults_for(found: Examination) -> dict[str, float]:
     """Those that depend on the environment."""
     defaults: dict[str, float] = {}
     if 0 < sum(part.size for part in found.parts if part.kind == "numbers") <= _FEW_NUMBERS:
-        defaults["octaves"] = 2
+        defaults |= {"octaves": 2, "learning_rate": 3e-4}
     if found.controls.is_continuous:
         defaults["learning_rate"] = 3e-4
         if any(part.path == (ACHIEVED_GOAL,) for part in found.parts):  # hindsight learns from wherever noise leads
