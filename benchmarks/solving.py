@@ -20,7 +20,7 @@ TASKS = {
     "blocked-unlock": ("minigrid:MiniGrid-BlockedUnlockPickup-v0", 400_000),
     "key-corridor-4": ("minigrid:MiniGrid-KeyCorridorS4R3-v0", 500_000),
     "obstructed-maze": ("minigrid:MiniGrid-ObstructedMaze-2Dlh-v0", 500_000),
-    "point-maze": ("gymnasium_robotics:PointMaze_Medium-v3", 1_000_000),
+    "point-maze": ("gymnasium_robotics:PointMaze_Medium-v3", 800_000),
     "frozen-lake": ("FrozenLake8x8-v1", 500_000),
     "mountain-car": ("MountainCar-v0", 200_000),
     "acrobot": ("Acrobot-v1", 200_000),

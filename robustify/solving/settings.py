@@ -24,7 +24,7 @@ def defaults_for(found: Examination) -> dict[str, float]:
     if found.controls.is_continuous:
         defaults["learning_rate"] = 3e-4
         if any(part.path == (ACHIEVED_GOAL,) for part in found.parts):  # hindsight learns from wherever noise leads
-            defaults["noise_correlation"] = 0.9
+            defaults |= {"noise_correlation": 0.9, "temperature": 2, "search_share": 0.1}
     return defaults
 
 
