@@ -31,26 +31,28 @@ class _SumOfRows(torch.autograd.Function):
     """`embedding_bag`, whose own backward pass on a CPU is three times as slow as another `embedding_bag`."""
 
     @staticmethod
-    def forward(context: Any, rows: Tensor, table: Tensor) -> Tensor:
-        context.rows, context.table_size = rows, len(table)
-        return embedding_bag(rows, table.detach(), mode="sum")
+    def forward(context: Any, rows: Tensor, table: Tensor, starts: Tensor) -> Tensor:
+        context.rows, context.table_size, context.starts = rows.numpy(), len(table), starts.numpy()
+        return embedding_bag(rows, table.detach(), starts, mode="sum")
 
     @staticmethod
-    def backward(context: Any, gradients: Tensor) -> tuple[None, Tensor]:
-        rows = context.rows.flatten()
-        by_row = torch.from_numpy(rows.numpy().astype(np.uint16).argsort(kind="stable"))  # a radix sort
-        counts = rows.bincount(minlength=context.table_size)
-        users = by_row // context.rows.shape[1]
-        return None, embedding_bag(users, gradients.contiguous(), counts.cumsum(0) - counts, mode="sum")
+    def backward(context: Any, gradients: Tensor) -> tuple[None, Tensor, None]:
+        rows, starts = context.rows, context.starts
+        users = np.arange(len(starts)).repeat(np.diff(starts, append=len(rows)))
+        by_row = torch.from_numpy(users[rows.astype(np.uint16).argsort(kind="stable")])  # a radix sort
+        counts = torch.from_numpy(np.bincount(rows, minlength=context.table_size))
+        return None, embedding_bag(by_row, gradients.contiguous(), counts.cumsum(0) - counts, mode="sum"), None
 
 
-def _sum_of_rows(rows: Tensor, table: Tensor) -> Tensor:
-    """[batch, rows] -> [batch, width]"""
-    if rows.is_mps:  # which lacks `embedding_bag` before torch 2.10
-        return table[rows].sum(dim=1)
+def sum_of_rows(rows: Tensor, table: Tensor, starts: Tensor | None = None) -> Tensor:
+    """[batch, rows] -> [batch, width]. If their numbers differ, `rows` is flat and `starts` [batch] divides it."""
+    if starts is None:
+        if rows.is_mps:  # which lacks `embedding_bag` before torch 2.10
+            return table[rows].sum(dim=1)
+        rows, starts = rows.flatten(), torch.arange(0, rows.numel(), rows.shape[1], device=rows.device)
     is_slow = rows.is_cpu and table.requires_grad and torch.is_grad_enabled()
-    add_up: Callable[[Tensor, Tensor], Tensor] = _SumOfRows.apply if is_slow else partial(embedding_bag, mode="sum")
-    return add_up(rows, table)
+    add_up: Callable[..., Tensor] = _SumOfRows.apply if is_slow else partial(embedding_bag, mode="sum")
+    return add_up(rows, table, starts)
 
 
 class RamEncoder(nn.Module):
@@ -82,7 +84,7 @@ class RamEncoder(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
         """[batch, 2, bytes] -> [batch, width]"""
         table = self.table if torch.is_grad_enabled() else self.table.detach()
-        return _sum_of_rows(self._rows(frames), table) - self._usual_sum(table)
+        return sum_of_rows(self._rows(frames), table) - self._usual_sum(table)
 
     def _usual_sum(self, table: Tensor) -> Tensor:
         """It reads the whole table, which for an actor's few observations would be most of the work."""
@@ -130,14 +132,14 @@ class GridEncoder(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
         """[batch, 2, bytes] -> [batch, width]"""
         now, (_, height, width, channels) = frames[:, -1].long(), self._grid
-        squares = _sum_of_rows(now[:, self._bytes].reshape(-1, channels) + self.offsets, self.symbols)
+        squares = sum_of_rows(now[:, self._bytes].reshape(-1, channels) + self.offsets, self.symbols)
         filtered = self.convolution(squares.view(-1, height, width, _SYMBOL_WIDTH).permute(0, 3, 1, 2)).relu()
         filtered = filtered.permute(0, 2, 3, 1).flatten(1, 2)  # [batch, squares, filters]
         features: Tensor = self.linear(filtered.flatten(1)) + self.anywhere(filtered.amax(dim=1))
         if not len(self.others):
             return features
         halves = torch.stack([now[:, self.others] % 16, now[:, self.others] // 16], dim=2).flatten(1)
-        return features + _sum_of_rows(halves + 16 * torch.arange(halves.shape[1], device=now.device), self.table)
+        return features + sum_of_rows(halves + 16 * torch.arange(halves.shape[1], device=now.device), self.table)
 
 
 class PixelEncoder(nn.Module):

@@ -13,6 +13,7 @@ from goexplore.agents.encoders import WIDTH, GridEncoder, PixelEncoder, RamEncod
 from goexplore.agents.layers import Memory, NoisyLinear
 from goexplore.agents.settings import Acting, AgentSettings, LearnerName, Noise, Posterior
 from goexplore.agents.spaces import Array, Observation, Spaces, tree_map
+from goexplore.agents.sparse import SparseEncoder
 
 _Tree = TypeVar("_Tree")
 
@@ -147,11 +148,11 @@ class _Actions(nn.Linear):
         return super().forward(actions.clamp(-1, 1))  # as the environment did
 
 
-def _encoder(spaces: Spaces, octaves: int) -> RamEncoder | GridEncoder | PixelEncoder | VectorEncoder:
+def _encoder(spaces: Spaces, octaves: int) -> RamEncoder | GridEncoder | PixelEncoder | SparseEncoder | VectorEncoder:
     if spaces.grid:
         return GridEncoder(spaces.grid, spaces.stack_shape[1])
     if spaces.obs == "pixels":
-        return PixelEncoder(spaces.stack_shape)
+        return SparseEncoder() if spaces.is_sparse else PixelEncoder(spaces.stack_shape)
     size = spaces.stack_shape[1]
     return RamEncoder(size) if spaces.obs == "ram" else VectorEncoder(size, octaves)
 

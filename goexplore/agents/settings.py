@@ -46,6 +46,7 @@ _READ_BY = {
 class AgentSettings(Settings):
     agent: str = Field("ppo", description="The agent, which chooses defaults for the settings below.")
     obs: Literal["ram", "pixels", "vector"] = Field("ram", description="What it sees. Only Atari offers a choice.")
+    encoder: Literal["cnn", "sparse"] = Field("cnn", description="For Atari's pixels: a `cnn`, or `sparse` features.")
     knowledge: bool = Field(True, description="Use the game's domain cells and chosen bytes, where it has them.")
     learner: LearnerName = Field("ppo", description="How it learns: `ppo`, `dqn`, `sac`, `rlsvi`, `ucrl` or `psrl`.")
     learning_rate: float = Field(1e-3, gt=0, le=1, description="Adam's step size.")
@@ -150,6 +151,8 @@ class AgentSettings(Settings):
     def _check_parts(self) -> None:
         if self.posterior != "none" and (self.learner != "dqn" or self.dueling):
             raise GoExploreError(f"posterior={self.posterior} is for learner=dqn, without dueling.")
+        if self.encoder == "sparse" and self.bonus not in ("none", "count"):
+            raise GoExploreError(f"The bonus {self.bonus} is given the screen itself, so it needs encoder=cnn.")
         if self.memory and self.learner != "ppo":
             raise GoExploreError("memory is for PPO.")
         if self.noise != "none" and (self.learner not in ("ppo", "dqn") or self.posterior != "none"):

@@ -28,6 +28,7 @@ class Spaces(NamedTuple):
     has_masks: bool = False  # every observation then has an action mask
     grid: Grid | None = None
     memory: int = 0  # the size of a recurrent network's state
+    is_sparse: bool = False  # a frame of pixels is then the bits of its sparse features
 
     @property
     def view_shape(self) -> tuple[int, ...]:

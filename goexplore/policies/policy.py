@@ -89,7 +89,9 @@ class PolicySpec(BaseModel):
     def spaces(self) -> Spaces:
         seen, has_masks = self.preprocessor, bool(self.gym_conditions and self.gym_conditions.has_masks)
         actions = self.action_count, self.is_continuous
-        return Spaces(seen.obs, seen.stack_shape, *actions, seen.categories, has_masks, seen.grid, seen.memory)
+        return Spaces(
+            seen.obs, seen.stack_shape, *actions, seen.categories, has_masks, seen.grid, seen.memory, seen.is_sparse
+        )
 
     def network(self) -> Network:
         return make_network(self.spaces, self.design)
@@ -192,7 +194,7 @@ def fit(
     """An agent's settings and its policy's description, for one environment. Refuses an agent that does not fit."""
     if recipe.is_atari:
         settings, controls, conditions = kind.parse(values), Controls.of_count(action_count(recipe.id)), None
-        preprocessor = Preprocessor.of_game(recipe, settings.obs, settings.knowledge)
+        preprocessor = Preprocessor.of_game(recipe, settings.obs, settings.knowledge, settings.encoder == "sparse")
     else:
         found = found or examine(recipe, warn, returns=False)
         preprocessor, controls = Preprocessor.of_parts(found.parts), found.controls
@@ -200,6 +202,8 @@ def fit(
         conditions = Conditions(recipe=recipe, controls=controls, has_masks=found.has_masks)
     if settings.obs != preprocessor.obs:
         raise GoExploreError(f"{recipe.id} has {preprocessor.obs} observations, so obs cannot be {settings.obs}.")
+    if settings.encoder == "sparse" and not preprocessor.is_sparse:
+        raise GoExploreError("encoder=sparse is for the screens of an Atari game, which --obs pixels chooses.")
     if controls.size > MOST_ACTIONS:
         raise GoExploreError(f"{recipe.id} has {controls.size:,} actions, and an agent takes {MOST_ACTIONS:,}.")
     spec = PolicySpec(

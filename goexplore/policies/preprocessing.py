@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from goexplore.agents.spaces import Array, Grid, Observation
+from goexplore.agents.sparse import FEATURE_BYTES, sparse_features
 from goexplore.cells.catalogue import domain_of
 from goexplore.envs.images import SMALLEST_IMAGE
 from goexplore.envs.observations import ACHIEVED_GOAL, DESIRED_GOAL, MOST_NUMBERS, Part
@@ -40,14 +41,16 @@ class Preprocessor(BaseModel, frozen=True):
     ram_gaps: tuple[tuple[_Address, _Address], ...] = Field(default=(), max_length=RAM_SIZE)  # one byte less another
     parts: tuple[Part, ...] = ()  # none for a game's RAM or screen
     grid: Grid | None = None
+    is_sparse: bool = False  # a game's screen is seen as sparse features
     memory: int = Field(default=0, ge=0, le=4096)  # the size of a recurrent network's state
 
     @classmethod
-    def of_game(cls, recipe: Recipe, obs: str, knowledge: bool) -> Self:
+    def of_game(cls, recipe: Recipe, obs: str, knowledge: bool, is_sparse: bool = False) -> Self:
         if obs == "vector":
             raise GoExploreError("An Atari game shows ram or pixels, not a vector.")
         domain = domain_of(recipe, knowledge)
-        return cls(obs=obs, **(domain.POLICY_INPUTS if domain else {}))  # type: ignore[arg-type]
+        inputs: dict[str, Any] = domain.POLICY_INPUTS if domain else {}
+        return cls(obs=obs, is_sparse=is_sparse and obs == "pixels", **inputs)  # type: ignore[arg-type]
 
     @classmethod
     def of_parts(cls, parts: Sequence[Part]) -> Self:
@@ -77,7 +80,7 @@ class Preprocessor(BaseModel, frozen=True):
         if self.obs == "vector":
             return 1, sum(map(_width, self.parts))
         if not self.parts:
-            return _STACKED_SCREENS, *_HALF_SCREEN
+            return (_STACKED_RAMS, FEATURE_BYTES) if self.is_sparse else (_STACKED_SCREENS, *_HALF_SCREEN)
         sides = (min(side, _LARGEST_IMAGE) for side in self.parts[0].sides)
         return _STACKED_SCREENS, *(side - (side - SMALLEST_IMAGE) % _STRIDE for side in sides)
 
@@ -120,6 +123,8 @@ class Preprocessor(BaseModel, frozen=True):
         return [self._one_of(observation, row) for row in range(shape[0])] if extra else [observation], bool(extra)
 
     def frame(self, observation: Any) -> Array:
+        if self.is_sparse:
+            return sparse_features(observation)
         if self.obs == "pixels":
             return _grey(self.parts[0].picture(observation) if self.parts else observation, self.stack_shape[1:])
         if self.obs == "vector":
