@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding, embedding_bag
 
 from goexplore.agents.spaces import Grid
+from goexplore.agents.sparse import HASH_BITS, set_bits
 
 WIDTH = 256
 
@@ -20,6 +21,7 @@ _OVERLAPPING, _HALVES = (0, 2, 4), (0, 4)
 _ROWS_A_RANGE = 16
 
 _SYMBOL_WIDTH, _GRID_FILTERS = 16, 32
+_SHIFT = 5003  # from a sparse feature's row for being there to that for coming, and on to that for going
 
 # Emulated, bfloat16 is slower than float32. The test is private to torch, so a later release may lack it.
 _CPU_HAS_BF16 = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
@@ -171,6 +173,33 @@ class PixelEncoder(nn.Module):
         # Channels go last. Converting and broadcasting in one subtraction would take twice as long as this.
         pixels = torch.stack(frames.unbind(1), dim=-1).float().sub_(background).div_(_CONTRAST).permute(0, 3, 1, 2)
         return self.convolutions(pixels).permute(0, 2, 3, 1).flatten(1)  # type: ignore[no-any-return]
+
+
+class SparseEncoder(nn.Module):
+    """A feature has a vector for being there, one for having just come, and one for having just gone."""
+
+    width = WIDTH // 2
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.table = nn.Parameter(torch.randn(2**HASH_BITS, self.width) * 0.01)
+
+    def adapt(self, frames: Tensor) -> None:
+        """Features are taken as they come."""
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """[batch, 2, FEATURE_BYTES] -> [batch, width]"""
+        before, now = frames.cpu().numpy().swapaxes(0, 1)
+        size, as_tensor = len(self.table), partial(torch.as_tensor, device=frames.device)
+        bits = set_bits(np.stack([now, now & ~before, before & ~now], axis=1))
+        rows = (bits + (bits >> HASH_BITS) % 3 * _SHIFT) & (size - 1)
+        starts = as_tensor(bits.searchsorted(3 * size * np.arange(len(frames))))
+        if not torch.is_grad_enabled():
+            return sum_of_rows(as_tensor(rows), self.table.detach(), starts)
+        # Only the rows that are used get a gradient, so that an update need not touch the others.
+        is_used = np.bincount(rows, minlength=size) > 0
+        used = embedding(as_tensor(is_used.nonzero()[0]), self.table, sparse=True)
+        return sum_of_rows(as_tensor(is_used.cumsum()[rows] - 1), used, starts)
 
 
 class VectorEncoder(nn.Linear):

@@ -9,11 +9,18 @@ import torch
 from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
-from goexplore.agents.encoders import WIDTH, GridEncoder, PixelEncoder, RamEncoder, VectorEncoder, initialise
+from goexplore.agents.encoders import (
+    WIDTH,
+    GridEncoder,
+    PixelEncoder,
+    RamEncoder,
+    SparseEncoder,
+    VectorEncoder,
+    initialise,
+)
 from goexplore.agents.layers import Memory, NoisyLinear
 from goexplore.agents.settings import Acting, AgentSettings, LearnerName, Noise, Posterior
 from goexplore.agents.spaces import Array, Observation, Spaces, tree_map
-from goexplore.agents.sparse import SparseEncoder
 
 _Tree = TypeVar("_Tree")
 

@@ -1,23 +1,18 @@
-"""Sparse features of an Atari screen, and their encoder. Such a screen has few colours, and little on it moves."""
+"""Sparse features of an Atari screen, which has few colours and little that moves."""
 
-from functools import cache, partial
+from functools import cache
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn.functional import embedding
 
-from goexplore.agents.encoders import WIDTH, sum_of_rows
 from goexplore.agents.spaces import Array
 
-_HASH_BITS = 14
-FEATURE_BYTES = 2**_HASH_BITS // 8  # a feature is one bit
+HASH_BITS = 14
+FEATURE_BYTES = 2**HASH_BITS // 8  # a feature is one bit
 
 _HEIGHT, _WIDTH = 105, 160  # every second row
 _BANDS, _STRIPS = 15, 4  # the first lie across the screen, and the second run down it
 _MULTIPLIER = np.uint32(2_654_435_761)  # Knuth's, for hashing
-_SHIFT = 5003  # from a feature's row for being there to that for coming, and on to that for going
 
 
 def set_bits(array: Array) -> Array:
@@ -50,33 +45,6 @@ def edges(screen: Array) -> Array:
 
 def sparse_features(screen: Array) -> Array:
     """[FEATURE_BYTES]: the hash of each edge sets a bit."""
-    bits = np.zeros(2**_HASH_BITS, bool)
-    bits[edges(screen).astype(np.uint32) * _MULTIPLIER >> (32 - _HASH_BITS)] = True
+    bits = np.zeros(2**HASH_BITS, bool)
+    bits[edges(screen).astype(np.uint32) * _MULTIPLIER >> (32 - HASH_BITS)] = True
     return np.packbits(bits, bitorder="little")
-
-
-class SparseEncoder(nn.Module):
-    """A feature has a vector for being there, one for having just come, and one for having just gone."""
-
-    width = WIDTH // 2
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.table = nn.Parameter(torch.randn(2**_HASH_BITS, self.width) * 0.01)
-
-    def adapt(self, frames: Tensor) -> None:
-        """Features are taken as they come."""
-
-    def forward(self, frames: Tensor) -> Tensor:
-        """[batch, 2, FEATURE_BYTES] -> [batch, width]"""
-        before, now = frames.cpu().numpy().swapaxes(0, 1)
-        size, as_tensor = len(self.table), partial(torch.as_tensor, device=frames.device)
-        bits = set_bits(np.stack([now, now & ~before, before & ~now], axis=1))
-        rows = (bits + (bits >> _HASH_BITS) % 3 * _SHIFT) & (size - 1)
-        starts = as_tensor(bits.searchsorted(3 * size * np.arange(len(frames))))
-        if not torch.is_grad_enabled():
-            return sum_of_rows(as_tensor(rows), self.table.detach(), starts)
-        # Only the rows that are used get a gradient, so that an update need not touch the others.
-        is_used = np.bincount(rows, minlength=size) > 0
-        used = embedding(as_tensor(is_used.nonzero()[0]), self.table, sparse=True)
-        return sum_of_rows(as_tensor(is_used.cumsum()[rows] - 1), used, starts)

@@ -28,7 +28,7 @@ _LARGEST_IMAGE, _STRIDE = 84, 8
 _THUMBNAIL = (16, 16)  # an image that has to join a vector
 _MOST_SYMBOLS = 1024
 _SMALLEST_GRID, _MOST_CHANNELS = 5, 4
-_STACKED_SCREENS, _STACKED_RAMS = 4, 2
+_STACKED_SCREENS, _STACKED_RAMS, _STACKED_FEATURES = 4, 2, 2
 
 _Address = Annotated[int, Field(ge=0, lt=RAM_SIZE)]
 
@@ -80,7 +80,7 @@ class Preprocessor(BaseModel, frozen=True):
         if self.obs == "vector":
             return 1, sum(map(_width, self.parts))
         if not self.parts:
-            return (_STACKED_RAMS, FEATURE_BYTES) if self.is_sparse else (_STACKED_SCREENS, *_HALF_SCREEN)
+            return (_STACKED_FEATURES, FEATURE_BYTES) if self.is_sparse else (_STACKED_SCREENS, *_HALF_SCREEN)
         sides = (min(side, _LARGEST_IMAGE) for side in self.parts[0].sides)
         return _STACKED_SCREENS, *(side - (side - SMALLEST_IMAGE) % _STRIDE for side in sides)
 

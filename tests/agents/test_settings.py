@@ -4,6 +4,7 @@ import goexplore
 from goexplore.agents import settings as agent_settings
 from goexplore.agents.settings import TrainSettings
 from robustify.settings import RobustifySettings
+from robustify.solving.settings import SolveSettings
 
 CHAIN = "goexplore/Chain-4-v0"
 
@@ -46,4 +47,7 @@ def test_the_notice_reaches_the_terminal_and_python(command, tmp_path):
 
 
 def test_notices_are_for_settings_that_exist():
-    assert set(" ".join(agent_settings._READ_BY).split()) <= RobustifySettings.model_fields.keys()
+    assert set(" ".join(agent_settings._READ_BY).split()) <= {
+        *RobustifySettings.model_fields,
+        *SolveSettings.model_fields,
+    }

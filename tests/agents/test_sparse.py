@@ -5,7 +5,8 @@ import torch
 
 import goexplore
 from goexplore import GoExploreError
-from goexplore.agents.sparse import FEATURE_BYTES, SparseEncoder, edges, set_bits, sparse_features
+from goexplore.agents.encoders import SparseEncoder
+from goexplore.agents.sparse import FEATURE_BYTES, edges, set_bits, sparse_features
 from goexplore.api.plans import plan_training
 from goexplore.envs.atari import Atari
 from goexplore.policies.env import PolicyEnv
