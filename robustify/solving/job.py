@@ -329,4 +329,4 @@ class SolveJob(jobs.Job):
 
     def _measures(self) -> Measures:
         recent = self._notes.recent
-        return self._agent.measures() | {"score/success": fmean(recent) if recent else None}
+        return self._agent.measures() | {"score/success": fmean(recent) if len(recent) >= _LEAST_EPISODES else None}

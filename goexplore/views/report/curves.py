@@ -42,7 +42,7 @@ _CURVES = {
         _Curve("Score on unseen seeds", "mean score", "SELECT frames, mean AS value FROM evaluations"),
         _Curve(
             "Success while training",
-            "% of the last 100 episodes on new seeds",
+            "% of recent new seeds",
             "SELECT frames, 100 * value AS value FROM measures WHERE name = 'score/success'",
         ),
         _Curve("Cost of each search", "frames", "SELECT found_at AS frames, frames AS value FROM layouts"),
