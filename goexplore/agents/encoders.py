@@ -46,7 +46,7 @@ class _SumOfRows(torch.autograd.Function):
         return None, embedding_bag(by_row, gradients.contiguous(), counts.cumsum(0) - counts, mode="sum"), None
 
 
-def sum_of_rows(rows: Tensor, table: Tensor, starts: Tensor | None = None) -> Tensor:
+def _sum_of_rows(rows: Tensor, table: Tensor, starts: Tensor | None = None) -> Tensor:
     """[batch, rows] -> [batch, width]. If their numbers differ, `rows` is flat and `starts` [batch] divides it."""
     if starts is None:
         if rows.is_mps:  # which lacks `embedding_bag` before torch 2.10
@@ -86,7 +86,7 @@ class RamEncoder(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
         """[batch, 2, bytes] -> [batch, width]"""
         table = self.table if torch.is_grad_enabled() else self.table.detach()
-        return sum_of_rows(self._rows(frames), table) - self._usual_sum(table)
+        return _sum_of_rows(self._rows(frames), table) - self._usual_sum(table)
 
     def _usual_sum(self, table: Tensor) -> Tensor:
         """It reads the whole table, which for an actor's few observations would be most of the work."""
@@ -134,14 +134,14 @@ class GridEncoder(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
         """[batch, 2, bytes] -> [batch, width]"""
         now, (_, height, width, channels) = frames[:, -1].long(), self._grid
-        squares = sum_of_rows(now[:, self._bytes].reshape(-1, channels) + self.offsets, self.symbols)
+        squares = _sum_of_rows(now[:, self._bytes].reshape(-1, channels) + self.offsets, self.symbols)
         filtered = self.convolution(squares.view(-1, height, width, _SYMBOL_WIDTH).permute(0, 3, 1, 2)).relu()
         filtered = filtered.permute(0, 2, 3, 1).flatten(1, 2)  # [batch, squares, filters]
         features: Tensor = self.linear(filtered.flatten(1)) + self.anywhere(filtered.amax(dim=1))
         if not len(self.others):
             return features
         halves = torch.stack([now[:, self.others] % 16, now[:, self.others] // 16], dim=2).flatten(1)
-        return features + sum_of_rows(halves + 16 * torch.arange(halves.shape[1], device=now.device), self.table)
+        return features + _sum_of_rows(halves + 16 * torch.arange(halves.shape[1], device=now.device), self.table)
 
 
 class PixelEncoder(nn.Module):
@@ -195,11 +195,11 @@ class SparseEncoder(nn.Module):
         rows = (bits + (bits >> HASH_BITS) % 3 * _SHIFT) & (size - 1)
         starts = as_tensor(bits.searchsorted(3 * size * np.arange(len(frames))))
         if not torch.is_grad_enabled():
-            return sum_of_rows(as_tensor(rows), self.table.detach(), starts)
+            return _sum_of_rows(as_tensor(rows), self.table.detach(), starts)
         # Only the rows that are used get a gradient, so that an update need not touch the others.
         is_used = np.bincount(rows, minlength=size) > 0
         used = embedding(as_tensor(is_used.nonzero()[0]), self.table, sparse=True)
-        return sum_of_rows(as_tensor(is_used.cumsum()[rows] - 1), used, starts)
+        return _sum_of_rows(as_tensor(is_used.cumsum()[rows] - 1), used, starts)
 
 
 class VectorEncoder(nn.Linear):

@@ -1,14 +1,14 @@
 import pytest
 import torch
 
-from goexplore.agents.encoders import GridEncoder, PixelEncoder, RamEncoder, VectorEncoder, sum_of_rows
+from goexplore.agents.encoders import GridEncoder, PixelEncoder, RamEncoder, VectorEncoder, _sum_of_rows
 from goexplore.agents.spaces import Grid
 
 
 def test_the_quick_backward_pass_gives_torchs_gradient():
     torch.manual_seed(0)
     table, rows, weights = torch.randn(300, 4, requires_grad=True), torch.randint(290, (50, 7)), torch.randn(50, 4)
-    [quick] = torch.autograd.grad(sum_of_rows(rows, table), table, weights)
+    [quick] = torch.autograd.grad(_sum_of_rows(rows, table), table, weights)
     [expected] = torch.autograd.grad(table[rows].sum(dim=1), table, weights)
     torch.testing.assert_close(quick, expected)
 
