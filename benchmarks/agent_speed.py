@@ -67,7 +67,7 @@ def baseline_speed(learner: str, kind: type[DummyVecEnv | SubprocVecEnv], rollou
 def own_speed(learner: str, rollouts: int) -> int:
     """Frames a second between the first rollout and the last, as the job's TensorBoard log has them."""
     with tempfile.TemporaryDirectory() as out:
-        settings = {"agent": learner, "obs": "pixels"}
+        settings = {"agent": learner, "obs": "pixels", "encoder": "cnn"}
         goexplore.train(GAME, out=out, frames=(rollouts + 1) * _ROLLOUT_FRAMES, device="cpu", settings=settings)
         points = EventAccumulator(f"{out}/tensorboard").Reload().Scalars("score/episodes")
     first = next(point for point in points if point.step)

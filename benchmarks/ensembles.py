@@ -17,7 +17,7 @@ from goexplore.training.device import CPU, torch_threads
 from goexplore.training.job import make_env
 
 TASKS = {
-    "Atari pixels": ("montezuma_revenge", {"obs": "pixels"}),
+    "Atari pixels": ("montezuma_revenge", {"obs": "pixels", "encoder": "cnn"}),
     "Atari RAM": ("montezuma_revenge", {"obs": "ram"}),
     "Chain-50": ("goexplore/Chain-50-v0", {}),
     "DeepSea-20": ("goexplore/DeepSea-20-v0", {}),

@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from goexplore.policies.env import EnvState
@@ -96,6 +97,15 @@ def cut_into_stages(demos: Sequence[PreparedDemo], settings: RobustifySettings) 
     ]
 
 
+def within_reach(stages: Sequence[Stage], frontier: float) -> NDArray[np.bool_]:
+    """Those before which fewer failures are expected than `frontier`. No whole episode would get to the others."""
+    failures, found = defaultdict[int, float](float), []
+    for stage in stages:
+        found.append(failures[stage.demo] < (frontier or math.inf))
+        failures[stage.demo] += 1 - stage.mastery
+    return np.array(found)
+
+
 def last_bin(rates: dict[int, float], needed: float) -> int | None:
     """The first at which the success rates, summed from the beginning, reach what is needed."""
     for step in sorted(rates):
@@ -126,6 +136,7 @@ class Curriculum:
         """Effort goes to the stages that fail. The paper shares it equally."""
         is_paper = self._settings.method == "paper"
         needs = np.array([1 if is_paper else 1 - stage.mastery + _LEAST_NEED for stage in self.stages])
+        needs *= within_reach(self.stages, self._settings.frontier)
         drawn = rng.choice(len(needs), count, p=needs / needs.sum()).tolist()
         return Plan(self.stages, [self._start_in(number, rng) for number in drawn])
 

@@ -9,6 +9,7 @@ from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from goexplore.agents.sparse import LEG, PHASE, PHASES
 from goexplore.cells.base import DYING, Cells
 from goexplore.cells.catalogue import cells_to_count
 from goexplore.policies.policy import PolicySpec
@@ -33,7 +34,7 @@ class EnvFactory(NamedTuple):
     plain_envs: int = 0  # the first so many play whole episodes from reset
 
     def make(self, number: int, seed: int) -> TrainEnv:
-        recipe, preprocessor, settings, _ = self.tracking
+        recipe, preprocessor, settings, *_ = self.tracking
         counted = None
         if settings.counts_cells:
             counted = cells_to_count(recipe, preprocessor.parts, settings.knowledge, settings.cells)
@@ -64,6 +65,7 @@ class BackwardEnv(TrainEnv):
         super().__init__(factory.spec, seed, factory.reward, counted)
         self._demos, self._shaped, self._depth = factory.demos, factory.reward, factory.spec.spaces.stack_shape[0]
         self._settings, self._cells = factory.tracking.settings, factory.tracking.make()
+        self._clock, self._is_privileged = factory.tracking.clock, factory.spec.is_privileged
         self._is_paper, self._has_failed = self._settings.method == "paper", False
 
     def reset(self) -> None:
@@ -92,6 +94,8 @@ class BackwardEnv(TrainEnv):
             at = SavedStart(start.stage, demo.state_at(step, self._depth), demo.tracker_at(step))
             self._return_to(at, start.step)
         self.episode.start = start.step
+        if self._clock and self.rng.random() < self._settings.idle_share:
+            self._shift_clock()
 
     def step(self, action: Any) -> Step:
         episode, stage, simulator = self.episode, self._stage, self.simulator
@@ -106,6 +110,7 @@ class BackwardEnv(TrainEnv):
         has_died, episode.lives = (cell is DYING or lives < episode.lives) and not may_die, lives
         wanted_points = 0 if tracker.is_distraction(demo.route, points) else points
         progress = tracker.follow(demo.route, cell, wanted_points)
+        self._tell()
         # A game may stand still for a while after any reward.
         if tracker.furthest > furthest or (wanted_points > 0 and demo.route.has_cells and not demo.goal):
             self._allow_time(demo.step_at(tracker.furthest))
@@ -147,9 +152,24 @@ class BackwardEnv(TrainEnv):
         trail = self.episode.trail
         chosen = self.rng.integers(max(len(trail) - 1, 1))  # the last may already be doomed
         self._return_to(trail[chosen])
-        if self.rng.random() < self._settings.idle_share and not self._idle():
+        if self.rng.random() < self._settings.idle_share and not self._shift_clock() and not self._idle():
             self._return_to(trail[chosen])
         self.episode.trail = trail[:chosen]
+
+    def _shift_clock(self) -> bool:
+        """Meet a hazard at another moment, for no frames. Says whether there is a clock to set."""
+        if self._clock:
+            self._clock.set_phase(self.simulator, int(self.rng.integers(PHASES)))
+            self._tell()
+        return bool(self._clock)
+
+    def _tell(self) -> None:
+        """Put the privileged information in the latest frame."""
+        if self._is_privileged:
+            frames, segments = self.obs.frames.copy(), self._demos[self._stage.demo].route.segments
+            frames[-1, PHASE] = self._clock.phase(self.simulator) if self._clock else 0
+            frames[-1, LEG] = segments[self.episode.tracker.segment].leg
+            self.obs = self.obs._replace(frames=frames)
 
     def _idle(self) -> bool:
         """Stand for a while, to meet a hazard at another moment. Says whether that left the player where it was."""
@@ -179,6 +199,7 @@ class BackwardEnv(TrainEnv):
 
     def _begin(self, stage: int, tracker: Tracker, step: int | None = None) -> None:
         self.episode = Episode(stage, tracker, self.simulator.lives)
+        self._tell()
         self._allow_time(self._demos[self._stage.demo].step_at(tracker.progress) if step is None else step)
 
     def _allow_time(self, step: int) -> None:

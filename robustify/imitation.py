@@ -9,7 +9,8 @@ from torch import Tensor
 
 from goexplore.agents.networks import Network, as_tensors
 from goexplore.agents.spaces import Array, RolloutBatch, concatenate, tree_map
-from robustify.curriculum import Stage
+from goexplore.agents.sparse import FRAME_BYTES, PHASE
+from robustify.curriculum import Stage, within_reach
 from robustify.demos.prepared import PreparedDemo
 from robustify.rewards import RewardFunction, discounted_returns
 from robustify.storage import Setup
@@ -57,15 +58,17 @@ class Imitation:
         self._returns = torch.as_tensor(returns, dtype=torch.float32, device=network.device)
         # A wait is for the right moment, so there the timers stay. [steps, 1, bytes]
         timers, is_waiting = setup.findings.timers, np.concatenate([demo.is_waiting() for demo in demos])
+        if setup.findings.clock and setup.settings.timing_blind:
+            timers = (np.arange(FRAME_BYTES) == PHASE).tolist()
         self._hidden = as_tensors(~is_waiting[:, None, None] & timers, network.device) if timers else None
 
     def loss(self, rng: np.random.Generator) -> Tensor:
         """A stage is imitated less as it is mastered: a demonstration takes risks that sticky actions punish."""
         settings, stages = self._settings, self._stages
         is_self = settings.imitation == "self" and settings.learner == "ppo"
-        needs = np.repeat(
-            [1 if is_self else 1 - each.mastery for each in stages], [each.goal - each.first for each in stages]
-        )
+        lengths = np.array([each.goal - each.first for each in stages])
+        is_trained = within_reach(stages, settings.frontier)
+        needs = np.repeat(is_trained * [1 if is_self else 1 - each.mastery for each in stages], lengths)
         rows = rng.choice(len(needs), _SAMPLES, p=needs / needs.sum() if needs.any() else None)
         # Demonstrations hold their actions for long. Given the true last one, the policy would only learn to repeat it.
         shuffled = rows if is_self else np.where(rng.random(_SAMPLES) < 0.5, rows, rng.permutation(rows))
@@ -76,7 +79,7 @@ class Imitation:
         losses, values = self._network.imitate(obs, self._targets[rows], settings.margin)
         if is_self:
             return settings.imitation_weight * self_imitation(losses, values[:, 0], self._returns[rows])
-        return settings.imitation_weight * losses.mean() * float(needs.mean())
+        return settings.imitation_weight * losses.mean() * float(needs.sum() / lengths[is_trained].sum())
 
     def _probabilities(self, actions: Array, setup: Setup) -> Array:
         """[steps, actions]: those with the same effect as the demonstration's share each step equally."""

@@ -15,6 +15,7 @@ from torch import nn
 from archive.postgres.address import Address
 from goexplore import jobs
 from goexplore.agents.agent import Agent, move_average
+from goexplore.agents.optimizer import Optimizer
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.checks import has_many_layouts
 from goexplore.envs.gym import GymSimulator
@@ -35,10 +36,11 @@ from robustify.settings import RobustifySettings
 from robustify.storage import Findings, Setup, put_progress
 from robustify.validation import EvaluatingCollector, Validations, play_episodes
 
-_ENVS_A_STAGE, _LEAST_ENVS, _MOST_ENVS = 8, 32, 128
+_ENVS_A_STAGE, _LEAST_ENVS, _MOST_ENVS = 8, 32, 64
 _STARTS_AN_ENV = 2  # planned for each rollout
 _EPISODES_A_TASK, _STEPS_A_TASK = 4, 16_000  # of a game's evaluation, so that no task nears `worker_timeout`
 _ONLY_EVALUATIONS_SHARE = 0.1  # of the frames
+_BELIEF_LEARNING_RATE, _BELIEF_MINIBATCHES = 3e-3, 4  # for each rollout
 _LEAST_SAVE_PERIOD = 10  # seconds, as each save adds a row for every stage
 
 
@@ -64,7 +66,12 @@ def create(
             f"{spec.env} has another layout for each seed, and this policy is shown only that of seed {best.seed}. "
             "For one that succeeds in new layouts, use `goexplore solve`."
         )
-    spec = spec.model_copy(update={"temperature": settings.temperature, "gym_conditions": conditions})
+    update = {
+        "temperature": settings.temperature,
+        "gym_conditions": conditions,
+        "is_privileged": settings.is_privileged,
+    }
+    spec = spec.model_copy(update=update)
     setup = Setup(spec, settings, [StoredDemo(each, []) for each in demos], Findings())
     setup.tracking.make()  # which refuses cells that cannot be found
     counters = setup.counters() | dict.fromkeys(("steps_left", "success", "mean_score"))
@@ -114,6 +121,8 @@ class Training(jobs.Job):
         self._agent.adapt(torch.from_numpy(np.concatenate([demo.frames for demo in demos])))
         self._average = deepcopy(self._agent.network).requires_grad_(False)
         self._learnt = nn.ModuleDict({"agent": self._agent, "average": self._average})
+        if belief := self._agent.network.belief:
+            self._learnt["belief"] = self._belief_optimizer = Optimizer(belief, _BELIEF_LEARNING_RATE)
         notes: dict[str, Any] = {"frames": 0, "rounds": 0, "trials": {}}
         if context.record.counters["steps_left"] is not None:  # it has been saved
             notes = checkpoint.load(context.directory, self._learnt)
@@ -138,6 +147,9 @@ class Training(jobs.Job):
         )
         curriculum.record(reports)
         agent.learn(batch, imitation if settings.imitation_weight else None)
+        if belief := agent.network.belief:
+            for frames_seen in np.array_split(rng.permutation(np.concatenate(batch.next_frames)), _BELIEF_MINIBATCHES):
+                self._belief_optimizer.step(belief.loss(frames_seen))
         self._frames, self._updates = self._frames + frames, self._updates + 1
         move_average(self._average, agent.network, settings.averaging, self._updates)
         self._logger.record_if_due(self._frames)

@@ -4,12 +4,13 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from goexplore.cells.base import DYING, Cells, FeatureCells
+from goexplore.cells.base import DYING, Cells
 from goexplore.cells.catalogue import feature_cells, observation_cells
 from goexplore.envs.simulator import GameState
 from goexplore.envs.spec import Recipe
 from goexplore.policies.preprocessing import Preprocessor
 from robustify.demos.probes import PositionBytes
+from robustify.privileged import Clock
 from robustify.settings import RobustifySettings
 
 Cell = Hashable  # or None where a state has none, or DYING
@@ -29,12 +30,13 @@ class ProgressCells(NamedTuple):
     preprocessor: Preprocessor
     settings: RobustifySettings
     position: PositionBytes | None = None
+    clock: Clock | None = None
 
     def make(self) -> Cells | None:
         if cells := feature_cells(self.recipe, self.settings.knowledge, self.settings.cells):
             return cells
         if self.position:
-            return FeatureCells(self.position.cell)
+            return self.position.cells()
         return observation_cells(self.preprocessor.parts, _BINS) if self.preprocessor.parts else None
 
 
@@ -66,6 +68,7 @@ class RewardSegment(NamedTuple):
     cells: dict[Cell, list[int]]  # the progress at each
     longest_gap: int  # the most steps between two signs of progress
     costs_a_life: bool
+    leg: int = 0
 
 
 class Route(NamedTuple):

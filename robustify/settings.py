@@ -20,10 +20,18 @@ class RobustifySettings(TrainSettings):
     method: Literal["default", "paper"] = Field("default", description="`paper` follows the paper's algorithm.")
     cells: str = Field("auto", description="Cells to track progress by: FILE.py:NAME. Default: the run's own.")
     find_player: bool = Field(True, description="In a game without cells, if points are rare: find the player in RAM.")
+    egocentric: bool = Field(True, description="With sparse features: find the player on screen, and look around it.")
+    privileged: bool = Field(
+        True,
+        description="With sparse features: train on the clock's phase and the route's leg, and estimate them in play.",
+    )
     shortening: int = Field(
         1000, ge=0, description="The most frames spent on shortening a demonstration, for each of its steps."
     )
     stage_steps: int = Field(40, ge=1, description="The least length of a stage.")
+    frontier: float = Field(
+        16, ge=0, description="Train the first stages, until this many failures are expected in them. 0: all stages."
+    )
     window: int = Field(16, ge=1, description="Episodes start up to this many steps after the start point.")
     move_after: int = Field(24, ge=1, description="Episodes from the window between two moves of a start point.")
     move_threshold: float = Field(0.2, gt=0, le=1, description="The success rate at which a window stays where it is.")
@@ -36,7 +44,9 @@ class RobustifySettings(TrainSettings):
         0.7, ge=0, le=1, description="Once a stage is home: the share of starts where the policy entered it."
     )
     retry_share: float = Field(0.5, ge=0, le=0.99, description="Failures that are tried again from a little before.")
-    idle_share: float = Field(0.5, ge=0, le=1, description="With cells: retries that first stand for a while.")
+    idle_share: float = Field(
+        0.5, ge=0, le=1, description="Retries that first stand for a while; with a clock, starts that reset it."
+    )
     recovery_share: float = Field(0.25, ge=0, le=0.99, description="Failures in a mastered stage that play on.")
     patience: float = Field(1.5, ge=1, description="Steps allowed without progress, for each of the demonstration's.")
     spare_steps: int = Field(40, ge=0, description="Steps allowed on top of those.")
@@ -54,7 +64,7 @@ class RobustifySettings(TrainSettings):
     imitation_weight: float = Field(0.1, ge=0, description="The weight of the imitation loss.")
     timing_blind: bool = Field(True, description="In imitation, hide the bytes that change whatever the player does.")
     warm_up: int = Field(300, ge=0, description="Gradient steps of imitation alone, before the first episode.")
-    num_envs: int = Field(0, ge=0, le=4096, description="Environments played at once. 0: 8 a stage, from 32 to 128.")
+    num_envs: int = Field(0, ge=0, le=4096, description="Environments played at once. 0: 8 a stage, from 32 to 64.")
     policy_lag: int = Field(1, ge=0, le=1, description="1: collect the next rollout during the update on this one.")
     gamma: float = Field(0.98, gt=0, le=1, description="The discount: what a reward is worth a step earlier.")
     gae_lambda: float = Field(0.9, ge=0, le=1, description="PPO: the λ of generalised advantage estimation.")
@@ -83,6 +93,8 @@ class RobustifySettings(TrainSettings):
     PAPER: ClassVar[dict[str, Any]] = _PLAIN | {
         "knowledge": False,
         "find_player": False,
+        "egocentric": False,
+        "privileged": False,
         "shortening": 0,
         "copy_luck": True,
         "window": 32,  # 128 frames
@@ -118,6 +130,11 @@ class RobustifySettings(TrainSettings):
         """A job without `reward_scale` is from release 1, which outside Atari stored settings that it did not use."""
         implied = {"reward_scale": "median"} if is_atari else _PLAIN | {"reward_scale": "peak", "stage_reward": 0}
         return {**stored} if "reward_scale" in stored else {**stored, **implied, "reset_share": 0}
+
+    @property
+    def is_privileged(self) -> bool:
+        """A recurrent network has a memory of its own, and plain episodes follow no route."""
+        return self.privileged and self.encoder == "sparse" and not self.memory and not self.reset_share
 
     @field_validator("cells")
     @classmethod

@@ -20,6 +20,7 @@ from robustify.curriculum import Stage
 from robustify.demos.prepared import PreparedDemo, Shortcut, StoredDemo, survey
 from robustify.demos.probes import PositionBytes
 from robustify.demos.worker import Search
+from robustify.privileged import Clock
 from robustify.progress import ProgressCells
 from robustify.settings import RobustifySettings
 from robustify.validation import Validation
@@ -33,6 +34,7 @@ class Findings(BaseModel):
     is_shortened: bool = False
     equal_actions: list[int] = []  # for the steps of all demonstrations, in order
     timers: list[bool] | None = None
+    clock: Clock | None = None
     is_complete: bool = False
 
 
@@ -81,10 +83,16 @@ class Setup:
 
     @property
     def tracking(self) -> ProgressCells:
-        return ProgressCells(self.spec.conditions.recipe, self.spec.preprocessor, self.settings, self.position)
+        recipe, preprocessor = self.spec.conditions.recipe, self.spec.preprocessor
+        return ProgressCells(recipe, preprocessor, self.settings, self.position, self.findings.clock)
 
     def survey(self) -> list[PreparedDemo]:
-        return [survey(each, self.tracking, self.spec.conditions) for each in self.demos]
+        """Each demonstration has legs of its own, so a policy keeps to one where they part."""
+        demos: list[PreparedDemo] = []
+        for each in self.demos:
+            first_leg = demos[-1].route.segments[-1].leg + 1 if demos else 0
+            demos.append(survey(each, self.tracking, self.spec.conditions, first_leg))
+        return demos
 
     def counters(self) -> dict[str, Any]:
         return {

@@ -86,4 +86,4 @@ class EvaluatingCollector(Collector):
     def evaluate(self, saved_policy: bytes, seeds: Sequence[int]) -> list[EpisodeResult]:
         self._evaluator = self._evaluator or Evaluator(saved_policy, self._stall_steps, self._enough)
         self._evaluator.policy = Policy.load(saved_policy)
-        return self._evaluator.evaluate_together(seeds)
+        return self._evaluator.evaluate_together(seeds, keeps_rom=True)

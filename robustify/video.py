@@ -37,7 +37,7 @@ def attempts_at(directory: Path, number: int, seed: int) -> Iterator[Shot]:
         env.start(Start(number - 1, stages[number - 1].start))
         terminated = truncated = False
         while not (terminated or truncated) and env.episode.stage == number - 1:
-            [action] = policy.act(stack([env.obs]))
+            [action] = policy.act(stack([env.obs]), is_told=True)
             env.obs = policy.network.remembered(env.obs, 0)
             _, terminated, truncated = env.step(action)
             yield Shot(env.simulator.rgb, f"stage {number}, try {attempt}", env.score, env.episode.steps, is_atari)

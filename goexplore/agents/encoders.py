@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding, embedding_bag
+from torch.nn.functional import embedding, embedding_bag, layer_norm, pad
 
-from goexplore.agents.spaces import Grid
-from goexplore.agents.sparse import HASH_BITS, set_bits
+from goexplore.agents.spaces import Array, Grid
+from goexplore.agents.sparse import FEATURE_BYTES, HASH_BITS, LEGS, PHASE, PHASES, set_bits
 
 WIDTH = 256
 
@@ -21,7 +21,13 @@ _OVERLAPPING, _HALVES = (0, 2, 4), (0, 4)
 _ROWS_A_RANGE = 16
 
 _SYMBOL_WIDTH, _GRID_FILTERS = 16, 32
-_SHIFT = 5003  # from a sparse feature's row for being there to that for coming, and on to that for going
+
+_SPARSE_WIDTH, _PRIVILEGED_WIDTH = 64, 32
+# A sparse feature's rows for being there, for coming and for going. The last two are rare, so they share one half.
+_FEATURES = np.arange(2**HASH_BITS)
+_ROWS = np.concatenate([_FEATURES, len(_FEATURES) + _FEATURES, len(_FEATURES) + _FEATURES[::-1]])
+_HARMONICS = (1, 2, 4, 8)  # of the clock's period
+_PHASE_GAIN = 8  # so that its few weights learn as fast as a sum of rows does
 
 # Emulated, bfloat16 is slower than float32. The test is private to torch, so a later release may lack it.
 _CPU_HAS_BF16 = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
@@ -175,31 +181,57 @@ class PixelEncoder(nn.Module):
         return self.convolutions(pixels).permute(0, 2, 3, 1).flatten(1)  # type: ignore[no-any-return]
 
 
-class SparseEncoder(nn.Module):
-    """A feature has a vector for being there, one for having just come, and one for having just gone."""
+class SparseTable(nn.Module):
+    """Only the rows that are used get a gradient, so that an update need not touch the others."""
 
-    width = WIDTH // 2
+    def __init__(self, rows: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(rows, width) * 0.01)
+
+    def forward(self, rows: Array, starts: Array) -> Tensor:
+        """[batch, width]: the sum of each sample's rows, which begin at its entry in `starts`."""
+        as_tensor = partial(torch.as_tensor, device=self.weight.device)
+        if not torch.is_grad_enabled():
+            return _sum_of_rows(as_tensor(rows), self.weight.detach(), as_tensor(starts))
+        used = np.bincount(rows).nonzero()[0]
+        numbers = np.empty(len(self.weight), np.int64)
+        numbers[used] = np.arange(len(used))
+        table = embedding(as_tensor(used), self.weight, sparse=True)
+        return _sum_of_rows(as_tensor(numbers[rows]), table, as_tensor(starts))
+
+
+class SparseEncoder(nn.Module):
+    """A feature has a vector for being there, one for having just come, and one for having just gone.
+
+    The phase and the leg join after the sum has been normalised, or its hundreds of rows would drown them.
+    """
+
+    width = _SPARSE_WIDTH + _PRIVILEGED_WIDTH
+    waves: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        self.table = nn.Parameter(torch.randn(2**HASH_BITS, self.width) * 0.01)
+        angles = torch.arange(PHASES)[:, None] * torch.tensor(_HARMONICS) * 2 * torch.pi / PHASES
+        self.register_buffer("waves", torch.cat([angles.sin(), angles.cos()], dim=1), persistent=False)
+        self.table, self.legs = SparseTable(2 * 2**HASH_BITS, _SPARSE_WIDTH), nn.Embedding(LEGS, self.width)
+        self.phase = nn.Parameter(torch.randn(2 * len(_HARMONICS), self.width) / _PHASE_GAIN * 0.15)
 
     def adapt(self, frames: Tensor) -> None:
         """Features are taken as they come."""
 
     def forward(self, frames: Tensor) -> Tensor:
-        """[batch, 2, FEATURE_BYTES] -> [batch, width]"""
-        before, now = frames.cpu().numpy().swapaxes(0, 1)
-        size, as_tensor = len(self.table), partial(torch.as_tensor, device=frames.device)
-        bits = set_bits(np.stack([now, now & ~before, before & ~now], axis=1))
-        rows = (bits + (bits >> HASH_BITS) % 3 * _SHIFT) & (size - 1)
-        starts = as_tensor(bits.searchsorted(3 * size * np.arange(len(frames))))
-        if not torch.is_grad_enabled():
-            return _sum_of_rows(as_tensor(rows), self.table.detach(), starts)
-        # Only the rows that are used get a gradient, so that an update need not touch the others.
-        is_used = np.bincount(rows, minlength=size) > 0
-        used = embedding(as_tensor(is_used.nonzero()[0]), self.table, sparse=True)
-        return _sum_of_rows(as_tensor(is_used.cumsum()[rows] - 1), used, starts)
+        """[batch, 2, FRAME_BYTES] -> [batch, width]"""
+        before, now = frames[..., :FEATURE_BYTES].cpu().numpy().swapaxes(0, 1)
+        kinds = np.empty((len(now), 3, FEATURE_BYTES), np.uint8)
+        kinds[:, 0], changed = now, now ^ before
+        np.bitwise_and(changed, now, out=kinds[:, 1])
+        np.bitwise_and(changed, before, out=kinds[:, 2])
+        bits, size = set_bits(kinds), 3 * 2**HASH_BITS
+        starts = bits.searchsorted(size * np.arange(len(now)))
+        sums = self.table(_ROWS[bits - (size * np.arange(len(now))).repeat(np.diff(starts, append=len(bits)))], starts)
+        phases, legs = frames[:, -1, PHASE:].long().unbind(1)
+        seen = pad(layer_norm(sums, [_SPARSE_WIDTH]), (0, _PRIVILEGED_WIDTH))
+        return (seen + self.legs(legs)).addmm(self.waves[phases], self.phase, alpha=_PHASE_GAIN)  # type: ignore[no-any-return]
 
 
 class VectorEncoder(nn.Linear):

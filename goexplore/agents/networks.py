@@ -9,6 +9,7 @@ import torch
 from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
+from goexplore.agents.belief import BeliefFilter
 from goexplore.agents.encoders import (
     WIDTH,
     GridEncoder,
@@ -86,6 +87,7 @@ class Network(nn.Module):
     def __init__(self, spaces: Spaces, design: Design) -> None:
         super().__init__()
         self.spaces, self.design = spaces, design
+        self.belief = BeliefFilter() if spaces.is_privileged else None  # Phase 2 trains it apart
         self._has_torso = not (self.is_small and spaces.obs == "vector")
         self.hidden_sizes = [design.hidden_units] * (1 if self._has_torso else 2)
         if not self._has_torso:

@@ -15,6 +15,8 @@ Posterior = Literal["none", "ensemble", "regression", "gaussian", "flow"]
 Acting = Literal["episode", "thompson", "vote"]
 Noise = Literal["none", "factorised", "independent"]
 
+_BLIND_BONUSES = ("none", "count")  # they are not given the screen
+
 # The settings that only some agents read, and the learners, posteriors and bonuses that do. "own" is a user's bonus.
 _READ_BY = {
     "learning_rate": "ppo dqn sac",
@@ -46,7 +48,10 @@ _READ_BY = {
 class AgentSettings(Settings):
     agent: str = Field("ppo", description="The agent, which chooses defaults for the settings below.")
     obs: Literal["ram", "pixels", "vector"] = Field("ram", description="What it sees. Only Atari offers a choice.")
-    encoder: Literal["cnn", "sparse"] = Field("cnn", description="For Atari's pixels: a `cnn`, or `sparse` features.")
+    encoder: Literal["cnn", "sparse"] = Field(
+        "cnn",
+        description="For Atari's pixels: a `cnn`, or `sparse` features, which a new job on a CPU takes if it can.",
+    )
     knowledge: bool = Field(True, description="Use the game's domain cells and chosen bytes, where it has them.")
     learner: LearnerName = Field("ppo", description="How it learns: `ppo`, `dqn`, `sac`, `rlsvi`, `ucrl` or `psrl`.")
     learning_rate: float = Field(1e-3, gt=0, le=1, description="Adam's step size.")
@@ -151,7 +156,7 @@ class AgentSettings(Settings):
     def _check_parts(self) -> None:
         if self.posterior != "none" and (self.learner != "dqn" or self.dueling):
             raise GoExploreError(f"posterior={self.posterior} is for learner=dqn, without dueling.")
-        if self.encoder == "sparse" and self.bonus not in ("none", "count"):
+        if self.encoder == "sparse" and self.bonus not in _BLIND_BONUSES:
             raise GoExploreError(f"The bonus {self.bonus} is given the screen itself, so it needs encoder=cnn.")
         if self.memory and self.learner != "ppo":
             raise GoExploreError("memory is for PPO.")
@@ -183,6 +188,10 @@ class AgentSettings(Settings):
     def title(self) -> str:
         is_usual = self.learner == all_agents()[self.agent].learner
         return self.agent if is_usual else f"{self.agent} with learner={self.learner}"
+
+    @property
+    def suits_sparse_features(self) -> bool:
+        return self.obs == "pixels" and self.bonus in _BLIND_BONUSES
 
     @property
     def has_foreign_bonus(self) -> bool:

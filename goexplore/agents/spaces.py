@@ -29,6 +29,7 @@ class Spaces(NamedTuple):
     grid: Grid | None = None
     memory: int = 0  # the size of a recurrent network's state
     is_sparse: bool = False  # a frame of pixels is then the bits of its sparse features
+    is_privileged: bool = False  # training adds to those what a belief filter must estimate in play
 
     @property
     def view_shape(self) -> tuple[int, ...]:

@@ -1,6 +1,7 @@
 """Sparse features of an Atari screen, which has few colours and little that moves."""
 
 from functools import cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -9,10 +10,34 @@ from goexplore.agents.spaces import Array
 
 HASH_BITS = 14
 FEATURE_BYTES = 2**HASH_BITS // 8  # a feature is one bit
+# Two more bytes of a frame hold what no one screen is sure to show. They are 0 unless Phase 2 or a belief fills them.
+PHASE, LEG, FRAME_BYTES = FEATURE_BYTES, FEATURE_BYTES + 1, FEATURE_BYTES + 2
+PHASES, LEGS = 64, 256
 
-_HEIGHT, _WIDTH = 105, 160  # every second row
+HEIGHT, WIDTH = 105, 160  # every second row
 _BANDS, _STRIPS = 15, 4  # the first lie across the screen, and the second run down it
+_STRIP_STARTS = np.arange(0, HEIGHT * WIDTH, WIDTH // _STRIPS)
+_COLOURS = np.left_shift(
+    np.uint64(1), np.arange(256, dtype=np.uint64) % 64
+)  # by grey level. A set of them is one word.
 _MULTIPLIER = np.uint32(2_654_435_761)  # Knuth's, for hashing
+
+_LARGEST_PLAYER = 24  # pixels across or rows down
+_TILE, _TILES_ABOVE, _TILES_BELOW, _TILES_ASIDE = 4, 2, 5, 8
+_FIRST_NEARBY, _FIRST_PLACE = 2**18, 2**19  # past the numbers of the edges
+
+
+class Player(NamedTuple):
+    """How to find it on the screen: by a grey level that nothing else has in these rows."""
+
+    grey: int
+    top: int
+    bottom: int  # the first row below
+
+    def find(self, grey: Array) -> tuple[int, int] | None:
+        """Its middle column and its top row."""
+        x, y, width, height = cv2.boundingRect((grey[self.top : self.bottom] == self.grey).view(np.uint8))
+        return (x + width // 2, self.top + y) if 0 < max(width, height) <= _LARGEST_PLAYER else None
 
 
 def set_bits(array: Array) -> Array:
@@ -23,28 +48,64 @@ def set_bits(array: Array) -> Array:
     return np.asarray(places[bits >> 3] << 3 | bits & 7)
 
 
-@cache
-def _rows_of(height: int) -> Array:
-    return np.arange(_HEIGHT) * height // _HEIGHT
+def reduce_screen(rgb: Array) -> Array:
+    """Grey [HEIGHT, WIDTH]. A few games have a taller screen."""
+    rows = rgb[::2] if len(rgb) == 2 * HEIGHT else rgb[np.arange(HEIGHT) * len(rgb) // HEIGHT]
+    return cv2.cvtColor(rows, cv2.COLOR_RGB2GRAY)
 
 
-def edges(screen: Array) -> Array:
-    """For an RGB screen, 64 · place + colour, wherever a run of a colour begins.
+def colours_of(grey: Array) -> Array:
+    return cv2.LUT(grey, _COLOURS.view(np.float64)).view(np.uint64)  # which only copies, and takes no 64-bit integers
+
+
+def edges(colours: Array) -> Array:
+    """64 · place + colour, wherever a run of a colour begins.
 
     The places are the columns of each band, and then the rows of each strip. So a small object gives its left edge
     exactly and its height roughly, and its top edge exactly and its column roughly.
     """
-    grey: Array = cv2.cvtColor(screen.take(_rows_of(len(screen)), axis=0), cv2.COLOR_RGB2GRAY)
-    colours = np.left_shift(np.uint64(1), grey & 63)  # so a set of colours is one word
-    by_band = np.bitwise_or.reduce(colours.reshape(_BANDS, -1, _WIDTH), axis=1)
-    by_strip = np.bitwise_or.reduce(colours.reshape(_HEIGHT, _STRIPS, -1), axis=2).T
-    for lines in (by_band, by_strip):
-        lines[:, 1:] &= ~lines[:, :-1]
-    return set_bits(np.concatenate([by_band, by_strip], axis=None))
+    by_band = np.bitwise_or.reduce(colours.reshape(_BANDS, -1, WIDTH), axis=1)
+    by_strip = np.bitwise_or.reduceat(colours.ravel(), _STRIP_STARTS).reshape(HEIGHT, _STRIPS).T
+    lines = np.concatenate([by_band, by_strip], axis=None)
+    starts = lines.copy()
+    starts[1:] &= ~lines[:-1]
+    starts[_LINE_STARTS] = lines[_LINE_STARTS]
+    return set_bits(starts)
 
 
-def sparse_features(screen: Array) -> Array:
-    """[FEATURE_BYTES]: the hash of each edge sets a bit."""
-    bits = np.zeros(2**HASH_BITS, bool)
-    bits[edges(screen).astype(np.uint32) * _MULTIPLIER >> (32 - HASH_BITS)] = True
+_LINE_STARTS = np.concatenate([WIDTH * np.arange(_BANDS), WIDTH * _BANDS + HEIGHT * np.arange(_STRIPS)])
+
+
+def surroundings(colours: Array, x: int, y: int) -> Array:
+    """64 · tile + colour, for each colour but black in the tiles around the player. Past the screen, its edge goes on.
+
+    A gap or an enemy then looks the same wherever it is met.
+    """
+    rows = colours.take(range(y - _TILE * _TILES_ABOVE, y + _TILE * _TILES_BELOW), axis=0, mode="clip")
+    bands = np.bitwise_or.reduce(rows.reshape(-1, _TILE, WIDTH), axis=1)
+    around = bands.take(_COLUMNS_AROUND + x, axis=1, mode="clip")
+    return set_bits(np.bitwise_or.reduce(around, axis=1) & ~_COLOURS[0])
+
+
+_COLUMNS_AROUND = np.arange(-_TILE * _TILES_ASIDE, _TILE * _TILES_ASIDE).reshape(-1, _TILE).T
+
+
+@cache
+def _place(x: int, y: int) -> Array:
+    """Tile coding (Sutton, 1996): squares of these sides, in two grids each, so that near places share features."""
+    across = [(x + shift) // side for side in (1, 4, 8, 16) for shift in {0, side // 2}]
+    down = [(y + shift) // side for side in (1, 4, 8) for shift in {0, side // 2}]
+    both = [(x + shift) // 8 + 32 * ((y + shift) // 8) for shift in (0, 4)]
+    return np.array([_FIRST_PLACE + 1024 * tiling + tile for tiling, tile in enumerate(across + down + both)])
+
+
+def sparse_frame(rgb: Array, player: Player | None = None) -> Array:
+    """[FRAME_BYTES]: the hash of each feature sets a bit."""
+    grey = reduce_screen(rgb)
+    colours, position = colours_of(grey), player and player.find(grey)
+    features = edges(colours)
+    if position:
+        features = np.concatenate([features, _FIRST_NEARBY + surroundings(colours, *position), _place(*position)])
+    bits = np.zeros(8 * FRAME_BYTES, bool)
+    bits[features.astype(np.uint32) * _MULTIPLIER >> (32 - HASH_BITS)] = True
     return np.packbits(bits, bitorder="little")

@@ -1,8 +1,9 @@
 """Using a trained policy."""
 
+import math
 from functools import partial
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 from archive import database
@@ -18,7 +19,8 @@ from goexplore.views.progress import Progress
 from goexplore.workers.pool import open_pool, worker_count
 
 _MOST_EPISODES = 100_000
-_EPISODE_TIMEOUT = 3600  # seconds
+_LEAST_TASKS, _MOST_TOGETHER = 12, 10  # a task's episodes share each pass of the network
+_TASK_TIMEOUT = 3600  # seconds
 
 
 def load_policy(directory: Location, *, latest: bool = False) -> Policy:
@@ -57,9 +59,11 @@ def evaluate(
         if noise is not None:
             conditions = conditions.with_noise(noise)
         build = partial(Evaluator, saved, conditions=conditions)
-        with open_pool(build, min(worker_count(workers), count), _EPISODE_TIMEOUT) as pool, torch_threads(1):
-            for task in [pool.submit("evaluate", each) for each in episode_seeds(first, count, conditions)]:
-                results.append(pool.result(task))
+        with open_pool(build, min(worker_count(workers), count), _TASK_TIMEOUT) as pool, torch_threads(1):
+            due = episode_seeds(first, count, conditions)
+            together = min(math.ceil(count / _LEAST_TASKS), _MOST_TOGETHER) if conditions.recipe.is_atari else 1
+            for task in [pool.submit("evaluate_together", due[at : at + together]) for at in range(0, count, together)]:
+                results += pool.result(task)
                 observer.count(len(results), count, "episodes played")
     target = conditions.pass_mark
     scores = [plain_number(result.score) for result in results]
@@ -67,6 +71,7 @@ def evaluate(
         "env": spec.env,
         "scores": scores,
         "mean": fmean(scores),
+        "median": plain_number(median(scores)),
         "lengths": [result.steps for result in results],
         "target": None if target is None else plain_number(target),
         "reached_target": None if target is None else sum(result.succeeded for result in results),

@@ -94,8 +94,11 @@ def settle_agent(
     from goexplore.policies.policy import fit  # these import torch
     from goexplore.training.device import find_device
 
+    processor = find_device(device).type
+    if recipe.is_atari and processor == "cpu" and kind.parse(values).suits_sparse_features:
+        values = {"encoder": "sparse", **values}
     spec, settings = fit(recipe, kind, values, role, warn)
-    if find_device(device).type == "cuda" and device in (None, "auto"):
+    if processor == "cuda" and device in (None, "auto"):
         warn(
             "This trains on the GPU, where goexplore has had little testing. If it fails or is slow, add --device cpu."
         )

@@ -174,8 +174,8 @@ def train(
 
     with using_code(True), watched(workers, values, limits):
         start = None if start_from is None else load_policy(start_from)
-        if start and start.spec.preprocessor.is_sparse:
-            values = {"encoder": "sparse"} | values
+        if start:
+            values = {"encoder": "sparse" if start.spec.preprocessor.is_sparse else "cnn"} | values
         spec, chosen = plan_training(env, values, device, Progress(progress).warn)
         directory = new_folder(f"{Recipe(id=spec.env).short_name}-{chosen.agent}") if out is None else Path(out)
         create(directory, reach_server(db), spec, chosen, limits, start)

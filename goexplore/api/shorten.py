@@ -13,7 +13,7 @@ from goexplore.api.folders import Location
 from goexplore.api.scope import using_code, watched
 from goexplore.api.sources import is_demonstration, refuse_database, refuse_empty, trajectory_in
 from goexplore.cells import catalogue
-from goexplore.cells.base import Cells, FeatureCells
+from goexplore.cells.base import Cells
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.determinism import find_opening
 from goexplore.envs.simulator import Simulator
@@ -100,7 +100,7 @@ def _tools(
 
     # A whole screen hardly ever recurs at another time.
     position, _ = find_position([given], stage_steps=1)
-    return simulator, FeatureCells(position.cell) if position else catalogue.cells_to_count(recipe, (), False), True
+    return simulator, position.cells() if position else catalogue.cells_to_count(recipe, (), False), True
 
 
 def _ever_shorter(simulator: Simulator, cells: Cells, given: Demonstration, ends_anywhere: bool) -> Iterator[Actions]:

@@ -20,7 +20,7 @@ _LEAST_SHARE_OF_CUTS = 0.7  # a flash or a wipe changes the screen too
 _MOST_SHARE_OF_OTHERS = 1 / 3  # neighbouring rooms may look alike, but a clock changes in nearly all
 _SHARE_OF_THE_BEST_HITS, _MULTIPLE_OF_THE_FEWEST_CHANGES = 0.9, 2
 
-_OPPOSITES = (("LEFT", "RIGHT"), ("UP", "DOWN"))
+OPPOSITES = (("LEFT", "RIGHT"), ("UP", "DOWN"))
 _HELD_STEPS = 2  # before each of two readings
 _LEAST_SHARE = 0.25  # of the states. In the others a wall may be in the way.
 _OPENING_STATES, _STEPS_APART = 16, 10
@@ -82,7 +82,7 @@ Axes = tuple[Axis, Axis]
 
 def find_axes(simulator: Simulator, snapshots: Sequence[bytes], least_share: float = _LEAST_SHARE) -> Axes | None:
     """None unless the player moves both across and down."""
-    across, down = (_find_axis(simulator, snapshots, directions, least_share) for directions in _OPPOSITES)
+    across, down = (_find_axis(simulator, snapshots, directions, least_share) for directions in OPPOSITES)
     return (across, down) if across and down and across.byte != down.byte else None
 
 
@@ -102,7 +102,7 @@ def find_hidden_player(simulator: Simulator) -> Axes | None:
         return None
     is_hidden = []
     for snapshot in snapshots:
-        left, right = (_hold(simulator, snapshot, direction)[-1] for direction in _OPPOSITES[0])
+        left, right = (_hold(simulator, snapshot, direction)[-1] for direction in OPPOSITES[0])
         if left.ram[axes[0].byte] != right.ram[axes[0].byte]:
             is_hidden.append(np.count_nonzero(left.screen != right.screen) < _FEWEST_PIXELS)
     return axes if np.mean(is_hidden) > 0.5 else None

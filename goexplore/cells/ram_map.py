@@ -73,17 +73,24 @@ def _remember(before: Any, now: Any, state: GameState) -> Features:
 
 
 def find_ram_map(simulator: Simulator, states: Sequence[State]) -> RamMap | None:
-    """From states that a search has reached. None if no bytes follow the joystick both across and down."""
-    axes = find_axes(simulator, [state.snapshot for state in states], _LEAST_SHARE_THAT_CLIMB)
+    """From states that a search has reached."""
+    replayed = [*states[:: -(-len(states) // _REPLAYS)], max(states, key=lambda state: state.merit)]
+    snapshots, scores = [state.snapshot for state in states], [state.score for state in states]
+    return map_ram(simulator, snapshots, scores, (state.actions() for state in replayed))
+
+
+def map_ram(
+    simulator: Simulator, snapshots: Sequence[bytes], scores: Sequence[float], trajectories: Iterable[Iterable[Action]]
+) -> RamMap | None:
+    """None if no bytes follow the joystick both across and down."""
+    axes = find_axes(simulator, snapshots, _LEAST_SHARE_THAT_CLIMB)
     if axes is None:
         return None
     x, y = (axis.byte for axis in axes)
-    coasts = np.array([_play(simulator, state.snapshot, [NOOP] * _COASTING_STEPS) for state in states])
-    rams, scores = coasts[:, 0], np.array([round(state.score) for state in states])
-    replayed = [*states[:: -(-len(states) // _REPLAYS)], max(states, key=lambda state: state.merit)]
-    ways = [_play(simulator, None, state.actions()) for state in replayed]
-    grounded = grounded_values(rams, np.ptp(coasts[..., y], axis=1) > 0)
-    return RamMap(x, y, room_byte(ways, rams, x, y), items_byte(rams, scores), tuple(grounded.items()))
+    coasts = np.array([_play(simulator, snapshot, [NOOP] * _COASTING_STEPS) for snapshot in snapshots])
+    rams, ways = coasts[:, 0], [_play(simulator, None, actions) for actions in trajectories]
+    grounded = tuple(grounded_values(rams, np.ptp(coasts[..., y], axis=1) > 0).items())
+    return RamMap(x, y, room_byte(ways, rams, x, y), items_byte(rams, np.round(scores).astype(int)), grounded)
 
 
 def _play(simulator: Simulator, start: bytes | None, actions: Iterable[Action]) -> _Rams:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from goexplore.agents.spaces import stack
+from goexplore.agents.spaces import Array, stack
 from goexplore.envs.spec import MAX_EPISODE_STEPS
 from goexplore.policies.env import Conditions, PolicyEnv
 from goexplore.policies.policy import Policy
@@ -27,6 +27,13 @@ def episode_seeds(first: int, count: int, conditions: Conditions) -> list[int]:
     """New seeds pass over the explored one, from whose very start Phase 2 has trained. Atari's decide no start."""
     explored = conditions.recipe.seed if conditions.new_seeds and not conditions.recipe.is_atari else None
     return [seed for seed in range(first, first + count + 1) if seed != explored][:count]
+
+
+class _Generators(list[np.random.Generator]):
+    """One for each row of a batch of games, so that an episode's draws do not depend on those played beside it."""
+
+    def gumbel(self, size: tuple[int, ...]) -> Array:
+        return np.array([rng.gumbel(size=size[1:]) for rng in self])
 
 
 class Evaluator:
@@ -56,12 +63,12 @@ class Evaluator:
         *_, result = self.play(seed)
         return result
 
-    def evaluate_together(self, seeds: Sequence[int]) -> list[EpisodeResult]:
-        """For a game this is quicker, but an episode then depends on more than its seed."""
+    def evaluate_together(self, seeds: Sequence[int], keeps_rom: bool = False) -> list[EpisodeResult]:
+        """For a game this is quicker. With `keeps_rom` it is more so, but an episode then depends on earlier ones."""
         if not self._conditions.recipe.is_atari:  # they would share the global generators
             return list(map(self.evaluate, seeds))
         self._games += map(self._make_env, seeds[len(self._games) :])
-        *_, results = self._play(self._games[: len(seeds)], seeds, keeps_rom=True)
+        *_, results = self._play(self._games[: len(seeds)], seeds, keeps_rom)
         return results
 
     def _make_env(self, seed: int) -> PolicyEnv:
@@ -72,17 +79,17 @@ class Evaluator:
         self, envs: Sequence[PolicyEnv], seeds: Sequence[int], keeps_rom: bool = False
     ) -> Iterator[list[EpisodeResult]]:
         """The network acts for all episodes in one pass."""
-        conditions = self._conditions
-        self.policy.set_random_seed(seeds[0])
+        conditions, rngs = self._conditions, [np.random.default_rng(seed) for seed in seeds]
         for env, seed in zip(envs, seeds, strict=True):
             env.rng = np.random.default_rng([seed, 1])
         steps = [env.reset_to(seed, keeps_rom) for env, seed in zip(envs, seeds, strict=True)]
         unrewarded, playing, results = steps.copy(), list(range(len(envs))), dict[int, EpisodeResult]()
         while playing:
-            actions = self.policy.act(stack([envs[at].obs for at in playing]))
+            obs = stack([envs[at].obs for at in playing])
+            actions = self.policy.act(obs, rng=_Generators(rngs[at] for at in playing) if rngs[1:] else rngs[0])
             for row, (at, action) in enumerate(zip(playing[:], actions, strict=True)):
                 env = envs[at]
-                env.obs = self.policy.network.remembered(env.obs, row)
+                env.obs = self.policy.remembered(env.obs, row)
                 steps[at], unrewarded[at] = steps[at] + 1, 0 if env.play(action) else unrewarded[at] + 1
                 stalled, frames = unrewarded[at] >= self._stall_steps, steps[at] * conditions.recipe.frames_a_step
                 succeeded = conditions.is_success(env.score, env.simulator.has_terminated)

@@ -15,6 +15,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from goexplore.agents.agent import check_fit, make_network
+from goexplore.agents.belief import BELIEF_SIZE
 from goexplore.agents.networks import Design, Network, as_tensors
 from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import Array, Observation, Spaces, stack, tree_map
@@ -76,6 +77,7 @@ class PolicySpec(BaseModel):
     gym_conditions: Conditions | None = None  # Atari's are always the same, but for the next two
     flavour: dict[str, int] = {}  # a game's mode and difficulty
     opening: int | None = 0
+    is_privileged: bool = False
 
     @property
     def conditions(self) -> Conditions:
@@ -89,9 +91,8 @@ class PolicySpec(BaseModel):
     def spaces(self) -> Spaces:
         seen, has_masks = self.preprocessor, bool(self.gym_conditions and self.gym_conditions.has_masks)
         actions = self.action_count, self.is_continuous
-        return Spaces(
-            seen.obs, seen.stack_shape, *actions, seen.categories, has_masks, seen.grid, seen.memory, seen.is_sparse
-        )
+        plain = Spaces(seen.obs, seen.stack_shape, *actions, seen.categories, has_masks, seen.grid, seen.memory)
+        return plain._replace(is_sparse=seen.is_sparse, is_privileged=self.is_privileged)
 
     def network(self) -> Network:
         return make_network(self.spaces, self.design)
@@ -147,11 +148,14 @@ class Policy:
             previous = None if state is None or starts[env] else tree_map(itemgetter(env), Observation(*state))
             last_action = previous.last_action if previous else controls.noop
             singles.append(preprocessor.observe(preprocessor.frame(each), last_action, previous))
+        if self.network.belief:  # an episode that begins has none yet
+            flat = np.zeros(BELIEF_SIZE, np.float32)
+            singles = [each._replace(state=flat) if each.state is None else each for each in singles]
         obs = stack(singles)
         actions = self.act(obs._replace(action_mask=self._masks(given, action_masks, is_batch)), deterministic)
         raw = [controls.to_env(controls.from_agent(each)) for each in actions]
         chosen = _batched(raw) if is_batch else raw[0] if controls.members else np.array(raw)[0]
-        return chosen, self.network.remembered(obs, slice(None))._replace(last_action=actions)
+        return chosen, self.remembered(obs, slice(None))._replace(last_action=actions)
 
     def _masks(self, observations: Sequence[Any], given: Any, is_batch: bool) -> Array | None:
         controls = self._controls
@@ -171,9 +175,18 @@ class Policy:
         return np.array([for_network(mask, controls.size) for mask in masks])
 
     @torch.inference_mode()
-    def act(self, obs: Observation, deterministic: bool = False) -> Array:
-        """For a batch. Continuous actions are float32 [envs, dimensions], from -1 to 1."""
-        return self.network.act(as_tensors(obs), 0 if deterministic else self.spec.temperature, self._rng)
+    def act(self, obs: Observation, deterministic: bool = False, *, is_told: bool = False, rng: Any = None) -> Array:
+        """For a batch. Continuous actions are float32 [envs, dimensions], from -1 to 1.
+
+        It `is_told` if the frames come from training, and so hold what it would otherwise estimate.
+        """
+        if self.network.belief and not is_told:
+            obs, self._beliefs = self.network.belief.fill(obs)
+        return self.network.act(as_tensors(obs), 0 if deterministic else self.spec.temperature, rng or self._rng)
+
+    def remembered(self, obs: Observation, row: int | slice) -> Observation:
+        """That row of the last batch, with the state in which `act` left it."""
+        return obs._replace(state=self._beliefs[row]) if self.network.belief else self.network.remembered(obs, row)
 
 
 def _batched(actions: Sequence[Any]) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from goexplore.agents.spaces import Array, Grid, Observation
-from goexplore.agents.sparse import FEATURE_BYTES, sparse_features
+from goexplore.agents.sparse import FRAME_BYTES, Player, sparse_frame
 from goexplore.cells.catalogue import domain_of
 from goexplore.envs.images import SMALLEST_IMAGE
 from goexplore.envs.observations import ACHIEVED_GOAL, DESIRED_GOAL, MOST_NUMBERS, Part
@@ -42,6 +42,7 @@ class Preprocessor(BaseModel, frozen=True):
     parts: tuple[Part, ...] = ()  # none for a game's RAM or screen
     grid: Grid | None = None
     is_sparse: bool = False  # a game's screen is seen as sparse features
+    player: Player | None = None  # some of which are then taken around it
     memory: int = Field(default=0, ge=0, le=4096)  # the size of a recurrent network's state
 
     @classmethod
@@ -80,7 +81,7 @@ class Preprocessor(BaseModel, frozen=True):
         if self.obs == "vector":
             return 1, sum(map(_width, self.parts))
         if not self.parts:
-            return (_STACKED_FEATURES, FEATURE_BYTES) if self.is_sparse else (_STACKED_SCREENS, *_HALF_SCREEN)
+            return (_STACKED_FEATURES, FRAME_BYTES) if self.is_sparse else (_STACKED_SCREENS, *_HALF_SCREEN)
         sides = (min(side, _LARGEST_IMAGE) for side in self.parts[0].sides)
         return _STACKED_SCREENS, *(side - (side - SMALLEST_IMAGE) % _STRIDE for side in sides)
 
@@ -124,7 +125,7 @@ class Preprocessor(BaseModel, frozen=True):
 
     def frame(self, observation: Any) -> Array:
         if self.is_sparse:
-            return sparse_features(observation)
+            return sparse_frame(observation, self.player)
         if self.obs == "pixels":
             return _grey(self.parts[0].picture(observation) if self.parts else observation, self.stack_shape[1:])
         if self.obs == "vector":

@@ -151,7 +151,7 @@ class PolicyActor:
             else:
                 with torch_threads(1):  # as in a worker, so that its arithmetic is the same
                     [action] = policy.act(stack([obs]))
-                obs = policy.network.remembered(obs, 0)
+                obs = policy.remembered(obs, 0)
             yield controls.from_agent(action)
 
     def note(self, reward: float, identity: object, is_lost: bool) -> None:

@@ -30,6 +30,9 @@ def create(
 ) -> None:
     if start and not start.spec.preprocessor.grid:  # release 1 read a grid as it reads RAM
         spec = spec.model_copy(update={"preprocessor": spec.preprocessor.model_copy(update={"grid": None})})
+    if start:
+        player = start.spec.preprocessor.player if start.spec.env == spec.env else None
+        spec = spec.model_copy(update={"preprocessor": spec.preprocessor.model_copy(update={"player": player})})
     agent = Agent(spec.spaces, settings, CPU)
     if start:
         _check_start(start.spec, spec)
@@ -94,7 +97,7 @@ def _check_start(source: PolicySpec, target: PolicySpec) -> None:
     if source.spaces.memory != target.spaces.memory:
         raise GoExploreError(f"To start from that policy, set memory={str(bool(source.spaces.memory)).lower()}.")
     sees_alike = _inputs(source) == _inputs(target)
-    if source.spaces != target.spaces or not sees_alike:
+    if source.spaces._replace(is_privileged=False) != target.spaces or not sees_alike:
         differing = "actions" if sees_alike else "observations"
         raise GoExploreError(f"Cannot start from a policy for {source.env} that has other {differing}.")
     if source.design.learner != target.design.learner:

@@ -136,6 +136,7 @@ def of_evaluation(result: dict[str, Any]) -> str:
             "Seeds": None if in_atari else _SEEDS[result["seeds"]],
             "Episodes": len(scores),
             "Mean score": format_score(result["mean"]),
+            "Median score": format_score(result["median"]),
             "Scores": spread,
             "Target": None
             if target is None

@@ -26,7 +26,7 @@ from goexplore.search.shortening import replay
 from goexplore.units import format_score
 from goexplore.workers.pool import LocalPool, open_pool
 from robustify.demos.prepared import PreparedDemo, Shortcut, StoredDemo, conditions_to_match
-from robustify.demos.probes import TIMER_PROBES, find_equal_actions, find_position, find_timers
+from robustify.demos.probes import TIMER_PROBES, find_equal_actions, find_player_and_clock, find_position, find_timers
 from robustify.demos.worker import DemoWorker, Search
 from robustify.settings import RobustifySettings
 from robustify.storage import Setup
@@ -128,6 +128,14 @@ class Preparation(jobs.Job):
         given, is_atari = [each.demonstration for each in setup.demos], setup.spec.conditions.recipe.is_atari
         if settings.find_player and setup.tracking.make() is None:
             setup.position, self._findings.frames = find_position(given, settings.stage_steps)
+        if settings.encoder == "sparse" and (settings.egocentric or settings.is_privileged):
+            player, clock, frames = find_player_and_clock(max(given, key=lambda each: len(each.actions)))
+            preprocessor = setup.spec.preprocessor.model_copy(
+                update={"player": player if settings.egocentric else None}
+            )
+            setup.spec = setup.spec.model_copy(update={"preprocessor": preprocessor})
+            self._findings.clock = clock if settings.is_privileged else None
+            self._findings.frames += frames
         affordable = self._context.limits.get("frames", math.inf) * _SHORTENING_SHARE
         frames_a_step = int(min(settings.shortening, affordable / sum(len(each.actions) for each in given)))
         can_search = frames_a_step >= _LEAST_FRAMES_A_STEP and setup.tracking.make() is not None

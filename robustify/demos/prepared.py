@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from goexplore.agents.spaces import Array, Observation
+from goexplore.agents.sparse import LEG, PHASE
 from goexplore.cells.base import DYING, Cells, FeatureCells
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.simulator import make_simulator
 from goexplore.policies.env import Conditions, EnvState
+from robustify.privileged import number_legs
 from robustify.progress import Cell, ProgressCells, RewardSegment, Route, Tracker, identify, steps_to_go
 
 _SHORTEST_WAIT = 6  # steps. Walking through a cell takes fewer.
@@ -104,7 +106,7 @@ class _Moment(NamedTuple):
     action_mask: Array | None
 
 
-def survey(stored: StoredDemo, tracking: ProgressCells, conditions: Conditions) -> PreparedDemo:
+def survey(stored: StoredDemo, tracking: ProgressCells, conditions: Conditions, first_leg: int = 0) -> PreparedDemo:
     """Play a demonstration once, and note all that training needs."""
     cells = tracking.make()
     moments = list(_play(stored, tracking, cells, conditions))
@@ -117,6 +119,12 @@ def survey(stored: StoredDemo, tracking: ProgressCells, conditions: Conditions) 
         along = [progress[-1] + to_go[0] - steps for steps in to_go]
         route.segments.append(_segment(moments[first : last + 1], along, last, ends_in_a_win=bool(wins)))
         progress += along[1:]
+    if tracking.settings.is_privileged and route.has_cells:
+        lengths = np.diff([0, *(each.last for each in route.segments)])
+        legs = number_legs(lengths.tolist(), first_leg)
+        route.segments[:] = [each._replace(leg=leg) for each, leg in zip(route.segments, legs, strict=True)]
+        for frame, leg in zip(frames, [*np.repeat(legs, lengths), legs[-1]], strict=False):
+            frame[LEG] = leg
     return PreparedDemo(
         actions=np.array(actions[1:]),
         rewards=np.array(rewards[1:]),
@@ -144,6 +152,8 @@ def _play(
 
     def look(action: Any, reward: float) -> _Moment:
         cell, frame = identify(cells, simulator), tracking.preprocessor.frame_at(simulator)
+        if tracking.clock:
+            frame[PHASE] = tracking.clock.phase(simulator)
         area = cells.describe(cell, simulator).area if cells and cell not in (None, DYING) else ""
         return _Moment(
             action,

@@ -1,26 +1,32 @@
 """Trying other actions from a demonstration's states in a game: to find the player, and what is worth imitating."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import cycle
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import BaseModel
 
 from goexplore.agents.spaces import Array
+from goexplore.agents.sparse import HEIGHT, WIDTH, Player, reduce_screen
+from goexplore.cells.base import FeatureCells
 from goexplore.cells.downscale import ATOM_RESOLUTION, BOXES_THAT_MAY_DIFFER, DownscaledCells, boxes_changed
-from goexplore.cells.ram import Axes, find_axes
+from goexplore.cells.ram import OPPOSITES, Axes, find_axes
+from goexplore.cells.ram_map import RamMap, map_ram
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.simulator import GameState, Simulator, make_simulator
 from goexplore.policies.preprocessing import Preprocessor
+from robustify.privileged import Clock, find_clock
 
-_STATES_COMPARED, _STATES_PROBED = 200, 16  # in all; in each room
+_STATES_COMPARED, _STATES_MAPPED, _STATES_PROBED = 200, 500, 16  # the last are in each room
 
 TIMER_PROBES = 64
 
 _PROBE_STEPS = 3
 _LEAST_CHANGES = 4
 _LEAST_AGREEMENT = 0.9
+_LEAST_SHARE_MOVED = 0.1  # in the other states the player is in mid-jump, or the way is blocked
 
 
 _Item = TypeVar("_Item")
@@ -29,6 +35,10 @@ _Item = TypeVar("_Item")
 class PositionBytes(BaseModel):
     room_byte: int
     axes: dict[int, Axes]  # by room: a game may keep the position elsewhere on its map than in a room
+    ram_map: RamMap | None = None  # in place of those, if one pair of bytes serves in all rooms
+
+    def cells(self) -> FeatureCells:
+        return self.ram_map.cells() if self.ram_map else FeatureCells(self.cell)
 
     def cell(self, state: GameState) -> dict[str, int] | None:
         ram = state.ram
@@ -55,10 +65,16 @@ def find_position(demonstrations: Sequence[Demonstration], stage_steps: int) -> 
         wins += simulator.step(action)[0] > 0
         atoms = cells.describe(cells.identify(simulator), simulator).atoms
         states.append(_State(simulator.ram, atoms, simulator.snapshot()))
-    room_byte = _room_byte(_spread(states, _STATES_COMPARED))
-    if room_byte is None or not 0 < wins * stage_steps < len(actions):
+    if not 0 < wins * stage_steps < len(actions):
         return None, simulator.frames
+    snapshots = [state.snapshot for state in _spread(states, _STATES_MAPPED)]
+    ram_map = map_ram(simulator, snapshots, [0] * len(snapshots), [actions])  # points stand in for the items
+    if ram_map and ram_map.room is not None:
+        return PositionBytes(room_byte=ram_map.room, axes={}, ram_map=ram_map), simulator.frames
 
+    room_byte = _room_byte(_spread(states, _STATES_COMPARED))
+    if room_byte is None:
+        return None, simulator.frames
     rooms = defaultdict(list)
     for state in states:
         rooms[state.ram[room_byte]].append(state.snapshot)
@@ -74,6 +90,38 @@ def _room_byte(states: Sequence[_State]) -> int | None:
     rams = np.array([list(state.ram) for state in states])
     agreement = ((rams[:, None] == rams) == look_alike[..., None]).mean(axis=(0, 1))
     return int(agreement.argmax()) if agreement.max() >= _LEAST_AGREEMENT else None
+
+
+def find_player_and_clock(demonstration: Demonstration) -> tuple[Player | None, Clock | None, int]:
+    """Also returns the frames used."""
+    simulator, rams, snapshots = make_simulator(demonstration.recipe), [], []
+    for action in demonstration.actions:
+        simulator.step(action)
+        rams.append(np.frombuffer(simulator.ram, np.uint8))
+        snapshots.append(simulator.snapshot())
+    clock = find_clock(np.array(rams)) if len(rams) > _PROBE_STEPS else None
+    return find_player(simulator, _spread(snapshots, _STATES_COMPARED)), clock, simulator.frames
+
+
+def find_player(simulator: Simulator, snapshots: Sequence[bytes]) -> Player | None:
+    """The grey level of a small object that ends up in different places when opposite directions are held."""
+    names, pairs = simulator.action_names, []
+    for directions, snapshot in zip(cycle([each for each in OPPOSITES if set(each) <= set(names)]), snapshots):
+        ways = ([names.index(direction)] * _PROBE_STEPS for direction in directions)
+        pairs.append([reduce_screen(_after(simulator, snapshot, way).rgb) for way in ways])
+    screens: Array = np.array(pairs).reshape(-1, 2, HEIGHT, WIDTH)
+    differs, moves = screens[:, :1] != screens[:, 1:], Counter[Player]()
+    for grey in np.unique(screens[differs.repeat(2, axis=1)]).tolist():
+        # Lives are often drawn in the player's colours, in rows where nothing follows the joystick.
+        is_there = screens == grey
+        is_still = (is_there[:, 0] == is_there[:, 1]).all(axis=(0, 2)) & is_there.any(axis=(0, 1, 3))
+        middle = int((is_there & differs).sum(axis=(0, 1, 3)).argmax())
+        still = np.flatnonzero(is_still & (is_there.any(axis=3).mean(axis=(0, 1)) > _LEAST_SHARE_MOVED)).tolist()
+        top = max((row + 1 for row in still if row < middle), default=0)
+        player = Player(grey, top, min((row for row in still if row > middle), default=HEIGHT))
+        places = [(player.find(one), player.find(other)) for one, other in screens]
+        moves[player] = sum(bool(one and other and one != other) for one, other in places)
+    return next((player for player, count in moves.most_common(1) if count >= _LEAST_SHARE_MOVED * len(pairs)), None)
 
 
 def _spread(items: Sequence[_Item], most: int) -> Sequence[_Item]:
@@ -110,7 +158,11 @@ def find_equal_actions(
 
 
 def _frame_after(simulator: Simulator, preprocessor: Preprocessor, snapshot: bytes, actions: list[int]) -> Array:
+    return preprocessor.frame_at(_after(simulator, snapshot, actions))
+
+
+def _after(simulator: Simulator, snapshot: bytes, actions: list[int]) -> Simulator:
     simulator.restore(snapshot)
     for action in actions:
         simulator.step(action)
-    return preprocessor.frame_at(simulator)
+    return simulator

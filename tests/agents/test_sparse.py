@@ -6,7 +6,19 @@ import torch
 import goexplore
 from goexplore import GoExploreError
 from goexplore.agents.encoders import SparseEncoder
-from goexplore.agents.sparse import FEATURE_BYTES, edges, set_bits, sparse_features
+from goexplore.agents.sparse import (
+    FEATURE_BYTES,
+    FRAME_BYTES,
+    LEG,
+    PHASE,
+    Player,
+    colours_of,
+    edges,
+    reduce_screen,
+    set_bits,
+    sparse_frame,
+    surroundings,
+)
 from goexplore.api.plans import plan_training
 from goexplore.envs.atari import Atari
 from goexplore.policies.env import PolicyEnv
@@ -22,28 +34,74 @@ def test_a_box_gives_its_left_edge_in_a_band_and_its_top_in_a_strip():
     screen[30:36, 50:58] = 69  # colour 5
     background = {160 * band for band in range(15)} | {2400 + 105 * strip for strip in range(4)}
     box = {160 * 2 + 50, 2400 + 105 * 1 + 15}  # a band has 14 rows of the screen, and a strip 40 columns
-    assert set(edges(screen).tolist()) == {64 * place for place in background} | {64 * place + 5 for place in box}
+    assert set(edges(colours_of(reduce_screen(screen))).tolist()) == {64 * place for place in background} | {
+        64 * place + 5 for place in box
+    }
+
+
+def scene(x, y):
+    """A player of grey 110 with a block of grey 5 to its right, and one of its lives at the top."""
+    grey = np.zeros((105, 160), np.uint8)
+    grey[y : y + 4, x - 2 : x + 2], grey[y + 4 : y + 8, x + 12 : x + 16], grey[2, 5] = 110, 5, 110
+    return grey
+
+
+def test_the_player_is_found_only_where_its_colour_is_one_small_object():
+    assert Player(110, top=10, bottom=105).find(scene(80, 50)) == (80, 50)
+    assert Player(110, top=0, bottom=105).find(scene(80, 50)) is None
+    assert Player(111, top=10, bottom=105).find(scene(80, 50)) is None
+
+
+@pytest.mark.parametrize(("x", "y"), [(80, 50), (5, 95), (141, 23)])
+def test_what_is_beside_the_player_looks_the_same_anywhere(x, y):
+    # There are 16 tiles in a row, and the player's top is at the corner of row 2 and column 8.
+    player, block = {64 * (2 * 16 + column) + 110 % 64 for column in (7, 8)}, {64 * (3 * 16 + 11) + 5}
+    assert set(surroundings(colours_of(scene(x, y)), x, y).tolist()) == player | block
 
 
 def test_a_game_with_a_taller_screen_has_features_too():
     game = Atari("air_raid")
     game.step(0)
     assert len(game.rgb) > 210
-    assert 20 < len(set_bits(sparse_features(game.rgb))) < 2000
+    assert 20 < len(set_bits(sparse_frame(game.rgb))) < 2000
 
 
 @pytest.mark.parametrize("learns", [False, True])
 def test_the_encoder_sums_what_is_there_what_has_come_and_what_has_gone(learns):
-    encoder, frames = SparseEncoder(), torch.zeros(3, 2, FEATURE_BYTES, dtype=torch.uint8)
-    frames[0, :, 0], frames[2, :, -1] = torch.tensor([0b011, 0b110]), torch.tensor([0, 128])
-    rows = [[1, 2, 2 + 5003, 0 + 10_006], [], [16_383, 5002]]
+    encoder, frames = SparseEncoder(), torch.zeros(3, 2, FRAME_BYTES, dtype=torch.uint8)
+    frames[0, :, 0], frames[2, :, FEATURE_BYTES - 1] = torch.tensor([0b011, 0b110]), torch.tensor([0, 128])
+    rows, table, sums = [[1, 2, 16_384 + 2, 32_767 - 0], [], [16_383, 32_767]], encoder.table.weight, []
+    encoder.table.register_forward_hook(lambda module, inputs, output: sums.append(output))
     with torch.set_grad_enabled(learns):
-        found, expected = encoder(frames), torch.stack([encoder.table[each].sum(dim=0) for each in rows])
-    torch.testing.assert_close(found, expected)
+        encoder(frames)
+        expected = torch.stack([table[each].sum(dim=0) for each in rows])
+    torch.testing.assert_close(sums[0], expected)
     if learns:
-        weights = torch.randn_like(found)
-        [ours], [torchs] = (torch.autograd.grad(each, encoder.table, weights) for each in (found, expected))
+        weights = torch.randn_like(expected)
+        [ours], [torchs] = (torch.autograd.grad(each, table, weights) for each in (sums[0], expected))
         torch.testing.assert_close(ours.to_dense(), torchs)
+
+
+@pytest.mark.parametrize("byte", [PHASE, LEG])
+def test_the_encoder_heeds_privileged_bytes_only_in_the_latest_frame(byte):
+    frames = torch.zeros(3, 2, FRAME_BYTES, dtype=torch.uint8)
+    frames[1, 0, byte] = frames[2, 1, byte] = 7
+    plain, earlier, latest = SparseEncoder()(frames)
+    assert torch.equal(plain, earlier) and not torch.allclose(plain, latest)
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "encoder"),
+    [
+        ("freeway", {"obs": "pixels"}, "sparse"),
+        ("freeway", {"obs": "pixels", "agent": "noisy-dqn"}, "sparse"),
+        ("freeway", {"obs": "pixels", "agent": "rnd"}, "cnn"),
+        ("freeway", {"obs": "pixels", "encoder": "cnn"}, "cnn"),
+        ("goexplore/Maze-1-v0", {}, "cnn"),
+    ],
+)
+def test_a_new_job_takes_sparse_features_where_they_can_serve(env, settings, encoder):
+    assert plan_training(env, settings, "cpu", print)[1].encoder == encoder
 
 
 @pytest.mark.parametrize(
@@ -62,7 +120,7 @@ def test_sparse_features_are_refused_where_they_cannot_serve(env, settings, caus
 @pytest.mark.parametrize("agent", ["ppo", "noisy-dueling", "randomized-prior", "bayesian-dqn", "mnf-dqn"])
 def test_an_agent_learns_its_table_and_resumes(agent, tmp_path):
     def table():
-        return goexplore.load_policy(tmp_path).network.encoder.table.detach()
+        return goexplore.load_policy(tmp_path).network.encoder.table.weight.detach()
 
     settings = {"obs": "pixels", "encoder": "sparse", "num_envs": 2, "num_steps": 160}
     goexplore.train("freeway", out=tmp_path, agent=agent, frames="2k", workers=0, device="cpu", settings=settings)
@@ -77,12 +135,13 @@ def test_an_explorer_learns_from_sparse_features(tmp_path):
     assert goexplore.load_policy(tmp_path / "explorer").spec.spaces.is_sparse
 
 
-def test_a_policy_with_sparse_features_is_fine_tuned_with_them(tmp_path):
+@pytest.mark.parametrize("encoder", ["sparse", "cnn"])
+def test_a_policy_is_fine_tuned_with_its_own_encoder(encoder, tmp_path):
     common = {"obs": "pixels", "frames": 1, "workers": 0, "device": "cpu"}
     small = {"num_envs": 1, "num_steps": 8}
-    first = goexplore.train("freeway", out=tmp_path / "a", settings=small | {"encoder": "sparse"}, **common)
+    first = goexplore.train("freeway", out=tmp_path / "a", settings=small | {"encoder": encoder}, **common)
     second = goexplore.train("freeway", out=tmp_path / "b", start_from=first, settings=small, **common)
-    assert goexplore.load_policy(second).spec.spaces.is_sparse
+    assert goexplore.load_policy(second).spec.spaces.is_sparse == (encoder == "sparse")
 
 
 def test_predict_makes_the_features_that_training_saw_from_stock_screens():

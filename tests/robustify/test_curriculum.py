@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from goexplore.policies.evaluation import EpisodeResult
-from robustify.curriculum import Curriculum, Outcome, SavedStart, Stage, cut_into_stages
+from robustify.curriculum import Curriculum, Outcome, SavedStart, Stage, cut_into_stages, within_reach
 from robustify.settings import RobustifySettings
 from robustify.validation import Validation, Validations
 
@@ -113,3 +113,16 @@ def test_a_mastered_demonstration_gets_fewer_episodes_except_in_the_paper(method
     stages = [Stage(demo=0, first=0, goal=50, start=0, success_rate=1), Stage(demo=1, first=0, goal=50, start=9)]
     plan = Curriculum(stages, RobustifySettings.parse({"method": method})).plan(4000, np.random.default_rng(0))
     assert np.mean([start.stage == 0 for start in plan.starts]) == pytest.approx(share, abs=0.03)
+
+
+def test_stages_past_the_frontier_wait_for_those_before_them():
+    rates = {0: [1, 0.5, None, 0.75, None, None], 1: [None, None, None]}  # None: it is not home
+    stages = [
+        Stage(demo=demo, first=0, goal=40, start=0 if rate else 9, success_rate=rate)
+        for demo, each in rates.items()
+        for rate in each
+    ]
+    assert within_reach(stages, 2).tolist() == [True] * 5 + [False] + [True, True, False]
+    assert within_reach(stages, 0).all()
+    plan = Curriculum(stages, RobustifySettings(frontier=2)).plan(500, np.random.default_rng(0))
+    assert {start.stage for start in plan.starts} == {0, 1, 2, 3, 4, 6, 7}

@@ -21,7 +21,6 @@ pytestmark = pytest.mark.usefixtures("workers_in_process")
 
 WANDERING = Path(__file__).parents[2] / "data/demonstrations/montezuma_revenge_wandering.json"
 LEVEL_1 = WANDERING.with_name("montezuma_revenge_level_1.json")
-FIRST_ROOM = 1
 LEFT, DOWN, RIGHT, UP = range(4)
 WAY = [DOWN, DOWN, RIGHT, RIGHT, DOWN, RIGHT]
 DETOURS = [UP, RIGHT, LEFT, DOWN, LEFT, *WAY[1:3], LEFT, RIGHT, *WAY[3:]]
@@ -36,7 +35,7 @@ def test_montezumas_room_and_position_are_found_without_knowing_the_game():
     whole = demonstrations.read(LEVEL_1)
     position, _ = find_position([whole._replace(actions=whole.actions[:1200])], stage_steps=40)
     assert position.room_byte == ROOM
-    assert [axis.byte for axis in position.axes[FIRST_ROOM]] == [X, Y]
+    assert position.ram_map[:3] == (X, Y, ROOM)
 
 
 def test_frequent_points_need_no_position():

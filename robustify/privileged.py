@@ -1,0 +1,48 @@
+"""What training knows and a screen may not show: the phase of a game's clock, and the leg of the route.
+
+A policy with sparse features is told both in training, and in play its belief filter estimates them.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from goexplore.agents.spaces import Array
+from goexplore.agents.sparse import LEGS, PHASES
+from goexplore.envs.simulator import GameState
+from goexplore.envs.spec import FRAMES_PER_STEP
+
+_LEAST_STEADINESS = 0.9  # a game may stop its clock for a while
+_SHORTEST_LEG = 16  # steps
+
+
+class Clock(BaseModel, frozen=True):
+    """A byte of RAM that counts frames."""
+
+    byte: int
+    direction: int  # 1 or -1
+
+    def phase(self, state: GameState) -> int:
+        return self.direction * state.ram[self.byte] // FRAMES_PER_STEP % PHASES
+
+    def set_phase(self, state: GameState, phase: int) -> None:
+        frames = self.direction * FRAMES_PER_STEP * (phase - self.phase(state))
+        state.env.ale.setRAM(self.byte, (state.ram[self.byte] + frames) % 256)
+
+
+def find_clock(rams: Array) -> Clock | None:
+    """From the RAM [steps, 128] of consecutive steps: the byte that most often moves by one for each frame."""
+    changes = np.diff(rams, axis=0).view(np.int8)
+    shares = np.array([(changes == direction * FRAMES_PER_STEP).mean(axis=0) for direction in (1, -1)])
+    is_down, byte = divmod(int(shares.argmax()), rams.shape[1])
+    return Clock(byte=byte, direction=1 - 2 * is_down) if shares.max() >= _LEAST_STEADINESS else None
+
+
+def number_legs(lengths: Sequence[int], first: int) -> list[int]:
+    """For reward segments of these lengths. Each begins a leg, as a route often turns back at a reward.
+
+    A short one stays in the leg before it, or a run of rewards would make many legs that have nothing to tell apart.
+    """
+    begins = np.array([False, *(length >= _SHORTEST_LEG for length in lengths[1:])])
+    return ((first + begins.cumsum()) % LEGS).tolist()  # type: ignore[no-any-return]

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+import torch
+
+from goexplore.agents.belief import BELIEF_SIZE, BeliefFilter, update
+from goexplore.agents.optimizer import Optimizer
+from goexplore.agents.spaces import Observation
+from goexplore.agents.sparse import FRAME_BYTES, LEG, PHASE, PHASES
+
+
+def test_the_phase_moves_on_and_wraps_while_the_leg_stays():
+    beliefs, evidence = np.full((1, BELIEF_SIZE), -2.0), np.zeros((1, BELIEF_SIZE))
+    beliefs[0, [PHASES - 1, PHASES + 4]] = 0
+    evidence[0, [5, 6, PHASES + 5, PHASES + 6]] = 1, -50, 3, -50
+    [after] = update(beliefs, evidence)
+    assert after[[0, 1, 5, 6]].tolist() == [0, -2, -1, -20]
+    assert after[PHASES + 4 : PHASES + 8].tolist() == [-1, 0, -3, -3]
+
+
+def frames_at(phases, legs):
+    """A lamp is lit for half of the clock's period, and one feature gives the leg."""
+    frames = np.zeros((len(phases), FRAME_BYTES), np.uint8)
+    frames[:, 0], frames[:, 1], frames[:, PHASE], frames[:, LEG] = 1 + (phases < 32), 1 << legs, phases, legs
+    return frames
+
+
+@pytest.mark.parametrize("remembers", [True, False])
+def test_a_lamp_gives_the_phase_over_time_and_not_at_a_glance(remembers, seed):
+    torch.manual_seed(seed)
+    belief, rng = BeliefFilter(), np.random.default_rng(seed)
+    optimizer = Optimizer(belief, 1e-2)
+    for _ in range(300):
+        optimizer.step(belief.loss(frames_at(rng.integers(PHASES, size=128), rng.integers(3, size=128))))
+
+    state, starts = None, np.arange(PHASES)
+    for step in range(2 * PHASES + 1):
+        true = frames_at((starts + step) % PHASES, (starts + step // 50) % 3)
+        shown = true * (np.arange(FRAME_BYTES) < PHASE)
+        with torch.no_grad():
+            filled, state = belief.fill(Observation(shown[:, None], None, state=state if remembers else None))
+    right = (filled.frames[:, 0] == true).mean(axis=0)
+    assert right[LEG] == 1
+    assert right[PHASE] > 0.9 if remembers else right[PHASE] < 0.2
