@@ -84,6 +84,7 @@ class Tracker:
     furthest: int
     owed: float  # the points to the end of the segment
     is_adrift: bool = False  # it was moved by a death, so the next cell that it finds costs nothing
+    leg: int = 0  # that the last reward began. A skip leaves it, as no screen would show that.
 
     def is_distraction(self, route: Route, points: float) -> bool:
         """Points that the demonstration does not win here. They may use up something that it needs later."""
@@ -99,7 +100,7 @@ class Tracker:
             while self.owed <= 0 and self.progress < segments[-1].end:
                 self.progress = segments[self.segment].end
                 self.segment = min(self.segment + 1, len(segments) - 1)
-                self.owed += segments[self.segment].points
+                self.owed, self.leg = self.owed + segments[self.segment].points, segments[self.segment].leg
         elif cell is not None and (found := self._find(route, cell)):
             self.segment, self.progress = found
             self.owed = segments[self.segment].points

@@ -12,17 +12,17 @@ from goexplore.agents.sparse import FEATURE_BYTES, HASH_BITS, LEG, LEGS, PHASE, 
 BELIEF_SIZE = PHASES + LEGS
 
 _WIDTH = 16
-# In nats: how far a value may fall behind the best. A clock is seldom reset, but any step may begin a new leg.
-_FLOORS = np.repeat(np.array([-20, -3], np.float32), [PHASES, LEGS])
+# In nats. Where a player stands hints at the phase and the leg, and that hint may be wrong for many steps on end.
+_DEEPEST_DOUBT = 150  # how far a phase may fall behind the best, so that a clock that is reset is found again
+_HYSTERESIS = 4  # by how much one screen must favour another leg
 
 
-def update(beliefs: Array, log_likelihoods: Array) -> Array:
-    """One step of a hidden Markov model's filter, for each of [batch, BELIEF_SIZE]. The phase moves on by one."""
-    moved = np.concatenate([beliefs[:, PHASES - 1 : PHASES], beliefs[:, : PHASES - 1], beliefs[:, PHASES:]], axis=1)
-    moved += log_likelihoods
-    for scores in (moved[:, :PHASES], moved[:, PHASES:]):
-        scores -= scores.max(axis=1, keepdims=True)
-    return np.asarray(np.maximum(moved, _FLOORS))
+def update(beliefs: Array, logits: Array) -> Array:
+    """One step, for each of [batch, BELIEF_SIZE]. Evidence about the phase adds up, as it moves on by one each step."""
+    phases = np.roll(beliefs[:, :PHASES], 1, axis=1) + logits[:, :PHASES]
+    phases = np.maximum(phases - phases.max(axis=1, keepdims=True), -_DEEPEST_DOUBT)
+    legs = (beliefs[:, PHASES:] + logits[:, PHASES:]).argmax(axis=1, keepdims=True)
+    return np.concatenate([phases, _HYSTERESIS * (np.arange(LEGS) == legs)], axis=1, dtype=np.float32)
 
 
 class BeliefFilter(nn.Module):

@@ -1,7 +1,6 @@
 """Sparse features of an Atari screen, which has few colours and little that moves."""
 
 from functools import cache
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -17,27 +16,20 @@ PHASES, LEGS = 64, 256
 HEIGHT, WIDTH = 105, 160  # every second row
 _BANDS, _STRIPS = 15, 4  # the first lie across the screen, and the second run down it
 _STRIP_STARTS = np.arange(0, HEIGHT * WIDTH, WIDTH // _STRIPS)
+_LINE_STARTS = np.concatenate([WIDTH * np.arange(_BANDS), WIDTH * _BANDS + HEIGHT * np.arange(_STRIPS)])
 _COLOURS = np.left_shift(
     np.uint64(1), np.arange(256, dtype=np.uint64) % 64
 )  # by grey level. A set of them is one word.
 _MULTIPLIER = np.uint32(2_654_435_761)  # Knuth's, for hashing
 
+_MARGIN_BANDS = [0, 1, -2, -1]
+# An odd factor for each row of each tile. They are part of a policy's format, so no generator draws them.
+_SALTS = (2 * np.arange(4 * 7 * 20, dtype=np.uint64).reshape(4, 7, 20) + 3) ** 13 * np.uint64(_MULTIPLIER) ** 2
+
 _LARGEST_PLAYER = 24  # pixels across or rows down
 _TILE, _TILES_ABOVE, _TILES_BELOW, _TILES_ASIDE = 4, 2, 5, 8
+_COLUMNS_AROUND = np.arange(-_TILE * _TILES_ASIDE, _TILE * _TILES_ASIDE).reshape(-1, _TILE).T
 _FIRST_NEARBY, _FIRST_PLACE = 2**18, 2**19  # past the numbers of the edges
-
-
-class Player(NamedTuple):
-    """How to find it on the screen: by a grey level that nothing else has in these rows."""
-
-    grey: int
-    top: int
-    bottom: int  # the first row below
-
-    def find(self, grey: Array) -> tuple[int, int] | None:
-        """Its middle column and its top row."""
-        x, y, width, height = cv2.boundingRect((grey[self.top : self.bottom] == self.grey).view(np.uint8))
-        return (x + width // 2, self.top + y) if 0 < max(width, height) <= _LARGEST_PLAYER else None
 
 
 def set_bits(array: Array) -> Array:
@@ -58,6 +50,13 @@ def colours_of(grey: Array) -> Array:
     return cv2.LUT(grey, _COLOURS.view(np.float64)).view(np.uint64)  # which only copies, and takes no 64-bit integers
 
 
+def margins(grey: Array) -> Array:
+    """A hash of each tile of 8 by 7 pixels at the top and the bottom, unless it is blank. So a score can be read."""
+    words = grey.view(np.uint64).reshape(_BANDS, -1, WIDTH // 8)[_MARGIN_BANDS]  # [bands, rows, tiles]
+    is_drawn = (words != words[:, :1]).any(axis=1)
+    return np.asarray(((words ^ words >> np.uint64(29)) * _SALTS).sum(axis=1)[is_drawn] >> np.uint64(32), np.int64)
+
+
 def edges(colours: Array) -> Array:
     """64 · place + colour, wherever a run of a colour begins.
 
@@ -73,7 +72,10 @@ def edges(colours: Array) -> Array:
     return set_bits(starts)
 
 
-_LINE_STARTS = np.concatenate([WIDTH * np.arange(_BANDS), WIDTH * _BANDS + HEIGHT * np.arange(_STRIPS)])
+def locate(grey: Array, player: int) -> tuple[int, int] | None:
+    """The middle column and the top row of all that has this grey level, if that is one small object."""
+    x, y, width, height = cv2.boundingRect((grey == player).view(np.uint8))
+    return (x + width // 2, y) if 0 < max(width, height) <= _LARGEST_PLAYER else None
 
 
 def surroundings(colours: Array, x: int, y: int) -> Array:
@@ -87,9 +89,6 @@ def surroundings(colours: Array, x: int, y: int) -> Array:
     return set_bits(np.bitwise_or.reduce(around, axis=1) & ~_COLOURS[0])
 
 
-_COLUMNS_AROUND = np.arange(-_TILE * _TILES_ASIDE, _TILE * _TILES_ASIDE).reshape(-1, _TILE).T
-
-
 @cache
 def _place(x: int, y: int) -> Array:
     """Tile coding (Sutton, 1996): squares of these sides, in two grids each, so that near places share features."""
@@ -99,13 +98,13 @@ def _place(x: int, y: int) -> Array:
     return np.array([_FIRST_PLACE + 1024 * tiling + tile for tiling, tile in enumerate(across + down + both)])
 
 
-def sparse_frame(rgb: Array, player: Player | None = None) -> Array:
-    """[FRAME_BYTES]: the hash of each feature sets a bit."""
+def sparse_frame(rgb: Array, player: int | None = None) -> Array:
+    """[FRAME_BYTES]: the hash of each feature sets a bit. `player` is its grey level."""
     grey = reduce_screen(rgb)
-    colours, position = colours_of(grey), player and player.find(grey)
-    features = edges(colours)
+    colours, position = colours_of(grey), None if player is None else locate(grey, player)
+    features = [edges(colours), margins(grey)]
     if position:
-        features = np.concatenate([features, _FIRST_NEARBY + surroundings(colours, *position), _place(*position)])
+        features += [_FIRST_NEARBY + surroundings(colours, *position), _place(*position)]
     bits = np.zeros(8 * FRAME_BYTES, bool)
-    bits[features.astype(np.uint32) * _MULTIPLIER >> (32 - HASH_BITS)] = True
+    bits[np.concatenate(features).astype(np.uint32) * _MULTIPLIER >> (32 - HASH_BITS)] = True
     return np.packbits(bits, bitorder="little")

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from goexplore.agents.spaces import Array, Grid, Observation
-from goexplore.agents.sparse import FRAME_BYTES, Player, sparse_frame
+from goexplore.agents.sparse import FRAME_BYTES, sparse_frame
 from goexplore.cells.catalogue import domain_of
 from goexplore.envs.images import SMALLEST_IMAGE
 from goexplore.envs.observations import ACHIEVED_GOAL, DESIRED_GOAL, MOST_NUMBERS, Part
@@ -42,7 +42,7 @@ class Preprocessor(BaseModel, frozen=True):
     parts: tuple[Part, ...] = ()  # none for a game's RAM or screen
     grid: Grid | None = None
     is_sparse: bool = False  # a game's screen is seen as sparse features
-    player: Player | None = None  # some of which are then taken around it
+    player: int | None = None  # its grey level. Some of those features are then taken around it.
     memory: int = Field(default=0, ge=0, le=4096)  # the size of a recurrent network's state
 
     @classmethod

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from goexplore.agents.spaces import Array
-from goexplore.agents.sparse import HEIGHT, WIDTH, Player, reduce_screen
+from goexplore.agents.sparse import locate, reduce_screen
 from goexplore.cells.base import FeatureCells
 from goexplore.cells.downscale import ATOM_RESOLUTION, BOXES_THAT_MAY_DIFFER, DownscaledCells, boxes_changed
 from goexplore.cells.ram import OPPOSITES, Axes, find_axes
@@ -92,7 +92,7 @@ def _room_byte(states: Sequence[_State]) -> int | None:
     return int(agreement.argmax()) if agreement.max() >= _LEAST_AGREEMENT else None
 
 
-def find_player_and_clock(demonstration: Demonstration) -> tuple[Player | None, Clock | None, int]:
+def find_player_and_clock(demonstration: Demonstration) -> tuple[int | None, Clock | None, int]:
     """Also returns the frames used."""
     simulator, rams, snapshots = make_simulator(demonstration.recipe), [], []
     for action in demonstration.actions:
@@ -103,25 +103,16 @@ def find_player_and_clock(demonstration: Demonstration) -> tuple[Player | None, 
     return find_player(simulator, _spread(snapshots, _STATES_COMPARED)), clock, simulator.frames
 
 
-def find_player(simulator: Simulator, snapshots: Sequence[bytes]) -> Player | None:
-    """The grey level of a small object that ends up in different places when opposite directions are held."""
-    names, pairs = simulator.action_names, []
+def find_player(simulator: Simulator, snapshots: Sequence[bytes]) -> int | None:
+    """The grey level of the small object that most often ends up elsewhere when the opposite direction is held."""
+    names, moves = simulator.action_names, Counter[int]()
     for directions, snapshot in zip(cycle([each for each in OPPOSITES if set(each) <= set(names)]), snapshots):
         ways = ([names.index(direction)] * _PROBE_STEPS for direction in directions)
-        pairs.append([reduce_screen(_after(simulator, snapshot, way).rgb) for way in ways])
-    screens: Array = np.array(pairs).reshape(-1, 2, HEIGHT, WIDTH)
-    differs, moves = screens[:, :1] != screens[:, 1:], Counter[Player]()
-    for grey in np.unique(screens[differs.repeat(2, axis=1)]).tolist():
-        # Lives are often drawn in the player's colours, in rows where nothing follows the joystick.
-        is_there = screens == grey
-        is_still = (is_there[:, 0] == is_there[:, 1]).all(axis=(0, 2)) & is_there.any(axis=(0, 1, 3))
-        middle = int((is_there & differs).sum(axis=(0, 1, 3)).argmax())
-        still = np.flatnonzero(is_still & (is_there.any(axis=3).mean(axis=(0, 1)) > _LEAST_SHARE_MOVED)).tolist()
-        top = max((row + 1 for row in still if row < middle), default=0)
-        player = Player(grey, top, min((row for row in still if row > middle), default=HEIGHT))
-        places = [(player.find(one), player.find(other)) for one, other in screens]
-        moves[player] = sum(bool(one and other and one != other) for one, other in places)
-    return next((player for player, count in moves.most_common(1) if count >= _LEAST_SHARE_MOVED * len(pairs)), None)
+        one, other = (reduce_screen(_after(simulator, snapshot, way).rgb) for way in ways)
+        for grey in np.unique(one[one != other]).tolist():
+            here, there = locate(one, grey), locate(other, grey)
+            moves[grey] += bool(here and there and here != there)
+    return next((grey for grey, count in moves.most_common(1) if count >= _LEAST_SHARE_MOVED * len(snapshots)), None)
 
 
 def _spread(items: Sequence[_Item], most: int) -> Sequence[_Item]:

@@ -8,13 +8,13 @@ from goexplore.agents.spaces import Observation
 from goexplore.agents.sparse import FRAME_BYTES, LEG, PHASE, PHASES
 
 
-def test_the_phase_moves_on_and_wraps_while_the_leg_stays():
-    beliefs, evidence = np.full((1, BELIEF_SIZE), -2.0), np.zeros((1, BELIEF_SIZE))
-    beliefs[0, [PHASES - 1, PHASES + 4]] = 0
-    evidence[0, [5, 6, PHASES + 5, PHASES + 6]] = 1, -50, 3, -50
-    [after] = update(beliefs, evidence)
-    assert after[[0, 1, 5, 6]].tolist() == [0, -2, -1, -20]
-    assert after[PHASES + 4 : PHASES + 8].tolist() == [-1, 0, -3, -3]
+def test_the_phase_moves_on_and_wraps_and_only_strong_evidence_changes_the_leg():
+    beliefs, evidence = np.zeros((2, 2, BELIEF_SIZE))
+    beliefs[:, : PHASES - 1], beliefs[:, PHASES + 4] = -2, 4
+    evidence[:, [5, 6]], evidence[:, PHASES + 5] = (1, -500), (3.9, 4.1)
+    after = update(beliefs, evidence)
+    assert after[0, [0, 1, 5, 6]].tolist() == [0, -2, -1, -150]
+    assert after[:, PHASES + 4 : PHASES + 6].tolist() == [[4, 0], [0, 4]]
 
 
 def frames_at(phases, legs):
@@ -29,7 +29,7 @@ def test_a_lamp_gives_the_phase_over_time_and_not_at_a_glance(remembers, seed):
     torch.manual_seed(seed)
     belief, rng = BeliefFilter(), np.random.default_rng(seed)
     optimizer = Optimizer(belief, 1e-2)
-    for _ in range(300):
+    for _ in range(500):
         optimizer.step(belief.loss(frames_at(rng.integers(PHASES, size=128), rng.integers(3, size=128))))
 
     state, starts = None, np.arange(PHASES)

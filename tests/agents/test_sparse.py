@@ -11,9 +11,10 @@ from goexplore.agents.sparse import (
     FRAME_BYTES,
     LEG,
     PHASE,
-    Player,
     colours_of,
     edges,
+    locate,
+    margins,
     reduce_screen,
     set_bits,
     sparse_frame,
@@ -40,16 +41,24 @@ def test_a_box_gives_its_left_edge_in_a_band_and_its_top_in_a_strip():
 
 
 def scene(x, y):
-    """A player of grey 110 with a block of grey 5 to its right, and one of its lives at the top."""
+    """A player of grey 110 with a block of grey 5 to its right."""
     grey = np.zeros((105, 160), np.uint8)
-    grey[y : y + 4, x - 2 : x + 2], grey[y + 4 : y + 8, x + 12 : x + 16], grey[2, 5] = 110, 5, 110
+    grey[y : y + 4, x - 2 : x + 2], grey[y + 4 : y + 8, x + 12 : x + 16] = 110, 5
     return grey
 
 
 def test_the_player_is_found_only_where_its_colour_is_one_small_object():
-    assert Player(110, top=10, bottom=105).find(scene(80, 50)) == (80, 50)
-    assert Player(110, top=0, bottom=105).find(scene(80, 50)) is None
-    assert Player(111, top=10, bottom=105).find(scene(80, 50)) is None
+    assert locate(scene(80, 50), 110) == (80, 50)
+    assert locate(scene(80, 50) | scene(20, 50), 110) is None
+    assert locate(scene(80, 50), 111) is None
+
+
+def test_margins_tell_digits_apart_that_have_the_same_edges():
+    five, six = np.zeros((2, 105, 160), np.uint8)
+    five[2:7:2, 64:70] = six[2:7:2, 64:70] = five[3, 64] = five[5, 69] = six[3, 64] = six[5, 69] = six[5, 64] = 200
+    assert np.array_equal(edges(colours_of(five)), edges(colours_of(six)))
+    [one], [other] = margins(five), margins(six)
+    assert one != other
 
 
 @pytest.mark.parametrize(("x", "y"), [(80, 50), (5, 95), (141, 23)])

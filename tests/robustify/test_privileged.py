@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import goexplore
-from goexplore.agents.sparse import LEG, PHASE, reduce_screen
+from goexplore.agents.sparse import LEG, PHASE, locate, reduce_screen
 from goexplore.cells.montezuma_revenge import CLOCK, X
 from goexplore.demonstrations import Demonstration, read
 from goexplore.envs.atari import Atari
@@ -46,7 +46,7 @@ def test_montezumas_player_and_clock_are_found_without_knowing_the_game():
     game, gaps = Atari("montezuma_revenge"), set()
     for _ in range(4):
         game.step(RIGHT)
-        gaps.add(player.find(reduce_screen(game.rgb))[0] - game.ram[X])
+        gaps.add(locate(reduce_screen(game.rgb), player)[0] - game.ram[X])
     assert clock == Clock(byte=CLOCK, direction=1)
     assert max(gaps) - min(gaps) <= 1
 
