@@ -166,9 +166,9 @@ class BackwardEnv(TrainEnv):
     def _tell(self) -> None:
         """Put the privileged information in the latest frame."""
         if self._is_privileged:
-            frames = self.obs.frames.copy()
+            frames, segments = self.obs.frames.copy(), self._demos[self._stage.demo].route.segments
             frames[-1, PHASE] = self._clock.phase(self.simulator) if self._clock else 0
-            frames[-1, LEG] = self.episode.tracker.leg
+            frames[-1, LEG] = segments[self.episode.tracker.segment].leg
             self.obs = self.obs._replace(frames=frames)
 
     def _idle(self) -> bool:

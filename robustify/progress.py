@@ -84,7 +84,6 @@ class Tracker:
     furthest: int
     owed: float  # the points to the end of the segment
     is_adrift: bool = False  # it was moved by a death, so the next cell that it finds costs nothing
-    leg: int = 0  # that the last reward began. A skip leaves it, as no screen would show that.
 
     def is_distraction(self, route: Route, points: float) -> bool:
         """Points that the demonstration does not win here. They may use up something that it needs later."""
@@ -100,8 +99,10 @@ class Tracker:
             while self.owed <= 0 and self.progress < segments[-1].end:
                 self.progress = segments[self.segment].end
                 self.segment = min(self.segment + 1, len(segments) - 1)
-                self.owed, self.leg = self.owed + segments[self.segment].points, segments[self.segment].leg
+                self.owed += segments[self.segment].points
         elif cell is not None and (found := self._find(route, cell)):
+            if found[0] != self.segment:  # or it would pay to pass by a reward that is within reach
+                before = found[1]
             self.segment, self.progress = found
             self.owed = segments[self.segment].points
             if self.is_adrift:

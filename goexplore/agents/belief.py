@@ -13,7 +13,7 @@ BELIEF_SIZE = PHASES + LEGS
 
 _WIDTH = 16
 # In nats. Where a player stands hints at the phase and the leg, and that hint may be wrong for many steps on end.
-_DEEPEST_DOUBT = 150  # how far a phase may fall behind the best, so that a clock that is reset is found again
+_DEEPEST_DOUBT = 80  # how far a phase may fall behind the best, so that a clock that is reset is found again
 _HYSTERESIS = 4  # by how much one screen must favour another leg
 
 

@@ -1,6 +1,7 @@
 """Whole episodes in stock Gymnasium. Atari has sticky actions, no-ops at the start, and all lives."""
 
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -49,7 +50,7 @@ class Evaluator:
     ) -> None:
         self.policy, self._stall_steps, self._enough = Policy.load(saved_policy), stall_steps, enough
         self._conditions, self._shows = conditions or self.policy.spec.conditions, shows
-        self._games: list[PolicyEnv] = []  # for episodes that are played together
+        self.games: list[PolicyEnv] = []  # for episodes that are played together
 
     @cached_property
     def env(self) -> PolicyEnv:
@@ -67,9 +68,12 @@ class Evaluator:
         """For a game this is quicker. With `keeps_rom` it is more so, but an episode then depends on earlier ones."""
         if not self._conditions.recipe.is_atari:  # they would share the global generators
             return list(map(self.evaluate, seeds))
-        self._games += map(self._make_env, seeds[len(self._games) :])
-        *_, results = self._play(self._games[: len(seeds)], seeds, keeps_rom)
-        return results
+        return deque(self.play_together(seeds, keeps_rom), maxlen=1).pop()
+
+    def play_together(self, seeds: Sequence[int], keeps_rom: bool = False) -> Iterator[list[EpisodeResult]]:
+        """The results so far, after each step of the first so many `games`."""
+        self.games += map(self._make_env, seeds[len(self.games) :])
+        return self._play(self.games[: len(seeds)], seeds, keeps_rom)
 
     def _make_env(self, seed: int) -> PolicyEnv:
         conditions = self._conditions.model_copy(update={"recipe": self._conditions.recipe.but(seed=seed)})

@@ -66,7 +66,7 @@ class PreparedDemo(NamedTuple):
     def tracker_at(self, step: int) -> Tracker:
         segments, progress = self.route.segments, self.progress[step]
         number = bisect_right(segments, step, key=lambda each: each.last)
-        return Tracker(number, progress, progress, segments[number].points, leg=segments[number].leg)
+        return Tracker(number, progress, progress, segments[number].points)
 
     def step_at(self, progress: int) -> int:
         """The first that has come so far."""

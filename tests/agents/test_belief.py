@@ -13,7 +13,7 @@ def test_the_phase_moves_on_and_wraps_and_only_strong_evidence_changes_the_leg()
     beliefs[:, : PHASES - 1], beliefs[:, PHASES + 4] = -2, 4
     evidence[:, [5, 6]], evidence[:, PHASES + 5] = (1, -500), (3.9, 4.1)
     after = update(beliefs, evidence)
-    assert after[0, [0, 1, 5, 6]].tolist() == [0, -2, -1, -150]
+    assert after[0, [0, 1, 5, 6]].tolist() == [0, -2, -1, -80]
     assert after[:, PHASES + 4 : PHASES + 6].tolist() == [[4, 0], [0, 4]]
 
 
