@@ -26,7 +26,7 @@ SEARCHES = [
 POLICIES = [
     Panel("robustify/room/*", "success", "The first room, from RAM"),
     Panel("robustify/wandering/*", "success", "The same, from a wandering demonstration"),
-    Panel("robustify/pixels/*", "success", "The first room, from pixels"),
+    Panel("robustify/pixels/*", "mean", "Level 1, from pixels"),
     Panel("robustify/level1/*", "mean", "Level 1, from RAM"),
     Panel("robustify/games/freeway*", "mean", "Freeway"),
     Panel("robustify/games/venture*", "mean", "Venture"),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import click
 
 import goexplore
-from benchmarks import results
+from benchmarks import montezuma, results
 
 MONTEZUMA = "montezuma_revenge"
 DEMONSTRATIONS = results.DATA / "demonstrations"
@@ -18,15 +18,20 @@ class Search(NamedTuple):
     frames: str = "10M"
 
 
+class Shortened(NamedTuple):
+    path: Path
+
+
 class Trial(NamedTuple):
-    source: Search | Path
+    source: Search | Shortened | Path
     frames: str
     settings: dict[str, Any] = {}  # noqa: RUF012 (never changed)
     episodes: int = 100
     until: str | None = None
 
 
-FIRST_ROOM = Search(MONTEZUMA, "score=400")
+FIRST_ROOM, LEVEL_1 = Search(MONTEZUMA, "score=400"), DEMONSTRATIONS / f"{MONTEZUMA}_level_1.json"
+FROM_PIXELS = {"obs": "pixels", "shortening": 0}  # for a demonstration that has been shortened as a whole
 
 # Each idea, switched off.
 WITHOUT = {
@@ -44,8 +49,8 @@ ROWS = {
     "wandering": {
         f"seed{seed}": Trial(DEMONSTRATIONS / f"{MONTEZUMA}_wandering.json", "2M", {"seed": seed}) for seed in range(3)
     },
-    "pixels": {"seed0": Trial(FIRST_ROOM, "2M", {"obs": "pixels"})},
-    "level1": {"seed0": Trial(DEMONSTRATIONS / f"{MONTEZUMA}_level_1.json", "20M")},
+    "pixels": {f"seed{seed}": Trial(Shortened(LEVEL_1), "7M", FROM_PIXELS | {"seed": seed}) for seed in range(2)},
+    "level1": {"seed0": Trial(LEVEL_1, "20M")},
     "games": {
         "freeway": Trial(Search("freeway", "score=32", "2M"), "4M"),
         "venture": Trial(Search("venture", "score=1200", "2M"), "7M"),
@@ -67,6 +72,11 @@ def train(trial: Trial, directory: Path, workers: int | None, device: str | None
         if not source.exists():
             goexplore.run(search.game, out=source, frames=1, workers=workers, settings={"seed": seed})
         goexplore.resume(source, frames=search.frames, until=search.until, workers=workers, progress=True)
+    elif isinstance(source, Shortened):
+        given, source = source.path, directory.parent / source.path.name
+        if not source.exists():
+            directory.parent.mkdir(parents=True, exist_ok=True)
+            goexplore.shorten(given, source, progress=True)
     shared: dict[str, Any] = {"frames": trial.frames, "workers": workers, "device": device, "progress": True}
     shared["until"] = trial.until
     if directory.exists():
@@ -80,7 +90,10 @@ def measure(trial: Trial, directory: Path, workers: int | None) -> dict[str, Any
     for each in summary["demonstrations"]:
         del each["source"]  # a path on this machine
     kept = ("frames", "seconds", "demonstrations", "evaluations", "stages", "settings", "versions")
-    scores = goexplore.evaluate(directory, episodes=trial.episodes, workers=workers, progress=True)
+    if trial.source == Shortened(LEVEL_1):
+        scores = montezuma.evaluate(directory, trial.episodes)
+    else:
+        scores = goexplore.evaluate(directory, episodes=trial.episodes, workers=workers, progress=True)
     return scores | {name: summary[name] for name in kept}
 
 

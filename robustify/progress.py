@@ -101,8 +101,8 @@ class Tracker:
                 self.segment = min(self.segment + 1, len(segments) - 1)
                 self.owed += segments[self.segment].points
         elif cell is not None and (found := self._find(route, cell)):
-            if found[0] != self.segment:  # or it would pay to pass by a reward that is within reach
-                before = found[1]
+            if found[0] != self.segment:  # it costs its steps, or it would pay to pass by a reward that is within reach
+                before += 2 * (found[1] - before)
             self.segment, self.progress = found
             self.owed = segments[self.segment].points
             if self.is_adrift:

@@ -41,8 +41,8 @@ def test_a_cell_counts_for_the_segment_that_the_episode_is_in():
     assert rewarded([("b", 0), (None, 100), ("b", 0), (None, 300)]) == [1, 2, 2, 1]
 
 
-def test_a_reward_that_is_missed_can_be_passed_by_and_that_earns_nothing():
-    assert rewarded([("c", 0), ("d", 0), (None, 300)]) == [2, 0, 2]
+def test_a_reward_that_is_missed_can_be_passed_by_at_a_cost():
+    assert rewarded([("c", 0), ("d", 0), (None, 300)]) == [2, -2, 2]
 
 
 def test_other_points_are_an_extra_unless_points_are_all_there_is():
