@@ -11,56 +11,35 @@ from typing import Any
 
 import click
 import gymnasium
-import torch
 from stable_baselines3 import PPO
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.atari_wrappers import WarpFrame
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
 
 import goexplore
 from benchmarks import results
 from benchmarks.speed import GAME, bare_speed
-from goexplore.agents.encoders import PixelEncoder
 from goexplore.envs.games import make_stock
 from goexplore.envs.spec import FRAMES_PER_STEP
-from goexplore.policies.preprocessing import Preprocessor
 from goexplore.units import parse_count
 from robustify.settings import RobustifySettings
 
-_ENVS = 32
-_PIXELS, _SETTINGS = Preprocessor(obs="pixels"), RobustifySettings()
-
-
-class SameLayers(BaseFeaturesExtractor):
-    """Phase 2's layers, run as Stable-Baselines3 runs any: in float32, with channels first."""
-
-    def __init__(self, space: gymnasium.Space[Any]) -> None:
-        encoder = PixelEncoder(_PIXELS.stack_shape)
-        super().__init__(space, encoder.width)
-        width, nn = encoder.width, torch.nn
-        self.layers = nn.Sequential(
-            encoder.convolutions, nn.Flatten(), encoder.linear, nn.LayerNorm(width), nn.ReLU(),
-            nn.Linear(width, width), nn.ReLU(),
-        )  # fmt: skip
-
-    def forward(self, frames: torch.Tensor) -> Any:
-        return self.layers(frames)
+_ENVS, _STACKED = 32, 4
+_SETTINGS = RobustifySettings()
 
 
 def small_screens() -> gymnasium.Env[Any, Any]:
-    space = gymnasium.spaces.Box(0, 255, (1, *_PIXELS.stack_shape[1:]), dtype="uint8")  # type: ignore[arg-type]
-    return gymnasium.wrappers.TransformObservation(make_stock(GAME), lambda rgb: _PIXELS.frame(rgb)[None], space)
+    return WarpFrame(make_stock(GAME))
 
 
 def baseline_speed(kind: type[DummyVecEnv | SubprocVecEnv], frames: int) -> float:
-    """Its start-up is left out, in its favour."""
-    envs = VecFrameStack(kind([small_screens] * _ENVS), _PIXELS.stack_shape[0], channels_order="first")
+    """With its usual CNN, and Phase 2's epochs and minibatches. Its start-up is left out, in its favour."""
+    envs = VecFrameStack(kind([small_screens] * _ENVS), _STACKED)
     learner = PPO(
         "CnnPolicy",
         envs,
         n_steps=_SETTINGS.num_steps,
         batch_size=_ENVS * _SETTINGS.num_steps // _SETTINGS.num_minibatches,
         n_epochs=_SETTINGS.n_epochs,
-        policy_kwargs={"features_extractor_class": SameLayers, "net_arch": []},
         device="cpu",
     )
     learner.learn(1)
@@ -79,20 +58,21 @@ def own_speed(source: Path, frames: int, *flags: str) -> float:
 
 
 @click.command(help=__doc__)
-@click.option("--frames", default="1M", help="From RAM. Pixels get half, and Stable-Baselines3, which is steady, 5%.")
+@click.option("--frames", default="1M", help="Stable-Baselines3, which is steady, gets a fiftieth.")
 def main(frames: str) -> None:
     count = parse_count(frames, "frames")
     with tempfile.TemporaryDirectory() as folder:
         source = goexplore.run(GAME, out=folder, until="score=400")
-        before, ram, after = bare_speed(), own_speed(source, count), bare_speed()
-        pixels = own_speed(source, count // 2, "--obs", "pixels", "--set", f"num_envs={_ENVS}")
-    baselines = {kind.__name__: round(baseline_speed(kind, count // 20)) for kind in (DummyVecEnv, SubprocVecEnv)}
+        first, ram = bare_speed(), own_speed(source, count)
+        second, pixels, third = bare_speed(), own_speed(source, count, "--obs", "pixels"), bare_speed()
+    baselines = {kind.__name__: round(baseline_speed(kind, count // 50)) for kind in (DummyVecEnv, SubprocVecEnv)}
     measured = {
         "frames": count,
-        "bare_before_and_after": [round(before), round(after)],
+        "bare_before_between_and_after": [round(first), round(second), round(third)],
         "ram": round(ram),
-        "share_of_bare": round(ram / statistics.mean([before, after]), 3),
+        "ram_share_of_bare": round(ram / statistics.mean([first, second]), 3),
         "pixels": round(pixels),
+        "pixels_share_of_bare": round(pixels / statistics.mean([second, third]), 3),
         "stable_baselines3": baselines,
         "times_the_faster": round(pixels / max(baselines.values()), 2),
     }

@@ -40,10 +40,14 @@ def set_bits(array: Array) -> Array:
     return np.asarray(places[bits >> 3] << 3 | bits & 7)
 
 
+def kept_rows(screen: Array) -> Array:
+    """HEIGHT of them. A few games have a taller screen."""
+    return screen[::2] if len(screen) == 2 * HEIGHT else screen[np.arange(HEIGHT) * len(screen) // HEIGHT]
+
+
 def reduce_screen(rgb: Array) -> Array:
-    """Grey [HEIGHT, WIDTH]. A few games have a taller screen."""
-    rows = rgb[::2] if len(rgb) == 2 * HEIGHT else rgb[np.arange(HEIGHT) * len(rgb) // HEIGHT]
-    return cv2.cvtColor(rows, cv2.COLOR_RGB2GRAY)
+    """Grey [HEIGHT, WIDTH]"""
+    return cv2.cvtColor(kept_rows(rgb), cv2.COLOR_RGB2GRAY)
 
 
 def colours_of(grey: Array) -> Array:
@@ -98,9 +102,8 @@ def _place(x: int, y: int) -> Array:
     return np.array([_FIRST_PLACE + 1024 * tiling + tile for tiling, tile in enumerate(across + down + both)])
 
 
-def sparse_frame(rgb: Array, player: int | None = None) -> Array:
-    """[FRAME_BYTES]: the hash of each feature sets a bit. `player` is its grey level."""
-    grey = reduce_screen(rgb)
+def sparse_frame(grey: Array, player: int | None = None) -> Array:
+    """[FRAME_BYTES], for a reduced screen: the hash of each feature sets a bit. `player` is its grey level."""
     colours, position = colours_of(grey), None if player is None else locate(grey, player)
     features = [edges(colours), margins(grey)]
     if position:

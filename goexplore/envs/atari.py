@@ -1,10 +1,11 @@
 """Atari as a deterministic simulator that can be saved and restored."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import ale_py
+import cv2
 import numpy as np
 import zstandard
 
@@ -17,6 +18,7 @@ FRAMES_PER_SECOND = 60
 NOOP = 0
 
 _NO_ACTION = 255
+_UNSEEN = 255  # brighter than any of the console's colours
 
 
 def unwrap_reward(reward: float) -> float:
@@ -53,6 +55,7 @@ class Atari:
         self._ram = np.empty(128, np.uint8)
         self._grey = np.empty(self._ale.getScreenDims(), np.uint8)
         self._rgb = np.empty((*self._grey.shape, 3), np.uint8)
+        self._palette_screen, self._greys = np.empty_like(self._grey), np.full(256, _UNSEEN, np.uint8)
 
         # Any state is mostly the first one, so with that as a dictionary 7 KB become about 200 bytes.
         first = self._ale.cloneState().serialize()
@@ -96,6 +99,15 @@ class Atari:
     def rgb(self) -> Bytes:
         self._ale.getScreenRGB(self._rgb)
         return self._rgb
+
+    def grey_rows(self, choose: Callable[[Bytes], Bytes]) -> Bytes:
+        """Just what OpenCV makes of `rgb`, several times as fast. A colour's grey is noted when it first shows."""
+        self._ale.getScreen(self._palette_screen)
+        grey: Bytes = cv2.LUT(choose(self._palette_screen), self._greys)  # type: ignore[assignment]
+        if grey.max() == _UNSEEN:
+            self._greys[self._palette_screen] = cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY)
+            grey = self._greys[choose(self._palette_screen)]
+        return grey
 
     def reseed(self, seed: int) -> None:
         """Without sticky actions, a game leaves nothing to chance."""

@@ -12,8 +12,9 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from goexplore.agents.spaces import Array, Grid, Observation
-from goexplore.agents.sparse import FRAME_BYTES, sparse_frame
+from goexplore.agents.sparse import FRAME_BYTES, kept_rows, reduce_screen, sparse_frame
 from goexplore.cells.catalogue import domain_of
+from goexplore.envs.atari import Atari
 from goexplore.envs.images import SMALLEST_IMAGE
 from goexplore.envs.observations import ACHIEVED_GOAL, DESIRED_GOAL, MOST_NUMBERS, Part
 from goexplore.envs.simulator import GameState
@@ -125,7 +126,7 @@ class Preprocessor(BaseModel, frozen=True):
 
     def frame(self, observation: Any) -> Array:
         if self.is_sparse:
-            return sparse_frame(observation, self.player)
+            return sparse_frame(reduce_screen(observation), self.player)
         if self.obs == "pixels":
             return _grey(self.parts[0].picture(observation) if self.parts else observation, self.stack_shape[1:])
         if self.obs == "vector":
@@ -137,6 +138,8 @@ class Preprocessor(BaseModel, frozen=True):
         return np.frombuffer(bytes([ram[address] for address in self.ram_bytes] + gaps), np.uint8)
 
     def frame_at(self, state: GameState) -> Array:
+        if self.is_sparse and isinstance(state, Atari):
+            return sparse_frame(state.grey_rows(kept_rows), self.player)
         is_ram = not self.parts and self.obs == "ram"
         return self.frame(np.frombuffer(state.ram, np.uint8) if is_ram else state.observation)
 

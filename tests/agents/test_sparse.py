@@ -13,6 +13,7 @@ from goexplore.agents.sparse import (
     PHASE,
     colours_of,
     edges,
+    kept_rows,
     locate,
     margins,
     reduce_screen,
@@ -72,7 +73,15 @@ def test_a_game_with_a_taller_screen_has_features_too():
     game = Atari("air_raid")
     game.step(0)
     assert len(game.rgb) > 210
-    assert 20 < len(set_bits(sparse_frame(game.rgb))) < 2000
+    assert 20 < len(set_bits(sparse_frame(reduce_screen(game.rgb)))) < 2000
+
+
+@pytest.mark.parametrize("name", ["air_raid", "ms_pacman", "pitfall"])
+def test_the_quick_grey_of_training_is_that_of_the_stock_screen(name):
+    game = Atari(name)
+    for step in range(100):
+        game.step(step // 10 % game.controls.size)
+        assert np.array_equal(game.grey_rows(kept_rows), reduce_screen(game.rgb))
 
 
 @pytest.mark.parametrize("learns", [False, True])
