@@ -51,8 +51,9 @@ def create(
     settings: RobustifySettings,
     limits: Limits,
     warn: Callable[[str], None],
+    start: Policy | None = None,
 ) -> None:
-    """Store a job that has its own copy of the demonstrations, and an untrained policy."""
+    """Store a job that has its own copy of the demonstrations, and of the policy to `start` from if there is one."""
     demos = check_and_trim(given)
     best = max(demos, key=lambda each: each.score)
     spec, settings = fit(best.recipe, RobustifySettings, settings.model_dump(), "robustifier")
@@ -72,12 +73,16 @@ def create(
         "is_privileged": settings.is_privileged,
     }
     spec = spec.model_copy(update=update)
-    setup = Setup(spec, settings, [StoredDemo(each, []) for each in demos], Findings())
+    spec = spec.starting_from(start.spec) if start else spec
+    agent = Agent(spec.spaces, settings, CPU)
+    if start:
+        agent.adopt(start.network)
+    setup = Setup(spec, settings, [StoredDemo(each, []) for each in demos], Findings(is_pretrained=bool(start)))
     setup.tracking.make()  # which refuses cells that cannot be found
     counters = setup.counters() | dict.fromkeys(("steps_left", "success", "mean_score"))
     with jobs.create(directory, server, "robustify", spec.env, settings.model_dump(), limits, counters, "torch") as db:
         setup.put_demos(db)
-        Policy(spec, Agent(spec.spaces, settings, CPU).network).save(directory / BEST_FILE, directory / LATEST_FILE)
+        Policy(spec, agent.network).save(directory / BEST_FILE, directory / LATEST_FILE)
 
 
 class RobustifyJob(jobs.Job):
@@ -118,7 +123,10 @@ class Training(jobs.Job):
         self._envs = VecEnv(context, partial(EvaluatingCollector, factory), settings, envs)
 
         self._agent = Agent(setup.spec.spaces, settings, find_device(context.device))
-        self._agent.adapt(torch.from_numpy(np.concatenate([demo.frames for demo in demos])))
+        if setup.findings.is_pretrained:
+            self._agent.adopt(Policy.load((context.directory / LATEST_FILE).read_bytes(), LATEST_FILE).network)
+        else:
+            self._agent.adapt(torch.from_numpy(np.concatenate([demo.frames for demo in demos])))
         self._average = deepcopy(self._agent.network).requires_grad_(False)
         self._learnt = nn.ModuleDict({"agent": self._agent, "average": self._average})
         if belief := self._agent.network.belief:

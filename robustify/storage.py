@@ -30,6 +30,7 @@ class Findings(BaseModel):
     """How far preparing has come."""
 
     frames: int = 0  # that it has used
+    is_pretrained: bool = False  # the job was stored with another's policy, in place of an untrained one
     searches: list[Search] | None = None  # those still to finish, once they have been planned
     is_shortened: bool = False
     equal_actions: list[int] = []  # for the steps of all demonstrations, in order

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from archive.database import reach_server
 from archive.reader import JobRecord, open_reader
@@ -26,6 +26,9 @@ from goexplore.workers.cluster.connection import joining
 from goexplore.workers.pool import worker_count
 from robustify.settings import RobustifySettings
 from robustify.solving.settings import SEARCH
+
+if TYPE_CHECKING:
+    from goexplore.policies.policy import Policy
 
 # Where `run --robustify` stops training, unless it is given a number of frames.
 MASTERED: Limits = {"success": 0.9}
@@ -109,6 +112,7 @@ def robustify(
     agent: str | None = None,
     obs: str | None = None,
     seed: int | None = None,
+    start_from: Location | None = None,
     trust: bool = False,
     frames: int | str | None = None,
     time: float | str | None = None,
@@ -122,6 +126,7 @@ def robustify(
     """Train a policy from runs or demonstration files (Phase 2), and return the job's folder.
 
     Progress along them is tracked through `cells`, which by default are those of the first run that has its own.
+    `start_from` is a job whose policy is trained further.
     """
     worker_count(workers)
     limits, warn = parse_limits(frames, time, until, GOALS["robustify"]), Progress(progress).warn
@@ -138,11 +143,13 @@ def robustify(
         directory = new_folder(f"{found[0].recipe.short_name}-policy") if out is None else Path(out)
         refuse_existing(directory)
         values |= {"cells": _cells_of(map(Path, sources), warn)} if inherits_cells else {}
-        _, chosen = settle_agent(found[0].recipe, RobustifySettings, values, "robustifier", device, warn)
+        start, implied = _policy_to_start_from(start_from)
+        implied |= {"warm_up": 0} if start else {}
+        _, chosen = settle_agent(found[0].recipe, RobustifySettings, implied | values, "robustifier", device, warn)
 
         from robustify.job import create  # imports torch
 
-        create(directory, reach_server(db), found, chosen, limits, warn)
+        create(directory, reach_server(db), found, chosen, limits, warn, start)
         return run_stored(directory, {}, workers, device, progress)
 
 
@@ -169,14 +176,11 @@ def train(
     limits = parse_limits(frames, time, until, GOALS["train"])
     values = _unprefixed(gather(config, settings)) | keywords(agent=agent, obs=obs, seed=seed)
 
-    from goexplore.api.evaluate import load_policy  # these import torch
-    from goexplore.training.job import create
+    from goexplore.training.job import create  # imports torch
 
     with using_code(True), watched(workers, values, limits):
-        start = None if start_from is None else load_policy(start_from)
-        if start:
-            values = {"encoder": "sparse" if start.spec.preprocessor.is_sparse else "cnn"} | values
-        spec, chosen = plan_training(env, values, device, Progress(progress).warn)
+        start, implied = _policy_to_start_from(start_from)
+        spec, chosen = plan_training(env, implied | values, device, Progress(progress).warn)
         directory = new_folder(f"{Recipe(id=spec.env).short_name}-{chosen.agent}") if out is None else Path(out)
         create(directory, reach_server(db), spec, chosen, limits, start)
         return run_stored(directory, {}, workers, device, progress)
@@ -274,3 +278,15 @@ def _cells_of(sources: Iterable[Path], warn: Callable[[str], None]) -> str:
 def _unprefixed(values: Mapping[str, Any]) -> dict[str, Any]:
     """A command that trains one agent takes its settings with or without the prefix of their table."""
     return {name.removeprefix(f"{PHASE_2}.").removeprefix(f"{EXPLORERS_AGENT}."): values[name] for name in values}
+
+
+def _policy_to_start_from(location: Location | None) -> tuple["Policy | None", dict[str, Any]]:
+    """Also returns the settings that follow from it, unless others are given."""
+    if location is None:
+        return None, {}
+
+    from goexplore.api.evaluate import load_policy  # imports torch
+
+    policy = load_policy(location)
+    seen = policy.spec.preprocessor
+    return policy, {} if seen.parts else {"obs": seen.obs, "encoder": "sparse" if seen.is_sparse else "cnn"}

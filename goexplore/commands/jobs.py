@@ -111,6 +111,7 @@ def resume(**arguments: Any) -> None:
 @options.obs
 @options.best
 @click.option("--cells", help="FILE.py:NAME, to track progress by. Default: the run's own, with --trust.")
+@options.start_from
 @options.frames
 @options.time
 @options.until("success=SHARE: the share of an evaluation's episodes that match the demonstration")
@@ -135,7 +136,7 @@ def robustify(sources: tuple[Path, ...], **arguments: Any) -> None:
 @options.agent
 @options.obs
 @click.option("--no-extrinsic", is_flag=True, help="Learn from the bonus alone. Scores are still shown.")
-@click.option("--start-from", type=options.PATH, metavar="DIR", help="Fine-tune this job's policy.")
+@options.start_from
 @options.frames
 @options.time
 @options.until("mean=N: the mean score of the last 100 episodes")

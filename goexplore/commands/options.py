@@ -61,6 +61,7 @@ best = click.option(
 )
 agent = click.option("--agent", help="One from `goexplore list agents`. Default: ppo.")
 obs = click.option("--obs", type=click.Choice(["ram", "pixels"]), help="What it sees of a game. Default: ram.")
+start_from = click.option("--start-from", type=PATH, metavar="DIR", help="Fine-tune this job's policy.")
 device = click.option("--device", help="Where to train: auto, cpu, cuda or mps. Default: auto.")
 latest = click.option("--latest", is_flag=True, help="Use the latest policy, not the best evaluated one.")
 trust = click.option("--trust", is_flag=True, help="Load the Python files and modules that the job names.")

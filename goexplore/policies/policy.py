@@ -97,6 +97,22 @@ class PolicySpec(BaseModel):
     def network(self) -> Network:
         return make_network(self.spaces, self.design)
 
+    def starting_from(self, source: "PolicySpec") -> Self:
+        """So that it sees as that policy does, and can take its weights. Refuses one that does not fit."""
+        update: dict[str, Any] = {"player": source.preprocessor.player if source.env == self.env else None}
+        if not source.preprocessor.grid:  # release 1 read a grid as it reads RAM
+            update["grid"] = None
+        spec = self.model_copy(update={"preprocessor": self.preprocessor.model_copy(update=update)})
+        if source.spaces.memory != spec.spaces.memory:
+            raise GoExploreError(f"To start from that policy, set memory={str(bool(source.spaces.memory)).lower()}.")
+        sees_alike = source.preprocessor.inputs == spec.preprocessor.inputs
+        if source.spaces._replace(is_privileged=spec.is_privileged) != spec.spaces or not sees_alike:
+            differing = "actions" if sees_alike else "observations"
+            raise GoExploreError(f"Cannot start from a policy for {source.env} that has other {differing}.")
+        if source.design.learner != spec.design.learner:
+            raise GoExploreError(f"That policy was learnt by {source.design.learner}. Choose the same learner.")
+        return spec
+
 
 class Policy:
     """One learnt by PPO samples its actions. One learnt by DQN takes the best."""

@@ -86,6 +86,12 @@ class Preprocessor(BaseModel, frozen=True):
         sides = (min(side, _LARGEST_IMAGE) for side in self.parts[0].sides)
         return _STACKED_SCREENS, *(side - (side - SMALLEST_IMAGE) % _STRIDE for side in sides)
 
+    @property
+    def inputs(self) -> tuple[object, ...]:
+        """Equal for two that one network can read. A game's chosen bytes do not count when it is seen as pixels."""
+        chosen = (self.ram_bytes, self.ram_gaps) if self.obs == "ram" else None
+        return self.obs, self.stack_shape, self.categories, chosen
+
     @cached_property
     def goal(self) -> tuple[Part, slice] | None:
         """Where observations have goals: the desired goal, and its place in a frame."""

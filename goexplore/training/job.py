@@ -11,7 +11,6 @@ from goexplore import jobs
 from goexplore.agents.agent import RECENT_EPISODES, Agent
 from goexplore.agents.settings import TrainSettings
 from goexplore.cells.catalogue import cells_to_count
-from goexplore.errors import GoExploreError
 from goexplore.limits import Limits
 from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec
 from goexplore.training import checkpoint
@@ -28,14 +27,9 @@ def create(
     limits: Limits,
     start: Policy | None,
 ) -> None:
-    if start and not start.spec.preprocessor.grid:  # release 1 read a grid as it reads RAM
-        spec = spec.model_copy(update={"preprocessor": spec.preprocessor.model_copy(update={"grid": None})})
-    if start:
-        player = start.spec.preprocessor.player if start.spec.env == spec.env else None
-        spec = spec.model_copy(update={"preprocessor": spec.preprocessor.model_copy(update={"player": player})})
+    spec = spec.starting_from(start.spec) if start else spec
     agent = Agent(spec.spaces, settings, CPU)
     if start:
-        _check_start(start.spec, spec)
         agent.adopt(start.network)
     counts = {"frames": 0, "episodes": 0, "mean": None}
     counters = counts | {"policy": spec.model_dump()}
@@ -91,20 +85,3 @@ class TrainJob(jobs.Job):
 def _save(directory: Path, spec: PolicySpec, agent: Agent, notes: dict[str, Any]) -> None:
     Policy(spec, agent.network).save(directory / BEST_FILE, directory / LATEST_FILE)
     checkpoint.save(directory, agent, notes)
-
-
-def _check_start(source: PolicySpec, target: PolicySpec) -> None:
-    if source.spaces.memory != target.spaces.memory:
-        raise GoExploreError(f"To start from that policy, set memory={str(bool(source.spaces.memory)).lower()}.")
-    sees_alike = _inputs(source) == _inputs(target)
-    if source.spaces._replace(is_privileged=False) != target.spaces or not sees_alike:
-        differing = "actions" if sees_alike else "observations"
-        raise GoExploreError(f"Cannot start from a policy for {source.env} that has other {differing}.")
-    if source.design.learner != target.design.learner:
-        raise GoExploreError(f"That policy was learnt by {source.design.learner}. Choose the same learner.")
-
-
-def _inputs(spec: PolicySpec) -> tuple[object, ...]:
-    """A game's chosen bytes are in its description even when it is seen as pixels."""
-    seen = spec.preprocessor
-    return seen.obs, seen.stack_shape, seen.categories, (seen.ram_bytes, seen.ram_gaps) if seen.obs == "ram" else None

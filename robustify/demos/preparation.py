@@ -130,10 +130,9 @@ class Preparation(jobs.Job):
             setup.position, self._findings.frames = find_position(given, settings.stage_steps)
         if settings.encoder == "sparse" and (settings.egocentric or settings.is_privileged):
             player, clock, frames = find_player_and_clock(max(given, key=lambda each: len(each.actions)))
-            preprocessor = setup.spec.preprocessor.model_copy(
-                update={"player": player if settings.egocentric else None}
-            )
-            setup.spec = setup.spec.model_copy(update={"preprocessor": preprocessor})
+            if settings.egocentric and setup.spec.preprocessor.player is None:  # a pretrained policy keeps its own
+                preprocessor = setup.spec.preprocessor.model_copy(update={"player": player})
+                setup.spec = setup.spec.model_copy(update={"preprocessor": preprocessor})
             self._findings.clock = clock if settings.is_privileged else None
             self._findings.frames += frames
         affordable = self._context.limits.get("frames", math.inf) * _SHORTENING_SHARE

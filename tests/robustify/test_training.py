@@ -78,6 +78,18 @@ def test_the_last_of_the_training_is_evaluated_and_can_give_the_best_policy(save
     assert goexplore.inspect(goexplore.resume(job))["evaluations"] == [first, last]
 
 
+def test_a_job_starts_from_anothers_policy_and_keeps_its_own_copy(saved, refusal, crossing, tmp_path):
+    demo, still = saved(CHAIN, [1] * 19, 10), FEW_ENVS | {"learning_rate": 1e-12}
+    first = goexplore.robustify(demo, out=tmp_path / "first", frames=3000, settings=FEW_ENVS)
+    taught = goexplore.load_policy(first).network.state_dict()
+    assert "Cannot start from a policy for" in refusal("robustify", crossing, "--start-from", first)
+    job = goexplore.robustify(demo, out=tmp_path / "job", start_from=first, frames=1, seed=1, settings=still)
+    shutil.rmtree(first)
+    weights = goexplore.load_policy(goexplore.resume(job, frames=2000), latest=True).network.state_dict()
+    assert all(torch.allclose(weights[name], taught[name], atol=1e-6) for name in taught)
+    assert goexplore.inspect(job)["settings"]["warm_up"] == 0
+
+
 def test_an_evaluation_that_was_cut_short_cannot_meet_a_goal(saved, tmp_path):
     job = goexplore.robustify(saved(CHAIN, [1] * 19, 10), out=tmp_path / "job", frames=1, settings={"stickiness": 0})
     goexplore.resume(job, frames=goexplore.inspect(job)["frames"] + 1)
