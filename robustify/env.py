@@ -93,9 +93,9 @@ class BackwardEnv(TrainEnv):
             step = max(start.step, self.conditions.opening or 0)
             at = SavedStart(start.stage, demo.state_at(step, self._depth), demo.tracker_at(step))
             self._return_to(at, start.step)
-        self.episode.start = start.step
-        if self._clock and self.rng.random() < self._settings.idle_share:
-            self._shift_clock()
+        # Setting the clock may doom one who starts beside a hazard, so such an episode moves no start point.
+        is_shifted = self._clock and self.rng.random() < self._settings.idle_share and self._shift_clock()
+        self.episode.start = None if is_shifted else start.step
 
     def step(self, action: Any) -> Step:
         episode, stage, simulator = self.episode, self._stage, self.simulator

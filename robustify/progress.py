@@ -16,7 +16,7 @@ from robustify.settings import RobustifySettings
 Cell = Hashable  # or None where a state has none, or DYING
 
 # Steps of progress. A reward that is out of reach, such as for an enemy that has gone, may be passed by this far.
-_LONGEST_SKIP = 48
+LONGEST_SKIP = 48
 # Further off than this, a state that only looks the same may well be another.
 _REACH_OF_AN_OBSERVATION = 6
 # So fine that real numbers match only on the demonstration itself. Coarse bins would pay for swinging through them.
@@ -69,6 +69,7 @@ class RewardSegment(NamedTuple):
     longest_gap: int  # the most steps between two signs of progress
     costs_a_life: bool
     leg: int = 0
+    nearly_won: int = 0  # the progress from which its points count
 
 
 class Route(NamedTuple):
@@ -88,13 +89,12 @@ class Tracker:
     def is_distraction(self, route: Route, points: float) -> bool:
         """Points that the demonstration does not win here. They may use up something that it needs later."""
         is_last = self.segment == len(route.segments) - 1
-        return route.has_cells and 0 < points != self.owed and not is_last
+        return route.has_cells and points > 0 and not self._is_due(route, points) and not is_last
 
     def follow(self, route: Route, cell: Cell, points: float) -> int:
         """Take note of a step. Returns the progress to reward, which may be negative, and without cells is 0."""
         before, (segments, has_cells, _) = self.progress, route
-        # With cells, points of another size are an extra. Without them, points are all there is to go by.
-        if points > 0 and (points == self.owed or not has_cells):
+        if points > 0 and (self._is_due(route, points) or not has_cells):  # without, they are all there is to go by
             self.owed -= points
             while self.owed <= 0 and self.progress < segments[-1].end:
                 self.progress = segments[self.segment].end
@@ -111,14 +111,18 @@ class Tracker:
         self.furthest = max(self.furthest, self.progress)
         return (self.progress - before) * has_cells
 
+    def _is_due(self, route: Route, points: float) -> bool:
+        """Points of the right size may be another reward's, if they come far from the segment's end."""
+        return points == self.owed and self.progress >= route.segments[self.segment].nearly_won
+
     def _find(self, route: Route, cell: Cell) -> tuple[int, int] | None:
         for number in range(self.segment, len(route.segments)):
             segment = route.segments[number]
             if visits := segment.cells.get(cell):
                 move = min((each - self.progress for each in reversed(visits)), key=abs)  # onwards, in a tie
                 is_near = not route.may_alias or abs(move) <= _REACH_OF_AN_OBSERVATION
-                if is_near and (number == self.segment or 0 < move <= _LONGEST_SKIP):
+                if is_near and (number == self.segment or 0 < move <= LONGEST_SKIP):
                     return number, self.progress + move
-            if segment.end - self.progress > _LONGEST_SKIP:
+            if segment.end - self.progress > LONGEST_SKIP:
                 break
         return None

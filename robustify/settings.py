@@ -13,6 +13,7 @@ from goexplore.envs.spec import MAX_EPISODE_STEPS
 
 _PLAIN = {"stage_steps": MAX_EPISODE_STEPS, "retry_share": 0, "recovery_share": 0, "failure_penalty": 0}  # one stage
 _BONUS_SHARE = 0.1
+_SPARSE_LEARNING_RATE = 5e-4  # each of their hundreds of rows moves by as much
 _FOR_DQN = {"imitation_weight": 1, "epsilon_steps": 0}
 
 
@@ -148,4 +149,6 @@ class RobustifySettings(TrainSettings):
         defaults.pop("gamma", None)
         if chosen["bonus"] in BONUSES:
             defaults["bonus_weight"] *= _BONUS_SHARE
+        if chosen.get("encoder") == "sparse":
+            defaults.setdefault("learning_rate", _SPARSE_LEARNING_RATE)
         return defaults | _FOR_DQN if chosen.get("learner") == "dqn" else defaults

@@ -77,9 +77,16 @@ def edges(colours: Array) -> Array:
 
 
 def locate(grey: Array, player: int) -> tuple[int, int] | None:
-    """The middle column and the top row of all that has this grey level, if that is one small object."""
-    x, y, width, height = cv2.boundingRect((grey == player).view(np.uint8))
-    return (x + width // 2, y) if 0 < max(width, height) <= _LARGEST_PLAYER else None
+    """The middle column and the top row of all that has this grey level, if that is one small object.
+
+    Where scenery or other objects share the level, it takes the tallest of the small ones.
+    """
+    mask = (grey == player).view(np.uint8)
+    boxes = [cv2.boundingRect(mask)]
+    if max(boxes[0][2:]) > _LARGEST_PLAYER:
+        boxes = list(map(cv2.boundingRect, cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]))
+    small = [(height, x + width // 2, y) for x, y, width, height in boxes if 0 < max(width, height) <= _LARGEST_PLAYER]
+    return max(small)[1:] if small else None
 
 
 def surroundings(colours: Array, x: int, y: int) -> Array:

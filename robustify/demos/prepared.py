@@ -15,7 +15,7 @@ from goexplore.demonstrations import Demonstration
 from goexplore.envs.simulator import make_simulator
 from goexplore.policies.env import Conditions, EnvState
 from robustify.privileged import number_legs
-from robustify.progress import Cell, ProgressCells, RewardSegment, Route, Tracker, identify, steps_to_go
+from robustify.progress import LONGEST_SKIP, Cell, ProgressCells, RewardSegment, Route, Tracker, identify, steps_to_go
 
 _SHORTEST_WAIT = 6  # steps. Walking through a cell takes fewer.
 
@@ -198,4 +198,5 @@ def _segment(moments: Sequence[_Moment], progress: Sequence[int], last: int, end
         cells={cell: sorted(each) for cell, each in visits.items()},
         longest_gap=int(np.diff([*signs, len(moments) - 1]).max()),
         costs_a_life=any(after.lives < now.lives or now.cell is DYING for now, after in pairwise(moments[1:])),
+        nearly_won=max(map(max, visits.values()), default=0) - LONGEST_SKIP,
     )

@@ -48,9 +48,11 @@ def scene(x, y):
     return grey
 
 
-def test_the_player_is_found_only_where_its_colour_is_one_small_object():
-    assert locate(scene(80, 50), 110) == (80, 50)
-    assert locate(scene(80, 50) | scene(20, 50), 110) is None
+def test_the_player_is_the_tallest_small_object_of_its_colour():
+    lava = np.zeros((105, 160), np.uint8)
+    lava[70:90, 30:130] = lava[95, 70:90] = lava[5:7, 100:104] = 110
+    assert locate(scene(80, 50), 110) == locate(scene(80, 50) | lava, 110) == (80, 50)
+    assert locate(lava[10:90], 110) is None
     assert locate(scene(80, 50), 111) is None
 
 

@@ -51,6 +51,12 @@ def test_other_points_are_an_extra_unless_points_are_all_there_is():
     assert progress_after(wins, Route(SEGMENTS, has_cells=False)) == [(0, 0), (0, 3), (0, 6)]
 
 
+def test_points_of_the_right_size_count_only_near_the_end_of_their_segment():
+    route = Route([SEGMENTS[0]._replace(nearly_won=2), SEGMENTS[1]], has_cells=True)
+    assert progress_after([("b", 0), (None, 100), ("c", 0), (None, 100)], route) == [(1, 1), (0, 1), (1, 2), (1, 3)]
+    assert Tracker(0, 1, 1, 100).is_distraction(route, 100)
+
+
 def test_points_that_the_demonstration_does_not_win_are_a_distraction_until_its_last_segment():
     first, last = Tracker(0, 0, 0, 100), Tracker(1, 3, 3, 300)
     assert [first.is_distraction(ROUTE, points) for points in (100, 2000, -5)] == [False, True, False]
