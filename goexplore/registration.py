@@ -14,17 +14,19 @@ LARGEST_SIZE, MAZE_LAYOUTS = 256, 9
 def _register() -> None:
     from gymnasium.envs.registration import EnvSpec, registry
 
-    def add(name: str, entry_point: str, **options: int) -> None:  # `register` would scan all ids for each one
-        spec = EnvSpec(f"goexplore/{name}-v0", f"goexplore.envs.tasks:{entry_point}", kwargs=options)
+    def add(name: str, entry_point: str, **options: int | str) -> None:  # `register` would scan all ids for each one
+        spec = EnvSpec(f"goexplore/{name}-v0", f"goexplore.envs.{entry_point}", kwargs=options)
         registry[spec.id] = spec
 
     for size in range(2, LARGEST_SIZE + 1):
-        add(f"DeepSea-{size}", "DeepSea", size=size)
-        add(f"Chain-{size}", "Chain", size=size)
+        add(f"DeepSea-{size}", "tasks:DeepSea", size=size)
+        add(f"Chain-{size}", "tasks:Chain", size=size)
     for layout in range(1, MAZE_LAYOUTS + 1):
-        add(f"Maze-{layout}", "Maze", layout=layout)
-        add(f"NoisyMaze-{layout}", "Maze", layout=layout, noisy=True)
-    add("TwoArms", "TwoArms")
+        add(f"Maze-{layout}", "tasks:Maze", layout=layout)
+        add(f"NoisyMaze-{layout}", "tasks:Maze", layout=layout, noisy=True)
+    add("TwoArms", "tasks:TwoArms")
+    for name, start in {"Dense": "dense", "Sparse": "sparse", "VerySparse": "very-sparse"}.items():
+        add(f"MyWayHome-{name}", "my_way_home:MyWayHome", start=start)
 
 
 class _LoadThenRegister(SourceFileLoader):

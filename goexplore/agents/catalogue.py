@@ -83,13 +83,20 @@ _SMALL_DQN = {
 }
 _SAC = _FEW_ENVS | {"num_steps": 8, "n_steps": 1, "batch_size": 128, "replay_ratio": 64}
 
+# One step on the whole of a fresh rollout has a ratio of 1, so PPO clips nothing, and is A2C (Huang et al., 2022).
+_A2C = {"n_epochs": 1, "num_minibatches": 1, "normalise_advantages": False, "sure_probability": 1, "momentum": 0}
+_A3C_TUNING = {"num_envs": 16, "num_steps": 5, "policy_lag": 0, "gae_lambda": 1, "vf_coef": 0.5, "learning_rate": 7e-4}
+_NOISY_POLICY = {"noise": "independent", "ent_coef": 0}
+
 AGENTS = {
     "ppo": AgentEntry("proximal policy optimisation", {}),
+    "a2c": AgentEntry("advantage actor-critic, the synchronous form of A3C", _A2C, _A3C_TUNING),
     "dqn": AgentEntry("Double DQN with n-step returns", {"learner": "dqn"}),
     **{name: AgentEntry(f"PPO with {entry.description}", {"bonus": name}) for name, entry in BONUSES.items()},
     "noisy-dqn": AgentEntry("DQN that explores by noise in its weights", _NOISY_DQN),
     "noisy-dueling": AgentEntry("the same with a dueling network", _NOISY_DQN | {"dueling": True}),
-    "noisy-ppo": AgentEntry("PPO that explores by noise in its weights", {"noise": "independent", "ent_coef": 0}),
+    "noisy-ppo": AgentEntry("PPO that explores by noise in its weights", _NOISY_POLICY),
+    "noisy-a2c": AgentEntry("the same for A2C", _A2C | _NOISY_POLICY, _A3C_TUNING),
     "bootstrapped-dqn": AgentEntry("DQN that follows one of its heads for an episode", _ENSEMBLE, {}, _SMALL_DQN),
     "randomized-prior": AgentEntry(
         "the same with a frozen prior added to each head",

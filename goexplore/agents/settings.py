@@ -21,7 +21,7 @@ _BLIND_BONUSES = ("none", "count")  # they are not given the screen
 _READ_BY = {
     "learning_rate": "ppo dqn sac",
     "gae_lambda n_epochs num_minibatches clip_range ent_coef vf_coef sure_probability two_heads": "ppo",
-    "imitation temperature noise_correlation lucky_lambda": "ppo",
+    "normalise_advantages momentum imitation temperature noise_correlation lucky_lambda": "ppo",
     "dueling target_period epsilon epsilon_steps margin": "dqn",
     "n_steps replay_ratio batch_size": "dqn sac",
     "buffer_size": "dqn sac rlsvi ucrl psrl",
@@ -72,6 +72,8 @@ class AgentSettings(Settings):
     sure_probability: float = Field(
         0.9, gt=0, le=1, description="PPO: an action likelier than this gets an advantage of 0. 1: plain PPO."
     )
+    normalise_advantages: bool = Field(True, description="PPO: give each rollout's a mean of 0 and a deviation of 1.")
+    momentum: float = Field(0.9, ge=0, lt=1, description="PPO: Adam's β₁. At 0 it is RMSProp.")
     two_heads: bool = Field(False, description="PPO: give the bonus its own value, which looks past episodes' ends.")
     memory: bool = Field(False, description="PPO: give the network a recurrent memory, for what has gone out of view.")
     noise_correlation: float = Field(

@@ -20,7 +20,8 @@ from goexplore.units import parse_number
 
 TASKS = (
     f"goexplore/DeepSea-N-v0 and goexplore/Chain-N-v0 for N from 2 to {LARGEST_SIZE}, "
-    f"goexplore/Maze-N-v0 and goexplore/NoisyMaze-N-v0 for N from 1 to {MAZE_LAYOUTS}, and goexplore/TwoArms-v0"
+    f"goexplore/Maze-N-v0 and goexplore/NoisyMaze-N-v0 for N from 1 to {MAZE_LAYOUTS}, goexplore/TwoArms-v0, "
+    "and goexplore/MyWayHome-Dense-v0, -Sparse-v0 and -VerySparse-v0"
 )
 TRUTH = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(("false", "no", "n", "off"), False)
 

@@ -87,3 +87,12 @@ def test_only_doubt_that_is_backed_up_solves_the_deep_sea(name, settings, contro
     )
     mean = goexplore.inspect(tmp_path)["mean"]
     assert mean < 0.1 if is_control else mean >= 0.3
+
+
+@pytest.mark.parametrize("agent", ["a2c", "noisy-a2c"])
+@pytest.mark.parametrize("is_control", [False, True], ids=["rewarded", "control"])
+def test_a2c_learns_the_way_down_a_shallow_sea(agent, is_control, tmp_path, seed):
+    settings = {"agent": agent, "bonus": "count", "extrinsic": not is_control, "bonus_weight": 0.1 * (not is_control)}
+    frames, env = "4k" if is_control else "20k", "goexplore/DeepSea-6-v0"
+    job = goexplore.train(env, out=tmp_path, frames=frames, until="mean=0.5", seed=seed, settings=settings)
+    assert (goexplore.inspect(job)["mean"] >= 0.5) != is_control

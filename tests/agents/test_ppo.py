@@ -84,3 +84,23 @@ def test_normalised_rewards_teach_the_same_whatever_their_size(tmp_path):
 
     assert learnt(1, True).allclose(learnt(64, True), atol=1e-5)
     assert not learnt(1, False).allclose(learnt(64, False), atol=1e-5)
+
+
+def test_a2c_follows_the_policy_gradient_of_unnormalised_returns(monkeypatch):
+    settings = AgentSettings.parse({"agent": "a2c", "obs": "vector", "gamma": 0.5, "ent_coef": 0})
+    agent, gradients = Agent(Spaces("vector", (1, 1), 2), settings, torch.device("cpu")), []
+    heads = agent.network.logits, agent.network.value
+    for head in heads:
+        head.weight.data.zero_()
+    monkeypatch.setattr(
+        agent.learner.optimizer,
+        "step",
+        lambda loss: gradients.append(torch.autograd.grad(loss, [head.bias for head in heads])) or loss,
+    )
+    frames, actions, never = torch.zeros(2, 1, 1, 1), torch.tensor([[0], [1]]), torch.zeros(2, 1, dtype=torch.bool)
+    played = Observation(frames, actions), actions, torch.tensor([[1.0], [2]]), frames[:, :, 0], never, never, None
+    halves, next_values = torch.full((2, 1), math.log(0.5)), torch.tensor([[[0.0]], [[8]]])
+    agent.learn(RolloutBatch(*played, halves, torch.zeros(2, 1, 1), next_values, 0 * actions))
+    # The returns are 1 + 6 / 2 and 2 + 8 / 2. The first logit's gradient is -(4 * 0.5 - 6 * 0.5) / 2.
+    [(of_logits, of_value)] = gradients
+    assert of_logits.tolist() == pytest.approx([0.5, -0.5]) and of_value.item() == pytest.approx(0.5 * 2 * -5)

@@ -142,7 +142,7 @@ class PPO(Learner):
 
     def __init__(self, network: Network, settings: AgentSettings) -> None:
         super().__init__(network, settings)
-        self.optimizer = Optimizer(network, settings.learning_rate, _MAX_GRAD_NORM)
+        self.optimizer = Optimizer(network, settings.learning_rate, _MAX_GRAD_NORM, settings.momentum)
 
     def learn(
         self, batch: RolloutBatch, bonuses: Tensor, imitation: ImitationLoss, generator: torch.Generator
@@ -152,7 +152,8 @@ class PPO(Learner):
         self.network.redraw(torch.Generator().manual_seed(int(batch.noise_seeds[0, 0])))  # the policy that acted
         by_head = gae(batch, bonuses, settings)
         advantages, returns = by_head.sum(dim=-1), by_head + batch.values
-        advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+        if settings.normalise_advantages:
+            advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
         if not self.network.spaces.is_continuous:
             # An action that is almost always taken has a true advantage near 0. What is left is the critic's error,
             # which normalising blows up until it unlearns the action. The others still teach, whenever they are tried.
