@@ -17,6 +17,11 @@ _DEEPEST_DOUBT = 80  # how far a phase may fall behind the best, so that a clock
 _HYSTERESIS = 4  # by how much one screen must favour another leg
 
 
+def first_beliefs(count: int) -> Array:
+    """An episode begins in the first leg, at any phase."""
+    return np.tile(_HYSTERESIS * (np.arange(BELIEF_SIZE) == PHASES), (count, 1)).astype(np.float32)
+
+
 def update(beliefs: Array, logits: Array) -> Array:
     """One step, for each of [batch, BELIEF_SIZE]. Evidence about the phase adds up, as it moves on by one each step."""
     phases = np.roll(beliefs[:, :PHASES], 1, axis=1) + logits[:, :PHASES]
@@ -47,7 +52,8 @@ class BeliefFilter(nn.Module):
     def fill(self, obs: Observation) -> tuple[Observation, Array]:
         """A batch with the likeliest values in its latest frames, and the `state` for its next step."""
         logits = self(obs.frames[:, -1]).numpy()
-        beliefs, frames = update(np.zeros_like(logits) if obs.state is None else obs.state, logits), obs.frames.copy()
+        beliefs = update(first_beliefs(len(logits)) if obs.state is None else obs.state, logits)
+        frames = obs.frames.copy()
         frames[:, -1, PHASE], frames[:, -1, LEG] = (
             beliefs[:, :PHASES].argmax(axis=1),
             beliefs[:, PHASES:].argmax(axis=1),

@@ -15,7 +15,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from goexplore.agents.agent import check_fit, make_network
-from goexplore.agents.belief import BELIEF_SIZE
+from goexplore.agents.belief import first_beliefs
 from goexplore.agents.networks import Design, Network, as_tensors
 from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import Array, Observation, Spaces, stack, tree_map
@@ -165,8 +165,7 @@ class Policy:
             last_action = previous.last_action if previous else controls.noop
             singles.append(preprocessor.observe(preprocessor.frame(each), last_action, previous))
         if self.network.belief:  # an episode that begins has none yet
-            flat = np.zeros(BELIEF_SIZE, np.float32)
-            singles = [each._replace(state=flat) if each.state is None else each for each in singles]
+            singles = [each._replace(state=first_beliefs(1)[0]) if each.state is None else each for each in singles]
         obs = stack(singles)
         actions = self.act(obs._replace(action_mask=self._masks(given, action_masks, is_batch)), deterministic)
         raw = [controls.to_env(controls.from_agent(each)) for each in actions]
