@@ -54,6 +54,9 @@ class Cell:
     atom: int | None = None  # downscaled cells: the number of one that it was first in its region to show
     lives: int = 0  # left in its state. 0: unknown, or the game has none.
     is_expanded: bool = False  # each action has been tried from its state
+    # Where a policy returns: how many of the `chosen` times it has arrived, and the share of the recent ones.
+    reached: int = 0
+    rate: float = 0
 
 
 class Plan(TypedDict, total=False):
@@ -147,6 +150,9 @@ class Counters:
     room_byte_at_cuts: int = 0  # the evidence on which it was last changed
     room_evidence: RoomEvidence = field(default_factory=_no_evidence)
     ram_map: dict[str, Any] | None = None  # RAM cells: the bytes that they read
+    # Where a policy returns: the last id of a segment, and the best cell that it reliably reaches.
+    legs: int = 0
+    best_cell: int = 1
 
     def __post_init__(self) -> None:
         if "values" not in self.room_evidence:  # format 1 kept too little to go on from

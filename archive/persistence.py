@@ -111,7 +111,9 @@ def _state(state: State) -> dict[str, Any]:
 
 
 def _counts(cell: Cell) -> dict[str, Any]:
-    return {name: getattr(cell, name) for name in ("safe", "failures", "chosen", "seen", "is_expanded")}
+    return {
+        name: getattr(cell, name) for name in ("safe", "failures", "chosen", "seen", "is_expanded", "reached", "rate")
+    }
 
 
 def _cell_row(cell: Cell) -> dict[str, Any]:

@@ -36,6 +36,10 @@ class JobRecord(NamedTuple):
     counters: dict[str, Any]
     seconds: float
 
+    @property
+    def returns_by_policy(self) -> bool:
+        return self.counters.get("restoring") == "policy"
+
 
 class Trajectory(NamedTuple):
     actions: Actions
@@ -60,6 +64,14 @@ class Reader:
                 "Give the Phase 1 run, or use `evaluate` or `replay --policy`."
             )
 
+    def require_trajectories(self) -> None:
+        self.require_archive()
+        if self.job.returns_by_policy:
+            raise GoExploreError(
+                f"{self.directory} returns by policy, so it keeps each cell's route, and no actions that would replay. "
+                "`evaluate` and `replay --policy` follow the route to its best reliable cell."
+            )
+
     def rows(self, sql: str, **parameters: Any) -> list[dict[str, Any]]:
         return [dict(row) for row in self.connection.execute(text(sql), parameters).mappings()]
 
@@ -72,14 +84,18 @@ class Reader:
                 f'{self.directory} has no cell {cell_id}. Query "SELECT id FROM cells" to see those it has.'
             )
         [cell] = found
+        if self.job.returns_by_policy:
+            [returns] = self.rows("SELECT reached AS times_reached, rate FROM t_cells WHERE id = :id", id=cell_id)
+            cell |= returns
         return cell | {"safe": bool(cell["safe"]), "features": json.loads(cell["features"] or "{}")}
 
     def cell_trajectory(self, cell_id: int) -> Trajectory:
+        self.require_trajectories()
         self.cell(cell_id)
         return self._trajectory(schema.cells, schema.cells.c.id == cell_id)
 
     def best_trajectory(self, best: str = "auto") -> Trajectory:
-        self.require_archive()
+        self.require_trajectories()
         scores = {row["name"]: row["score"] for row in self.rows("SELECT * FROM best")}
         if best not in ("auto", "score", "finished", *scores):
             raise GoExploreError(f"best must be auto, score or finished, not {best!r}.")

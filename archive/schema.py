@@ -102,7 +102,7 @@ cells = Table(
     *_required(safe=Boolean, failures=Integer, chosen=Integer, seen=Integer),
     Column("detail", Integer),
     *_state(),
-    *_required(lives=Integer, is_expanded=Boolean),
+    *_required(lives=Integer, is_expanded=Boolean, reached=Integer, rate=Double),
 )
 transitions = Table(
     "t_transitions",

@@ -34,6 +34,7 @@ STORED_NAMES = {
     "eval_frames": "trial_frames",
 }
 _FIELDS = {stored: name for name, stored in STORED_NAMES.items()} | {
+    "return": "returning",
     "n_envs": "num_envs",
     "update_epochs": "n_epochs",
     "clip_coef": "clip_range",
@@ -159,6 +160,9 @@ class Settings(BaseModel):
 class ExploreSettings(Settings):
     method: Literal["default", "paper"] = Field("default", description="`paper` sets the paper's defaults.")
     cells: str = Field("auto", description="What makes two states the same place.")
+    returning: Literal["restore", "policy"] = Field(
+        "restore", description="How it gets back to a cell: by a `restore`, or by a `policy` that learns to."
+    )
     selector: str = Field("frontier", description="How cells are chosen to return to.")
     explorer: str = Field("varied", description="How actions are chosen after a return.")
     reset_seed: int = Field(0, ge=0, lt=2**63, description="Outside Atari: the seed of the episode that is explored.")

@@ -16,16 +16,18 @@ from goexplore.agents.encoders import (
     PixelEncoder,
     RamEncoder,
     SparseEncoder,
+    SparseTable,
     VectorEncoder,
     initialise,
 )
 from goexplore.agents.layers import Memory, NoisyLinear
 from goexplore.agents.settings import Acting, AgentSettings, LearnerName, Noise, Posterior
-from goexplore.agents.spaces import Array, Observation, Spaces, tree_map
+from goexplore.agents.spaces import GOAL_ROWS, Array, Observation, Spaces, tree_map
 
 _Tree = TypeVar("_Tree")
 
 _MASKED_SCORE = -1e35  # finite, as a loss multiplies it by a probability of 0
+_GOAL_GAIN = 8  # so that its few rows count, and learn, as much as the encoder's many
 
 
 def as_tensors(tree: _Tree, device: torch.device | None = None) -> _Tree:
@@ -80,7 +82,7 @@ class Choice(NamedTuple):
 
 
 class Network(nn.Module):
-    """Its torso is the encoder and an embedding of the last action, summed and normalised."""
+    """Its torso is the encoder and embeddings of the last action and of any goal, summed and normalised."""
 
     is_small = False  # its layers have `hidden_units`, and take a vector as it is, with no torso before them
 
@@ -99,6 +101,7 @@ class Network(nn.Module):
         nn.init.normal_(self.last_action.weight, std=0.1)
         self.norm = nn.LayerNorm(self.width)
         self.memory = Memory(self.width, spaces.memory) if spaces.memory else None
+        self.goals = SparseTable(GOAL_ROWS, self.width) if spaces.has_goals else None
 
     @property
     def device(self) -> torch.device:
@@ -112,7 +115,12 @@ class Network(nn.Module):
         """[batch, width]"""
         if not self._has_torso:
             return obs.frames[:, -1]  # type: ignore[no-any-return]
-        features: Tensor = self.norm(self.encoder(obs.frames) + self.last_action(obs.last_action)).relu()
+        summed = self.encoder(obs.frames) + self.last_action(obs.last_action)
+        if self.goals and obs.goal is not None:
+            rows = obs.goal[:, 1:].cpu().numpy()
+            counts = np.count_nonzero(rows, axis=1)
+            summed = summed + _GOAL_GAIN * self.goals(rows[rows > 0], counts.cumsum() - counts)
+        features: Tensor = self.norm(summed).relu()
         return features + self.memory(features, obs.state, obs.follows) if self.memory else features
 
     def remembered(self, obs: Observation, row: int | slice) -> Observation:

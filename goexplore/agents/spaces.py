@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 _Tree = TypeVar("_Tree")
 
+GOAL_ROWS = 2048  # of the table in which a goal's features are looked up
+
 
 class Grid(NamedTuple):
     """Where a frame of bytes holds a grid of symbols, with its channels last."""
@@ -30,6 +32,7 @@ class Spaces(NamedTuple):
     memory: int = 0  # the size of a recurrent network's state
     is_sparse: bool = False  # a frame of pixels is then the bits of its sparse features
     is_privileged: bool = False  # training adds to those what a belief filter must estimate in play
+    has_goals: bool = False  # it is told a cell to go to
 
     @property
     def view_shape(self) -> tuple[int, ...]:
@@ -50,7 +53,7 @@ class Observation(NamedTuple):
     frames: Any  # [..., frames, ...]: the latest preprocessed observations, oldest first
     last_action: Any  # with sticky actions, it may be the one that happens next
     action_mask: Any = None  # [..., actions]: True for those that are allowed
-    goal: Any = None
+    goal: Any = None  # [..., 1 + terms]: a place on a route, and the rows that describe the cell after it
     state: Any = None  # [..., memory]: a recurrent network's, before this step. None: an empty one.
     follows: Any = None  # [batch]: True where a row is the step after the row before, whose state it then takes
 

@@ -12,6 +12,7 @@ from goexplore.envs.games import env_id, games
 from goexplore.search.explorers import EXPLORERS
 from goexplore.search.selectors import SELECTORS
 from goexplore.settings import ExploreSettings, Settings, stored_name
+from goexplore.training.returning.settings import ReturnSettings
 from robustify.settings import RobustifySettings
 from robustify.solving.settings import SolveSettings
 
@@ -28,6 +29,7 @@ def available(kind: str) -> tuple[list[str], list[tuple[Any, ...]]]:
             ("robustify.", RobustifySettings),
             ("solve.", SolveSettings),
             ("", TrainSettings),
+            ("", ReturnSettings),
         )
         return ["name", "default", "description"], [row for each in models for row in _settings(*each)]
     agents = all_agents()

@@ -75,6 +75,7 @@ def evaluate(
         "lengths": [result.steps for result in results],
         "target": None if target is None else plain_number(target),
         "reached_target": None if target is None else sum(result.succeeded for result in results),
+        "arrived": sum(result.succeeded for result in results) if spec.route else None,
         "stalled": sum(result.stalled for result in results),
         "stall_steps": STALL_STEPS,
         "temperature": spec.temperature,

@@ -67,6 +67,7 @@ def _exploration(reader: Reader) -> dict[str, Any]:
         "fingerprint": reader.fingerprint(),
         **{name: counters[name] for name in ("overhead_frames", "rollouts", "redone_rollouts", "resolution")},
         "restoring": counters["restoring"] or "own",
+        "best_cell": reader.cell(counters["best_cell"]) if reader.job.returns_by_policy else None,
         "robustify": phase_2 and inspect(phase_2),
     }
 

@@ -14,6 +14,7 @@ from goexplore.errors import GoExploreError
 from goexplore.limits import Limits
 from goexplore.search import job as exploring
 from goexplore.settings import ExploreSettings, gather, spellings, split_off
+from goexplore.training.returning.settings import SHARED, ReturnSettings
 from robustify.settings import RobustifySettings
 from robustify.solving.settings import SEARCH_DEFAULTS, SOLVE, SolveSettings
 
@@ -37,6 +38,10 @@ def plan_run(
     values, for_env = split_off("env", values)
     values, for_training = split_off(PHASE_2, values)
     values, for_agent = split_off(EXPLORERS_AGENT, values)
+    if values.get("returning") == "policy":
+        if training_limits:
+            raise GoExploreError("--return policy trains a policy as it explores, so there is nothing to robustify.")
+        return _plan_returning(env, for_env, values, for_agent, device, warn)
     recipe = Recipe.of(env, for_env, ExploreSettings.parse(values).reset_seed)
     chosen = exploring.resolve(ExploreSettings.parse(values, recipe.is_atari), recipe)
     if (chosen.method, chosen.cells) == ("paper", "domain") and "stop_at_death" not in values:
@@ -61,6 +66,35 @@ def plan_run(
     return recipe, chosen, plan
 
 
+def _plan_returning(
+    env: str | Factory,
+    for_env: Mapping[str, Any],
+    values: Mapping[str, Any],
+    for_agent: Mapping[str, Any],
+    device: str | None,
+    warn: Callable[[str], None],
+) -> tuple[Recipe, ExploreSettings, dict[str, Any]]:
+    """The agent's settings need no prefix here."""
+    for name in values.keys() & ExploreSettings.model_fields.keys() - SHARED - ReturnSettings.model_fields.keys():
+        raise GoExploreError(f"The setting {name} is for a search that restores, and not for --return policy.")
+    for_search = {name: value for name, value in values.items() if name in SHARED or name == "worker_timeout"}
+    recipe = Recipe.of(env, for_env, ExploreSettings.parse(for_search).reset_seed)
+    chosen = exploring.resolve(ExploreSettings.parse(for_search, recipe.is_atari), recipe)
+    if chosen.cells in ("auto", "state") and (chosen.attributes or chosen.cells == "auto"):
+        chosen = chosen.model_copy(update={"cells": "state" if chosen.attributes else "observation"})
+    elif chosen.cells in ("state", "downscale", "ram"):
+        hint = "Name them with --set attributes=NAME,NAME" if chosen.cells == "state" else "Give --cells FILE.py:NAME"
+        why = "never recur under noise" if chosen.cells == "downscale" else "are found by restoring"
+        raise GoExploreError(f"--return policy cannot use {chosen.cells} cells, which {why}. {hint}.")
+    if exploring.names_a_policy(chosen.explorer) or is_agent(chosen.explorer):
+        raise GoExploreError("With --return policy the explorer is varied, random or FILE.py:NAME.")
+    for_agent = {name: value for name, value in values.items() if name not in SHARED - {"seed"}} | dict(for_agent)
+    _, settings = settle_agent(recipe, ReturnSettings, for_agent, "alone", device, warn)
+    if settings.learner != "ppo":
+        raise GoExploreError(f"--return policy learns by PPO, and {settings.title} does not.")
+    return recipe, chosen, {EXPLORERS_AGENT: settings.model_dump()}
+
+
 def plan_solving(env: str | Factory, values: Mapping[str, Any]) -> tuple[Recipe, ExploreSettings, dict[str, Any]]:
     """A setting that the search has is for the search, unless it has a prefix. The last is for training."""
     values, for_env = split_off("env", values)
@@ -70,6 +104,8 @@ def plan_solving(env: str | Factory, values: Mapping[str, Any]) -> tuple[Recipe,
     shared = {name: for_search[name] for name in for_search.keys() & {"seed", "worker_timeout"}}
     recipe = Recipe.of(env, for_env)
     searching = exploring.resolve(ExploreSettings.parse(SEARCH_DEFAULTS | for_search, is_atari=False), recipe)
+    if searching.returning == "policy":
+        raise GoExploreError("solve restores states. For an environment that cannot, use `run --return policy`.")
     if searching.reset_seed or exploring.names_a_policy(searching.explorer) or is_agent(searching.explorer):
         raise GoExploreError("solve draws its own seeds and explores with its own policy, so leave those unset.")
     SolveSettings.parse(for_training := values | shared | for_phase_2 | for_training, is_atari=False)

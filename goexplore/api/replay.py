@@ -118,7 +118,7 @@ def verify(
         with using_code(trust, directory):
             return {"cells": 0, "mismatches": _faults_in([demonstrations.read(Path(directory))])}
     with using_code(trust, directory), open_reader(Path(directory)) as reader:
-        reader.require_archive()
+        reader.require_trajectories()
         recipe, settings = recipe_of(reader.job), stored_settings(reader.job.settings)
         archive = load_archive(reader.connection)
         records = [

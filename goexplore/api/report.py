@@ -15,6 +15,7 @@ from goexplore.envs.simulator import make_simulator
 from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
 from goexplore.settings import ExploreSettings, Settings, stored_name
+from goexplore.training.returning.settings import ReturnSettings
 from goexplore.views.report.commands import Commands
 from goexplore.views.report.page import Budget, check_page_name
 from goexplore.views.report.sections import Subject, write_report
@@ -61,7 +62,9 @@ def _chosen_settings(job: JobRecord) -> dict[str, Any]:
         shared = ExploreSettings.model_fields.keys() - {"seed", "worker_timeout"}
         chosen = {f"{SOLVE}.{name}" if name in shared else name: value for name, value in chosen.items()}
         chosen |= _not_default(ExploreSettings, stored[SEARCH], SEARCH_DEFAULTS, is_atari=False)
-    if job.kind == "explore" and EXPLORERS_AGENT in stored:
+    if job.returns_by_policy:
+        chosen |= _not_default(ReturnSettings, stored[EXPLORERS_AGENT], {"seed": stored["seed"]}, recipe.is_atari)
+    elif job.kind == "explore" and EXPLORERS_AGENT in stored:
         implied_by_run = {"seed": stored["seed"], "agent": stored["explorer"]}
         of_agent = _not_default(AgentSettings, stored[EXPLORERS_AGENT], implied_by_run, recipe.is_atari)
         chosen |= {f"{EXPLORERS_AGENT}.{name}": value for name, value in of_agent.items()}

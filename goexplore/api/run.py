@@ -43,6 +43,7 @@ def run(
     cells: str | Callable[..., Any] | None = None,
     selector: str | Callable[..., Any] | None = None,
     explorer: Location | Callable[..., Any] | None = None,
+    returning: str | None = None,
     seed: int | None = None,
     frames: int | str | None = None,
     time: float | str | None = None,
@@ -61,6 +62,7 @@ def run(
     `env` is a game, a Gymnasium id, MODULE:ID, FILE.py:FACTORY or a function that makes one. The first of `frames`,
     `time` and `until` to be reached ends the run. Keywords override `settings`, and those the `config` file.
     `start_from` is a run or a demonstration that gives the first cells. `explorer` may be a policy's folder.
+    With `returning="policy"` nothing is restored, and a policy learns to return to the cells.
     With `workers=0` all is done in this process, where a debugger can reach it.
     `db` is the URL of a PostgreSQL database to keep the run in, and `ray` the HOST:PORT of a cluster to explore on.
     """
@@ -68,6 +70,7 @@ def run(
     limits = parse_limits(frames, time, until, GOALS["explore"])
     explorer = os.fspath(explorer) if isinstance(explorer, os.PathLike) else explorer
     values = gather(config, settings) | keywords(cells=cells, selector=selector, explorer=explorer, seed=seed)
+    values |= keywords(returning=returning)
     training_limits = parse_limits(robustify_frames, None) or (MASTERED if robustify else {})
     if training_limits and not limits:
         raise GoExploreError("Training starts when exploring ends, so give --frames, --time or --until.")
@@ -88,6 +91,8 @@ def start_run(
     progress: bool = False,
 ) -> Path:
     observer, known = Progress(progress), list[State]()
+    if values.get("returning") == "policy" and (start_from is not None or ray):
+        raise GoExploreError(f"--return policy cannot be used with {'--ray' if ray else '--from'}.")
     with using_code(True):  # whatever it names, the user has just typed
         with watched(workers, values, limits):
             if start_from is not None:
@@ -99,7 +104,12 @@ def start_run(
         server = reach_server(db)
         with joining(ray, workers) as cluster, watched(workers, values, limits):
             with observer:
-                exploring.create(directory, server, recipe, chosen, limits, plan, observer, known, policy)
+                if chosen.returning == "policy":
+                    from goexplore.training.returning.job import create  # imports torch
+
+                    create(directory, server, recipe, chosen, limits, plan[EXPLORERS_AGENT], observer.warn)
+                else:
+                    exploring.create(directory, server, recipe, chosen, limits, plan, observer, known, policy)
             return run_stored(directory, {}, None if ray else workers, device, progress, cluster)
 
 
@@ -220,7 +230,7 @@ def resume(
         with watched(workers, job.settings, limits):
             _load_code(job)
         with (
-            joining(ray if job.kind == "explore" else None, workers) as cluster,
+            joining(ray if job.kind == "explore" and not job.returns_by_policy else None, workers) as cluster,
             watched(workers, job.settings, limits),
         ):
             now = run_stored(current, limits, None if ray else workers, device, progress, cluster)

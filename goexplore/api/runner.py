@@ -46,7 +46,11 @@ def run_stored(
                 jobs.Context(writer, worker_count(workers), device, observer) as context,
             ):
                 record = context.record
-                if workers is None and record.kind == "train" and not is_atari(record.env):
+                if (
+                    workers is None
+                    and (record.kind == "train" or record.returns_by_policy)
+                    and not is_atari(record.env)
+                ):
                     context.workers = 0  # a small task's steps cost less than sending them between processes
                 job = _open(context, given, cluster)
                 doing = "Exploring" if record.kind == "explore" else "Training a policy for"
@@ -85,6 +89,10 @@ def _open(context: jobs.Context, given: Limits, cluster: "Cluster | None") -> jo
         from robustify.solving.job import SolveJob
 
         return SolveJob(context)
+    if record.returns_by_policy:
+        from goexplore.training.returning.job import ReturnJob
+
+        return ReturnJob(context, given)
 
     start_workers = local_workers(context.workers)
     make_learner: Callable[[], ExplorerLearner] | None = None

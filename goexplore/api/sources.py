@@ -61,7 +61,7 @@ def states_in(source: Path, wanted: Recipe) -> tuple[Recipe, list[State]]:
         require(demo.recipe.id)
         return demo.recipe, [State(Segment(0, None, 0, demo.actions), len(demo.actions), demo.score)]
     with open_reader(source) as reader:
-        reader.require_archive()
+        reader.require_trajectories()
         require(reader.job.env)
         archive = load_archive(reader.connection)
         return Recipe.of_job(reader.job), [*(cell.state for cell in archive.cells.values()), *archive.records.values()]

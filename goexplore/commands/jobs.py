@@ -67,6 +67,12 @@ def solve(**arguments: Any) -> None:
 @options.seed
 @click.option("--selector", help="frontier or paper. Default: frontier.")
 @click.option("--explorer", help="varied, random, an agent, or a policy's folder. Default: varied.")
+@click.option(
+    "--return",
+    "returning",
+    type=click.Choice(["restore", "policy"]),
+    help="How to get back to a cell. A policy needs no snapshots, and copes with chance. Default: restore.",
+)
 @click.option("--robustify", is_flag=True, help="Then train a policy, in DIR/robustify/.")
 @click.option("--robustify-frames", metavar="N", help="Train that policy for this many frames.")
 @options.device

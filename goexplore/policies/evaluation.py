@@ -12,6 +12,7 @@ from goexplore.agents.spaces import Array, stack
 from goexplore.envs.spec import MAX_EPISODE_STEPS
 from goexplore.policies.env import Conditions, PolicyEnv
 from goexplore.policies.policy import Policy
+from goexplore.policies.routes import Follower
 
 STALL_STEPS = 4500  # five minutes of play
 
@@ -38,7 +39,7 @@ class _Generators(list[np.random.Generator]):
 
 
 class Evaluator:
-    """An episode is cut short by a stall, or once it has `enough` points."""
+    """An episode is cut short by a stall, or once it has `enough` points. One with a route succeeds at its end."""
 
     def __init__(
         self,
@@ -88,6 +89,10 @@ class Evaluator:
             env.rng = np.random.default_rng([seed, 1])
         steps = [env.reset_to(seed, keeps_rom) for env, seed in zip(envs, seeds, strict=True)]
         unrewarded, playing, results = steps.copy(), list(range(len(envs))), dict[int, EpisodeResult]()
+        route = self.policy.spec.route
+        followers = [Follower(route.cells(env.simulator), route.waypoints) for env in envs] if route else []
+        for follower, env in zip(followers, envs, strict=False):
+            follower.guide(env)
         while playing:
             obs = stack([envs[at].obs for at in playing])
             actions = self.policy.act(obs, rng=_Generators(rngs[at] for at in playing) if rngs[1:] else rngs[0])
@@ -97,6 +102,10 @@ class Evaluator:
                 steps[at], unrewarded[at] = steps[at] + 1, 0 if env.play(action) else unrewarded[at] + 1
                 stalled, frames = unrewarded[at] >= self._stall_steps, steps[at] * conditions.recipe.frames_a_step
                 succeeded = conditions.is_success(env.score, env.simulator.has_terminated)
+                if route:
+                    followers[at].guide(env)
+                    succeeded = followers[at].has_arrived
+                    env.done |= succeeded
                 results[at] = EpisodeResult(env.score, steps[at], stalled, frames, succeeded)
                 if env.done or stalled or env.score >= self._enough or steps[at] >= MAX_EPISODE_STEPS:
                     playing.remove(at)

@@ -29,6 +29,7 @@ from goexplore.errors import GoExploreError
 from goexplore.files import replacing
 from goexplore.policies.env import Conditions
 from goexplore.policies.preprocessing import Preprocessor
+from goexplore.policies.routes import Route, goal_for
 from goexplore.settings import stored_as
 
 FORMAT = 1
@@ -78,6 +79,7 @@ class PolicySpec(BaseModel):
     flavour: dict[str, int] = {}  # a game's mode and difficulty
     opening: int | None = 0
     is_privileged: bool = False
+    route: Route | None = None  # for one that is told each next cell
 
     @property
     def conditions(self) -> Conditions:
@@ -92,7 +94,7 @@ class PolicySpec(BaseModel):
         seen, has_masks = self.preprocessor, bool(self.gym_conditions and self.gym_conditions.has_masks)
         actions = self.action_count, self.is_continuous
         plain = Spaces(seen.obs, seen.stack_shape, *actions, seen.categories, has_masks, seen.grid, seen.memory)
-        return plain._replace(is_sparse=seen.is_sparse, is_privileged=self.is_privileged)
+        return plain._replace(is_sparse=seen.is_sparse, is_privileged=self.is_privileged, has_goals=bool(self.route))
 
     def network(self) -> Network:
         return make_network(self.spaces, self.design)
@@ -106,7 +108,7 @@ class PolicySpec(BaseModel):
         if source.spaces.memory != spec.spaces.memory:
             raise GoExploreError(f"To start from that policy, set memory={str(bool(source.spaces.memory)).lower()}.")
         sees_alike = source.preprocessor.inputs == spec.preprocessor.inputs
-        if source.spaces._replace(is_privileged=spec.is_privileged) != spec.spaces or not sees_alike:
+        if source.spaces._replace(is_privileged=spec.is_privileged, has_goals=False) != spec.spaces or not sees_alike:
             differing = "actions" if sees_alike else "observations"
             raise GoExploreError(f"Cannot start from a policy for {source.env} that has other {differing}.")
         if source.design.learner != spec.design.learner:
@@ -164,6 +166,9 @@ class Policy:
             previous = None if state is None or starts[env] else tree_map(itemgetter(env), Observation(*state))
             last_action = previous.last_action if previous else controls.noop
             singles.append(preprocessor.observe(preprocessor.frame(each), last_action, previous))
+            if route := self.spec.route:
+                goal = goal_for(route, self.spec.conditions.recipe, preprocessor.obs, each, previous and previous.goal)
+                singles[-1] = singles[-1]._replace(goal=goal)
         if self.network.belief:  # an episode that begins has none yet
             singles = [each._replace(state=first_beliefs(1)[0]) if each.state is None else each for each in singles]
         obs = stack(singles)

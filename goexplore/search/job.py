@@ -3,27 +3,22 @@
 import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection
 
-from archive import schema
 from archive.memory import Archive, Counters
 from archive.persistence import load_archive, save_archive
 from archive.postgres.address import Address
-from archive.rows import put_rows
 from archive.trajectories import Action, Segment, State, as_actions
 from archive.writer import refuse_existing
 from goexplore import jobs, registry
 from goexplore.agents.catalogue import all_agents
 from goexplore.cells import catalogue
 from goexplore.cells.attributes import find_attributes
-from goexplore.cells.base import DYING, Cells, read_features
+from goexplore.cells.base import DYING, Cells
 from goexplore.cells.ram import find_hidden_player
 from goexplore.envs.checks import Examination, examine
 from goexplore.envs.determinism import find_opening, with_first_state
@@ -33,7 +28,7 @@ from goexplore.envs.simulator import Simulator
 from goexplore.envs.spec import MAX_EPISODE_STEPS, Recipe
 from goexplore.errors import GoExploreError
 from goexplore.files import replacing
-from goexplore.limits import GOALS, Limits, feature_goals, meets, split_goal
+from goexplore.limits import Limits
 from goexplore.search.crashes import saving_crashes
 from goexplore.search.expansions import MOST_ACTIONS
 from goexplore.search.explorers import EXPLORERS, ExplorerLearner
@@ -46,6 +41,7 @@ from goexplore.search.rollouts import RolloutWorker
 from goexplore.search.seeding import seed_archive
 from goexplore.search.selectors import SELECTORS
 from goexplore.search.snapshots import SnapshotBudget
+from goexplore.search.standing import Standing, set_goals
 from goexplore.settings import ExploreSettings
 from goexplore.workers.pool import StartWorkers
 
@@ -87,7 +83,7 @@ def create(
         archive, settings = first_archive(recipe, settings, observer.warn, observer.count)
         if ram_map := catalogue.CellParams.of(archive.counters).ram_map:
             observer.say(f"The bytes of RAM: {ram_map.describe()}.")
-        _set_goals(archive, settings, limits, observer.warn)
+        set_goals(archive, settings, limits, observer.warn)
         if known:
             worker = RolloutWorker(restorable(recipe, archive.counters), settings, archive.counters.parts)
             for played, total in seed_archive(archive, known, worker, settings):
@@ -104,28 +100,6 @@ def create(
 def restorable(recipe: Recipe, counters: Counters) -> Recipe:
     """With the way back to a state that its checks found."""
     return with_first_state(recipe.but(restoring=counters.restoring or "own", remakes=counters.remakes))
-
-
-def _set_goals(archive: Archive, settings: ExploreSettings, limits: Limits, warn: Callable[[str], None]) -> None:
-    """Refuses those that could never be met. A user's function may name a feature only in some states."""
-    goals, cells = feature_goals(limits), list(archive.cells.values())
-    names = {*read_features(cells[0].features), *archive.counters.feature_columns}
-    for goal, feature in (("rooms", "room"), ("level", "level")):
-        if goal in limits and feature not in names:
-            raise GoExploreError(f"These cells do not know the {feature}, so --until {goal} could never be met.")
-    for name in (split_goal(goal)[0] for goal in goals):
-        if name in names or any(name in read_features(cell.features) for cell in cells):
-            continue
-        known = list(dict.fromkeys([*GOALS["explore"], *sorted(names)]))
-        forms = " or ".join(f"{each}=N" for each in known)
-        if settings.cells in catalogue.KINDS or get_close_matches(name.lower(), [*map(str.lower, known)], cutoff=0.7):
-            raise GoExploreError(f"No cell has the feature {name!r}. Here, until takes {forms:.300}.")
-        warn(f"No cell has had the feature {name!r} so far.")
-    if goals != archive.counters.goals:
-        archive.counters.goals = goals
-        archive.drop_record("goal")
-        for state in (cell.state for cell in cells if meets(goals, cell.features)):
-            archive.offer_record("goal", replace(state, snapshot=b""))
 
 
 def stored_settings(values: dict[str, Any]) -> ExploreSettings:
@@ -146,10 +120,7 @@ class ExploreJob(jobs.Job):
         settings, self._recipe = stored_settings(record.settings), with_first_state(Recipe.of_job(record))
         with _garbage_collection_paused():
             archive = context.writer.transact(load_archive)
-        self._goals_met = dict.fromkeys(archive.counters.goals if "goal" in archive.records else (), 1)
-        if given.keys() - {"frames", "seconds"}:  # a goal that is met gives way to them
-            kept = {goal: 1 for goal in feature_goals(record.limits) if goal not in self._goals_met}
-            _set_goals(archive, settings, kept | given, context.observer.warn)
+        self._standing = Standing(context, archive, settings, given)
         simulator = catalogue.simulator_for(settings.cells, self._recipe)
         budget = None if self._recipe.is_atari else SnapshotBudget(settings.snapshot_memory)  # a game's are stored
         if rebuilt := rebuild_snapshots(archive, settings, simulator, budget):
@@ -170,10 +141,7 @@ class ExploreJob(jobs.Job):
             self._search.advance()
 
     def status(self) -> jobs.Status:
-        measures = self._learner.measures() if self._learner else {}
-        archive = self._search.archive
-        goals = self._goals_met | dict.fromkeys(archive.counters.goals, int("goal" in archive.records))
-        return jobs.Status(self._search.standing() | measures | goals, [] if self._search.has_a_result() else ["score"])
+        return self._standing.status(self._search.extent, self._learner.measures() if self._learner else {})
 
     def finish(self) -> None:
         if fault := replay_records(self._search.archive, self._recipe):
@@ -181,19 +149,12 @@ class ExploreJob(jobs.Job):
             raise GoExploreError(fault)
 
     def save(self) -> None:
-        archive, row = self._search.archive, self._search.standing() | {"seconds": self._context.seconds}
-        row["best_score"] = row.pop("score")
-
-        def store(connection: Connection) -> None:
-            save_archive(connection, archive)
-            put_rows(connection, schema.progress, [row])
-
+        archive = self._search.archive
         if self._learner:
             self.save_period = self._learner.save(archive.counters.frames)
         archive.counters.redone_rollouts += self._pool.redone
         self._pool.redone = 0
-        self._context.commit(store)
-        archive.mark_stored()
+        self._standing.commit(self._search.extent)
 
 
 def count_branches(archive: Archive, settings: ExploreSettings, simulator: Simulator) -> int:

@@ -1,15 +1,14 @@
 """The search, a batch at a time. Unless its explorer learns, it depends on the archive and the settings alone."""
 
-import json
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import partial
 from itertools import chain, islice
 
 import numpy as np
 
-from archive.memory import Archive, Cell, Plan, Proposal, Region, Rollout, best_record
+from archive.memory import Archive, Cell, Plan, Proposal, Region, Rollout
 from goexplore import registry
 from goexplore.cells.catalogue import CellParams
 from goexplore.envs.generators import globals_preserved
@@ -25,6 +24,7 @@ from goexplore.search.selectors import SELECTORS
 from goexplore.search.selectors.frontier import Frontier
 from goexplore.search.selectors.paper import Paper
 from goexplore.search.snapshots import SnapshotBudget, Start
+from goexplore.search.standing import Extent
 from goexplore.settings import ExploreSettings
 from goexplore.workers.pool import Task, Workers
 
@@ -80,20 +80,6 @@ class Search:
             self._learner.learn([result.rollout for [result] in results], archive.counters.frames)
             self._params = self._learner.actor_params()
 
-    def standing(self) -> dict[str, float | None]:
-        scores = {name: state.score for name, state in self.archive.records.items()}
-        return {
-            "frames": self.archive.counters.frames,
-            "cells": len(self.archive.cells),
-            "score": scores[best_record(scores)],
-            "rooms": len(self._rooms) or None,
-            "level": self._level,
-        }
-
-    def has_a_result(self) -> bool:
-        """Where steps only cost, a score means nothing until an episode has finished."""
-        return "finished" in self.archive.records or self.archive.records["score"].score > 0
-
     def _result(self, rollout: Rollout) -> list[RolloutResult]:
         """One for each of its branches."""
         with after_actions(rollout.start.actions):
@@ -115,7 +101,7 @@ class Search:
         if self._budget:
             for cell in touched:
                 self._budget.note(cell, is_used=cell.state is start)
-        self._survey(touched)
+        self.extent.note(touched)
         return touched
 
     def _index(self) -> None:
@@ -123,10 +109,7 @@ class Search:
         self._selector, self._sweep = self._make_selector(archive), Sweep(archive, settings)
         self._expansions = Expansions(archive) if self._branches else None
         self._routes = Routes(archive) if settings.reuse_routes and not self._learner else None
-        self._rooms: set[tuple[int | None, object]] = set()
-        self._level: int | None = None
-        self._areas: set[str] = set()
-        self._survey(archive.cells.values())
+        self.extent = Extent(archive.cells.values())
 
     def _update(self, cells: list[Cell]) -> None:
         for index in (self._selector, self._sweep, self._expansions, self._routes):
@@ -140,7 +123,7 @@ class Search:
         uncharted, is_touring = list[Region](), False
         if self._routes:
             # Levels would put the prizes back, and a tour counts each once.
-            is_touring = settings.tours and self._level is None and self._routes.is_late()
+            is_touring = settings.tours and self.extent.level is None and self._routes.is_late()
             due = chain(tours.due(archive) if is_touring else (), due, self._routes.due(rng))
             uncharted = self._routes.uncharted()
         for number in range(1, count + 1):
@@ -185,15 +168,3 @@ class Search:
             rollout.number, start, rollout.past_deaths, cell_params, self._params, rollout.plan, features
         )
         return self._pool.submit("expand" if "expands" in rollout.plan else "explore", request)
-
-    def _survey(self, cells: Iterable[Cell]) -> None:
-        """Note the rooms and levels reached. All cells of an area share both."""
-        for cell in cells:
-            if cell.features and cell.region.area not in self._areas:
-                self._areas.add(cell.region.area)
-                features = json.loads(cell.features)
-                level = features.get("level")
-                if "room" in features:
-                    self._rooms.add((level, features["room"]))
-                if level is not None:
-                    self._level = level if self._level is None else max(level, self._level)

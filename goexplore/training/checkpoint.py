@@ -34,9 +34,7 @@ def save(directory: Path, learnt: nn.Module, notes: dict[str, Any]) -> None:
 def load(directory: Path, learnt: nn.Module) -> dict[str, Any]:
     """Restores the module, and returns the notes."""
     path = directory / FILE_NAME
-    if not path.is_file():
-        raise GoExploreError(f"Training cannot go on without {path}. Restore it from a copy.")
-    tensors, notes = load_tensors(path.read_bytes(), str(path))
+    tensors, notes = _read(path)
     state: dict[str, Any] = {}
     own_keys = learnt.state_dict().keys()
     for full_name, tensor in tensors.items():
@@ -51,3 +49,13 @@ def load(directory: Path, learnt: nn.Module) -> dict[str, Any]:
     except (RuntimeError, ValueError, KeyError) as error:
         raise GoExploreError(f"{path} does not fit this job's agent. Is it from another job?") from error
     return notes
+
+
+def read_notes(directory: Path) -> dict[str, Any]:
+    return _read(directory / FILE_NAME)[1]
+
+
+def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    if not path.is_file():
+        raise GoExploreError(f"Training cannot go on without {path}. Restore it from a copy.")
+    return load_tensors(path.read_bytes(), str(path))

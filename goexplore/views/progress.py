@@ -111,6 +111,8 @@ def describe(standing: Standing, limits: Limits, speed: float) -> str:
         "return/intrinsic": "intrinsic",
         "sigma/all": "|σ|",
     }
+    if "rate" in known:
+        labels["score"] = f"reliably ({known['rate']:.0%} of returns) scores"
     parts += [f"{label} {format_score(known[name])}" for name, label in labels.items() if name in known]
     waits = [limits["seconds"] - seconds] if "seconds" in limits else []
     if "frames" in limits and speed:

@@ -13,6 +13,7 @@ _RETURNING = {
     "family": "by its family's known state",
     "copy": "by a copy",
     "replay": "by replay from reset, whose frames count",
+    "policy": "by a policy, which follows each cell's route from reset",
 }
 _SEEDS_CHANGE = {
     "nothing": "do not change the first observation",
@@ -30,10 +31,12 @@ def of_job(job: dict[str, Any]) -> str:
         "Frames": f"{job['frames']:,} in {format_duration(job['seconds'])}",
     }
     if job["kind"] == "explore":
-        lines["Frames"] += f", and {job['overhead_frames']:,} for checks and replays"
+        restores = not job["best_cell"]
+        lines["Frames"] += f", and {job['overhead_frames']:,} for checks and replays" * restores
+        selector = f"{settings['selector']} selector, " * restores
         lines |= {
-            "Search": "{cells} cells, {selector} selector, {explorer} explorer, seed {seed}".format(**settings),
-            "Returning": None if is_atari(job["env"]) else _RETURNING[job["restoring"]],
+            "Search": f"{settings['cells']} cells, {selector}{settings['explorer']} explorer, seed {settings['seed']}",
+            "Returning": None if is_atari(job["env"]) and restores else _RETURNING[job["restoring"]],
             "Cells": f"{job['cells']:,}",
             "Rooms": job["rooms"],
             "Level": job["level"],
@@ -70,8 +73,16 @@ def _of_best(job: dict[str, Any]) -> str:
     if job["best_replays"] is False:
         return "none, as the best trajectory does not replay"
     steps = f"{job['best_length']:,} {'step' if job['best_length'] == 1 else 'steps'}"
+    if cell := job["best_cell"]:
+        return f"{format_score(job['best_score'])} in {steps}, at cell {cell['id']} ({_of_returns(cell)})"
     unchecked = "" if job["best_replays"] else "; not yet replayed"
     return f"{format_score(job['best_score'])} in {steps} (one trajectory, without sticky actions{unchecked})"
+
+
+def _of_returns(cell: dict[str, Any]) -> str:
+    if not cell["times_chosen"]:
+        return "not yet returned to"
+    return f"reached in {cell['times_reached']:,} of {cell['times_chosen']:,} returns, and {cell['rate']:.0%} of late"
 
 
 def of_check(found: dict[str, Any]) -> str:
@@ -117,7 +128,7 @@ def of_cell(cell: dict[str, Any]) -> str:
             "Found at": f"frame {cell['found_at']:,}",
             "Times chosen": cell["times_chosen"],
             "Times seen": cell["times_seen"],
-            "Safe": "yes" if cell["safe"] else "not known",
+            **({"Returns": _of_returns(cell)} if "rate" in cell else {"Safe": "yes" if cell["safe"] else "not known"}),
             "Region": cell["region"],
         }
     )
@@ -141,6 +152,9 @@ def of_evaluation(result: dict[str, Any]) -> str:
             "Target": None
             if target is None
             else f"{format_score(target)} or more in {result['reached_target']} of {len(scores)}",
+            "Route": None
+            if result["arrived"] is None
+            else f"followed to its end in {result['arrived']} of {len(scores)}",
             "Cut short": f"{result['stalled']}, after {result['stall_steps']:,} steps without reward",
         }
     )

@@ -1,4 +1,4 @@
-"""Format 2: the transitions between places, what the search keeps to use them, and the layouts of `solve`.
+"""Format 2: the transitions between places, what the search keeps to use them, returns by policy, and layouts.
 
 It only adds.
 """
@@ -36,6 +36,14 @@ def upgrade() -> None:
     op.add_column("t_regions", Column("key_rooms", Text, nullable=False, server_default=""))
     op.add_column("t_cells", Column("lives", Integer, nullable=False, server_default="0"))
     op.add_column("t_cells", Column("is_expanded", Boolean, nullable=False, server_default=false()))
+    op.add_column("t_cells", Column("reached", Integer, nullable=False, server_default="0"))
+    op.add_column("t_cells", Column("rate", Double, nullable=False, server_default="0"))
+    is_sqlite = op.get_context().dialect.name == "sqlite"
+    restoring = "json_extract(counters, '$.restoring')" if is_sqlite else "counters ->> 'restoring'"
+    op.execute(
+        f"""CREATE VIEW returns AS SELECT id AS cell, chosen AS times_chosen, reached AS times_reached, rate
+        FROM t_cells WHERE chosen > 0 AND (SELECT {restoring} FROM t_job) = 'policy'"""
+    )
     op.add_column("t_planned", Column("plan", JSON, nullable=False, server_default="{}"))
     op.create_table(
         "t_layouts",

@@ -123,6 +123,10 @@ def _of_search(reader: Reader) -> list[Figure]:
         ),
         Figure("Cells", f"{reader.cell_count():,}", f"from {reader.job.counters['rollouts']:,} rollouts"),
     ]
+    if reader.job.returns_by_policy:
+        rate = reader.cell(reader.job.counters["best_cell"])["rate"]
+        remark = f"points in {counted(best['length'], 'step')}, reached in {rate:.0%} of recent returns"
+        shown[0] = Figure("Best reliable cell", format_score(best["score"]), remark)
     for latest in reader.rows("SELECT rooms, level FROM progress ORDER BY frames DESC LIMIT 1"):
         if latest["rooms"] is not None:
             shown.append(Figure("Rooms", f"{latest['rooms']:,}", "reached"))

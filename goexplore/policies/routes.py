@@ -1,0 +1,138 @@
+"""Following a route, which is a sequence of cells. The policy is told only the next one, as its goal."""
+
+import json
+import zlib
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from goexplore.agents.spaces import GOAL_ROWS, Array
+from goexplore.cells.base import DYING, Cells, Description, digest, read_features
+from goexplore.cells.catalogue import CellParams, make_cells
+from goexplore.envs.simulator import Simulator
+from goexplore.envs.spec import Recipe
+from goexplore.errors import GoExploreError
+from goexplore.policies.env import PolicyEnv
+from goexplore.settings import ExploreSettings
+
+FINISHED = "finished"  # the feature of a cell in which an episode has terminated
+
+_LOOKAHEAD = 10  # cells. Entering any of them counts, as under noise the very same way is seldom taken.
+_MOST_TERMS, _LARGEST_DIFFERENCE = 24, 3
+
+
+class Waypoint(NamedTuple):
+    key: str  # in hex
+    features: str | None
+
+    @classmethod
+    def of(cls, cell: Any) -> "Waypoint":
+        return cls(cell.key.hex(), cell.features)
+
+
+class Route(BaseModel, frozen=True):
+    """As it is saved with a policy, with all that is needed to tell its cells."""
+
+    settings: dict[str, Any]
+    parts: list[dict[str, Any]]
+    waypoints: list[Waypoint] = []
+
+    def cells(self, simulator: Any) -> Cells:
+        return make_cells(ExploreSettings.parse(self.settings), CellParams(None, None, ()), self.parts, simulator)
+
+
+@lru_cache(maxsize=50_000)
+def encode(goal: Waypoint, here: Waypoint) -> tuple[int, ...]:
+    """Rows of the network's table, padded with 0: one for each of the goal's features, and for how each differs.
+
+    The differences mean the same everywhere, so a way of moving that is learnt in one place is known in all.
+    """
+    wanted, now, terms = read_features(goal.features), read_features(here.features), []
+    for name in (name for name in wanted if wanted[name] != now.get(name)):
+        are_numbers = not isinstance(wanted[name], str) and not isinstance(now.get(name, ""), str)
+        difference = np.clip(wanted[name] - now[name], -_LARGEST_DIFFERENCE, _LARGEST_DIFFERENCE) if are_numbers else 0
+        terms += [f"{name}{np.sign(difference):+g}", f"{name} by {difference:g}"]
+    terms += [f"{name}={value}" for name, value in wanted.items()] or [goal.key, goal.key[::-1]]
+    rows = [1 + zlib.crc32(term.encode()) % (GOAL_ROWS - 1) for term in terms[:_MOST_TERMS]]
+    return (*rows, *[0] * (_MOST_TERMS - len(rows)))
+
+
+class Follower:
+    """Where on its route an episode is."""
+
+    def __init__(self, cells: Cells, waypoints: Sequence[Waypoint]) -> None:
+        self._cells, self._waypoints, self._places = cells, waypoints, defaultdict[str, list[int]](list)
+        for place, waypoint in enumerate(waypoints):
+            self._places[waypoint.key].append(place)
+        self.identity: Hashable = None  # of the latest state
+        self._last_identity: Hashable = None
+        self._here = Waypoint("", None)
+        self.place = -1  # of the waypoint that it was last in
+        self.goal = self._aim()
+
+    @property
+    def has_arrived(self) -> bool:
+        return self.place == len(self._waypoints) - 1 and self._here.key == self._waypoints[-1].key
+
+    def guide(self, env: PolicyEnv) -> Description | None:
+        """The same as `look`, and put the goal in the observation."""
+        cell = self.look(env.simulator)
+        env.obs = env.obs._replace(goal=self.goal)
+        return cell
+
+    def look(self, state: Simulator) -> Description | None:
+        """After each step. Returns the cell that it has entered, if it has."""
+        identity = self.identity = self._cells.identify(state)
+        if identity is DYING or not (state.has_terminated or identity not in (None, self._last_identity)):
+            return None
+        if identity is not None:
+            self._last_identity, self._cell = identity, self._cells.describe(identity, state)
+        if self._last_identity is None:
+            return None
+        cell = _finished(self._cell) if state.has_terminated else self._cell
+        self._here = Waypoint.of(cell)
+        near = [place for place in self._places.get(self._here.key, ()) if place <= self.place + _LOOKAHEAD]
+        self.place = min(reversed(near), key=lambda place: abs(place - self.place), default=self.place)
+        self.goal = self._aim()
+        return cell
+
+    def _aim(self) -> Array:
+        """An observation's `goal`. It begins with the place, which the network does not read."""
+        following = self._waypoints[min(self.place + 1, len(self._waypoints) - 1)]
+        return np.array([self.place, *encode(following, self._here)])
+
+
+def _finished(cell: Description) -> Description:
+    features = json.dumps({**read_features(cell.features), FINISHED: 1}, separators=(",", ":"))
+    return cell._replace(key=digest(cell.key + FINISHED.encode()), features=features)
+
+
+class _Observed(NamedTuple):
+    """As much of a state as `predict` is given."""
+
+    recipe: Recipe
+    observation: Any
+    has_terminated: bool = False
+
+    @property
+    def ram(self) -> bytes:
+        return bytes(self.observation)
+
+
+def goal_for(route: Route, recipe: Recipe, obs: str, observation: Any, before: Array | None) -> Array:
+    """From a raw observation alone, and the goal of the step before."""
+    if route.settings["cells"] != ("domain" if recipe.is_atari and obs == "ram" else "observation"):
+        raise GoExploreError(
+            "This policy follows a route whose cells cannot be told from an observation, so `predict` cannot play it. "
+            "Use `evaluate` or `replay --policy`."
+        )
+    state: Any = _Observed(recipe, observation)
+    follower = Follower(route.cells(state), route.waypoints)
+    if before is not None:
+        follower.place, follower.goal = int(before[0]), before
+    follower.look(state)
+    return follower.goal

@@ -1,0 +1,142 @@
+"""Episodes that follow a route from reset, and then explore. They never restore a state."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from goexplore import registry
+from goexplore.agents.spaces import Observation
+from goexplore.cells.base import DYING, Description
+from goexplore.cells.catalogue import cell_number
+from goexplore.policies.policy import PolicySpec
+from goexplore.policies.routes import Follower, Waypoint, encode
+from goexplore.search.explorers import EXPLORERS
+from goexplore.settings import ExploreSettings
+from goexplore.training.collector import Step, TrainEnv
+from goexplore.training.returning.settings import ReturnSettings
+
+# A tenth of the paper's, so that values are near 1.
+_WAYPOINT_REWARD, _ARRIVAL_REWARD, _POINT_REWARD, _MOST_POINTS = 0.1, 0.3, 0.1, 2
+_LONGEST_DEATH, _STEPS_IMITATED = 100, 16
+_MOST_FRAMES_A_STEP = 4  # of the policy. While routes are short, exploring would otherwise swamp a rollout.
+
+Example = tuple[Observation, Any]  # with the action that was taken
+
+
+class Aim(NamedTuple):
+    waypoints: list[Waypoint]
+    longest_leg: int  # in steps
+
+
+class Visit(NamedTuple):
+    """A cell that was entered."""
+
+    cell: Description
+    steps: int  # since the last
+    score: float
+    gain: float
+    follows: bool  # from the last, with no life lost
+    examples: list[Example] | None  # the last steps that led here, unless the policy took them
+
+
+@dataclass
+class Episode:
+    key: bytes  # of the cell that it aims at
+    visits: list[Visit] = field(default_factory=list)
+    arrivals: int = 0
+
+
+class ReturnEnv(TrainEnv):
+    """For the learner an episode ends on arrival or at a death. The environment's may go on, to return once more.
+
+    Exploring happens within a step, so the learner sees none of it.
+    """
+
+    plan: Sequence[Aim]
+
+    def __init__(
+        self, spec: PolicySpec, searching: ExploreSettings, settings: ReturnSettings, number: int, seed: int
+    ) -> None:
+        super().__init__(spec, seed, float, None)
+        assert spec.route
+        self._cells, self._searching, self._settings = spec.route.cells(self.simulator), searching, settings
+        self._episode: Episode | None = None
+        self._examples: deque[Example] = deque(maxlen=_STEPS_IMITATED)
+        self._plays_on = False
+
+    def reset(self) -> None:
+        for _ in range(_LONGEST_DEATH * self._plays_on):
+            if self.done or self._follower.identity not in (None, DYING):
+                break
+            self._take(self.conditions.controls.noop)
+        if self.done or not self._plays_on:
+            self._begin()
+        self._furthest, self._idle = self._follower.place, 0
+
+    def step(self, action: Any) -> Step:
+        follower, episode = self._follower, self._episode
+        assert episode
+        points, has_died = self._take(action)
+        passed, has_arrived = max(follower.place - self._furthest, 0), follower.has_arrived and not has_died
+        self._furthest, self._idle = self._furthest + passed, 0 if passed else self._idle + 1
+        reward = _WAYPOINT_REWARD * passed + _ARRIVAL_REWARD * has_arrived
+        reward += _POINT_REWARD * min(max(points, 0), _MOST_POINTS)  # were steps to cost, ending it all would pay
+        terminated = has_arrived or has_died or self.simulator.has_terminated
+        truncated = not terminated and (self.done or self._idle >= self._patience)
+        episode.arrivals += has_arrived
+        self._plays_on = terminated and episode.arrivals < self._settings.explorations
+        steps = self.simulator.frames / self.conditions.recipe.frames_a_step  # in this rollout
+        if has_arrived and steps <= _MOST_FRAMES_A_STEP * self._settings.num_steps:
+            self._explore()
+        return Step(reward, terminated, truncated)
+
+    def cell(self) -> int:
+        return cell_number(self._follower.identity) if self._settings.counts_cells else 0
+
+    def _begin(self) -> None:
+        self.reports += filter(None, [self._episode])
+        aim = self.plan[self.rng.integers(len(self.plan))]
+        self._episode = Episode(bytes.fromhex(aim.waypoints[-1].key))
+        self._follower, self._patience = (
+            Follower(self._cells, aim.waypoints),
+            aim.longest_leg + self._settings.spare_steps,
+        )
+        super().reset()
+        self._steps, self._gain, self._lives, self._follows = 0, 0.0, self.simulator.lives, False
+        self._look(is_exploring=False)
+
+    def _explore(self) -> None:
+        explorer = registry.find("explorer", self._searching.explorer, EXPLORERS)
+        for action in islice(explorer(self.simulator, self._searching, self.rng), self._searching.rollout_steps):
+            if self.done:
+                break
+            chosen = self.conditions.controls.to_agent(self.simulator.allowed(action, self.rng))
+            self._examples.append((self.obs, chosen))
+            if self._take(chosen, is_exploring=True)[1]:
+                break
+        self._examples.clear()
+
+    def _take(self, action: Any, is_exploring: bool = False) -> tuple[float, bool]:
+        """Returns the points, and whether it cost a life."""
+        points, lives = self.play(action), self._lives
+        self._steps, self._gain, self._lives = self._steps + 1, self._gain + max(points, 0), self.simulator.lives
+        self._follows &= self._lives >= lives
+        self._look(is_exploring)
+        self._follows &= self._follower.identity is not DYING
+        return points, self._lives < lives or self._follower.identity is DYING
+
+    def _look(self, is_exploring: bool) -> None:
+        assert self._episode
+        visits, cell = self._episode.visits, self._follower.guide(self)
+        if cell:
+            examples = None
+            if is_exploring and visits:  # in hindsight, this cell was their goal
+                goal = np.array([0, *encode(Waypoint.of(cell), Waypoint.of(visits[-1].cell))])
+                examples = [(obs._replace(goal=goal), action) for obs, action in self._examples]
+            visits.append(Visit(cell, self._steps, self.score, self._gain, self._follows, examples))
+            self._steps, self._follows = 0, True
+            self._examples.clear()

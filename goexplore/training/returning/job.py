@@ -1,0 +1,155 @@
+"""The job of `run --return policy`."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from archive.memory import Archive
+from archive.persistence import load_archive, save_archive
+from archive.postgres.address import Address
+from goexplore import jobs
+from goexplore.agents.agent import Agent
+from goexplore.agents.networks import as_tensors
+from goexplore.agents.spaces import stack
+from goexplore.cells.catalogue import OBSERVING
+from goexplore.envs.checks import what_seeds_change
+from goexplore.envs.gym import GymSimulator
+from goexplore.envs.observations import Survey
+from goexplore.envs.spec import MAX_EPISODE_STEPS, Recipe
+from goexplore.errors import GoExploreError
+from goexplore.limits import Limits
+from goexplore.policies.env import PolicyEnv
+from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec, fit
+from goexplore.policies.routes import Follower, Route, Waypoint
+from goexplore.search.job import stored_settings
+from goexplore.search.standing import Extent, Standing, set_goals
+from goexplore.settings import ExploreSettings
+from goexplore.training import checkpoint
+from goexplore.training.collector import Collector, VecEnv
+from goexplore.training.device import CPU, find_device
+from goexplore.training.logger import Logger
+from goexplore.training.returning.env import Episode, Example, ReturnEnv
+from goexplore.training.returning.routes import Routes, add_root
+from goexplore.training.returning.settings import CELL_SETTINGS, ReturnSettings
+
+_LEGS_KEPT, _SAMPLES = 2000, 64  # for imitation
+_PASSES_UNTIL_LEARNT = 8
+
+
+def create(
+    directory: Path,
+    server: Address | None,
+    recipe: Recipe,
+    searching: ExploreSettings,
+    limits: Limits,
+    for_agent: dict[str, Any],
+    warn: Callable[[str], None],
+) -> None:
+    spec, settings = fit(recipe, ReturnSettings, for_agent, "alone")
+    archive, update = Archive(), dict[str, Any](opening=None)  # so a game too is reset, and never restored
+    if not recipe.is_atari:
+        simulator = GymSimulator(recipe)
+        if settings.num_envs > 1 and GymSimulator(recipe).instance is simulator.instance:
+            raise GoExploreError(f"{recipe.id} can be open only once. Add --set num_envs=1.")
+        parts = Survey(simulator).parts
+        archive.counters.parts = [part.model_dump() for part in parts] if searching.cells in OBSERVING else []
+        noise = 0 if spec.is_continuous else settings.stickiness
+        new_seeds = what_seeds_change(simulator, parts) != "layout"
+        update["gym_conditions"] = spec.conditions.model_copy(update={"noise": noise, "new_seeds": new_seeds})
+        del simulator  # which closes it
+    route = Route(settings=searching.model_dump(include=CELL_SETTINGS), parts=archive.counters.parts)
+    spec = spec.model_copy(update=update | {"route": route})
+    _find_root(archive, spec, route)
+    archive.counters.restoring = "policy"
+    set_goals(archive, searching, limits, warn)
+    stored = searching.model_dump() | {"env": recipe.kwargs, "agent": settings.model_dump()}
+    with jobs.create(directory, server, "explore", recipe.id, stored, limits, {}, "torch") as connection:
+        save_archive(connection, archive)
+        _save_agent(directory, spec, Agent(spec.spaces, settings, CPU), Routes(archive, settings))
+
+
+def _find_root(archive: Archive, spec: PolicySpec, route: Route) -> None:
+    env = PolicyEnv(spec.conditions, spec.preprocessor)
+    follower = Follower(route.cells(env.simulator), [Waypoint("", None)])
+    for _ in range(MAX_EPISODE_STEPS):
+        if env.done:
+            break
+        if cell := follower.look(env.simulator):
+            return add_root(archive, cell)
+        env.play(spec.conditions.controls.noop)
+    raise GoExploreError("The cell function names no cell for a player who waits at the start of the game.")
+
+
+def _save_agent(directory: Path, spec: PolicySpec, agent: Agent, routes: Routes) -> None:
+    assert spec.route
+    route = spec.route.model_copy(update={"waypoints": routes.route_to(routes.best).waypoints})
+    Policy(spec.model_copy(update={"route": route}), agent.network).save(directory / BEST_FILE, directory / LATEST_FILE)
+    checkpoint.save(directory, agent, {"policy": spec.model_dump()})
+
+
+class ReturnJob(jobs.Job):
+    def __init__(self, context: jobs.Context, given: Limits) -> None:
+        record, self._context = context.record, context
+        searching, self._settings = stored_settings(record.settings), ReturnSettings.parse(record.settings["agent"])
+        archive = context.writer.transact(load_archive)
+        self._standing = Standing(context, archive, searching, given)
+        self._routes, self._extent = Routes(archive, self._settings), Extent(archive.cells.values())
+        self._routes.judge()
+
+        self._spec = PolicySpec.model_validate(checkpoint.read_notes(context.directory)["policy"])
+        self._agent = Agent(self._spec.spaces, self._settings, find_device(context.device))
+        checkpoint.load(context.directory, self._agent)
+        build = partial(Collector, self._spec, partial(ReturnEnv, self._spec, searching, self._settings))
+        self._envs = VecEnv(context, build, self._settings, self._settings.num_envs)
+        self._logger = Logger(context, context.directory, archive.counters.frames, self._agent.measures)
+        self._examples: dict[bytes, list[Example]] = {}  # by the cell that they found
+        self._passes = Counter[bytes]()
+
+    def advance(self) -> None:
+        agent, routes, counters = self._agent, self._routes, self._routes.archive.counters
+        rng = np.random.default_rng([self._settings.seed, counters.frames])
+        batch, episodes, frames = self._envs.collect(agent.actor_params(), lambda envs: routes.choose(envs, rng))
+        counters.frames += frames
+        for episode in episodes:
+            self._merge(episode)
+        routes.judge()
+        legs = list(self._examples.values())
+        agent.learn(batch, partial(self._imitate, legs, rng) if legs and self._settings.imitation_weight else None)
+        self._logger.record_if_due(counters.frames)
+
+    def status(self) -> jobs.Status:
+        return self._standing.status(self._extent, {"rate": self._routes.best.rate})
+
+    def save(self) -> None:
+        directory, counters = self._context.directory, self._routes.archive.counters
+        _save_agent(directory, self._spec, self._agent, self._routes)
+        self._logger.save(counters.frames)
+        counters.best_cell = self._routes.best.id
+        self._standing.commit(self._extent)
+        self.save_period = checkpoint.save_period(directory)
+
+    def _merge(self, episode: Episode) -> None:
+        """The steps that found a cell are imitated until the policy has got there a few times by itself."""
+        for cell, visit in self._routes.merge(episode):
+            self._extent.note([cell])
+            if visit.examples:
+                self._examples[cell.key], self._passes[cell.key] = visit.examples, 0
+        for key in {visit.cell.key for visit in episode.visits if visit.examples is None} & self._examples.keys():
+            self._passes[key] += 1
+            if self._passes[key] >= _PASSES_UNTIL_LEARNT:
+                del self._examples[key]
+        for key in list(self._examples)[:-_LEGS_KEPT]:
+            del self._examples[key]
+
+    def _imitate(self, legs: list[list[Example]], rng: np.random.Generator) -> Tensor:
+        network, drawn = self._agent.network, (legs[at] for at in rng.integers(len(legs), size=_SAMPLES))
+        observations, actions = zip(*(leg[rng.integers(len(leg))] for leg in drawn), strict=True)
+        targets = np.array(actions) if self._spec.is_continuous else np.eye(self._spec.action_count)[list(actions)]
+        obs = as_tensors(stack(observations), network.device)
+        losses, _ = network.imitate(obs, as_tensors(targets.astype(np.float32), network.device), margin=0)
+        return self._settings.imitation_weight * losses.mean()

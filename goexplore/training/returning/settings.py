@@ -1,0 +1,29 @@
+"""The settings of a run that returns by policy."""
+
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from goexplore.agents.settings import TrainSettings
+
+# Those of `ExploreSettings` that such a run reads.
+CELL_SETTINGS = {"cells", "bins", "attributes", "width", "height", "levels"}
+SHARED = CELL_SETTINGS | {"returning", "seed", "reset_seed", "explorer", "repeat_probability", "rollout_steps"}
+
+
+class ReturnSettings(TrainSettings):
+    stickiness: float = Field(0, ge=0, lt=1, description="Outside Atari: the chance that a discrete action sticks.")
+    spare_steps: int = Field(
+        60, ge=1, description="A return fails after this many steps without progress, on top of its longest leg."
+    )
+    explorations: int = Field(4, ge=1, description="The most times that an episode returns to its cell and explores.")
+    best_share: float = Field(0.2, ge=0, le=1, description="The share of episodes that aim at the best-scoring cells.")
+    reliable_rate: float = Field(
+        0.5, gt=0, le=1, description="A cell is reliable if this share of recent returns to it arrive."
+    )
+    imitation_weight: float = Field(0.1, ge=0, description="The weight of imitating the steps that found a cell.")
+    num_envs: int = Field(16, ge=1, le=4096, description="Environments played at once.")
+    gamma: float = Field(0.98, gt=0, le=1, description="The discount: what a reward is worth a step earlier.")
+    gae_lambda: float = Field(0.9, ge=0, le=1, description="PPO: the λ of generalised advantage estimation.")
+
+    OUTSIDE_ATARI: ClassVar[dict[str, Any]] = {"spare_steps": 20, "gamma": 0.95}
