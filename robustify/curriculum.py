@@ -132,6 +132,12 @@ class Curriculum:
     def starts_from_reset(self) -> bool:
         return any(stage.start == 0 for stage in self.stages)
 
+    @property
+    def failure_rate(self) -> float:
+        """The mean over the stages that are trained."""
+        failures = np.array([1 - stage.mastery for stage in self.stages])
+        return float(failures[within_reach(self.stages, self._settings.frontier)].mean())
+
     def plan(self, count: int, rng: np.random.Generator) -> Plan:
         """Effort goes to the stages that fail. The paper shares it equally."""
         is_paper = self._settings.method == "paper"

@@ -181,12 +181,15 @@ class BackwardEnv(TrainEnv):
 
     def _recover(self) -> bool:
         """Play on, as an evaluation does. No demonstration shows the way on from a death or a wrong turn."""
+        has_died = self.episode.steps < self.episode.deadline
         for _ in range(_LONGEST_DEATH if self._cells else 0):
             if self.done or identify(self._cells, self.simulator) not in (None, DYING):
                 break
             self.play(self.conditions.controls.noop)
         self.episode.tracker.is_adrift = True
         self._begin(self.episode.stage, self.episode.tracker)
+        if has_died and not self.done:  # it is another way into the stage, and one that need not be waited for again
+            self.reports.append(self._save())
         return not self.done
 
     def _save(self) -> SavedStart:

@@ -154,6 +154,8 @@ class Training(jobs.Job):
             agent.actor_params(), lambda envs: curriculum.plan(_STARTS_AN_ENV * envs, rng)
         )
         curriculum.record(reports)
+        share = max(math.sqrt(curriculum.failure_rate), settings.anneal_to)
+        agent.learner.optimizer.set_rate(share * settings.learning_rate)
         agent.learn(batch, imitation if settings.imitation_weight else None)
         if belief := agent.network.belief:
             for frames_seen in np.array_split(rng.permutation(np.concatenate(batch.next_frames)), _BELIEF_MINIBATCHES):

@@ -23,13 +23,15 @@ class RewardFunction:
     def __init__(self, demos: Sequence[PreparedDemo], settings: RobustifySettings) -> None:
         self._settings, points = settings, np.concatenate([demo.rewards for demo in demos])
         returns = np.abs(np.concatenate([discounted_returns(demo.rewards, settings.gamma) for demo in demos]))
+        wins = points[points > 0] if (points > 0).any() else [-points.sum() / len(demos)]
         units = {
-            "median": np.median(points[points > 0]) if (points > 0).any() else -points.sum() / len(demos),
+            "least": np.min(wins),
+            "median": np.median(wins),
             "peak": returns.max(),
             "paper": returns.mean() / _PAPERS_MEAN_RETURN,
         }
         self._unit = float(units[settings.reward_scale]) or 1
-        self._limit = 1 if settings.reward_scale == "median" else math.inf
+        self._limit = 1 if settings.reward_scale in ("least", "median") else math.inf
 
     def __call__(self, points: float, progress: int = 0, passed: bool = False, failed: bool = False) -> float:
         settings, scaled = self._settings, min(max(points / self._unit, -self._limit), self._limit)

@@ -13,7 +13,7 @@ from goexplore.envs.spec import MAX_EPISODE_STEPS
 
 _PLAIN = {"stage_steps": MAX_EPISODE_STEPS, "retry_share": 0, "recovery_share": 0, "failure_penalty": 0}  # one stage
 _BONUS_SHARE = 0.1
-_SPARSE_LEARNING_RATE = 5e-4  # each of their hundreds of rows moves by as much
+_FOR_SPARSE = {"learning_rate": 5e-4, "anneal_to": 0.2, "reward_scale": "least"}
 _FOR_DQN = {"imitation_weight": 1, "epsilon_steps": 0}
 
 
@@ -51,9 +51,9 @@ class RobustifySettings(TrainSettings):
     recovery_share: float = Field(0.25, ge=0, le=0.99, description="Failures in a mastered stage that play on.")
     patience: float = Field(1.5, ge=1, description="Steps allowed without progress, for each of the demonstration's.")
     spare_steps: int = Field(40, ge=0, description="Steps allowed on top of those.")
-    reward_scale: Literal["median", "peak", "paper"] = Field(
+    reward_scale: Literal["least", "median", "peak", "paper"] = Field(
         "median",
-        description="Divide points by the `median` win and clip them, by the `peak` return, or as the `paper`.",
+        description="Divide points by the `least` or `median` win and clip, by the `peak` return, or as the `paper`.",
     )
     progress_reward: float = Field(0.03, ge=0, description="With cells: the reward for a step along the demonstration.")
     stage_reward: float = Field(0.5, ge=0, description="The reward for reaching a stage's goal.")
@@ -69,6 +69,9 @@ class RobustifySettings(TrainSettings):
     policy_lag: int = Field(1, ge=0, le=1, description="1: collect the next rollout during the update on this one.")
     gamma: float = Field(0.98, gt=0, le=1, description="The discount: what a reward is worth a step earlier.")
     gae_lambda: float = Field(0.9, ge=0, le=1, description="PPO: the λ of generalised advantage estimation.")
+    anneal_to: float = Field(
+        1, gt=0, le=1, description="As the stages are mastered, the learning rate falls to this share of its first."
+    )
     averaging: int = Field(30, ge=1, description="The saved policy averages the weights of about this many updates.")
     temperature: float = Field(0.5, gt=0, le=100, description="PPO: the saved policy divides its logits by this.")
     eval_episodes: int = Field(32, ge=1, le=10_000, description="Whole episodes in each evaluation during training.")
@@ -150,5 +153,5 @@ class RobustifySettings(TrainSettings):
         if chosen["bonus"] in BONUSES:
             defaults["bonus_weight"] *= _BONUS_SHARE
         if chosen.get("encoder") == "sparse":
-            defaults.setdefault("learning_rate", _SPARSE_LEARNING_RATE)
+            defaults = _FOR_SPARSE | defaults
         return defaults | _FOR_DQN if chosen.get("learner") == "dqn" else defaults

@@ -28,6 +28,9 @@ class Optimizer(nn.Module):
         self._row_moments: State = {}
         self.updates = 0
 
+    def set_rate(self, rate: float) -> None:
+        self._rate = self._adam.param_groups[0]["lr"] = rate
+
     def step(self, loss: Tensor) -> Tensor:
         """Returns the norm of the gradient, before it was clipped."""
         self._adam.zero_grad()

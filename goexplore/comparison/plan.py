@@ -112,7 +112,9 @@ def check(pairing: Pairing, device: str | None, warn: Callable[[str], None]) -> 
                     raise GoExploreError(f"In Atari, seeds change nothing. Use {GO_EXPLORE} with robustify_frames.")
                 plan_solving(work.env, work.settings)
             elif work.restores:
-                plan_run(work.env, work.settings, parse_limits(work.robustify_frames, None), device, warn)
+                chosen = plan_run(work.env, work.settings, parse_limits(work.robustify_frames, None), device, warn)[1]
+                if chosen.returning == "policy":
+                    raise GoExploreError("A comparison's Go-Explore restores. Use `run --return policy` by itself.")
             else:
                 plan_training(work.env, work.settings_with(seed=0), device, warn)
     except GoExploreError as error:

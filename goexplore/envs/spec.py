@@ -61,7 +61,7 @@ class Recipe(BaseModel, frozen=True):
             id=job.env,
             kwargs=job.settings.get("env", {}),
             seed=job.settings.get("reset_seed", 0),
-            restoring=job.counters.get("restoring") or "replay",
+            restoring=(not job.returns_by_policy and job.counters.get("restoring")) or "replay",
             remakes=job.counters.get("remakes", False),
         )
 

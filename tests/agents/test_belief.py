@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from goexplore.agents.belief import BELIEF_SIZE, BeliefFilter, update
+from goexplore.agents.belief import BELIEF_SIZE, BeliefFilter, first_beliefs, update
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.spaces import Observation
 from goexplore.agents.sparse import FRAME_BYTES, LEG, PHASE, PHASES
@@ -15,6 +15,12 @@ def test_the_phase_moves_on_and_wraps_and_only_strong_evidence_changes_the_leg()
     after = update(beliefs, evidence)
     assert after[0, [0, 1, 5, 6]].tolist() == [0, -2, -1, -80]
     assert after[:, PHASES + 4 : PHASES + 6].tolist() == [[4, 0], [0, 4]]
+
+
+def test_an_episode_begins_in_the_first_leg_although_its_screen_is_likelier_in_another():
+    evidence = np.zeros((1, BELIEF_SIZE))
+    evidence[0, PHASES + 1] = 3
+    assert update(first_beliefs(1), evidence)[0, PHASES:].argmax() == 0
 
 
 def frames_at(phases, legs):

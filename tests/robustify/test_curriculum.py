@@ -126,3 +126,8 @@ def test_stages_past_the_frontier_wait_for_those_before_them():
     assert within_reach(stages, 0).all()
     plan = Curriculum(stages, RobustifySettings(frontier=2)).plan(500, np.random.default_rng(0))
     assert {start.stage for start in plan.starts} == {0, 1, 2, 3, 4, 6, 7}
+
+
+def test_the_failure_rate_is_that_of_the_stages_that_are_trained():
+    stages = [Stage(demo=0, first=0, goal=9, start=0, success_rate=rate) for rate in (1, 0.5, 0.3, 0)]
+    assert Curriculum(stages, RobustifySettings(frontier=1)).failure_rate == pytest.approx(1.2 / 3)

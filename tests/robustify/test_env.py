@@ -60,6 +60,7 @@ def test_a_fall_ends_an_episode_and_the_next_retries_or_plays_on(retry, recovery
     assert env.reports == [Outcome(0, start=0, succeeded=False)]
     env.reset()
     assert (env.simulator.lives, env.episode.start) == (lives, None)
+    assert len(env.reports[1:]) == (lives == 5)  # the new life's first state is kept as an arrival
     assert not any(env.step(NOOP)[1:])
 
 
@@ -101,9 +102,10 @@ def test_points_are_scaled_in_three_ways():
     ]  # at a discount of 1/2, the returns are 3.5, 7, 10 and 12
     scaled = {
         scale: RewardFunction(demos, changed(on_the_chain(10), reward_scale=scale, gamma=0.5).settings)
-        for scale in ("median", "peak", "paper")
+        for scale in ("least", "median", "peak", "paper")
     }
     assert [scaled["median"](2), scaled["median"](-9), scaled["peak"](-24)] == [0.5, -1, -2]
+    assert [scaled["least"](points) for points in (2, 12, -1)] == [1, 1, -0.5]
     assert scaled["paper"](13) == pytest.approx(13 * 10 / 8.125)
 
 

@@ -99,7 +99,7 @@ class ReturnEnv(TrainEnv):
 
     def _begin(self) -> None:
         self.reports += filter(None, [self._episode])
-        aim = self.plan[self.rng.integers(len(self.plan))]
+        aim = self.plan[int(self.rng.integers(len(self.plan)))]
         self._episode = Episode(bytes.fromhex(aim.waypoints[-1].key))
         self._follower, self._patience = (
             Follower(self._cells, aim.waypoints),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from archive.memory import Archive
@@ -151,5 +152,5 @@ class ReturnJob(jobs.Job):
         observations, actions = zip(*(leg[rng.integers(len(leg))] for leg in drawn), strict=True)
         targets = np.array(actions) if self._spec.is_continuous else np.eye(self._spec.action_count)[list(actions)]
         obs = as_tensors(stack(observations), network.device)
-        losses, _ = network.imitate(obs, as_tensors(targets.astype(np.float32), network.device), margin=0)
+        losses, _ = network.imitate(obs, torch.tensor(targets, dtype=torch.float32, device=network.device), margin=0)
         return self._settings.imitation_weight * losses.mean()

@@ -1,5 +1,6 @@
 """The settings of a run that returns by policy."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from pydantic import Field
@@ -22,8 +23,10 @@ class ReturnSettings(TrainSettings):
         0.5, gt=0, le=1, description="A cell is reliable if this share of recent returns to it arrive."
     )
     imitation_weight: float = Field(0.1, ge=0, description="The weight of imitating the steps that found a cell.")
-    num_envs: int = Field(16, ge=1, le=4096, description="Environments played at once.")
-    gamma: float = Field(0.98, gt=0, le=1, description="The discount: what a reward is worth a step earlier.")
-    gae_lambda: float = Field(0.9, ge=0, le=1, description="PPO: the λ of generalised advantage estimation.")
 
     OUTSIDE_ATARI: ClassVar[dict[str, Any]] = {"spare_steps": 20, "gamma": 0.95}
+
+    @classmethod
+    def _for_role(cls, defaults: dict[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+        """A route pays often, so the learner need not look far ahead."""
+        return defaults | {"num_envs": 16, "gamma": 0.98, "gae_lambda": 0.9}
