@@ -179,7 +179,8 @@ class Training(jobs.Job):
         checkpoint.save(context.directory, self._learnt, notes | {"stages": [each.model_dump() for each in stages]})
         self._logger.save(self._frames)
         context.commit(
-            lambda db: put_progress(db, self._frames, context.seconds, stages, validations.done), self._counters()
+            lambda db: put_progress(db, self._frames, context.seconds, stages, validations.done),
+            self._counters() | validations.counters,
         )
         self.save_period = max(checkpoint.save_period(context.directory), _LEAST_SAVE_PERIOD)
         for number, stage in enumerate(stages, start=1):

@@ -70,12 +70,16 @@ class RewardSegment(NamedTuple):
     costs_a_life: bool
     leg: int = 0
     nearly_won: int = 0  # the progress from which its points count
+    room: str = ""  # in which they are won
 
 
 class Route(NamedTuple):
     segments: list[RewardSegment]
     has_cells: bool
     may_alias: bool = False
+    # Each cell's, where cells show only a position. A way back then looks like the way on from a reward, so only
+    # leaving the room shows that the reward was passed by.
+    rooms: dict[Cell, str] | None = None
 
 
 @dataclass(slots=True)
@@ -93,7 +97,7 @@ class Tracker:
 
     def follow(self, route: Route, cell: Cell, points: float) -> int:
         """Take note of a step. Returns the progress to reward, which may be negative, and without cells is 0."""
-        before, (segments, has_cells, _) = self.progress, route
+        before, (segments, has_cells, *_) = self.progress, route
         if points > 0 and (self._is_due(route, points) or not has_cells):  # without, they are all there is to go by
             self.owed -= points
             while self.owed <= 0 and self.progress < segments[-1].end:
@@ -121,7 +125,8 @@ class Tracker:
             if visits := segment.cells.get(cell):
                 move = min((each - self.progress for each in reversed(visits)), key=abs)  # onwards, in a tie
                 is_near = not route.may_alias or abs(move) <= _REACH_OF_AN_OBSERVATION
-                if is_near and (number == self.segment or 0 < move <= LONGEST_SKIP):
+                has_left = not route.rooms or route.rooms[cell] != route.segments[self.segment].room
+                if is_near and (number == self.segment or (0 < move <= LONGEST_SKIP and has_left)):
                     return number, self.progress + move
             if segment.end - self.progress > LONGEST_SKIP:
                 break

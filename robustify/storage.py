@@ -128,4 +128,6 @@ def put_progress(
 
 
 def put_validations(connection: Connection, validations: Sequence[Validation]) -> None:
-    put_rows(connection, schema.evaluations, (each.model_dump(exclude={"cost", "is_partial"}) for each in validations))
+    put_rows(
+        connection, schema.evaluations, (each.model_dump(include={"frames", "mean", "success"}) for each in validations)
+    )

@@ -25,6 +25,7 @@ class Validation(BaseModel):
     mean: float
     success: float  # the share of its episodes that matched the best demonstration
     is_partial: bool = False  # it had too few episodes to be weighed against another
+    episodes: int = 0
 
 
 class Validations(BaseModel):
@@ -38,6 +39,11 @@ class Validations(BaseModel):
     @property
     def latest(self) -> Validation | None:
         return self.done[-1] if self.done else None
+
+    @property
+    def counters(self) -> dict[str, dict[str, int]]:
+        """For the job's record: the episodes of those that were cut short, by their frames."""
+        return {"short_evaluations": {str(each.frames): each.episodes for each in self.done if each.is_partial}}
 
     def is_due(self, frames: int, least_between: int, is_urgent: bool = False) -> bool:
         if not self.done:
@@ -53,7 +59,11 @@ class Validations(BaseModel):
         cost, success = sum(result.frames for result in results), fmean(result.succeeded for result in results)
         mean = fmean(result.score for result in results)
         frames = frames_before + cost
-        self.done.append(Validation(frames=frames, cost=cost, mean=mean, success=success, is_partial=is_partial))
+        self.done.append(
+            Validation(
+                frames=frames, cost=cost, mean=mean, success=success, is_partial=is_partial, episodes=len(results)
+            )
+        )
         return self.done[-1]
 
 

@@ -1,5 +1,6 @@
 """Playing stored trajectories again: to watch, to check, or to hand on."""
 
+import math
 from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
@@ -20,6 +21,7 @@ from goexplore.api.sources import (
 )
 from goexplore.datasets import write_minari
 from goexplore.demonstrations import Demonstration
+from goexplore.envs.atari import NOOP
 from goexplore.errors import GoExploreError
 from goexplore.search.job import stored_settings
 from goexplore.search.rebuild import check_cells
@@ -63,7 +65,7 @@ def replay(
 
     with using_code(trust, source), Progress(progress) as observer:
         if policy or latest:
-            shots = _policy_shots(source, latest, seed)
+            shots = policy_shots(source, latest, seed)
         elif stage is not None:
             shots = _stage_shots(source, stage, seed)
         elif top is not None:
@@ -150,6 +152,9 @@ def _shots(demonstration: Demonstration, title: str) -> Iterator[Shot]:
     for step, (simulator, score) in enumerate(demonstrations.play(demonstration, shows=True)):
         if step or not is_atari:  # a game's screen may be blank until it has been played
             yield Shot(simulator.rgb, title, score, step, is_atari)
+    if is_atari:
+        simulator.step(NOOP)  # a game draws its points a frame after it pays them
+        yield Shot(simulator.rgb, title, score, step, is_atari)
 
 
 def _top_shots(directory: Path, count: int) -> Iterator[Shot]:
@@ -167,17 +172,16 @@ def _stage_shots(directory: Path, stage: int, seed: int) -> Iterator[Shot]:
     return attempts_at(find_policy(directory, latest=True).parent, stage, check_seed(seed))
 
 
-def _policy_shots(directory: Path, latest: bool, seed: int) -> Iterator[Shot]:
-    from goexplore.api.evaluate import (
-        check_seed,  # these import torch
-        read_policy,
-    )
+def policy_shots(directory: Path, latest: bool = False, seed: int = 0, trims: bool = True) -> Iterator[Shot]:
+    """An episode as `evaluate` plays it. One that `trims` a stall plays it twice, to know where that begins."""
+    from goexplore.api.evaluate import check_seed, read_policy  # these import torch
     from goexplore.policies.evaluation import STALL_STEPS, Evaluator, episode_seeds
 
     evaluator = Evaluator(read_policy(directory, latest)[0], STALL_STEPS, shows=True)
     conditions = evaluator.env.conditions
     [seed] = episode_seeds(check_seed(seed), 1, conditions)
-    result, title = evaluator.evaluate(seed), f"policy, {conditions.describe_noise()}"
-    last = result.steps - STALL_STEPS + _STEPS_OF_A_STALL_FILMED if result.stalled else result.steps
+    title, last = f"policy, {conditions.describe_noise()}", math.inf
+    if trims and (result := evaluator.evaluate(seed)).stalled:
+        last = result.steps - STALL_STEPS + _STEPS_OF_A_STALL_FILMED
     for now in takewhile(lambda now: now.steps <= last, evaluator.play(seed)):
         yield Shot(evaluator.env.simulator.rgb, title, now.score, now.steps, conditions.recipe.is_atari)

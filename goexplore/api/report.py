@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from archive.reader import JobRecord, Reader, open_reader
 from goexplore.agents.settings import AgentSettings, TrainSettings
 from goexplore.api.folders import Location, phase_2_of
 from goexplore.api.plans import EXPLORERS_AGENT
+from goexplore.api.replay import policy_shots
 from goexplore.api.scope import using_code
 from goexplore.api.sources import recipe_of
 from goexplore.envs.simulator import make_simulator
@@ -22,13 +24,14 @@ from goexplore.views.report.sections import Subject, write_report
 from robustify.settings import RobustifySettings
 from robustify.solving.settings import SEARCH, SEARCH_DEFAULTS, SOLVE, SolveSettings
 
-_DECIDE_DEFAULTS = ("method", "agent", "learner", "bonus")
+_DECIDE_DEFAULTS = ("method", "agent", "learner", "bonus", "encoder")
 
 
 def report(*directories: Location, out: Location, trust: bool = False) -> Path:
     """Write one self-contained HTML page about these jobs, which may still be running, and return its path.
 
-    A run's Phase 2 comes with it. A run whose environment is a user's code has pictures only with `trust`.
+    Each chart is also written as SVG and CSV, into a folder beside the page. A run's Phase 2 comes with it.
+    A run whose environment is a user's code has pictures only with `trust`.
     """
     if not directories:
         raise GoExploreError("Give at least one job's folder.")
@@ -47,7 +50,9 @@ def _subject(reader: Reader, trust: bool) -> Subject:
     job = reader.job
     names_code = ":" in job.env + job.settings.get("cells", "")
     commands = Commands(reader, _chosen_settings(job), trusts=trust and names_code)
-    return Subject(reader, commands, lambda: make_simulator(recipe_of(job), shows=True))
+    has_policy = job.kind != "explore" or job.returns_by_policy
+    play = partial(policy_shots, reader.directory, trims=False)
+    return Subject(reader, commands, lambda: make_simulator(recipe_of(job), shows=True), play if has_policy else None)
 
 
 def _chosen_settings(job: JobRecord) -> dict[str, Any]:

@@ -21,9 +21,10 @@ SCORES = ("trajectory_score", "policy_score", "training_score", "trajectory_norm
 _COLUMNS = (
     *("environment", "method", "restores", "seeds", "failed", "goal", "solved", "frames_to_goal", "episodes_to_goal"),
     *(score + part for score in SCORES for part in ("", "_low", "_high")),
+    *("frames_to_goal_least", "frames_to_goal_most"),
 )
 _FIGURES = ("frames", "episodes", "seconds", "solved", "cells", "trajectory_score", "training_score")
-_CURVE_POINTS, _CURVE_RESAMPLES = 60, 1000
+_CURVE_POINTS, _MOST_CHANGES, _CURVE_RESAMPLES = 60, 400, 1000
 
 
 def sum_up(pairings: Sequence[Pairing], outcomes: Mapping[Path, Outcome], directory: Path) -> dict[str, list[Row]]:
@@ -60,6 +61,8 @@ def _table_row(pairing: Pairing, jobs: list[Row]) -> Row:
         row |= {"goal": plain_number(pairing.work.goal), "solved": len(solved)}
         for unit in ("frames", "episodes") if solved else ():
             row[f"{unit}_to_goal"] = plain_number(median(job[unit] for job in solved))
+        if frames := [job["frames"] for job in solved]:
+            row |= {"frames_to_goal_least": min(frames), "frames_to_goal_most": max(frames)}
     return row
 
 
@@ -94,17 +97,28 @@ def _estimates(scores: Sequence[str], strata: list[list[Row]]) -> Row:
 
 def _curves(pairing: Pairing, outcomes: list[Outcome]) -> Iterator[Row]:
     """Each seed holds its last known score, also once it has stopped. A curve begins when every seed has one."""
-    for kind in ("trajectory", "policy", "unseen", "training"):
-        recorded = [each.get("curves", {}).get(kind) for each in outcomes if "error" not in each]
+    for kind in ("trajectory", "policy", "both_phases", "unseen", "training"):
+        recorded = [_curve_of(each, kind) for each in outcomes if "error" not in each]
         if not (recorded and all(recorded)):
             continue
         seeds = [np.array(points).T for points in recorded]
         first, last = max(frames[0] for frames, _ in seeds), max(frames[-1] for frames, _ in seeds)
         grid = np.unique(np.linspace(first, last, _CURVE_POINTS).round().astype(int))
+        if kind == "trajectory":  # it changes seldom, and exactly where
+            changes = np.unique(np.concatenate([at[1:][np.diff(scores) != 0] for at, scores in seeds])).astype(int)
+            changes = changes[changes > first]
+            grid = np.union1d(grid[[0, -1]], changes) if len(changes) <= _MOST_CHANGES else grid
         held = np.array([scores[np.searchsorted(frames, grid, side="right") - 1] for frames, scores in seeds])
         estimates = [map(_rounded, estimate(scores, resamples=_CURVE_RESAMPLES)) for scores in held.T]
         columns = dict(zip(("score", "low", "high"), map(list, zip(*estimates, strict=True)), strict=True))
         yield _names(pairing) | {"kind": kind, "frames": grid.tolist()} | columns
+
+
+def _curve_of(outcome: Outcome, kind: str) -> Any:
+    curves = outcome.get("curves", {})
+    if kind == "both_phases":
+        return [(outcome["frames"] + frames, score) for frames, score in curves.get("policy", ())]
+    return curves.get(kind)
 
 
 def _rounded(number: float | None) -> float | None:

@@ -5,11 +5,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-from markupsafe import Markup
-
 from goexplore.comparison.results import SCORES, Row
 from goexplore.units import format_score
-from goexplore.views.report.charts import Series, curve_chart
+from goexplore.views.report.charts import Chart, Series, curve_chart, write_charts
 from goexplore.views.report.page import write_page
 from goexplore.views.tables import printable, write_table
 
@@ -18,7 +16,8 @@ _HEADINGS = dict(
 )
 _NOTES = {
     "Restores": "the method returns to saved states of the simulator, which an agent alone cannot.",
-    "Frames to goal": "the median of the seeds that reached it, as for episodes. Go-Explore's are its rollouts.",
+    "Frames to goal": "the median of the seeds that reached it, and their range. Go-Explore's episodes are rollouts.",
+    "Solved": "a search needs one trajectory with the goal's score, but an agent needs it as the mean of 100 episodes.",
     "Trajectory": "the best single one found, without sticky actions. It does not compare with a policy's score.",
     "Policy": "the saved policy's mean score, from reset in stock Gymnasium.",
     "Training": "the mean score of the last 100 episodes of training.",
@@ -28,13 +27,16 @@ _ESTIMATES = (
     "Scores are interquartile means over seeds, with 95% bootstrap intervals where there are two seeds or more."
 )
 
-_CHARTS = {  # by kind of curve: its title and axes
-    "training": ("Agents alone, in training", "frames", "mean of the last 100 episodes"),
-    "trajectory": ("Go-Explore's best trajectory", "frames", "score of one trajectory"),
-    "policy": ("Go-Explore's policy, in Phase 2", "frames of Phase 2", "mean score, under its own noise"),
-    "unseen": ("The policy of solve", "frames of both phases", "mean score, on unseen seeds"),
+_MEASURED = {  # by kind of curve
+    "training": "mean in training",
+    "trajectory": "best trajectory",
+    "both_phases": "policy's mean",
+    "unseen": "mean on unseen seeds",
 }
-_NOTE = "Interquartile means over seeds, with 95% bands. A seed that has stopped keeps its last score."
+_NOTE = (
+    "Interquartile means over seeds, with 95% bands. A seed that has stopped keeps its last score. "
+    "A best trajectory is one lucky episode, and so is far easier to come by than the same mean."
+)
 
 
 class Section(NamedTuple):
@@ -76,14 +78,15 @@ def write_text(table: Sequence[Row], out: TextIO) -> None:
 
 
 def _cells(row: Row) -> dict[str, str]:
-    has_goal = row["goal"] is not None
+    has_goal, least, most = row["goal"] is not None, row["frames_to_goal_least"], row["frames_to_goal_most"]
     return {
         "Method": row["method"],
         "Restores": "yes" if row["restores"] else "",
         "Jobs": "" if has_goal else str(row["seeds"]),
         "Solved": f"{row['solved']} of {row['seeds']}" if has_goal else "",
         "Failed": str(row["failed"] or ""),
-        "Frames to goal": _count(row["frames_to_goal"]),
+        "Frames to goal": _count(row["frames_to_goal"])
+        + (f" ({_count(least)} to {_count(most)})" if least != most else ""),
         "Episodes": _count(row["episodes_to_goal"]),
     } | {heading: _estimate(row, score) for score, heading in _HEADINGS.items()}
 
@@ -100,31 +103,36 @@ def _estimate(row: Row, score: str) -> str:
 
 
 def write_report(path: Path, title: str, results: Mapping[str, Any]) -> None:
-    curves: dict[str, list[Row]] = {}
-    for curve in results["curves"]:
-        curves.setdefault(curve["environment"], []).append(curve)
-    methods = list(dict.fromkeys(row["method"] for row in results["table"]))
-    shown = sections(results["table"])
+    goals = {row["environment"]: row["goal"] for row in results["table"]}
+    shown = [(each, _charts(results["curves"], each.environment, goals)) for each in sections(results["table"])]
     write_page(
         path,
         "comparison.html",
         title=title,
         notes=filter(None, [*notes(results["table"]), version_warning(results["jobs"])]),
-        sections=[(each, list(_charts(curves.get(each.environment, []), methods))) for each in shown],
+        sections=shown,
         failures=[job for job in results["jobs"] if job["error"] is not None],
         versions=results["versions"],
     )
+    write_charts(path, [(section.environment, chart) for section, charts in shown for chart in charts])
 
 
-def _charts(curves: list[Row], methods: list[str]) -> Iterator[Markup]:
-    """Every chart is given every method, so that each keeps its colour."""
-    for kind, (title, x_label, y_label) in _CHARTS.items():
-        if drawn := {curve["method"]: _series(curve) for curve in curves if curve["kind"] == kind}:
-            series = [drawn.get(method, Series(method, [], [])) for method in methods]
-            yield curve_chart(title, series, x_label, y_label, note=_NOTE)
+def _charts(curves: list[Row], environment: str, goals: Mapping[str, float | None]) -> list[Chart]:
+    """One, if there is any curve. It is given those of every environment, so that each keeps its colour."""
+    series = {_name(curve): Series(_name(curve), [], []) for curve in curves if curve["kind"] in _MEASURED}
+    own = [curve for curve in curves if curve["environment"] == environment and curve["kind"] in _MEASURED]
+    series |= {_name(curve): _series(curve) for curve in own}
+    chart = curve_chart(
+        "All methods", [*series.values()], "all frames used", "score", note=_NOTE, goal=goals[environment]
+    )
+    chart.drawing["legend"] = True  # even for one curve, as it says what is measured
+    return [chart] if own else []
+
+
+def _name(curve: Row) -> str:
+    return f"{curve['method']}{' (restores)' * curve['restores']}: {_MEASURED[curve['kind']]}"
 
 
 def _series(curve: Row) -> Series:
-    name = curve["method"] + (" (restores)" if curve["restores"] else "")
-    band = () if None in curve["low"] else (curve["low"], curve["high"])
-    return Series(name, curve["frames"], curve["score"], *band)
+    low, high = (None, None) if None in curve["low"] else (curve["low"], curve["high"])
+    return Series(_name(curve), curve["frames"], curve["score"], low, high, is_stepped=curve["kind"] == "trajectory")

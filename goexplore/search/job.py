@@ -138,7 +138,7 @@ class ExploreJob(jobs.Job):
 
     def advance(self) -> None:
         with saving_crashes(self._recipe, self._context.directory):
-            self._search.advance()
+            self._search.advance(self._standing.note_gain)
 
     def status(self) -> jobs.Status:
         return self._standing.status(self._search.extent, self._learner.measures() if self._learner else {})

@@ -1,7 +1,7 @@
 """The search, a batch at a time. Unless its explorer learns, it depends on the archive and the settings alone."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from itertools import chain, islice
@@ -60,7 +60,7 @@ class Search:
         self._tasks: deque[Task] = deque(map(self._submit, archive.planned))
         self._index()
 
-    def advance(self) -> None:
+    def advance(self, on_merge: Callable[[Extent], None] = lambda extent: None) -> None:
         """Keep `lag` batches running beyond the oldest, then merge that one."""
         archive, settings = self.archive, self._settings
         if downscaled.retuning_is_due(archive, settings) and not archive.planned:
@@ -73,7 +73,10 @@ class Search:
         with self._apart():
             results = [self._result(rollout) for rollout in islice(archive.planned, settings.batch_size)]
         first_rollout = archive.planned[0].number
-        touched = [cell for branches in results for cell in self._merge(archive.planned[0], branches)]
+        touched = []
+        for branches in results:
+            touched += self._merge(archive.planned[0], branches)
+            on_merge(self.extent)
         if settings.method == "paper":
             self._update(clear_counts(dict.fromkeys(touched), first_rollout))
         if self._learner:

@@ -43,6 +43,8 @@ class Extent:
 class Standing:
     def __init__(self, context: jobs.Context, archive: Archive, settings: ExploreSettings, given: Limits) -> None:
         self._context, self._archive = context, archive
+        self._rows: list[dict[str, float | None]] = []  # of `progress`, since the last commit
+        self._score = self._best_score()
         self._goals_met = dict.fromkeys(archive.counters.goals if "goal" in archive.records else (), 1)
         if given.keys() - {"frames", "seconds"}:  # a goal that is met gives way to them
             kept = {goal: 1 for goal in feature_goals(context.record.limits) if goal not in self._goals_met}
@@ -55,23 +57,35 @@ class Standing:
         has_a_result = "finished" in archive.records or archive.records["score"].score > 0
         return jobs.Status(self._figures(extent) | measures | goals, [] if has_a_result else ["score"])
 
-    def commit(self, extent: Extent) -> None:
-        row = self._figures(extent) | {"seconds": self._context.seconds}
-        row["best_score"] = row.pop("score")
+    def note_gain(self, extent: Extent) -> None:
+        """So that a curve changes at the frame where the score did, and not at the next save."""
+        if (score := self._best_score()) != self._score:
+            self._score = score
+            self._note(extent)
 
+    def commit(self, extent: Extent) -> None:
         def store(connection: Connection) -> None:
             save_archive(connection, self._archive)
-            put_rows(connection, schema.progress, [row])
+            put_rows(connection, schema.progress, {row["frames"]: row for row in self._rows}.values())
 
+        self._note(extent)
         self._context.commit(store)
         self._archive.mark_stored()
+        self._rows.clear()
+
+    def _note(self, extent: Extent) -> None:
+        self._rows.append(row := self._figures(extent) | {"seconds": self._context.seconds})
+        row["best_score"] = row.pop("score")
+
+    def _best_score(self) -> float:
+        scores = {name: state.score for name, state in self._archive.records.items()}
+        return scores[best_record(scores)]
 
     def _figures(self, extent: Extent) -> dict[str, float | None]:
-        scores = {name: state.score for name, state in self._archive.records.items()}
         return {
             "frames": self._archive.counters.frames,
             "cells": len(self._archive.cells),
-            "score": scores[best_record(scores)],
+            "score": self._best_score(),
             "rooms": len(extent.rooms) or None,
             "level": extent.level,
         }

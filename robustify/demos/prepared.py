@@ -80,7 +80,7 @@ class PreparedDemo(NamedTuple):
 
     def stage_ends(self, least_steps: int) -> list[int]:
         """Steps that an episode can tell it has matched: rewards, and with cells any other."""
-        ends, (segments, has_cells, _) = [0], self.route
+        ends, (segments, has_cells, *_) = [0], self.route
         for step in range(1, self.length) if has_cells else [each.last for each in segments]:
             is_new = self.furthest[step] > self.furthest[step - 1]
             if is_new and step - ends[-1] >= least_steps and 2 * (self.length - step) >= least_steps:
@@ -114,6 +114,8 @@ def survey(stored: StoredDemo, tracking: ProgressCells, conditions: Conditions, 
     # A game's points come in fixed amounts, and so mark the way. Other rewards are only comparable as a sum.
     wins = [step for step, reward in enumerate(rewards) if reward > 0] if tracking.recipe.is_atari else []
     route, progress = Route([], cells is not None, may_alias=not isinstance(cells, FeatureCells | None)), [0]
+    if tracking.position:
+        route = route._replace(rooms=dict(zip(visited, areas, strict=True)))
     for first, last in pairwise([0, *(wins or [len(moments) - 1])]):
         to_go = steps_to_go(visited[first : last + 1], route.may_alias)
         along = [progress[-1] + to_go[0] - steps for steps in to_go]
@@ -199,4 +201,5 @@ def _segment(moments: Sequence[_Moment], progress: Sequence[int], last: int, end
         longest_gap=int(np.diff([*signs, len(moments) - 1]).max()),
         costs_a_life=any(after.lives < now.lives or now.cell is DYING for now, after in pairwise(moments[1:])),
         nearly_won=max(map(max, visits.values()), default=0) - LONGEST_SKIP,
+        room=next((moment.area for moment in reversed(moments) if moment.area), ""),
     )

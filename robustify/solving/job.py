@@ -155,7 +155,7 @@ class SolveJob(jobs.Job):
             put_rows(connection, schema.layouts, (self._layouts[each - 1].row() for each in self._unsaved))
             put_validations(connection, notes.validations.done)
 
-        context.commit(store, self._counters() | {"policy": self._spec.model_dump()})
+        context.commit(store, self._counters() | notes.validations.counters | {"policy": self._spec.model_dump()})
         self._unsaved.clear()
         is_best = best is None or best.is_partial or best.frames == notes.frames
         self._policy().save(*(context.directory / name for name in [LATEST_FILE] + [BEST_FILE] * is_best))

@@ -28,6 +28,7 @@ def test_only_solved_seeds_time_the_goal_and_failed_ones_are_counted_apart():
     [row] = summed(outcomes, environments=["CartPole-v1"], methods=["ppo"], seeds=4, goal=1)["table"]
     assert (row["seeds"], row["failed"], row["solved"]) == (3, 1, 2)
     assert (row["frames_to_goal"], row["episodes_to_goal"]) == (200, 25)
+    assert page._cells(row)["Frames to goal"] == "200 (100 to 300)"
     assert (row["policy_score"], row["policy_normalised"], row["trajectory_score"]) == (3, None, None)
 
 
@@ -53,6 +54,21 @@ def test_seeds_without_a_score_do_not_leave_the_others_to_speak_for_them():
     assert (results["table"][0]["training_score"], results["curves"]) == (None, [])
 
 
+def test_one_chart_has_every_method_against_all_its_frames_and_the_goal(tmp_path):
+    curves = {"trajectory": [[0, 0], [137, 5], [900, 5]], "policy": [[50, 3]]}
+    outcomes = [{"frames": 900, "curves": curves}, {"frames": 800, "curves": {"training": [[800, 2]]}}]
+    methods = [{"name": "both", "use": "go-explore", "robustify_frames": 50}, "ppo"]
+    results = summed(outcomes, environments=["CartPole-v1"], methods=methods, seeds=1, goal=4)
+    page.write_report(tmp_path / "report.html", "", results | {"versions": {}})
+    _, *rows = csv.reader((tmp_path / "report_charts/cartpole-v1-all-methods.csv").read_text().splitlines())
+    assert [row[:3] for row in rows] == [
+        *(["both (restores): best trajectory", *point] for point in (("0", "0"), ("137", "5"), ("900", "5"))),
+        ["both (restores): policy's mean", "950", "3"],
+        ["ppo: mean in training", "800", "2"],
+    ]
+    assert (tmp_path / "report.html").read_text().count('class="goal"') == 1
+
+
 def test_a_curve_holds_each_seeds_last_score():
     outcomes = [{"curves": {"training": points}} for points in ([[0, 0], [2, 4]], [[1, 2], [3, 6], [4, 8]])]
     [curve] = summed(outcomes, environments=["CartPole-v1"], methods=["ppo"], seeds=2)["curves"]
@@ -69,7 +85,7 @@ def test_a_name_stays_text(outcome, tmp_path):
     page.write_report(tmp_path / "report.html", name, results | {"versions": {}})
     html = (tmp_path / "report.html").read_text()
     assert "<script>" not in html
-    assert "<td>=1+1&lt;/td&gt;&lt;script&gt;</td>" in html
+    assert ">=1+1&lt;/td&gt;&lt;script&gt;</td>" in html
     for file in ("table.csv", "jobs.csv"):
         [row] = csv.DictReader((tmp_path / file).read_text().splitlines())
         assert row["method"] == row["environment"] == f"'{name}"

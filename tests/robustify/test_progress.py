@@ -45,6 +45,12 @@ def test_a_reward_that_is_missed_can_be_passed_by_at_a_cost():
     assert rewarded([("c", 0), ("d", 0), (None, 300)]) == [2, -2, 2]
 
 
+def test_where_cells_are_only_positions_a_reward_is_passed_by_only_on_leaving_its_room():
+    segments = [SEGMENTS[0]._replace(room="hall"), SEGMENTS[1]]
+    for room, made in (("hall", 0), ("cellar", -2)):
+        assert rewarded([("c", 0), ("d", 0)], Route(segments, True, rooms={"c": "hall", "d": room})) == [2, made]
+
+
 def test_other_points_are_an_extra_unless_points_are_all_there_is():
     wins = [(None, 50), (None, 50), (None, 300)]
     assert progress_after(wins) == [(0, 0)] * 3

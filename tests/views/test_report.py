@@ -72,7 +72,7 @@ def test_phase_2_shows_start_points_failures_and_evaluations(opened, phase_2, wa
     failures = goexplore.query(phase_2, "SELECT step, episodes FROM failures ORDER BY step")[1]
     assert failures
     assert page.locator(".bar").all_text_contents() == [
-        f"step of the demonstration {at}: {n} episodes" for at, n in failures
+        f"step of the shortened demonstration {at}: {n} episodes" for at, n in failures
     ]
     words = shlex.split(page.inner_text(".reproduce"))
     assert words[1:3] == ["robustify", str(walk)]
@@ -87,14 +87,15 @@ def test_an_agent_alone(opened, tmp_path):
     assert page.inner_text(".reproduce") == "goexplore train goexplore/Chain-4-v0 --frames 1024 --agent count"
 
 
-def test_it_only_reads_and_needs_no_torch(phase_2, walk, tmp_path):
+def test_it_only_reads_and_needs_no_torch_for_a_search(phase_2, walk, tmp_path):
     def contents():
         return {path: path.read_bytes() for job in (walk, phase_2) for path in job.rglob("*") if path.is_file()}
 
     before = contents()
-    line = [sys.executable, "-Ximporttime", "-m", "cli", "report", walk, phase_2, "--trust", "-o", tmp_path / "r.html"]
+    line = [sys.executable, "-Ximporttime", "-m", "cli", "report", walk, "--trust", "-o", tmp_path / "r.html"]
     imported = subprocess.run(line, capture_output=True, text=True, check=True).stderr.split()
     assert "jinja2" in imported and "torch" not in imported
+    goexplore.report(phase_2, out=tmp_path / "r.html", trust=True)
     assert contents() == before
 
 

@@ -31,16 +31,16 @@ def jungle(tmp_path_factory):
     return along("pitfall_100_rooms", JUNGLE_STEPS, tmp_path_factory.mktemp("runs"))
 
 
-def pitfall_after(steps):
+def pitfall_after(steps, then=()):
     game = Atari("ALE/Pitfall-v5")
-    for action in demonstrations.read(ROOT / "data/demonstrations/pitfall_100_rooms.json").actions[:steps]:
+    for action in [*demonstrations.read(ROOT / "data/demonstrations/pitfall_100_rooms.json").actions[:steps], *then]:
         game.step(action)
     return game.rgb
 
 
 def test_montezumas_rooms_lie_in_their_pyramid(opened, tmp_path, monkeypatch):
     monkeypatch.setattr(report, "Budget", lambda: Budget(picture_bytes=100_000))  # enough for one at each spot
-    monkeypatch.setattr(film, "_MOST_PICTURES", 50)
+    monkeypatch.setattr(film, "MOST_PICTURES", 50)
     run = along("montezuma_revenge_level_1", 1030, tmp_path / "run")
     page = opened(run)
     first, right, below = (page.locator(f"[data-room='1 {room}']") for room in (1, 2, 6))
@@ -65,7 +65,7 @@ def test_montezumas_rooms_lie_in_their_pyramid(opened, tmp_path, monkeypatch):
 
 def test_pitfall_with_few_bytes_to_spend_and_damaged_snapshots(opened, jungle, tmp_path, monkeypatch):
     monkeypatch.setattr(report, "Budget", lambda: Budget(list_bytes=5000, picture_bytes=1500))
-    monkeypatch.setattr(film, "_MOST_PICTURES", 20)
+    monkeypatch.setattr(film, "MOST_PICTURES", 20)
     page = opened(edited(jungle, tmp_path, "UPDATE t_cells SET snapshot = x'00'"))
     rooms = sorted(page.locator(".room").all(), key=lambda room: room.bounding_box()["x"])
     assert [room.locator(".number").inner_text() for room in rooms] == ["196", "137"]
@@ -82,7 +82,7 @@ def test_a_video_that_is_behind_time_skips_ahead_to_its_true_end(opened, jungle,
     page = opened(jungle)
     assert "Parts are left out" in page.inner_text(".film")
     assert 0 < video_seconds(page) < JUNGLE_STEPS / 15 / 2
-    assert np.array_equal(decoded(page.get_attribute("video", "poster")), pitfall_after(JUNGLE_STEPS))
+    assert np.array_equal(decoded(page.get_attribute("video", "poster")), pitfall_after(JUNGLE_STEPS, then=[0]))
 
 
 def test_montezumas_later_levels_share_the_thirds_map():

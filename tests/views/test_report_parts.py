@@ -16,7 +16,8 @@ def points(chart, tag):
 
 
 def test_a_curve_and_its_band_meet_their_ticks():
-    chart = curve_chart("t", [Series("a", [0, 1000, 2000], [-10, math.nan, 20], [-20, 0, 10], [0, 0, 30])], "x", "y")
+    series = Series("a", [0, 1000, 2000], [-10, math.nan, 20], [-20, 0, 10], [0, 0, 30])
+    chart = curve_chart("t", [series], "x", "y").__html__()
     x = {label: float(at) for at, label in re.findall(r'tick x" x="(.*?)".*?>(.*?)<', chart)}
     y = {label: float(at) for at, label in re.findall(r'tick y".*? y="(.*?)">(.*?)<', chart)}
     assert points(chart, "polyline") == [(x["0"], y["-10"]), (x["2k"], y["20"])]
@@ -24,7 +25,7 @@ def test_a_curve_and_its_band_meet_their_ticks():
 
 
 def test_a_long_curve_is_thinned_but_keeps_its_end():
-    drawn = points(curve_chart("t", [Series("a", range(100_000), [0] * 99_999 + [1])], "x", "y"), "polyline")
+    drawn = points(curve_chart("t", [Series("a", range(100_000), [0] * 99_999 + [1])], "x", "y").__html__(), "polyline")
     assert len(drawn) < 500
     assert drawn[-1][1] < drawn[0][1]
 

@@ -52,4 +52,4 @@ def test_a_stalled_curriculum(opened, phase_2, tmp_path, start, success_rate, is
         FROM (SELECT * FROM t_curriculum WHERE stage = 1 LIMIT 1), json_each('[1, 3, 5, 7, 9]')"""
     page = opened(edited(phase_2, tmp_path, script))
     assert warnings(page) == ["The curriculum has stalled"] * is_stalled
-    assert ("--stage 1" in page.inner_text("main")) == is_stalled
+    assert ("--stage 1" in "".join(page.locator(".caution").all_inner_texts())) == is_stalled

@@ -22,15 +22,16 @@ def test_an_mp4_is_h264_at_true_speed_and_starts_before_it_has_loaded(crossing, 
     with av.open(str(out)) as container:
         codec = container.streams.video[0].codec_context
         assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
-        assert container.duration / av.time_base == pytest.approx(50 * 4 / 60, abs=0.01)
+        assert container.duration / av.time_base == pytest.approx(51 * 4 / 60, abs=0.01)  # one more, to show the points
     assert out.read_bytes().index(b"moov") < out.read_bytes().index(b"mdat")
 
 
 def test_a_gif_has_the_games_own_pixels_at_true_speed(crossing, tmp_path):
     time, picture = pictures(goexplore.replay(crossing, tmp_path / "a.GIF"))[-1]
     *_, (game, _) = demonstrations.play(demonstrations.read(crossing), shows=True)
+    game.step(0)
     assert (picture[:420] == game.rgb.repeat(2, axis=0).repeat(4, axis=1)).all()
-    assert time == pytest.approx(49 * 4 / 60, abs=0.01)
+    assert time == pytest.approx(50 * 4 / 60, abs=0.01)
 
 
 def test_an_mp4_keeps_its_colours(tmp_path):
@@ -46,8 +47,8 @@ def test_the_caption_follows_score_and_frame():
 
 def test_a_cell_and_the_top_cells(first_key_run, tmp_path):
     _, top = goexplore.query(first_key_run, "SELECT id, length FROM cells ORDER BY score DESC, length, id LIMIT 2")
-    assert len(pictures(goexplore.replay(first_key_run, tmp_path / "a.mp4", cell=1))) == 1
-    assert len(pictures(goexplore.replay(first_key_run, tmp_path / "b.mp4", top=2))) == top[0][1] + top[1][1]
+    assert len(pictures(goexplore.replay(first_key_run, tmp_path / "a.mp4", cell=1))) == 2
+    assert len(pictures(goexplore.replay(first_key_run, tmp_path / "b.mp4", top=2))) == top[0][1] + top[1][1] + 2
 
 
 def test_pictures_are_not_kept(tmp_path):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from archive.database import holds_job
 from archive.reader import Reader
 from goexplore import registry
 from goexplore.views.report.page import HIDDEN
@@ -37,7 +38,15 @@ class Commands(NamedTuple):
         if job.kind != "robustify":
             return _join("run" if job.kind == "explore" else job.kind, job.env, *options)
         rows = self.reader.rows("SELECT source FROM demonstrations ORDER BY id")
-        return self._line("robustify", *(_argument(row["source"].removeprefix(_FROM_A_RUN)) for row in rows), *options)
+        sources, folder = [row["source"].removeprefix(_FROM_A_RUN) for row in rows], self.reader.directory
+        if (
+            folder.name == "robustify"
+            and holds_job(folder.parent)
+            and len(sources) == 1
+            and not Path(sources[0]).exists()
+        ):
+            sources = [folder.parent]  # its run has been moved since
+        return self._line("robustify", *map(_argument, sources), *options)
 
     def going_on_with(self, changes: Mapping[str, Any]) -> str:
         """A new run that starts from this one's archive."""

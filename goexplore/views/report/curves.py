@@ -4,10 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from markupsafe import Markup
-
 from archive.reader import SCORE_CURVE, Reader
-from goexplore.views.report.charts import Series, bar_chart, curve_chart
+from goexplore.views.report.charts import Chart, Series, bar_chart, curve_chart
 
 
 class _Curve(NamedTuple):
@@ -25,7 +23,7 @@ _CURVES = {
     "robustify": (
         _Curve("Policy's score in evaluations", "mean score", "SELECT frames, mean AS value FROM evaluations"),
         _Curve(
-            "Episodes that match the demonstration",
+            "Episodes that succeed in evaluations",
             "% of an evaluation",
             "SELECT frames, 100 * success AS value FROM evaluations",
         ),
@@ -73,7 +71,7 @@ _MEASURES = {
 }
 
 
-def progress_charts(readers: Mapping[str, Reader]) -> list[Markup]:
+def progress_charts(readers: Mapping[str, Reader]) -> list[Chart]:
     """The jobs, by name, are of one kind. A chart on which none has a point is left out."""
     kind = next(iter(readers.values())).job.kind
     measures = [
@@ -82,14 +80,16 @@ def progress_charts(readers: Mapping[str, Reader]) -> list[Markup]:
     ]
     charts = []
     for title, unit, sql in (*_CURVES[kind], *measures):
-        series = [_series(name, reader.rows(f"{sql} ORDER BY frames")) for name, reader in readers.items()]
+        series = [
+            _series(name, reader.rows(f"{sql} ORDER BY frames"), sql == SCORE_CURVE) for name, reader in readers.items()
+        ]
         if any(each.x for each in series):
             charts.append(curve_chart(title, series, "frames", unit))
     return charts
 
 
-def _series(name: str, rows: Sequence[Mapping[str, float]]) -> Series:
-    return Series(name, [row["frames"] for row in rows], [row["value"] for row in rows])
+def _series(name: str, rows: Sequence[Mapping[str, float]], is_stepped: bool) -> Series:
+    return Series(name, [row["frames"] for row in rows], [row["value"] for row in rows], is_stepped=is_stepped)
 
 
 class StageHistory(NamedTuple):
@@ -114,10 +114,10 @@ def read_stages(reader: Reader) -> list[StageHistory]:
     ]
 
 
-def curriculum_charts(reader: Reader, stages: list[StageHistory]) -> list[Markup]:
+def curriculum_charts(reader: Reader, stages: list[StageHistory]) -> list[Chart]:
     demonstrations, charts = reader.rows("SELECT id, length FROM demonstrations ORDER BY id"), []
     for each in demonstrations:
-        which = f"demonstration {each['id']}" if len(demonstrations) > 1 else "the demonstration"
+        which = f"shortened demonstration {each['id']}" if len(demonstrations) > 1 else "the shortened demonstration"
         series = [
             Series(f"stage {stage.number}", stage.frames, stage.starts, stage.starts, [stage.goal] * len(stage.starts))
             for stage in stages
@@ -129,10 +129,7 @@ def curriculum_charts(reader: Reader, stages: list[StageHistory]) -> list[Markup
             charts.append(curve_chart(title, series, "frames", f"step of {which}", note=note, legend=False))
         failures = reader.rows("SELECT * FROM failures WHERE demonstration = :id ORDER BY step", id=each["id"])
         if heights := {row["step"]: row["episodes"] for row in failures}:
-            note = (
-                "Each failed training episode counts at the furthest step that it matched. "
-                f"The tallest bar is at step {max(heights, key=heights.__getitem__):,}."
-            )
+            note = "Each failed training episode counts at the furthest step that it matched."
             title = "Where episodes fail"
             charts.append(bar_chart(title, heights, f"step of {which}", "episodes", end=each["length"], note=note))
     return charts

@@ -23,7 +23,7 @@ from goexplore.views.video import PICTURES_A_SECOND, encode_mp4
 
 _SNAPSHOT = select(schema.cells.c.snapshot).where(schema.cells.c.id == bindparam("id"))
 
-_MOST_PICTURES = 1500
+MOST_PICTURES = 1500
 _LONGEST_SIDE = 480  # pixels
 _HEAD_START = 0.1  # the share of the time that may be used before any step is due
 _OVERTIME = 1.25  # at this share of the time, the video ends wherever it is
@@ -77,7 +77,7 @@ class Film(NamedTuple):
 
 def film_best(reader: Reader, simulator: Simulator, budget: Budget, rooms: RoomMap | None) -> Film:
     actions = reader.best_trajectory().actions
-    stride, is_atari = math.ceil(len(actions) / _MOST_PICTURES) or 1, simulator.recipe.is_atari
+    stride, is_atari = math.ceil(len(actions) / MOST_PICTURES) or 1, simulator.recipe.is_atari
     simulator.rgb  # noqa: B018  The first drawing may be slow, and should not put the video behind time.
     watch, is_cut = Stopwatch(budget.seconds), False
 
@@ -98,20 +98,27 @@ def film_best(reader: Reader, simulator: Simulator, budget: Budget, rooms: RoomM
                 else:
                     is_cut = True
         is_cut |= last < len(actions)
+        if is_atari:
+            simulator.step(NOOP)  # a game draws its points a frame after it pays them
+            yield simulator.rgb
 
-    seconds, video = (len(actions) // stride + 2) / PICTURES_A_SECOND, BytesIO()
-    bits_a_second = 6 * budget.video_bytes / (seconds + 1)  # in base 64, a byte of the page holds 6 bits
-    most_bits = str(min(max(int(bits_a_second), 1000), 10**7))
-    options = {"crf": "22", "preset": "superfast", "threads": "1", "maxrate": most_bits, "bufsize": most_bits}
-    encode_mp4(video, (_resized(screen, is_atari) for screen in screens()), options)
     return Film(
-        data_address("video/mp4", video.getvalue()),
+        encode_film(screens(), len(actions) // stride + 2, budget, is_atari),
         encode_picture(simulator.rgb, _LONGEST_SIDE),
         len(actions),
         stride,
         is_cut,
         is_atari,
     )
+
+
+def encode_film(screens: Iterable[Bytes], most_pictures: int, budget: Budget, is_atari: bool) -> str:
+    seconds, video = most_pictures / PICTURES_A_SECOND, BytesIO()
+    bits_a_second = 6 * budget.video_bytes / (seconds + 1)  # in base 64, a byte of the page holds 6 bits
+    most_bits = str(min(max(int(bits_a_second), 1000), 10**7))
+    options = {"crf": "22", "preset": "superfast", "threads": "1", "maxrate": most_bits, "bufsize": most_bits}
+    encode_mp4(video, (_resized(screen, is_atari) for screen in screens), options)
+    return data_address("video/mp4", video.getvalue())
 
 
 def _waypoints(reader: Reader, simulator: Simulator) -> dict[int, bytes]:

@@ -1,6 +1,6 @@
 """Putting a report together from its jobs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,10 +12,13 @@ from goexplore.limits import reached
 from goexplore.policies.env import Conditions
 from goexplore.units import format_count, format_duration, format_score
 from goexplore.views.report import diagnosis
+from goexplore.views.report.charts import write_charts
 from goexplore.views.report.commands import Commands
 from goexplore.views.report.curves import curriculum_charts, progress_charts, read_stages
 from goexplore.views.report.exploration import describe_archive
 from goexplore.views.report.page import Budget, Stopwatch, counted, write_page
+from goexplore.views.report.training import film_policy, hardest_place
+from goexplore.views.video import Shot
 
 _KINDS = {
     "explore": "Exploration (Phase 1)",
@@ -31,19 +34,20 @@ class Subject(NamedTuple):
     reader: Reader
     commands: Commands
     make_simulator: Callable[[], Simulator]  # one that can draw. If it refuses, the page says why.
+    play_policy: Callable[[], Iterator[Shot]] | None = None  # if the job has one
 
 
 def write_report(path: Path, subjects: Sequence[Subject], budget: Budget) -> None:
     by_kind = {kind: [each.reader for each in subjects if each.reader.job.kind == kind] for kind in _KINDS}
     overlaid = {kind: readers for kind, readers in by_kind.items() if len(readers) > 1}
-    jobs, watch, runs_left = [], Stopwatch(budget.seconds), len(by_kind["explore"])
-    share = budget.shared_by(runs_left)
-    for number, subject in enumerate(subjects, start=1):
-        kind = subject.reader.job.kind
-        share = share._replace(seconds=watch.seconds_left / max(runs_left, 1))  # what one run leaves, the next may use
-        jobs.append(_section(subject, share, has_curves=kind not in overlaid) | {"anchor": f"job-{number}"})
-        runs_left -= kind == "explore"
-    comparisons = [
+    jobs, watch, share = [], Stopwatch(budget.seconds), budget.shared_by(len(subjects))
+    for number, subject in enumerate(subjects):
+        share = share._replace(
+            seconds=watch.seconds_left / (len(subjects) - number)
+        )  # what one leaves, the next may use
+        has_curves = subject.reader.job.kind not in overlaid
+        jobs.append(_section(subject, share, has_curves) | {"anchor": f"job-{number + 1}"})
+    comparisons: list[dict[str, Any]] = [
         {
             "heading": _KINDS[kind],
             "jobs": [job for job in jobs if job["kind"] == kind],
@@ -60,6 +64,9 @@ def write_report(path: Path, subjects: Sequence[Subject], budget: Budget) -> Non
         jobs=jobs,
         comparisons=comparisons,
     )
+    shared = [(kind, chart) for kind, each in zip(overlaid, comparisons, strict=True) for chart in each["charts"]]
+    own = [(Path(job["name"]).name, chart) for job in jobs for chart in job["charts"] + job["curriculum_charts"]]
+    write_charts(path, shared + own)
 
 
 def _section(subject: Subject, budget: Budget, has_curves: bool) -> dict[str, Any]:
@@ -80,7 +87,9 @@ def _section(subject: Subject, budget: Budget, has_curves: bool) -> dict[str, An
         "cautions": list(cautions),
         "charts": progress_charts({str(reader.directory): reader}) if has_curves else [],
         "archive": describe_archive(reader, commands, subject.make_simulator, budget) if is_search else None,
+        "policy": subject.play_policy and film_policy(subject.play_policy, commands, budget),
         "stages": stages,
+        "hardest": hardest_place(reader, stages, commands, subject.make_simulator),
         "curriculum_charts": curriculum_charts(reader, stages),
         "layouts": reader.rows("SELECT * FROM layouts ORDER BY id") if job.kind == "solve" else [],
         "evaluate": commands.on_job("evaluate"),
@@ -142,7 +151,7 @@ def _of_phase_2(reader: Reader) -> list[Figure]:
     for best in reader.rows("SELECT * FROM evaluations ORDER BY mean DESC, frames DESC LIMIT 1"):
         shown = [
             Figure("Best policy", format_score(best["mean"]), f"mean score, {_conditions(reader)}"),
-            Figure("Success", f"{best['success']:.0%}", "of those episodes match the demonstration"),
+            _success(reader, best),
         ]
     return [
         *shown,
@@ -155,10 +164,9 @@ def _of_solving(reader: Reader) -> list[Figure]:
     [layouts] = reader.rows("SELECT count(*) AS searched, coalesce(sum(solved), 0) AS solved FROM layouts")
     shown = [Figure("Best policy", "none yet", "evaluations begin once half of the training episodes succeed")]
     for best in reader.rows("SELECT * FROM evaluations ORDER BY mean DESC, frames DESC LIMIT 1"):
-        goal = Conditions.model_validate(reader.job.counters["policy"]["conditions"]).describe_success()
         shown = [
             Figure("Best policy", format_score(best["mean"]), "mean score, on seeds that training never sees"),
-            Figure("Success", f"{best['success']:.0%}", f"of those episodes. A success {goal}."),
+            _success(reader, best),
         ]
     searching = format_count(reader.job.counters["search_frames"])
     return [
@@ -167,6 +175,16 @@ def _of_solving(reader: Reader) -> list[Figure]:
             "Layouts", f"{layouts['solved']:,}", f"solved of {layouts['searched']:,} searched, in {searching} frames"
         ),
     ]
+
+
+def _success(reader: Reader, evaluation: dict[str, Any]) -> Figure:
+    policy = reader.job.counters["policy"]
+    goal = f"scores at least {format_score(policy['target'] or 0)}"
+    goal = Conditions.model_validate(policy["conditions"]).describe_success() if policy.get("conditions") else goal
+    cut_short = reader.job.counters.get("short_evaluations", {})
+    episodes = cut_short.get(str(evaluation["frames"]), reader.job.settings["trial_episodes"])
+    count = f"{round(evaluation['success'] * episodes):,} of {counted(episodes, 'episode')}"
+    return Figure("Success", f"{evaluation['success']:.0%}", f"{count}. A success {goal}.")
 
 
 def _conditions(reader: Reader) -> str:

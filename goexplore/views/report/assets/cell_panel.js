@@ -23,7 +23,8 @@ function describeCell(cell, group, archive, show) {
     ["Found at frame", cell.foundAt],
   ];
   const features = cell.values.flatMap((value, at) => (value === null ? [] : html("li", {}, `${archive.names[at]} = ${value}`)));
-  const button = (other) => html("button", { "aria-pressed": other === cell, onclick: () => show(group, other) }, other.id);
+  const button = (other) =>
+    html("button", { "aria-pressed": other === cell, "data-key": `cell ${other.id}`, onclick: () => show(group, other) }, other.id);
   const heading = group.length > MOST_NEIGHBOURS ? `The best of ${written(group.length)} cells here:` : "Cells here:";
   return [
     html(

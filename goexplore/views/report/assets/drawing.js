@@ -53,7 +53,8 @@ function colouring(groups, measure, legend) {
   const [low, high] = [least(values), greatest(values)];
   const stretch = measure.isCount ? Math.log1p : (value) => value;
   const gradient = `linear-gradient(to right, ${RAMP.map((colour) => `rgb(${colour})`)})`;
-  legend.replaceChildren(written(low), html("span", { style: `background: ${gradient}` }), written(high));
+  const kind = measure.isCount ? " (logarithmic)" : "";
+  legend.replaceChildren(written(low), html("span", { style: `background: ${gradient}` }), written(high), kind);
   return (cells) => {
     const at = ((stretch(measure.of(cells)) - stretch(low)) / (stretch(high) - stretch(low) || 1)) * (RAMP.length - 1);
     const below = Math.min(Math.floor(at), RAMP.length - 2);
@@ -62,5 +63,5 @@ function colouring(groups, measure, legend) {
   };
 }
 
-const tooltip = (cells, measure) =>
-  svg("title", {}, `${counted(cells.length, "cell")}; ${measure.name}: ${written(measure.of(cells))}`);
+const summary = (cells, measure) => `${counted(cells.length, "cell")}; ${measure.name}: ${written(measure.of(cells))}`;
+const tooltip = (cells, measure) => svg("title", {}, summary(cells, measure));

@@ -2,17 +2,20 @@
 function drawRoomMap(card, closeUp, archive, show) {
   const { rooms, columns, spots, ends, spotSize: [spotWidth, spotHeight], window: [left, top, width, height] } = archive.map;
   const keyOf = (level, room) => `${level} ${room}`;
+  const nameOf = ({ level, room }) => (level === null ? `Room ${room}` : `Level ${level}, room ${room}`);
   const roomKeyOf = (spot) => keyOf(...spots[spot]);
   const spotsOf = groupBy(archive.bySpot.keys(), roomKeyOf);
   const measure = offer(card.querySelector(".measure"), MEASURES, draw);
   let colourOf, chosen;
 
-  function drawSpot(spot, isChosen) {
+  // On the whole map a room is the keyboard's stop, and in the close-up each of its spots is.
+  function drawSpot(spot, isCloseUp) {
     const cells = archive.bySpot.get(spot);
     const [, , x, y] = spots[spot];
     const box = { x: x - spotWidth / 2 + 0.5, y: y - spotHeight / 4, width: spotWidth - 1, height: spotHeight / 2, rx: 2 };
     const onclick = (event) => { event.stopPropagation(); show(cells); };
-    return svg("rect", { ...box, class: isChosen ? "spot chosen" : "spot", fill: colourOf(cells), onclick }, tooltip(cells, measure()));
+    const handle = isCloseUp ? choosable(`spot ${spot}`, summary(cells, measure()), onclick) : { onclick };
+    return svg("rect", { ...box, ...handle, class: "spot", "data-spot": spot, fill: colourOf(cells) }, tooltip(cells, measure()));
   }
 
   function drawEnd([name, , , x, y]) {
@@ -20,13 +23,13 @@ function drawRoomMap(card, closeUp, archive, show) {
     return svg("text", { class: "route-end", ...inside }, name);
   }
 
-  function drawRoom({ level, room, picture, route }, chosenSpot) {
+  function drawRoom({ level, room, picture, route }, isCloseUp) {
     const key = keyOf(level, room);
     return svg(
       "svg",
       { viewBox: `${left} ${top} ${width} ${height}` },
       picture ? svg("image", { href: picture, x: left, y: top, width, height }) : [],
-      (spotsOf.get(key) ?? []).map((spot) => drawSpot(spot, spot === chosenSpot)),
+      (spotsOf.get(key) ?? []).map((spot) => drawSpot(spot, isCloseUp)),
       route.map((points) => svg("polyline", { class: "route", points })),
       ends.filter(([, ...place]) => keyOf(...place) === key).map(drawEnd),
     );
@@ -38,7 +41,7 @@ function drawRoomMap(card, closeUp, archive, show) {
     const number = html("span", { class: "number" }, room.room);
     if (!spotsOf.has(key)) return html("div", { class: "room unreached", style, title: "No cell here" }, number);
     const onclick = () => show(spotsOf.get(key).flatMap((spot) => archive.bySpot.get(spot)));
-    return html("div", { class: "room", style, "data-room": key, onclick }, drawRoom(room), number);
+    return html("div", { class: "room", style, "data-room": key, ...choosable(`room ${key}`, nameOf(room), onclick) }, drawRoom(room), number);
   }
 
   function draw() {
@@ -49,16 +52,17 @@ function drawRoomMap(card, closeUp, archive, show) {
     ]);
     card.querySelector(".levels").replaceChildren(...levels);
     if (chosen) magnify(chosen);
+    navigable(card.querySelector(".levels"));
   }
 
   function magnify(cell) {
     chosen = cell;
     const key = cell.spot === null ? null : roomKeyOf(cell.spot);
     const room = rooms.find(({ level, room }) => keyOf(level, room) === key);
-    for (const tile of card.querySelectorAll(".room")) tile.classList.toggle("chosen", tile.dataset.room === key);
-    if (!room) return closeUp.replaceChildren();
-    const name = room.level === null ? `Room ${room.room}` : `Level ${room.level}, room ${room.room}`;
-    closeUp.replaceChildren(html("b", {}, name), drawRoom(room, cell.spot));
+    closeUp.replaceChildren(...(room ? [html("b", {}, nameOf(room)), drawRoom(room, true)] : []));
+    markChosen(card.querySelectorAll(".room"), (tile) => tile.dataset.room === key);
+    for (const part of [card, closeUp]) markChosen(part.querySelectorAll(".spot"), (spot) => spot.dataset.spot === String(cell.spot));
+    navigable(closeUp);
   }
 
   draw();
