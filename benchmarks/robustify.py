@@ -18,19 +18,17 @@ class Search(NamedTuple):
     frames: str = "10M"
 
 
-class Shortened(NamedTuple):
-    path: Path
-
-
 class Trial(NamedTuple):
-    source: Search | Shortened | Path
+    source: Search | Path
     frames: str
     settings: dict[str, Any] = {}  # noqa: RUF012 (never changed)
     episodes: int = 100
     until: str | None = None
+    start_from: str | None = None  # another trial, as ROW/NAME, whose policy it trains further
 
 
 FIRST_ROOM, LEVEL_1 = Search(MONTEZUMA, "score=400"), DEMONSTRATIONS / f"{MONTEZUMA}_level_1.json"
+SHORT_LEVEL_1 = DEMONSTRATIONS / f"{MONTEZUMA}_level_1_short.json"
 FROM_PIXELS = {"obs": "pixels", "shortening": 0}  # for a demonstration that has been shortened as a whole
 
 # Each idea, switched off.
@@ -49,7 +47,16 @@ ROWS = {
     "wandering": {
         f"seed{seed}": Trial(DEMONSTRATIONS / f"{MONTEZUMA}_wandering.json", "2M", {"seed": seed}) for seed in range(3)
     },
-    "pixels": {f"seed{seed}": Trial(Shortened(LEVEL_1), "7M", FROM_PIXELS | {"seed": seed}) for seed in range(2)},
+    "pixels": {f"seed{seed}": Trial(SHORT_LEVEL_1, "20M", FROM_PIXELS | {"seed": seed}) for seed in range(2)},
+    "whole": {
+        "general": Trial(
+            DEMONSTRATIONS / f"{MONTEZUMA}_general_level_1.json", "18M", FROM_PIXELS | {"knowledge": False}
+        ),
+        "domain": Trial(
+            DEMONSTRATIONS / f"{MONTEZUMA}_three_levels.json", "26M", FROM_PIXELS, start_from="pixels/seed0"
+        ),
+        "pitfall": Trial(DEMONSTRATIONS / "pitfall_seven_treasures.json", "20M", FROM_PIXELS),
+    },
     "level1": {"seed0": Trial(LEVEL_1, "20M")},
     "games": {
         "freeway": Trial(Search("freeway", "score=32", "2M"), "4M"),
@@ -72,17 +79,13 @@ def train(trial: Trial, directory: Path, workers: int | None, device: str | None
         if not source.exists():
             goexplore.run(search.game, out=source, frames=1, workers=workers, settings={"seed": seed})
         goexplore.resume(source, frames=search.frames, until=search.until, workers=workers, progress=True)
-    elif isinstance(source, Shortened):
-        given, source = source.path, directory.parent / source.path.name
-        if not source.exists():
-            directory.parent.mkdir(parents=True, exist_ok=True)
-            goexplore.shorten(given, source, progress=True)
     shared: dict[str, Any] = {"frames": trial.frames, "workers": workers, "device": device, "progress": True}
     shared["until"] = trial.until
     if directory.exists():
         goexplore.resume(directory, **shared)
     else:
-        goexplore.robustify(source, out=directory, settings=trial.settings, **shared)
+        start = trial.start_from and directory.parents[1] / trial.start_from
+        goexplore.robustify(source, out=directory, settings=trial.settings, start_from=start, **shared)
 
 
 def measure(trial: Trial, directory: Path, workers: int | None) -> dict[str, Any]:
@@ -90,7 +93,7 @@ def measure(trial: Trial, directory: Path, workers: int | None) -> dict[str, Any
     for each in summary["demonstrations"]:
         del each["source"]  # a path on this machine
     kept = ("frames", "seconds", "demonstrations", "evaluations", "stages", "settings", "versions")
-    if trial.source == Shortened(LEVEL_1):
+    if trial.settings.get("obs") == "pixels" and "Montezuma" in summary["env"]:
         scores = montezuma.evaluate(directory, trial.episodes)
     else:
         scores = goexplore.evaluate(directory, episodes=trial.episodes, workers=workers, progress=True)
