@@ -20,6 +20,7 @@ from goexplore.demonstrations import Demonstration
 from goexplore.envs.checks import has_many_layouts
 from goexplore.envs.gym import GymSimulator
 from goexplore.limits import Limits
+from goexplore.policies.env import PolicyEnv
 from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, fit
 from goexplore.training import checkpoint
 from goexplore.training.collector import VecEnv
@@ -31,6 +32,7 @@ from robustify.demos.preparation import Preparation, check_and_trim, gym_conditi
 from robustify.demos.prepared import PreparedDemo, StoredDemo
 from robustify.env import EnvFactory
 from robustify.imitation import Imitation
+from robustify.privileged import opening_frames
 from robustify.rewards import RewardFunction
 from robustify.settings import RobustifySettings
 from robustify.storage import Findings, Setup, put_progress
@@ -127,9 +129,12 @@ class Training(jobs.Job):
             self._agent.adopt(Policy.load((context.directory / LATEST_FILE).read_bytes(), LATEST_FILE).network)
         else:
             self._agent.adapt(torch.from_numpy(np.concatenate([demo.frames for demo in demos])))
+        if (belief := self._agent.network.belief) and setup.findings.clock:
+            stock = PolicyEnv(setup.spec.conditions, setup.spec.preprocessor, stock=True)
+            belief.openings.copy_(torch.from_numpy(opening_frames(stock, setup.findings.clock)))
         self._average = deepcopy(self._agent.network).requires_grad_(False)
         self._learnt = nn.ModuleDict({"agent": self._agent, "average": self._average})
-        if belief := self._agent.network.belief:
+        if belief:
             self._learnt["belief"] = self._belief_optimizer = Optimizer(belief, _BELIEF_LEARNING_RATE)
         notes: dict[str, Any] = {"frames": 0, "rounds": 0, "trials": {}}
         if context.record.counters["steps_left"] is not None:  # it has been saved

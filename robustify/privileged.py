@@ -9,9 +9,10 @@ import numpy as np
 from pydantic import BaseModel
 
 from goexplore.agents.spaces import Array
-from goexplore.agents.sparse import LEGS, PHASES
+from goexplore.agents.sparse import LEGS, OPENINGS, PHASE, PHASES
 from goexplore.envs.simulator import GameState
 from goexplore.envs.spec import FRAMES_PER_STEP
+from goexplore.policies.env import PolicyEnv
 
 _LEAST_STEADINESS = 0.9  # a game may stop its clock for a while
 _SHORTEST_LEG = 16  # steps
@@ -29,6 +30,16 @@ class Clock(BaseModel, frozen=True):
     def set_phase(self, state: GameState, phase: int) -> None:
         frames = self.direction * FRAMES_PER_STEP * (phase - self.phase(state))
         state.env.ale.setRAM(self.byte, (state.ram[self.byte] + frames) % 256)
+
+
+def opening_frames(env: PolicyEnv, clock: Clock) -> Array:
+    """[OPENINGS, FRAME_BYTES]: what an environment that has just been made shows after each number of no-ops."""
+    frames = []
+    for _ in range(OPENINGS):
+        frames.append(env.obs.frames[-1].copy())
+        frames[-1][PHASE] = clock.phase(env.simulator)
+        env.play(env.conditions.controls.noop)
+    return np.stack(frames)
 
 
 def find_clock(rams: Array) -> Clock | None:

@@ -12,6 +12,7 @@ FEATURE_BYTES = 2**HASH_BITS // 8  # a feature is one bit
 # Two more bytes of a frame hold what no one screen is sure to show. They are 0 unless Phase 2 or a belief fills them.
 PHASE, LEG, FRAME_BYTES = FEATURE_BYTES, FEATURE_BYTES + 1, FEATURE_BYTES + 2
 PHASES, LEGS = 64, 256
+OPENINGS = 8  # an evaluation begins with up to 7 no-ops
 
 HEIGHT, WIDTH = 105, 160  # every second row
 _BANDS, _STRIPS = 15, 4  # the first lie across the screen, and the second run down it

@@ -15,7 +15,6 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from goexplore.agents.agent import check_fit, make_network
-from goexplore.agents.belief import first_beliefs
 from goexplore.agents.networks import Design, Network, as_tensors
 from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import Array, Observation, Spaces, stack, tree_map
@@ -169,8 +168,11 @@ class Policy:
             if route := self.spec.route:
                 goal = goal_for(route, self.spec.conditions.recipe, preprocessor.obs, each, previous and previous.goal)
                 singles[-1] = singles[-1]._replace(goal=goal)
-        if self.network.belief:  # an episode that begins has none yet
-            singles = [each._replace(state=first_beliefs(1)[0]) if each.state is None else each for each in singles]
+        if belief := self.network.belief:  # an episode that begins has none yet
+            singles = [
+                each._replace(state=belief.first(each.frames[-1:])[0]) if each.state is None else each
+                for each in singles
+            ]
         obs = stack(singles)
         actions = self.act(obs._replace(action_mask=self._masks(given, action_masks, is_batch)), deterministic)
         raw = [controls.to_env(controls.from_agent(each)) for each in actions]

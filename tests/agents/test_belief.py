@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from goexplore.agents.belief import BELIEF_SIZE, BeliefFilter, first_beliefs, update
+from goexplore.agents.belief import BELIEF_SIZE, BeliefFilter, update
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.spaces import Observation
 from goexplore.agents.sparse import FRAME_BYTES, LEG, PHASE, PHASES
@@ -11,16 +11,24 @@ from goexplore.agents.sparse import FRAME_BYTES, LEG, PHASE, PHASES
 def test_the_phase_moves_on_and_wraps_and_only_strong_evidence_changes_the_leg():
     beliefs, evidence = np.zeros((2, 2, BELIEF_SIZE))
     beliefs[:, : PHASES - 1], beliefs[:, PHASES + 4] = -2, 4
-    evidence[:, [5, 6]], evidence[:, PHASES + 5] = (1, -500), (3.9, 4.1)
+    evidence[:, [5, 6, 7]], evidence[:, PHASES + 5] = (-1, -2, -500), (3.9, 4.1)
+    beliefs[:, 7] = -99
     after = update(beliefs, evidence)
-    assert after[0, [0, 1, 5, 6]].tolist() == [0, -2, -1, -80]
-    assert after[:, PHASES + 4 : PHASES + 6].tolist() == [[4, 0], [0, 4]]
+    assert after[0, [0, 1, 5, 6, 7, 8]].tolist() == pytest.approx([0, -2, -2.01, -3.02, -10, -80])
+    assert after[:, PHASES + 4 : PHASES + 6] == pytest.approx(np.array([[3.95, 0], [0, 4]]))
+    for _ in range(3):  # weaker evidence changes it if it lasts
+        after = update(after, evidence)
+    assert after[0, PHASES:].argmax() == 5
 
 
-def test_an_episode_begins_in_the_first_leg_although_its_screen_is_likelier_in_another():
-    evidence = np.zeros((1, BELIEF_SIZE))
-    evidence[0, PHASES + 1] = 3
-    assert update(first_beliefs(1), evidence)[0, PHASES:].argmax() == 0
+def test_an_episode_begins_in_the_first_leg_and_at_the_phases_of_the_openings_that_it_matches():
+    belief = BeliefFilter()
+    belief.openings[:, 0], belief.openings[:, PHASE] = torch.tensor([1, 2, 2, 3, 4, 5, 6, 7]), torch.arange(8)
+    frames, evidence = np.zeros((3, FRAME_BYTES), np.uint8), np.zeros((3, BELIEF_SIZE))
+    frames[:, 0], evidence[:, PHASES + 1] = (1, 2, 99), 3
+    after = update(belief.first(frames), evidence)
+    assert [np.flatnonzero(each == 0).tolist() for each in after[:, :PHASES]] == [[0], [1, 2], [*range(PHASES)]]
+    assert not after[:, PHASES:].argmax(axis=1).any()
 
 
 def frames_at(phases, legs):

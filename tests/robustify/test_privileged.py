@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import goexplore
-from goexplore.agents.sparse import LEG, PHASE, locate, reduce_screen
+from goexplore.agents.sparse import LEG, PHASE, PHASES, locate, reduce_screen
 from goexplore.cells.montezuma_revenge import CLOCK, X
 from goexplore.demonstrations import Demonstration, read
 from goexplore.envs.atari import Atari
@@ -86,6 +86,7 @@ def test_a_policy_estimates_from_stock_screens_what_it_was_told_in_training(tmp_
     stock = gymnasium.make("ALE/MontezumaRevenge-v5")
     screens = np.stack([stock.reset(seed=0)[0]] * 2)
     _, first = policy.predict(screens)
+    assert first.state[0, :PHASES].argmax() == stock.unwrapped.ale.getRAM()[CLOCK] // 4
     _, second = policy.predict(screens, first, episode_start=[False, True])
     assert np.array_equal(second.state[1], first.state[1]) and not np.array_equal(*second.state)
 
