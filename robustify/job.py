@@ -127,6 +127,8 @@ class Training(jobs.Job):
         self._agent = Agent(setup.spec.spaces, settings, find_device(context.device))
         if setup.findings.is_pretrained:
             self._agent.adopt(Policy.load((context.directory / LATEST_FILE).read_bytes(), LATEST_FILE).network)
+            for stage in stages:  # those that it does not know will move forward
+                stage.start = stage.first
         else:
             self._agent.adapt(torch.from_numpy(np.concatenate([demo.frames for demo in demos])))
         if (belief := self._agent.network.belief) and setup.findings.clock:

@@ -84,6 +84,7 @@ def test_a_job_starts_from_anothers_policy_and_keeps_its_own_copy(saved, refusal
     taught = goexplore.load_policy(first).network.state_dict()
     assert "Cannot start from a policy for" in refusal("robustify", crossing, "--start-from", first)
     job = goexplore.robustify(demo, out=tmp_path / "job", start_from=first, frames=1, seed=1, settings=still)
+    assert goexplore.inspect(job)["steps_left"] == 0
     shutil.rmtree(first)
     weights = goexplore.load_policy(goexplore.resume(job, frames=2000), latest=True).network.state_dict()
     assert all(torch.allclose(weights[name], taught[name], atol=1e-6) for name in taught)
