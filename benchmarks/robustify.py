@@ -50,12 +50,12 @@ ROWS = {
     "pixels": {f"seed{seed}": Trial(SHORT_LEVEL_1, "20M", FROM_PIXELS | {"seed": seed}) for seed in range(2)},
     "whole": {
         "general": Trial(
-            DEMONSTRATIONS / f"{MONTEZUMA}_general_level_1.json", "18M", FROM_PIXELS | {"knowledge": False}
+            DEMONSTRATIONS / f"{MONTEZUMA}_general_level_1.json", "26M", FROM_PIXELS | {"knowledge": False}
         ),
         "domain": Trial(
-            DEMONSTRATIONS / f"{MONTEZUMA}_three_levels.json", "26M", FROM_PIXELS, start_from="pixels/seed0"
+            DEMONSTRATIONS / f"{MONTEZUMA}_three_levels.json", "9.7M", FROM_PIXELS, start_from="pixels/seed0"
         ),
-        "pitfall": Trial(DEMONSTRATIONS / "pitfall_seven_treasures.json", "20M", FROM_PIXELS),
+        "pitfall": Trial(DEMONSTRATIONS / "pitfall_seven_treasures.json", "13.6M", FROM_PIXELS),
     },
     "level1": {"seed0": Trial(LEVEL_1, "20M")},
     "games": {

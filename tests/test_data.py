@@ -30,6 +30,10 @@ def play(name):
     ("name", "is_achieved"),
     [
         ("montezuma_revenge_level_1", lambda score, ram: ram[MONTEZUMA_LEVEL] == 1),
+        ("montezuma_revenge_level_1_short", lambda score, ram: score == 20_500),
+        ("montezuma_revenge_three_levels", lambda score, ram: score == 45_900 and ram[MONTEZUMA_LEVEL] == 2),
+        ("montezuma_revenge_general_level_1", lambda score, ram: score == 15_500),
+        ("pitfall_seven_treasures", lambda score, ram: score == 26_364),
         ("montezuma_revenge_wandering", lambda score, ram: score == 400),
         ("montezuma_revenge_general", lambda score, ram: score == 29_500 and ram[MONTEZUMA_LEVEL] == 2),
         ("pitfall", lambda score, ram: score >= 70_000 and ram[PITFALL_MINUTES] <= 0x20),

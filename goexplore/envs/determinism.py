@@ -129,8 +129,8 @@ class _Check:
             return anew
         raise InexactError(
             f"{recipe.id} cannot be returned to: the same actions after reset(seed={recipe.seed}) "
-            f"went two ways at step {step}.\n{_likely_cause(anew)}\n"
-            "If it cannot repeat itself, `run --return policy` needs no restoring."
+            f"went two ways at step {step}.\n{_likely_cause(anew)} "
+            "Or use `run --return policy`, which restores nothing."
         )
 
     def restores(self, recipe: Recipe) -> bool:

@@ -69,10 +69,11 @@ def find_position(demonstrations: Sequence[Demonstration], stage_steps: int) -> 
         return None, simulator.frames
     snapshots = [state.snapshot for state in _spread(states, _STATES_MAPPED)]
     ram_map = map_ram(simulator, snapshots, [0] * len(snapshots), [actions])  # points stand in for the items
-    if ram_map and ram_map.room is not None:
-        return PositionBytes(room_byte=ram_map.room, axes={}, ram_map=ram_map), simulator.frames
-
+    # Screens judge best among a few rooms, where other bytes also change at each door, but not if rooms look alike.
     room_byte = _room_byte(_spread(states, _STATES_COMPARED))
+    if ram_map and ram_map.room is not None:
+        room_byte = ram_map.room if room_byte is None else room_byte
+        return PositionBytes(room_byte=room_byte, axes={}, ram_map=ram_map._replace(room=room_byte)), simulator.frames
     if room_byte is None:
         return None, simulator.frames
     rooms = defaultdict(list)

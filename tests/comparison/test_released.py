@@ -19,7 +19,8 @@ NAMES = "environment method restores"
 SCORES = "trajectory_score policy_score training_score trajectory_normalised policy_normalised"
 KEYS = {
     "table": f"{NAMES} seeds failed goal solved frames_to_goal episodes_to_goal "
-    + " ".join(f"{score} {score}_low {score}_high" for score in SCORES.split()),
+    + " ".join(f"{score} {score}_low {score}_high" for score in SCORES.split())
+    + " frames_to_goal_least frames_to_goal_most",
     "jobs": f"{NAMES} seed frames episodes seconds solved cells {SCORES} folder version error",
     "curves": f"{NAMES} kind frames score low high",
     "definitions": "environment method env use settings frames seconds goal robustify_frames evaluation_episodes",

@@ -119,3 +119,25 @@ def test_episodes_that_are_played_together_end_apart_and_differ(trained):
     results = [each for first in (0, 3) for each in evaluator.evaluate_together(range(first, first + 3))]
     assert [each.score for each in results] == [1] * 6
     assert len({each.steps for each in results}) > 1 and min(each.steps for each in results) >= 43  # a crossing's least
+
+
+@pytest.mark.parametrize(
+    ("name", "least"), [("montezuma_revenge_general", 400), ("montezuma_revenge_pixels", 400), ("pitfall", 1)]
+)
+def test_a_shipped_pixel_policy_scores_from_stock_screens_alone(name, least):
+    folder = SHIPPED.with_name(name)
+    assert (folder / "policy.safetensors").stat().st_size < 10_000_000
+    policy, best = goexplore.load_policy(folder), 0
+    env = gymnasium.make(policy.spec.env)
+    for seed in range(8):  # each succeeds in most episodes
+        if best >= least:
+            break
+        policy.set_random_seed(seed)
+        (observation, _), state, score = env.reset(seed=seed), None, 0
+        for _ in range(1300):
+            action, state = policy.predict(observation, state)
+            observation, reward, is_over, *_ = env.step(action)
+            best = max(best, score := score + reward)
+            if best >= least or is_over:
+                break
+    assert best >= least

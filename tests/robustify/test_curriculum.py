@@ -90,7 +90,7 @@ def test_the_best_evaluation_is_the_latest_with_the_highest_mean_and_seeds_are_n
     for frames, scores in enumerate([(400, 100), (100, 400), (0, 400)]):
         seeds += validations.seeds(2)
         validations.add([EpisodeResult(score, 5, False, 20, score >= 400) for score in scores], frames, False)
-    assert validations.best == Validation(frames=1 + 40, cost=40, mean=250, success=0.5)
+    assert validations.best == Validation(frames=1 + 40, cost=40, mean=250, success=0.5, episodes=2)
     assert len(set(seeds)) == 6
     assert min(seeds) >= 10**9
 

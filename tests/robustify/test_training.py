@@ -152,6 +152,7 @@ def test_a_learner_that_stands_still_stalls_and_can_be_watched(crossing, command
     settings = [
         f"--set={each}" for each in ("learning_rate=1e-12", "stall_after=1", "games=8", "move_after=8", "warm_up=0")
     ]
+    settings.append("--set=move_threshold=1")  # at the usual one, random actions may be enough to move on
     errors = command("robustify", crossing, "--out", tmp_path, "--frames", "12k", *settings).stderr
     assert goexplore.inspect(tmp_path)["steps_left"] >= 10
     assert "Stage 1 has stalled at step" in errors

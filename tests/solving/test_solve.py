@@ -70,7 +70,7 @@ def test_it_is_shown_and_its_report_gives_a_command_that_makes_it_again(begun, c
     assert f"{searched} searched" in command("inspect", begun).stdout
     page = goexplore.report(begun, out=tmp_path / "page.html").read_text()
     assert "Success on unseen seeds" in page
-    assert all(f"<td>{each['seed']}</td>" in page for each in goexplore.inspect(begun)["layouts"])
+    assert all(f'"Seed">{each["seed"]}</td>' in page for each in goexplore.inspect(begun)["layouts"])
     line = shlex.split(unescape(page.partition('reproduce">')[2].partition("</code>")[0]))
     assert command(*line[1:], "--frames", 1, "--out", tmp_path / "again").exit_code == 0
     assert goexplore.inspect(tmp_path / "again")["settings"] == goexplore.inspect(begun)["settings"]
