@@ -101,10 +101,8 @@ class ReturnEnv(TrainEnv):
         self.reports += filter(None, [self._episode])
         aim = self.plan[int(self.rng.integers(len(self.plan)))]
         self._episode = Episode(bytes.fromhex(aim.waypoints[-1].key))
-        self._follower, self._patience = (
-            Follower(self._cells, aim.waypoints),
-            aim.longest_leg + self._settings.spare_steps,
-        )
+        self._follower = Follower(self._cells, aim.waypoints)
+        self._patience = aim.longest_leg + self._settings.spare_steps
         super().reset()
         self._steps, self._gain, self._lives, self._follows = 0, 0.0, self.simulator.lives, False
         self._look(is_exploring=False)

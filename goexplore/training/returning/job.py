@@ -18,9 +18,8 @@ from goexplore.agents.agent import Agent
 from goexplore.agents.networks import as_tensors
 from goexplore.agents.spaces import stack
 from goexplore.cells.catalogue import OBSERVING
-from goexplore.envs.checks import what_seeds_change
+from goexplore.envs.checks import examine, what_seeds_change
 from goexplore.envs.gym import GymSimulator
-from goexplore.envs.observations import Survey
 from goexplore.envs.spec import MAX_EPISODE_STEPS, Recipe
 from goexplore.errors import GoExploreError
 from goexplore.limits import Limits
@@ -51,13 +50,13 @@ def create(
     for_agent: dict[str, Any],
     warn: Callable[[str], None],
 ) -> None:
-    spec, settings = fit(recipe, ReturnSettings, for_agent, "alone")
+    found = None if recipe.is_atari else examine(recipe, warn, returns=False)
+    spec, settings = fit(recipe, ReturnSettings, for_agent, "alone", found=found)
     archive, update = Archive(), dict[str, Any](opening=None)  # so a game too is reset, and never restored
-    if not recipe.is_atari:
-        simulator = GymSimulator(recipe)
+    if found:
+        simulator, parts = GymSimulator(recipe), found.parts
         if settings.num_envs > 1 and GymSimulator(recipe).instance is simulator.instance:
             raise GoExploreError(f"{recipe.id} can be open only once. Add --set num_envs=1.")
-        parts = Survey(simulator).parts
         archive.counters.parts = [part.model_dump() for part in parts] if searching.cells in OBSERVING else []
         noise = 0 if spec.is_continuous else settings.stickiness
         new_seeds = what_seeds_change(simulator, parts) != "layout"

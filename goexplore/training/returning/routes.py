@@ -95,9 +95,8 @@ class Routes:
     def _contenders(self) -> list[Cell]:
         """The best reliable cell and those above it, but for any that another beats by a route no longer."""
         least, found = max(self._rank(self.best), (False, True, -math.inf, 0)), list[Cell]()
-        for cell in sorted((cell for cell in self.archive.cells.values() if self._rank(cell) >= least), key=self._rank)[
-            ::-1
-        ]:
+        above = [cell for cell in self.archive.cells.values() if self._rank(cell) >= least]
+        for cell in sorted(above, key=self._rank)[::-1]:
             if not found or cell.state.length < found[-1].state.length or cell is self.best:
                 found.append(cell)
         return found

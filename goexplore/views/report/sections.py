@@ -42,9 +42,8 @@ def write_report(path: Path, subjects: Sequence[Subject], budget: Budget) -> Non
     overlaid = {kind: readers for kind, readers in by_kind.items() if len(readers) > 1}
     jobs, watch, share = [], Stopwatch(budget.seconds), budget.shared_by(len(subjects))
     for number, subject in enumerate(subjects):
-        share = share._replace(
-            seconds=watch.seconds_left / (len(subjects) - number)
-        )  # what one leaves, the next may use
+        # What one job leaves of the time, the next may use.
+        share = share._replace(seconds=watch.seconds_left / (len(subjects) - number))
         has_curves = subject.reader.job.kind not in overlaid
         jobs.append(_section(subject, share, has_curves) | {"anchor": f"job-{number + 1}"})
     comparisons: list[dict[str, Any]] = [
