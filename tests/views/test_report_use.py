@@ -80,6 +80,7 @@ def test_on_a_phone_labels_can_be_read_and_no_column_is_hidden(phone, opened, wa
     page = opened(walk, shutil.copytree(walk, tmp_path / "other"), phase_2)
     page.click("summary")
     assert page.eval_on_selector_all("svg text", SMALLEST_LABEL) >= 11
+    page.eval_on_selector_all("td", "cells => cells.forEach(c => c.style.letterSpacing = '3px')")  # fonts differ
     assert (
         page.eval_on_selector_all("td", "cells => Math.max(...cells.map(c => c.getBoundingClientRect().right))") < 390
     )
