@@ -57,6 +57,10 @@ ROWS = {
         ),
         "pitfall": Trial(DEMONSTRATIONS / "pitfall_seven_treasures.json", "13.6M", FROM_PIXELS),
     },
+    "four": {
+        game: Trial(DEMONSTRATIONS / f"{game}.json", "15M", {"obs": "pixels"})
+        for game in ("venture", "gravitar", "private_eye", "ms_pacman")
+    },
     "level1": {"seed0": Trial(LEVEL_1, "20M")},
     "games": {
         "freeway": Trial(Search("freeway", "score=32", "2M"), "4M"),

@@ -27,7 +27,7 @@ _MARGIN_BANDS = [0, 1, -2, -1]
 # An odd factor for each row of each tile. They are part of a policy's format, so no generator draws them.
 _SALTS = (2 * np.arange(4 * 7 * 20, dtype=np.uint64).reshape(4, 7, 20) + 3) ** 13 * np.uint64(_MULTIPLIER) ** 2
 
-_LARGEST_PLAYER = 24  # pixels across or rows down
+LARGEST_PLAYER = 24  # pixels across or rows down
 _TILE, _TILES_ABOVE, _TILES_BELOW, _TILES_ASIDE = 4, 2, 5, 8
 _COLUMNS_AROUND = np.arange(-_TILE * _TILES_ASIDE, _TILE * _TILES_ASIDE).reshape(-1, _TILE).T
 _FIRST_NEARBY, _FIRST_PLACE = 2**18, 2**19  # past the numbers of the edges
@@ -77,16 +77,16 @@ def edges(colours: Array) -> Array:
     return set_bits(starts)
 
 
-def locate(grey: Array, player: int) -> tuple[int, int] | None:
-    """The middle column and the top row of all that has this grey level, if that is one small object.
+def locate(grey: Array, player: int, size: int = LARGEST_PLAYER) -> tuple[int, int] | None:
+    """The middle column and the top row of all that has this grey level, if that is one object of at most `size`.
 
     Where scenery or other objects share the level, it takes the tallest of the small ones.
     """
     mask = (grey == player).view(np.uint8)
     boxes = [cv2.boundingRect(mask)]
-    if max(boxes[0][2:]) > _LARGEST_PLAYER:
+    if max(boxes[0][2:]) > size:
         boxes = list(map(cv2.boundingRect, cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]))
-    small = [(height, x + width // 2, y) for x, y, width, height in boxes if 0 < max(width, height) <= _LARGEST_PLAYER]
+    small = [(height, x + width // 2, y) for x, y, width, height in boxes if 0 < max(width, height) <= size]
     return max(small)[1:] if small else None
 
 
@@ -110,9 +110,9 @@ def _place(x: int, y: int) -> Array:
     return np.array([_FIRST_PLACE + 1024 * tiling + tile for tiling, tile in enumerate(across + down + both)])
 
 
-def sparse_frame(grey: Array, player: int | None = None) -> Array:
+def sparse_frame(grey: Array, player: int | None = None, size: int = LARGEST_PLAYER) -> Array:
     """[FRAME_BYTES], for a reduced screen: the hash of each feature sets a bit. `player` is its grey level."""
-    colours, position = colours_of(grey), None if player is None else locate(grey, player)
+    colours, position = colours_of(grey), None if player is None else locate(grey, player, size)
     features = [edges(colours), margins(grey)]
     if position:
         features += [_FIRST_NEARBY + surroundings(colours, *position), _place(*position)]

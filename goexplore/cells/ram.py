@@ -23,6 +23,7 @@ _SHARE_OF_THE_BEST_HITS, _MULTIPLE_OF_THE_FEWEST_CHANGES = 0.9, 2
 OPPOSITES = (("LEFT", "RIGHT"), ("UP", "DOWN"))
 _HELD_STEPS = 2  # before each of two readings
 _LEAST_SHARE = 0.25  # of the states. In the others a wall may be in the way.
+_LEAST_SHARE_OF_VALUES = 0.25
 _OPENING_STATES, _STEPS_APART = 16, 10
 _FEWEST_PIXELS = 16  # that show in a downscaled screen
 
@@ -80,9 +81,9 @@ def _steady_with_the_scene(evidence: RoomEvidence) -> list[int]:
 Axes = tuple[Axis, Axis]
 
 
-def find_axes(simulator: Simulator, snapshots: Sequence[bytes], least_share: float = _LEAST_SHARE) -> Axes | None:
+def find_axes(simulator: Simulator, snapshots: Sequence[bytes]) -> Axes | None:
     """None unless the player moves both across and down."""
-    across, down = (_find_axis(simulator, snapshots, directions, least_share) for directions in OPPOSITES)
+    across, down = (find_axis(simulator, snapshots, directions) for directions in OPPOSITES)
     return (across, down) if across and down and across.byte != down.byte else None
 
 
@@ -113,8 +114,8 @@ class _Reading(NamedTuple):
     screen: Bytes
 
 
-def _find_axis(
-    simulator: Simulator, snapshots: Sequence[bytes], directions: tuple[str, str], least_share: float
+def find_axis(
+    simulator: Simulator, snapshots: Sequence[bytes], directions: tuple[str, str], least_share: float = _LEAST_SHARE
 ) -> Axis | None:
     if not set(directions) <= set(simulator.action_names):
         return None
@@ -125,6 +126,10 @@ def _find_axis(
     early, late = (other - one).astype(np.int8).swapaxes(0, 1).astype(int)  # each [states, bytes]
     growth = (late - early) * ((late - early) * early > 0)
     agreement = np.sign(growth).mean(axis=0)
+    # The player's speed follows the joystick as well, but it has few values.
+    values = np.count_nonzero(np.diff(np.sort(one[:, 0], axis=0), axis=0), axis=0)
+    is_rival = abs(agreement) >= abs(agreement).max() / 2
+    agreement *= values >= _LEAST_SHARE_OF_VALUES * values[is_rival].max()
     byte = int(np.lexsort([agreement, abs(agreement)])[-1])  # a tie goes to one that grows rightwards or downwards
     if abs(agreement[byte]) < least_share:
         return None

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from archive.trajectories import Action, State
 from goexplore.cells.base import FeatureCells, Features
-from goexplore.cells.ram import find_axes
+from goexplore.cells.ram import OPPOSITES, find_axis
 from goexplore.envs.atari import NOOP
 from goexplore.envs.simulator import GameState, Simulator
 
@@ -32,7 +32,7 @@ class RamMap(NamedTuple):
     """Where a game keeps these in RAM."""
 
     x: int
-    y: int
+    y: int  # the same as x, if the player only moves across
     room: int | None
     items: int | None  # a bit for each
     grounded: tuple[tuple[int, int], ...]  # bytes, each with the value that it has unless the player jumps or falls
@@ -80,16 +80,22 @@ def find_ram_map(simulator: Simulator, states: Sequence[State]) -> RamMap | None
 
 
 def map_ram(
-    simulator: Simulator, snapshots: Sequence[bytes], scores: Sequence[float], trajectories: Iterable[Iterable[Action]]
+    simulator: Simulator,
+    snapshots: Sequence[bytes],
+    scores: Sequence[float],
+    trajectories: Iterable[Iterable[Action]],
+    must_climb: bool = True,
 ) -> RamMap | None:
-    """None if no bytes follow the joystick both across and down."""
-    axes = find_axes(simulator, snapshots, _LEAST_SHARE_THAT_CLIMB)
-    if axes is None:
+    """None if no byte follows the joystick across, or if the player `must_climb` and no other follows it down."""
+    across, down = (find_axis(simulator, snapshots, directions, _LEAST_SHARE_THAT_CLIMB) for directions in OPPOSITES)
+    if across is None:
         return None
-    x, y = (axis.byte for axis in axes)
+    x, y = across.byte, (down or across).byte
+    if must_climb and y == x:
+        return None
     coasts = np.array([_play(simulator, snapshot, [NOOP] * _COASTING_STEPS) for snapshot in snapshots])
     rams, ways = coasts[:, 0], [_play(simulator, None, actions) for actions in trajectories]
-    grounded = tuple(grounded_values(rams, np.ptp(coasts[..., y], axis=1) > 0).items())
+    grounded = tuple(grounded_values(rams, (np.ptp(coasts[..., y], axis=1) > 0) & (y != x)).items())
     return RamMap(x, y, room_byte(ways, rams, x, y), items_byte(rams, np.round(scores).astype(int)), grounded)
 
 

@@ -100,7 +100,7 @@ class PolicySpec(BaseModel):
 
     def starting_from(self, source: "PolicySpec") -> Self:
         """So that it sees as that policy does, and can take its weights. Refuses one that does not fit."""
-        update: dict[str, Any] = {"player": source.preprocessor.player if source.env == self.env else None}
+        update = source.preprocessor.model_dump(include={"player", "player_size"}) if source.env == self.env else {}
         if not source.preprocessor.grid:  # release 1 read a grid as it reads RAM
             update["grid"] = None
         spec = self.model_copy(update={"preprocessor": self.preprocessor.model_copy(update=update)})

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from goexplore.agents.spaces import Array, Grid, Observation
-from goexplore.agents.sparse import FRAME_BYTES, kept_rows, reduce_screen, sparse_frame
+from goexplore.agents.sparse import FRAME_BYTES, LARGEST_PLAYER, kept_rows, reduce_screen, sparse_frame
 from goexplore.cells.catalogue import domain_of
 from goexplore.envs.atari import Atari
 from goexplore.envs.images import SMALLEST_IMAGE
@@ -44,6 +44,7 @@ class Preprocessor(BaseModel, frozen=True):
     grid: Grid | None = None
     is_sparse: bool = False  # a game's screen is seen as sparse features
     player: int | None = None  # its grey level. Some of those features are then taken around it.
+    player_size: int = LARGEST_PLAYER
     memory: int = Field(default=0, ge=0, le=4096)  # the size of a recurrent network's state
 
     @classmethod
@@ -132,7 +133,7 @@ class Preprocessor(BaseModel, frozen=True):
 
     def frame(self, observation: Any) -> Array:
         if self.is_sparse:
-            return sparse_frame(reduce_screen(observation), self.player)
+            return sparse_frame(reduce_screen(observation), self.player, self.player_size)
         if self.obs == "pixels":
             return _grey(self.parts[0].picture(observation) if self.parts else observation, self.stack_shape[1:])
         if self.obs == "vector":
@@ -145,7 +146,7 @@ class Preprocessor(BaseModel, frozen=True):
 
     def frame_at(self, state: GameState) -> Array:
         if self.is_sparse and isinstance(state, Atari):
-            return sparse_frame(state.grey_rows(kept_rows), self.player)
+            return sparse_frame(state.grey_rows(kept_rows), self.player, self.player_size)
         is_ram = not self.parts and self.obs == "ram"
         return self.frame(np.frombuffer(state.ram, np.uint8) if is_ram else state.observation)
 

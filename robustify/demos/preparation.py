@@ -130,8 +130,9 @@ class Preparation(jobs.Job):
             setup.position, self._findings.frames = find_position(given, settings.stage_steps)
         if settings.encoder == "sparse" and (settings.egocentric or settings.is_privileged):
             player, clock, frames = find_player_and_clock(max(given, key=lambda each: len(each.actions)))
-            if settings.egocentric and setup.spec.preprocessor.player is None:  # a pretrained policy keeps its own
-                preprocessor = setup.spec.preprocessor.model_copy(update={"player": player})
+            preprocessor = setup.spec.preprocessor
+            if player and settings.egocentric and preprocessor.player is None:  # a pretrained policy keeps its own
+                preprocessor = preprocessor.model_copy(update={"player": player.grey, "player_size": player.size})
                 setup.spec = setup.spec.model_copy(update={"preprocessor": preprocessor})
             self._findings.clock = clock if settings.is_privileged else None
             self._findings.frames += frames

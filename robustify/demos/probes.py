@@ -1,6 +1,6 @@
 """Trying other actions from a demonstration's states in a game: to find the player, and what is worth imitating."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from itertools import cycle
 from typing import NamedTuple, TypeVar
@@ -9,21 +9,23 @@ import numpy as np
 from pydantic import BaseModel
 
 from goexplore.agents.spaces import Array
-from goexplore.agents.sparse import locate, reduce_screen
+from goexplore.agents.sparse import LARGEST_PLAYER, locate, reduce_screen
 from goexplore.cells.base import FeatureCells
 from goexplore.cells.downscale import ATOM_RESOLUTION, BOXES_THAT_MAY_DIFFER, DownscaledCells, boxes_changed
 from goexplore.cells.ram import OPPOSITES, Axes, find_axes
-from goexplore.cells.ram_map import RamMap, map_ram
+from goexplore.cells.ram_map import RamMap, map_ram, room_byte
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.simulator import GameState, Simulator, make_simulator
 from goexplore.policies.preprocessing import Preprocessor
 from robustify.privileged import Clock, find_clock
 
-_STATES_COMPARED, _STATES_MAPPED, _STATES_PROBED = 200, 500, 16  # the last are in each room
+_STATES_COMPARED, _STATES_MAPPED, _STATES_PROBED = 200, 500, 100
 
 TIMER_PROBES = 64
 
 _PROBE_STEPS = 3
+_PLAYER_SIZES = LARGEST_PLAYER, 8, 2
+_LONGEST_MOVE, _MOST_SHARE_OF_LEAPS = 12, 0.1  # in a step
 _LEAST_CHANGES = 4
 _LEAST_AGREEMENT = 0.9
 _LEAST_SHARE_MOVED = 0.1  # in the other states the player is in mid-jump, or the way is blocked
@@ -34,8 +36,8 @@ _Item = TypeVar("_Item")
 
 class PositionBytes(BaseModel):
     room_byte: int
-    axes: dict[int, Axes]  # by room: a game may keep the position elsewhere on its map than in a room
-    ram_map: RamMap | None = None  # in place of those, if one pair of bytes serves in all rooms
+    axes: dict[int, Axes]  # by room
+    ram_map: RamMap | None = None  # in place of those, if the player leaves a room at one side and enters at the other
 
     def cells(self) -> FeatureCells:
         return self.ram_map.cells() if self.ram_map else FeatureCells(self.cell)
@@ -68,24 +70,29 @@ def find_position(demonstrations: Sequence[Demonstration], stage_steps: int) -> 
     if not 0 < wins * stage_steps < len(actions):
         return None, simulator.frames
     snapshots = [state.snapshot for state in _spread(states, _STATES_MAPPED)]
-    ram_map = map_ram(simulator, snapshots, [0] * len(snapshots), [actions])  # points stand in for the items
-    # Screens judge best among a few rooms, where other bytes also change at each door, but not if rooms look alike.
-    room_byte = _room_byte(_spread(states, _STATES_COMPARED))
-    if ram_map and ram_map.room is not None:
-        room_byte = ram_map.room if room_byte is None else room_byte
-        return PositionBytes(room_byte=room_byte, axes={}, ram_map=ram_map._replace(room=room_byte)), simulator.frames
-    if room_byte is None:
+    scores = [0] * len(snapshots)  # so no items are found: points stand in for those
+    ram_map = map_ram(simulator, snapshots, scores, [actions], must_climb=False)
+    rams = np.array([list(state.ram) for state in states])
+    if ram_map is None or not moves_smoothly(rams[:, [ram_map.x, ram_map.y]]):
         return None, simulator.frames
-    rooms = defaultdict(list)
-    for state in states:
-        rooms[state.ram[room_byte]].append(state.snapshot)
-    axes = {
-        room: found for room, each in rooms.items() if (found := find_axes(simulator, _spread(each, _STATES_PROBED)))
-    }
-    return PositionBytes(room_byte=room_byte, axes=axes) if axes else None, simulator.frames
+    room = _scene_byte(_spread(states, _STATES_COMPARED))
+    if ram_map.room is not None:
+        # Screens judge best among a few rooms, where other bytes also change at each door, but not if rooms look alike.
+        way = rams[:, [ram_map.x, ram_map.y, room or 0]]
+        if room is None or room_byte([way], way, 0, 1) is None:
+            room = ram_map.room
+        return PositionBytes(room_byte=room, axes={}, ram_map=ram_map._replace(room=room)), simulator.frames
+    if room is None or not (axes := find_axes(simulator, _spread(snapshots, _STATES_PROBED))):
+        return None, simulator.frames
+    return PositionBytes(room_byte=room, axes=dict.fromkeys(rams[:, room].tolist(), axes)), simulator.frames
 
 
-def _room_byte(states: Sequence[_State]) -> int | None:
+def moves_smoothly(positions: Array) -> bool:
+    """[steps, 2]. A ship's heading and speed follow the joystick too, but they wrap around, as a place seldom does."""
+    return bool((np.abs(np.diff(positions, axis=0)).max(axis=1) > _LONGEST_MOVE).mean() <= _MOST_SHARE_OF_LEAPS)
+
+
+def _scene_byte(states: Sequence[_State]) -> int | None:
     """The byte that two states share when they show the same scene, and only then."""
     look_alike = np.array([[boxes_changed(a.atoms, b.atoms) <= BOXES_THAT_MAY_DIFFER for a in states] for b in states])
     rams = np.array([list(state.ram) for state in states])
@@ -93,7 +100,12 @@ def _room_byte(states: Sequence[_State]) -> int | None:
     return int(agreement.argmax()) if agreement.max() >= _LEAST_AGREEMENT else None
 
 
-def find_player_and_clock(demonstration: Demonstration) -> tuple[int | None, Clock | None, int]:
+class Player(NamedTuple):
+    grey: int
+    size: int  # at most
+
+
+def find_player_and_clock(demonstration: Demonstration) -> tuple[Player | None, Clock | None, int]:
     """Also returns the frames used."""
     simulator, rams, snapshots = make_simulator(demonstration.recipe), [], []
     for action in demonstration.actions:
@@ -104,16 +116,25 @@ def find_player_and_clock(demonstration: Demonstration) -> tuple[int | None, Clo
     return find_player(simulator, _spread(snapshots, _STATES_COMPARED)), clock, simulator.frames
 
 
-def find_player(simulator: Simulator, snapshots: Sequence[bytes]) -> int | None:
-    """The grey level of the small object that most often ends up elsewhere when the opposite direction is held."""
-    names, moves = simulator.action_names, Counter[int]()
+def find_player(simulator: Simulator, snapshots: Sequence[bytes]) -> Player | None:
+    """The small object that most often ends up elsewhere when the opposite direction is held.
+
+    Larger things of its colour hide it, such as the marks for its lives. So if none is found, it looks for a smaller.
+    """
+    names, screens = simulator.action_names, []
     for directions, snapshot in zip(cycle([each for each in OPPOSITES if set(each) <= set(names)]), snapshots):
         ways = ([names.index(direction)] * _PROBE_STEPS for direction in directions)
-        one, other = (reduce_screen(_after(simulator, snapshot, way).rgb) for way in ways)
-        for grey in np.unique(one[one != other]).tolist():
-            here, there = locate(one, grey), locate(other, grey)
-            moves[grey] += bool(here and there and here != there)
-    return next((grey for grey, count in moves.most_common(1) if count >= _LEAST_SHARE_MOVED * len(snapshots)), None)
+        screens.append([reduce_screen(_after(simulator, snapshot, way).rgb) for way in ways])
+    for size in _PLAYER_SIZES:
+        moves = Counter[int]()
+        for one, other in screens:
+            for grey in np.unique(one[one != other]).tolist():
+                here, there = locate(one, grey, size), locate(other, grey, size)
+                moves[grey] += bool(here and there and here != there)
+        for grey, count in moves.most_common(1):
+            if count >= _LEAST_SHARE_MOVED * len(snapshots):
+                return Player(grey, size)
+    return None
 
 
 def _spread(items: Sequence[_Item], most: int) -> Sequence[_Item]:

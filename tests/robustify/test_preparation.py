@@ -38,6 +38,24 @@ def test_montezumas_room_and_position_are_found_without_knowing_the_game():
     assert position.ram_map[:3] == (X, Y, ROOM)
 
 
+def position_in(game, steps):
+    demo = demonstrations.read(WANDERING.with_name(f"{game}.json"))
+    return find_position([demo._replace(actions=demo.actions[:steps])], stage_steps=40)[0]
+
+
+def test_a_car_that_only_drives_across_has_a_position_and_that_is_not_its_speed():
+    """Byte 90 is the speed, and byte 31 is shared by the streets that look alike."""
+    assert position_in("private_eye", 2686).ram_map[:3] == (63, 63, 92)
+
+
+def test_the_position_is_the_players_and_not_that_of_its_arrow():
+    assert {(x.byte, y.byte) for x, y in position_in("venture", 1000).axes.values()} == {(85, 26)}
+
+
+def test_a_ships_heading_is_not_taken_for_a_position():
+    assert position_in("gravitar", 771) is None
+
+
 def test_frequent_points_need_no_position():
     assert find_position([demonstrations.read(WANDERING)], stage_steps=400)[0] is None
 

@@ -46,9 +46,20 @@ def test_montezumas_player_and_clock_are_found_without_knowing_the_game():
     game, gaps = Atari("montezuma_revenge"), set()
     for _ in range(4):
         game.step(RIGHT)
-        gaps.add(locate(reduce_screen(game.rgb), player)[0] - game.ram[X])
+        gaps.add(locate(reduce_screen(game.rgb), *player)[0] - game.ram[X])
     assert clock == Clock(byte=CLOCK, direction=1)
     assert max(gaps) - min(gaps) <= 1
+
+
+def test_ventures_dot_is_found_though_the_walls_and_the_lives_have_its_colour():
+    demo = read(WANDERING.with_name("venture.json"))
+    player, _, _ = find_player_and_clock(demo._replace(actions=demo.actions[:200]))
+    game, columns = Atari("venture"), []
+    for action in [NOOP] * 40 + [RIGHT] * 5:
+        game.step(action)
+        columns.append(locate(reduce_screen(game.rgb), *player))
+    assert player.size <= 2
+    assert np.diff([x for x, _ in columns[-4:]]).tolist() == [1, 1, 1]
 
 
 def test_a_player_who_shares_its_colour_is_not_found():
