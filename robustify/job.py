@@ -19,6 +19,7 @@ from goexplore.agents.optimizer import Optimizer
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.checks import has_many_layouts
 from goexplore.envs.gym import GymSimulator
+from goexplore.errors import GoExploreError
 from goexplore.limits import Limits
 from goexplore.policies.env import PolicyEnv
 from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, fit
@@ -59,6 +60,8 @@ def create(
     demos = check_and_trim(given)
     best = max(demos, key=lambda each: each.score)
     spec, settings = fit(best.recipe, RobustifySettings, settings.model_dump(), "robustifier")
+    if settings.max_pool and not (best.recipe.is_atari and settings.obs == "pixels"):
+        raise GoExploreError("max_pool is for the screens of an Atari game, which --obs pixels chooses.")
     conditions = spec.gym_conditions and gym_conditions(spec, settings)
     if (
         conditions
@@ -72,6 +75,7 @@ def create(
     update = {
         "temperature": settings.temperature,
         "gym_conditions": conditions,
+        "preprocessor": spec.preprocessor.model_copy(update={"max_pool": settings.max_pool}),
         "is_privileged": settings.is_privileged,
     }
     spec = spec.model_copy(update=update)

@@ -22,6 +22,10 @@ class RobustifySettings(TrainSettings):
     cells: str = Field("auto", description="Cells to track progress by: FILE.py:NAME. Default: the run's own.")
     find_player: bool = Field(True, description="In a game without cells, if points are rare: find the player in RAM.")
     egocentric: bool = Field(True, description="With sparse features: find the player on screen, and look around it.")
+    max_pool: bool = Field(
+        False,
+        description="From a game's pixels: see the maximum of a step's last two frames, for sprites that flicker.",
+    )
     privileged: bool = Field(
         True,
         description="With sparse features: train on the clock's phase and the route's leg, and estimate them in play.",

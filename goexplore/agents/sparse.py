@@ -27,7 +27,7 @@ _MARGIN_BANDS = [0, 1, -2, -1]
 # An odd factor for each row of each tile. They are part of a policy's format, so no generator draws them.
 _SALTS = (2 * np.arange(4 * 7 * 20, dtype=np.uint64).reshape(4, 7, 20) + 3) ** 13 * np.uint64(_MULTIPLIER) ** 2
 
-LARGEST_PLAYER = 24  # pixels across or rows down
+LARGEST_PLAYER, LARGEST_DOT = 24, 2  # pixels across or rows down
 _TILE, _TILES_ABOVE, _TILES_BELOW, _TILES_ASIDE = 4, 2, 5, 8
 _COLUMNS_AROUND = np.arange(-_TILE * _TILES_ASIDE, _TILE * _TILES_ASIDE).reshape(-1, _TILE).T
 _FIRST_NEARBY, _FIRST_PLACE = 2**18, 2**19  # past the numbers of the edges
@@ -77,11 +77,13 @@ def edges(colours: Array) -> Array:
     return set_bits(starts)
 
 
-def locate(grey: Array, player: int, size: int = LARGEST_PLAYER) -> tuple[int, int] | None:
+def locate(grey: Array, player: int | None, size: int = LARGEST_PLAYER) -> tuple[int, int] | None:
     """The middle column and the top row of all that has this grey level, if that is one object of at most `size`.
 
     Where scenery or other objects share the level, it takes the tallest of the small ones.
     """
+    if player is None:
+        return None
     mask = (grey == player).view(np.uint8)
     boxes = [cv2.boundingRect(mask)]
     if max(boxes[0][2:]) > size:
@@ -110,9 +112,9 @@ def _place(x: int, y: int) -> Array:
     return np.array([_FIRST_PLACE + 1024 * tiling + tile for tiling, tile in enumerate(across + down + both)])
 
 
-def sparse_frame(grey: Array, player: int | None = None, size: int = LARGEST_PLAYER) -> Array:
-    """[FRAME_BYTES], for a reduced screen: the hash of each feature sets a bit. `player` is its grey level."""
-    colours, position = colours_of(grey), None if player is None else locate(grey, player, size)
+def sparse_frame(grey: Array, player: int | None = None, dot: int | None = None) -> Array:
+    """[FRAME_BYTES], for a reduced screen: the hash of each feature sets a bit. `player` and `dot` are grey levels."""
+    colours, position = colours_of(grey), locate(grey, player) or locate(grey, dot, LARGEST_DOT)
     features = [edges(colours), margins(grey)]
     if position:
         features += [_FIRST_NEARBY + surroundings(colours, *position), _place(*position)]

@@ -40,8 +40,8 @@ class Atari:
     actions_a_step = FRAMES_PER_STEP  # that `play_frames` takes
     action_mask = None
 
-    def __init__(self, env: str, *, restores_screen: bool = False, **flavour: int) -> None:
-        self.recipe = Recipe(id=env_id(find_game(env)), kwargs=flavour)
+    def __init__(self, env: str, *, restores_screen: bool = False, max_pool: bool = False, **flavour: int) -> None:
+        self.recipe = Recipe(id=env_id(find_game(env)), kwargs=flavour, max_pool=max_pool)
         self._stock = make_stock(env, repeat_action_probability=0.0, **flavour).unwrapped
         self._stock.reset()  # the first gives what a seeded one would, without loading the ROM a second time
         self._ale = self._stock.ale
@@ -55,6 +55,7 @@ class Atari:
         self._ram = np.empty(128, np.uint8)
         self._grey = np.empty(self._ale.getScreenDims(), np.uint8)
         self._rgb = np.empty((*self._grey.shape, 3), np.uint8)
+        self._rgb_before = np.empty_like(self._rgb) if max_pool else None  # a frame earlier
         self._palette_screen, self._greys = np.empty_like(self._grey), np.full(256, _UNSEEN, np.uint8)
 
         # Any state is mostly the first one, so with that as a dictionary 7 KB become about 200 bytes.
@@ -67,7 +68,7 @@ class Atari:
 
     @property
     def observation(self) -> Bytes:
-        return self.rgb
+        return self.rgb if self._rgb_before is None or self._is_fresh else np.maximum(self.rgb, self._rgb_before)
 
     @property
     def info(self) -> dict[str, Any]:
@@ -127,8 +128,11 @@ class Atari:
         """One action for each frame, which is how sticky actions are applied."""
         act, codes = self._ale.act, self._actions
         reward = 0.0
-        for action in actions:
+        for action in actions[:-1]:
             reward += act(codes[action])
+        if self._rgb_before is not None:
+            self._ale.getScreenRGB(self._rgb_before)
+        reward += act(codes[actions[-1]])
         self.frames += len(actions)
         self._is_fresh = False
         return unwrap_reward(reward), self._ale.game_over()

@@ -51,5 +51,5 @@ def make_simulator(recipe: Recipe, *, shows: bool = False, stock: dict[str, Any]
     Atari's emulator is driven directly. With `stock` it is played through Gymnasium, which is given these options.
     """
     if recipe.is_atari and stock is None:
-        return Atari(recipe.id, restores_screen=shows, **recipe.kwargs)
+        return Atari(recipe.id, restores_screen=shows, max_pool=recipe.max_pool, **recipe.kwargs)
     return GymSimulator(recipe.but(kwargs=recipe.kwargs | stock) if recipe.is_atari and stock else recipe, shows=shows)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import find_highest_version
+from gymnasium.wrappers import MaxAndSkipObservation
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
@@ -35,6 +36,7 @@ class Recipe(BaseModel, frozen=True):
     restoring: Restoring = "replay"  # outside Atari
     remakes: bool = False  # it repeats itself only in a new instance, so every reset makes one
     renders: bool = False  # to arrays, if its maker takes a `render_mode`
+    max_pool: bool = False  # a game's observation is the brighter, at each pixel, of a step's last two frames
     # A snapshot holds only what differs from this pickle, which all of a job's processes are given.
     first_state: bytes = Field(default=b"", exclude=True, repr=False)
 
@@ -94,7 +96,10 @@ class Recipe(BaseModel, frozen=True):
     def make(self) -> Any:
         """Gymnasium's own environment."""
         if self.is_atari:
-            return make_stock(self.id, render_mode="rgb_array" if self.renders else None, **self.kwargs)
+            options = {"render_mode": "rgb_array" if self.renders else None, **self.kwargs}
+            if self.max_pool:
+                return MaxAndSkipObservation(make_stock(self.id, frameskip=1, **options), FRAMES_PER_STEP)
+            return make_stock(self.id, **options)
         return factory.make(self.id, self.kwargs, self.renders)
 
 

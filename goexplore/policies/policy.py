@@ -85,7 +85,10 @@ class PolicySpec(BaseModel):
         if self.gym_conditions:
             return self.gym_conditions
         return Conditions.of_game(
-            Recipe(id=self.env, kwargs=self.flavour), self.action_count, self.target, self.opening
+            Recipe(id=self.env, kwargs=self.flavour, max_pool=self.preprocessor.max_pool),
+            self.action_count,
+            self.target,
+            self.opening,
         )
 
     @property
@@ -100,7 +103,7 @@ class PolicySpec(BaseModel):
 
     def starting_from(self, source: "PolicySpec") -> Self:
         """So that it sees as that policy does, and can take its weights. Refuses one that does not fit."""
-        update = source.preprocessor.model_dump(include={"player", "player_size"}) if source.env == self.env else {}
+        update = source.preprocessor.model_dump(include={"player", "dot"}) if source.env == self.env else {}
         if not source.preprocessor.grid:  # release 1 read a grid as it reads RAM
             update["grid"] = None
         spec = self.model_copy(update={"preprocessor": self.preprocessor.model_copy(update=update)})

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from goexplore.agents.spaces import Array, Grid, Observation
-from goexplore.agents.sparse import FRAME_BYTES, LARGEST_PLAYER, kept_rows, reduce_screen, sparse_frame
+from goexplore.agents.sparse import FRAME_BYTES, kept_rows, reduce_screen, sparse_frame
 from goexplore.cells.catalogue import domain_of
 from goexplore.envs.atari import Atari
 from goexplore.envs.images import SMALLEST_IMAGE
@@ -44,7 +44,8 @@ class Preprocessor(BaseModel, frozen=True):
     grid: Grid | None = None
     is_sparse: bool = False  # a game's screen is seen as sparse features
     player: int | None = None  # its grey level. Some of those features are then taken around it.
-    player_size: int = LARGEST_PLAYER
+    dot: int | None = None  # the grey level of one that stands for the player where that is not seen
+    max_pool: bool = False  # it expects the screens of a recipe that has this
     memory: int = Field(default=0, ge=0, le=4096)  # the size of a recurrent network's state
 
     @classmethod
@@ -91,7 +92,7 @@ class Preprocessor(BaseModel, frozen=True):
     def inputs(self) -> tuple[object, ...]:
         """Equal for two that one network can read. A game's chosen bytes do not count when it is seen as pixels."""
         chosen = (self.ram_bytes, self.ram_gaps) if self.obs == "ram" else None
-        return self.obs, self.stack_shape, self.categories, chosen
+        return self.obs, self.stack_shape, self.categories, chosen, self.max_pool
 
     @cached_property
     def goal(self) -> tuple[Part, slice] | None:
@@ -133,7 +134,7 @@ class Preprocessor(BaseModel, frozen=True):
 
     def frame(self, observation: Any) -> Array:
         if self.is_sparse:
-            return sparse_frame(reduce_screen(observation), self.player, self.player_size)
+            return sparse_frame(reduce_screen(observation), self.player, self.dot)
         if self.obs == "pixels":
             return _grey(self.parts[0].picture(observation) if self.parts else observation, self.stack_shape[1:])
         if self.obs == "vector":
@@ -145,8 +146,8 @@ class Preprocessor(BaseModel, frozen=True):
         return np.frombuffer(bytes([ram[address] for address in self.ram_bytes] + gaps), np.uint8)
 
     def frame_at(self, state: GameState) -> Array:
-        if self.is_sparse and isinstance(state, Atari):
-            return sparse_frame(state.grey_rows(kept_rows), self.player, self.player_size)
+        if self.is_sparse and isinstance(state, Atari) and not self.max_pool:
+            return sparse_frame(state.grey_rows(kept_rows), self.player, self.dot)
         is_ram = not self.parts and self.obs == "ram"
         return self.frame(np.frombuffer(state.ram, np.uint8) if is_ram else state.observation)
 

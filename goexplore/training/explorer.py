@@ -121,7 +121,7 @@ def check_policy(saved: bytes, name: str, recipe: Recipe) -> None:
         )
         sees_alike = spec.gym_conditions is not None and ours == theirs
     else:
-        sees_alike = spec.env == recipe.id
+        sees_alike = spec.env == recipe.id and not spec.preprocessor.max_pool
     if not sees_alike or (spec.action_count, spec.is_continuous) != (
         simulator.controls.size,
         simulator.controls.is_continuous,

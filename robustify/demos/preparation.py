@@ -129,10 +129,11 @@ class Preparation(jobs.Job):
         if settings.find_player and setup.tracking.make() is None:
             setup.position, self._findings.frames = find_position(given, settings.stage_steps)
         if settings.encoder == "sparse" and (settings.egocentric or settings.is_privileged):
-            player, clock, frames = find_player_and_clock(max(given, key=lambda each: len(each.actions)))
-            preprocessor = setup.spec.preprocessor
-            if player and settings.egocentric and preprocessor.player is None:  # a pretrained policy keeps its own
-                preprocessor = preprocessor.model_copy(update={"player": player.grey, "player_size": player.size})
+            preprocessor, longest = setup.spec.preprocessor, max(given, key=lambda each: len(each.actions))
+            player, clock, frames = find_player_and_clock(longest, preprocessor.max_pool)
+            # A pretrained policy keeps its own.
+            if settings.egocentric and preprocessor.player is None and preprocessor.dot is None:
+                preprocessor = preprocessor.model_copy(update={"player": player.sprite, "dot": player.dot})
                 setup.spec = setup.spec.model_copy(update={"preprocessor": preprocessor})
             self._findings.clock = clock if settings.is_privileged else None
             self._findings.frames += frames

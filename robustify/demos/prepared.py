@@ -193,6 +193,10 @@ def _segment(moments: Sequence[_Moment], progress: Sequence[int], last: int, end
             visits.setdefault(moment.cell, set()).add(progress[step])
             if ends_in_a_win and progress[step] > progress[signs[-1]]:  # a score may be matched by any other way
                 signs.append(step)
+    room = next((moment.area for moment in reversed(moments) if moment.area), "")
+    at_its_door = next(
+        (at for moment, at in zip(moments[::-1], progress[::-1], strict=True) if moment.area not in ("", room)), 0
+    )
     return RewardSegment(
         last=last,
         points=moments[-1].reward if ends_in_a_win else math.inf,
@@ -200,6 +204,6 @@ def _segment(moments: Sequence[_Moment], progress: Sequence[int], last: int, end
         cells={cell: sorted(each) for cell, each in visits.items()},
         longest_gap=int(np.diff([*signs, len(moments) - 1]).max()),
         costs_a_life=any(after.lives < now.lives or now.cell is DYING for now, after in pairwise(moments[1:])),
-        nearly_won=max(map(max, visits.values()), default=0) - LONGEST_SKIP,
-        room=next((moment.area for moment in reversed(moments) if moment.area), ""),
+        nearly_won=max(max(map(max, visits.values()), default=0) - LONGEST_SKIP, at_its_door),
+        room=room,
     )

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from goexplore.agents.spaces import Array
-from goexplore.agents.sparse import LARGEST_PLAYER, locate, reduce_screen
+from goexplore.agents.sparse import LARGEST_DOT, LARGEST_PLAYER, locate, reduce_screen
 from goexplore.cells.base import FeatureCells
 from goexplore.cells.downscale import ATOM_RESOLUTION, BOXES_THAT_MAY_DIFFER, DownscaledCells, boxes_changed
 from goexplore.cells.ram import OPPOSITES, Axes, find_axes
@@ -24,7 +24,6 @@ _STATES_COMPARED, _STATES_MAPPED, _STATES_PROBED = 200, 500, 100
 TIMER_PROBES = 64
 
 _PROBE_STEPS = 3
-_PLAYER_SIZES = LARGEST_PLAYER, 8, 2
 _LONGEST_MOVE, _MOST_SHARE_OF_LEAPS = 12, 0.1  # in a step
 _LEAST_CHANGES = 4
 _LEAST_AGREEMENT = 0.9
@@ -101,13 +100,15 @@ def _scene_byte(states: Sequence[_State]) -> int | None:
 
 
 class Player(NamedTuple):
-    grey: int
-    size: int  # at most
+    """Grey levels"""
+
+    sprite: int | None
+    dot: int | None  # that stands for it on other screens, such as a map
 
 
-def find_player_and_clock(demonstration: Demonstration) -> tuple[Player | None, Clock | None, int]:
+def find_player_and_clock(demonstration: Demonstration, max_pool: bool = False) -> tuple[Player, Clock | None, int]:
     """Also returns the frames used."""
-    simulator, rams, snapshots = make_simulator(demonstration.recipe), [], []
+    simulator, rams, snapshots = make_simulator(demonstration.recipe.but(max_pool=max_pool)), [], []
     for action in demonstration.actions:
         simulator.step(action)
         rams.append(np.frombuffer(simulator.ram, np.uint8))
@@ -116,25 +117,27 @@ def find_player_and_clock(demonstration: Demonstration) -> tuple[Player | None, 
     return find_player(simulator, _spread(snapshots, _STATES_COMPARED)), clock, simulator.frames
 
 
-def find_player(simulator: Simulator, snapshots: Sequence[bytes]) -> Player | None:
+def find_player(simulator: Simulator, snapshots: Sequence[bytes]) -> Player:
     """The small object that most often ends up elsewhere when the opposite direction is held.
 
-    Larger things of its colour hide it, such as the marks for its lives. So if none is found, it looks for a smaller.
+    A dot is sought apart, as larger things of its colour would hide it, such as the marks for lives.
     """
     names, screens = simulator.action_names, []
     for directions, snapshot in zip(cycle([each for each in OPPOSITES if set(each) <= set(names)]), snapshots):
         ways = ([names.index(direction)] * _PROBE_STEPS for direction in directions)
-        screens.append([reduce_screen(_after(simulator, snapshot, way).rgb) for way in ways])
-    for size in _PLAYER_SIZES:
-        moves = Counter[int]()
-        for one, other in screens:
-            for grey in np.unique(one[one != other]).tolist():
-                here, there = locate(one, grey, size), locate(other, grey, size)
-                moves[grey] += bool(here and there and here != there)
-        for grey, count in moves.most_common(1):
-            if count >= _LEAST_SHARE_MOVED * len(snapshots):
-                return Player(grey, size)
-    return None
+        screens.append([reduce_screen(_after(simulator, snapshot, way).observation) for way in ways])
+    least = _LEAST_SHARE_MOVED * len(snapshots)
+    sprite = _most_moved(screens, LARGEST_PLAYER, least)
+    return Player(sprite, _most_moved([pair for pair in screens if not locate(pair[0], sprite)], LARGEST_DOT, least))
+
+
+def _most_moved(screens: Sequence[Sequence[Array]], size: int, least: float) -> int | None:
+    moves = Counter[int]()
+    for one, other in screens:
+        for grey in np.unique(one[one != other]).tolist():
+            here, there = locate(one, grey, size), locate(other, grey, size)
+            moves[grey] += bool(here and there and here != there)
+    return next((grey for grey, count in moves.most_common(1) if count >= least), None)
 
 
 def _spread(items: Sequence[_Item], most: int) -> Sequence[_Item]:

@@ -3,12 +3,14 @@ from dataclasses import replace
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.wrappers import MaxAndSkipObservation
 
 import goexplore
-from goexplore.agents.sparse import LEG, PHASE, PHASES, locate, reduce_screen
+from goexplore.agents.sparse import LARGEST_DOT, LEG, PHASE, PHASES, locate, reduce_screen
 from goexplore.cells.montezuma_revenge import CLOCK, X
-from goexplore.demonstrations import Demonstration, read
+from goexplore.demonstrations import Demonstration, read, write
 from goexplore.envs.atari import Atari
+from goexplore.policies.env import PolicyEnv
 from goexplore.policies.evaluation import Evaluator
 from robustify.demos.probes import find_player_and_clock
 from robustify.privileged import Clock, find_clock, number_legs
@@ -46,7 +48,8 @@ def test_montezumas_player_and_clock_are_found_without_knowing_the_game():
     game, gaps = Atari("montezuma_revenge"), set()
     for _ in range(4):
         game.step(RIGHT)
-        gaps.add(locate(reduce_screen(game.rgb), *player)[0] - game.ram[X])
+        gaps.add(locate(reduce_screen(game.rgb), player.sprite)[0] - game.ram[X])
+    assert player.dot is None
     assert clock == Clock(byte=CLOCK, direction=1)
     assert max(gaps) - min(gaps) <= 1
 
@@ -57,14 +60,14 @@ def test_ventures_dot_is_found_though_the_walls_and_the_lives_have_its_colour():
     game, columns = Atari("venture"), []
     for action in [NOOP] * 40 + [RIGHT] * 5:
         game.step(action)
-        columns.append(locate(reduce_screen(game.rgb), *player))
-    assert player.size <= 2
+        columns.append(locate(reduce_screen(game.rgb), player.dot, LARGEST_DOT))
+    assert player.sprite is None  # in a room, it is drawn on the frames that stock Gymnasium skips
     assert np.diff([x for x, _ in columns[-4:]]).tolist() == [1, 1, 1]
 
 
 def test_a_player_who_shares_its_colour_is_not_found():
     """Freeway's other chicken is as yellow."""
-    assert find_player_and_clock(Demonstration("ALE/Freeway-v5", bytes([1] * 110), 2, ""))[0] is None
+    assert find_player_and_clock(Demonstration("ALE/Freeway-v5", bytes([1] * 110), 2, ""))[0].sprite is None
 
 
 def test_training_tells_the_true_phase_and_leg_and_meets_every_phase():
@@ -104,3 +107,29 @@ def test_a_policy_estimates_from_stock_screens_what_it_was_told_in_training(tmp_
     evaluator = Evaluator(policy.to_bytes(), stall_steps=60)
     assert evaluator.evaluate_together([3, 4]) == [evaluator.evaluate(3), evaluator.evaluate(4)]
     assert not evaluator.env.obs.frames[:, PHASE:].any()
+
+
+def test_with_max_pool_training_sees_what_gymnasiums_wrapper_shows_and_that_has_ventures_player(tmp_path):
+    demo = read(WANDERING.with_name("venture.json"))
+    write(demo._replace(actions=demo.actions[:156], score=200), tmp_path / "demo.json")
+    settings = {"shortening": 0, "imitation_weight": 0, "warm_up": 0, "num_envs": 2, "eval_episodes": 1}
+    settings |= {"max_pool": True, "find_player": False, "privileged": False}
+    job = goexplore.robustify(
+        tmp_path / "demo.json", out=tmp_path / "job", obs="pixels", frames=1, device="cpu", settings=settings
+    )
+    setup = stored(job)
+    seen, [prepared] = setup.spec.preprocessor, setup.survey()
+    assert None not in (seen.player, seen.dot)
+
+    stock = MaxAndSkipObservation(gymnasium.make(demo.env, frameskip=1, repeat_action_probability=0), skip=4)
+    evaluated = PolicyEnv(setup.spec.conditions.with_noise(False), seen, stock=True)
+    assert (seen.frame(stock.reset(seed=0)[0]) == prepared.frames[0]).all()
+    for action, frame in zip(prepared.actions, prepared.frames[1:], strict=True):
+        evaluated.play(action)
+        assert (seen.frame(stock.step(action)[0]) == frame).all()
+        assert (evaluated.obs.frames[-1] == frame).all()
+
+    with pytest.raises(goexplore.GoExploreError, match="other observations"):
+        goexplore.robustify(tmp_path / "demo.json", out=tmp_path / "plain", obs="pixels", device="cpu", start_from=job)
+    with pytest.raises(goexplore.GoExploreError, match="--obs pixels"):
+        goexplore.robustify(tmp_path / "demo.json", out=tmp_path / "ram", settings={"max_pool": True})

@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from goexplore.cells.base import DYING
-from robustify.demos.prepared import PreparedDemo
+from robustify.demos.prepared import PreparedDemo, _segment
 from robustify.progress import RewardSegment, Route, Tracker, steps_to_go
 
 SEGMENTS = [
@@ -72,3 +72,10 @@ def test_points_that_the_demonstration_does_not_win_are_a_distraction_until_its_
 def test_six_steps_without_progress_are_a_wait():
     demo = SimpleNamespace(furthest=[0, 1, *[2] * 8, 3, 4], length=11, route=ROUTE)
     assert PreparedDemo.is_waiting(demo).nonzero()[0].tolist() == [0, 8, 9]  # a game also opens with one
+
+
+def test_points_of_the_right_size_do_not_count_in_an_earlier_room():
+    """Private Eye pays 100 in many streets, which are only a few cells apart."""
+    rooms = ["room=1"] * 3 + ["room=2"] * 3 + ["", "room=3", "room=3"]
+    moments = [SimpleNamespace(cell=room and step, area=room, lives=1, reward=100) for step, room in enumerate(rooms)]
+    assert _segment(moments, range(len(rooms)), last=8, ends_in_a_win=True).nearly_won == 5
