@@ -58,8 +58,15 @@ ROWS = {
         "pitfall": Trial(DEMONSTRATIONS / "pitfall_seven_treasures.json", "13.6M", FROM_PIXELS),
     },
     "four": {
-        game: Trial(DEMONSTRATIONS / f"{game}.json", "15M", {"obs": "pixels"})
-        for game in ("venture", "gravitar", "private_eye", "ms_pacman")
+        "private_eye": Trial(DEMONSTRATIONS / "private_eye.json", "3M", {"obs": "pixels"}),
+        "venture": Trial(DEMONSTRATIONS / "venture.json", "4.4M", {"obs": "pixels"}),
+        "venture-max-pool": Trial(DEMONSTRATIONS / "venture.json", "6M", {"obs": "pixels", "max_pool": True}),
+        "gravitar": Trial(DEMONSTRATIONS / "gravitar.json", "5M", {"obs": "pixels"}),
+        "ms_pacman": Trial(DEMONSTRATIONS / "ms_pacman.json", "5.1M", {"obs": "pixels"}),
+    },
+    "level1-ablations": {
+        f"without-{idea}": Trial(SHORT_LEVEL_1, "3M", FROM_PIXELS | WITHOUT[idea] | {"seed": 1}, episodes=30)
+        for idea in ("nothing", "timers", "retries")
     },
     "level1": {"seed0": Trial(LEVEL_1, "20M")},
     "games": {
