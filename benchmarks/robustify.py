@@ -65,8 +65,7 @@ ROWS = {
         "ms_pacman": Trial(DEMONSTRATIONS / "ms_pacman.json", "5.1M", {"obs": "pixels"}),
     },
     "level1-ablations": {
-        f"without-{idea}": Trial(SHORT_LEVEL_1, "3M", FROM_PIXELS | WITHOUT[idea] | {"seed": 1}, episodes=30)
-        for idea in ("nothing", "timers", "retries")
+        "without-retries": Trial(SHORT_LEVEL_1, "3M", FROM_PIXELS | WITHOUT["retries"] | {"seed": 1}, episodes=30)
     },
     "level1": {"seed0": Trial(LEVEL_1, "20M")},
     "games": {

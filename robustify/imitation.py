@@ -9,7 +9,6 @@ from torch import Tensor
 
 from goexplore.agents.networks import Network, as_tensors
 from goexplore.agents.spaces import Array, RolloutBatch, concatenate, tree_map
-from goexplore.agents.sparse import FRAME_BYTES, PHASE
 from robustify.curriculum import Stage, within_reach
 from robustify.demos.prepared import PreparedDemo
 from robustify.rewards import RewardFunction, discounted_returns
@@ -58,8 +57,6 @@ class Imitation:
         self._returns = torch.as_tensor(returns, dtype=torch.float32, device=network.device)
         # A wait is for the right moment, so there the timers stay. [steps, 1, bytes]
         timers, is_waiting = setup.findings.timers, np.concatenate([demo.is_waiting() for demo in demos])
-        if setup.findings.clock and setup.settings.timing_blind:
-            timers = (np.arange(FRAME_BYTES) == PHASE).tolist()
         self._hidden = as_tensors(~is_waiting[:, None, None] & timers, network.device) if timers else None
 
     def loss(self, rng: np.random.Generator) -> Tensor:

@@ -45,7 +45,7 @@ def find_opening(recipe: Recipe) -> tuple[int, int]:
 
 @cache
 def _find_opening(env: str, **flavour: int) -> tuple[int, int]:
-    original, copy = (Atari(env, restores_screen=False, **flavour) for _ in range(2))
+    original, copy = (Atari(env, restores_screen=False, max_pool=False, **flavour) for _ in range(2))
     for noops in (0, 1, 2):
         fault = _first_difference(original, copy, noops, *(_THOROUGH if find_game(env) in _SUSPECTS else _QUICK))
         if fault is None:
