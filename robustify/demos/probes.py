@@ -72,13 +72,12 @@ def find_position(demonstrations: Sequence[Demonstration], stage_steps: int) -> 
     scores = [0] * len(snapshots)  # so no items are found: points stand in for those
     ram_map = map_ram(simulator, snapshots, scores, [actions], must_climb=False)
     rams = np.array([list(state.ram) for state in states])
-    if ram_map is None or not moves_smoothly(rams[:, [ram_map.x, ram_map.y]]):
+    if ram_map is None or not _moves_smoothly(rams[:, [ram_map.x, ram_map.y]]):
         return None, simulator.frames
     room = _scene_byte(_spread(states, _STATES_COMPARED))
     if ram_map.room is not None:
         # Screens judge best among a few rooms, where other bytes also change at each door, but not if rooms look alike.
-        way = rams[:, [ram_map.x, ram_map.y, room or 0]]
-        if room is None or room_byte([way], way, 0, 1) is None:
+        if room is None or not _changes_at_doors(rams[:, [ram_map.x, ram_map.y, room]]):
             room = ram_map.room
         return PositionBytes(room_byte=room, axes={}, ram_map=ram_map._replace(room=room)), simulator.frames
     if room is None or not (axes := find_axes(simulator, _spread(snapshots, _STATES_PROBED))):
@@ -86,7 +85,12 @@ def find_position(demonstrations: Sequence[Demonstration], stage_steps: int) -> 
     return PositionBytes(room_byte=room, axes=dict.fromkeys(rams[:, room].tolist(), axes)), simulator.frames
 
 
-def moves_smoothly(positions: Array) -> bool:
+def _changes_at_doors(way: Array) -> bool:
+    """[steps, 3]: x, y and the byte in question."""
+    return room_byte([way], way, x=0, y=1) is not None
+
+
+def _moves_smoothly(positions: Array) -> bool:
     """[steps, 2]. A ship's heading and speed follow the joystick too, but they wrap around, as a place seldom does."""
     return bool((np.abs(np.diff(positions, axis=0)).max(axis=1) > _LONGEST_MOVE).mean() <= _MOST_SHARE_OF_LEAPS)
 
