@@ -1,6 +1,6 @@
 """The backward algorithm's episodes. They start part of the way along a demonstration, and end once they are lost.
 
-The next one then often takes up from there: a little before the failure, or after it, with a life fewer.
+Later ones often take up from there: a little before the failure, or after it, with a life fewer.
 """
 
 import math
@@ -67,11 +67,14 @@ class BackwardEnv(TrainEnv):
         self._settings, self._cells = factory.tracking.settings, factory.tracking.make()
         self._clock, self._is_privileged = factory.tracking.clock, factory.spec.is_privileged
         self._is_paper, self._has_failed = self._settings.method == "paper", False
+        self._last_failure: list[SavedStart] = []  # the trail that led to it
 
     def reset(self) -> None:
         """Waiting out a death takes many frames, so recoveries are left until deaths are rare."""
         settings, draw = self._settings, self.rng.random()
-        if self._has_failed and draw < settings.retry_share:
+        if self._has_failed:
+            self._last_failure = self.episode.trail
+        if self._last_failure and draw < settings.retry_share:
             self._retry()
         elif not (
             self._has_failed
@@ -149,11 +152,14 @@ class BackwardEnv(TrainEnv):
 
     def _retry(self) -> None:
         """Frames then go to the places where the policy fails, in states that it really comes to."""
-        trail = self.episode.trail
+        trail = self._last_failure
         chosen = self.rng.integers(max(len(trail) - 1, 1))  # the last may already be doomed
         self._return_to(trail[chosen])
-        if self.rng.random() < self._settings.idle_share and not self._shift_clock() and not self._idle():
-            self._return_to(trail[chosen])
+        if self.rng.random() < self._settings.idle_share:
+            # Some hazards keep a time of their own, so half of these stand still even where there is a clock to set.
+            is_shifted = self.rng.random() < 0.5 and self._shift_clock()
+            if not is_shifted and not self._idle():
+                self._return_to(trail[chosen])
         self.episode.trail = trail[:chosen]
 
     def _shift_clock(self) -> bool:

@@ -42,12 +42,19 @@ def opening_frames(env: PolicyEnv, clock: Clock) -> Array:
     return np.stack(frames)
 
 
-def find_clock(rams: Array) -> Clock | None:
-    """From the RAM [steps, 128] of consecutive steps: the byte that most often moves by one for each frame."""
-    changes = np.diff(rams, axis=0).view(np.int8)
-    shares = np.array([(changes == direction * FRAMES_PER_STEP).mean(axis=0) for direction in (1, -1)])
-    is_down, byte = divmod(int(shares.argmax()), rams.shape[1])
-    return Clock(byte=byte, direction=1 - 2 * is_down) if shares.max() >= _LEAST_STEADINESS else None
+def find_clocks(rams: Array) -> list[Clock]:
+    """From the RAM [steps, 128] of consecutive steps: the bytes that move by one for each frame, through every phase.
+
+    That leaves out one that counts the sixtieths of a second.
+    """
+    changes, phases = np.diff(rams, axis=0).view(np.int8), min(len(rams), PHASES)
+    return [
+        Clock(byte=byte, direction=direction)
+        for direction in (1, -1)
+        for byte, values in enumerate(rams.T)
+        if (changes[:, byte] == direction * FRAMES_PER_STEP).mean() >= _LEAST_STEADINESS
+        and len(np.unique(values // FRAMES_PER_STEP)) >= _LEAST_STEADINESS * phases
+    ]
 
 
 def number_legs(lengths: Sequence[int], first: int) -> list[int]:

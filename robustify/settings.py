@@ -48,9 +48,9 @@ class RobustifySettings(TrainSettings):
     arrival_share: float = Field(
         0.7, ge=0, le=1, description="Once a stage is home: the share of starts where the policy entered it."
     )
-    retry_share: float = Field(0.5, ge=0, le=0.99, description="Failures that are tried again from a little before.")
+    retry_share: float = Field(0.5, ge=0, le=0.99, description="Episodes that start a little before a failure.")
     idle_share: float = Field(
-        0.5, ge=0, le=1, description="Retries that first stand for a while; with a clock, starts that reset it."
+        0.5, ge=0, le=1, description="Retries that first let time pass; with a clock, starts that reset it."
     )
     recovery_share: float = Field(0.25, ge=0, le=0.99, description="Failures in a mastered stage that play on.")
     patience: float = Field(1.5, ge=1, description="Steps allowed without progress, for each of the demonstration's.")

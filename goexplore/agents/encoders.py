@@ -1,13 +1,13 @@
 """A network's first layers, for each kind of observation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding, embedding_bag, layer_norm, pad
+from torch.nn.functional import embedding, embedding_bag, layer_norm
 
 from goexplore.agents.spaces import Array, Grid
 from goexplore.agents.sparse import FEATURE_BYTES, HASH_BITS, LEGS, PHASE, PHASES, set_bits
@@ -27,7 +27,8 @@ _SPARSE_WIDTH, _PRIVILEGED_WIDTH = 64, 32
 _FEATURES = np.arange(2**HASH_BITS)
 _ROWS = np.concatenate([_FEATURES, len(_FEATURES) + _FEATURES, len(_FEATURES) + _FEATURES[::-1]])
 _HARMONICS = (1, 2, 4, 8)  # of the clock's period
-_PHASE_GAIN = 8  # so that its few weights learn as fast as a sum of rows does
+_GATE_HARMONICS = (1,) * 6 + (2,) * 6 + (4,) * 3 + (8,)  # a sine and a cosine of each fill _PRIVILEGED_WIDTH
+_PHASE_GAIN, _GATE_GAIN = 8, 3  # so that their few weights learn as fast as a sum of rows does
 
 # Emulated, bfloat16 is slower than float32. The test is private to torch, so a later release may lack it.
 _CPU_HAS_BF16 = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
@@ -200,19 +201,28 @@ class SparseTable(nn.Module):
         return _sum_of_rows(as_tensor(numbers[rows]), table, as_tensor(starts))
 
 
+def _waves(harmonics: Sequence[int]) -> Tensor:
+    """[PHASES, 2 · harmonics]"""
+    angles = torch.arange(PHASES)[:, None] * torch.tensor(harmonics) * 2 * torch.pi / PHASES
+    return torch.cat([angles.sin(), angles.cos()], dim=1)
+
+
 class SparseEncoder(nn.Module):
     """A feature has a vector for being there, one for having just come, and one for having just gone.
 
-    The phase and the leg join after the sum has been normalised, or its hundreds of rows would drown them.
+    The phase and the leg join after the sum has been normalised, or its hundreds of rows would drown them. The
+    phase also multiplies a projection of that sum, as whether to wait depends on the place and the time together.
     """
 
     width = _SPARSE_WIDTH + _PRIVILEGED_WIDTH
     waves: Tensor
+    gates: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        angles = torch.arange(PHASES)[:, None] * torch.tensor(_HARMONICS) * 2 * torch.pi / PHASES
-        self.register_buffer("waves", torch.cat([angles.sin(), angles.cos()], dim=1), persistent=False)
+        self.register_buffer("waves", _waves(_HARMONICS), persistent=False)
+        self.register_buffer("gates", _GATE_GAIN * _waves(_GATE_HARMONICS), persistent=False)
+        self.timed = nn.Parameter(torch.zeros(_SPARSE_WIDTH, _PRIVILEGED_WIDTH))
         self.table, self.legs = SparseTable(2 * 2**HASH_BITS, _SPARSE_WIDTH), nn.Embedding(LEGS, self.width)
         self.phase = nn.Parameter(torch.randn(2 * len(_HARMONICS), self.width) / _PHASE_GAIN * 0.15)
 
@@ -230,7 +240,8 @@ class SparseEncoder(nn.Module):
         starts = bits.searchsorted(size * np.arange(len(now)))
         sums = self.table(_ROWS[bits - (size * np.arange(len(now))).repeat(np.diff(starts, append=len(bits)))], starts)
         phases, legs = frames[:, -1, PHASE:].long().unbind(1)
-        seen = pad(layer_norm(sums, [_SPARSE_WIDTH]), (0, _PRIVILEGED_WIDTH))
+        seen = layer_norm(sums, [_SPARSE_WIDTH])
+        seen = torch.cat([seen, seen @ self.timed * self.gates[phases]], dim=1)
         return (seen + self.legs(legs)).addmm(self.waves[phases], self.phase, alpha=_PHASE_GAIN)  # type: ignore[no-any-return]
 
 

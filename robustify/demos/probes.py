@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from goexplore.agents.spaces import Array
-from goexplore.agents.sparse import LARGEST_DOT, LARGEST_PLAYER, locate, reduce_screen
+from goexplore.agents.sparse import LARGEST_DOT, LARGEST_PLAYER, PHASES, locate, reduce_screen
 from goexplore.cells.base import FeatureCells
 from goexplore.cells.downscale import ATOM_RESOLUTION, BOXES_THAT_MAY_DIFFER, DownscaledCells, boxes_changed
 from goexplore.cells.ram import OPPOSITES, Axes, find_axes
@@ -17,7 +17,7 @@ from goexplore.cells.ram_map import RamMap, map_ram, room_byte
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.simulator import GameState, Simulator, make_simulator
 from goexplore.policies.preprocessing import Preprocessor
-from robustify.privileged import Clock, find_clock
+from robustify.privileged import Clock, find_clocks
 
 _STATES_COMPARED, _STATES_MAPPED, _STATES_PROBED = 200, 500, 100
 
@@ -117,8 +117,24 @@ def find_player_and_clock(demonstration: Demonstration, max_pool: bool = False) 
         simulator.step(action)
         rams.append(np.frombuffer(simulator.ram, np.uint8))
         snapshots.append(simulator.snapshot())
-    clock = find_clock(np.array(rams)) if len(rams) > _PROBE_STEPS else None
-    return find_player(simulator, _spread(snapshots, _STATES_COMPARED)), clock, simulator.frames
+    probed, clocks = (
+        _spread(snapshots, _STATES_COMPARED),
+        find_clocks(np.array(rams)) if len(rams) > _PROBE_STEPS else [],
+    )
+    clock = max(clocks, key=lambda each: _screens_changed(simulator, each, probed), default=None)
+    return find_player(simulator, probed), clock, simulator.frames
+
+
+def _screens_changed(simulator: Simulator, clock: Clock, snapshots: Sequence[bytes]) -> int:
+    """By setting this clock. A game may have others that nothing follows, such as one that starts its screen saver."""
+    changed = 0
+    for number, snapshot in enumerate(snapshots):
+        usual = _after(simulator, snapshot, [simulator.controls.noop]).observation.copy()
+        simulator.restore(snapshot)
+        clock.set_phase(simulator, number % PHASES)
+        simulator.step(simulator.controls.noop)
+        changed += not np.array_equal(simulator.observation, usual)
+    return changed
 
 
 def find_player(simulator: Simulator, snapshots: Sequence[bytes]) -> Player:

@@ -110,6 +110,17 @@ def test_the_encoder_heeds_privileged_bytes_only_in_the_latest_frame(byte):
     assert torch.equal(plain, earlier) and not torch.allclose(plain, latest)
 
 
+def test_what_a_feature_means_may_turn_with_the_phase():
+    """Half a period on, a first harmonic's gate has changed its sign, and a second one's has not."""
+    encoder, frames = SparseEncoder(), torch.zeros(2, 2, 2, FRAME_BYTES, dtype=torch.uint8)  # [phases, screens, ...]
+    frames[:, 1, :, 0], frames[0, :, 1, PHASE], frames[1, :, 1, PHASE] = 1, 5, 37
+    torch.nn.init.normal_(encoder.timed)
+    outputs = encoder(frames.flatten(0, 1)).unflatten(0, (2, 2))
+    early, late = outputs[:, 1, 64:] - outputs[:, 0, 64:]
+    assert early.abs().min() > 0
+    torch.testing.assert_close(late[:12], early[:12] * torch.tensor([-1] * 6 + [1] * 6), atol=1e-3, rtol=1e-3)
+
+
 @pytest.mark.parametrize(
     ("env", "settings", "encoder"),
     [

@@ -64,6 +64,15 @@ def test_a_fall_ends_an_episode_and_the_next_retries_or_plays_on(retry, recovery
     assert not any(env.step(NOOP)[1:])
 
 
+def test_a_failure_is_tried_again_even_after_an_episode_that_did_not_fail(to_the_key):
+    env, [demo] = env_of(changed(to_the_key, retry_share=0.99, idle_share=0))
+    hold_until_it_ends(LEFT, env)
+    env.reset()
+    assert not any(env.step(action).terminated for action in demo.actions[:3])
+    env.reset()
+    assert env.episode.start is None  # which a start from the plan would have
+
+
 def test_a_stage_that_is_not_yet_mastered_starts_afresh_after_a_fall(to_the_key):
     env, _ = env_of(changed(to_the_key, retry_share=0, recovery_share=0.99))
     hold_until_it_ends(LEFT, env)

@@ -13,7 +13,7 @@ from goexplore.envs.atari import Atari
 from goexplore.policies.env import PolicyEnv
 from goexplore.policies.evaluation import Evaluator
 from robustify.demos.probes import find_player_and_clock
-from robustify.privileged import Clock, find_clock, number_legs
+from robustify.privileged import Clock, find_clocks, number_legs
 from robustify.storage import Findings
 from tests.robustify.setups import env_of, setup_of
 from tests.robustify.test_preparation import WANDERING, stored
@@ -25,12 +25,12 @@ NOOP, RIGHT = 0, 3
 
 def test_a_clock_moves_by_one_a_frame_either_way_and_may_wrap():
     steps = np.arange(100)
-    rams = np.stack([steps, 0 * steps, 9 - 4 * steps, 4 * (steps // 2)], axis=1).astype(np.uint8)
-    assert find_clock(rams) == Clock(byte=2, direction=-1)
-    assert find_clock(rams[:, :2]) is None
+    rams = np.stack([steps, 0 * steps, 9 - 4 * steps, 4 * (steps // 2), 4 * steps % 60], axis=1).astype(np.uint8)
+    assert find_clocks(rams) == [Clock(byte=2, direction=-1)]
+    assert find_clocks(rams[:, :2]) == []
 
 
-@pytest.mark.parametrize(("name", "clock"), [("pitfall", (82, 1)), ("venture", (93, -1))])
+@pytest.mark.parametrize(("name", "clock"), [("pitfall", (83, 1)), ("venture", (93, -1))])
 def test_a_clock_that_has_been_set_runs_on_from_there(name, clock):
     game, clock = Atari(name), Clock(byte=clock[0], direction=clock[1])
     for _ in range(100):
@@ -52,6 +52,12 @@ def test_montezumas_player_and_clock_are_found_without_knowing_the_game():
     assert player.dot is None
     assert clock == Clock(byte=CLOCK, direction=1)
     assert max(gaps) - min(gaps) <= 1
+
+
+def test_of_two_clocks_that_keep_the_same_time_the_one_that_moves_pitfalls_pits_is_taken():
+    demo = read(WANDERING.with_name("pitfall_seven_treasures.json"))
+    _, clock, _ = find_player_and_clock(demo._replace(actions=demo.actions[:1200]))
+    assert clock == Clock(byte=83, direction=1)  # 82 only counts towards the screen saver
 
 
 def test_ventures_dot_is_found_though_the_walls_and_the_lives_have_its_colour():
