@@ -91,9 +91,13 @@ class Tracker:
     is_adrift: bool = False  # it was moved by a death, so the next cell that it finds costs nothing
 
     def is_distraction(self, route: Route, points: float) -> bool:
-        """Points that the demonstration does not win here. They may use up something that it needs later."""
-        is_last = self.segment == len(route.segments) - 1
-        return route.has_cells and points > 0 and not self._is_due(route, points) and not is_last
+        """Points that the demonstration does not win here. They may use up something that it needs later.
+
+        Those that repeat its latest reward, and nearby, are only more of the same, such as the jewels of a treasure.
+        """
+        is_last, latest = self.segment == len(route.segments) - 1, route.segments[self.segment - 1]
+        is_more = self.segment > 0 and points == latest.points and self.progress - latest.end <= LONGEST_SKIP
+        return route.has_cells and points > 0 and not (self._is_due(route, points) or is_last or is_more)
 
     def follow(self, route: Route, cell: Cell, points: float) -> int:
         """Take note of a step. Returns the progress to reward, which may be negative, and without cells is 0."""

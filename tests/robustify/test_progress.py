@@ -69,6 +69,14 @@ def test_points_that_the_demonstration_does_not_win_are_a_distraction_until_its_
     assert not last.is_distraction(ROUTE, 2000)
 
 
+def test_a_reward_that_comes_again_nearby_is_no_distraction():
+    route = Route([*SEGMENTS, SEGMENTS[1]], has_cells=True)
+    near, far = Tracker(1, 3 + 48, 99, 300), Tracker(1, 3 + 49, 99, 300)
+    assert [near.is_distraction(route, 100), near.is_distraction(route, 200)] == [False, True]
+    assert far.is_distraction(route, 100)
+    assert Tracker(0, 0, 0, 100).is_distraction(route, 300)  # nothing comes before the first
+
+
 def test_six_steps_without_progress_are_a_wait():
     demo = SimpleNamespace(furthest=[0, 1, *[2] * 8, 3, 4], length=11, route=ROUTE)
     assert PreparedDemo.is_waiting(demo).nonzero()[0].tolist() == [0, 8, 9]  # a game also opens with one
