@@ -120,9 +120,6 @@ class Curriculum:
         self.stages, self._settings = stages, settings
         self._windows = [_Window.of(stage.goal - stage.first, settings) for stage in stages]
         self._arrivals: defaultdict[int, deque[SavedStart]] = defaultdict(lambda: deque(maxlen=_ARRIVALS_KEPT))
-        for stage, window in zip(stages, self._windows, strict=True):
-            if stage.mastery and not stage.rates:  # release 1 kept none
-                stage.rates = dict.fromkeys(range(stage.first, stage.goal, window.stride), stage.mastery)
 
     @property
     def steps_left(self) -> int:
@@ -165,6 +162,8 @@ class Curriculum:
         settings, by_bin = self._settings, defaultdict(list)
         for step, won in stage.pending:
             by_bin[step - (step - stage.first) % window.stride].append(won)
+        if stage.is_home and not stage.rates:  # as for a trained policy. Most episodes then begin at one step.
+            stage.rates = dict.fromkeys(range(stage.first, stage.goal, window.stride), fmean(judging))
         stage.rates |= {step: fmean(each) for step, each in by_bin.items()}
         stage.pending, stage.success_rate = [], fmean(judging)
 

@@ -101,6 +101,13 @@ def test_a_lucky_episode_of_an_evaluation_that_was_cut_short_does_not_outrank_a_
     assert validations.add([won, lost], 100, is_partial=False) is validations.best
 
 
+@pytest.mark.parametrize(("wins", "is_home"), [(9, True), (1, False)])
+def test_a_stage_that_begins_at_home_stays_there_if_the_policy_knows_it(wins, is_home):
+    stage, curriculum = at(0)
+    curriculum.record([Outcome(0, 0, succeeded=number < wins) for number in range(10)])
+    assert stage.is_home == is_home
+
+
 def test_a_stage_that_release_1_had_mastered_stays_home():
     """It has no rates by step, and most of its episodes begin at the first, whose rate alone is never enough."""
     stage = Stage(demo=0, first=0, goal=100, start=0, success_rate=0.9)
