@@ -30,6 +30,11 @@ class Trial(NamedTuple):
 FIRST_ROOM, LEVEL_1 = Search(MONTEZUMA, "score=400"), DEMONSTRATIONS / f"{MONTEZUMA}_level_1.json"
 SHORT_LEVEL_1 = DEMONSTRATIONS / f"{MONTEZUMA}_level_1_short.json"
 FROM_PIXELS = {"obs": "pixels", "shortening": 0}  # for a demonstration that has been shortened as a whole
+TWO_LEVELS, TREASURES = DEMONSTRATIONS / f"{MONTEZUMA}_two_levels.json", DEMONSTRATIONS / "pitfall_seven_treasures.json"
+# For a policy that knows its way: first to wait at a hazard, and then to meet the states of its own whole episodes.
+CAREFUL = FROM_PIXELS | {"gamma": 0.99, "failure_penalty": 1}
+POLISHING = CAREFUL | {"arrival_share": 0.95, "frontier": 0, "averaging": 200}
+FOR_PITFALL = {"gae_lambda": 0.8, "vf_coef": 0.2, "imitation_weight": 0.03}
 
 # Each idea, switched off.
 WITHOUT = {
@@ -52,10 +57,17 @@ ROWS = {
         "general": Trial(
             DEMONSTRATIONS / f"{MONTEZUMA}_general_level_1.json", "26M", FROM_PIXELS | {"knowledge": False}
         ),
-        "domain": Trial(
-            DEMONSTRATIONS / f"{MONTEZUMA}_three_levels.json", "9.7M", FROM_PIXELS, start_from="pixels/seed0"
+        "domain-1": Trial(TWO_LEVELS, "5.5M", FROM_PIXELS, start_from="pixels/seed1"),
+        "domain-2": Trial(TWO_LEVELS, "14.9M", CAREFUL, start_from="whole/domain-1"),
+        "domain": Trial(TWO_LEVELS, "14M", POLISHING, start_from="whole/domain-2"),
+        "pitfall-1": Trial(TREASURES, "17.3M", FROM_PIXELS),
+        "pitfall-2": Trial(
+            TREASURES,
+            "7.7M",
+            CAREFUL | FOR_PITFALL | {"retry_share": 0.7, "anneal_to": 0.5},
+            start_from="whole/pitfall-1",
         ),
-        "pitfall": Trial(DEMONSTRATIONS / "pitfall_seven_treasures.json", "13.6M", FROM_PIXELS),
+        "pitfall": Trial(TREASURES, "12.6M", POLISHING | FOR_PITFALL, start_from="whole/pitfall-2"),
     },
     "four": {
         "private_eye": Trial(DEMONSTRATIONS / "private_eye.json", "3M", {"obs": "pixels"}),
