@@ -4,10 +4,10 @@ A demonstration is cut into stages. Each has its own start point, so all are lea
 """
 
 import math
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from statistics import fmean
+from statistics import fmean, mode
 from typing import NamedTuple
 
 import numpy as np
@@ -119,7 +119,7 @@ class Curriculum:
     def __init__(self, stages: list[Stage], settings: RobustifySettings) -> None:
         self.stages, self._settings = stages, settings
         self._windows = [_Window.of(stage.goal - stage.first, settings) for stage in stages]
-        self._arrivals: defaultdict[int, deque[SavedStart]] = defaultdict(lambda: deque(maxlen=_ARRIVALS_KEPT))
+        self._arrivals = defaultdict[int, list[SavedStart]](list)
 
     @property
     def steps_left(self) -> int:
@@ -146,7 +146,7 @@ class Curriculum:
     def record(self, reports: Iterable[object]) -> None:
         for report in reports:
             if isinstance(report, SavedStart):
-                self._arrivals[report.stage].append(report)
+                self._keep(report)
             elif isinstance(report, Outcome):
                 stage = self.stages[report.stage]
                 stage.pending.append((report.start, report.succeeded))
@@ -156,6 +156,17 @@ class Curriculum:
             judging = [won for step, won in stage.pending if stage.start <= step < stage.start + window.width]
             if len(judging) >= self._settings.move_after:
                 self._move(stage, window, judging)
+
+    def _keep(self, arrival: SavedStart) -> None:
+        """The oldest with the commonest score makes way. Arrivals descend from arrivals, so one score would take over.
+
+        A screen shows the score, and a network that meets only one there takes it for a sign of where it is.
+        """
+        kept = self._arrivals[arrival.stage]
+        kept.append(arrival)
+        if len(kept) > _ARRIVALS_KEPT:
+            scores = [each.state.score for each in kept]
+            del kept[scores.index(mode(scores))]
 
     def _move(self, stage: Stage, window: _Window, judging: list[bool]) -> None:
         """An outcome counts for the step that it began from, so one from an earlier window cannot move this one."""

@@ -3,6 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from goexplore.policies.env import EnvState
 from goexplore.policies.evaluation import EpisodeResult
 from robustify.curriculum import Curriculum, Outcome, SavedStart, Stage, cut_into_stages, within_reach
 from robustify.settings import RobustifySettings
@@ -75,6 +76,14 @@ def test_a_stage_that_is_home_starts_where_the_policy_arrived(start, share):
     assert np.mean([each.arrival is arrival for each in starts]) == pytest.approx(share, abs=0.03)
     later = 0.2 * (1 - share) * (90 - start - 16) / (90 - start)
     assert np.mean([each.step >= start + 16 for each in starts]) == pytest.approx(later, abs=0.02)
+
+
+def test_an_arrival_with_a_rare_score_outlasts_those_with_a_common_one():
+    _, curriculum = at(40, RobustifySettings(arrival_share=1), first=40, goal=90)
+    scores = [700, *[100] * 50, *range(10)]
+    curriculum.record(SavedStart(0, EnvState(age, None, score, None), None) for age, score in enumerate(scores))
+    ages = {each.arrival.state.snapshot for each in curriculum.plan(2000, np.random.default_rng(0)).starts}
+    assert ages == {0, *range(30, 61)}
 
 
 def test_stages_end_at_rewards_or_with_cells_anywhere(two_crossings, to_the_key):
