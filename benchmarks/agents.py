@@ -1,4 +1,4 @@
-"""The agents on the small tasks, alone, and as explorers of Montezuma's Revenge."""
+"""The agents alone, on the small tasks."""
 
 import tempfile
 import tomllib
@@ -16,7 +16,7 @@ from benchmarks import results
 
 COMPARISONS = Path(__file__).with_name("comparisons")
 MAZE, NEW_MAZE = "goexplore/Maze-1-v0", "goexplore/Maze-2-v0"
-MAZE_FRAMES, CURIOUS_FRAMES, EXPLORING_FRAMES = "60k", "30k", "300k"
+MAZE_FRAMES, CURIOUS_FRAMES = "60k", "30k"
 _EPISODES = 50
 
 Result = dict[str, Any]
@@ -70,26 +70,14 @@ def curiosity(seed: int) -> Result:
         }
 
 
-def explore(explorer: str) -> Result:
-    with tempfile.TemporaryDirectory() as out:
-        goexplore.run("montezuma_revenge", out=out, frames=EXPLORING_FRAMES, settings={"explorer": explorer})
-        columns, curve = goexplore.query(
-            out, "SELECT frames, round(seconds) AS seconds, cells, rooms, best_score FROM progress"
-        )
-        mismatches = goexplore.verify(out, sample=5)["mismatches"]
-    return {"mismatches": mismatches, "curve_columns": columns, "curve": curve}
-
-
 def trials() -> Trials:
     for table in ("maze", "noise"):
         for agent in tomllib.loads((COMPARISONS / f"{table}.toml").read_text())["methods"]:
             yield f"{table}/{agent}", partial(compared, table, agent)
     yield "curiosity/icm", lambda: {f"seed{seed}": curiosity(seed) for seed in range(3)}
-    for explorer in ("random", "count", "rnd", "noisy-dqn"):
-        yield f"explorers/{explorer}", partial(explore, explorer)
 
 
-@click.command(help=f"{__doc__} PATTERNS choose trials, as in 'maze/*' or 'explorers/rnd'.")
+@click.command(help=f"{__doc__} PATTERNS choose trials, as in 'maze/*' or 'noise/icm'.")
 @click.argument("patterns", nargs=-1, required=True)
 def main(patterns: tuple[str, ...]) -> None:
     for name, measure in trials():

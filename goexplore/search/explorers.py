@@ -19,7 +19,9 @@ _MEAN_HOLD_RANGE_OUTSIDE_ATARI = (0.25, 16)
 class ExplorerActor(Protocol):
     """The half of a learning explorer that lives in a worker."""
 
-    def actions(self, params: Any, simulator: Simulator, rng: np.random.Generator) -> Iterator[Action]: ...
+    def actions(
+        self, params: Any, simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator
+    ) -> Iterator[Action]: ...
 
     def note(self, reward: float, identity: object, is_lost: bool) -> None:
         """What the last action led to."""
@@ -51,10 +53,15 @@ def random(simulator: Simulator, settings: ExploreSettings, rng: np.random.Gener
 
 def varied(simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator) -> Iterator[Action]:
     """Random actions, held briefly in some rollouts and long in others."""
+    return held_actions(simulator, varied_change(simulator, settings, rng), settings.rollout_steps, rng)
+
+
+def varied_change(simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator) -> float:
+    """The chance, at each step of one rollout, that a new action is chosen."""
     is_atari = simulator.recipe.is_atari
     mean_hold = np.exp(rng.uniform(*np.log(_MEAN_HOLD_RANGE if is_atari else _MEAN_HOLD_RANGE_OUTSIDE_ATARI)))
     scale = settings.rollout_steps / _USUAL_STEPS if is_atari else 1
-    return held_actions(simulator, 1 / (mean_hold * scale), settings.rollout_steps, rng)
+    return float(1 / (mean_hold * scale))
 
 
 def held_actions(simulator: Simulator, change: float, steps: int, rng: np.random.Generator) -> Iterator[Action]:

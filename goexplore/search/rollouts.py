@@ -268,7 +268,7 @@ class RolloutWorker:
     ) -> Iterator[Action]:
         simulator = self.simulator
         if self._actor:
-            return self._actor.actions(request.params, simulator, rng)
+            return self._actor.actions(request.params, simulator, settings, rng)
         choose = partial(registry.find("explorer", settings.explorer, EXPLORERS), simulator, settings, rng)
         is_own = settings.explorer in EXPLORERS or simulator.recipe.is_atari
         chosen = choose() if is_own else with_own_globals(choose, settings.seed, request.number)

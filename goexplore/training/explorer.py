@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from goexplore.agents.agent import Agent
 from goexplore.agents.networks import Choice
 from goexplore.agents.settings import AgentSettings
-from goexplore.agents.spaces import ActorParams, RolloutBatch, concatenate, stack, tree_map
+from goexplore.agents.spaces import ActorParams, Observation, RolloutBatch, concatenate, stack, tree_map
 from goexplore.cells.catalogue import cell_number
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Survey
@@ -19,6 +20,8 @@ from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
 from goexplore.jobs import Context, Job
 from goexplore.policies.policy import BEST_FILE, Policy, PolicySpec, fit
+from goexplore.search.explorers import varied_change
+from goexplore.settings import ExploreSettings
 from goexplore.training import checkpoint
 from goexplore.training.collector import BehaviourPolicy
 from goexplore.training.device import find_device, torch_threads
@@ -32,40 +35,54 @@ _MEAN_HOLD = 3  # steps, of a random action
 
 
 class AgentActor:
-    """A rollout is an episode. Unless a life is lost, its end is a truncation, and the state there keeps its value."""
+    """A rollout is an episode. Unless a life is lost, its end is a truncation, and the state there keeps its value.
+
+    On Atari a single step gets nowhere, so an action is held as `varied` holds it. To the learner, a hold is one step.
+    """
 
     def __init__(self, spec: PolicySpec) -> None:
         self._preprocessor, self._spaces, self._behaviour = spec.preprocessor, spec.spaces, BehaviourPolicy(spec)
-        self._conditions = spec.conditions
+        self._conditions, self._points = spec.conditions, 0.0
+        self._choice: Choice | None = None  # that is being held
 
-    def actions(self, params: ActorParams, simulator: Simulator, rng: np.random.Generator) -> Iterator[Any]:
+    def actions(
+        self, params: ActorParams, simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator
+    ) -> Iterator[Any]:
         self._behaviour.load(params, rng)
         self._behaviour.end_episode(0)
         self._simulator, self._noise_seed = simulator, params.noise_seed
         self._steps: list[RolloutBatch] = []
-        self._choice: Choice | None = None
+        change = varied_change(simulator, settings, rng) if simulator.recipe.is_atari else 1
         # The screen is stale until a step has been played.
-        self._action = simulator.allowed(self._spaces.random_actions(1, rng)[0], rng)
+        action = simulator.allowed(self._spaces.random_actions(1, rng)[0], rng)
+        yield simulator.controls.from_agent(action)
+        self._obs = self._observe(action, None)
         while True:
-            yield simulator.controls.from_agent(self._action)
-            self._choice = self._behaviour.choose(stack([self._obs]))
-            [self._action] = self._choice.actions
+            self._choice, self._points = self._behaviour.choose(stack([self._obs])), 0
+            yield from repeat(simulator.controls.from_agent(self._choice.actions[0]), rng.geometric(min(change, 1)))
+            self._record()
 
     def note(self, reward: float, identity: object, is_lost: bool) -> None:
+        self._points, self._identity, self._is_lost = self._points + reward, identity, is_lost
+
+    def _observe(self, action: Any, before: Observation | None) -> Observation:
         frame, mask = self._preprocessor.frame_at(self._simulator), self._conditions.mask_at(self._simulator)
-        if self._choice is None:
-            self._obs = self._preprocessor.observe(frame, self._action, None, mask)
-            return
-        [action], [log_prob], [value] = self._choice
-        happened = self._obs, action, np.float32(np.clip(reward, -1, 1)), frame, False, is_lost, cell_number(identity)
+        return self._preprocessor.observe(frame, action, before, mask)
+
+    def _record(self) -> None:
+        assert self._choice
+        ([action], [log_prob], [value]), self._choice = self._choice, None
+        before, self._obs = self._obs, self._observe(action, self._obs)
+        reward, frame, mask = np.float32(np.clip(self._points, -1, 1)), self._obs.frames[-1], self._obs.action_mask
+        happened = before, action, reward, frame, False, self._is_lost, cell_number(self._identity)
         self._steps.append(
             RolloutBatch(*happened, log_prob, value, noise_seeds=self._noise_seed, next_action_masks=mask)
         )
-        self._obs = self._preprocessor.observe(frame, action, self._obs, mask)
 
     def rollout(self) -> RolloutBatch | None:
-        if not self._steps:
+        if self._choice is None:
             return None
+        self._record()
         batch = tree_map(lambda field: field[:, None], stack(self._steps))
         batch.dones[-1] = True
         last_values = batch.values[0] if batch.terminated[-1] else self._behaviour.values(stack([self._obs]))
@@ -135,7 +152,9 @@ class PolicyActor:
     def __init__(self, saved: bytes) -> None:
         self._policy = Policy.load(saved)
 
-    def actions(self, params: None, simulator: Simulator, rng: np.random.Generator) -> Iterator[Any]:
+    def actions(
+        self, params: None, simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator
+    ) -> Iterator[Any]:
         policy, controls = self._policy, simulator.controls
         preprocessor, conditions = policy.spec.preprocessor, policy.spec.conditions
         policy.set_random_seed(int(rng.integers(2**63)))
