@@ -78,6 +78,15 @@ class Follower:
     def has_arrived(self) -> bool:
         return self.place == len(self._waypoints) - 1 and self._here.key == self._waypoints[-1].key
 
+    @property
+    def leg(self) -> tuple[str, str]:
+        """The keys of the waypoint that it was last in, and of its goal."""
+        return self._waypoints[max(self.place, 0)].key, self._following.key
+
+    @property
+    def _following(self) -> Waypoint:
+        return self._waypoints[min(self.place + 1, len(self._waypoints) - 1)]
+
     def guide(self, env: PolicyEnv) -> Description | None:
         """The same as `look`, and put the goal in the observation."""
         cell = self.look(env.simulator)
@@ -102,8 +111,7 @@ class Follower:
 
     def _aim(self) -> Array:
         """An observation's `goal`. It begins with the place, which the network does not read."""
-        following = self._waypoints[min(self.place + 1, len(self._waypoints) - 1)]
-        return np.array([self.place, *encode(following, self._here)])
+        return np.array([self.place, *encode(self._following, self._here)])
 
 
 def _finished(cell: Description) -> Description:

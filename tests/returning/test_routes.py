@@ -7,6 +7,7 @@ from archive.memory import Archive
 from goexplore.cells.base import FeatureCells
 from goexplore.policies.routes import Follower, Waypoint, encode
 from goexplore.training.returning.env import Episode, Visit
+from goexplore.training.returning.imitation import Imitation
 from goexplore.training.returning.routes import Routes, add_root
 from goexplore.training.returning.settings import ReturnSettings
 
@@ -36,8 +37,8 @@ def new_routes(**settings):
 def walk(routes, xs, scores=None, aim=0, arrivals=0, deaths=()):
     """Two steps from each cell to the next."""
     scores = scores or [0] * len(xs)
-    visits = [Visit(cell(x), 2, scores[at], scores[at], at > 0 and at not in deaths, None) for at, x in enumerate(xs)]
-    list(routes.merge(Episode(cell(aim).key, visits, arrivals)))
+    visits = [Visit(cell(x), 2, scores[at], scores[at], at > 0 and at not in deaths) for at, x in enumerate(xs)]
+    routes.merge(Episode(cell(aim).key, visits, arrivals))
 
 
 def route(routes, x):
@@ -96,8 +97,34 @@ def test_the_best_cell_is_the_best_of_those_that_are_really_reached():
     assert routes.archive.records["score"].score == 5
 
 
-def test_a_cell_is_chosen_less_for_the_steps_spent_in_it():
+def shares_chosen(routes):
+    ends = [len(aim.waypoints) - 1 for aim in routes.choose(20_000, np.random.default_rng(0))]
+    return np.bincount(ends) / 20_000
+
+
+def test_a_cell_is_chosen_less_for_the_steps_spent_in_it_or_aimed_at_it():
     routes = new_routes()
-    walk(routes, [0, 1, 0, 1, 2])  # the weights are 1/(1 + 4/2 + 1), 1/(1 + 4/2) and 1
-    ends = [len(aim.waypoints) - 1 for aim in routes.choose(10_000, np.random.default_rng(0))]
-    assert np.bincount(ends) / 10_000 == pytest.approx(np.array([3, 4, 12]) / 19, abs=0.015)
+    walk(routes, [0, 1, 0, 1, 2])  # the weights are 1/(1 + 4/2), 1/(1 + 4/2) and 1
+    assert shares_chosen(routes) == pytest.approx(np.array([1, 1, 3]) / 5, abs=0.015)
+    walk(routes, [], aim=2)  # whose route has 4 steps
+    assert shares_chosen(routes) == pytest.approx([1 / 3] * 3, abs=0.015)
+
+
+def test_a_region_is_chosen_less_for_the_square_of_its_steps():
+    routes = new_routes(best_share=0)
+    walk(routes, [0, 1, 2, 3], scores=[0, 0, 5, 5])  # the costs are 2 and 2 in one region, and 2 and 1 in the other
+    assert shares_chosen(routes) == pytest.approx(np.array([9 / 2, 9 / 2, 16 / 3, 32 / 3]) / 25, abs=0.015)
+
+
+def test_a_leg_is_imitated_from_its_discovery_or_a_failure_until_the_policy_has_passed_it_eight_times():
+    imitation, leg = Imitation(), (cell(0).key.hex(), cell(1).key.hex())
+
+    def take(is_explored, improved=()):
+        visits = [Visit(cell(0), 0, 0, 0, False), Visit(cell(1), 1, 0, 0, True, ["a step"], is_explored)]
+        imitation.note(Episode(b"", visits), improved)
+        return imitation.passes_left.get(leg)
+
+    assert [take(True), take(False, {cell(1).key}), take(True, {cell(1).key}), take(True)] == [None, None, 8, 8]
+    assert [take(False) for _ in range(9)] == [7, 6, 5, 4, 3, 2, 1, None, None]
+    imitation.note(Episode(b"", stuck_on=leg), ())
+    assert imitation.passes_left == {leg: 8}

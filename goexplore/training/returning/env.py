@@ -25,6 +25,7 @@ _LONGEST_DEATH, _STEPS_IMITATED = 100, 16
 _MOST_FRAMES_A_STEP = 4  # of the policy. While routes are short, exploring would otherwise swamp a rollout.
 
 Example = tuple[Observation, Any]  # with the action that was taken
+Leg = tuple[str, str]  # from one waypoint's key to another's
 
 
 class Aim(NamedTuple):
@@ -40,7 +41,8 @@ class Visit(NamedTuple):
     score: float
     gain: float
     follows: bool  # from the last, with no life lost
-    examples: list[Example] | None  # the last steps that led here, unless the policy took them
+    examples: Sequence[Example] = ()  # the last steps that led here
+    is_explored: bool = False  # they were random, and not the policy's
 
 
 @dataclass
@@ -48,6 +50,7 @@ class Episode:
     key: bytes  # of the cell that it aims at
     visits: list[Visit] = field(default_factory=list)
     arrivals: int = 0
+    stuck_on: Leg | None = None
 
 
 class ReturnEnv(TrainEnv):
@@ -90,7 +93,9 @@ class ReturnEnv(TrainEnv):
         episode.arrivals += has_arrived
         self._plays_on = terminated and episode.arrivals < self._settings.explorations
         steps = self.simulator.frames / self.conditions.recipe.frames_a_step  # in this rollout
-        if has_arrived and steps <= _MOST_FRAMES_A_STEP * self._settings.num_steps:
+        if truncated and not self.done:
+            episode.stuck_on = follower.leg
+        if (has_arrived or episode.stuck_on) and steps <= _MOST_FRAMES_A_STEP * self._settings.num_steps:
             self._explore()
         return Step(reward, terminated, truncated)
 
@@ -113,13 +118,12 @@ class ReturnEnv(TrainEnv):
             if self.done:
                 break
             chosen = self.conditions.controls.to_agent(self.simulator.allowed(action, self.rng))
-            self._examples.append((self.obs, chosen))
             if self._take(chosen, is_exploring=True)[1]:
                 break
-        self._examples.clear()
 
     def _take(self, action: Any, is_exploring: bool = False) -> tuple[float, bool]:
         """Returns the points, and whether it cost a life."""
+        self._examples.append((self.obs, action))
         points, lives = self.play(action), self._lives
         self._steps, self._gain, self._lives = self._steps + 1, self._gain + max(points, 0), self.simulator.lives
         self._follows &= self._lives >= lives
@@ -131,10 +135,10 @@ class ReturnEnv(TrainEnv):
         assert self._episode
         visits, cell = self._episode.visits, self._follower.guide(self)
         if cell:
-            examples = None
-            if is_exploring and visits:  # in hindsight, this cell was their goal
+            examples = []
+            if self._follows:  # in hindsight, this cell was their goal
                 goal = np.array([0, *encode(Waypoint.of(cell), Waypoint.of(visits[-1].cell))])
                 examples = [(obs._replace(goal=goal), action) for obs, action in self._examples]
-            visits.append(Visit(cell, self._steps, self.score, self._gain, self._follows, examples))
+            visits.append(Visit(cell, self._steps, self.score, self._gain, self._follows, examples, is_exploring))
             self._steps, self._follows = 0, True
             self._examples.clear()

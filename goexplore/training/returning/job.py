@@ -1,22 +1,17 @@
 """The job of `run --return policy`."""
 
-from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from archive.memory import Archive
 from archive.persistence import load_archive, save_archive
 from archive.postgres.address import Address
 from goexplore import jobs
 from goexplore.agents.agent import Agent
-from goexplore.agents.networks import as_tensors
-from goexplore.agents.spaces import stack
 from goexplore.cells.catalogue import OBSERVING
 from goexplore.envs.checks import examine, what_seeds_change
 from goexplore.envs.gym import GymSimulator
@@ -33,12 +28,10 @@ from goexplore.training import checkpoint
 from goexplore.training.collector import Collector, VecEnv
 from goexplore.training.device import CPU, find_device
 from goexplore.training.logger import Logger
-from goexplore.training.returning.env import Episode, Example, ReturnEnv
+from goexplore.training.returning.env import ReturnEnv
+from goexplore.training.returning.imitation import Imitation
 from goexplore.training.returning.routes import Routes, add_root
 from goexplore.training.returning.settings import CELL_SETTINGS, ReturnSettings
-
-_LEGS_KEPT, _SAMPLES = 2000, 64  # for imitation
-_PASSES_UNTIL_LEARNT = 8
 
 
 def create(
@@ -107,8 +100,7 @@ class ReturnJob(jobs.Job):
         build = partial(Collector, self._spec, partial(ReturnEnv, self._spec, searching, self._settings))
         self._envs = VecEnv(context, build, self._settings, self._settings.num_envs)
         self._logger = Logger(context, context.directory, archive.counters.frames, self._agent.measures)
-        self._examples: dict[bytes, list[Example]] = {}  # by the cell that they found
-        self._passes = Counter[bytes]()
+        self._imitation = Imitation()
 
     def advance(self) -> None:
         agent, routes, counters = self._agent, self._routes, self._routes.archive.counters
@@ -116,10 +108,12 @@ class ReturnJob(jobs.Job):
         batch, episodes, frames = self._envs.collect(agent.actor_params(), lambda envs: routes.choose(envs, rng))
         counters.frames += frames
         for episode in episodes:
-            self._merge(episode)
+            improved = routes.merge(episode)
+            self._extent.note(improved)
+            self._imitation.note(episode, {cell.key for cell in improved})
         routes.judge()
-        legs = list(self._examples.values())
-        agent.learn(batch, partial(self._imitate, legs, rng) if legs and self._settings.imitation_weight else None)
+        weight = self._settings.imitation_weight
+        agent.learn(batch, (lambda: weight * self._imitation.loss(agent.network, rng)) if weight else None)
         self._logger.record_if_due(counters.frames)
 
     def status(self) -> jobs.Status:
@@ -132,24 +126,3 @@ class ReturnJob(jobs.Job):
         counters.best_cell = self._routes.best.id
         self._standing.commit(self._extent)
         self.save_period = checkpoint.save_period(directory)
-
-    def _merge(self, episode: Episode) -> None:
-        """The steps that found a cell are imitated until the policy has got there a few times by itself."""
-        for cell, visit in self._routes.merge(episode):
-            self._extent.note([cell])
-            if visit.examples:
-                self._examples[cell.key], self._passes[cell.key] = visit.examples, 0
-        for key in {visit.cell.key for visit in episode.visits if visit.examples is None} & self._examples.keys():
-            self._passes[key] += 1
-            if self._passes[key] >= _PASSES_UNTIL_LEARNT:
-                del self._examples[key]
-        for key in list(self._examples)[:-_LEGS_KEPT]:
-            del self._examples[key]
-
-    def _imitate(self, legs: list[list[Example]], rng: np.random.Generator) -> Tensor:
-        network, drawn = self._agent.network, (legs[at] for at in rng.integers(len(legs), size=_SAMPLES))
-        observations, actions = zip(*(leg[rng.integers(len(leg))] for leg in drawn), strict=True)
-        targets = np.array(actions) if self._spec.is_continuous else np.eye(self._spec.action_count)[list(actions)]
-        obs = as_tensors(stack(observations), network.device)
-        losses, _ = network.imitate(obs, torch.tensor(targets, dtype=torch.float32, device=network.device), margin=0)
-        return self._settings.imitation_weight * losses.mean()

@@ -1,7 +1,6 @@
 """The archive of a run that returns by policy. For each step, a trajectory holds the next cell and no action."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -37,13 +36,13 @@ class Routes:
         self._best_end = max(ends, default=-math.inf)
         self.best = self._root
 
-    def merge(self, episode: Episode) -> Iterator[tuple[Cell, Visit]]:
-        """Yields the cells that it has found or improved.
+    def merge(self, episode: Episode) -> list[Cell]:
+        """Returns the cells that it has found or improved.
 
         Wherever the episode has a cell's own score, it goes on from that cell's route. So its loops are left out, and
         so is a start or a death that no route has.
         """
-        archive, state, last = self.archive, None, None
+        archive, state, last, improved = self.archive, None, None, []
         archive.counters.rollouts += 1
         self._count(archive.cells[episode.key], has_arrived=episode.arrivals > 0)
         for visit in episode.visits:
@@ -55,14 +54,20 @@ class Routes:
                 state = self._extend(state, visit, last.id if last else archive.counters.last_cell_id + 1)
                 if not last or state.merit > last.state.merit:
                     last = self._store(last, visit.cell, state)
-                    yield last, visit
+                    improved.append(last)
             if last and last.state.score == visit.score:
                 state = last.state
+        return improved
 
     def choose(self, count: int, rng: np.random.Generator) -> list[Aim]:
-        """The paper's weights, which also fall as a cell is chosen, or one that was only luck would keep them all."""
+        """The paper's weights, with each choice counted as its route's steps, or a cell that was luck would keep them.
+
+        They only share out a region's own weight, or the odd corners of the first room would outweigh every new one.
+        """
         cells = list(self.archive.cells.values())
-        weights = 1 / np.array([1 + _COST_OF_A_STEP * cell.seen + cell.chosen for cell in cells])
+        costs = 1 + _COST_OF_A_STEP * np.array([cell.seen + cell.chosen * cell.state.length for cell in cells])
+        regions = np.array([cell.region.id for cell in cells])
+        weights = 1 / (costs * np.bincount(regions, 1 / costs)[regions] * np.bincount(regions, costs)[regions] ** 2)
         drawn = [cells[at] for at in rng.choice(len(cells), count, p=weights / weights.sum())]
         if contenders := self._contenders():
             for at in np.flatnonzero(rng.random(count) < self._settings.best_share):

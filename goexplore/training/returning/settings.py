@@ -22,11 +22,11 @@ class ReturnSettings(TrainSettings):
     reliable_rate: float = Field(
         0.5, gt=0, le=1, description="A cell is reliable if this share of recent returns to it arrive."
     )
-    imitation_weight: float = Field(0.1, ge=0, description="The weight of imitating the steps that found a cell.")
+    imitation_weight: float = Field(0.1, ge=0, description="The weight of imitating legs that are new or forgotten.")
 
-    OUTSIDE_ATARI: ClassVar[dict[str, Any]] = {"spare_steps": 20, "gamma": 0.95}
+    OUTSIDE_ATARI: ClassVar[dict[str, Any]] = {"spare_steps": 20, "gamma": 0.95, "num_envs": 16}
 
     @classmethod
     def _for_role(cls, defaults: dict[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
         """A route pays often, so the learner need not look far ahead."""
-        return defaults | {"num_envs": 16, "gamma": 0.98, "gae_lambda": 0.9}
+        return defaults | {"gamma": 0.98, "gae_lambda": 0.9}
