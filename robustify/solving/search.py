@@ -61,13 +61,15 @@ class Finding(NamedTuple):
 class _Guide(PolicyActor):
     """Where no action is tried in turn, half of the rollouts are random, as the policy may never go the right way."""
 
-    def __init__(self, saved: bytes, settings: ExploreSettings, random_share: float) -> None:
+    def __init__(self, saved: bytes, random_share: float) -> None:
         super().__init__(saved)
-        self._settings, self._random_share = settings, random_share
+        self._random_share = random_share
 
-    def actions(self, params: None, simulator: Simulator, rng: np.random.Generator) -> Iterator[Any]:
+    def actions(
+        self, params: None, simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator
+    ) -> Iterator[Any]:
         is_random = rng.random() < self._random_share
-        return varied(simulator, self._settings, rng) if is_random else super().actions(params, simulator, rng)
+        return varied(simulator, settings, rng) if is_random else super().actions(params, simulator, settings, rng)
 
 
 class LayoutSearch:
@@ -81,7 +83,7 @@ class LayoutSearch:
         self._archive = archive = Archive()
         archive.counters = Counters(restoring=recipe.restoring, parts=task.parts)
         branches, self._cells = count_branches(archive, settings, env.simulator), task.make_cells(env.simulator)
-        make_actor = partial(_Guide, guide, settings, 0 if branches else 0.5) if guide else None
+        make_actor = partial(_Guide, guide, 0 if branches else 0.5) if guide else None
         worker = RolloutWorker(recipe, settings, task.parts, make_actor)
         self._simulators, env.simulator.frames = (worker.simulator, env.simulator), 0
         add_root(archive, worker.simulator, self._cells, least_steps=0)
