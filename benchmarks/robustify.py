@@ -31,6 +31,7 @@ FIRST_ROOM, LEVEL_1 = Search(MONTEZUMA, "score=400"), DEMONSTRATIONS / f"{MONTEZ
 SHORT_LEVEL_1 = DEMONSTRATIONS / f"{MONTEZUMA}_level_1_short.json"
 FROM_PIXELS = {"obs": "pixels", "shortening": 0}  # for a demonstration that has been shortened as a whole
 TWO_LEVELS, TREASURES = DEMONSTRATIONS / f"{MONTEZUMA}_two_levels.json", DEMONSTRATIONS / "pitfall_seven_treasures.json"
+INTO_LEVEL_3 = DEMONSTRATIONS / f"{MONTEZUMA}_into_level_3.json"
 # For a policy that knows its way: first to wait at a hazard, and then to meet the states of its own whole episodes.
 CAREFUL = FROM_PIXELS | {"gamma": 0.99, "failure_penalty": 1}
 POLISHING = CAREFUL | {"arrival_share": 0.95, "frontier": 0, "averaging": 200}
@@ -59,7 +60,9 @@ ROWS = {
         ),
         "domain-1": Trial(TWO_LEVELS, "5.5M", FROM_PIXELS, start_from="pixels/seed1"),
         "domain-2": Trial(TWO_LEVELS, "14.9M", CAREFUL, start_from="whole/domain-1"),
-        "domain": Trial(TWO_LEVELS, "14M", POLISHING, start_from="whole/domain-2"),
+        "domain-3": Trial(TWO_LEVELS, "14M", POLISHING, start_from="whole/domain-2"),
+        "domain-4": Trial(TWO_LEVELS, "16M", POLISHING, start_from="whole/domain-3"),
+        "domain": Trial(INTO_LEVEL_3, "30M", POLISHING, start_from="whole/domain-4"),
         "pitfall-1": Trial(TREASURES, "17.3M", FROM_PIXELS),
         "pitfall-2": Trial(
             TREASURES,
@@ -77,7 +80,9 @@ ROWS = {
         "ms_pacman": Trial(DEMONSTRATIONS / "ms_pacman.json", "5.1M", {"obs": "pixels"}),
     },
     "level1-ablations": {
-        "without-retries": Trial(SHORT_LEVEL_1, "3M", FROM_PIXELS | WITHOUT["retries"] | {"seed": 1}, episodes=30)
+        "without-retries": Trial(SHORT_LEVEL_1, "3M", FROM_PIXELS | WITHOUT["retries"] | {"seed": 1}, episodes=30),
+        "with-timers": Trial(SHORT_LEVEL_1, "2M", {"shortening": 0}, episodes=30),
+        "without-timers": Trial(SHORT_LEVEL_1, "2M", {"shortening": 0} | WITHOUT["timers"], episodes=30),
     },
     "level1": {"seed0": Trial(LEVEL_1, "20M")},
     "games": {

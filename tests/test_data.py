@@ -33,6 +33,7 @@ def play(name):
         ("montezuma_revenge_level_1_short", lambda score, ram: score == 20_500),
         ("montezuma_revenge_three_levels", lambda score, ram: score == 45_900 and ram[MONTEZUMA_LEVEL] == 2),
         ("montezuma_revenge_two_levels", lambda score, ram: score == 42_000 and ram[MONTEZUMA_LEVEL] == 2),
+        ("montezuma_revenge_into_level_3", lambda score, ram: score == 46_700 and ram[MONTEZUMA_LEVEL] == 2),
         ("venture", lambda score, ram: score == 1_100),
         ("gravitar", lambda score, ram: score == 4_100),
         ("private_eye", lambda score, ram: score == 12_495),
