@@ -81,7 +81,7 @@ ROWS = {
     },
     "level1-ablations": {
         "without-retries": Trial(SHORT_LEVEL_1, "3M", FROM_PIXELS | WITHOUT["retries"] | {"seed": 1}, episodes=30),
-        "with-timers": Trial(SHORT_LEVEL_1, "2M", {"shortening": 0}, episodes=30),
+        "control-timers": Trial(SHORT_LEVEL_1, "2M", {"shortening": 0}, episodes=30),
         "without-timers": Trial(SHORT_LEVEL_1, "2M", {"shortening": 0} | WITHOUT["timers"], episodes=30),
     },
     "level1": {"seed0": Trial(LEVEL_1, "20M")},
