@@ -14,7 +14,7 @@ from goexplore.settings import ExploreSettings
 class Witness:
     """An actor that notes which steps it is told were lost."""
 
-    def actions(self, params, simulator, rng):
+    def actions(self, params, simulator, settings, rng):
         self.losses = []
         return repeat(0)
 
