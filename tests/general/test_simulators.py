@@ -45,11 +45,13 @@ def test_airstriker_shares_its_one_emulator():
     )
 
 
-def test_vizdoom_leaves_no_process():
+def test_vizdoom_leaves_no_process(tmp_path, monkeypatch):
     pytest.importorskip("vizdoom")
+    monkeypatch.setenv("STARTED_BY", str(tmp_path))  # other tests may be playing it meanwhile
     assert explored("VizdoomMyWayHome-v1")["cells"] > 1
-    games = [each for each in psutil.process_iter(["name", "status"]) if "vizdoom" in each.info["name"]]
-    assert [each for each in games if each.info["status"] != psutil.STATUS_ZOMBIE] == []
+    games = [each.info for each in psutil.process_iter(["name", "status", "environ"]) if "vizdoom" in each.info["name"]]
+    ours = [each for each in games if (each["environ"] or {}).get("STARTED_BY") == str(tmp_path)]
+    assert [each for each in ours if each["status"] != psutil.STATUS_ZOMBIE] == []
 
 
 def test_the_walker_is_made_anew_for_each_replay():
