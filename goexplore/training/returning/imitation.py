@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from goexplore.agents.learners.base import ImitationLoss
 from goexplore.agents.networks import Network, as_tensors
 from goexplore.agents.spaces import stack
 from goexplore.training.returning.env import Episode, Example, Leg
@@ -40,13 +41,16 @@ class Imitation:
         for leg in list(self._examples)[:-_LEGS_KEPT]:
             del self._examples[leg]
 
-    def loss(self, network: Network, rng: np.random.Generator) -> Tensor:
+    def loss(self, network: Network, weight: float, rng: np.random.Generator) -> ImitationLoss:
+        """For each minibatch of one update."""
         legs = [self._examples[leg] for leg in self.passes_left if leg in self._examples]
-        if not legs:
-            return torch.zeros((), device=network.device)
-        drawn, spaces = (legs[at] for at in rng.integers(len(legs), size=_SAMPLES)), network.spaces
-        observations, actions = zip(*(leg[rng.integers(len(leg))] for leg in drawn), strict=True)
-        targets = np.array(actions) if spaces.is_continuous else np.eye(spaces.action_count)[list(actions)]
-        obs = as_tensors(stack(observations), network.device)
-        losses, _ = network.imitate(obs, torch.tensor(targets, dtype=torch.float32, device=network.device), margin=0)
-        return losses.mean()
+        return (lambda: weight * _sampled_loss(legs, network, rng)) if legs and weight else None
+
+
+def _sampled_loss(legs: Sequence[Sequence[Example]], network: Network, rng: np.random.Generator) -> Tensor:
+    drawn, spaces = (legs[at] for at in rng.integers(len(legs), size=_SAMPLES)), network.spaces
+    observations, actions = zip(*(leg[int(rng.integers(len(leg)))] for leg in drawn), strict=True)
+    targets = np.array(actions) if spaces.is_continuous else np.eye(spaces.action_count)[list(actions)]
+    obs = as_tensors(stack(observations), network.device)
+    losses, _ = network.imitate(obs, torch.tensor(targets, dtype=torch.float32, device=network.device), margin=0)
+    return losses.mean()

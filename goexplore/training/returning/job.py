@@ -112,8 +112,7 @@ class ReturnJob(jobs.Job):
             self._extent.note(improved)
             self._imitation.note(episode, {cell.key for cell in improved})
         routes.judge()
-        weight = self._settings.imitation_weight
-        agent.learn(batch, (lambda: weight * self._imitation.loss(agent.network, rng)) if weight else None)
+        agent.learn(batch, self._imitation.loss(agent.network, self._settings.imitation_weight, rng))
         self._logger.record_if_due(counters.frames)
 
     def status(self) -> jobs.Status:
