@@ -19,7 +19,7 @@ AGENTS = ("count", "rnd", "noisy-dqn")
 
 
 def count_rooms(directory: Path) -> int:
-    """The search itself never reads that byte."""
+    """The search is not told which byte holds the room."""
     with open_reader(directory) as reader:
         cells = load_archive(reader.connection).cells.values()
     simulator, rooms = Atari(GAME), set()
