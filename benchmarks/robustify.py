@@ -28,6 +28,7 @@ class Trial(NamedTuple):
 
 
 FIRST_ROOM, LEVEL_1 = Search(MONTEZUMA, "score=400"), DEMONSTRATIONS / f"{MONTEZUMA}_level_1.json"
+WANDERING = DEMONSTRATIONS / f"{MONTEZUMA}_wandering.json"
 SHORT_LEVEL_1 = DEMONSTRATIONS / f"{MONTEZUMA}_level_1_short.json"
 FROM_PIXELS = {"obs": "pixels", "shortening": 0}  # for a demonstration that has been shortened as a whole
 TWO_LEVELS, TREASURES = DEMONSTRATIONS / f"{MONTEZUMA}_two_levels.json", DEMONSTRATIONS / "pitfall_seven_treasures.json"
@@ -49,10 +50,8 @@ WITHOUT = {
 }
 
 ROWS = {
-    "room": {f"seed{seed}": Trial(FIRST_ROOM, "3M", {"seed": seed}) for seed in range(3)},
-    "wandering": {
-        f"seed{seed}": Trial(DEMONSTRATIONS / f"{MONTEZUMA}_wandering.json", "2M", {"seed": seed}) for seed in range(3)
-    },
+    "room": {f"seed{seed}": Trial(FIRST_ROOM, "3M", {"seed": seed}, until="success=0.95") for seed in range(3)},
+    "wandering": {f"seed{seed}": Trial(WANDERING, "3M", {"seed": seed}, until="success=0.95") for seed in range(3)},
     "pixels": {f"seed{seed}": Trial(SHORT_LEVEL_1, "20M", FROM_PIXELS | {"seed": seed}) for seed in range(2)},
     "whole": {
         "general": Trial(

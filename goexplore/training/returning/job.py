@@ -1,6 +1,7 @@
 """The job of `run --return policy`."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ from archive.memory import Archive
 from archive.persistence import load_archive, save_archive
 from archive.postgres.address import Address
 from goexplore import jobs
-from goexplore.agents.agent import Agent
+from goexplore.agents.agent import Agent, move_average
+from goexplore.agents.networks import Network
 from goexplore.cells.catalogue import OBSERVING
 from goexplore.envs.checks import examine, what_seeds_change
 from goexplore.envs.gym import GymSimulator
@@ -63,7 +65,8 @@ def create(
     stored = searching.model_dump() | {"env": recipe.kwargs, "agent": settings.model_dump()}
     with jobs.create(directory, server, "explore", recipe.id, stored, limits, {}, "torch") as connection:
         save_archive(connection, archive)
-        _save_agent(directory, spec, Agent(spec.spaces, settings, CPU), Routes(archive, settings))
+        agent = Agent(spec.spaces, settings, CPU)
+        _save_agent(directory, spec, agent, agent.network, Routes(archive, settings))
 
 
 def _find_root(archive: Archive, spec: PolicySpec, route: Route) -> None:
@@ -78,10 +81,10 @@ def _find_root(archive: Archive, spec: PolicySpec, route: Route) -> None:
     raise GoExploreError("The cell function names no cell for a player who waits at the start of the game.")
 
 
-def _save_agent(directory: Path, spec: PolicySpec, agent: Agent, routes: Routes) -> None:
+def _save_agent(directory: Path, spec: PolicySpec, agent: Agent, average: Network, routes: Routes) -> None:
     assert spec.route
     route = spec.route.model_copy(update={"waypoints": routes.route_to(routes.best).waypoints})
-    Policy(spec.model_copy(update={"route": route}), agent.network).save(directory / BEST_FILE, directory / LATEST_FILE)
+    Policy(spec.model_copy(update={"route": route}), average).save(directory / BEST_FILE, directory / LATEST_FILE)
     checkpoint.save(directory, agent, {"policy": spec.model_dump()})
 
 
@@ -101,6 +104,7 @@ class ReturnJob(jobs.Job):
         self._envs = VecEnv(context, build, self._settings, self._settings.num_envs)
         self._logger = Logger(context, context.directory, archive.counters.frames, self._agent.measures)
         self._imitation = Imitation()
+        self._average, self._updates = deepcopy(self._agent.network).requires_grad_(False), 0
 
     def advance(self) -> None:
         agent, routes, counters = self._agent, self._routes, self._routes.archive.counters
@@ -113,6 +117,8 @@ class ReturnJob(jobs.Job):
             self._imitation.note(episode, {cell.key for cell in improved})
         routes.judge()
         agent.learn(batch, self._imitation.loss(agent.network, self._settings.imitation_weight, rng))
+        move_average(self._average, agent.network, self._settings.averaging, self._updates)
+        self._updates += 1
         self._logger.record_if_due(counters.frames)
 
     def status(self) -> jobs.Status:
@@ -120,7 +126,7 @@ class ReturnJob(jobs.Job):
 
     def save(self) -> None:
         directory, counters = self._context.directory, self._routes.archive.counters
-        _save_agent(directory, self._spec, self._agent, self._routes)
+        _save_agent(directory, self._spec, self._agent, self._average, self._routes)
         self._logger.save(counters.frames)
         counters.best_cell = self._routes.best.id
         self._standing.commit(self._extent)

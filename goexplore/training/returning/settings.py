@@ -25,6 +25,7 @@ class ReturnSettings(TrainSettings):
     imitation_weight: float = Field(
         0.5, ge=0, description="The weight of imitating legs that are new, forgotten or deadly."
     )
+    averaging: int = Field(30, ge=1, description="The saved policy averages the weights of about this many updates.")
 
     OUTSIDE_ATARI: ClassVar[dict[str, Any]] = {"spare_steps": 20, "gamma": 0.95, "num_envs": 16}
 
