@@ -76,6 +76,13 @@ def test_a_loop_is_left_out_unless_it_pays():
     assert route(routes, 2) == [0, 1, 5, 1, 2]
 
 
+def test_a_loop_that_pays_through_the_first_cell_leaves_later_episodes_their_start():
+    routes = new_routes()
+    walk(routes, [0, 1, 0, 2], scores=[0, 3, 3, 3])
+    walk(routes, [0, 4])
+    assert [route(routes, x) for x in (0, 2, 4)] == [[0], [0, 1, 0, 2], [0, 4]]
+
+
 def test_no_route_passes_through_a_death_or_begins_at_another_start():
     routes = new_routes()
     walk(routes, [0, 1, 8, 9, 1, 2], deaths=[2])

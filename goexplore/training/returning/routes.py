@@ -52,7 +52,8 @@ class Routes:
             last, state = archive.cells.get(visit.cell.key), state if visit.follows else None
             if state and (last or self._is_wanted(visit)):
                 state = self._extend(state, visit, last.id if last else archive.counters.last_cell_id + 1)
-                if not last or state.merit > last.state.merit:
+                # The first cell keeps its empty route, or a new episode would have no route to join.
+                if not last or (state.merit > last.state.merit and last is not self._root):
                     last = self._store(last, visit.cell, state)
                     improved.append(last)
             if last and last.state.score == visit.score:
