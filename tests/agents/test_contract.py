@@ -24,7 +24,9 @@ SMALL = {
     "minibatches": 1,
 }
 SMALL |= {"refit_period": 2, "target_period": 3, "random_steps": 16, "horizon": 5}
-RELEASED = json.loads((Path(__file__).parents[1] / "released/format_1/checkpoints.json").read_text())
+RELEASED = {}
+for path in Path(__file__).parents[1].glob("released/format_*/checkpoints.json"):
+    RELEASED |= json.loads(path.read_text())
 PIXELS, VECTORS, CONTINUOUS = "goexplore/Maze-1-v0", "goexplore/Chain-4-v0", "Pendulum-v1"
 
 
@@ -40,7 +42,7 @@ def task_for(name, choices):
 MIXES = [(task_for(name, [PIXELS, VECTORS]), {"agent": name}) for name in AGENTS]
 MIXES += [(task_for(name, [VECTORS, PIXELS]), {"agent": "dqn", "bonus": name}) for name in BONUSES]
 MIXES += [(CONTINUOUS, {"agent": "icm-pixels"}), (CONTINUOUS, {"agent": "sac", "bonus": "icm"})]
-MIXES += [(VECTORS, {"agent": "psrl", "bonus": "count"})]
+MIXES += [(VECTORS, {"agent": "psrl", "bonus": "count"}), (VECTORS, {"agent": "ppo", "memory": "true"})]
 
 CASES = [
     (role, name, task_for(name, [VECTORS, PIXELS])) for name in AGENTS for role in LEARNERS[AGENTS[name].learner].roles

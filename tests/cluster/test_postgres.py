@@ -17,6 +17,7 @@ from archive.writer import open_writer
 from goexplore import GoExploreError
 from tests.cluster.postgres_server import PASSWORD
 from tests.cluster.runs import FRAMES, WALK, outcome, read_until
+from tests.released.conftest import unpack_format_2
 from tests.waiting import frames_in, wait_for
 
 QUERIES = re.findall(r"```sql\n(.*?)```", (Path(__file__).parents[2] / "docs/guide/queries.md").read_text(), re.DOTALL)
@@ -213,3 +214,18 @@ def test_what_the_first_release_kept_on_a_server_opens_whole_and_resumes(db, tmp
     assert goexplore.verify(run)["mismatches"] == []
     frames = frames_in(run / "robustify")
     assert frames_in(goexplore.resume(run, frames=frames + 1, workers=1, device="cpu") / "robustify") > frames
+
+
+def test_what_the_second_release_kept_on_a_server_opens_whole_and_resumes(db, tmp_path):
+    released = unpack_format_2(tmp_path)
+    with psycopg.connect(db) as connection:
+        connection.execute((released / "postgres.sql").read_bytes())
+    views = json.loads((released / "views.json").read_text())
+    for name in ("returning", "solved", "state"):
+        job = released / name
+        (job / "archive.db").unlink()
+        (job / "postgres.toml").write_text(pointer_text(Address.of_url(db), f"released_{name}"))
+        for sql, rows in views[name].items():
+            assert list(map(list, goexplore.query(job, sql)[1])) == rows, sql
+        frames = frames_in(job)
+        assert frames_in(goexplore.resume(job, frames=frames + 1, workers=0)) > frames
