@@ -7,7 +7,7 @@ from pydantic import Field
 
 from goexplore.agents.settings import TrainSettings
 from goexplore.envs.checks import Examination
-from goexplore.envs.observations import ACHIEVED_GOAL
+from goexplore.envs.observations import ACHIEVED_GOAL, DESIRED_GOAL
 
 SOLVE = "solve"  # their prefix, where one is needed
 SEARCH = "search"  # the table of a job's settings that is for its searches
@@ -23,7 +23,8 @@ def defaults_for(found: Examination) -> dict[str, float]:
         defaults |= {"octaves": 2, "learning_rate": 3e-4}
     if found.controls.is_continuous:
         defaults["learning_rate"] = 3e-4
-        if any(part.path == (ACHIEVED_GOAL,) for part in found.parts):  # hindsight learns from wherever noise leads
+        if {(ACHIEVED_GOAL,), (DESIRED_GOAL,)} <= {part.path for part in found.parts}:
+            # Hindsight learns from wherever noise leads.
             defaults |= {"noise_correlation": 0.9, "temperature": 2, "search_share": 0.1}
     return defaults
 

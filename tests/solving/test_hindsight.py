@@ -7,12 +7,13 @@ import goexplore
 from goexplore.agents.networks import as_tensors
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.spaces import Observation
+from goexplore.envs.checks import examine
 from goexplore.envs.spec import Recipe
 from goexplore.policies.env import PolicyEnv
 from goexplore.policies.policy import fit
 from robustify.solving.episodes import Examples, Moment, examples_of
 from robustify.solving.hindsight import Hindsight, expectile_loss, relabel
-from robustify.solving.settings import SolveSettings
+from robustify.solving.settings import SolveSettings, defaults_for
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -92,6 +93,12 @@ def test_random_walks_teach_the_way_to_any_goal(is_shuffled, seed):
     obs = Observation(np.array([[spec.preprocessor.frame(each)] for each in raw]), np.zeros(500, int))
     right = network(as_tensors(obs))[0].softmax(1)[range(500), (gaps > 0).astype(int)].mean()
     assert (right > 0.65) != is_shuffled
+
+
+def test_a_place_without_a_desired_goal_gets_no_defaults_for_hindsight():
+    found = examine(Recipe.of("HindsightLine-v0").but(kwargs={"is_continuous": True}), print, returns=False)
+    without = found._replace(parts=[part for part in found.parts if part.path != ("desired_goal",)])
+    assert (defaults_for(found).get("search_share"), defaults_for(without).get("search_share")) == (0.1, None)
 
 
 def test_continuous_goals_get_correlated_noise_and_areas(tmp_path):
