@@ -25,13 +25,9 @@ SEARCHES = [
 ]
 POLICIES = [
     Panel("robustify/room/*", "success", "The first room, from RAM"),
-    Panel("robustify/wandering/*", "success", "The same, from a wandering demonstration"),
-    Panel("robustify/pixels/*", "mean", "Level 1, from pixels"),
+    Panel("robustify/level1/*", "mean", "Level 1, from RAM"),
     Panel("robustify/whole/general*", "mean", "Level 1, from pixels, with no code for the game"),
     Panel("robustify/whole/domain.json", "mean", "Into level 3, from pixels: the last job"),
-    Panel("robustify/level1/*", "mean", "Level 1, from RAM"),
-    Panel("robustify/games/freeway*", "mean", "Freeway"),
-    Panel("robustify/games/venture*", "mean", "Venture"),
 ]
 
 

@@ -28,7 +28,6 @@ class Trial(NamedTuple):
 
 
 FIRST_ROOM, LEVEL_1 = Search(MONTEZUMA, "score=400"), DEMONSTRATIONS / f"{MONTEZUMA}_level_1.json"
-WANDERING = DEMONSTRATIONS / f"{MONTEZUMA}_wandering.json"
 SHORT_LEVEL_1 = DEMONSTRATIONS / f"{MONTEZUMA}_level_1_short.json"
 FROM_PIXELS = {"obs": "pixels", "shortening": 0}  # for a demonstration that has been shortened as a whole
 TWO_LEVELS, TREASURES = DEMONSTRATIONS / f"{MONTEZUMA}_two_levels.json", DEMONSTRATIONS / "pitfall_seven_treasures.json"
@@ -51,13 +50,12 @@ WITHOUT = {
 
 ROWS = {
     "room": {f"seed{seed}": Trial(FIRST_ROOM, "3M", {"seed": seed}, until="success=0.95") for seed in range(3)},
-    "wandering": {f"seed{seed}": Trial(WANDERING, "3M", {"seed": seed}, until="success=0.95") for seed in range(3)},
-    "pixels": {f"seed{seed}": Trial(SHORT_LEVEL_1, "20M", FROM_PIXELS | {"seed": seed}) for seed in range(2)},
     "whole": {
         "general": Trial(
             DEMONSTRATIONS / f"{MONTEZUMA}_general_level_1.json", "26M", FROM_PIXELS | {"knowledge": False}
         ),
-        "domain-1": Trial(TWO_LEVELS, "5.5M", FROM_PIXELS, start_from="pixels/seed1"),
+        "domain-0": Trial(SHORT_LEVEL_1, "20M", FROM_PIXELS | {"seed": 1}),
+        "domain-1": Trial(TWO_LEVELS, "5.5M", FROM_PIXELS, start_from="whole/domain-0"),
         "domain-2": Trial(TWO_LEVELS, "14.9M", CAREFUL, start_from="whole/domain-1"),
         "domain-3": Trial(TWO_LEVELS, "14M", POLISHING, start_from="whole/domain-2"),
         "domain-4": Trial(TWO_LEVELS, "16M", POLISHING, start_from="whole/domain-3"),
@@ -74,20 +72,14 @@ ROWS = {
     "four": {
         "private_eye": Trial(DEMONSTRATIONS / "private_eye.json", "3M", {"obs": "pixels"}),
         "venture": Trial(DEMONSTRATIONS / "venture.json", "4.4M", {"obs": "pixels"}),
-        "venture-max-pool": Trial(DEMONSTRATIONS / "venture.json", "6M", {"obs": "pixels", "max_pool": True}),
         "gravitar": Trial(DEMONSTRATIONS / "gravitar.json", "5M", {"obs": "pixels"}),
         "ms_pacman": Trial(DEMONSTRATIONS / "ms_pacman.json", "5.1M", {"obs": "pixels"}),
     },
     "level1-ablations": {
-        "without-retries": Trial(SHORT_LEVEL_1, "3M", FROM_PIXELS | WITHOUT["retries"] | {"seed": 1}, episodes=30),
         "control-timers": Trial(SHORT_LEVEL_1, "2M", {"shortening": 0}, episodes=30),
         "without-timers": Trial(SHORT_LEVEL_1, "2M", {"shortening": 0} | WITHOUT["timers"], episodes=30),
     },
     "level1": {"seed0": Trial(LEVEL_1, "20M")},
-    "games": {
-        "freeway": Trial(Search("freeway", "score=32", "2M"), "4M"),
-        "venture": Trial(Search("venture", "score=1200", "2M"), "7M"),
-    },
     "agents": {
         agent: Trial(FIRST_ROOM, "5M", {"agent": agent}, until="success=0.7") for agent in ("count", "rnd", "noisy-dqn")
     },

@@ -44,12 +44,10 @@ LEVEL_4 = Trial(MONTEZUMA, "5M", {}, ("level=4",))
 SCREENS = Trial(MONTEZUMA, "600k", DOWNSCALED)
 ABLATIONS: dict[str, tuple[Trial, dict[str, Any]]] = {
     "frontier": (LEVEL_1._replace(frames="600k"), {"selector": "paper"}),
-    "varied": (LEVEL_4, {"explorer": "random"}),
     "stopping": (LEVEL_1, {"stop_at_death": False}),
     "safety": (LEVEL_1, {"safe_steps": 0}),
     "stuck": (LEVEL_1, {"stuck_after": 0}),
     "routes": (LEVEL_4, {"reuse_routes": False}),
-    "lives": (LEVEL_4, {"keep_lives": False}),
     "level3": (LEVEL_3, {}),
     "last-room": (LEVEL_3, {"last_room_rollouts": 0}),
     "screens": (SCREENS, {}),
