@@ -9,27 +9,31 @@ from functools import partial
 from typing import Any
 
 import click
+import gymnasium
 import stable_baselines3
 import torch
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import goexplore
 from benchmarks import results
 from benchmarks.speed import GAME
-from benchmarks.training_speed import SameLayers, small_screens
 from goexplore.agents.agent import Agent, make_bonus
 from goexplore.agents.bonuses.base import Transitions
 from goexplore.agents.catalogue import BONUSES
+from goexplore.agents.encoders import PixelEncoder
 from goexplore.agents.networks import as_tensors
 from goexplore.agents.settings import TrainSettings
 from goexplore.api.plans import plan_training
+from goexplore.envs.games import make_stock
 from goexplore.envs.spec import FRAMES_PER_STEP
+from goexplore.policies.preprocessing import Preprocessor
 from goexplore.training.collector import Collector
 from goexplore.training.device import CPU, torch_threads
 from goexplore.training.job import make_env
 
-_SETTINGS = TrainSettings()
+_PIXELS, _SETTINGS = Preprocessor(obs="pixels"), TrainSettings()
 _ROLLOUT_STEPS = _SETTINGS.num_envs * _SETTINGS.num_steps
 _ROLLOUT_FRAMES = _ROLLOUT_STEPS * FRAMES_PER_STEP
 
@@ -48,6 +52,27 @@ SAME_WORK: dict[str, dict[str, Any]] = {
         "learning_starts": 0,
     },
 }
+
+
+class SameLayers(BaseFeaturesExtractor):
+    """Those of `train`, run as Stable-Baselines3 runs any: in float32, with channels first."""
+
+    def __init__(self, space: gymnasium.Space[Any]) -> None:
+        encoder = PixelEncoder(_PIXELS.stack_shape)
+        super().__init__(space, encoder.width)
+        width, nn = encoder.width, torch.nn
+        self.layers = nn.Sequential(
+            encoder.convolutions, nn.Flatten(), encoder.linear, nn.LayerNorm(width), nn.ReLU(),
+            nn.Linear(width, width), nn.ReLU(),
+        )  # fmt: skip
+
+    def forward(self, frames: torch.Tensor) -> Any:
+        return self.layers(frames)
+
+
+def small_screens() -> gymnasium.Env[Any, Any]:
+    space = gymnasium.spaces.Box(0, 255, (1, *_PIXELS.stack_shape[1:]), dtype="uint8")
+    return gymnasium.wrappers.TransformObservation(make_stock(GAME), lambda rgb: _PIXELS.frame(rgb)[None], space)
 
 
 def baseline_speed(learner: str, kind: type[DummyVecEnv | SubprocVecEnv], rollouts: int) -> int:

@@ -32,7 +32,7 @@ _DRAWS = 20_000
 
 def synthetic_archive(size: int) -> Archive:
     """Each cell has its own segment of 20 actions, its own features, and a snapshot from real play."""
-    archive, rng = first_archive(Recipe(id=ENV), SETTINGS, print), random.Random(0)
+    (archive, _), rng = first_archive(Recipe(id=ENV), SETTINGS, print), random.Random(0)
     simulator = Atari(ENV)
     for _ in range(100):
         simulator.step(rng.randrange(simulator.controls.size))

@@ -1,6 +1,6 @@
 """Runs a command beside a PostgreSQL server and a Ray cluster of this machine's cores, for benchmarks.
 
-    tests/cluster/isolated python -m tests.cluster python -m benchmarks.coordinator --db DB --ray RAY
+    tests/cluster/isolated python -m tests.cluster python -m benchmarks.soak --db DB --ray RAY
 
 The arguments DB and RAY stand for their addresses.
 """
