@@ -101,7 +101,7 @@ def own_speed(learner: str, rollouts: int) -> int:
 
 def bonus_costs(obs: str) -> dict[str, float]:
     """Microseconds a frame on one core, paying and learning, over rollouts 2 to 4 of random play."""
-    spec, settings = plan_training(GAME, {"agent": "count", "obs": obs}, "cpu", print)
+    spec, settings = plan_training(GAME, {"agent": "count", "obs": obs, "encoder": "cnn"}, "cpu", print)
     params, rollouts, costs = Agent(spec.spaces, settings, CPU).actor_params(), [], {}
     collector = Collector(spec, partial(make_env, spec, settings))
     for number in range(4):
