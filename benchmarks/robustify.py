@@ -15,7 +15,6 @@ DEMONSTRATIONS = results.DATA / "demonstrations"
 class Search(NamedTuple):
     game: str
     until: str
-    frames: str = "10M"
 
 
 class Trial(NamedTuple):
@@ -96,7 +95,7 @@ def train(trial: Trial, directory: Path, workers: int | None, device: str | None
         search, source = source, directory.parent / f"{source.game}-explored-{seed}"
         if not source.exists():
             goexplore.run(search.game, out=source, frames=1, workers=workers, settings={"seed": seed})
-        goexplore.resume(source, frames=search.frames, until=search.until, workers=workers, progress=True)
+        goexplore.resume(source, frames="10M", until=search.until, workers=workers, progress=True)
     shared: dict[str, Any] = {"frames": trial.frames, "workers": workers, "device": device, "progress": True}
     shared["until"] = trial.until
     if directory.exists():
