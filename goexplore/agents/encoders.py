@@ -56,12 +56,17 @@ class _SumOfRows(torch.autograd.Function):
 def _sum_of_rows(rows: Tensor, table: Tensor, starts: Tensor | None = None) -> Tensor:
     """[batch, rows] -> [batch, width]. If their numbers differ, `rows` is flat and `starts` [batch] divides it."""
     if starts is None:
-        if rows.is_mps:  # which lacks `embedding_bag` before torch 2.10
-            return table[rows].sum(dim=1)
         rows, starts = rows.flatten(), torch.arange(0, rows.numel(), rows.shape[1], device=rows.device)
+    if rows.is_mps:  # MPS lacks `embedding_bag` before torch 2.10.
+        return _sum_by_indexing(rows, table, starts)
     is_slow = rows.is_cpu and table.requires_grad and torch.is_grad_enabled()
     add_up: Callable[..., Tensor] = _SumOfRows.apply if is_slow else partial(embedding_bag, mode="sum")
     return add_up(rows, table, starts)
+
+
+def _sum_by_indexing(rows: Tensor, table: Tensor, starts: Tensor) -> Tensor:
+    samples = torch.searchsorted(starts, torch.arange(len(rows), device=rows.device), right=True) - 1
+    return table.new_zeros(len(starts), table.shape[1]).index_add(0, samples, table[rows])
 
 
 class RamEncoder(nn.Module):

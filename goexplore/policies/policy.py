@@ -1,6 +1,7 @@
 """A trained policy, and the description that is saved with its weights."""
 
 import json
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from pathlib import Path
@@ -11,7 +12,7 @@ import safetensors.torch
 import torch
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, Field
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from goexplore.agents.agent import check_fit, make_network
@@ -34,6 +35,8 @@ from goexplore.settings import stored_as
 FORMAT = 1
 
 _NOTES = "notes"
+_LARGEST_FILE = 2 * 10**9  # bytes
+_UNREADABLE = "it is not a whole file that goexplore made"
 
 BEST_FILE, LATEST_FILE = "policy.safetensors", "latest.safetensors"
 MOST_ACTIONS = 10_000
@@ -47,9 +50,9 @@ def pack_tensors(tensors: dict[str, Tensor], notes: dict[str, Any]) -> bytes:
 
     The notes are a tensor too, as safetensors gives its own metadata only for a file on disk.
     """
-    text = json.dumps({"format": FORMAT} | notes).encode()
-    whole = tensors | {_NOTES: torch.frombuffer(bytearray(text), dtype=torch.uint8)}
-    return safetensors.torch.save({name: each.cpu().contiguous() for name, each in whole.items()})
+    tensors = {name: each.cpu().contiguous() for name, each in tensors.items()}
+    text = json.dumps({"format": FORMAT, "checksum": _checksum(tensors, notes)} | notes).encode()
+    return safetensors.torch.save(tensors | {_NOTES: torch.frombuffer(bytearray(text), dtype=torch.uint8)})
 
 
 def load_tensors(saved: bytes, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -57,11 +60,45 @@ def load_tensors(saved: bytes, name: str) -> tuple[dict[str, Tensor], dict[str, 
         tensors = safetensors.torch.load(saved)
         notes = json.loads(tensors.pop(_NOTES).numpy().tobytes())
         found = notes.pop("format")
-    except (SafetensorError, KeyError, ValueError) as error:
-        raise GoExploreError(f"{name} is damaged, or was not made by goexplore.") from error
-    if found != FORMAT:
-        raise GoExploreError(f"{name} has format {found}, from a newer goexplore. Upgrade to open it.")
+        if found > FORMAT:
+            raise GoExploreError(f"{name} has format {found}, from a newer goexplore. Upgrade to open it.")
+        if "checksum" in notes:
+            is_whole = notes.pop("checksum") == _checksum(tensors, notes)
+        else:  # Releases 1 and 2 wrote no checksum, but damage to many numbers leaves some of them NaN.
+            is_whole = not any(each.isnan().any() for each in tensors.values())
+    except (SafetensorError, LookupError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise _damaged(name, _UNREADABLE) from error
+    if not is_whole:
+        raise _damaged(name, "it has changed since it was saved")
     return tensors, notes
+
+
+def read_policy_file(path: Path) -> bytes:
+    """For `Policy.load`. A file that is too large, or of another kind, is refused without being read whole."""
+    try:
+        with path.open("rb") as file:
+            if path.stat().st_size > _LARGEST_FILE:
+                raise GoExploreError(f"{path} is larger than the limit of {_LARGEST_FILE // 10**9} GB for a policy.")
+            with safe_open(path, "pt") as header:
+                header.get_slice(_NOTES)
+            return file.read()
+    except OSError as error:
+        raise GoExploreError(f"Cannot read {path}: {error.strerror}.") from None
+    except SafetensorError as error:
+        raise _damaged(str(path), _UNREADABLE) from error
+
+
+def _checksum(tensors: dict[str, Tensor], notes: dict[str, Any]) -> int:
+    names = sorted(tensors)
+    checksum = zlib.crc32(json.dumps([names, notes]).encode())
+    for name in names:
+        if tensors[name].numel():
+            checksum = zlib.crc32(tensors[name].detach().flatten().view(torch.uint8).numpy().data, checksum)
+    return checksum
+
+
+def _damaged(name: str, sign: str) -> GoExploreError:
+    return GoExploreError(f"{name} is damaged: {sign}. Restore it from a copy.")
 
 
 class PolicySpec(BaseModel):
@@ -79,6 +116,7 @@ class PolicySpec(BaseModel):
     opening: int | None = 0
     is_privileged: bool = False
     route: Route | None = None  # for one that is told each next cell
+    trained_frames: int | None = Field(default=None, ge=0)  # None in the files of releases 1 and 2
 
     @property
     def conditions(self) -> Conditions:
@@ -136,8 +174,12 @@ class Policy:
             spec = PolicySpec.model_validate(notes)
             network = spec.network()
             network.load_state_dict(weights)
-        except (ValueError, RuntimeError) as error:
-            raise GoExploreError(f"{name} is damaged: its weights and description do not fit.") from error
+        except (ValueError, RuntimeError, LookupError) as error:
+            raise _damaged(name, "its weights and description do not fit") from error
+        if not all(each.isfinite().all() for each in weights.values()):
+            raise _damaged(name, "some of its weights are not finite")
+        if spec.route and not (spec.route.waypoints and "cells" in spec.route.settings):
+            raise _damaged(name, "its route has no cells")
         return cls(spec, network)
 
     def to_bytes(self) -> bytes:
@@ -247,7 +289,10 @@ def fit(
     if settings.encoder == "sparse" and not preprocessor.is_sparse:
         raise GoExploreError("encoder=sparse is for the screens of an Atari game, which --obs pixels chooses.")
     if controls.size > MOST_ACTIONS:
-        raise GoExploreError(f"{recipe.id} has {controls.size:,} actions, and an agent takes {MOST_ACTIONS:,}.")
+        raise GoExploreError(
+            f"{recipe.id} has {controls.size:,} actions, counting each combination, and an agent takes at most "
+            f"{MOST_ACTIONS:,}. Use a gymnasium.ActionWrapper that offers fewer, or a Box that it rounds."
+        )
     spec = PolicySpec(
         env=recipe.id,
         preprocessor=preprocessor.model_copy(update={"memory": _MEMORY_SIZE * settings.memory}),

@@ -62,7 +62,10 @@ class Preprocessor(BaseModel, frozen=True):
         seen = tuple(part for part in parts if part.kind != "text")
         kinds = [part.kind for part in seen]
         if not seen:
-            raise GoExploreError("An agent cannot read text, and these observations have nothing else.")
+            raise GoExploreError(
+                "An agent cannot read text, and these observations have nothing else. "
+                "Turn the text into numbers with a gymnasium.ObservationWrapper."
+            )
         if kinds == ["image"]:
             return cls(obs="pixels", parts=seen)
         are_names = "symbols" in kinds and all(part.kind == "symbols" or 0 < part.categories <= 256 for part in seen)

@@ -1,7 +1,14 @@
 import pytest
 import torch
 
-from goexplore.agents.encoders import GridEncoder, PixelEncoder, RamEncoder, VectorEncoder, _sum_of_rows
+from goexplore.agents.encoders import (
+    GridEncoder,
+    PixelEncoder,
+    RamEncoder,
+    VectorEncoder,
+    _sum_by_indexing,
+    _sum_of_rows,
+)
 from goexplore.agents.spaces import Grid
 
 
@@ -42,3 +49,8 @@ def test_fourier_features():
     encoder = VectorEncoder(1, octaves=2)
     torch.nn.init.eye_(encoder.weight), torch.nn.init.zeros_(encoder.bias)
     assert encoder(torch.tensor([[[0.5]]]))[0, :5].tolist() == pytest.approx([0.5, 0.5, 0, 0, -0.5], abs=1e-6)
+
+
+def test_the_sum_for_mps_takes_bags_of_any_size():
+    table, rows, starts = torch.tensor([[1.0], [10], [100]]), torch.tensor([0, 2, 2, 1]), torch.tensor([0, 0, 3, 4])
+    assert _sum_by_indexing(rows, table, starts).tolist() == [[0], [201], [10], [0]]
