@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from archive import schema
-from archive.feature_columns import update_view
 from archive.memory import Counters
 from archive.postgres.address import Address
 from archive.reader import open_reader
 from archive.rows import all_rows, put_rows
+from archive.views import update_views
 from archive.writer import create_job
 
 
@@ -18,4 +18,4 @@ def copy_database(source: Path, target: Path, server: Address | None) -> None:
             if table is not schema.job:
                 put_rows(connection, table, (row._asdict() for row in all_rows(reader.connection, table)))
         if reader.job.kind == "explore":
-            update_view(connection, Counters(**reader.job.counters))
+            update_views(connection, Counters(**reader.job.counters))

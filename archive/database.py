@@ -1,6 +1,6 @@
 """What a job's database can do, whether it is a SQLite file or a PostgreSQL schema, and which a folder has."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -31,6 +31,9 @@ class Database(Protocol):
         """Every read sees the same commit."""
 
     def writing(self, say: Callable[[str], None]) -> AbstractContextManager[Session]: ...
+
+    def shadow(self, connection: Connection, views: Mapping[str, str]) -> None:
+        """Let these queries stand for the views of their names, for this reader alone. Nothing stored is changed."""
 
     def query(self, connection: Connection, sql: str) -> AbstractContextManager[Result]:
         """Run one statement of the user's, and refuse any that writes."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypedDict, Unpack
 
@@ -309,10 +309,15 @@ def best_record(scores: dict[str, float], best: str = "auto") -> str:
     return "finished" if scores["score"] <= 0 and "finished" in scores else "score"
 
 
+def has_false_score(replays: Mapping[str, Sequence[Any]]) -> bool:
+    """Whether any record, when it was last played from reset, did not give its score."""
+    return not all(is_true for *_, is_true in replays.values())
+
+
 def replay_verdict(counters: Mapping[str, Any], records: Iterable[Mapping[str, Any]]) -> bool | None:
-    """Whether these rows of the `best` view gave their scores when played from reset. None if not yet known."""
-    verdicts = []
-    for record in records:
-        *replayed, is_true = counters.get("replays", {}).get(record["name"], [None])
-        verdicts.append(is_true if replayed == [record["score"], record["length"]] else None)
-    return False if False in verdicts else None if None in verdicts else True
+    """Whether these records gave their scores when played from reset. None if not yet known."""
+    replays = counters.get("replays", {})
+    if has_false_score(replays):
+        return False
+    are_known = all(replays.get(each["name"]) == [each["score"], each["length"], True] for each in records)
+    return True if are_known else None

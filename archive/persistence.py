@@ -8,10 +8,10 @@ from typing import Any
 from sqlalchemy import Connection, Table, bindparam, delete, select, update
 
 from archive import schema
-from archive.feature_columns import note_features, update_view
 from archive.memory import Archive, Cell, Counters, Region, Rollout
 from archive.rows import all_rows, put_rows
 from archive.trajectories import Segment, State
+from archive.views import note_features, update_views
 from archive.writer import update_job
 from goexplore.errors import GoExploreError
 
@@ -35,7 +35,7 @@ def save_archive(connection: Connection, archive: Archive) -> None:
     _delete(connection, schema.cells, changes.dropped_cells)
     put_rows(connection, schema.cells, stored(map(_cell_row, changed_cells)))
     note_features(archive.counters, changed_cells)
-    update_view(connection, archive.counters)
+    update_views(connection, archive.counters)
     counts = [{"cell_id": cell.id, **_counts(cell)} for cell in changes.counted_cells - changes.cells]
     if counts:
         connection.execute(update(schema.cells).where(schema.cells.c.id == bindparam("cell_id")), counts)

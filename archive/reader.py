@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, func, select, text
 
-from archive import schema
+from archive import schema, views
 from archive.database import Database, check_format, locate
-from archive.memory import best_record
+from archive.memory import Counters, best_record, has_false_score
 from archive.trajectories import Action, Actions, as_actions, checksum
 from goexplore.errors import GoExploreError
 
@@ -94,9 +94,17 @@ class Reader:
         self.cell(cell_id)
         return self._trajectory(schema.cells, schema.cells.c.id == cell_id)
 
+    def records(self) -> dict[str, dict[str, Any]]:
+        """The rows of the `best` view by name, with the scores that the search claims, whether or not they replay."""
+        return {row["name"]: row for row in self.rows("SELECT name, score, length FROM t_records")}
+
+    def best_record(self) -> dict[str, Any]:
+        records = self.records()
+        return records[best_record({name: record["score"] for name, record in records.items()})]
+
     def best_trajectory(self, best: str = "auto") -> Trajectory:
         self.require_trajectories()
-        scores = {row["name"]: row["score"] for row in self.rows("SELECT * FROM best")}
+        scores = {name: record["score"] for name, record in self.records().items()}
         if best not in ("auto", "score", "finished", *scores):
             raise GoExploreError(f"best must be auto, score or finished, not {best!r}.")
         name = best_record(scores, best)
@@ -109,7 +117,7 @@ class Reader:
         self.require_archive()
         if self.rows("SELECT 1 FROM best WHERE name = 'goal'"):
             return self.best_trajectory("goal")
-        furthest = not self.rows("SELECT 1 FROM best WHERE score > 0") and self.rows(
+        furthest = not self.rows("SELECT 1 FROM t_records WHERE score > 0") and self.rows(
             """SELECT cells.id FROM t_cells AS cells JOIN t_regions ON t_regions.id = region_id
             WHERE score >= 0 AND length > (SELECT min(length) FROM t_cells)
             ORDER BY progress DESC, length DESC, cells.id LIMIT 1"""
@@ -174,7 +182,15 @@ def open_reader(directory: Path) -> Iterator[Reader]:
     database = locate(directory)
     with database.reading() as connection:
         check_format(connection, database)
+        if corrected := _corrected_views(connection):
+            database.shadow(connection, corrected)
         yield Reader(directory, database, connection)
+
+
+def _corrected_views(connection: Connection) -> dict[str, str]:
+    """The views of an older format still show scores that failed their replay."""
+    counters = read_job(connection).counters
+    return views.definitions(connection, Counters(**counters)) if has_false_score(counters.get("replays", {})) else {}
 
 
 def can_meet_a_goal(reader: Reader) -> bool:

@@ -21,7 +21,7 @@ from sqlalchemy import (
 from archive.trajectories import NOT_A_BYTE, Actions
 
 # Also the id of the newest Alembic revision.
-FORMAT = 2
+FORMAT = 3
 
 metadata = MetaData()
 
@@ -151,7 +151,8 @@ evaluations = Table(
     "t_evaluations",
     metadata,
     Column("frames", BigInteger, primary_key=True, autoincrement=False),
-    *_required(mean=Double, success=Double),
+    *_required(mean=Double),
+    Column("success", Double),  # null where the task defines no success
 )
 measures = Table(
     "t_measures",

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -70,6 +70,12 @@ class SqliteFile:
             with connection.begin():
                 self._check_whole(connection)
             yield _Session(self.path, connection)
+
+    def shadow(self, connection: Connection, views: Mapping[str, str]) -> None:
+        connection.exec_driver_sql("PRAGMA query_only = OFF")
+        for name, query in views.items():
+            connection.exec_driver_sql(f"CREATE TEMPORARY VIEW {name} AS {query}")
+        connection.exec_driver_sql("PRAGMA query_only = ON")
 
     @contextmanager
     def query(self, connection: Connection, sql: str) -> Iterator[tuple[list[str], Iterator[tuple[Any, ...]]]]:

@@ -3,7 +3,7 @@
 import json
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,6 +19,7 @@ from archive.postgres.session import ReconnectingSession, cause, connect, server
 from goexplore.errors import EMPTY_QUERY, READ_ONLY, GoExploreError
 
 _ROWS_AT_ONCE = 2000
+_BEGIN_READING = text("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
 _NOT_A_SELECT = {"insert", "update", "delete", "merge", "create", "drop", "alter", "truncate", "copy", "set", "do"}
 
 
@@ -50,7 +51,7 @@ class Schema:
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         with server_errors(self), connect(self.address, self.name) as connection:
-            connection.execute(text("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"))
+            connection.execute(_BEGIN_READING)
             if connection.scalar(text("SELECT current_schema()")) is None:
                 raise GoExploreError(f"{self.directory} points to {self}, which is gone or closed to this user.")
             yield connection
@@ -59,6 +60,13 @@ class Schema:
     def writing(self, say: Callable[[str], None]) -> Iterator[ReconnectingSession]:
         with server_errors(self), closing(ReconnectingSession(self.address, self.name, say)) as session:
             yield session
+
+    def shadow(self, connection: Connection, views: Mapping[str, str]) -> None:
+        connection.rollback()  # a read-only transaction cannot make even a temporary view
+        for name, query in views.items():
+            connection.exec_driver_sql(f"CREATE TEMPORARY VIEW {name} AS {query}")
+        connection.commit()
+        connection.execute(_BEGIN_READING)
 
     @contextmanager
     def query(self, connection: Connection, sql: str) -> Iterator[tuple[list[str], Iterator[tuple[Any, ...]]]]:

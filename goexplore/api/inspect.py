@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from archive.database import Result
-from archive.memory import best_record, replay_verdict
+from archive.memory import replay_verdict
 from archive.reader import Reader, open_reader
 from goexplore import registry
 from goexplore.api.folders import Location, phase_2_of
@@ -23,7 +23,7 @@ def inspect(directory: Location, *, cell: int | None = None) -> dict[str, Any]:
     with open_reader(Path(directory)) as reader:
         if cell is not None:
             row = reader.cell(cell)
-            return row | {"score": plain_number(row["score"])}
+            return row | {"score": None if row["score"] is None else plain_number(row["score"])}
         job = reader.job
         return {
             "directory": str(directory),
@@ -56,11 +56,10 @@ def streamed_query(directory: Path, sql: str) -> Iterator[Result]:
 
 
 def _exploration(reader: Reader) -> dict[str, Any]:
-    records = {row["name"]: row for row in reader.rows("SELECT * FROM best")}
-    best = records[best_record({name: row["score"] for name, row in records.items()})]
+    best = reader.best_record()
     latest = reader.rows("SELECT rooms, level FROM progress ORDER BY frames DESC LIMIT 1")
     counters, phase_2 = reader.job.counters, phase_2_of(reader.directory)
-    replays = replay_verdict(counters, records.values())
+    replays = replay_verdict(counters, reader.records().values())
     return {
         "cells": reader.cell_count(),
         "best_score": None if replays is False else plain_number(best["score"]),

@@ -1,6 +1,7 @@
 """What either kind of database must do."""
 
 import json
+from dataclasses import asdict
 
 import pytest
 from sqlalchemy import inspect, text
@@ -11,6 +12,7 @@ from archive.database import holds_job, reach_server
 from archive.memory import Archive, Counters
 from archive.persistence import load_archive, save_archive
 from archive.reader import open_reader
+from archive.rows import put_rows
 from archive.trajectories import Segment, State
 from archive.writer import create_job, open_writer, update_job
 from goexplore import GoExploreError
@@ -156,3 +158,26 @@ def test_a_copy_has_the_same_rows_and_files_and_overwrites_nothing(job, db, arch
     assert (back / "robustify/archive.db").exists() == (db is None)
     assert "exists already" in refusal("copy", job, "--out", back)
     assert "within the job" in refusal("copy", job, "--out", job / "inner")
+
+
+def test_an_evaluation_needs_no_share_of_successes(job):
+    row = {"frames": 5, "mean": -1.5, "success": None}
+    with open_writer(job, print) as writer:
+        writer.transact(lambda connection: put_rows(connection, schema.evaluations, [row]))
+    assert goexplore.query(job, "SELECT * FROM evaluations")[1] == [(5, -1.5, None)]
+
+
+@pytest.mark.parametrize("has_older_views", [False, True])
+def test_no_view_has_a_score_once_a_replay_has_failed(job, archive, has_older_views):
+    sql = "SELECT cells.score, best.score, progress, room FROM cells, best, regions"
+    assert goexplore.query(job, sql)[1] == [(0.1 + 0.2, 0.1 + 0.2, 0.5, 1)]
+    archive.counters.replays["score"] = 0.1 + 0.2, 3, False
+    with open_writer(job, print) as writer:
+        if has_older_views:
+            writer.transact(lambda connection: update_job(connection, counters=asdict(archive.counters)))
+        else:
+            commit(writer, archive)
+            assert writer.transact(lambda connection: connection.execute(text(sql)).all()) == [(None, None, None, 1)]
+    assert goexplore.query(job, sql)[1] == [(None, None, None, 1)]
+    with pytest.raises(GoExploreError, match="read-only"):
+        goexplore.query(job, "DELETE FROM t_cells")

@@ -80,4 +80,4 @@ def test_format_1_is_migrated_only_when_it_is_written(released, tmp_path):
     assert goexplore.inspect(copied)["fingerprint"] == goexplore.inspect(run)["fingerprint"]
     assert goexplore.inspect(started)["frames"] == 0
     goexplore.resume(run, frames=1)
-    assert goexplore.query(run, "SELECT version_num FROM alembic_version")[1] == [("2",)]
+    assert goexplore.query(run, "SELECT version_num FROM alembic_version")[1] == [("3",)]

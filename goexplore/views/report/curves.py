@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from archive.reader import SCORE_CURVE, Reader
 from goexplore.views.report.charts import Chart, Series, bar_chart, curve_chart
@@ -88,8 +88,9 @@ def progress_charts(readers: Mapping[str, Reader]) -> list[Chart]:
     return charts
 
 
-def _series(name: str, rows: Sequence[Mapping[str, float]], is_stepped: bool) -> Series:
-    return Series(name, [row["frames"] for row in rows], [row["value"] for row in rows], is_stepped=is_stepped)
+def _series(name: str, rows: Sequence[Mapping[str, Any]], is_stepped: bool) -> Series:
+    known = [row for row in rows if row["value"] is not None]
+    return Series(name, [row["frames"] for row in known], [row["value"] for row in known], is_stepped=is_stepped)
 
 
 class StageHistory(NamedTuple):

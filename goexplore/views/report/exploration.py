@@ -76,7 +76,7 @@ def describe_archive(
 
 class Listed(NamedTuple):
     id: int
-    figures: list[float]  # score, length, times seen, times chosen, found at
+    figures: list[float | None]  # score, length, times seen, times chosen, found at
     features: dict[str, Any]
     values: list[Any]  # the features again, in the order of the listing's names; None for one that it lacks
     area: str
@@ -95,11 +95,17 @@ def list_cells(reader: Reader, most_bytes: float) -> Listing:
             all_features = json.loads(f"[{','.join(row.features or '{}' for row in rows)}]")
             names |= dict.fromkeys(chain.from_iterable(all_features))
             for (cell_id, score, *counts, _, area), features in zip(rows, all_features, strict=True):
-                figures = [int(score) if score % 1 == 0 else float(f"{score:.8g}"), *counts]
+                figures = [_shortened(score), *counts]
                 cells.append(Listed(cell_id, figures, features, list(map(features.get, names)), area))
             added = [(cell.id, cell.figures, cell.values) for cell in cells[-len(rows) :]]
             most_bytes -= len(htmlsafe_json_dumps(added, separators=(",", ":"))) + _BYTES_FOR_A_SPOT * len(rows)
     return Listing(list(names), cells)
+
+
+def _shortened(score: float | None) -> float | None:
+    if score is None:  # the run has failed its replay
+        return None
+    return int(score) if score % 1 == 0 else float(f"{score:.8g}")
 
 
 def by_need_of_a_picture(cells: Sequence[Listed]) -> list[int]:

@@ -10,7 +10,6 @@ import cv2
 from sqlalchemy import bindparam, select
 
 from archive import schema
-from archive.memory import best_record
 from archive.reader import Reader
 from goexplore.cells.catalogue import READING_RAM
 from goexplore.envs.atari import NOOP
@@ -125,8 +124,7 @@ def _waypoints(reader: Reader, simulator: Simulator) -> dict[int, bytes]:
     """Snapshots along the best trajectory, by step."""
     if not simulator.recipe.is_atari:
         return {}
-    name = best_record({row["name"]: row["score"] for row in reader.rows("SELECT * FROM best")})
-    rows = reader.rows(_ON_THE_WAY, name=name)
+    rows = reader.rows(_ON_THE_WAY, name=reader.best_record()["name"])
     return {row["length"]: row["snapshot"] for row in rows if simulator.is_intact(row["snapshot"])}
 
 

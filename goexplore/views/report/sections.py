@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from archive.memory import best_record, replay_verdict
+from archive.memory import replay_verdict
 from archive.reader import Reader, can_meet_a_goal
 from goexplore.envs.simulator import Simulator
 from goexplore.limits import reached
@@ -158,9 +158,8 @@ def is_unfinished(reader: Reader) -> bool:
 
 
 def _of_search(reader: Reader) -> list[Figure]:
-    records = {row["name"]: row for row in reader.rows("SELECT * FROM best")}
-    best = records[best_record({name: row["score"] for name, row in records.items()})]
-    verdict = replay_verdict(reader.job.counters, records.values())
+    best = reader.best_record()
+    verdict = replay_verdict(reader.job.counters, reader.records().values())
     remark = f"points in {counted(best['length'], 'step')}{'' if verdict else ', not yet replayed'}"
     shown = [
         Figure(
@@ -188,7 +187,7 @@ def _of_phase_2(reader: Reader) -> list[Figure]:
     for best in reader.rows("SELECT * FROM evaluations ORDER BY mean DESC, frames DESC LIMIT 1"):
         shown = [
             Figure("Best policy", format_score(best["mean"]), f"mean score, {_conditions(reader)}"),
-            _success(reader, best),
+            *_success(reader, best),
         ]
     return [
         *shown,
@@ -203,7 +202,7 @@ def _of_solving(reader: Reader) -> list[Figure]:
     for best in reader.rows("SELECT * FROM evaluations ORDER BY mean DESC, frames DESC LIMIT 1"):
         shown = [
             Figure("Best policy", format_score(best["mean"]), "mean score, on seeds that training never sees"),
-            _success(reader, best),
+            *_success(reader, best),
         ]
     searching = format_count(reader.job.counters["search_frames"])
     return [
@@ -214,14 +213,16 @@ def _of_solving(reader: Reader) -> list[Figure]:
     ]
 
 
-def _success(reader: Reader, evaluation: dict[str, Any]) -> Figure:
+def _success(reader: Reader, evaluation: dict[str, Any]) -> list[Figure]:
+    if evaluation["success"] is None:  # the task defines none
+        return []
     policy = reader.job.counters["policy"]
-    goal = f"scores at least {format_score(policy['target'] or 0)}"
+    goal = f"scores at least {format_score(policy.get('target') or 0)}"
     goal = Conditions.model_validate(policy["conditions"]).describe_success() if policy.get("conditions") else goal
     cut_short = reader.job.counters.get("short_evaluations", {})
     episodes = cut_short.get(str(evaluation["frames"]), reader.job.settings["trial_episodes"])
     count = f"{round(evaluation['success'] * episodes):,} of {counted(episodes, 'episode')}"
-    return Figure("Success", f"{evaluation['success']:.0%}", f"{count}. A success {goal}.")
+    return [Figure("Success", f"{evaluation['success']:.0%}", f"{count}. A success {goal}.")]
 
 
 def _conditions(reader: Reader) -> str:

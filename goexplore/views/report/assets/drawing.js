@@ -12,7 +12,7 @@ const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 const numbers = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 12 });
-const written = (value) => (typeof value === "number" ? numbers.format(value) : value);
+const written = (value) => (typeof value === "number" ? numbers.format(value) : (value ?? "none"));
 const counted = (count, noun) => `${written(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 // Math.max(...values) overflows the stack on a large archive.
@@ -45,6 +45,8 @@ const MEASURES = [
   { name: "best score", of: (cells) => greatest(cells.map((cell) => cell.score)) },
   { name: "frame first reached", of: (cells) => least(cells.map((cell) => cell.foundAt)) },
 ];
+// A run that has failed its replay has no scores.
+const measuresOf = ({ cells }) => MEASURES.filter(({ name }) => name !== "best score" || cells[0].score !== null);
 const RAMP = [[84, 58, 183], [182, 54, 160], [240, 96, 80], [252, 170, 50], [250, 245, 110]];
 
 // Draws the legend, and returns a function from a group of cells to its colour. Counts are on a logarithmic scale.

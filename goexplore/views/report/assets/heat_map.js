@@ -38,7 +38,7 @@ function drawHeatMap(card, archive, show) {
   const hasPosition = x >= 0 && y >= 0;
   const across = offer(card.querySelector(".across"), quantities, draw, hasPosition ? x : 0);
   const up = offer(card.querySelector(".up"), quantities, draw, hasPosition ? y : 1);
-  const measure = offer(card.querySelector(".measure"), MEASURES, draw);
+  const measure = offer(card.querySelector(".measure"), measuresOf(archive), draw);
 
   function ticks({ labels, areRanges }, most, positionOf) {
     const every = Math.ceil(labels.length / most);

@@ -5,7 +5,7 @@ function drawRoomMap(card, closeUp, archive, show) {
   const nameOf = ({ level, room }) => (level === null ? `Room ${room}` : `Level ${level}, room ${room}`);
   const roomKeyOf = (spot) => keyOf(...spots[spot]);
   const spotsOf = groupBy(archive.bySpot.keys(), roomKeyOf);
-  const measure = offer(card.querySelector(".measure"), MEASURES, draw);
+  const measure = offer(card.querySelector(".measure"), measuresOf(archive), draw);
   let colourOf, chosen;
 
   // On the whole map a room is the keyboard's stop, and in the close-up each of its spots is.
