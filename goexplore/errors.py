@@ -25,6 +25,10 @@ EMPTY_QUERY = "The query is empty. Give one SELECT statement."
 READ_ONLY = "Queries are read-only. Give one SELECT statement."
 
 
+class Remark(str):
+    """Word of how the work is going. It is passed on as notices are, but is no warning."""
+
+
 class Cause(str):
     """Why a task failed, as a worker tells it."""
 

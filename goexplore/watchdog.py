@@ -1,6 +1,10 @@
-"""Ending a call into a user's environment that never returns, where no worker stands between it and the job."""
+"""Telling a slow environment from a hung one, and ending a call into it that never returns.
+
+Each simulator notes when a call into its environment has returned. Work is alive for as long as such answers come.
+"""
 
 import _thread
+import math
 import os
 import signal
 import sys
@@ -8,7 +12,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import FrameType
 
 from goexplore.errors import CALLS_ENVIRONMENTS, module_of
 
@@ -23,10 +26,44 @@ _CALLERS = (*CALLS_ENVIRONMENTS, "goexplore.cells.base")
 _SIGNAL = getattr(signal, "SIGUSR2", signal.SIGABRT)  # Windows has few
 
 _reasons_to_stop: list[Callable[[], bool]] = []
+answers = 0  # the calls into environments that have returned in this process
+
+
+class _Deadline(threading.local):
+    at = math.inf  # by time.monotonic
+
+
+_deadline = _Deadline()
 
 
 class Hang(BaseException):
     """It is no `Exception`, so that the code in which it is raised does not catch it."""
+
+
+class TimeIsUp(BaseException):
+    """It is raised only between two calls into an environment, or in a wait for a worker."""
+
+
+def note_answer() -> None:
+    global answers
+    answers += 1
+    check_deadline()
+
+
+def check_deadline() -> None:
+    if _deadline.at < math.inf and time.monotonic() >= _deadline.at:
+        raise TimeIsUp
+
+
+@contextmanager
+def giving_up_after(seconds: float) -> Iterator[None]:
+    """The block then ends with TimeIsUp, whether it plays an environment itself or waits for a worker that does."""
+    before = _deadline.at
+    _deadline.at = min(before, time.monotonic() + seconds)
+    try:
+        yield
+    finally:
+        _deadline.at = before
 
 
 def should_stop() -> bool:
@@ -63,7 +100,7 @@ def watching(timeout: float, time_limit: float, clean_up: Callable[[], None]) ->
         call, since, longest, is_interrupted = None, 0.0, 0.0, False
         while not has_ended.wait(_TICK_SECONDS):
             now, (current, place) = time.monotonic(), _call_in_hand()
-            if current is None or current is not call:
+            if current is None or current != call:
                 longest = max(longest, now - since) if call and not is_interrupted else longest
                 call, since, is_interrupted = current, now, False
             elif now - since >= (min(grace(longest), timeout) if should_stop() else timeout):
@@ -90,12 +127,16 @@ def watching(timeout: float, time_limit: float, clean_up: Callable[[], None]) ->
         signal.signal(_SIGNAL, previous)
 
 
-def _call_in_hand() -> tuple[FrameType | None, str]:
-    """The frame that has called a user's code, which lasts as long as that call, and where the code has got to."""
+def _call_in_hand() -> tuple[tuple[int, int] | None, str]:
+    """A name for the call into a user's code that is under way, if one is, and where that code has got to.
+
+    No frame is kept, as it would keep its simulator alive.
+    """
     frame = innermost = sys._current_frames().get(threading.main_thread().ident or 0)
     while frame and module_of(frame) not in _CALLERS:
         frame = frame.f_back
-    return frame, f"{innermost.f_code.co_filename}, line {innermost.f_lineno}" if innermost else ""
+    place = f"{innermost.f_code.co_filename}, line {innermost.f_lineno}" if innermost else ""
+    return (answers, id(frame)) if frame else None, place
 
 
 def _signal_main_thread() -> None:

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 import zstandard
 
+from goexplore import watchdog
 from goexplore.envs.controls import Controls
 from goexplore.envs.games import env_id, find_game, make_stock
 from goexplore.envs.spec import FRAMES_PER_STEP, Bytes, Recipe
@@ -135,6 +136,7 @@ class Atari:
         reward += act(codes[actions[-1]])
         self.frames += len(actions)
         self._is_fresh = False
+        watchdog.note_answer()
         return unwrap_reward(reward), self._ale.game_over()
 
     def allows(self, action: Any) -> bool:

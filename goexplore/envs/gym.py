@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from archive.trajectories import Action
+from goexplore import watchdog
 from goexplore.envs.atari import unwrap_reward
 from goexplore.envs.controls import Controls, effective_space
 from goexplore.envs.instance import Instance
@@ -108,6 +109,7 @@ class GymSimulator:
         seed, self._parked = self.recipe.seed if seed is None else seed, None
         instance, chance = self._take_turn(), seed if chance is None else chance
         instance.prepare(chance, self.recipe.remakes)
+        watchdog.note_answer()  # making it and resetting it are two calls
         if not self.recipe.is_atari:
             instance.generators.seed(chance)
         try:
@@ -123,6 +125,7 @@ class GymSimulator:
         self._mask_method = _mask_method(instance.layers)
         if self._read_mask():
             raise GoExploreError(f"The action mask of {self.recipe.id} allows nothing after reset(seed={seed}).")
+        watchdog.note_answer()
 
     def restart(self) -> bool:
         """A game's reset without a seed. Says whether that gave the RAM of a seeded one, as in most games it does."""
@@ -160,6 +163,7 @@ class GymSimulator:
         self._steps, self.frames = self._steps + 1, self.frames + self.recipe.frames_a_step
         is_stuck = self._read_mask(is_over)
         points = unwrap_reward(points) if self.recipe.is_atari else points
+        watchdog.note_answer()
         return points, is_over or is_stuck or self._steps >= MAX_EPISODE_STEPS
 
     def play_frames(self, actions: Sequence[Action]) -> tuple[float, bool]:
@@ -193,6 +197,7 @@ class GymSimulator:
         self._parked = None
         self._take_turn()
         self._put(self.recipe.restoring, snapshot)
+        watchdog.note_answer()
 
     def wander(self, steps: int, seed: int | None = None) -> Iterator[tuple[Action, float, bool]]:
         """Random play, the same every time: each action, its reward, and whether a reset follows."""

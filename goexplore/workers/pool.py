@@ -1,4 +1,7 @@
-"""Local worker processes. One that dies or stays silent is replaced, and its tasks are done again."""
+"""Local worker processes. One that dies or stays silent is replaced, and its tasks are done again.
+
+A worker is heard whenever its environments answer, so a task may take any time.
+"""
 
 import os
 import pickle
@@ -17,12 +20,13 @@ from typing import Any, Protocol, Self
 
 from goexplore import registry, watchdog
 from goexplore.errors import GoExploreError
-from goexplore.workers.serve import CLOSING_SECONDS, READY
+from goexplore.workers.serve import ALIVE, CLOSING_SECONDS, READY
 
 MOST_WORKERS = 1024
 ATTEMPTS = 3
 
 _START_UP_SECONDS = 60
+_POLLING_SECONDS = 0.1
 # A worker gets its next task early, so that it never waits for the pipe. More would be held up by one long task.
 _TASKS_IN_HAND = 2
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
@@ -80,7 +84,8 @@ class _Worker:
     def __init__(self, recipe: bytes, on_reply: "Callable[[_Worker, Any], None]") -> None:
         self.tasks: deque[Task] = deque()  # until their replies have been looked at
         self.unanswered = 0
-        self.last_heard = time.monotonic() + _START_UP_SECONDS
+        self.last_heard = self.busy_since = time.monotonic() + _START_UP_SECONDS
+        self.longest_silence = 0.0  # in a task
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "goexplore.workers.serve"],
             stdin=subprocess.PIPE,
@@ -100,6 +105,7 @@ class _Worker:
     def give(self, task: Task) -> None:
         if not self.tasks:
             self.last_heard = max(self.last_heard, time.monotonic())
+            self.busy_since = max(self.busy_since, time.monotonic())
         self.tasks.append(task)
         self.unanswered += 1
         self._outbox.put(task.request)
@@ -128,8 +134,17 @@ class _Worker:
         assert self.process.stdout is not None
         with suppress(EOFError, OSError, pickle.UnpicklingError), self.process.stdout as pipe:
             while True:
-                on_reply(self, pickle.load(pipe))
+                message = pickle.load(pipe)
+                self._hear(message)
+                if message != ALIVE:
+                    on_reply(self, message)
         on_reply(self, None)
+
+    def _hear(self, message: object) -> None:
+        now = time.monotonic()
+        if self.unanswered:
+            self.longest_silence = max(self.longest_silence, now - self.last_heard)
+        self.last_heard = now if message == READY else max(self.last_heard, now)  # until then it has its start-up time
 
 
 class Pool:
@@ -164,8 +179,9 @@ class Pool:
 
     def pickled_result(self, task: Task) -> bytes:
         while not task.done:
+            watchdog.check_deadline()
             try:
-                self._receive(*self._replies.get(timeout=0.5))
+                self._receive(*self._replies.get(timeout=_POLLING_SECONDS))
             except queue.Empty:
                 self._replace_silent()
         return task.result
@@ -196,10 +212,11 @@ class Pool:
         if reply is None:
             self._replace(worker, f"its worker ended with status {worker.process.wait()}")
             return
-        silence, worker.last_heard = time.monotonic() - worker.last_heard, time.monotonic()
+        duration = time.monotonic() - worker.busy_since
+        worker.busy_since = time.monotonic()
         if isinstance(reply, str):  # it has started up
             return
-        self._longest_task = max(self._longest_task, silence)
+        self._longest_task = max(self._longest_task, duration)
         task = worker.tasks.popleft()
         succeeded, content = reply
         if succeeded:
@@ -208,10 +225,13 @@ class Pool:
             self._retry(task, content)
 
     def _replace_silent(self) -> None:
-        for worker in list(self._workers):
-            silence = time.monotonic() - worker.last_heard if worker.tasks else 0
-            if silence > watchdog.grace(self._longest_task) and watchdog.should_stop():
+        for worker in [each for each in self._workers if each.tasks]:
+            silence = time.monotonic() - worker.last_heard
+            duration = time.monotonic() - worker.busy_since
+            if silence > watchdog.grace(worker.longest_silence) and watchdog.should_stop():
                 raise watchdog.Hang(f"A worker gave no answer for {silence:.0f} s.")
+            if duration > watchdog.grace(self._longest_task) and watchdog.should_stop():
+                raise watchdog.Hang(f"A worker has been at one task for {duration:.0f} s.")
             if silence > self._timeout:
                 self._replace(worker, f"its worker gave no answer for {self._timeout:g} s (worker_timeout)")
 

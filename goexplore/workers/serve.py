@@ -9,14 +9,18 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any, NoReturn
 
-from goexplore import registry
+from goexplore import registry, watchdog
 from goexplore.errors import Cause, GoExploreError, describe_users_error
 
 READY = "ready"  # a worker's first message, once it has started up
+ALIVE = "alive"  # its environments have answered since it last said so
 CLOSING_SECONDS = 2  # that a worker has for closing its environments
+
+_BEAT_SECONDS = 0.1
 
 
 def _listen(stream: IO[bytes], inbox: queue.SimpleQueue[bytes]) -> None:
@@ -33,6 +37,17 @@ def _listen(stream: IO[bytes], inbox: queue.SimpleQueue[bytes]) -> None:
     _end()
 
 
+def _beat(send: Callable[[object], None]) -> None:
+    """Only answers count as life, so the beats stop when the main thread hangs, wherever it does."""
+    answers = 0
+    with suppress(OSError):  # the parent has gone
+        while True:
+            time.sleep(_BEAT_SECONDS)
+            if watchdog.answers != answers:
+                answers = watchdog.answers
+                send(ALIVE)
+
+
 def _end() -> NoReturn:
     """With whatever processes a user's code has started and left."""
     if sys.platform != "win32" and os.getpgrp() == os.getpid():
@@ -47,7 +62,7 @@ def _cause(error: BaseException) -> str:
     return describe_users_error(error) or f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
 
 
-def _serve(inbox: queue.SimpleQueue[bytes], replies: IO[bytes]) -> NoReturn:
+def _serve(inbox: queue.SimpleQueue[bytes], send: Callable[[object], None]) -> NoReturn:
     known, recipe = pickle.loads(inbox.get())
     registry.adopt(*known)
     servant: Any = None
@@ -56,8 +71,7 @@ def _serve(inbox: queue.SimpleQueue[bytes], replies: IO[bytes]) -> NoReturn:
     reply: tuple[bool, bytes | str] | str = READY
     while True:
         sys.stdout.flush()
-        pickle.dump(reply, replies)
-        replies.flush()
+        send(reply)
         request = inbox.get()
         try:
             if servant is None:
@@ -74,9 +88,17 @@ def main() -> None:
     os.dup2(2, 1)  # a print in a user's code must not land among the replies
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would ignore it
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    sending = threading.Lock()
+
+    def send(message: object) -> None:
+        with sending:
+            pickle.dump(message, replies)
+            replies.flush()
+
     try:
         threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
-        _serve(inbox, replies)
+        threading.Thread(target=_beat, args=(send,), daemon=True).start()
+        _serve(inbox, send)
     finally:
         try:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
