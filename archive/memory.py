@@ -153,6 +153,9 @@ class Counters:
     # Where a policy returns: the last id of a segment, and the best cell that it reliably reaches.
     legs: int = 0
     best_cell: int = 1
+    # The batch that a limit may have cut short: its rollouts that are still to be merged, and the number of its first.
+    batch_left: int = 0
+    batch_start: int = 0
 
     def __post_init__(self) -> None:
         if "values" not in self.room_evidence:  # format 1 kept too little to go on from
