@@ -53,7 +53,7 @@ def examine(
         warn(notice)
     frames, parts, has_masks = simulator.frames, survey.parts if survey else (), bool(survey and survey.has_masks)
     controls = simulator.controls
-    del simulator  # which closes it, as some environments can be open only once
+    del simulator  # so that it is closed before the next is made, as some environments can be open only once
     if returns:
         recipe, used = with_restoring(recipe)
         simulator = GymSimulator(recipe)

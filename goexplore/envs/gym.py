@@ -56,7 +56,8 @@ class GymSimulator:
 
     def __init__(self, recipe: Recipe, *, shows: bool = False) -> None:
         self.recipe = recipe.drawn() if shows else recipe
-        self.instance, self.frames = Instance.of(self.recipe), 0
+        self.instance = Instance.of(self.recipe, self)
+        self.frames = 0
         self._parked: tuple[Restoring, bytes] | None = None
         self.observation_space = self.instance.env.observation_space
         self.controls = Controls.of_space(effective_space(self.layers))
@@ -108,6 +109,7 @@ class GymSimulator:
         """Whatever generators the environment does not seed itself start from `chance`, by default the same seed."""
         seed, self._parked = self.recipe.seed if seed is None else seed, None
         instance, chance = self._take_turn(), seed if chance is None else chance
+        self._mask_method = None  # which would keep an environment that is replaced
         instance.prepare(chance, self.recipe.remakes)
         watchdog.note_answer()  # making it and resetting it are two calls
         if not self.recipe.is_atari:

@@ -1,8 +1,15 @@
-"""Environments that are open in this process. Each is closed once nothing uses it, or when its command ends."""
+"""Environments that are open in this process.
 
+Closing one may shut down a library that others use, as `pygame.quit` does. So the garbage collector closes none. One
+that is no longer used waits until no other is in use and the next is wanted, or until its command ends.
+"""
+
+import atexit
+import gc
+import sys
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -12,7 +19,9 @@ from goexplore.envs.generators import GLOBALS, Generators, pack_globals, seed_al
 from goexplore.envs.snapshots import Copier, UnavailableError
 from goexplore.envs.spec import Recipe, Restoring
 
-_open: "weakref.WeakSet[Instance]" = weakref.WeakSet()
+_MOST_UNUSED = 4  # of one environment. Past that, they are used again in place of new ones.
+
+_open: "list[Instance]" = []
 _scope: ContextVar[object] = ContextVar("scope", default=None)
 
 
@@ -21,27 +30,32 @@ class Instance:
     _is_new: bool
     made_for: int | None = None  # the chance that it was made with, until a restore brings in another's attributes
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self.scope = recipe, _scope.get()
+    def __init__(self, recipe: Recipe, owner: object) -> None:
+        self.recipe = recipe
+        self.scope = _scope.get()
         self.is_only = False  # a process can have no second one, as with stable-retro's emulator
+        self.owners = weakref.WeakSet([owner])  # it is in use for as long as any of them lives
         self.user: Any = None  # the simulator whose state it has, if several must share it
         self._chances: dict[bytes, int] = {}  # by the global generators, as its last `__init__` left them
         self._make(recipe.seed)
 
     @classmethod
-    def of(cls, recipe: Recipe) -> "Instance":
-        """A new one, or else the one that keeps another from being made."""
-        twins = (each for each in _open if (each.recipe.id, each.recipe.kwargs) == (recipe.id, recipe.kwargs))
-        twin = next(twins, None)
-        if twin and twin.is_only:
-            return twin
-        try:
-            return cls(recipe)
-        except Exception:
-            if twin is None:
-                raise
-            twin.is_only = True
-            return twin
+    def of(cls, recipe: Recipe, owner: object) -> "Instance":
+        """A new one, or else one of many that are unused, or the one that keeps another from being made."""
+        if not any(each.owners for each in _open[:]):
+            close_all()
+        twins = [each for each in _open[:] if (each.recipe.id, each.recipe.kwargs) == (recipe.id, recipe.kwargs)]
+        unused = [each for each in twins if not each.owners and each.recipe.renders == recipe.renders]
+        if len(unused) >= _MOST_UNUSED:
+            return unused[0]._shared_with(owner)
+        if not (twins and twins[0].is_only):
+            try:
+                return cls(recipe, owner)
+            except Exception:
+                if not twins:
+                    raise
+                twins[0].is_only = True
+        return twins[0]._shared_with(owner)
 
     def prepare(self, chance: int, must_be_new: bool) -> None:
         """For a reset. One whose `__init__` draws, say, a maze from the global generators is made for that chance."""
@@ -59,9 +73,21 @@ class Instance:
         return self._copiers[way, first_state]
 
     def close(self) -> None:
-        _open.discard(self)
+        if self not in _open:
+            return
+        _open.remove(self)
         self._copiers.clear()  # they hold on to emulators
-        self._finalizer()
+        with _keeping_pygame() if _open else ExitStack():
+            with suppress(Exception):  # the work is done, and a fault here must not hide its result or an earlier error
+                self.env.close()
+            if any(hasattr(type(layer), "__del__") for layer in self.layers):
+                # That may close things too, so it must run now and not in the next one's step.
+                del self.env, self.layers, self.generators
+                gc.collect()
+
+    def _shared_with(self, owner: object) -> "Instance":
+        self.owners.add(owner)
+        return self
 
     def _make(self, chance: int) -> None:
         seed_all(GLOBALS, chance, 2)
@@ -69,12 +95,11 @@ class Instance:
         left = self._chances.setdefault(pack_globals(), chance)  # if two chances end alike, it seeds them itself
         self._draws_when_made = pack_globals() != seeded and left == chance
         self._chances, self.made_for, self._is_new = {pack_globals(): left}, chance, True
-        self._finalizer = weakref.finalize(self, _close, self.env)
         self._copiers: dict[tuple[str, bytes], Copier] = {}
-        _open.add(self)
         self.layers = [self.env]  # from the outermost wrapper inwards
         while isinstance(self.layers[-1], gymnasium.Wrapper):
             self.layers.append(self.layers[-1].env)
+        _open.append(self)
         self.generators = Generators(self.layers)
 
 
@@ -90,11 +115,18 @@ def closing_environments() -> Iterator[None]:
             instance.close()
 
 
+@atexit.register
 def close_all() -> None:
-    for instance in list(_open):
+    for instance in _open[:]:
         instance.close()
 
 
-def _close(env: Any) -> None:
-    with suppress(Exception):  # the work is done, and a fault here must not hide its result or an earlier error
-        env.close()
+@contextmanager
+def _keeping_pygame() -> Iterator[None]:
+    """One that is made anew for each episode cannot wait for the others. So only the last to close may end pygame."""
+    with ExitStack() as stack:
+        for name in ("pygame", "pygame.display", "pygame.font", "pygame.mixer"):
+            if ending := getattr(module := sys.modules.get(name), "quit", None):
+                stack.callback(setattr, module, "quit", ending)
+                vars(module)["quit"] = lambda: None
+        yield

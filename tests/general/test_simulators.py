@@ -9,6 +9,7 @@ from gymnasium import spaces
 import goexplore
 from goexplore.envs.determinism import with_first_state
 from goexplore.envs.gym import GymSimulator
+from goexplore.envs.instance import close_all
 from goexplore.envs.spec import Recipe
 from goexplore.search.snapshots import SnapshotBudget
 
@@ -136,5 +137,5 @@ def test_simulators_that_must_share_an_instance_keep_their_own_states(way):
         slow.step(1)
         quick.step(2)
     assert (slow.env.x, quick.env.x, slow.frames) == (3, 6, 3)
-    del slow, quick
+    close_all()
     assert not Exclusive.are_open
