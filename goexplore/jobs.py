@@ -50,6 +50,10 @@ class Job(Protocol):
 
     def save(self) -> None: ...
 
+    def closing_seconds(self) -> float:
+        """How long `finish` is expected to take, if it cannot be cut short. The job stops that much earlier."""
+        return 0
+
     def finish(self) -> None:
         """A limit has been reached."""
         return
@@ -113,7 +117,7 @@ def run(job: Job, context: Context, given: Limits) -> list[str]:
             try:
                 while not (met := reached(context.limits, standing)) and not interrupt.is_set():
                     job.advance()
-                    standing = look(context.seconds)
+                    standing = {**look(context.seconds), "seconds": context.seconds + job.closing_seconds()}
                     if context.seconds - saved_at >= job.save_period:
                         job.save()
                         saved_at = context.seconds

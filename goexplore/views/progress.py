@@ -13,6 +13,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from goexplore.errors import Remark
 from goexplore.limits import Limits, Standing
 from goexplore.units import format_count, format_duration, format_score
 
@@ -47,6 +48,9 @@ class Progress:
 
     def warn(self, message: str) -> None:
         """This is not kept from a caller who has asked for no progress. Each is given once."""
+        if isinstance(message, Remark):
+            self.say(message)
+            return
         if message in self._warnings:
             return
         self._warnings.add(message)

@@ -121,7 +121,7 @@ def of_cell(cell: dict[str, Any]) -> str:
         {
             "Cell": cell["id"],
             "Features": " ".join(f"{name}={value}" for name, value in cell["features"].items()) or None,
-            "Score": format_score(cell["score"]),
+            "Score": "none, as the run does not replay" if cell["score"] is None else format_score(cell["score"]),
             "Steps": f"{cell['length']:,}",
             "Found at": f"frame {cell['found_at']:,}",
             "Times chosen": cell["times_chosen"],
