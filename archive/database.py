@@ -8,8 +8,9 @@ from typing import Any, Protocol, TypeVar
 from sqlalchemy import Connection, inspect, text
 
 from archive import schema
-from archive.postgres.address import POINTER_NAME, Address, read_pointer
-from archive.sqlite import FILE_NAME as FILE_NAME
+from archive.layout import FILE_NAME as FILE_NAME
+from archive.layout import POINTER_NAME
+from archive.postgres.address import Address, read_pointer
 from archive.sqlite import SqliteFile
 from goexplore.errors import GoExploreError
 

@@ -12,10 +12,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from archive.layout import HOST_NAME, LOCK_NAME
 from goexplore.errors import GoExploreError
-
-LOCK_NAME = "writer.lock"
-HOST_NAME = "writer.host"  # holds the writer's host, on a line of its own
 
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 _HEARTBEAT_SECONDS, _MISSED_BEATS = 2.0, 8

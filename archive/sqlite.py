@@ -17,8 +17,6 @@ from sqlalchemy.exc import DatabaseError, OperationalError
 from archive.folder import is_written_elsewhere
 from goexplore.errors import EMPTY_QUERY, READ_ONLY, GoExploreError
 
-FILE_NAME = "archive.db"
-
 T = TypeVar("T")
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}

@@ -1,5 +1,6 @@
 """The one writer of a job: it holds the lock, and stores each change in a single transaction."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection, insert, update
 
-from archive import database, schema
+from archive import database, layout, schema
 from archive.folder import Folder, hold
 from archive.postgres.address import Address
 from goexplore.errors import GoExploreError
@@ -36,8 +37,10 @@ def refuse_existing(directory: Path) -> None:
         raise GoExploreError(
             f"{directory} already holds a run. Continue it with `goexplore resume`, or choose another --out."
         )
-    if directory.is_file():
+    if os.path.lexists(directory) and not directory.is_dir():
         raise GoExploreError(f"{directory} is a file. Choose a folder for --out.")
+    for path in layout.in_the_way(directory):
+        raise GoExploreError(f"{path} exists already, and a job would write there. Choose another --out, or move it.")
 
 
 @contextmanager

@@ -21,12 +21,15 @@ from goexplore.errors import GoExploreError
 _LONGEST_TEXT = 10_000
 
 
-def write_minari(trajectories: Sequence[Demonstration], folder: Path) -> None:
+def check_dataset(folder: Path) -> None:
     """The folder's name is the dataset's id, and its parent is what Minari calls MINARI_DATASETS_PATH."""
     if not re.fullmatch(r"[\w-]+-v\d+", folder.name, re.ASCII):
         raise GoExploreError(f"A Minari dataset is a folder with a name such as my-run-v0, not {folder.name!r}.")
-    if folder.exists():
+    if os.path.lexists(folder):
         raise GoExploreError(f"{folder} exists already. Choose another name.")
+
+
+def write_minari(trajectories: Sequence[Demonstration], folder: Path) -> None:
     try:
         import h5py  # noqa: F401 (Minari would miss it only once every episode had been played)
         import minari

@@ -1,6 +1,7 @@
 """Demonstration files: actions that give a score in stock Gymnasium."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -14,14 +15,27 @@ from goexplore.envs.gym import GymSimulator
 from goexplore.envs.simulator import Simulator, make_simulator
 from goexplore.envs.spec import MAX_EPISODE_STEPS, Recipe
 from goexplore.errors import GoExploreError
-from goexplore.files import read_text, replacing
+from goexplore.files import Output, head_of, read_text
 from goexplore.units import plain_number, scores_agree
 
 FORMAT = 1
 
 _LARGEST_FILE = 50_000_000  # bytes
+# Parsing takes far more memory than the text does, so these are counted first.
+_MOST_LISTS = 1_000_000
+_MOST_VALUES = 6_000_000
+_AS_WRITTEN = re.compile(rb'\{"format": 1, "env": "[^\n]*?", "env_kwargs": \{[^\n]*?\}, "seed": \d+, "score": ')
+_CRASH = re.compile(r"crash(-\d+)?\.json")
 _ENV_KWARGS: dict[str, Any] = {"repeat_action_probability": 0.0}
 _STOCK_KWARGS = {"frameskip": 4, "full_action_space": False}
+
+
+def _is_exported(path: Path) -> bool:
+    """The way to a crash has the same form, but it is a finding and no earlier export."""
+    return bool(_AS_WRITTEN.match(head_of(path))) and not _CRASH.fullmatch(path.name)
+
+
+OUTPUT = Output("demonstration", _is_exported)
 
 
 class Demonstration(NamedTuple):
@@ -80,8 +94,11 @@ def read(path: Path, choose_env: Callable[[str], str] | None = None) -> Demonstr
 
 
 def _parse(path: Path) -> _File:
+    text = read_text(path, _LARGEST_FILE)
+    if text.count("[") + text.count("{") > _MOST_LISTS or text.count(",") > _MOST_VALUES:
+        raise GoExploreError(f"{path} is past the limit of {_MOST_LISTS:,} lists or {_MOST_VALUES:,} values.")
     try:
-        content = json.loads(read_text(path, _LARGEST_FILE))
+        content = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise GoExploreError(f"{path} is not valid JSON: {error}.") from None
     if not isinstance(content, dict):
@@ -100,8 +117,10 @@ def _parse(path: Path) -> _File:
 
 def write(demonstration: Demonstration, path: Path) -> None:
     text = as_text(demonstration, path.parent)
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+    if _CRASH.fullmatch(path.name) and path.is_file() and path.read_bytes() == text.encode():
+        return  # the same crash has been found again
+    with OUTPUT.replacing(path) as draft:
+        draft.write_bytes(text.encode())
 
 
 def as_text(demonstration: Demonstration, folder: Path) -> str:

@@ -1,5 +1,6 @@
 """Settings as a user gives them, in a TOML file or by name, and those of Phase 1. A job stores them resolved."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from os import PathLike
@@ -14,6 +15,10 @@ from goexplore.registry import suggestion
 from goexplore.units import parse_duration, parse_number
 
 _LARGEST_CONFIG = 1_000_000  # bytes
+# The parser's time and memory grow with the square of the parts of a dotted key.
+_MOST_PARTS = 16
+_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_TOO_DEEP = re.compile(rf"(?:\.[ \t]*+{_PART}[ \t]*+){{{_MOST_PARTS}}}[.=\]]")
 _TABLES = ("robustify", "agent", "env", "solve")
 _DURATIONS = ("worker_timeout",)
 
@@ -78,8 +83,11 @@ def split_off(table: str, values: Mapping[str, Any]) -> tuple[dict[str, Any], di
 
 
 def _read_config(path: Path) -> dict[str, Any]:
+    text = read_text(path, _LARGEST_CONFIG)
+    if _TOO_DEEP.search(text):
+        raise GoExploreError(f"{path} has a key of more than {_MOST_PARTS} parts, which is no setting's name.")
     try:
-        return tomllib.loads(read_text(path, _LARGEST_CONFIG))
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise GoExploreError(f"{path} is not valid TOML: {error}.") from None
 
@@ -149,7 +157,7 @@ class Settings(BaseModel):
             if problem["type"] == "extra_forbidden":
                 known = {*cls.model_fields, *map(stored_name, cls.model_fields)}
                 raise GoExploreError(f"Unknown setting {spellings(name)!r}.{suggestion(name, known)}") from None
-            rule = problem["msg"].replace("Input", "it")
+            rule = problem["msg"].replace("Input", "it").replace("String", "it")
             raise GoExploreError(f"The setting {spellings(name)} cannot be {problem['input']!r:.60}: {rule}.") from None
 
     @classmethod
@@ -159,12 +167,12 @@ class Settings(BaseModel):
 
 class ExploreSettings(Settings):
     method: Literal["default", "paper"] = Field("default", description="`paper` sets the paper's defaults.")
-    cells: str = Field("auto", description="What makes two states the same place.")
+    cells: str = Field("auto", min_length=1, description="What makes two states the same place.")
     returning: Literal["restore", "policy"] = Field(
         "restore", description="How it gets back to a cell: by a `restore`, or by a `policy` that learns to."
     )
-    selector: str = Field("frontier", description="How cells are chosen to return to.")
-    explorer: str = Field("varied", description="How actions are chosen after a return.")
+    selector: str = Field("frontier", min_length=1, description="How cells are chosen to return to.")
+    explorer: str = Field("varied", min_length=1, description="How actions are chosen after a return.")
     reset_seed: int = Field(0, ge=0, lt=2**63, description="Outside Atari: the seed of the episode that is explored.")
     bins: int = Field(
         0, ge=0, le=10_000, description="Observation cells: bins for each number. 0: by how many there are."

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import quote
 
+from archive.layout import POINTER_NAME
 from goexplore.errors import GoExploreError
-
-POINTER_NAME = "postgres.toml"
 
 _SECRET = ("password", "sslpassword")
 # A folder may come from anyone, and some of libpq's other parameters write files or change how it logs in.
 _STORED = {"host", "hostaddr", "port", "dbname", "user", "service", "target_session_attrs", "connect_timeout"}
 _STORED |= {"sslmode", "sslrootcert", "sslcert", "sslkey", "channel_binding", "gssencmode", "application_name"}
+_LARGEST_POINTER = 5000
 _FORM = "postgresql://USER@HOST:PORT/DATABASE"
 
 # Those that came in a URL. They last as long as this process.
@@ -70,6 +70,8 @@ def pointer_text(address: Address, schema: str) -> str:
 def read_pointer(directory: Path) -> tuple[Address, str]:
     """The server, and the schema's name."""
     path = directory / POINTER_NAME
+    if path.stat().st_size > _LARGEST_POINTER:
+        raise GoExploreError(f"{path} is larger than the limit of {_LARGEST_POINTER:,} bytes.")
     try:
         stored = {name: str(value) for name, value in tomllib.loads(path.read_text("utf-8")).items()}
     except (ValueError, RecursionError) as error:

@@ -14,7 +14,8 @@ import psycopg
 from sqlalchemy import Connection, inspect, text
 from sqlalchemy.schema import CreateSchema
 
-from archive.postgres.address import POINTER_NAME, Address, pointer_text
+from archive.layout import POINTER_NAME
+from archive.postgres.address import Address, pointer_text
 from archive.postgres.session import ReconnectingSession, cause, connect, server_errors
 from goexplore.errors import EMPTY_QUERY, READ_ONLY, GoExploreError
 
@@ -41,11 +42,11 @@ class Schema:
         draft = self.directory / f"{POINTER_NAME}.draft"
         with server_errors(self), connect(self.address, self.name) as connection, connection.begin():
             connection.execute(CreateSchema(self.name))
-            yield connection
             with draft.open("w", encoding="utf-8") as file:
                 file.write(pointer_text(self.address, self.name))
                 file.flush()
                 os.fsync(file.fileno())
+            yield connection
         draft.replace(self.directory / POINTER_NAME)
 
     @contextmanager

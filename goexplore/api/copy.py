@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 
 from archive import database
 from archive.copy import copy_database
-from archive.folder import HOST_NAME, LOCK_NAME
-from archive.postgres.address import POINTER_NAME, Address
+from archive.layout import HOST_NAME, LOCK_NAME, POINTER_NAME
+from archive.postgres.address import Address
 from goexplore.api.folders import Location
 from goexplore.errors import GoExploreError
 

@@ -14,12 +14,11 @@ from goexplore.api.scope import using_code
 from goexplore.api.sources import (
     is_demonstration,
     recipe_of,
-    refuse_database,
     refuse_empty,
     top_trajectories,
     trajectory_in,
 )
-from goexplore.datasets import write_minari
+from goexplore.datasets import check_dataset, write_minari
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.atari import NOOP
 from goexplore.errors import GoExploreError
@@ -27,7 +26,7 @@ from goexplore.search.job import stored_settings
 from goexplore.search.rebuild import check_cells
 from goexplore.units import parse_count
 from goexplore.views.progress import Progress
-from goexplore.views.video import Shot, write_video
+from goexplore.views.video import Shot, check_video, write_video
 
 _STEPS_OF_A_STALL_FILMED = 150  # ten seconds of the five minutes
 
@@ -50,6 +49,7 @@ def replay(
     if sum([cell is not None, top is not None, policy or latest, stage is not None, best != "auto"]) > 1:
         raise GoExploreError("Choose only one of --cell, --top, --policy, --stage and --best.")
     source, crashes = Path(source), list[Exception]()
+    check_video(Path(out))
 
     def counted(shots: Iterator[Shot]) -> Iterator[Shot]:
         number = 0
@@ -95,7 +95,10 @@ def export(
     """
     if format not in ("json", "minari") or (top is not None and format != "minari"):
         raise GoExploreError("The format is json, for one trajectory, or minari, which also takes --top.")
-    refuse_database(Path(out))
+    if format == "minari":
+        check_dataset(Path(out))
+    else:
+        demonstrations.OUTPUT.check(Path(out))
     with using_code(trust, directory):
         found = [trajectory_in(Path(directory), best, cell, foremost=True)]
         refuse_empty(found[0])

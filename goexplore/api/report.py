@@ -19,7 +19,7 @@ from goexplore.errors import GoExploreError
 from goexplore.settings import ExploreSettings, Settings, stored_name
 from goexplore.training.returning.settings import ReturnSettings
 from goexplore.views.report.commands import Commands
-from goexplore.views.report.page import Budget, check_page_name
+from goexplore.views.report.page import Budget, check_page
 from goexplore.views.report.sections import Subject, write_report
 from robustify.settings import RobustifySettings
 from robustify.solving.settings import SEARCH, SEARCH_DEFAULTS, SOLVE, SolveSettings
@@ -35,7 +35,7 @@ def report(*directories: Location, out: Location, trust: bool = False) -> Path:
     """
     if not directories:
         raise GoExploreError("Give at least one job's folder.")
-    check_page_name(Path(out))
+    check_page(Path(out), "report.html")
     folders: dict[Path, Path] = {}
     for directory in map(Path, directories):
         for folder in filter(None, [directory, phase_2_of(directory)]):

@@ -1,6 +1,8 @@
 """Finding a shorter way to where a trajectory ends."""
 
+import os
 from collections.abc import Callable, Iterator
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ from archive.trajectories import Actions, as_actions
 from goexplore import demonstrations
 from goexplore.api.folders import Location
 from goexplore.api.scope import using_code, watched
-from goexplore.api.sources import is_demonstration, refuse_database, refuse_empty, trajectory_in
+from goexplore.api.sources import is_demonstration, refuse_empty, trajectory_in
 from goexplore.cells import catalogue
 from goexplore.cells.base import Cells
 from goexplore.demonstrations import Demonstration
@@ -41,15 +43,15 @@ def shorten(
 ) -> Path:
     """Write a demonstration that ends in the same cell as the run's or the file's, with no less score, in fewer steps.
 
-    If none is found within `frames`, it is the same trajectory.
+    If none is found within `frames`, it is the same trajectory. After Ctrl-C, what has been found so far is written
+    beside any earlier result and not over it. Returns the file's path.
     """
     wanted, source, out = None if frames is None else parse_count(frames, "frames"), Path(source), Path(out)
-    refuse_database(out)
+    demonstrations.OUTPUT.check(out)
     with using_code(trust, source), Progress(progress) as observer, watched(None, {}, {}):
         given = trajectory_in(source, best, cell, foremost=True)
         refuse_empty(given)
         demonstrations.check(given)
-        demonstrations.write(given, out)  # so that a place that cannot be written shows now
         simulator, cells, ends_anywhere = _tools(source, given, cell is not None, observer.warn)
         budget = wanted or max(_STEPS_TRIED_A_STEP * len(given.actions) * given.recipe.frames_a_step, _LEAST_FRAMES)
         actions, simulator.frames = given.actions, 0
@@ -59,14 +61,15 @@ def shorten(
                 if simulator.frames >= budget:
                     break
         except KeyboardInterrupt:
-            observer.say("Stopping with what has been found.")
+            out = _beside_any_earlier(out)
+            observer.say(f"Stopping with what has been found, which goes to {out}.")
         found = given._replace(
             actions=actions, score=replay(demonstrations.stock_simulator(given.recipe), given.seed, actions)[0]
         )
         if found.score < given.score and not scores_agree(found.score, given.score):
             raise GoExploreError(
                 f"The shorter way scores only {format_score(found.score)} when it is played from reset, so this "
-                f"environment was not restored exactly. {out} holds the trajectory as it was."
+                f"environment was not restored exactly. Nothing was written."
             )
         demonstrations.write(found, out)
         observer.say(
@@ -74,6 +77,11 @@ def shorten(
             f"{len(given.actions):,}. That took {simulator.frames:,} frames."
         )
     return out
+
+
+def _beside_any_earlier(out: Path) -> Path:
+    others = (out.with_stem(f"{out.stem}-{number}") for number in count(2))
+    return next(path for path in chain([out], others) if not os.path.lexists(path))
 
 
 def _tools(

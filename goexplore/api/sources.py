@@ -70,8 +70,3 @@ def states_in(source: Path, wanted: Recipe) -> tuple[Recipe, list[State]]:
 def refuse_empty(trajectory: Demonstration) -> None:
     if not trajectory.actions:
         raise GoExploreError(f"{trajectory.source} has no actions: it is the start. Explore further, or choose a cell.")
-
-
-def refuse_database(out: Path) -> None:
-    if out.name == database.FILE_NAME:
-        raise GoExploreError(f"{out} is the name of a run's database. Choose another, such as demo.json.")

@@ -64,8 +64,8 @@ def compare(
         if warning := table.version_warning(results["jobs"]):
             observer.say(warning)
         folder.write_results(directory, results)
-        table.write_report(directory / "report.html", "Comparison" if file is None else Path(file).stem, results)
-        observer.say(f"The table and the curves are in {directory / 'report.html'}.")
+        table.write_report(directory / folder.PAGE, "Comparison" if file is None else Path(file).stem, results)
+        observer.say(f"The table and the curves are in {directory / folder.PAGE}.")
     return {"directory": str(directory)} | results
 
 

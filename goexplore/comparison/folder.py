@@ -1,20 +1,27 @@
 """A comparison's folder: its jobs with their outcomes, and the results made from them."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from archive.folder import HOST_NAME, LOCK_NAME, hold
+from archive.folder import hold
+from archive.layout import HOST_NAME, LOCK_NAME
 from goexplore.comparison.plan import JOBS, Job, Pairing
 from goexplore.comparison.worker import Outcome
 from goexplore.errors import GoExploreError
-from goexplore.files import replacing
+from goexplore.files import Output, head_of, replacing
+from goexplore.views.report.page import check_page
 from goexplore.views.tables import columns_and_rows, write_csv
 
 _FORMAT = 1
 _MARK, _OUTCOME = "comparison.json", "outcome.json"
+PAGE = "report.html"
+_TABLE = Output("table of results", lambda path: head_of(path).startswith(b"environment,method,"))
+_FIGURES = Output("file of results", lambda path: bool(re.match(rb'\{\s*"table": \[', head_of(path))))
+_RESULTS = {"results.json": _FIGURES, "table.csv": _TABLE, "jobs.csv": _TABLE}
 
 
 @contextmanager
@@ -26,6 +33,9 @@ def occupying(directory: Path) -> Iterator[Callable[[], None]]:
             raise GoExploreError(f"{directory} is now {held.path}. To go on, give that as --out.")
 
     _refuse_other_contents(directory)
+    check_page(directory / PAGE, "comparison.html")
+    for name, output in _RESULTS.items():
+        output.check(directory / name)
     directory.mkdir(parents=True, exist_ok=True)
     with hold(directory) as held:
         with replacing(directory / _MARK) as draft:
@@ -35,7 +45,8 @@ def occupying(directory: Path) -> Iterator[Callable[[], None]]:
 
 def _refuse_other_contents(directory: Path) -> None:
     try:
-        found = json.loads((directory / _MARK).read_bytes())["format"]
+        mark = json.loads(head_of(directory / _MARK))
+        found = None if mark["format"] == _FORMAT and len(mark) > 1 else mark["format"]
     except (OSError, ValueError, KeyError, TypeError):
         found = None
     if found is None:
@@ -66,11 +77,11 @@ def count_others(directory: Path, pairings: Sequence[Pairing]) -> int:
 
 
 def write_results(directory: Path, results: dict[str, Any]) -> None:
-    with replacing(directory / "results.json") as draft:
+    with _FIGURES.replacing(directory / "results.json") as draft:
         draft.write_text(_row_to_a_line(results))
     for name in ("table", "jobs"):
         with (
-            replacing(directory / f"{name}.csv") as draft,
+            _TABLE.replacing(directory / f"{name}.csv") as draft,
             draft.open("w", encoding="utf-8", errors="replace", newline="") as file,  # a path need not be Unicode
         ):
             write_csv(*columns_and_rows(results[name]), file)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TextIO
 
 from goexplore.comparison.results import SCORES, Row
 from goexplore.units import format_score
-from goexplore.views.report.charts import Chart, Series, curve_chart, write_charts
+from goexplore.views.report.charts import Chart, Series, curve_chart, place_charts, write_charts
 from goexplore.views.report.page import write_page
 from goexplore.views.tables import columns_and_rows, printable, write_table
 
@@ -104,6 +104,7 @@ def _estimate(row: Row, score: str) -> str:
 def write_report(path: Path, title: str, results: Mapping[str, Any]) -> None:
     goals = {row["environment"]: row["goal"] for row in results["table"]}
     shown = [(each, _charts(results["curves"], each.environment, goals)) for each in sections(results["table"])]
+    placed = place_charts(path, [(section.environment, chart) for section, charts in shown for chart in charts])
     write_page(
         path,
         "comparison.html",
@@ -113,7 +114,7 @@ def write_report(path: Path, title: str, results: Mapping[str, Any]) -> None:
         failures=[job for job in results["jobs"] if job["error"] is not None],
         versions=results["versions"],
     )
-    write_charts(path, [(section.environment, chart) for section, charts in shown for chart in charts])
+    write_charts(placed)
 
 
 def _charts(curves: list[Row], environment: str, goals: Mapping[str, float | None]) -> list[Chart]:

@@ -12,13 +12,15 @@ import numpy as np
 from goexplore.envs.atari import FRAMES_PER_SECOND
 from goexplore.envs.spec import FRAMES_PER_STEP, Bytes
 from goexplore.errors import GoExploreError
-from goexplore.files import replacing
+from goexplore.files import Output
 from goexplore.units import format_score
 
 PICTURES_A_SECOND = FRAMES_PER_SECOND // FRAMES_PER_STEP
 
 _PIXEL_WIDTH, _PIXEL_HEIGHT = 4, 2  # a television drew the console's pixels about twice as wide as tall
 _WIDTH, _CAPTION_HEIGHT = 640, 28
+_WORD_WIDTH = 54  # pixels, with a margin
+_LEAST_LIKENESS = 0.8  # a correlation
 
 
 class Shot(NamedTuple):
@@ -31,12 +33,32 @@ class Shot(NamedTuple):
     is_atari: bool = True
 
 
-def write_video(path: Path, shots: Iterable[Shot]) -> None:
-    kind = path.suffix.lower().lstrip(".")
-    if kind not in ("mp4", "gif"):
+def _has_our_caption(path: Path) -> bool:
+    """Every video that goexplore has written shows the word "score" in the same letters, below its first picture."""
+    try:
+        with av.open(f"file:{path}", format=path.suffix.lower().lstrip(".")) as container:
+            picture = next(container.decode(video=0)).to_ndarray(format="gray")
+    except (av.FFmpegError, IndexError, StopIteration):
+        return False
+    if picture.shape[1] != _WIDTH or len(picture) <= _CAPTION_HEIGHT:
+        return False
+    word = _caption("score")[:, :_WORD_WIDTH]
+    likeness = cv2.matchTemplate(picture[-_CAPTION_HEIGHT:], word, cv2.TM_CCOEFF_NORMED)
+    return bool(likeness.max() >= _LEAST_LIKENESS)
+
+
+_OUTPUT = Output("video", _has_our_caption)
+
+
+def check_video(path: Path) -> None:
+    if path.suffix.lower() not in (".mp4", ".gif"):
         raise GoExploreError(f"The video's name must end in .mp4 or .gif, not {path.name!r}.")
-    with replacing(path) as draft:
-        if kind == "mp4":
+    _OUTPUT.check(path)
+
+
+def write_video(path: Path, shots: Iterable[Shot]) -> None:
+    with _OUTPUT.replacing(path) as draft:
+        if path.suffix.lower() == ".mp4":
             encode_mp4(f"file:{draft}", map(draw, shots), {"crf": "18", "preset": "veryfast"})
         else:
             pictures = (draw(shot) if shot.is_atari else _in_few_colours(draw(shot)) for shot in shots)
@@ -78,10 +100,13 @@ def draw(shot: Shot) -> Bytes:
     screen = cv2.resize(shot.screen, size, interpolation=cv2.INTER_NEAREST if is_blocky else cv2.INTER_LINEAR)
     frame = shot.step * (FRAMES_PER_STEP if shot.is_atari else 1)
     text = f"{shot.title}    score {format_score(shot.score)}    frame {frame:,}"
-    caption = np.zeros((_CAPTION_HEIGHT, screen.shape[1]), np.uint8)
+    return np.vstack([screen, cv2.cvtColor(_caption(text), cv2.COLOR_GRAY2RGB)]).astype(np.uint8)
+
+
+def _caption(text: str) -> Bytes:
+    caption = np.zeros((_CAPTION_HEIGHT, _WIDTH), np.uint8)
     cv2.putText(caption, text, (10, 19), cv2.FONT_HERSHEY_SIMPLEX, 0.55, 255)
-    # Four greys keep the letters smooth and leave the GIF's palette to the game.
-    return np.vstack([screen, cv2.cvtColor(caption // 64 * 85, cv2.COLOR_GRAY2RGB)]).astype(np.uint8)
+    return caption // 64 * 85  # four greys keep the letters smooth and leave the GIF's palette to the game
 
 
 class _Palette:

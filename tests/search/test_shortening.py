@@ -71,4 +71,4 @@ def test_a_shortcut_that_loses_points_from_reset_is_not_written(monkeypatch, tmp
     monkeypatch.setattr("goexplore.api.shorten.find_shortcuts", lambda *_, **__: iter([bytes(10)]))
     with pytest.raises(goexplore.GoExploreError, match="scores only 0"):
         goexplore.shorten(WANDERING, tmp_path / "short.json")
-    assert read(tmp_path / "short.json")["actions"] == read(WANDERING)["actions"]
+    assert not (tmp_path / "short.json").exists()

@@ -105,8 +105,8 @@ def test_it_only_reads_and_needs_no_torch_for_a_search(phase_2, walk, tmp_path):
 
 def test_refusals_leave_files_as_they_were(refusal, walk, tmp_path):
     page = tmp_path / "old.html"
-    page.write_text("old")
+    old = goexplore.report(walk, out=page).read_bytes()
     assert "no run in" in refusal("report", walk, tmp_path / "missing", "-o", page)
     assert "must end in .html" in refusal("report", walk, "-o", walk / "archive.db")
     assert "Cannot write" in refusal("report", walk, "-o", page / "inside.html")
-    assert page.read_text() == "old"
+    assert page.read_bytes() == old

@@ -62,8 +62,8 @@ def test_pictures_are_not_kept(tmp_path):
 def test_a_failed_replay_leaves_the_old_video(crossing, refusal, tmp_path):
     untrue, out = tmp_path / "untrue.json", tmp_path / "old.mp4"
     untrue.write_text(crossing.read_text().replace('"score": 1', '"score": 2'))
-    out.write_text("old")
+    old = goexplore.replay(crossing, out).read_bytes()
     assert "claims a score of 2" in refusal("replay", untrue, "-o", out)
     assert "must end in .mp4 or .gif" in refusal("replay", crossing, "-o", tmp_path / "a.avi")
-    assert out.read_text() == "old"
+    assert out.read_bytes() == old
     assert sorted(tmp_path.iterdir()) == [out, untrue]

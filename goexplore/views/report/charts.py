@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from goexplore.files import replacing
+from goexplore.files import Output, head_of
 from goexplore.units import format_count
 from goexplore.views.report.page import render
 from goexplore.views.tables import write_csv
@@ -21,6 +21,8 @@ _TICKS = 5  # on an axis, roughly
 _MOST_POINTS = 400  # of a series: about one for each pixel
 _MOST_MARKED_POINTS = 12
 _COLOURS = 8  # as many as chart.css names. Further series are dashed.
+_SVG_OPENING = b'<svg xmlns="http://www.w3.org/2000/svg" class="plotted" '
+_CSV_HEADER = re.compile(rb"(series,.*,low,high|step of .*,episodes)\r*\n")
 
 
 class Series(NamedTuple):
@@ -45,19 +47,37 @@ class Chart:
         return render("chart.html", title=self.title, **self.drawing)
 
 
-def write_charts(page: Path, charts: Iterable[tuple[str, Chart]]) -> None:
-    """Into a folder beside the page. Each comes with the name of the page's section that it is in."""
-    folder, names = page.with_name(f"{page.stem}_charts"), set[str]()
+_DRAWING = Output("chart", lambda path: head_of(path).lstrip().startswith(_SVG_OPENING))
+_NUMBERS = Output("table of a chart", lambda path: bool(_CSV_HEADER.match(head_of(path))))
+
+
+def place_charts(page: Path, charts: Iterable[tuple[str, Chart]]) -> dict[Path, Chart]:
+    """Each chart by its SVG file, in a folder beside the page. Refuses a place that another's file has.
+
+    Each comes with the name of the page's section that it is in.
+    """
+    folder = page.with_name(f"{page.stem}_charts")
+    placed: dict[Path, Chart] = {}
     for section, chart in charts:
         name = re.sub(r"[\W_]+", "-", f"{section[-60:]} {chart.title}".lower().replace("'", ""), flags=re.ASCII).strip(
             "-"
         )
-        while name in names:
+        while (path := folder / f"{name}.svg") in placed:
             name += "-again"
-        names.add(name)
-        with replacing(folder / f"{name}.svg") as draft:
+        _DRAWING.check(path)
+        _NUMBERS.check(path.with_suffix(".csv"))
+        placed[path] = chart
+    return placed
+
+
+def write_charts(placed: Mapping[Path, Chart]) -> None:
+    for path, chart in placed.items():
+        with _DRAWING.replacing(path) as draft:
             draft.write_text(render("chart.svg", title=chart.title, **chart.drawing), "utf-8", "replace")
-        with replacing(folder / f"{name}.csv") as draft, draft.open("w", encoding="utf-8", errors="replace") as out:
+        with (
+            _NUMBERS.replacing(path.with_suffix(".csv")) as draft,
+            draft.open("w", encoding="utf-8", errors="replace") as out,
+        ):
             write_csv(chart.columns, chart.rows, out)
 
 

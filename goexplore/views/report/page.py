@@ -2,7 +2,7 @@
 
 import re
 import time
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from goexplore.errors import GoExploreError
-from goexplore.files import replacing
+from goexplore.files import Output, head_of
 from goexplore.units import format_score
 
 HIDDEN = "HIDDEN"  # in place of a password, as pages get sent around
@@ -19,14 +19,26 @@ HIDDEN = "HIDDEN"  # in place of a password, as pages get sent around
 _PASSWORD_IN_URL = re.compile(r'(://[^\s/:@"<>]*:)[^\s/"<>]+@')
 
 _LEAST_SECONDS = 0.01
+_OPENING = b'<link rel="icon" href="data:,">'
 
 
-def check_page_name(path: Path) -> None:
-    """Call it before any slow work. It also keeps a page from replacing one of a run's own files."""
+def _is_page_with(mark: bytes, path: Path) -> bool:
+    with path.open("rb") as file:
+        return _OPENING in head_of(path) and any(line.startswith(b'<p class="note">') and mark in line for line in file)
+
+
+# By template. Each is known by words that it has had in every release.
+_OUTPUTS = {
+    "report.html": Output("report", partial(_is_page_with, b">A goexplore report, written ")),
+    "comparison.html": Output("comparison's page", partial(_is_page_with, b"settings are in results.json.</p>")),
+}
+
+
+def check_page(path: Path, template: str) -> None:
+    """Call it before any slow work."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise GoExploreError(f"The page's name must end in .html, not {path.name!r}.")
-    if path.is_dir():
-        raise GoExploreError(f"{path} is a folder. Choose another name for the page.")
+    _OUTPUTS[template].check(path)
 
 
 def counted(count: int, noun: str) -> str:
@@ -40,9 +52,8 @@ def render(template: str, **values: Any) -> Markup:
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     """The template extends `base.html`, which needs a `title`."""
-    check_page_name(path)
     page = _PASSWORD_IN_URL.sub(rf"\1{HIDDEN}@", render(template, **values))
-    with replacing(path) as draft:
+    with _OUTPUTS[template].replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")  # a folder's name need not be valid Unicode
 
 

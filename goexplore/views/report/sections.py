@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from goexplore.limits import reached
 from goexplore.policies.env import Conditions
 from goexplore.units import format_count, format_duration, format_score
 from goexplore.views.report import diagnosis
-from goexplore.views.report.charts import write_charts
+from goexplore.views.report.charts import Chart, place_charts, write_charts
 from goexplore.views.report.commands import Commands
 from goexplore.views.report.curves import StageHistory, curriculum_charts, progress_charts, read_stages
 from goexplore.views.report.exploration import describe_archive
@@ -42,19 +43,24 @@ class Subject(NamedTuple):
 def write_report(path: Path, subjects: Sequence[Subject], budget: Budget) -> None:
     by_kind = {kind: [each.reader for each in subjects if each.reader.job.kind == kind] for kind in _KINDS}
     overlaid = {kind: readers for kind, readers in by_kind.items() if len(readers) > 1}
+    shared = {kind: _curves_of(readers) for kind, readers in overlaid.items()}
+    own = [_own_charts(each.reader, has_curves=each.reader.job.kind not in overlaid) for each in subjects]
+    in_sections = [(kind, chart) for kind, charts in shared.items() for chart in charts]
+    for subject, charts in zip(subjects, own, strict=True):
+        in_sections += [(subject.reader.directory.name, chart) for chart in chain(*charts.values())]
+    placed = place_charts(path, in_sections)  # before the pictures, which take the time
     jobs, watch, share = [], Stopwatch(budget.seconds), budget.shared_by(len(subjects))
     for number, subject in enumerate(subjects):
         # What one job leaves of the time, the next may use.
         share = share._replace(seconds=watch.seconds_left / (len(subjects) - number))
-        has_curves = subject.reader.job.kind not in overlaid
-        jobs.append(_section(subject, share, has_curves) | {"anchor": f"job-{number + 1}"})
+        jobs.append(_section(subject, share) | own[number] | {"anchor": f"job-{number + 1}"})
     comparisons: list[dict[str, Any]] = [
         {
             "heading": _KINDS[kind],
             "rows": _job_rows([job for job in jobs if job["kind"] == kind]),
-            "charts": progress_charts({str(reader.directory): reader for reader in readers}),
+            "charts": charts,
         }
-        for kind, readers in overlaid.items()
+        for kind, charts in shared.items()
     ]
     write_page(
         path,
@@ -64,12 +70,21 @@ def write_report(path: Path, subjects: Sequence[Subject], budget: Budget) -> Non
         jobs=jobs,
         comparisons=comparisons,
     )
-    shared = [(kind, chart) for kind, each in zip(overlaid, comparisons, strict=True) for chart in each["charts"]]
-    own = [(Path(job["name"]).name, chart) for job in jobs for chart in job["charts"] + job["curriculum_charts"]]
-    write_charts(path, shared + own)
+    write_charts(placed)
 
 
-def _section(subject: Subject, budget: Budget, has_curves: bool) -> dict[str, Any]:
+def _curves_of(readers: Sequence[Reader]) -> list[Chart]:
+    return progress_charts({str(reader.directory): reader for reader in readers})
+
+
+def _own_charts(reader: Reader, has_curves: bool) -> dict[str, list[Chart]]:
+    return {
+        "charts": _curves_of([reader]) if has_curves else [],
+        "curriculum_charts": curriculum_charts(reader, read_stages(reader)),
+    }
+
+
+def _section(subject: Subject, budget: Budget) -> dict[str, Any]:
     reader, job, commands = subject.reader, subject.reader.job, subject.commands
     is_search, stages = job.kind == "explore", read_stages(reader)
     layouts = reader.rows("SELECT * FROM layouts ORDER BY id") if job.kind == "solve" else []
@@ -86,12 +101,10 @@ def _section(subject: Subject, budget: Budget, has_curves: bool) -> dict[str, An
         "given_from_python": commands.given_from_python(),
         "is_repeatable": is_search and "agent" not in job.settings,
         "cautions": list(cautions),
-        "charts": progress_charts({str(reader.directory): reader}) if has_curves else [],
         "archive": describe_archive(reader, commands, subject.make_simulator, budget) if is_search else None,
         "policy": subject.play_policy and film_policy(subject.play_policy, commands, budget),
         "stages": list(map(_stage_row, stages)),
         "hardest": hardest_place(reader, stages, commands, subject.make_simulator),
-        "curriculum_charts": curriculum_charts(reader, stages),
         "layouts": list(map(_layout_row, layouts)),
         "evaluate": commands.on_job("evaluate"),
     }

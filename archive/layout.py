@@ -1,0 +1,32 @@
+"""The names in a job's folder."""
+
+import os
+from collections.abc import Iterator
+from fnmatch import fnmatch
+from pathlib import Path
+
+FILE_NAME = "archive.db"
+POINTER_NAME = "postgres.toml"
+LOCK_NAME = "writer.lock"
+HOST_NAME = "writer.host"  # holds the writer's host, on a line of its own
+INNER_FOLDERS = ("explorer", "robustify")
+
+_DATABASES = (FILE_NAME, POINTER_NAME)
+_RESULTS = ("policy.safetensors", "latest.safetensors", "checkpoint.safetensors", "tensorboard")
+
+
+def is_name_of_a_jobs_file(name: str) -> bool:
+    patterns = (f"{FILE_NAME}*", POINTER_NAME, LOCK_NAME, HOST_NAME, *_RESULTS)
+    return any(fnmatch(name.lower(), pattern) for pattern in patterns)
+
+
+def in_the_way(directory: Path) -> Iterator[Path]:
+    """What a new job there would replace, or take for its own."""
+    if any((directory / f"{name}.draft").exists() for name in _DATABASES):
+        return  # all of it is from a job that was stopped while it was being made
+    yield from filter(os.path.lexists, (directory / name for name in (*_DATABASES, *_RESULTS)))
+    for inner in (directory / name for name in INNER_FOLDERS):
+        if inner.is_dir():
+            yield from in_the_way(inner)
+        elif os.path.lexists(inner):
+            yield inner
