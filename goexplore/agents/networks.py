@@ -27,6 +27,8 @@ from goexplore.agents.spaces import GOAL_ROWS, Array, Observation, Spaces, tree_
 _Tree = TypeVar("_Tree")
 
 _MASKED_SCORE = -1e35  # finite, as a loss multiplies it by a probability of 0
+_MASKS_JUDGED = 2048  # steps
+_WRONG_MASKS_AN_EPISODE = 0.02
 _GOAL_GAIN = 8  # so that its few rows count, and learn, as much as the encoder's many
 
 
@@ -90,6 +92,7 @@ class Network(nn.Module):
         super().__init__()
         self.spaces, self.design = spaces, design
         self.belief = BeliefFilter() if spaces.is_privileged else None  # Phase 2 trains it apart
+        self.mask_model = MaskModel(spaces) if spaces.predicts_masks else None
         self._has_torso = not (self.is_small and spaces.obs == "vector")
         self.hidden_sizes = [design.hidden_units] * (1 if self._has_torso else 2)
         if not self._has_torso:
@@ -110,12 +113,16 @@ class Network(nn.Module):
     def adapt(self, frames: Tensor) -> None:
         if self._has_torso:
             self.encoder.adapt(frames)
+        if self.mask_model:
+            self.mask_model.encoder.adapt(frames)
 
     def features(self, obs: Observation) -> Tensor:
         """[batch, width]"""
         if not self._has_torso:
             return obs.frames[:, -1]  # type: ignore[no-any-return]
-        summed = self.encoder(obs.frames) + self.last_action(obs.last_action)
+        frames = obs.frames if self.spaces.reads_stack else _latest_only(obs.frames)
+        last_action = obs.last_action if self.spaces.reads_last_action else torch.zeros_like(obs.last_action)
+        summed = self.encoder(frames) + self.last_action(last_action)
         if self.goals and obs.goal is not None:
             rows = obs.goal[:, 1:].cpu().numpy()
             counts = np.count_nonzero(rows, axis=1)
@@ -155,6 +162,46 @@ class Network(nn.Module):
 
     def measures(self) -> dict[str, float]:
         return {}
+
+
+class MaskModel(nn.Module):
+    """Which actions the latest frame allows. It shares no layer with the agent, so it suits every learner."""
+
+    was_wrong: Tensor  # for each of the latest steps of training, before it had learnt from that step
+    dones: Tensor  # of the same steps
+
+    def __init__(self, spaces: Spaces) -> None:
+        super().__init__()
+        self.encoder = _encoder(spaces, octaves=0)
+        width = self.encoder.width
+        self.head = nn.Sequential(nn.LayerNorm(width), nn.ReLU(), nn.Linear(width, spaces.action_count))
+        self.register_buffer("was_wrong", torch.ones(_MASKS_JUDGED, dtype=torch.bool))
+        self.register_buffer("dones", torch.zeros(_MASKS_JUDGED, dtype=torch.bool))
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """The logits [batch, actions] of being allowed."""
+        return self.head(self.encoder(_latest_only(frames)))  # type: ignore[no-any-return]
+
+    def masks(self, frames: Tensor) -> Tensor:
+        """[batch, actions]. The likeliest action is always allowed."""
+        logits: Tensor = self(frames)
+        return (logits > 0) | (logits == logits.amax(dim=1, keepdim=True))
+
+    @torch.no_grad()
+    def judge(self, frames: Tensor, action_masks: Tensor, dones: Tensor) -> None:
+        is_wrong = (self.masks(frames) != action_masks).any(dim=1)
+        self.was_wrong.copy_(torch.cat([self.was_wrong, is_wrong])[-_MASKS_JUDGED:])
+        self.dones.copy_(torch.cat([self.dones, dones])[-_MASKS_JUDGED:])
+
+    @property
+    def is_reliable(self) -> bool:
+        """Errors are counted by the episode, as one forbidden action can leave a policy stuck until the end."""
+        return bool(self.was_wrong.sum() <= _WRONG_MASKS_AN_EPISODE * self.dones.sum())
+
+
+def _latest_only(frames: Tensor) -> Tensor:
+    """Stacks of the same shape, as at the start of an episode."""
+    return frames[:, -1:].expand_as(frames)
 
 
 class _Actions(nn.Linear):

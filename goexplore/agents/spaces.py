@@ -33,6 +33,9 @@ class Spaces(NamedTuple):
     is_sparse: bool = False  # a frame of pixels is then the bits of its sparse features
     is_privileged: bool = False  # training adds to those what a belief filter must estimate in play
     has_goals: bool = False  # it is told a cell to go to
+    reads_last_action: bool = True
+    reads_stack: bool = True  # otherwise it acts on the latest frame alone
+    predicts_masks: bool = False  # it also learns which actions a frame allows, for play without masks
 
     @property
     def view_shape(self) -> tuple[int, ...]:

@@ -28,8 +28,10 @@ from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
 from goexplore.files import replacing
 from goexplore.policies.env import Conditions
+from goexplore.policies.history import StateCheck, needs_history
 from goexplore.policies.preprocessing import Preprocessor
 from goexplore.policies.routes import Route, goal_for
+from goexplore.policies.success import SuccessRule
 from goexplore.settings import stored_as
 
 FORMAT = 1
@@ -41,6 +43,7 @@ _UNREADABLE = "it is not a whole file that goexplore made"
 BEST_FILE, LATEST_FILE = "policy.safetensors", "latest.safetensors"
 MOST_ACTIONS = 10_000
 _MEMORY_SIZE = 128
+_OMITTED: Any = object()
 
 _Settings = TypeVar("_Settings", bound=AgentSettings)
 
@@ -116,7 +119,9 @@ class PolicySpec(BaseModel):
     opening: int | None = 0
     is_privileged: bool = False
     route: Route | None = None  # for one that is told each next cell
-    trained_frames: int | None = Field(default=None, ge=0)  # None in the files of releases 1 and 2
+    predicts_masks: bool = False
+    success: SuccessRule = SuccessRule()
+    is_trained: bool = True
 
     @property
     def conditions(self) -> Conditions:
@@ -134,7 +139,18 @@ class PolicySpec(BaseModel):
         seen, has_masks = self.preprocessor, bool(self.gym_conditions and self.gym_conditions.has_masks)
         actions = self.action_count, self.is_continuous
         plain = Spaces(seen.obs, seen.stack_shape, *actions, seen.categories, has_masks, seen.grid, seen.memory)
-        return plain._replace(is_sparse=seen.is_sparse, is_privileged=self.is_privileged, has_goals=bool(self.route))
+        return plain._replace(
+            is_sparse=seen.is_sparse,
+            is_privileged=self.is_privileged,
+            has_goals=bool(self.route),
+            reads_last_action=self.needs_state,
+            reads_stack=self.needs_state or seen.takes_stacks,
+            predicts_masks=self.predicts_masks,
+        )
+
+    @property
+    def needs_state(self) -> bool:
+        return self.preprocessor.has_history or self.route is not None
 
     def network(self) -> Network:
         return make_network(self.spaces, self.design)
@@ -146,13 +162,16 @@ class PolicySpec(BaseModel):
     def starting_from(self, source: "PolicySpec") -> Self:
         """So that it sees as that policy does, and can take its weights. Refuses one that does not fit."""
         update = source.preprocessor.model_dump(include={"player", "dot"}) if source.env == self.env else {}
+        update["has_history"] = source.needs_state or self.preprocessor.has_history
         if not source.preprocessor.grid:  # release 1 read a grid as it reads RAM
             update["grid"] = None
         spec = self.model_copy(update={"preprocessor": self.preprocessor.model_copy(update=update)})
         if source.spaces.memory != spec.spaces.memory:
             raise GoExploreError(f"To start from that policy, set memory={str(bool(source.spaces.memory)).lower()}.")
         sees_alike = source.preprocessor.inputs == spec.preprocessor.inputs
-        if source.spaces._replace(is_privileged=spec.is_privileged, has_goals=False) != spec.spaces or not sees_alike:
+        may_differ = ("is_privileged", "has_goals", "reads_last_action", "reads_stack", "predicts_masks")
+        adopted = source.spaces._replace(**{name: getattr(spec.spaces, name) for name in may_differ})
+        if adopted != spec.spaces or not sees_alike:
             differing = "actions" if sees_alike else "observations"
             raise GoExploreError(f"Cannot start from a policy for {source.env} that has other {differing}.")
         if source.design.learner != spec.design.learner:
@@ -165,6 +184,7 @@ class Policy:
 
     def __init__(self, spec: PolicySpec, network: Network) -> None:
         self.spec, self.network, self._controls = spec, network, spec.conditions.controls
+        self._state_check = StateCheck()
         self.set_random_seed(None)
 
     @classmethod
@@ -197,7 +217,7 @@ class Policy:
     def predict(
         self,
         observation: Any,
-        state: Observation | None = None,
+        state: Observation | None = _OMITTED,
         episode_start: ArrayLike | None = None,
         deterministic: bool = False,
         action_masks: Any = None,
@@ -205,15 +225,20 @@ class Policy:
         """The action for one raw observation, or for a batch of them, and the `state` to pass next time.
 
         `action_masks` is the environment's mask, or one for each of a batch. One in the observation is found there.
+        A policy that needs its state or a mask refuses to play without.
         """
         preprocessor, controls = self.spec.preprocessor, self._controls
         given, is_batch = preprocessor.unbatch(observation)
         starts = np.broadcast_to(False if episode_start is None else episode_start, len(given))
+        is_explicit = state is not _OMITTED
+        state = state if is_explicit and self.spec.needs_state else None
         singles = []
         for env, each in enumerate(given):
             previous = None if state is None or starts[env] else tree_map(itemgetter(env), Observation(*state))
             last_action = previous.last_action if previous else controls.noop
             singles.append(preprocessor.observe(preprocessor.frame(each), last_action, previous))
+            if preprocessor.takes_stacks:
+                singles[-1] = singles[-1]._replace(frames=preprocessor.stack_in(each))
             if route := self.spec.route:
                 goal = goal_for(route, self.spec.conditions.recipe, preprocessor.obs, each, previous and previous.goal)
                 singles[-1] = singles[-1]._replace(goal=goal)
@@ -223,10 +248,28 @@ class Policy:
                 for each in singles
             ]
         obs = stack(singles)
-        actions = self.act(obs._replace(action_mask=self._masks(given, action_masks, is_batch)), deterministic)
+        masks = self._masks(given, action_masks, is_batch)
+        if masks is None and self.spec.spaces.has_masks:
+            masks = self._predicted_masks(obs.frames)
+        actions = self.act(obs._replace(action_mask=masks), deterministic)
         raw = [controls.to_env(controls.from_agent(each)) for each in actions]
         chosen = _batched(raw) if is_batch else raw[0] if controls.members else np.array(raw)[0]
-        return chosen, self.remembered(obs, slice(None))._replace(last_action=actions)
+        returned = self.remembered(obs, slice(None))._replace(last_action=actions)
+        if state is not None:
+            self._state_check.note_return()
+        elif self.spec.needs_state and not starts.all():
+            self._state_check.note_start(returned, is_explicit)
+        return chosen, returned
+
+    @torch.inference_mode()
+    def _predicted_masks(self, frames: Array) -> Array:
+        model = self.network.mask_model
+        if not (model and model.is_reliable):
+            raise GoExploreError(
+                "This policy was trained with action masks, and has not learnt to tell them from an observation. "
+                "Pass each one as `predict(..., action_masks=mask)`, or put it in the observation as `action_mask`."
+            )
+        return model.masks(torch.from_numpy(frames)).numpy()
 
     def _masks(self, observations: Sequence[Any], given: Any, is_batch: bool) -> Array | None:
         controls = self._controls
@@ -293,15 +336,19 @@ def fit(
             f"{recipe.id} has {controls.size:,} actions, counting each combination, and an agent takes at most "
             f"{MOST_ACTIONS:,}. Use a gymnasium.ActionWrapper that offers fewer, or a Box that it rounds."
         )
+    has_history = recipe.is_atari or settings.memory or needs_history(recipe, preprocessor)
     spec = PolicySpec(
         env=recipe.id,
-        preprocessor=preprocessor.model_copy(update={"memory": _MEMORY_SIZE * settings.memory}),
+        preprocessor=preprocessor.model_copy(
+            update={"memory": _MEMORY_SIZE * settings.memory, "has_history": has_history}
+        ),
         action_count=controls.size,
         is_continuous=controls.is_continuous,
         design=Design.of(settings),
         gym_conditions=conditions,
         flavour=recipe.kwargs if recipe.is_atari else {},
         opening=_opening(recipe) if recipe.is_atari else 0,
+        predicts_masks=bool(conditions and conditions.has_masks),
     )
     check_fit(settings, spec.spaces, role)
     return spec, settings

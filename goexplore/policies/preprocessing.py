@@ -15,7 +15,7 @@ from goexplore.agents.spaces import Array, Grid, Observation
 from goexplore.agents.sparse import FRAME_BYTES, kept_rows, reduce_screen, sparse_frame
 from goexplore.cells.catalogue import domain_of
 from goexplore.envs.atari import Atari
-from goexplore.envs.images import SMALLEST_IMAGE
+from goexplore.envs.images import SMALLEST_IMAGE, ImageLayout
 from goexplore.envs.observations import ACHIEVED_GOAL, DESIRED_GOAL, MOST_NUMBERS, Part
 from goexplore.envs.simulator import GameState
 from goexplore.envs.spec import Recipe
@@ -47,6 +47,7 @@ class Preprocessor(BaseModel, frozen=True):
     dot: int | None = None  # the grey level of one that stands for the player where that is not seen
     max_pool: bool = False  # it expects the screens of a recipe that has this
     memory: int = Field(default=0, ge=0, le=4096)  # the size of a recurrent network's state
+    has_history: bool = True  # it acts on its last action and on earlier observations too, and so needs a state
 
     @classmethod
     def of_game(cls, recipe: Recipe, obs: str, knowledge: bool, is_sparse: bool = False) -> Self:
@@ -89,7 +90,21 @@ class Preprocessor(BaseModel, frozen=True):
         if not self.parts:
             return (_STACKED_FEATURES, FRAME_BYTES) if self.is_sparse else (_STACKED_SCREENS, *_HALF_SCREEN)
         sides = (min(side, _LARGEST_IMAGE) for side in self.parts[0].sides)
-        return _STACKED_SCREENS, *(side - (side - SMALLEST_IMAGE) % _STRIDE for side in sides)
+        depth = min(self.given_frames, _STACKED_SCREENS) if self.takes_stacks else _STACKED_SCREENS
+        return depth, *(side - (side - SMALLEST_IMAGE) % _STRIDE for side in sides)
+
+    @property
+    def given_frames(self) -> int:
+        """In one raw observation: more than 1 if it is a stack of images."""
+        if self.obs != "pixels" or not self.parts or not self.parts[0].layout.newest_planes:
+            return 1
+        [image] = self.parts
+        return image.size // (math.prod(image.sides) * image.layout.newest_planes)
+
+    @property
+    def takes_stacks(self) -> bool:
+        """Whether the earlier frames that it acts on are those in the observation itself."""
+        return self.given_frames > 1 and not self.has_history
 
     @property
     def inputs(self) -> tuple[object, ...]:
@@ -122,10 +137,8 @@ class Preprocessor(BaseModel, frozen=True):
 
     def unbatch(self, observation: Any) -> tuple[list[Any], bool]:
         """One raw observation or a batch of them, as a list. Says whether it was a batch, and refuses anything else."""
-        try:
-            shape = np.shape(self.parts[0].of(observation) if self.parts else observation)
-        except (LookupError, TypeError):
-            raise GoExploreError(f"This policy needs observations that have a part {self.parts[0].name}.") from None
+        observation = self._channels_last(observation)
+        shape = np.shape(self.parts[0].of(observation) if self.parts else observation)
         ending = self.parts[0].shape if self.parts else (RAM_SIZE,) if self.obs == "ram" else (3,)
         extra = len(shape) - (3 if not self.parts and self.obs == "pixels" else len(ending))
         if extra not in (0, 1) or shape[len(shape) - len(ending) :] != ending:
@@ -148,6 +161,16 @@ class Preprocessor(BaseModel, frozen=True):
         gaps = [(ram[one] - ram[other]) % 256 for one, other in self.ram_gaps]
         return np.frombuffer(bytes([ram[address] for address in self.ram_bytes] + gaps), np.uint8)
 
+    def stack_in(self, observation: Any) -> Array:
+        """For one that `takes_stacks`. Where black pads a stack, an episode's first frame does, as in training."""
+        [image] = self.parts
+        axis, depth = image.layout.height_axis, self.stack_shape[0]
+        planes = np.moveaxis(image.read(observation).reshape(image.shape), (axis, axis + 1), (0, 1))
+        given = np.split(planes.reshape(*image.sides, -1), self.given_frames, axis=2)[-depth:]
+        first = next((at for at, each in enumerate(given) if each.any()), 0)
+        layout = ImageLayout(white=image.layout.white)
+        return np.array([_grey(layout.picture(given[max(at, first)]), self.stack_shape[1:]) for at in range(depth)])
+
     def frame_at(self, state: GameState) -> Array:
         if self.is_sparse and isinstance(state, Atari) and not self.max_pool:
             return sparse_frame(state.grey_rows(kept_rows), self.player, self.dot)
@@ -168,6 +191,21 @@ class Preprocessor(BaseModel, frozen=True):
     def with_memory(self, obs: Observation) -> Observation:
         return obs._replace(state=np.zeros(self.memory, np.float32)) if self.memory and obs.state is None else obs
 
+    def _channels_last(self, observation: Any) -> Any:
+        """Stable-Baselines3's VecTransposeImage moves the channels of every image to the front."""
+        if not self.parts:
+            shape = np.shape(observation)
+            is_moved = self.obs == "pixels" and shape[-3:-2] == (3,) and shape[-1] != 3
+            return np.moveaxis(observation, -3, -1) if is_moved else observation
+        for part in self.parts:
+            try:
+                values = part.of(observation)
+            except (LookupError, TypeError):
+                raise GoExploreError(f"This policy needs observations that have a part {part.name}.") from None
+            if len(part.shape) == 3 and part.shape != np.shape(values)[-3:] == (part.shape[2], *part.shape[:2]):
+                observation = _with_part(observation, part.path, np.moveaxis(values, -3, -1))
+        return observation
+
     def _one_of(self, batch: Any, row: int, depth: int = 0) -> Any:
         """A batch of dictionaries or tuples is one of them that holds batches, as vector environments give it."""
         if isinstance(batch, Mapping):
@@ -175,6 +213,16 @@ class Preprocessor(BaseModel, frozen=True):
         if isinstance(batch, tuple) and any(len(part.path) > depth for part in self.parts):
             return tuple(self._one_of(inner, row, depth + 1) for inner in batch)
         return batch[row]
+
+
+def _with_part(observation: Any, path: Sequence[Any], values: Array) -> Any:
+    """A copy of nested dictionaries and tuples, with these values at that path."""
+    if not path:
+        return values
+    inner = _with_part(observation[path[0]], path[1:], values)
+    if isinstance(observation, Mapping):
+        return {**observation, path[0]: inner}
+    return (*observation[: path[0]], inner, *observation[path[0] + 1 :])
 
 
 def _find_grid(parts: Sequence[Part]) -> Grid | None:

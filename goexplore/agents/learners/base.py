@@ -5,14 +5,18 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
 
-from goexplore.agents.networks import Network
+from goexplore.agents.networks import Network, as_tensors
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import Array, RolloutBatch
 
 ImitationLoss = Callable[[], Tensor] | None
 Metrics = dict[str, Tensor]  # under CleanRL's names, without their prefix `losses/`
+
+_MASK_LEARNING_RATE = 3e-3
+_MASK_BATCH = 64
 
 
 def half_shuffled(last_actions: Array, rng: np.random.Generator) -> Array:
@@ -27,11 +31,23 @@ class Learner(nn.Module):
     def __init__(self, network: Network, settings: AgentSettings) -> None:
         super().__init__()
         self.network, self._settings = network, settings
+        self.mask_optimizer = Optimizer(network.mask_model, _MASK_LEARNING_RATE) if network.mask_model else None
 
     def learn(
         self, batch: RolloutBatch, bonuses: Tensor, imitation: ImitationLoss, generator: torch.Generator
     ) -> Metrics:
         raise NotImplementedError
+
+    def learn_masks(self, batch: RolloutBatch, generator: torch.Generator) -> None:
+        """Judge the network's mask model on these steps, and then train it on them."""
+        model = self.network.mask_model
+        if not (model and self.mask_optimizer):
+            return
+        fields = batch.obs.frames, batch.obs.action_mask, batch.dones
+        frames, masks, dones = (as_tensors(field.flatten(0, 1), self.network.device) for field in fields)
+        model.judge(frames, masks, dones)
+        for rows in torch.randperm(len(frames), generator=generator).split(_MASK_BATCH):
+            self.mask_optimizer.step(binary_cross_entropy_with_logits(model(frames[rows]), masks[rows].float()))
 
     def retune(self, **changes: float) -> None:
         """Only for settings that are read anew at each update."""
