@@ -27,6 +27,7 @@ def half_shuffled(last_actions: Array, rng: np.random.Generator) -> Array:
 
 class Learner(nn.Module):
     optimizer: Optimizer  # every learner that can robustify has one
+    reward_unit = 1.0  # The agent changes it between updates, so rewards are divided by it only when they are used.
 
     def __init__(self, network: Network, settings: AgentSettings) -> None:
         super().__init__()

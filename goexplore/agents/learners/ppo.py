@@ -150,7 +150,7 @@ class PPO(Learner):
         """The metrics are means over the minibatches."""
         settings, count = self._settings, bonuses.numel()
         self.network.redraw(torch.Generator().manual_seed(int(batch.noise_seeds[0, 0])))  # the policy that acted
-        by_head = gae(batch, bonuses, settings)
+        by_head = gae(batch._replace(rewards=batch.rewards / self.reward_unit), bonuses, settings)
         advantages, returns = by_head.sum(dim=-1), by_head + batch.values
         if settings.normalise_advantages:
             advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
