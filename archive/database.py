@@ -1,5 +1,6 @@
 """What a job's database can do, whether it is a SQLite file or a PostgreSQL schema, and which a folder has."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -9,8 +10,9 @@ from sqlalchemy import Connection, inspect, text
 
 from archive import schema
 from archive.layout import FILE_NAME as FILE_NAME
-from archive.layout import POINTER_NAME
+from archive.layout import INNER_FOLDERS, POINTER_NAME
 from archive.postgres.address import Address, read_pointer
+from archive.postgres.trust import accept
 from archive.sqlite import SqliteFile
 from goexplore.errors import GoExploreError
 
@@ -20,6 +22,9 @@ Result = tuple[list[str], Iterator[tuple[Any, ...]]]  # column names, and rows t
 
 class Session(Protocol):
     def transact(self, work: Callable[[Connection], T]) -> T: ...
+
+    def purge(self) -> None:
+        """Leave no trace in the job's folder of what has been overwritten."""
 
 
 class Database(Protocol):
@@ -80,7 +85,18 @@ def reach_server(url: str | None) -> Address | None:
     from archive.postgres.session import check_server
 
     check_server(address)
+    accept(address)
     return address
+
+
+def trust_servers(*directories: str | os.PathLike[str]) -> None:
+    """Accept for good the servers that these jobs and their Phase 2 name, once each has let the user in."""
+    for folder in (Path(directory, inner) for directory in directories for inner in ("", *INNER_FOLDERS)):
+        if holds_job(folder) and (address := server_of(folder)):
+            from archive.postgres.session import connect, server_errors
+
+            with server_errors(address), connect(address):
+                accept(address)
 
 
 def check_format(connection: Connection, database: Database) -> int:

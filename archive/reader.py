@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Table, func, select, text
 
 from archive import schema, views
+from archive.credentials import conceal_stored
 from archive.database import Database, check_format, locate
 from archive.memory import Counters, best_record, has_false_score
 from archive.trajectories import Action, Actions, as_actions, checksum
@@ -40,6 +41,9 @@ class JobRecord(NamedTuple):
     def returns_by_policy(self) -> bool:
         return self.counters.get("restoring") == "policy"
 
+    def concealed(self) -> "JobRecord":
+        return self._replace(settings=conceal_stored(self.settings), counters=conceal_stored(self.counters))
+
 
 class Trajectory(NamedTuple):
     actions: Actions
@@ -47,6 +51,11 @@ class Trajectory(NamedTuple):
 
 
 def read_job(connection: Connection) -> JobRecord:
+    """Whatever release stored it, its environment's secret arguments are placeholders."""
+    return read_job_as_stored(connection).concealed()
+
+
+def read_job_as_stored(connection: Connection) -> JobRecord:
     return JobRecord(*connection.execute(select(*(schema.job.c[name] for name in JobRecord._fields))).one())
 
 
@@ -188,9 +197,14 @@ def open_reader(directory: Path) -> Iterator[Reader]:
 
 
 def _corrected_views(connection: Connection) -> dict[str, str]:
-    """The views of an older format still show scores that failed their replay."""
-    counters = read_job(connection).counters
-    return views.definitions(connection, Counters(**counters)) if has_false_score(counters.get("replays", {})) else {}
+    """The views of an older format still show secret arguments, and scores that failed their replay."""
+    job = read_job_as_stored(connection)
+    corrected = {}
+    if has_false_score(job.counters.get("replays", {})):
+        corrected |= views.definitions(connection, Counters(**job.counters))
+    if (settings := conceal_stored(job.settings)) != job.settings:
+        corrected["run"] = views.run_with(connection, settings)
+    return corrected
 
 
 def can_meet_a_goal(reader: Reader) -> bool:

@@ -35,6 +35,10 @@ class _Session:
         with _storage_errors(self.path), self.connection.begin():
             return work(self.connection)
 
+    def purge(self) -> None:
+        with suppress(sqlite3.OperationalError):  # the disk has no room for a second copy, which need not stop the job
+            self.connection.connection.cursor().execute("VACUUM")
+
 
 @dataclass
 class SqliteFile:

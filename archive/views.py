@@ -6,7 +6,9 @@ that the search found can be believed, and so every view gives null for them.
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
 
 from sqlalchemy import Connection, String, text
 from sqlalchemy.exc import DBAPIError
@@ -58,8 +60,19 @@ def definitions(connection: Connection, counters: Counters) -> dict[str, str]:
     }
 
 
+def run_with(connection: Connection, settings: Mapping[str, Any]) -> str:
+    """The query of the `run` view, with these settings in place of the stored ones."""
+    stored = "main.run" if connection.dialect.name == "sqlite" else "run"
+    shown = _literal(connection, json.dumps(settings))
+    return f"SELECT kind, env, created, frames, seconds, CAST({shown} AS text) AS settings, versions FROM {stored}"
+
+
+def _literal(connection: Connection, value: str) -> str:
+    return str(String().literal_processor(connection.dialect)(value))  # type: ignore[no-untyped-call]
+
+
 def _columns_of_cells(connection: Connection, counters: Counters) -> dict[str, str]:
-    literal = String().literal_processor(connection.dialect)  # type: ignore[no-untyped-call]
+    literal = partial(_literal, connection)
     is_sqlite = connection.dialect.name == "sqlite"
 
     def value_of(name: str) -> str:

@@ -13,6 +13,7 @@ from sqlalchemy import Connection, insert, update
 from archive import database, layout, schema
 from archive.folder import Folder, hold
 from archive.postgres.address import Address
+from archive.reader import read_job_as_stored
 from goexplore.errors import GoExploreError
 
 T = TypeVar("T")
@@ -57,6 +58,15 @@ def create_job(directory: Path, server: Address | None = None, **job: Any) -> It
             yield connection
 
 
+def _conceal_secrets(connection: Connection) -> bool:
+    """Whether it had any in clear, as a job of release 1 or 2 may."""
+    stored = read_job_as_stored(connection)
+    job = stored.concealed()
+    if job != stored:
+        update_job(connection, settings=job.settings, counters=job.counters)
+    return job != stored
+
+
 @contextmanager
 def open_writer(directory: Path, say: Callable[[str], None]) -> Iterator[Writer]:
     """`say` is told when it waits for a server."""
@@ -64,4 +74,6 @@ def open_writer(directory: Path, say: Callable[[str], None]) -> Iterator[Writer]
     with hold(directory) as folder, found.writing(say) as session:
         if session.transact(lambda connection: database.check_format(connection, found)) < schema.FORMAT:
             session.transact(database.migrate)
+        if session.transact(_conceal_secrets):
+            session.purge()
         yield Writer(folder, session)

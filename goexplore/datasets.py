@@ -7,13 +7,16 @@ import tempfile
 import warnings
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
+from archive import credentials
 from goexplore import demonstrations, registry
 from goexplore.demonstrations import Demonstration
 from goexplore.errors import GoExploreError
@@ -52,7 +55,7 @@ def write_minari(trajectories: Sequence[Demonstration], folder: Path) -> None:
         dataset = minari.create_dataset_from_buffers(
             folder.name,
             [],
-            env=spec,
+            env=spec and _without_secrets(spec),
             observation_space=space,
             action_space=env.action_space,
             algorithm_name="Go-Explore",
@@ -62,6 +65,16 @@ def write_minari(trajectories: Sequence[Demonstration], folder: Path) -> None:
         for trajectory in trajectories:  # one at a time: an Atari episode takes 100 kB a step
             dataset.update_dataset_from_buffer([minari.data_collector.EpisodeBuffer(**_episode(space, trajectory))])
         Path(draft, folder.name).rename(folder)
+
+
+def _without_secrets(spec: EnvSpec) -> EnvSpec:
+    """Minari stores the arguments of the environment and its wrappers. Its `recover_environment` takes others."""
+
+    def hidden(kwargs: dict[str, Any] | None) -> Any:
+        return credentials.hide(credentials.conceal(kwargs))
+
+    wrappers = tuple(replace(each, kwargs=hidden(each.kwargs)) for each in spec.additional_wrappers)
+    return replace(spec, kwargs=hidden(spec.kwargs), additional_wrappers=wrappers)
 
 
 def _storable(space: Any) -> Any:

@@ -19,6 +19,7 @@ from pathlib import Path, PureWindowsPath
 from types import ModuleType
 from typing import Any, TypeVar
 
+from archive import credentials
 from goexplore.errors import OWN_PACKAGES, USERS_MODULE, GoExploreError
 
 T = TypeVar("T")
@@ -142,12 +143,13 @@ def require_trust(name: str) -> None:
         raise GoExploreError(f"This loads code from {usual_name(name)}. If you trust that, add --trust.")
 
 
-def for_workers() -> tuple[dict[str, bytes], bool | set[str], tuple[Path, ...]]:
+def for_workers() -> tuple[dict[str, bytes], bool | set[str], tuple[Path, ...], dict[str, Any]]:
     """What a worker must `adopt`, to find the same things by the same names."""
-    return shared, _trusted.get(), _near.get()
+    return shared, _trusted.get(), _near.get(), credentials.known
 
 
-def adopt(objects: dict[str, bytes], trusted: bool | set[str], near: tuple[Path, ...]) -> None:
+def adopt(objects: dict[str, bytes], trusted: bool | set[str], near: tuple[Path, ...], values: dict[str, Any]) -> None:
+    credentials.known.update(values)
     shared.update(objects)
     _trusted.set(trusted)
     _near.set(near)

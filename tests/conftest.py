@@ -22,6 +22,12 @@ os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and torch's threa
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def users_home(tmp_path_factory):
+    """So that no test's secrets or servers are remembered in the real one."""
+    os.environ["GOEXPLORE_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
 @pytest.fixture(scope="session")
 def made_once(tmp_path_factory, worker_id):
     """Makes a job that all of the processes running tests then share."""

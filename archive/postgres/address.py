@@ -58,6 +58,11 @@ class Address:
         port = f":{parts['port']}" if "port" in parts else ""
         return f"postgresql://{user}{parts.get('host', '')}{port}/{parts.get('dbname', '')}"
 
+    def with_route(self) -> str:
+        """`hostaddr` decides where a connection goes, whatever the host is called."""
+        route = dict(self.parameters).get("hostaddr")
+        return f"{self}?hostaddr={quote(route, safe=',:')}" if route else str(self)
+
     def for_connecting(self) -> dict[str, str]:
         return dict(self.parameters) | _secrets.get(self, {})
 

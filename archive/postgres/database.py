@@ -17,6 +17,7 @@ from sqlalchemy.schema import CreateSchema
 from archive.layout import POINTER_NAME
 from archive.postgres.address import Address, pointer_text
 from archive.postgres.session import ReconnectingSession, cause, connect, server_errors
+from archive.postgres.trust import require_accepted
 from goexplore.errors import EMPTY_QUERY, READ_ONLY, GoExploreError
 
 _ROWS_AT_ONCE = 2000
@@ -51,6 +52,7 @@ class Schema:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
+        require_accepted(self.address, self.directory)
         with server_errors(self), connect(self.address, self.name) as connection:
             connection.execute(_BEGIN_READING)
             if connection.scalar(text("SELECT current_schema()")) is None:
@@ -59,6 +61,7 @@ class Schema:
 
     @contextmanager
     def writing(self, say: Callable[[str], None]) -> Iterator[ReconnectingSession]:
+        require_accepted(self.address, self.directory)
         with server_errors(self), closing(ReconnectingSession(self.address, self.name, say)) as session:
             yield session
 

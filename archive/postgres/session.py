@@ -95,6 +95,9 @@ class ReconnectingSession:
     def close(self) -> None:
         self._connection.close()
 
+    def purge(self) -> None:
+        """The folder holds no rows."""
+
     def transact(self, work: Callable[[Connection], T]) -> T:
         stamp, deadline = secrets.token_hex(8), None
         while True:

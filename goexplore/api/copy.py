@@ -8,13 +8,14 @@ from archive import database
 from archive.copy import copy_database
 from archive.layout import HOST_NAME, LOCK_NAME, POINTER_NAME
 from archive.postgres.address import Address
-from goexplore.api.folders import Location
+from goexplore.api.concealing import conceal_in_files
+from goexplore.api.folders import Location, trust_servers
 from goexplore.errors import GoExploreError
 
 _NOT_COPIED = (f"{database.FILE_NAME}*", POINTER_NAME, LOCK_NAME, HOST_NAME, "*.draft")
 
 
-def copy(directory: Location, out: Location, *, db: str | None = None) -> Path:
+def copy(directory: Location, out: Location, *, db: str | None = None, trust: bool = False) -> Path:
     """Copy a job with its policies and its Phase 2, into SQLite or the PostgreSQL database `db`. Returns `out`."""
     source, target = Path(directory), Path(out).resolve()
     database.locate(source)
@@ -22,6 +23,7 @@ def copy(directory: Location, out: Location, *, db: str | None = None) -> Path:
         raise GoExploreError(f"{out} is within the job. Choose another --out.")
     if target.is_file() or (target.is_dir() and any(target.iterdir())):
         raise GoExploreError(f"{out} exists already. Choose a new or an empty folder for --out.")
+    trust_servers(trust, source)
     server = database.reach_server(db)
     target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=f".{target.name}.", suffix=".draft", dir=target.parent) as drafts:
@@ -42,3 +44,4 @@ def _copy_folder(source: Path, target: Path, server: Address | None) -> None:
             _copy_folder(entry, target / entry.name, server)
         else:
             shutil.copyfile(entry, target / entry.name, follow_symlinks=False)
+    conceal_in_files(target)

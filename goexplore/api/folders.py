@@ -22,5 +22,11 @@ def new_folder(name: str) -> Path:
     return folder
 
 
+def trust_servers(trust: bool, *directories: Location) -> None:
+    """With the user's `trust`, these jobs may be opened even if they are on servers that the user has never named."""
+    if trust:
+        database.trust_servers(*directories)
+
+
 def phase_2_of(directory: Path) -> Path | None:
     return directory / PHASE_2 if database.holds_job(directory / PHASE_2) else None

@@ -10,7 +10,7 @@ from archive.database import Result
 from archive.memory import replay_verdict
 from archive.reader import Reader, open_reader
 from goexplore import registry
-from goexplore.api.folders import Location, phase_2_of
+from goexplore.api.folders import Location, phase_2_of, trust_servers
 from goexplore.errors import GoExploreError
 from goexplore.units import plain_number
 
@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     import pandas
 
 
-def inspect(directory: Location, *, cell: int | None = None) -> dict[str, Any]:
+def inspect(directory: Location, *, cell: int | None = None, trust: bool = False) -> dict[str, Any]:
     """A job's summary, or one cell. The keys are those of `goexplore inspect --json`."""
+    trust_servers(trust, directory)
     with open_reader(Path(directory)) as reader:
         if cell is not None:
             row = reader.cell(cell)
@@ -43,14 +44,16 @@ def inspect(directory: Location, *, cell: int | None = None) -> dict[str, Any]:
         }
 
 
-def query(directory: Location, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+def query(directory: Location, sql: str, *, trust: bool = False) -> tuple[list[str], list[tuple[Any, ...]]]:
     """The column names and rows of one read-only SQL statement."""
+    trust_servers(trust, directory)
     with open_reader(Path(directory)) as reader:
         return reader.query(sql)
 
 
 @contextmanager
-def streamed_query(directory: Path, sql: str) -> Iterator[Result]:
+def streamed_query(directory: Path, sql: str, trust: bool = False) -> Iterator[Result]:
+    trust_servers(trust, directory)
     with open_reader(directory) as reader, reader.database.query(reader.connection, sql) as result:
         yield result
 
@@ -132,9 +135,16 @@ class Run:
 
 
 def open_run(
-    directory: Location, *, env: object = None, cells: object = None, selector: object = None, explorer: object = None
+    directory: Location,
+    *,
+    env: object = None,
+    cells: object = None,
+    selector: object = None,
+    explorer: object = None,
+    trust: bool = False,
 ) -> Run:
     """Open a job for reading. If it was given functions from Python in another process, give them again here."""
+    trust_servers(trust, directory)
     with open_reader(Path(directory)) as reader:
         stored = reader.job.settings | {"env": reader.job.env}
     for role, thing in {"env": env, "cells": cells, "selector": selector, "explorer": explorer}.items():

@@ -9,7 +9,7 @@ from typing import Any
 from archive.persistence import load_archive
 from archive.reader import open_reader
 from goexplore import demonstrations
-from goexplore.api.folders import Location
+from goexplore.api.folders import Location, trust_servers
 from goexplore.api.scope import using_code
 from goexplore.api.sources import (
     is_demonstration,
@@ -50,6 +50,7 @@ def replay(
         raise GoExploreError("Choose only one of --cell, --top, --policy, --stage and --best.")
     source, crashes = Path(source), list[Exception]()
     check_video(Path(out))
+    trust_servers(trust, source)
 
     def counted(shots: Iterator[Shot]) -> Iterator[Shot]:
         number = 0
@@ -99,6 +100,7 @@ def export(
         check_dataset(Path(out))
     else:
         demonstrations.OUTPUT.check(Path(out))
+    trust_servers(trust, directory)
     with using_code(trust, directory):
         found = [trajectory_in(Path(directory), best, cell, foremost=True)]
         refuse_empty(found[0])
@@ -119,6 +121,7 @@ def verify(
 ) -> dict[str, Any]:
     """Replay a run or a demonstration. Returns how many `cells` were checked, and a line for any `mismatches`."""
     wanted = None if sample is None else parse_count(sample, "sample")
+    trust_servers(trust, directory)
     if is_demonstration(Path(directory)):
         with using_code(trust, directory):
             return {"cells": 0, "mismatches": _faults_in([demonstrations.read(Path(directory))])}

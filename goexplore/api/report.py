@@ -8,7 +8,7 @@ from typing import Any
 
 from archive.reader import JobRecord, Reader, open_reader
 from goexplore.agents.settings import AgentSettings, TrainSettings
-from goexplore.api.folders import Location, phase_2_of
+from goexplore.api.folders import Location, phase_2_of, trust_servers
 from goexplore.api.plans import EXPLORERS_AGENT
 from goexplore.api.replay import policy_shots
 from goexplore.api.scope import using_code
@@ -36,6 +36,7 @@ def report(*directories: Location, out: Location, trust: bool = False) -> Path:
     if not directories:
         raise GoExploreError("Give at least one job's folder.")
     check_page(Path(out), "report.html")
+    trust_servers(trust, *directories)
     folders: dict[Path, Path] = {}
     for directory in map(Path, directories):
         for folder in filter(None, [directory, phase_2_of(directory)]):

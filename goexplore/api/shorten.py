@@ -11,7 +11,7 @@ from archive.memory import Counters
 from archive.reader import open_reader
 from archive.trajectories import Actions, as_actions
 from goexplore import demonstrations
-from goexplore.api.folders import Location
+from goexplore.api.folders import Location, trust_servers
 from goexplore.api.scope import using_code, watched
 from goexplore.api.sources import is_demonstration, refuse_empty, trajectory_in
 from goexplore.cells import catalogue
@@ -48,6 +48,7 @@ def shorten(
     """
     wanted, source, out = None if frames is None else parse_count(frames, "frames"), Path(source), Path(out)
     demonstrations.OUTPUT.check(out)
+    trust_servers(trust, source)
     with using_code(trust, source), Progress(progress) as observer, watched(None, {}, {}):
         given = trajectory_in(source, best, cell, foremost=True)
         refuse_empty(given)

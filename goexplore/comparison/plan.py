@@ -8,6 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
+from archive import credentials
 from goexplore import registry
 from goexplore.api.plans import plan_run, plan_solving, plan_training
 from goexplore.api.scope import using_code
@@ -63,7 +64,7 @@ def plan(definition: Definition, directory: Path) -> list[Pairing]:
     pairings = []
     for env in definition.environments:
         for method in definition.methods:
-            settings = env.settings_for(method)
+            settings = {name: _concealed(name, value) for name, value in env.settings_for(method).items()}
             for name in settings.keys() & {"seed", "agent"}:
                 key = "seeds" if name == "seed" else "use"
                 raise GoExploreError(f"{method.name!r} cannot have the setting {name}. Choose that with `{key}`.")
@@ -75,10 +76,14 @@ def plan(definition: Definition, directory: Path) -> list[Pairing]:
     return pairings
 
 
+def _concealed(name: str, value: object) -> object:
+    return credentials.conceal(value, [name.removeprefix("env.")]) if name.startswith("env.") else value
+
+
 def folder_name(work: Work) -> str:
     """Stored comparisons find their jobs by it, so it must never change. A new field of `Work` must default to None."""
     try:
-        settings = {name: _spelling(name, value) for name, value in work.settings.items()}
+        settings = {name: _spelling(name, value) for name, value in credentials.reveal(work.settings).items()}
     except TypeError as error:
         raise GoExploreError(f"Settings must be numbers or text, and code FILE.py:NAME. {error}.") from None
     fields = {name: _spelling(name, value) for name, value in work._asdict().items() if value is not None}

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from functools import partial
 
+from archive.credentials import scrub
 from goexplore.comparison.plan import Job
 from goexplore.comparison.worker import Outcome, Runner
 from goexplore.jobs import Observer
@@ -92,4 +93,4 @@ def _outcome(pool: Workers, task: Task) -> Outcome:
     try:
         return pool.result(task)  # type: ignore[no-any-return]
     except TaskError as error:
-        return {"error": f"It was tried {ATTEMPTS} times: {error.cause}"}
+        return {"error": f"It was tried {ATTEMPTS} times: {scrub(error.cause)}"}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from archive import database
+from archive.credentials import scrub
 from archive.reader import SCORE_CURVE, Reader, can_meet_a_goal, open_reader
 from goexplore.api import run
 from goexplore.api.folders import phase_2_of
@@ -41,9 +42,9 @@ class Runner:
             _refuse_edited_code(job)
             return outcome
         except GoExploreError as error:
-            return {"error": str(error)}
+            return {"error": scrub(str(error))}
         except Exception as error:
-            return {"error": describe_users_error(error) or f"{type(error).__name__}: {error}"}
+            return {"error": scrub(describe_users_error(error) or f"{type(error).__name__}: {error}")}
         finally:
             del os.environ["GOEXPLORE_JOB"]
 

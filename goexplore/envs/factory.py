@@ -12,6 +12,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from archive import credentials
 from goexplore import registry
 from goexplore.envs.games import v5_of
 from goexplore.errors import GoExploreError, users_frames
@@ -41,17 +42,17 @@ def make(name: str, given: Mapping[str, Any], renders: bool) -> Any:
         os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     maker = _maker(name)
     try:
-        kwargs = _arguments(name, maker, given, renders)
+        kwargs = _arguments(name, maker, credentials.reveal(dict(given)), renders)
         env = (
             gymnasium.make(maker, disable_env_checker=True, **kwargs) if isinstance(maker, EnvSpec) else maker(**kwargs)
         )
     except (gymnasium.error.Error, ImportError) as error:
-        raise GoExploreError(f"Cannot make {name}: {error}") from error
+        raise GoExploreError(f"Cannot make {name}: {credentials.scrub(str(error))}") from error
     except Exception as error:
         if isinstance(error, GoExploreError) or not given:
             raise
-        arguments = " ".join(f"env.{key}={value!r:.40}" for key, value in given.items())
-        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]:.200}"
+        arguments = " ".join(f"env.{key}={value!r:.40}" for key, value in credentials.hide(dict(given)).items())
+        cause = f"{type(error).__name__}: {credentials.scrub(str(error)).partition(chr(10))[0]:.200}"
         place = "".join(f" ({frame.f_code.co_filename}, line {line})" for frame, line in users_frames(error)[-1:])
         raise GoExploreError(f"Cannot make {name} with {arguments}. Check those arguments.\n{cause}{place}") from error
     _refuse_other_objects(name, env)

@@ -11,8 +11,9 @@ import numpy as np
 from gymnasium.envs.registration import find_highest_version
 from gymnasium.wrappers import MaxAndSkipObservation
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
+from archive import credentials
 from goexplore import registry
 from goexplore.envs import factory, is_atari
 from goexplore.envs.games import check_flavour, env_id, find_game, make_stock
@@ -31,7 +32,7 @@ Restoring = Literal["own", "family", "copy", "replay"]
 
 class Recipe(BaseModel, frozen=True):
     id: str  # a Gymnasium id, MODULE:ID, FILE.py:FACTORY, or the name of a factory that was given from Python
-    kwargs: dict[str, Any] = {}
+    kwargs: dict[str, Any] = {}  # with a placeholder for each secret
     seed: int = 0  # of the reset from which trajectories start
     restoring: Restoring = "replay"  # outside Atari
     remakes: bool = False  # it repeats itself only in a new instance, so every reset makes one
@@ -39,6 +40,11 @@ class Recipe(BaseModel, frozen=True):
     max_pool: bool = False  # a game's observation is the brighter, at each pixel, of a step's last two frames
     # A snapshot holds only what differs from this pickle, which all of a job's processes are given.
     first_state: bytes = Field(default=b"", exclude=True, repr=False)
+
+    @field_validator("kwargs")
+    @classmethod
+    def _conceal(cls, kwargs: dict[str, Any]) -> Any:
+        return credentials.conceal(kwargs)
 
     @classmethod
     def of(cls, env: str | Factory, kwargs: Mapping[str, Any] | None = None, seed: int = 0) -> Self:
@@ -48,7 +54,7 @@ class Recipe(BaseModel, frozen=True):
             raise GoExploreError(f"An environment's arguments are stored as JSON: {error}. Use a factory.") from None
         name = _identify(env)
         if not is_atari(name):
-            return cls(id=name, kwargs=factory.typed_arguments(name, stored), seed=seed)
+            return cls(id=name, kwargs=factory.typed_arguments(name, credentials.reveal(stored)), seed=seed)
         if seed:
             raise GoExploreError("Without sticky actions no Atari game depends on a seed, so reset_seed cannot be set.")
         check_flavour(name, stored)

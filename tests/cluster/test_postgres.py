@@ -13,7 +13,7 @@ from sqlalchemy import text
 
 import goexplore
 from archive.postgres.address import Address, pointer_text, read_pointer
-from archive.writer import open_writer
+from archive.writer import open_writer, update_job
 from goexplore import GoExploreError
 from tests.cluster.postgres_server import PASSWORD
 from tests.cluster.runs import FRAMES, WALK, outcome, read_until
@@ -229,3 +229,28 @@ def test_what_the_second_release_kept_on_a_server_opens_whole_and_resumes(db, tm
             assert list(map(list, goexplore.query(job, sql)[1])) == rows, sql
         frames = frames_in(job)
         assert frames_in(goexplore.resume(job, frames=frames + 1, workers=0)) > frames
+
+
+def test_a_server_that_only_a_folder_names_is_trusted_once(job, postgres, tmp_path, monkeypatch):
+    def is_refused_to(user):
+        monkeypatch.setenv("GOEXPLORE_HOME", str(tmp_path / user))
+        try:
+            return not goexplore.inspect(job)
+        except GoExploreError as error:
+            return "--trust" in str(error)
+
+    assert is_refused_to("friend")
+    goexplore.inspect(job, trust=True)
+    assert not is_refused_to("friend")
+    assert is_refused_to("colleague")
+    (tmp_path / "pgpass").write_text(f"127.0.0.1:{postgres.port}:*:*:{PASSWORD}\n")
+    monkeypatch.setenv("PGPASSFILE", str(tmp_path / "pgpass"))
+    assert not is_refused_to("colleague")
+
+
+def test_the_run_view_shows_no_secret_that_was_stored_in_clear(job):
+    with open_writer(job, print) as writer:
+        settings = {"env": {"api_key": "hunter2", "name": "100% :it's"}}
+        writer.transact(lambda connection: update_job(connection, settings=settings))
+    [(shown,)] = goexplore.query(job, "SELECT settings FROM run")[1]
+    assert ("hunter2" in shown, json.loads(shown)["env"]["name"]) == (False, "100% :it's")

@@ -1,21 +1,19 @@
 """The commands that a page shows for a job, quoted for a shell."""
 
 import json
-import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from archive.credentials import hide
 from archive.database import holds_job
 from archive.reader import Reader
 from goexplore import registry
-from goexplore.views.report.page import HIDDEN
 
 _FLAGS = ("cells", "selector", "explorer", "agent", "obs", "seed")  # settings that have a flag of their own
 _SOLVE_FLAGS = ("cells", "seed")
 _FROM_A_RUN = "The best trajectory in "  # how Phase 2 stores such a source
-_SECRET = re.compile(r"passw(or)?d|secret|token$|api_?key", re.IGNORECASE)  # in the name of an environment's argument
 
 
 class Commands(NamedTuple):
@@ -66,14 +64,8 @@ class Commands(NamedTuple):
 
 def _options(settings: Mapping[str, Any], flags: Sequence[str] = _FLAGS) -> Iterator[str]:
     for name, value in settings.items():
-        text = value if isinstance(value, str) and not name.startswith("env.") else json.dumps(_shown(name, value))
+        text = value if isinstance(value, str) and not name.startswith("env.") else json.dumps(hide(value))
         yield from [f"--{name}", text] if name in flags else ["--set", f"{name}={text}"]
-
-
-def _shown(name: str, value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _shown(key, each) for key, each in value.items()}
-    return HIDDEN if _SECRET.search(name) else value
 
 
 def _join(*words: object) -> str:

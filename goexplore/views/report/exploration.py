@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from jinja2.utils import htmlsafe_json_dumps
 from sqlalchemy import text
 
+from archive.credentials import scrub
 from archive.reader import Reader
 from goexplore.envs.simulator import Simulator
 from goexplore.errors import GoExploreError
@@ -48,7 +49,7 @@ def describe_archive(
         wanted = by_need_of_a_picture(listing.cells)
         pictures = photograph(reader, simulator, wanted, part_of_what_is_left(1), rooms)
     except GoExploreError as error:
-        why_no_pictures = str(error)
+        why_no_pictures = scrub(str(error))
 
     spot_of = rooms.spot_of if rooms else {}
     replay = commands.on_job("replay")

@@ -1,6 +1,5 @@
 """Filling a template, and writing it as one file that needs no network."""
 
-import re
 import time
 from functools import cache, partial
 from importlib.resources import files
@@ -13,10 +12,6 @@ from markupsafe import Markup
 from goexplore.errors import GoExploreError
 from goexplore.files import Output, head_of
 from goexplore.units import format_score
-
-HIDDEN = "HIDDEN"  # in place of a password, as pages get sent around
-
-_PASSWORD_IN_URL = re.compile(r'(://[^\s/:@"<>]*:)[^\s/"<>]+@')
 
 _LEAST_SECONDS = 0.01
 _OPENING = b'<link rel="icon" href="data:,">'
@@ -52,7 +47,7 @@ def render(template: str, **values: Any) -> Markup:
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     """The template extends `base.html`, which needs a `title`."""
-    page = _PASSWORD_IN_URL.sub(rf"\1{HIDDEN}@", render(template, **values))
+    page = render(template, **values)
     with _OUTPUTS[template].replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")  # a folder's name need not be valid Unicode
 

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import select
 
 from archive import schema
+from archive.credentials import scrub
 from archive.reader import Reader
 from archive.trajectories import Action
 from goexplore.envs.simulator import Simulator
@@ -36,7 +37,7 @@ def film_policy(play: Callable[[], Iterator[Shot]], commands: Commands, budget: 
         address = encode_film(screens(), MOST_PICTURES, budget, first.is_atari)
         is_cut = next(shots, None) is not None
     except GoExploreError as error:
-        return found | {"why_not": str(error)}
+        return found | {"why_not": scrub(str(error))}
     return found | {"address": address, "poster": encode_picture(last.screen), "last": last, "is_cut": is_cut}
 
 
