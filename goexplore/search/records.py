@@ -40,6 +40,23 @@ def _play(simulator: Simulator, record: State, restoring_at: frozenset[int] = fr
             return
 
 
+def _play_after_itself(simulator: Simulator, record: State, restoring_at: frozenset[int]) -> Iterator[_Step]:
+    """From snapshots, in a simulator that has since played on. What a snapshot lacks is then left over from that."""
+    snapshots = {}
+    for step, action in enumerate(record.actions()):
+        if step in restoring_at:
+            snapshots[step] = simulator.snapshot()
+        if simulator.step(action)[1]:
+            break
+    for step, action in enumerate(record.actions()):
+        if step in snapshots:
+            simulator.restore(snapshots[step])
+        reward, is_over = simulator.step(action)
+        yield reward, is_over, fingerprint(simulator.ram if simulator.recipe.is_atari else simulator.observation)
+        if is_over:
+            return
+
+
 def _explain(archive: Archive, recipe: Recipe, record: State, steps: list[_Step]) -> str:
     def first_difference(others: Iterator[_Step]) -> int | None:
         return next((step for step, one, other in zip(count(1), steps, others) if one != other), None)
@@ -50,7 +67,11 @@ def _explain(archive: Archive, recipe: Recipe, record: State, steps: list[_Step]
             "such as a new generator or the time. Draw it from self.np_random."
         )
     ends = record.lineage()
-    if step := first_difference(_play(make_simulator(recipe), record, frozenset(ends.values()) - {record.length})):
+    restores = frozenset(ends.values()) - {record.length}
+    step = first_difference(_play(make_simulator(recipe), record, restores))
+    if not (step or recipe.is_atari):  # a game's snapshot is exact only after its opening
+        step = first_difference(_play_after_itself(make_simulator(recipe), record, restores | {0}))
+    if step:
         return (
             f"After a restore it goes another way at step {step:,}, so the snapshots miss part of the environment's "
             "state. Keep all of that in its attributes, or give it a get_state and a set_state that have it all."
