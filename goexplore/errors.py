@@ -1,8 +1,11 @@
 """The one exception that reaches users, and telling when another came from a user's own code."""
 
+import re
+import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from itertools import dropwhile
 from pathlib import Path
 from sysconfig import get_paths
@@ -33,6 +36,7 @@ class Cause(str):
     """Why a task failed, as a worker tells it."""
 
     actions: list[Any] | None = None  # as on the exception
+    crash: Any = None  # the same: a demonstration of the exception, if the worker has reproduced it
 
 
 @contextmanager
@@ -78,7 +82,18 @@ def module_of(frame: FrameType) -> str:
 
 
 def is_users_file(path: str) -> bool:
-    return not path.startswith(_LIBRARIES)
+    return not path.startswith(_LIBRARIES) and not _is_installed(Path(path))
+
+
+@cache
+def _is_installed(file: Path) -> bool:
+    """In any other folder of packages on the path, such as one that a .pth file adds or `pip --target` fills."""
+    for folder in (Path(entry) for entry in sys.path if entry and file.is_relative_to(entry)):
+        top = file.relative_to(folder).parts[0]
+        records = (record.read_text("utf-8", "replace") for record in folder.glob("*.dist-info/RECORD"))
+        if any(re.search(rf"^{re.escape(top)}[/,]", record, re.MULTILINE) for record in records):
+            return True
+    return False
 
 
 def _frames(error: BaseException) -> list[tuple[FrameType, int]]:

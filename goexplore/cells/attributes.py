@@ -2,9 +2,10 @@
 
 import dis
 import json
+import os
 import zlib
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, pairwise
 from numbers import Integral
 from types import FunctionType
@@ -14,10 +15,13 @@ import numpy as np
 
 from goexplore.cells.base import Description, digest, read_features
 from goexplore.cells.observation import ObservationCells
-from goexplore.envs.generators import DESCRIPTIONS
+from goexplore.cells.resets import renewed_by_reset
+from goexplore.envs.generators import DESCRIPTIONS, can_be_read
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Part, fingerprint
+from goexplore.envs.pace import pace_of
 from goexplore.envs.simulator import GameState
+from goexplore.envs.spec import Recipe
 
 _EPISODES, _STEPS = 6, 60  # of random play, in which attributes are watched
 _MOST_ITEMS, _MOST_FEATURES, _LONGEST_TEXT = 32, 4, 40
@@ -52,6 +56,8 @@ def _plain(value: Any) -> Any:
     """What is discrete in a value, in a form that is the same in every process. None if nothing is."""
     if value is None or type(value) in (int, str):
         return value
+    if not can_be_read(value):
+        return None
     if isinstance(value, Integral | np.bool_):
         return int(value)
     if isinstance(value, np.ndarray):
@@ -85,32 +91,61 @@ class _Moment(NamedTuple):
     values: dict[str, Hashable]
 
 
-def find_attributes(simulator: GymSimulator, parts: Sequence[Part]) -> tuple[list[str], bool]:
-    """The attributes that hold the state, and whether the observation is too little without them."""
-    simulator.reset()
-    candidates, rng = dict(_candidates(simulator.env)), np.random.default_rng(0)
+def find_attributes(recipe: Recipe, parts: Sequence[Part]) -> tuple[list[str], bool, int]:
+    """The attributes that hold the state, whether the observation is too little without them, and the frames played.
+
+    A cell must depend on the actions since the reset alone. So an attribute is left out if it outlives a reset, or
+    differs between instances or processes.
+    """
+    simulator, rng = GymSimulator(recipe), np.random.default_rng(0)
+    renewed = renewed_by_reset(simulator)
+    candidates = dict(_candidates(simulator.env))
+    steps = pace_of(recipe).steps_to_measure(_STEPS)
+    episodes = [
+        _watch(simulator, parts, candidates, simulator.controls.random(steps, rng), rng) for _ in range(_EPISODES)
+    ]
+    frames = simulator.frames
+    del simulator  # as some environments can be open only once
+    simulator = GymSimulator(recipe)
+    again = _watch(simulator, parts, candidates, [each.action for each in episodes[-1][1:]], rng)
+    # These moments are each reached in two ways that differ only in the instance, or in what it played before.
+    pairs = [*zip(episodes[-1], again, strict=False), *((episode[0], again[0]) for episode in episodes)]
+    repeating = [name for name in candidates if all(one.values[name] == other.values[name] for one, other in pairs)]
+    may_change = {name: candidates[name] and renewed(name) for name in repeating}
+    return *_choose(may_change, episodes, parts), frames + simulator.frames
+
+
+def _watch(
+    simulator: GymSimulator, parts: Sequence[Part], names: Iterable[str], actions: Iterable[Any], rng: Any
+) -> list[_Moment]:
+    """One episode, as far as these actions go."""
 
     def moment(action: object) -> _Moment:
-        values = {name: _read(simulator.env, name.split(".")) for name in candidates}
+        values = {name: _read(simulator.env, name.split(".")) for name in names}
         seen = simulator.observation
         symbols = (np.ravel(part.read(seen)).tolist() for part in parts if part.kind in ("symbols", "category"))
         return _Moment(action, repr(fingerprint(seen)), tuple(chain(*symbols)), values)
 
-    episodes = []
-    for _ in range(_EPISODES):
-        simulator.reset()
-        episodes.append([moment(None)])
-        for action in simulator.controls.random(_STEPS, rng):
-            taken = simulator.allowed(action, rng)
-            if simulator.step(taken)[1]:
-                break
-            episodes[-1].append(moment(taken))
+    simulator.reset()
+    moments = [moment(None)]
+    for action in actions:
+        taken = simulator.allowed(action, rng)
+        if simulator.step(taken)[1]:
+            break
+        moments.append(moment(taken))
+    return moments
+
+
+def _choose(
+    candidates: Mapping[str, bool], episodes: Sequence[Sequence[_Moment]], parts: Sequence[Part]
+) -> tuple[list[str], bool]:
     moments = [each for episode in episodes for each in episode]
     varying = {name for name in candidates if len({each.values[name] for each in moments}) > 1}
     names = [
         name
         for name, may_change in candidates.items()
         if (not _is_bookkeeping(name, episodes) if name in varying else may_change)
+        and not _may_be_of_the_process({each.values[name] for each in moments})
     ]
     states = {(each.observation, *(each.values[name] for name in names)) for each in moments}
     if len(states) > len({each.observation for each in moments}):
@@ -118,6 +153,16 @@ def find_attributes(simulator: GymSimulator, parts: Sequence[Part]) -> tuple[lis
     # Places that look alike may lie further on. But bins are meant to be coarse, and attributes would undo that.
     is_exact = not any(part.kind in ("numbers", "image") for part in parts)
     return names, is_exact and not all(_is_shown(name, moments) for name in varying.intersection(names))
+
+
+def _may_be_of_the_process(values: set[Hashable]) -> bool:
+    """Like a hash of text, a process's id, an address, a time, or texts in the order of a set."""
+    items = [item for value in values for item in (value if isinstance(value, tuple) else [value])]
+    numbers = [item for item in items if isinstance(item, int)]
+    if len(values) > 1:
+        return any(number < -(2**32) for number in numbers)  # half of all hashes are, and no board of bits is
+    is_an_id = any(abs(number) >= 2**16 or number == os.getpid() > _MOST_ITEMS for number in numbers)
+    return is_an_id or len({item for item in items if isinstance(item, str)}) > 1
 
 
 def _is_shown(name: str, moments: Sequence[_Moment]) -> bool:
@@ -131,7 +176,7 @@ def _candidates(thing: Any, prefix: str = "") -> Iterator[tuple[str, bool]]:
     """Its attributes and theirs, each with whether it may change even if random play never changes it."""
     assigned = _assigned_later(type(thing))
     for name, value in vars(thing).items():
-        if name in _NO_STATE or callable(value) or isinstance(value, float | np.floating):
+        if name in _NO_STATE or not can_be_read(value) or callable(value) or isinstance(value, float | np.floating):
             continue
         if hasattr(value, "__dict__") and not prefix:
             yield from _candidates(value, f"{name}.")

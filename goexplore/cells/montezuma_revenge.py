@@ -17,6 +17,7 @@ KEY_BITS, DOOR_BITS = 0x1E, 0x0C
 NOT_JUMPING = 255
 FROZEN = 6  # a value of PHASE: while an item is taken, and until a frame after a death
 TREASURE_ROOM, TREASURE_TIMER, TIME_IS_UP = 15, 105, 255
+BUG = "the treasure-room bug"
 # On the way out of a room, its number changes a frame before the position does.
 INSIDE_X, INSIDE_Y = range(6, 149), range(136, 253)
 _CELL_WIDTH, _LEVEL_WORTH = 8, 100
@@ -34,6 +35,12 @@ POLICY_INPUTS = {
 }
 
 
+def is_in_bug(state: GameState) -> bool:
+    """By a bug, one can stay in the treasure room after its time is up, and collect for ever."""
+    ram = state.ram
+    return ram[ROOM] == TREASURE_ROOM and ram[TREASURE_TIMER] == TIME_IS_UP
+
+
 def cell(state: GameState) -> dict[str, float] | Dying | None:
     ram = state.ram
     if ram[DEATH_TIMER]:  # no fall is fatal before it ends, as a rope may catch it
@@ -42,7 +49,7 @@ def cell(state: GameState) -> dict[str, float] | Dying | None:
         return None
     if ram[X] not in INSIDE_X or ram[Y] not in INSIDE_Y:
         return None
-    if ram[ROOM] == TREASURE_ROOM and ram[TREASURE_TIMER] == TIME_IS_UP:  # by a bug, one can stay and collect for ever
+    if ram[ROOM] == TREASURE_ROOM and is_in_bug(state):
         return None
     level, keys = ram[LEVEL] + 1, (ram[ITEMS] & KEY_BITS).bit_count()
     doors = sum((~ram[byte] & DOOR_BITS).bit_count() for byte in OBJECTS_LEFT_BY_DOORS)

@@ -139,6 +139,9 @@ class Atari:
         watchdog.note_answer()
         return unwrap_reward(reward), self._ale.game_over()
 
+    def wait_a_frame(self) -> float:
+        return self.play_frames([NOOP])[0]
+
     def allows(self, action: Any) -> bool:
         return True
 

@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces, wrappers
+from gymnasium import spaces
 from numpy.typing import NDArray
 
 from goexplore.envs import factory
@@ -13,12 +13,17 @@ from goexplore.envs.controls import Controls, effective_space
 from goexplore.envs.determinism import outcome_of, with_restoring
 from goexplore.envs.games import env_id
 from goexplore.envs.gym import GymSimulator
+from goexplore.envs.instance import findings_on
 from goexplore.envs.observations import ObservationError, Part, Survey, fingerprint
+from goexplore.envs.pace import Pace, pace_of, timed_simulator
 from goexplore.envs.spec import Recipe
+from goexplore.envs.wrappers import may_remember, refuse_normalising, refuse_remembering
+from goexplore.errors import Remark
 
 SEEDS_COMPARED = 8
 
 _STEPS_COMPARED = 100
+_WORTH_A_REMARK = 3  # seconds
 
 
 class Examination(NamedTuple):
@@ -42,33 +47,72 @@ def examine(
 
     The ranges of the observations are those met with these `seeds`.
     """
-    simulator, survey = GymSimulator(recipe), None
+    findings, key = findings_on(recipe), (repr(recipe), returns, reads_observations, tuple(seeds))
+    notices = list[str]()
+    if key not in findings:
+        try:
+            findings[key] = _examine(recipe, warn, notices, returns, reads_observations, seeds), notices
+        except Exception:
+            for notice in notices:  # they may tell why
+                warn(notice)
+            raise
+    found: Examination = findings[key][0]
+    for notice in findings[key][1]:
+        warn(notice)
+    return found
+
+
+def _examine(
+    recipe: Recipe,
+    remark: Callable[[str], None],
+    notices: list[str],
+    returns: bool,
+    reads_observations: bool,
+    seeds: Sequence[int | None],
+) -> Examination:
+    simulator, survey = timed_simulator(recipe, remark), None
+    refuse_normalising(simulator)
+    if (seconds := _duration(pace_of(recipe), returns, len(seeds))) >= _WORTH_A_REMARK:
+        step = f"{1000 * pace_of(recipe).step:,.1f} ms"
+        remark(Remark(f"Checking {recipe.id}. At {step} a step, that takes about {seconds:,.0f} s."))
     try:
         survey = Survey(simulator, seeds)
     except ObservationError as error:
         if reads_observations:
             raise
-        warn(f"No policy can be trained here. {error}")
-    for notice in _notices(simulator, survey, returns):
-        warn(notice)
+        notices.append(f"No policy can be trained here. {error}")
+    is_one_episode = returns and len(seeds) == 1  # as in `run`, which trains nothing
+    notices += _notices(simulator, survey, is_one_episode)
     frames, parts, has_masks = simulator.frames, survey.parts if survey else (), bool(survey and survey.has_masks)
-    controls = simulator.controls
+    controls, has_wrappers = simulator.controls, may_remember(simulator)
     del simulator  # so that it is closed before the next is made, as some environments can be open only once
+    if has_wrappers and not is_one_episode:  # a search of one episode can make them anew for each reset
+        frames += refuse_remembering(recipe)
     if returns:
         recipe, used = with_restoring(recipe)
         simulator = GymSimulator(recipe)
         if not _seeds_all_its_generators(simulator):
-            warn(
+            notices.append(
                 f"{recipe.id} draws from a generator that its reset does not seed, such as that of `random`. goexplore "
                 "seeds it, but no other program will replay its trajectories. Draw from self.np_random instead."
             )
         if recipe.remakes:
-            warn(f"{recipe.id} remembers something of earlier episodes, so what is explored is its very first.")
+            notices.append(
+                f"{recipe.id} remembers something of earlier episodes, so what is explored is its very first."
+            )
         frames += used + simulator.frames
     return Examination(recipe, parts, controls, has_masks, frames, survey.free_numbers if survey else 0)
 
 
-def _notices(simulator: GymSimulator, survey: Survey | None, returns: bool) -> Iterator[str]:
+def _duration(pace: Pace, returns: bool, seeds: int) -> float:
+    """A rough count of the steps, resets and new instances in all of a job's checks, in seconds."""
+    if not returns:
+        return pace.steps_to_measure(1000) * pace.step + (seeds + 2) * pace.reset
+    steps = pace.steps_to_verify(4500) + pace.steps_to_measure(1000)
+    return steps * pace.step + (seeds + 35) * pace.reset + 10 * pace.making
+
+
+def _notices(simulator: GymSimulator, survey: Survey | None, is_one_episode: bool) -> Iterator[str]:
     recipe, controls = simulator.recipe, simulator.controls
     if type(simulator.env).__module__.startswith("ale_py."):
         game = env_id(simulator.env._game)
@@ -87,21 +131,24 @@ def _notices(simulator: GymSimulator, survey: Survey | None, returns: bool) -> I
         yield from survey.notices.values()
         if survey.odd_mask is not None:
             yield f"The action mask {survey.odd_mask!s:.40} does not fit {controls.size:,} actions, and is not used."
-    for layer in () if returns else simulator.layers:  # a job that returns refuses it instead
-        if isinstance(layer, wrappers.NormalizeObservation) and layer.update_running_mean:
-            yield "NormalizeObservation's statistics are not saved with the policy, which will play badly. Remove it."
+        texts = [part.name for part in survey.parts if part.kind == "text"]
+        if texts and len(texts) < len(survey.parts) and not is_one_episode:  # a search's cells do read text
+            yield (
+                f"A policy cannot read text, so it ignores the observation's {' and '.join(texts)}. "
+                "If the task depends on that, add a wrapper that turns it into numbers."
+            )
 
 
 def _seeds_all_its_generators(simulator: GymSimulator) -> bool:
     simulator.reset()
     start, actions, outcomes = fingerprint(simulator.observation), [], []
-    for action, reward, is_over in simulator.wander(_STEPS_COMPARED):
+    for action, reward, is_over in simulator.wander(pace_of(simulator.recipe).steps_to_verify(_STEPS_COMPARED)):
         actions.append(action)
         outcomes.append((reward, is_over, fingerprint(simulator.observation)))
         if is_over:
             break
     for chance in range(1, SEEDS_COMPARED // 2 + 1):
-        simulator.reset(chance=simulator.recipe.seed + chance)
+        simulator.reset(simulator.recipe.seed, simulator.recipe.seed + chance)
         if fingerprint(simulator.observation) != start or not all(
             simulator.allows(action) and outcome_of(simulator, action) == outcome
             for action, outcome in zip(actions, outcomes, strict=True)
@@ -111,10 +158,13 @@ def _seeds_all_its_generators(simulator: GymSimulator) -> bool:
 
 
 def what_seeds_change(simulator: GymSimulator, parts: tuple[Part, ...]) -> str:
-    """Of the first observation: "nothing", only its real "numbers", or the "layout", which is anything else."""
+    """Of the first observation: "nothing", only its real "numbers", or the "layout", which is anything else.
+
+    A seed also decides the generators that the environment does not seed itself, as it does in every job.
+    """
     starts = []
     for seed in range(SEEDS_COMPARED):
-        simulator.reset(seed, chance=0)
+        simulator.reset(seed)
         starts.append([fingerprint(part.of(simulator.observation)) for part in parts])
     changed = {part.kind for part, *seen in zip(parts, *starts, strict=True) if any(each != seen[0] for each in seen)}
     return "layout" if changed - {"numbers"} else "numbers" if changed else "nothing"
@@ -130,7 +180,8 @@ def has_many_layouts(simulator: GymSimulator, parts: tuple[Part, ...]) -> bool:
 
     starts = []
     for seed in range(SEEDS_COMPARED):
-        simulator.reset(seed, chance=0)
+        simulator.reset(seed)
         starts.append(numbers())
-    played = [numbers() for _ in takewhile(lambda step: not step[2], simulator.wander(_STEPS_COMPARED))]
+    steps = pace_of(simulator.recipe).steps_to_measure(_STEPS_COMPARED)
+    played = [numbers() for _ in takewhile(lambda step: not step[2], simulator.wander(steps))]
     return len(played) > 1 and bool(np.ptp(starts, axis=0)[np.ptp(played, axis=0) == 0].any())

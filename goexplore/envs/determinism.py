@@ -8,14 +8,14 @@ from contextlib import suppress
 from functools import cache
 from typing import get_args
 
-from gymnasium import wrappers
-
 from archive.trajectories import Action
 from goexplore.envs.atari import NOOP, Atari
 from goexplore.envs.games import find_game
 from goexplore.envs.generators import get_states
 from goexplore.envs.gym import GymSimulator
+from goexplore.envs.instance import findings_on
 from goexplore.envs.observations import fingerprint
+from goexplore.envs.pace import pace_of
 from goexplore.envs.spec import Recipe, Restoring
 from goexplore.errors import GoExploreError
 
@@ -28,7 +28,6 @@ _Outcome = tuple[float, bool, bytes, int]
 _GYM_STEPS = 1000  # enough to meet most time limits
 _GYM_RESTORE_EVERY = 7
 LARGEST_STATE = 16_000_000  # bytes. A larger one takes longer to copy than most episodes take to replay.
-_REMEMBERING_WRAPPERS = (wrappers.NormalizeObservation, wrappers.NormalizeReward)
 
 
 class InexactError(GoExploreError):
@@ -94,8 +93,15 @@ def outcome_of(simulator: GymSimulator, action: Action) -> object:
 
 def with_restoring(recipe: Recipe) -> tuple[Recipe, int]:
     """The recipe with the quickest way of returning that is exact, and the frames that the checks took."""
+    recipe = recipe.but(restoring="replay", remakes=False)
+    findings, key = findings_on(recipe), ("restoring", repr(recipe))
+    found: tuple[Recipe, int] = findings.get(key) or findings.setdefault(key, _find_restoring(recipe))
+    return found
+
+
+def _find_restoring(recipe: Recipe) -> tuple[Recipe, int]:
     check = _Check()
-    recipe = check.repeatable(recipe.but(restoring="replay", remakes=False))
+    recipe = check.repeatable(recipe)
     for way in get_args(Restoring)[:-1]:
         with suppress(Exception):  # whatever cannot be copied raises its own kind
             candidate = with_first_state(recipe.but(restoring=way))
@@ -122,7 +128,6 @@ class _Check:
         # Backwards, so that each episode follows others than it did.
         if self._first_difference(GymSimulator(recipe), reversed(episodes)) is None:
             return recipe
-        _refuse_remembering_wrappers(recipe)
         anew = recipe.but(remakes=True)
         episodes = [steps for _, steps in self._record(anew, _GYM_STEPS)]
         if (step := self._first_difference(GymSimulator(anew), episodes)) is None:
@@ -146,7 +151,7 @@ class _Check:
         """Random play in legs, each with a snapshot of its start. An episode's end is also a leg's."""
         simulator = GymSimulator(recipe)
         legs: list[tuple[bytes, _Steps]] = [(start := simulator.snapshot(), [])]
-        for action, reward, is_over in simulator.wander(_GYM_STEPS):
+        for action, reward, is_over in simulator.wander(pace_of(recipe).steps_to_verify(_GYM_STEPS)):
             legs[-1][1].append((action, (reward, is_over, fingerprint(simulator.observation))))
             if is_over or len(legs[-1][1]) == leg_steps:
                 legs.append((start if is_over else simulator.snapshot(), []))
@@ -167,16 +172,6 @@ class _Check:
             if not simulator.allows(action) or outcome_of(simulator, action) != outcome:
                 return step
         return None
-
-
-def _refuse_remembering_wrappers(recipe: Recipe) -> None:
-    """A new instance would forget their statistics in every episode, which is not what they are for."""
-    for layer in GymSimulator(recipe).layers:
-        if isinstance(layer, _REMEMBERING_WRAPPERS) and layer.update_running_mean:
-            raise InexactError(
-                f"{recipe.id} cannot be returned to: {type(layer).__name__} remembers past episodes. Remove it, "
-                "as goexplore scales what it needs, or set its update_running_mean to False."
-            )
 
 
 def _likely_cause(recipe: Recipe) -> str:

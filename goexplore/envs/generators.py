@@ -166,7 +166,19 @@ def _search(
 
 def _may_hold_one(thing: object) -> bool:
     """The garbage collector passes over arrays, and over dictionaries and tuples that hold nothing else."""
-    return gc.is_tracked(thing) or type(thing) in (dict, tuple) or (type(thing) is np.ndarray and thing.dtype == object)
+    if type(thing) is np.ndarray:
+        return bool(thing.dtype == object)
+    return (gc.is_tracked(thing) or type(thing) in (dict, tuple)) and can_be_read(thing)
+
+
+def can_be_read(thing: object) -> bool:
+    """Some stand-ins raise at any access to an attribute, and so even in `isinstance`."""
+    try:
+        getattr(thing, "__class__", None)
+        getattr(thing, "__dict__", None)
+    except Exception:
+        return False
+    return True
 
 
 def _contents(thing: Any, package: str | None) -> Iterable[Any]:

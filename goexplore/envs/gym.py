@@ -1,6 +1,5 @@
 """Any Gymnasium environment as a simulator that can be saved and restored."""
 
-import math
 import pickle
 import re
 import sys
@@ -10,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import ale_py
 import numpy as np
 
 from archive.trajectories import Action
@@ -22,6 +22,7 @@ from goexplore.envs.snapshots import UnavailableError
 from goexplore.envs.spec import MAX_EPISODE_STEPS, Bytes, Recipe, Restoring
 from goexplore.errors import GoExploreError, module_of
 
+_LARGEST_REWARD = 1e290  # so that no episode's sum overflows
 _MEAN_HOLDS = (1, 8)  # steps, in turn, of a wandering episode's actions
 _LARGEST_OBSERVATION_KEPT = 16_000  # bytes, in a snapshot
 
@@ -47,10 +48,10 @@ class _History(NamedTuple):
 class GymSimulator:
     """One that `shows` can be drawn."""
 
-    lives, actions_a_step = 0, 1
+    actions_a_step = 1
     action_names: Sequence[str] = ()
     _observation: Any
-    info: dict[str, Any]
+    _info: dict[str, Any]
     raw_mask: Any  # as the environment gave it
     action_mask: ActionMask | None
 
@@ -62,6 +63,8 @@ class GymSimulator:
         self.observation_space = self.instance.env.observation_space
         self.controls = Controls.of_space(effective_space(self.layers))
         self.reset()
+        self._first_sight = self._sight()
+        self._shows_chance = False  # its first observation depends on a generator that it does not seed
         self._first_ram = self.ram if recipe.is_atari else None
         self._keeps_observation = _size(self._observation) <= _LARGEST_OBSERVATION_KEPT
 
@@ -72,6 +75,10 @@ class GymSimulator:
         return self._observation
 
     @property
+    def info(self) -> dict[str, Any]:
+        return self._info
+
+    @property
     def env(self) -> Any:
         return self._take_turn().env.unwrapped
 
@@ -80,17 +87,21 @@ class GymSimulator:
         return self.instance.layers
 
     @property
+    def lives(self) -> int:
+        return self.env.ale.lives() if self.recipe.is_atari else 0
+
+    @property
     def ram(self) -> bytes:
-        if self.recipe.is_atari:
-            return bytes(self.env.ale.getRAM())
-        raise GoExploreError("Only Atari has `ram` and `grey`. Use the state's `observation`, `info` or `env`.")
+        return bytes(self._ale.getRAM())
 
     @property
     def grey(self) -> Bytes:
-        return np.frombuffer(self.ram, np.uint8)
+        return np.asarray(self._ale.getScreenGrayscale())
 
     @property
     def rgb(self) -> Bytes:
+        if self.recipe.is_atari:
+            return np.asarray(self._ale.getScreenRGB())
         env = self._take_turn().env
         try:
             picture = env.render() if env.render_mode == "rgb_array" else None
@@ -106,20 +117,33 @@ class GymSimulator:
         return np.broadcast_to(np.atleast_3d(picture)[..., :3], (*picture.shape[:2], 3)).astype(np.uint8, order="C")
 
     def reset(self, seed: int | None = None, chance: int | None = None) -> None:
-        """Whatever generators the environment does not seed itself start from `chance`, by default the same seed."""
-        seed, self._parked = self.recipe.seed if seed is None else seed, None
-        instance, chance = self._take_turn(), seed if chance is None else chance
+        """Whatever generators the environment does not seed itself start from `chance`, by default the same seed.
+
+        Without a seed it starts as the explored episode does. So `chance` is then used only if that does not show.
+        """
+        if seed is not None:
+            self._reset(seed, seed if chance is None else chance)
+            return
+        if chance is not None and not self._shows_chance:
+            self._reset(self.recipe.seed, chance)
+            self._shows_chance = self._sight() != self._first_sight
+        if chance is None or self._shows_chance:
+            self._reset(self.recipe.seed, self.recipe.seed)
+
+    def _reset(self, seed: int, chance: int) -> None:
+        self._parked = None
+        instance = self._take_turn()
         self._mask_method = None  # which would keep an environment that is replaced
         instance.prepare(chance, self.recipe.remakes)
         watchdog.note_answer()  # making it and resetting it are two calls
         if not self.recipe.is_atari:
             instance.generators.seed(chance)
         try:
-            self._observation, self.info = instance.env.reset(seed=seed)
+            self._observation, self._info = instance.env.reset(seed=seed)
         except (TypeError, ValueError) as error:
             self._refuse_old_api(error, _OLD_RESET, _RESET)
             raise
-        if not isinstance(self.info, Mapping | None):
+        if not isinstance(self._info, Mapping | None):
             raise GoExploreError(f"{self.recipe.id} {_RESET}.")
         self._history = _History(seed, chance, [])
         instance.generators.find_shared()
@@ -131,7 +155,7 @@ class GymSimulator:
 
     def restart(self) -> bool:
         """A game's reset without a seed. Says whether that gave the RAM of a seeded one, as in most games it does."""
-        self._observation, self.info = self.instance.env.reset()
+        self._observation, self._info = self.instance.env.reset()
         self._history, self._steps, self.has_terminated = _History(0, 0, []), 0, False
         return self.ram == self._first_ram
 
@@ -144,7 +168,7 @@ class GymSimulator:
         """An episode also ends where its mask allows nothing."""
         env = self._take_turn().env
         try:
-            self._observation, reward, terminated, truncated, self.info = env.step(self.controls.to_env(action))
+            self._observation, reward, terminated, truncated, self._info = env.step(self.controls.to_env(action))
         except Exception as error:
             if isinstance(error, TypeError | ValueError):
                 self._refuse_old_api(error, _OLD_STEP, _STEP)
@@ -154,13 +178,16 @@ class GymSimulator:
         try:
             points = reward if type(reward) is float else float(np.asarray(reward).item())
             self.has_terminated, is_over = bool(terminated), bool(terminated) or bool(truncated)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             given = f"{reward!r:.40}, {terminated!r:.40} and {truncated!r:.40}"
             raise GoExploreError(
                 f"{self.recipe.id} must give one number as its reward, and then two booleans, not {given}."
             ) from None
-        if not math.isfinite(points):
-            raise GoExploreError(f"{self.recipe.id} gave a reward of {reward}, and a score must be finite.")
+        if not abs(points) <= _LARGEST_REWARD:
+            raise GoExploreError(
+                f"{self.recipe.id} gave a reward of {reward}, and a score must be finite. "
+                f"Keep each reward within ±{_LARGEST_REWARD:g}."
+            )
         self._history.events.append(action)
         self._steps, self.frames = self._steps + 1, self.frames + self.recipe.frames_a_step
         is_stuck = self._read_mask(is_over)
@@ -170,6 +197,17 @@ class GymSimulator:
 
     def play_frames(self, actions: Sequence[Action]) -> tuple[float, bool]:
         return self.step(*actions)
+
+    def wait_a_frame(self) -> float:
+        """In a game: one frame of NOOP, which is less than Gymnasium's step. Returns its points."""
+        before = self.rgb
+        points = self._ale.act(ale_py.Action.NOOP)
+        self.frames += 1
+        if self.recipe.kwargs.get("obs_type") == "ram":
+            self._observation = self._ale.getRAM()
+        else:
+            self._observation = np.maximum(before, self.rgb) if self.recipe.max_pool else self.rgb
+        return unwrap_reward(float(points))
 
     def allows(self, action: Any) -> bool:
         return self.action_mask is None or self.action_mask.allows(action)
@@ -214,6 +252,18 @@ class GymSimulator:
             if is_over:
                 episodes += 1
                 self.reset(seed)
+
+    @property
+    def _ale(self) -> Any:
+        if not self.recipe.is_atari:
+            raise GoExploreError("Only Atari has `ram` and `grey`. Use the state's `observation`, `info` or `env`.")
+        return self.env.ale
+
+    def _sight(self) -> bytes:
+        """Equal for equal observations. Those that cannot be pickled all count as equal."""
+        with suppress(Exception):
+            return pickle.dumps(self._observation)
+        return b""
 
     def _extra(self) -> tuple[Any, ...]:
         seen = (self._observation, None) if self._keeps_observation else (None, self._history)
@@ -263,7 +313,7 @@ class GymSimulator:
     def _read_mask(self, is_over: bool = False) -> bool:
         """Says whether it allows nothing."""
         is_unmasked = is_over or self.controls.is_continuous
-        self.raw_mask = None if is_unmasked else find_mask(self._observation, self.info, self._mask_method)
+        self.raw_mask = None if is_unmasked else find_mask(self._observation, self._info, self._mask_method)
         self.action_mask = None if self.raw_mask is None else ActionMask.read(self.raw_mask, self.controls)
         return self.action_mask is not None and self.action_mask.is_empty
 

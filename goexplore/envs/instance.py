@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
+from unittest.mock import patch
 
 import gymnasium
 
@@ -22,7 +23,8 @@ from goexplore.envs.spec import Recipe, Restoring
 _MOST_UNUSED = 4  # of one environment. Past that, they are used again in place of new ones.
 
 _open: "list[Instance]" = []
-_scope: ContextVar[object] = ContextVar("scope", default=None)
+# Each command has its own, with what it has found out about each environment.
+_scope: ContextVar[dict[str, dict[object, Any]] | None] = ContextVar("scope", default=None)
 
 
 class Instance:
@@ -106,13 +108,19 @@ class Instance:
 @contextmanager
 def closing_environments() -> Iterator[None]:
     """Closes those that were made in the block."""
-    token = _scope.set(scope := object())
+    token = _scope.set(scope := dict[str, dict[object, Any]]())
     try:
         yield
     finally:
         _scope.reset(token)
         for instance in [each for each in _open if each.scope is scope]:
             instance.close()
+
+
+def findings_on(recipe: Recipe) -> dict[object, Any]:
+    """They last as long as the command, which then need not make a slow check twice."""
+    scope = _scope.get()
+    return {} if scope is None else scope.setdefault(repr((recipe.id, recipe.kwargs)), {})
 
 
 @atexit.register
@@ -126,7 +134,6 @@ def _keeping_pygame() -> Iterator[None]:
     """One that is made anew for each episode cannot wait for the others. So only the last to close may end pygame."""
     with ExitStack() as stack:
         for name in ("pygame", "pygame.display", "pygame.font", "pygame.mixer"):
-            if ending := getattr(module := sys.modules.get(name), "quit", None):
-                stack.callback(setattr, module, "quit", ending)
-                vars(module)["quit"] = lambda: None
+            if name in sys.modules:
+                stack.enter_context(patch.object(sys.modules[name], "quit", lambda: None, create=True))
         yield

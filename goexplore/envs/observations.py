@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.images import ImageLayout, find_layout
+from goexplore.envs.pace import pace_of
 from goexplore.errors import GoExploreError
 
 MOST_NUMBERS = 100_000
@@ -163,8 +164,10 @@ class Survey:
         boxes = [_as_box(space) for _, space in leaves]
         samples: list[list[Any]] = [[] for _ in parts]
         self._look(simulator, parts, boxes, [[] for _ in parts])
+        pace, has_ranges = pace_of(simulator.recipe), any(part.kind == "numbers" for part in parts)
+        steps = pace.steps_to_measure(_SAMPLED_STEPS) if has_ranges else pace.steps_to_verify(_SAMPLED_STEPS)
         for seed in seeds:
-            for _ in simulator.wander(_SAMPLED_STEPS // len(seeds), seed):
+            for _ in simulator.wander(max(steps // len(seeds), 1), seed):
                 self._look(simulator, parts, boxes, samples)
         numbers = [np.reshape(seen, (len(seeds), len(seen) // len(seeds), -1)) for seen in samples if seen]
         self.free_numbers = _count_free(np.concatenate(numbers, axis=2)) if numbers else 0

@@ -39,6 +39,18 @@ class GameState(Protocol):
         """The screen, [height, width, 3]."""
 
 
+class StockAtari(GymSimulator):
+    """A game that is played through Gymnasium, and shows its cells just what `Atari` does, whatever its `obs_type`."""
+
+    @property
+    def observation(self) -> Any:
+        return self.rgb if self.recipe.kwargs.get("obs_type") == "ram" else super().observation
+
+    @property
+    def info(self) -> dict[str, Any]:
+        return {"lives": self.lives}
+
+
 # Both count every frame that they emulate in `frames`. `capture` takes the present state cheaply, for `pack` to make
 # a snapshot of if it turns out to be wanted. A snapshot is valid in any of the job's processes, and `is_intact` says
 # whether one that was stored can be restored.
@@ -52,4 +64,6 @@ def make_simulator(recipe: Recipe, *, shows: bool = False, stock: dict[str, Any]
     """
     if recipe.is_atari and stock is None:
         return Atari(recipe.id, restores_screen=shows, max_pool=recipe.max_pool, **recipe.kwargs)
-    return GymSimulator(recipe.but(kwargs=recipe.kwargs | stock) if recipe.is_atari and stock else recipe, shows=shows)
+    if recipe.is_atari and stock is not None:
+        return StockAtari(recipe.but(kwargs=recipe.kwargs | stock), shows=shows)
+    return GymSimulator(recipe, shows=shows)

@@ -23,7 +23,7 @@ OWN_METHODS = (("get_state", "set_state"), ("clone_state", "restore_state"), ("s
 
 # Gymnasium's own families, and their tables that never change.
 _FAMILIES = {"gymnasium.envs.classic_control": frozenset[str](), "gymnasium.envs.toy_text": frozenset({"P"})}
-_LAGGING = ("xpos", "xipos", "site_xpos")  # MuJoCo's rewards read these as they were a sub-step earlier
+_LAGGING = ("xpos", "xipos", "xquat", "site_xpos")  # MuJoCo's tasks read these as they were a sub-step earlier
 _PLACES = ("body_pos", "body_quat", "site_pos")  # in a MuJoCo model, where a reset may put things
 
 
@@ -42,7 +42,7 @@ class Copier:
             if not self._own:
                 raise UnavailableError
         elif way == "family":
-            self._copied, self._engines = _with_inner_parts(layers)
+            self._copied, self._engines = with_inner_parts(layers)
             modules = [kind.__module__ for kind in type(core).__mro__]
             tables = [names for family, names in _FAMILIES.items() if any(each.startswith(family) for each in modules)]
             self._left_out = DESCRIPTIONS.union(*tables)
@@ -94,15 +94,15 @@ class Copier:
         return {
             name: value
             for name, value in vars(layer).items()
-            if name not in self._left_out and not isinstance(value, FunctionType)
+            if name not in self._left_out and type(value) is not FunctionType
         }
 
 
-def _with_inner_parts(layers: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+def with_inner_parts(layers: Sequence[Any]) -> tuple[list[Any], list[Any]]:
     """These and the environments among their attributes, as one may be built around another, and all engines."""
     envs = list(layers)
     for env in envs:
-        envs += [each for each in vars(env).values() if isinstance(each, gymnasium.Env) and each not in envs]
+        envs += [each for each in vars(env).values() if issubclass(type(each), gymnasium.Env) and each not in envs]
     values = {id(each): each for env in envs for each in vars(env).values()}.values()
     return envs, [each for kind in _ENGINES for each in values if _kind(each) == kind]
 

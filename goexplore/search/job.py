@@ -1,6 +1,8 @@
 """The Phase 1 job: checking its environment, storing its first cell, and going on from what is stored."""
 
 import gc
+import math
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -14,7 +16,7 @@ from archive.persistence import load_archive, save_archive
 from archive.postgres.address import Address
 from archive.trajectories import Action, Segment, State, as_actions
 from archive.writer import refuse_existing
-from goexplore import jobs, registry
+from goexplore import jobs, registry, watchdog
 from goexplore.agents.catalogue import all_agents
 from goexplore.cells import catalogue
 from goexplore.cells.attributes import find_attributes
@@ -44,6 +46,10 @@ from goexplore.search.snapshots import SnapshotBudget
 from goexplore.search.standing import Standing, set_goals
 from goexplore.settings import ExploreSettings
 from goexplore.workers.pool import StartWorkers
+
+# The shares of its limits by which a run may pass them.
+_FRAMES_TO_END_A_BATCH = 0.02
+_TIME_TO_CLOSE = 0.04
 
 
 def names_a_policy(explorer: str) -> bool:
@@ -121,7 +127,10 @@ class ExploreJob(jobs.Job):
         with _garbage_collection_paused():
             archive = context.writer.transact(load_archive)
         self._standing = Standing(context, archive, settings, given)
+        began = time.monotonic()
         simulator = catalogue.simulator_for(settings.cells, self._recipe)
+        self._opening_seconds = time.monotonic() - began
+        self._rollout_steps = settings.rollout_steps
         budget = None if self._recipe.is_atari else SnapshotBudget(settings.snapshot_memory)  # a game's are stored
         if rebuilt := rebuild_snapshots(archive, settings, simulator, budget):
             context.observer.say(f"Rebuilt {rebuilt} damaged or outdated snapshots by replay.")
@@ -137,8 +146,25 @@ class ExploreJob(jobs.Job):
             )
 
     def advance(self) -> None:
+        most_frames = self._context.limits.get("frames", math.inf) * (1 + _FRAMES_TO_END_A_BATCH)
         with saving_crashes(self._recipe, self._context.directory):
-            self._search.advance(self._standing.note_gain)
+            self._search.advance(self._standing.note_gain, most_frames, self._seconds_left)
+
+    def _seconds_left(self) -> float:
+        """One rollout is always played, so that each start gets somewhere and knows how long a step takes."""
+        if not self._search.steps:
+            return math.inf
+        if watchdog.should_stop():
+            return 0
+        return self._context.limits.get("seconds", math.inf) - self._context.seconds - self.closing_seconds()
+
+    def closing_seconds(self) -> float:
+        """For the replays of the records, each of which the next rollout may make longer."""
+        search = self._search
+        step = search.seconds / max(search.steps, 1)
+        lengths = [record.length + self._rollout_steps for record in search.archive.records.values()]
+        replays = sum(self._opening_seconds + length * step for length in lengths)
+        return max(replays - _TIME_TO_CLOSE * self._context.limits.get("seconds", math.inf), 0)
 
     def status(self) -> jobs.Status:
         return self._standing.status(self._search.extent, self._learner.measures() if self._learner else {})
@@ -199,11 +225,12 @@ def first_archive(
         counters.restoring, counters.remakes = recipe.restoring, recipe.remakes
         if settings.cells in catalogue.OBSERVING:
             counters.parts = [part.model_dump() for part in found.parts]
-    simulator = catalogue.simulator_for(settings.cells, recipe)
-    if found and isinstance(simulator, GymSimulator) and settings.cells in ("auto", "state"):
-        settings = _with_attributes(settings, simulator, found.parts)
+    if found and settings.cells in ("auto", "state"):
+        settings, frames_watched = _with_attributes(settings, recipe, found.parts)
+        frames_checked += frames_watched
     elif settings.attributes:
         raise GoExploreError("The setting attributes is only for state cells.")
+    simulator = catalogue.simulator_for(settings.cells, recipe)
     if settings.cells == "downscale":
         counters.resolution = [settings.width, settings.height, settings.levels]
         if settings.find_player:
@@ -219,21 +246,24 @@ def first_archive(
     cells = catalogue.make_cells(settings, catalogue.CellParams.of(counters), counters.parts, simulator)
     add_root(archive, simulator, cells, least_steps)
     counters.overhead_frames = frames_checked + simulator.frames
+    if found and settings.cells != "observation":  # the checks have vouched for observations only
+        del simulator  # as some environments can be open only once
+        rebuild_snapshots(archive, settings, catalogue.simulator_for(settings.cells, recipe), None)
     return archive, settings
 
 
-def _with_attributes(settings: ExploreSettings, simulator: GymSimulator, parts: Sequence[Part]) -> ExploreSettings:
-    """`auto` means state cells if different places look alike, but not by the paper's method."""
-    if names := settings.attributes.replace(",", " ").split():
-        for name in (name for name in names if not hasattr(simulator.env, name.partition(".")[0])):
-            raise GoExploreError(
-                f"The environment has no attribute {name!r}.{registry.suggestion(name, vars(simulator.env))}"
-            )
+def _with_attributes(settings: ExploreSettings, recipe: Recipe, parts: Sequence[Part]) -> tuple[ExploreSettings, int]:
+    """`auto` means state cells if different places look alike, but not by the paper's method. Also returns frames."""
+    names, frames = settings.attributes.replace(",", " ").split(), 0
+    if names:
+        env = GymSimulator(recipe).env
+        for name in (name for name in names if not hasattr(env, name.partition(".")[0])):
+            raise GoExploreError(f"The environment has no attribute {name!r}.{registry.suggestion(name, vars(env))}")
     elif settings.cells == "state" or settings.method != "paper":
-        found, are_needed = find_attributes(simulator, parts)
+        found, are_needed, frames = find_attributes(recipe, parts)
         names = found if are_needed or settings.cells == "state" else []
     kind = "state" if names or settings.cells == "state" else "observation"
-    return settings.model_copy(update={"cells": kind, "attributes": ",".join(names)})
+    return settings.model_copy(update={"cells": kind, "attributes": ",".join(names)}), frames
 
 
 def add_root(archive: Archive, simulator: Simulator, cells: Cells, least_steps: int) -> None:

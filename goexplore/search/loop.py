@@ -1,15 +1,16 @@
 """The search, a batch at a time. Unless its explorer learns, it depends on the archive and the settings alone."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 
 from archive.memory import Archive, Cell, Plan, Proposal, Region, Rollout
-from goexplore import registry
+from goexplore import registry, watchdog
 from goexplore.cells.catalogue import CellParams
 from goexplore.envs.generators import globals_preserved
 from goexplore.errors import after_actions
@@ -58,35 +59,66 @@ class Search:
         # Without workers, a restore would also put back the global generators that a user's selector draws from.
         self._apart = nullcontext if settings.selector in SELECTORS else globals_preserved
         self._tasks: deque[Task] = deque(map(self._submit, archive.planned))
+        # Of the batch in hand. If it began before a pause, any cell may have been touched.
+        self._touched = list(archive.cells.values()) if archive.counters.batch_left else []
+        self._played: list[RolloutResult] = []
+        self.steps, self.seconds = 0, 0.0  # of the actions in the rollouts that have been merged since it was made
         self._index()
 
-    def advance(self, on_merge: Callable[[Extent], None] = lambda extent: None) -> None:
-        """Keep `lag` batches running beyond the oldest, then merge that one."""
+    def advance(
+        self,
+        on_merge: Callable[[Extent], None] = lambda extent: None,
+        most_frames: float = math.inf,
+        seconds_left: Callable[[], float] = lambda: math.inf,
+    ) -> None:
+        """Keep `lag` batches running beyond the oldest, then merge that one, as far as the frames and the time go.
+
+        The next call finishes a batch that was cut short before it plans any more, so a cut changes no archive.
+        """
+        archive, counters = self.archive, self.archive.counters
+        if not counters.batch_left:
+            self._begin_batch()
+        while counters.batch_left:
+            try:
+                with watchdog.giving_up_after(seconds_left()), self._apart():
+                    branches = self._result(archive.planned[0])
+            except watchdog.TimeIsUp:
+                return
+            self._touched += self._merge(archive.planned[0], branches)
+            self._played += branches
+            counters.batch_left -= 1
+            on_merge(self.extent)
+            if counters.batch_left and counters.frames >= most_frames:
+                return
+        self._end_batch()
+
+    def _begin_batch(self) -> None:
         archive, settings = self.archive, self._settings
         if downscaled.retuning_is_due(archive, settings) and not archive.planned:
             downscaled.retune(archive, settings, self._pool)
             self._index()
         if not archive.planned or not downscaled.retuning_is_due(archive, settings):
             self._plan(settings.batch_size * (settings.lag + 1) - len(archive.planned))
+        archive.counters.batch_left = min(len(archive.planned), settings.batch_size)
+        archive.counters.batch_start = archive.planned[0].number
 
-        # The whole batch is in hand before any of it is merged, so a failure leaves no half batch.
-        with self._apart():
-            results = [self._result(rollout) for rollout in islice(archive.planned, settings.batch_size)]
-        first_rollout = archive.planned[0].number
-        touched = []
-        for branches in results:
-            touched += self._merge(archive.planned[0], branches)
-            on_merge(self.extent)
-        if settings.method == "paper":
-            self._update(clear_counts(dict.fromkeys(touched), first_rollout))
+    def _end_batch(self) -> None:
+        counters = self.archive.counters
+        if self._settings.method == "paper":
+            renewed = clear_counts(dict.fromkeys(self._touched), counters.batch_start)
+            self.archive.changes.counted_cells.update(renewed)  # the batch's first part may have been saved
+            self._update(renewed)
         if self._learner:
-            self._learner.learn([result.rollout for [result] in results], archive.counters.frames)
+            self._learner.learn([result.rollout for result in self._played], counters.frames)
             self._params = self._learner.actor_params()
+        self._touched.clear()
+        self._played.clear()
 
     def _result(self, rollout: Rollout) -> list[RolloutResult]:
         """One for each of its branches."""
         with after_actions(rollout.start.actions):
-            result = self._pool.result(self._tasks.popleft())
+            result = self._pool.result(self._tasks[0])
+        self._tasks.popleft()
         return result if "expands" in rollout.plan else [result]
 
     def _merge(self, rollout: Rollout, branches: list[RolloutResult]) -> list[Cell]:
@@ -96,6 +128,8 @@ class Search:
         start.snapshot, found = branches[0].rebuilt_start or start.snapshot, set()
         for number, result in enumerate(branches, start=rollout.number):
             found.update(merge(archive, rollout._replace(number=number), result, self._settings))
+            self.steps += len(result.actions)
+            self.seconds += result.seconds
             for screen in result.screens:
                 archive.add_sample(screen, self._settings.sample_size)
         archive.finish_rollout()

@@ -98,7 +98,8 @@ class _Merge:
         if stop:
             stop = stop._replace(cell=stop.cell._replace(key=stop.cell.key + self._rollout.number.to_bytes(8)))
             state = self.state_at(stop.step, stop.points, stop.gain, stop.snapshot)
-            self._region = find_region(self._archive, stop.cell, state.gain)  # it has not just been entered
+            gain = routes.rounded(self._archive, state.gain)
+            self._region = find_region(self._archive, stop.cell, gain)  # it has not just been entered
             kept = self._store(None, stop, state, safe=True, is_news=False)
         tours.note_leg(self._archive, self._rollout, self._result, stop)
         return kept
@@ -146,9 +147,8 @@ class _Merge:
     def _store(self, cell: Cell | None, visit: Visit, state: State, safe: bool, is_news: bool) -> list[Cell]:
         archive, novel_only, found = self._archive, self._settings.novel_only, visit.cell
         progress = state.gain + (downscaled.earliness(state.length) if self._is_sweeping else 0)
-        if archive.counters.restoring:  # rewards may come in any size here, and each sum would be a region
-            progress = float(f"{progress:.2g}")
-        came_from, region = self._region, find_region(archive, found, progress, self._region)
+        came_from = self._region
+        region = find_region(archive, found, routes.rounded(archive, progress), came_from)
         is_sooner = not region.chosen if cell is None else state.length < cell.state.length - _WORTH_CARRYING
         if self._settings.reuse_routes and region is not came_from and is_sooner and place_of(found.features):
             routes.reopen(archive, region, came_from)

@@ -93,6 +93,12 @@ def rebuild_snapshots(
     def require_fit(state: State, score: float, cell: Cell | None) -> None:
         if fault := judge.fault_in(state, score, cell):
             subject = f"Cell {cell.id}" if cell else "A trajectory"
+            if len(archive.cells) == 1 and not archive.counters.frames:  # nothing has been explored
+                raise GoExploreError(
+                    f"The first cell of {simulator.recipe.id} is another in a new instance or after another reset.\n"
+                    "A cell must not depend on anything that differs between instances or outlives a reset. Leave that "
+                    "out of your cell function or of --set attributes, or use --cells observation."
+                )
             raise GoExploreError(
                 f"This run cannot go on. {subject}: {fault}. Nothing was changed.\n"
                 "If its environment or its cell function was edited, undo that or start a new run. "

@@ -1,6 +1,7 @@
 """The workers' half of the search: return to a state, explore from it, and report the cells on the way."""
 
 import math
+import time
 import zlib
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from enum import IntEnum
@@ -102,6 +103,7 @@ class RolloutResult(NamedTuple):
     overhead_frames: int = 0  # that rebuilding it took
     has_lost: bool = False  # one of its deaths was neither a time limit nor a win
     last: Visit | None = None  # its last state, if its actions were given or the plan "sees_ends". It may be no cell.
+    seconds: float = 0  # that its actions took
 
 
 class RolloutWorker:
@@ -190,6 +192,7 @@ class RolloutWorker:
         deaths, screens, rams, first_atoms = [], [], [], 0
         points = gain = 0.0
         peak, lives, done, has_lost = (0.0, 0), simulator.lives, False, False
+        began = time.perf_counter()
         with after_actions(lambda: actions):
             for step, action in enumerate(chosen, start=1):
                 actions.append(simulator.allowed(action, rng))
@@ -235,6 +238,7 @@ class RolloutWorker:
             rollout=actor and actor.rollout(),
             has_lost=has_lost,
             last=last and Visit(len(actions), points, gain, *last),
+            seconds=time.perf_counter() - began,
         )
 
     def _last_state(self, request: RolloutRequest, cells: Cells, is_over: bool) -> tuple[Description, bytes] | None:

@@ -33,10 +33,15 @@ _TO_GO_WEIGHT = 1.5  # of the steps that a route promises, as the quickest trans
 def learn(archive: Archive, origin: Cell | None, start: State, result: RolloutResult) -> None:
     """A rollout's transitions. The exits among them count as taken by the regions that they leave."""
     for name, cell, gain in learn_transitions(archive, origin, result):
-        progress = start.gain + gain if cell.progress is None else cell.progress
+        progress = rounded(archive, start.gain + gain) if cell.progress is None else cell.progress
         if region := archive.regions.get((cell.area, progress, cell.key_rooms)):
             _count(archive, region, name, _TAKEN)
     _learn_horizon(archive.counters, start, result)
+
+
+def rounded(archive: Archive, gain: float) -> float:
+    """As a region's progress. Outside Atari rewards may come in any size, and each sum would be a region."""
+    return float(f"{gain:.2g}") if archive.counters.restoring else gain
 
 
 def _learn_horizon(counters: Counters, start: State, result: RolloutResult) -> None:

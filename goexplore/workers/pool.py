@@ -45,10 +45,13 @@ class TaskError(GoExploreError):
 
     def __init__(self, cause: str) -> None:
         super().__init__(cause)
-        self.cause, self.actions = cause, getattr(cause, "actions", None)
+        self.cause = cause
+        self.actions = getattr(cause, "actions", None)
+        self.crash = getattr(cause, "crash", None)
 
     def __str__(self) -> str:
-        return f"A rollout failed {ATTEMPTS} times: {self.cause}\nWhat was saved can be resumed."
+        times = "" if self.crash else f" {ATTEMPTS} times"
+        return f"A rollout failed{times}: {self.cause}\nWhat was saved can be resumed."
 
 
 @dataclass(slots=True, eq=False)
@@ -246,7 +249,8 @@ class Pool:
 
     def _retry(self, task: Task, cause: str) -> None:
         task.failures += 1
-        if task.failures == ATTEMPTS:
+        # A crash that has been reproduced is certain, and another attempt with fresh episodes might hide it.
+        if task.failures == ATTEMPTS or getattr(cause, "crash", None):
             raise TaskError(cause)
         self.redone += 1
         self.assign(task, is_urgent=True)

@@ -80,7 +80,9 @@ def _serve(inbox: queue.SimpleQueue[bytes], send: Callable[[object], None]) -> N
             reply = True, pickle.dumps(getattr(servant, method)(*arguments))
         except (Exception, SystemExit) as error:
             cause = Cause(_cause(error))
-            cause.actions, reply = vars(error).get("actions"), (False, cause)
+            cause.actions = vars(error).get("actions")
+            cause.crash = vars(error).get("crash")
+            reply = False, cause
 
 
 def main() -> None:

@@ -7,6 +7,12 @@ import sys
 import pytest
 
 import goexplore
+from goexplore import registry
+from goexplore.envs.checks import examine, what_seeds_change
+from goexplore.envs.gym import GymSimulator
+from goexplore.envs.observations import Survey
+from goexplore.envs.spec import Recipe
+from goexplore.errors import is_users_file
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -25,6 +31,7 @@ MISTAKES = {
     + "\nold = make\nmake = lambda: gymnasium.wrappers.TimeLimit(old(), 9)": "five values",
     stepping("x, None, done, late, info"): "one number as its reward",
     stepping("x, np.ones(2), done, late, info"): "one number as its reward",
+    stepping("x, 1e308, done, late, info"): "Keep each reward within",
     stepping("sys.exit(0)"): "called sys.exit(0), at ",
     "class make(Lane):\n def reset(self): return 0": "seed=None",
     "class make(Lane):\n def reset(self, seed=None, options=None): return 0": "(observation, info)",
@@ -108,8 +115,9 @@ def test_a_value_that_leaves_its_space_late_gets_a_warning(source, tmp_path):
 
 def test_check_says_what_a_job_would_meet(command):
     found = goexplore.check("MiniGrid-DoorKey-5x5-v0", cells=lambda state: {"x": state.env.agent_pos[0]})
-    facts = "problem", "repeats", "restoring", "seeds_change", "features", "notices"
-    assert [found[name] for name in facts] == [None, True, "copy", "layout", {"x": 1}, []]
+    facts = "problem", "repeats", "restoring", "seeds_change", "features", "refusals"
+    assert [found[name] for name in facts] == [None, True, "copy", "layout", {"x": 1}, {}]
+    assert ["mission" in notice for notice in found["notices"]] == [True]
     assert min(found[name] for name in ("snapshot_bytes", "snapshot_seconds", "steps_per_second", "cells_seen")) > 0
     assert [goexplore.check(env)["seeds_change"] for env in ("CartPole-v1", "FrozenLake-v1")] == ["numbers", "nothing"]
     assert "room=1" in command("check", "montezuma_revenge").stdout
@@ -149,3 +157,104 @@ def test_what_a_users_code_prints_stays_out_of_the_results(source, spawn):
     noisy = "print('at import')\nclass make(Lane):\n def close(self): os.write(1, b'from C'); os.system('echo child')"
     results, errors = spawn("check", f"{source(noisy)}:make", "--json").communicate()
     assert json.loads(results)["repeats"] and all(text in errors for text in ("at import", "from C", "child"))
+
+
+AVERAGING = """
+    class Centred(gymnasium.RewardWrapper):
+        mean = 0
+
+        def reward(self, reward):
+            self.mean += (reward + 1 - self.mean) / 100
+            return reward - self.mean
+
+    def make():
+        return gymnasium.wrappers.RecordEpisodeStatistics(Centred(Lane()))
+"""
+INSIDE = """
+    class make(Lane):
+        def __init__(self):
+            self.inner = gymnasium.wrappers.NormalizeReward(Lane())
+"""
+
+
+@pytest.mark.parametrize("flags", [("train",), ("run", "--return", "policy"), ("solve",)], ids=" ".join)
+@pytest.mark.parametrize(
+    ("code", "wrapper"),
+    [
+        ("def make(): return gymnasium.wrappers.NormalizeReward(Lane())", "NormalizeReward"),
+        ("def make(): return gymnasium.wrappers.NormalizeObservation(gymnasium.make('Acrobot-v1'))", "NormalizeObs"),
+        (AVERAGING, "Centred"),
+        (INSIDE, "NormalizeReward"),
+    ],
+    ids=["rewards", "observations", "a user's own", "in an attribute"],
+)
+def test_nothing_trains_under_a_wrapper_that_remembers(code, wrapper, flags, source, refusal, tmp_path):
+    message = refusal(flags[0], f"{source(code)}:make", *flags[1:], "--frames", 1, "--out", tmp_path / "job")
+    assert f"cannot be used: {wrapper}" in message and "Remove it" in message
+
+
+def test_a_wrapper_that_only_adds_noise_is_not_taken_for_one(source):
+    code = "def make(): return gymnasium.wrappers.TransformReward(Lane(), lambda r: r + time.perf_counter())"
+    with registry.trusting(True):
+        assert examine(Recipe.of(f"{source(code)}:make"), print, returns=False).controls.size == 2
+
+
+@pytest.mark.parametrize("draw", ["random.randrange(4)", "np.random.randint(4)", "self.action_space.sample()"])
+def test_a_layout_is_one_whichever_generator_draws_it(draw, source):
+    code = f"""
+        class make(Lane):
+            def reset(self, **options):
+                super().reset(**options)
+                self.x = int({draw})
+                return self.x, {{}}
+    """
+    with registry.trusting(True):
+        simulator = GymSimulator(Recipe.of(f"{source(code)}:make"))
+    explored, parts = simulator.observation, Survey(simulator).parts
+    assert what_seeds_change(simulator, parts) == "layout"
+    for chance in range(20):  # as in training on the explored seed
+        simulator.reset(chance=chance)
+        assert simulator.observation == explored
+
+
+def test_training_says_that_text_is_not_read(tmp_path):
+    with pytest.warns(UserWarning, match="ignores the observation's mission"):
+        goexplore.train("MiniGrid-Empty-5x5-v0", out=tmp_path, frames=1, settings={"num_envs": 1})
+
+
+def test_a_package_in_another_folder_is_not_the_users(tmp_path, monkeypatch):
+    (tmp_path / "lib-1.dist-info").mkdir()
+    (tmp_path / "lib-1.dist-info" / "RECORD").write_text("lib/core.py,,\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert [is_users_file(str(tmp_path / name)) for name in ("lib/core.py", "mine.py")] == [False, True]
+
+
+ONLY_ONCE = """
+    class make(Lane):
+        is_open = False
+
+        def __init__(self):
+            assert not make.is_open
+            make.is_open = True
+
+        def close(self):
+            make.is_open = False
+"""
+TRAINERS = {"solve", "train", "robustify", "run --return policy"}
+
+
+@pytest.mark.parametrize(
+    ("code", "commands", "cause"),
+    [
+        ("make = Lane", set(), ""),
+        ("class make(Lane):\n action_space = spaces.Discrete(10_001)", TRAINERS, "10,001 actions"),
+        (seeing("spaces.Text(9)", "str(x)"), TRAINERS, "text"),
+        (ONLY_ONCE, {"run --return policy"}, "num_envs=1"),
+        (AVERAGING, TRAINERS, "Centred remembers"),
+        (seeing("spaces.Box(0, 9)", "[time.perf_counter() % 9]"), {"run", "solve", "robustify"}, "no seed controls"),
+    ],
+    ids=["sound", "many actions", "text", "only once", "remembering", "inexact"],
+)
+def test_check_names_each_command_that_would_refuse(code, commands, cause, source):
+    refusals = goexplore.check(f"{source(code)}:make")["refusals"]
+    assert set(refusals) == commands and all(cause in why for why in refusals.values())

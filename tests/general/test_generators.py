@@ -135,7 +135,7 @@ class Secret(gymnasium.Env):
         self.number = {"made": self.number, "in turn": (self.number + 1) % 10, "reset": self.dice.randrange(10)}[
             self.when
         ]
-        return self.dice.randrange(40) if self.when == "reset" else 0, {}
+        return 0, {}
 
     def step(self, action):
         return 0, float(action == self.number), True, False, {}

@@ -1,10 +1,13 @@
 """A slow environment is not a hung one, and neither its checks nor its search keep a user waiting."""
 
+import re
 import time
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
+import goexplore
 from goexplore import registry, watchdog
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.spec import Recipe
@@ -62,3 +65,35 @@ def test_a_deadline_ends_the_wait_for_a_task(open_pool, player):
         with pytest.raises(watchdog.TimeIsUp), watchdog.giving_up_after(0.3):
             pool.result(task)
         assert 0.3 <= time.monotonic() - began < 10
+
+
+def test_slow_checks_say_so_and_take_few_steps(source, command, tmp_path):
+    result = command("run", f"{source(SLOW)}:make", "--set", "env.delay=0.02", "--frames", 1, "--out", tmp_path / "run")
+    assert re.search(r"Checking .* ms a step, that takes about \d+ s", result.stderr)
+    assert goexplore.inspect(tmp_path / "run")["overhead_frames"] < 700  # of about 5,000
+
+
+@pytest.mark.parametrize("method", ["default", "paper"])
+def test_a_limit_cuts_a_batch_short_and_changes_no_archive(method, source, tmp_path):
+    run = partial(goexplore.run, f"{source()}:Maze", workers=0, settings={"method": method, "rollout_steps": 20})
+    paused = run(out=tmp_path / "paused", frames=250)
+    for frames in (250, 500, 2500):
+        assert frames <= goexplore.inspect(paused)["frames"] <= 1.1 * frames
+        goexplore.resume(paused, frames={250: 500, 500: 2500, 2500: 5000}[frames], workers=0, trust=True)
+    calm = run(out=tmp_path / "calm", frames=5000)
+    counts = "SELECT id, times_chosen, times_seen FROM cells ORDER BY id"
+    assert goexplore.inspect(paused)["fingerprint"] == goexplore.inspect(calm)["fingerprint"]
+    assert goexplore.query(paused, counts) == goexplore.query(calm, counts)
+
+
+def test_a_run_ends_in_time_with_its_replays(source, tmp_path, monkeypatch):
+    """The clock is one that only steps move, by a second each."""
+    code = "class make(Maze):\n def step(self, a):\n  time.steps.append(a)\n  return super().step(a)"
+    monkeypatch.setattr(time, "steps", [], raising=False)
+    clock = SimpleNamespace(monotonic=lambda: len(time.steps), perf_counter=lambda: len(time.steps))
+    for module in ("jobs", "watchdog", "search.job", "search.rollouts"):
+        monkeypatch.setattr(f"goexplore.{module}.time", clock)
+    monkeypatch.setattr("goexplore.watchdog._TICK_SECONDS", 600)
+    run = goexplore.run(f"{source(code)}:make", out=tmp_path / "run", time=500, workers=0)
+    found = goexplore.inspect(run)
+    assert 450 <= found["seconds"] <= 550 and found["best_replays"]

@@ -1,0 +1,66 @@
+"""Default cells depend on the actions since the reset, and on nothing else."""
+
+import pytest
+
+import goexplore
+
+pytestmark = pytest.mark.usefixtures("workers_in_process")
+
+# Every place looks alike, so that state cells are needed. Random play never reaches the far end.
+DARK = """
+    class make(Maze):
+        made = 0
+
+        def __init__(self):
+            make.made += 1
+            {init}
+
+        def reset(self, **options):
+            {reset}
+            return super().reset(**options)
+
+        def step(self, action):
+            {step}
+            return 0, *super().step(action)[1:]
+"""
+FAR = "if self.x == 29: "
+LEFT_OUT = {
+    "a note of the last place": ("self.note = -1", "pass", "self.note = self.x"),
+    "a count of episodes": ("self.note = 0", "self.note += 1", "pass"),
+    "a count of wins": ("self.note = 0", "pass", FAR + "self.note += 1"),
+    "a record": ("self.note = self.x = 0", "self.note = max(self.note, self.x // 29)", "pass"),
+    "a set that is never cleared": ("self.note = set()", "len(self.note)", FAR + "self.note.add(1)"),
+    "the instance's number": ("self.number = make.made", "self.note = self.number", "pass"),
+    "the process's id": ("pass", "self.note = os.getpid()", "pass"),
+    "a hash of text": ("pass", "self.note = 0", "self.note = hash(f'at {self.x} {action} {self.steps % 7}')"),
+    "the order of a set": ("pass", "self.note = list({'a', 'b', 'c'})", "pass"),
+    "an object that cannot be read": (
+        "self.note = type('Off', (), {'__getattribute__': lambda *_: 1 / 0})()",
+        "pass",
+        "pass",
+    ),
+}
+KEPT = {
+    "a flag": ("pass", "self.note = False", FAR + "self.note = True"),
+    "a set that is cleared": ("self.note = set()", "self.note.clear()", FAR + "self.note.add(1)"),
+    "an array that is refilled": ("self.note = np.zeros(1, int)", "self.note[:] = 0", FAR + "self.note[0] = 1"),
+}
+
+
+def dark(source, init, reset, step):
+    return f"{source(DARK.format(init=init, reset=reset, step=step))}:make"
+
+
+@pytest.mark.parametrize("kind", LEFT_OUT | KEPT)
+def test_only_what_a_reset_renews_is_part_of_a_cell(kind, source, tmp_path):
+    run = goexplore.run(dark(source, *(LEFT_OUT | KEPT)[kind]), out=tmp_path / "run", frames=1)
+    assert set(goexplore.inspect(run)["settings"]["attributes"].split(",")) == (
+        {"x", "note"} if kind in KEPT else {"x"}
+    )
+
+
+def test_a_first_cell_that_does_not_recur_is_refused_before_there_is_a_run(source, refusal, tmp_path):
+    env = dark(source, *LEFT_OUT["the instance's number"])
+    message = refusal("run", env, "--set", "attributes=x,note", "--out", tmp_path / "run")
+    assert "differs between instances" in message and "edited" not in message and not (tmp_path / "run").exists()
+    assert goexplore.check(env, settings={"attributes": "x,note"})["problem"] in message
