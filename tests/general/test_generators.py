@@ -174,6 +174,6 @@ def test_a_users_explorer_draws_from_global_generators_of_its_own(tmp_path):
             yield random.randrange(10)
 
     settings = {"env.source": "seeded global", "batch_size": 60}
-    run = goexplore.run(Lottery, explorer=explorer, out=tmp_path, frames=1, workers=0, settings=settings)
+    run = goexplore.run(Lottery, explorer=explorer, out=tmp_path, frames=60, workers=0, settings=settings)
     summary = goexplore.inspect(run)  # had each rollout the same draw, all would lose, or the draw would not replay
     assert (summary["best_score"], summary["best_replays"]) == (1, True)

@@ -125,7 +125,7 @@ def test_retuning_clears_the_sample_and_a_pause_does_not_bring_it_back(tmp_path,
 
     paused = goexplore.run("freeway", out=tmp_path / "paused", frames=700, workers=1, settings=settings)
     assert stored(paused) == 200
-    goexplore.resume(paused, frames=goexplore.inspect(paused)["frames"] + 1)
+    goexplore.resume(paused, frames=goexplore.inspect(paused)["frames"] + 400)  # a batch
     assert stored(paused) == 100
     goexplore.resume(paused, frames=4000)
     calm = goexplore.run("freeway", out=tmp_path / "calm", frames=4000, workers=2, settings=settings)
