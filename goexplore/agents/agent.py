@@ -19,7 +19,7 @@ from goexplore.agents.learners.rlsvi import RLSVI
 from goexplore.agents.learners.sac import SAC, SacNetwork
 from goexplore.agents.learners.tabular import Tabular
 from goexplore.agents.networks import Design, Network, as_tensors
-from goexplore.agents.normalization import ReturnNormalizer
+from goexplore.agents.normalization import ReturnNormalizer, RewardUnit
 from goexplore.agents.posteriors.ensemble import Ensemble
 from goexplore.agents.posteriors.regression import Regression
 from goexplore.agents.posteriors.variational import MnfQNetwork, Variational
@@ -50,7 +50,8 @@ class Agent(nn.Module):
             self.bonus = None if settings.bonus == "none" else make_bonus(spaces, settings)
         self.learner = _LEARNERS[settings.learner](network, settings)
         self.bonus_scale = ReturnNormalizer(settings.bonus_discount) if settings.normalise_bonus else nn.Identity()
-        self.reward_scale = ReturnNormalizer(settings.gamma) if settings.normalise_rewards else nn.Identity()
+        self.reward_scale = ReturnNormalizer(settings.gamma) if settings.normalise_rewards is True else nn.Identity()
+        self.reward_unit = RewardUnit(settings.is_hopeful) if settings.normalise_rewards == "auto" else None
         self.register_buffer("steps", torch.tensor(0))
         self.register_buffer("is_adapted", torch.tensor(False))
         self._unfinished = np.zeros((1, 2))  # [envs, (extrinsic, intrinsic)]
@@ -81,10 +82,15 @@ class Agent(nn.Module):
 
     def learn(self, batch: RolloutBatch, imitation: ImitationLoss = None) -> None:
         batch, generator = as_tensors(batch), torch.Generator().manual_seed(self._seed(stream=1))
+        if not batch.rewards.isfinite().all():
+            raise GoExploreError("A reward is too large to learn from. Make the environment's rewards less than 1e38.")
         if not self.is_adapted:
             self.adapt(torch.cat([batch.obs.frames[0, :1, -1], batch.next_frames.transpose(0, 1).flatten(0, 1)]))
         bonuses = self._bonuses(batch, generator)
         self._note_returns(batch, bonuses)
+        if self.reward_unit is not None:
+            self.reward_unit.add(batch.rewards)
+            self.learner.reward_unit = self.reward_unit.points
         rewarded = batch._replace(rewards=self.reward_scale(batch.rewards) * self._settings.extrinsic)
         metrics = self.learner.learn(rewarded, bonuses, imitation, generator)
         self._losses = {f"losses/{name}": value.item() for name, value in metrics.items() if value.isfinite()}
@@ -99,6 +105,8 @@ class Agent(nn.Module):
     def measures(self) -> dict[str, float]:
         """The last update's losses, the mean returns of recent episodes, and what the network has to show."""
         found = self._losses | self.network.measures()
+        if self.reward_unit is not None:
+            found["rewards/unit"] = self.reward_unit.points
         if self._returns:
             found["return/extrinsic"] = fmean(extrinsic for extrinsic, _ in self._returns)
             if self.bonus is not None:

@@ -1,9 +1,12 @@
-"""Running statistics, for putting observations and bonuses on a known scale."""
+"""Running statistics, for putting observations, rewards and bonuses on a known scale."""
 
 import torch
 from torch import Tensor, nn
 
 from goexplore.agents.optimizer import State
+
+_USUAL_STEPS = 10  # the rewards of so many usual steps make one unit
+_HOPEFUL_STEPS = 200_000  # until then, a hopeful agent takes the first rewards for less than they seem
 
 
 class RunningMeanStd(nn.Module):
@@ -54,3 +57,51 @@ class ReturnNormalizer(nn.Module):
 
     def set_extra_state(self, state: State) -> None:
         self._sums = state["sums"]
+
+
+class RewardUnit(nn.Module):
+    """The number of points that a learner takes for a reward of 1. It is in proportion to the task's rewards.
+
+    The unit is the largest gain, a usual reward, or what ten usual steps pay or cost, whichever is the most.
+
+    The first rewards may be only the cost of moving, or a decoy, and a bonus or a prior must be able to outweigh those
+    until the prize is found. So for a hopeful agent they set a floor, which starts high and falls as it plays.
+    """
+
+    steps: Tensor
+    rewarded_steps: Tensor  # those whose reward was not 0
+    summed_roots: Tensor  # of the rewards' sizes
+    largest_gain: Tensor
+    first_usual_sum: Tensor
+
+    def __init__(self, is_hopeful: bool) -> None:
+        super().__init__()
+        self._is_hopeful = is_hopeful
+        for name in ("steps", "rewarded_steps", "summed_roots", "largest_gain", "first_usual_sum"):
+            self.register_buffer(name, torch.zeros((), dtype=torch.float64))
+
+    @property
+    def points(self) -> float:
+        if not self.rewarded_steps:
+            return 1
+        sizes = [self.largest_gain, self._usual_reward, self._usual_sum]
+        if self._is_hopeful:
+            sizes.append(self.first_usual_sum * _HOPEFUL_STEPS / self.steps)
+        return max(map(float, sizes))
+
+    def add(self, rewards: Tensor) -> None:
+        self.steps += rewards.numel()
+        self.rewarded_steps += rewards.count_nonzero()
+        self.summed_roots += rewards.double().abs().sqrt().sum()
+        self.largest_gain.clamp_(min=float(rewards.max()))
+        if self.rewarded_steps and not self.first_usual_sum:
+            self.first_usual_sum.copy_(self._usual_sum)
+
+    @property
+    def _usual_reward(self) -> Tensor:
+        """The mean is taken of square roots, so that a rare large penalty does not make the other rewards vanish."""
+        return (self.summed_roots / self.rewarded_steps).square()
+
+    @property
+    def _usual_sum(self) -> Tensor:
+        return _USUAL_STEPS * self._usual_reward * self.rewarded_steps / self.steps

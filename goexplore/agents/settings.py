@@ -1,7 +1,7 @@
 """The settings of an agent, in any role."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -59,7 +59,9 @@ class AgentSettings(Settings):
     noise: Noise = Field("none", description="Learnt noise in the last layers: `factorised` or `independent`.")
     octaves: int = Field(0, ge=0, le=8, description="The torso also sees a vector as waves of this many frequencies.")
     extrinsic: bool = Field(True, description="Learn from the environment's rewards, and not only from the bonus.")
-    normalise_rewards: bool = Field(False, description="Divide those by the deviation of their discounted sum.")
+    normalise_rewards: bool | Literal["auto"] = Field(
+        False, description="Divide those by a unit of their size (`auto`), or by their discounted sum's deviation."
+    )
 
     gae_lambda: float = Field(0.95, ge=0, le=1, description="PPO: the λ of generalised advantage estimation.")
     n_epochs: int = Field(3, ge=1, le=100, description="PPO: passes over each rollout.")
@@ -131,6 +133,9 @@ class AgentSettings(Settings):
     bonus_learning_rate: float = Field(1e-3, gt=0, le=1, description="Adam's step size in a bonus's own networks.")
     hash_bits: int = Field(256, ge=1, le=1024, description="The length of a hash. More bits tell more states apart.")
 
+    # Atari's rewards are clipped. A role that has a unit of its own for rewards leaves this default out.
+    OUTSIDE_ATARI: ClassVar[dict[str, Any]] = {"normalise_rewards": "auto"}
+
     @classmethod
     def _of(cls, values: dict[str, Any]) -> Self:
         agent = _known("agent", values.get("agent", "ppo"), all_agents())
@@ -198,6 +203,11 @@ class AgentSettings(Settings):
     @property
     def has_foreign_bonus(self) -> bool:
         return self.bonus != "none" and self.bonus not in BONUSES
+
+    @property
+    def is_hopeful(self) -> bool:
+        """Whether a bonus or a prior draws the agent to the unknown, with a strength relative to the rewards."""
+        return self.bonus != "none" or self.prior_scale > 0 or self.learner in ("rlsvi", "ucrl", "psrl")
 
     @property
     def counts_cells(self) -> bool:

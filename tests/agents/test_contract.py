@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import goexplore
 from goexplore.agents.catalogue import AGENTS, BONUSES, LEARNERS, ROLES, observations_of
-from goexplore.policies.policy import load_tensors
+from goexplore.policies.policy import load_tensors, pack_tensors
 from goexplore.training import checkpoint
 from tests.playing import agent_for, rollouts
 
@@ -63,9 +63,9 @@ def test_every_released_checkpoint_is_still_compared():
     assert RELEASED.keys() <= {name_of(*each) for each in MIXES}
 
 
-def layout_of(folder):
-    """Each tensor's name, and its shape but for the first dimension, along which tables grow with play."""
-    return sorted(f"{name} {list(tensor.shape[1:])}" for name, tensor in saved(folder).items())
+def released_part(folder, layout):
+    """A layout has each tensor's name, and its shape but for the first dimension, along which tables grow with play."""
+    return {name: tensor for name, tensor in saved(folder).items() if f"{name} {list(tensor.shape[1:])}" in layout}
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,12 @@ def test_a_loaded_agent_goes_on_exactly_as_the_saved_one(env, mix, tmp_path):
             each.learn(batch)
     torch.testing.assert_close(loaded.state_dict(), agent.state_dict(), rtol=0, atol=0)
     if layout := RELEASED.get(name_of(env, mix)):
-        assert layout_of(tmp_path) == layout, "A released checkpoint would no longer load. It needs a migration."
+        tensors = released_part(tmp_path, layout)
+        assert len(tensors) == len(layout), "A released checkpoint would no longer load. It needs a migration."
+        (tmp_path / checkpoint.FILE_NAME).write_bytes(pack_tensors(tensors, {}))
+        _, _, resumed = agent_for(env, mix | SMALL | {"normalise_rewards": False})  # as a released job has stored it
+        checkpoint.load(tmp_path, resumed)
+        resumed.learn(batch)
 
 
 def alone(name, env, out, _):

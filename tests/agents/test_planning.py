@@ -55,16 +55,17 @@ def test_rlsvi_backs_up_drawn_values_and_not_their_means():
 
 def test_a_tally_sums_repeated_steps_and_forgets_the_oldest():
     tally = Tally(most=2)
-    tally.add(torch.tensor([[1], [2], [3], [2]]), torch.tensor([1.0, 2, 4, 8]))
-    assert [each.tolist() for each in tally.read()] == [[[2], [3]], [2, 1], [10, 4]]
+    tally.add(torch.tensor([[1], [2], [3], [2]]), torch.tensor([1.0, 2, 4, 8]), torch.tensor([7.0, 1, 0, 2]))
+    assert [each.tolist() for each in tally.read(unit=2)] == [[[2], [3]], [2, 1], [10 / 2 + 3, 4 / 2]]
 
 
 @pytest.fixture
 def model():
     """From state 1, action 0 went thrice to state 2 and once to the end, for 1 each. From 2, action 1 ended for -4."""
     tally = Tally(10)
-    tally.add(torch.tensor([[1, 0, 2], [2, 1, 0], [1, 0, 0], [1, 0, 2], [1, 0, 2]]), torch.tensor([1.0, -4, 1, 1, 1]))
-    return tabular.Model.of(tally.read(), states=3, actions=2)
+    steps = torch.tensor([[1, 0, 2], [2, 1, 0], [1, 0, 0], [1, 0, 2], [1, 0, 2]])
+    tally.add(steps, torch.tensor([1.0, -4, 1, 1, 1]), torch.zeros(5))
+    return tabular.Model.of(tally.read(unit=1), states=3, actions=2)
 
 
 def test_the_saved_plan_uses_averages_and_avoids_untried_actions(model):

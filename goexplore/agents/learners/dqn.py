@@ -119,6 +119,6 @@ class DQN(OffPolicyLearner):
         return double_targets(samples.returns[:, None], samples.discounts[:, None], choosing, valuing)
 
     def _examples(self, generator: torch.Generator) -> Iterator[tuple[ReplaySamples, Tensor]]:
-        for samples in self.replay.distinct(self._settings.refit_size, _REFIT_BATCH, generator):
+        for samples in self.replay.distinct(self._settings.refit_size, _REFIT_BATCH, generator, self.reward_unit):
             samples = as_tensors(samples, self.network.device)
             yield samples, self._targets(samples, generator)

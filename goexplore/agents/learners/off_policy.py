@@ -24,7 +24,7 @@ _DEMONSTRATED_SHARE = 1 / 16  # of a batch
 class ReplaySamples(NamedTuple):
     obs: Observation
     actions: Tensor
-    returns: Tensor  # of up to n steps
+    returns: Tensor  # of up to n steps, in the learner's unit and with their bonuses
     discounts: Tensor  # of the value after those: 0 past a terminal step
     next_obs: Observation  # after those
     masks: Tensor  # [batch, members]: which of an ensemble's members learn from the step
@@ -45,6 +45,7 @@ class ReplayBuffer(nn.Module):
     """A ring that holds each frame once, although several stacks show it.
 
     A step lies in the slot of the frame that it led to. A run of steps follows the frames of its first stack.
+    Rewards are kept in points and apart from bonuses, so that they can be read in whatever the unit then is.
     """
 
     def __init__(self, spaces: Spaces, size: int, gamma: float, n_steps: int, members: int = 0) -> None:
@@ -58,6 +59,7 @@ class ReplayBuffer(nn.Module):
         kinds |= {"masks": (np.bool_, (members,))} if members else {}
         kinds |= {"action_masks": (np.bool_, (spaces.action_count,))} if spaces.has_masks else {}  # each with its frame
         self._size = min(size, MOST_BYTES // sum(np.dtype(each).itemsize for each in kinds.values()))
+        kinds["bonuses"] = np.float32  # It is left out of the size, which must stay that of a stored ring without it.
         self._columns: dict[str, NDArray[Any]] = {name: np.zeros(self._size, each) for name, each in kinds.items()}
         self._written = 0
         self._steps = np.zeros(0, np.int64)  # the slots that hold one
@@ -65,7 +67,7 @@ class ReplayBuffer(nn.Module):
     def __len__(self) -> int:
         return len(self._steps)
 
-    def add(self, batch: RolloutBatch, masks: NDArray[np.bool_] | None = None) -> None:
+    def add(self, batch: RolloutBatch, masks: NDArray[np.bool_] | None = None, bonuses: Tensor | None = None) -> None:
         """Without masks [steps * envs, members], every member learns from every step."""
         dones = batch.dones.clone()
         dones[-1] = True
@@ -75,6 +77,8 @@ class ReplayBuffer(nn.Module):
         is_first = np.roll(is_end, 1)
         places = self._written + np.cumsum(1 + self._depth * is_first) - 1
         returns, discounts, spans = n_step_returns(rewards, is_end, terminated, self._gamma, self._n_steps)
+        paid = np.zeros_like(rewards) if bonuses is None else bonuses.T.flatten().numpy()
+        bonus_returns, _, _ = n_step_returns(paid, is_end, terminated, self._gamma, self._n_steps)
         self._written = int(places[-1]) + 1
 
         openings = (places[is_first, None] + np.arange(-self._depth, 0)) % self._size
@@ -84,18 +88,21 @@ class ReplayBuffer(nn.Module):
         if "action_masks" in self._columns:
             self._columns["action_masks"][openings[:, -1]] = obs.action_mask[is_first]
             rows["action_masks"] = next_action_masks
-        for name, values in (rows | {"returns": returns, "discounts": discounts}).items():
+        for name, values in (rows | {"returns": returns, "bonuses": bonus_returns, "discounts": discounts}).items():
             self._columns[name][places[fits] % self._size] = values[fits]
         if "masks" in self._columns:
             self._columns["masks"][places[fits] % self._size] = True if masks is None else masks[fits]
         self._index()
 
-    def sample(self, count: int, generator: torch.Generator) -> ReplaySamples:
-        return self._batch(torch.randint(len(self), (count,), generator=generator))
+    def sample(self, count: int, generator: torch.Generator, unit: float = 1) -> ReplaySamples:
+        return self._batch(torch.randint(len(self), (count,), generator=generator), unit)
 
-    def distinct(self, most: int, batch_size: int, generator: torch.Generator) -> Iterator[ReplaySamples]:
+    def distinct(
+        self, most: int, batch_size: int, generator: torch.Generator, unit: float = 1
+    ) -> Iterator[ReplaySamples]:
         """No step comes twice."""
-        return map(self._batch, torch.randperm(len(self), generator=generator)[:most].split(batch_size))
+        chosen = torch.randperm(len(self), generator=generator)[:most]
+        return (self._batch(steps, unit) for steps in chosen.split(batch_size))
 
     def get_extra_state(self) -> State:
         filled = {name: torch.from_numpy(column[: self._written]) for name, column in self._columns.items()}
@@ -103,17 +110,18 @@ class ReplayBuffer(nn.Module):
 
     def set_extra_state(self, state: State) -> None:
         self._written = int(state["written"])
+        state = {"bonuses": torch.zeros(())} | state  # An older checkpoint has them within its returns.
         for name, column in self._columns.items():
             column[: self._written] = state[name].numpy()
         self._index()
 
-    def _batch(self, steps: Tensor) -> ReplaySamples:
+    def _batch(self, steps: Tensor, unit: float) -> ReplaySamples:
         columns, slots = self._columns, self._steps[steps.numpy()]
         later = slots + columns["spans"][slots]
         samples = ReplaySamples(
             Observation(self._stacks_before(slots), columns["last_actions"][slots], self._mask_before(slots)),
             columns["actions"][slots],
-            columns["returns"][slots],
+            columns["returns"][slots] / unit + columns["bonuses"][slots],
             columns["discounts"][slots],
             Observation(
                 self._stacks_before(later),
@@ -159,7 +167,7 @@ class OffPolicyLearner(Learner):
         if not len(self.replay):  # the network may have been prepared since the target was made
             self.target.load_state_dict(self.network.state_dict())
         masks = torch.rand(bonuses.numel(), self._masks, generator=generator) < settings.mask_share
-        self.replay.add(batch._replace(rewards=batch.rewards + bonuses), masks.numpy())
+        self.replay.add(batch, masks.numpy(), bonuses)
         for _ in range(math.ceil(bonuses.numel() * settings.replay_ratio / settings.batch_size)):
             metrics = self._update(imitation, generator)
         return metrics
@@ -173,7 +181,8 @@ class OffPolicyLearner(Learner):
     def _sample(self, generator: torch.Generator) -> ReplaySamples:
         size = self._settings.batch_size
         demonstrated = int(size * _DEMONSTRATED_SHARE) * len(self._demonstrated)
-        samples = self.replay.sample(size - demonstrated, generator)
+        samples = self.replay.sample(size - demonstrated, generator, self.reward_unit)
         for replay in self._demonstrated:
-            samples = tree_map(lambda *both: torch.cat(both), samples, replay.sample(demonstrated, generator))
+            examples = replay.sample(demonstrated, generator, self.reward_unit)
+            samples = tree_map(lambda *both: torch.cat(both), samples, examples)
         return as_tensors(samples, self.network.device)

@@ -91,32 +91,38 @@ def _hashes(frames: Tensor) -> list[int]:
 class Tallied(NamedTuple):
     rows: Tensor  # float32 [different steps, width]
     counts: Tensor
-    rewards: Tensor  # summed
+    rewards: Tensor  # summed, in the learner's unit and with their bonuses
 
 
 class Tally(nn.Module):
-    """Past `most` different steps, the oldest are forgotten."""
+    """Past `most` different steps, the oldest are forgotten.
+
+    Rewards are kept in points and apart from bonuses, so that they can be read in whatever the unit then is.
+    """
 
     def __init__(self, most: int) -> None:
         super().__init__()
         self._most = most
-        self._totals: dict[bytes, tuple[float, float]] = {}
+        self._totals: dict[bytes, tuple[float, float, float]] = {}  # a step's count, rewards and bonuses
 
-    def add(self, rows: Tensor, rewards: Tensor) -> None:
-        for row, reward in zip(rows.float().numpy(), rewards.tolist(), strict=True):
-            count, paid = self._totals.get(key := row.tobytes(), (0, 0))
-            self._totals[key] = count + 1, paid + reward
+    def add(self, rows: Tensor, rewards: Tensor, bonuses: Tensor) -> None:
+        for row, reward, bonus in zip(rows.float().numpy(), rewards.tolist(), bonuses.tolist(), strict=True):
+            count, summed_rewards, summed_bonuses = self._totals.get(key := row.tobytes(), (0, 0, 0))
+            self._totals[key] = count + 1, summed_rewards + reward, summed_bonuses + bonus
         for key in list(self._totals)[: -self._most]:
             del self._totals[key]
 
-    def read(self) -> Tallied:
-        rows = np.frombuffer(bytearray().join(self._totals), np.float32).reshape(len(self._totals) or 1, -1)
-        counts, rewards = torch.from_numpy(np.array([*self._totals.values()], float).reshape(-1, 2)).T
-        return Tallied(torch.from_numpy(rows[: len(counts)]), counts.clone(), rewards.clone())
+    def read(self, unit: float) -> Tallied:
+        state = self.get_extra_state()
+        return Tallied(state["rows"], state["counts"], state["rewards"] / unit + state["bonuses"])
 
     def get_extra_state(self) -> State:
-        return self.read()._asdict()
+        rows = np.frombuffer(bytearray().join(self._totals), np.float32).reshape(len(self._totals) or 1, -1)
+        totals = torch.from_numpy(np.array([*self._totals.values()], float).reshape(-1, 3))
+        counts, rewards, bonuses = (column.clone() for column in totals.T)
+        return {"rows": torch.from_numpy(rows[: len(counts)]), "counts": counts, "rewards": rewards, "bonuses": bonuses}
 
     def set_extra_state(self, state: State) -> None:
-        totals = zip(state["counts"].tolist(), state["rewards"].tolist(), strict=True)
+        bonuses = state.get("bonuses", torch.zeros_like(state["rewards"]))  # An older checkpoint's are in its rewards.
+        totals = zip(state["counts"].tolist(), state["rewards"].tolist(), bonuses.tolist(), strict=True)
         self._totals = {row.tobytes(): total for row, total in zip(state["rows"].numpy(), totals, strict=True)}

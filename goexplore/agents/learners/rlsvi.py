@@ -84,8 +84,8 @@ class RLSVI(Learner):
         network = self.network
         parts = [batch.obs.frames[:, :, -1], batch.actions[..., None], batch.next_frames * ~batch.terminated[..., None]]
         parts += [batch.next_action_masks] if network.spaces.has_masks else []
-        self.tally.add(torch.cat(parts, dim=2).flatten(0, 1), (batch.rewards + bonuses).flatten())
-        rows, counts, rewards = self.tally.read()
+        self.tally.add(torch.cat(parts, dim=2).flatten(0, 1), batch.rewards.flatten(), bonuses.flatten())
+        rows, counts, rewards = self.tally.read(self.reward_unit)
         features, actions, next_features, masks = rows.double().tensor_split(
             [network.width, network.width + 1, 2 * network.width + 1], dim=1
         )

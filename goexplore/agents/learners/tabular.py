@@ -140,12 +140,11 @@ class Tabular(Learner):
         before, goes_on = network.enrol(batch.obs.frames[:, :, -1].flatten(0, 1)), ~batch.terminated.flatten()
         after = torch.full_like(before, END)
         after[goes_on] = network.enrol(batch.next_frames.flatten(0, 1)[goes_on])
-        self.tally.add(
-            torch.stack([before, batch.actions.flatten(), after], dim=1), (batch.rewards + bonuses).flatten()
-        )
+        steps = torch.stack([before, batch.actions.flatten(), after], dim=1)
+        self.tally.add(steps, batch.rewards.flatten(), bonuses.flatten())
 
         states = network.state_count
-        model = Model.of(self.tally.read(), states, network.spaces.action_count)
+        model = Model.of(self.tally.read(self.reward_unit), states, network.spaces.action_count)
         if network.spaces.has_masks:
             allowed = torch.cat([batch.obs.action_mask.flatten(0, 1), batch.next_action_masks.flatten(0, 1)])
             rows, actions = allowed.nonzero(as_tuple=True)
