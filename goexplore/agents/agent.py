@@ -89,7 +89,7 @@ class Agent(nn.Module):
         bonuses = self._bonuses(batch, generator)
         self._note_returns(batch, bonuses)
         if self.reward_unit is not None:
-            self.reward_unit.add(batch.rewards)
+            self.reward_unit.add(batch.rewards, batch.dones)
             self.learner.reward_unit = self.reward_unit.points
         rewarded = batch._replace(rewards=self.reward_scale(batch.rewards) * self._settings.extrinsic)
         metrics = self.learner.learn(rewarded, bonuses, imitation, generator)

@@ -64,44 +64,58 @@ class RewardUnit(nn.Module):
 
     The unit is the largest gain, a usual reward, or what ten usual steps pay or cost, whichever is the most.
 
-    The first rewards may be only the cost of moving, or a decoy, and a bonus or a prior must be able to outweigh those
-    until the prize is found. So for a hopeful agent they set a floor, which starts high and falls as it plays.
+    A small and frequent reward may be only the cost of moving, or a decoy, and a bonus or a prior must outweigh it
+    until the prize is found. So for a hopeful agent the least reward sets a floor, which falls as the agent plays.
     """
 
     steps: Tensor
+    episodes: Tensor
     rewarded_steps: Tensor  # those whose reward was not 0
     summed_roots: Tensor  # of the rewards' sizes
     largest_gain: Tensor
-    first_usual_sum: Tensor
+    least_size: Tensor
+    first_count: Tensor  # `_usual_count`, when it was first above 0
 
     def __init__(self, is_hopeful: bool) -> None:
         super().__init__()
         self._is_hopeful = is_hopeful
-        for name in ("steps", "rewarded_steps", "summed_roots", "largest_gain", "first_usual_sum"):
+        for name in (
+            "steps",
+            "episodes",
+            "rewarded_steps",
+            "summed_roots",
+            "largest_gain",
+            "least_size",
+            "first_count",
+        ):
             self.register_buffer(name, torch.zeros((), dtype=torch.float64))
 
     @property
     def points(self) -> float:
         if not self.rewarded_steps:
             return 1
-        sizes = [self.largest_gain, self._usual_reward, self._usual_sum]
+        # The mean is taken of square roots, so that a rare large penalty does not make the other rewards vanish.
+        usual_size = (self.summed_roots / self.rewarded_steps).square()
+        candidates = [self.largest_gain, usual_size, usual_size * self._usual_count]
         if self._is_hopeful:
-            sizes.append(self.first_usual_sum * _HOPEFUL_STEPS / self.steps)
-        return max(map(float, sizes))
+            candidates.append(self.least_size * self.first_count * _HOPEFUL_STEPS / self.steps)
+        return max(map(float, candidates))
 
-    def add(self, rewards: Tensor) -> None:
+    def add(self, rewards: Tensor, dones: Tensor) -> None:
+        sizes = rewards[rewards != 0].abs().double()
         self.steps += rewards.numel()
-        self.rewarded_steps += rewards.count_nonzero()
-        self.summed_roots += rewards.double().abs().sqrt().sum()
+        self.episodes += dones.sum()
+        self.rewarded_steps += len(sizes)
+        self.summed_roots += sizes.sqrt().sum()
         self.largest_gain.clamp_(min=float(rewards.max()))
-        if self.rewarded_steps and not self.first_usual_sum:
-            self.first_usual_sum.copy_(self._usual_sum)
+        if not len(sizes):
+            return
+        if not self.first_count:
+            self.first_count.copy_(self._usual_count)
+            self.least_size.copy_(sizes.min())
+        self.least_size.clamp_(max=sizes.min())
 
     @property
-    def _usual_reward(self) -> Tensor:
-        """The mean is taken of square roots, so that a rare large penalty does not make the other rewards vanish."""
-        return (self.summed_roots / self.rewarded_steps).square()
-
-    @property
-    def _usual_sum(self) -> Tensor:
-        return _USUAL_STEPS * self._usual_reward * self.rewarded_steps / self.steps
+    def _usual_count(self) -> Tensor:
+        """The mean number of rewards in ten steps, or in an episode if that is shorter."""
+        return self.rewarded_steps / max(float(self.steps) / _USUAL_STEPS, float(self.episodes))

@@ -56,15 +56,21 @@ class Thermostat(gymnasium.Env):
 def test_the_unit_of_each_kind_of_task(rewards, points):
     unit = RewardUnit(is_hopeful=False)
     for part in torch.tensor(rewards, dtype=torch.float32).split(30):
-        unit.add(part)
+        unit.add(part, dones=torch.zeros_like(part))
     assert unit.points == pytest.approx(points)
 
 
-def test_a_hopeful_agent_makes_little_of_its_first_rewards_until_it_has_played_for_long():
+def test_the_unit_is_no_more_than_a_short_episode_pays():
+    unit = RewardUnit(is_hopeful=False)
+    unit.add(torch.full((6,), -4.0), dones=torch.tensor([False, False, True] * 2))
+    assert unit.points == pytest.approx(12)
+
+
+def test_a_hopeful_agent_makes_little_of_a_steady_cost_until_it_has_played_for_long():
     unit = RewardUnit(is_hopeful=True)
     found = []
     for steps in (2000, 18_000, 380_000):
-        unit.add(torch.full((steps,), -1.0))
+        unit.add(torch.full((steps,), -1.0), dones=torch.zeros(steps))
         found.append(unit.points)
     assert found == pytest.approx([1000, 100, 10])
 
