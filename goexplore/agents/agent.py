@@ -94,6 +94,7 @@ class Agent(nn.Module):
         rewarded = batch._replace(rewards=self.reward_scale(batch.rewards) * self._settings.extrinsic)
         metrics = self.learner.learn(rewarded, bonuses, imitation, generator)
         self._losses = {f"losses/{name}": value.item() for name, value in metrics.items() if value.isfinite()}
+        self.learner.learn_masks(batch, generator)
         self.steps += bonuses.numel()
         if not all(weights.isfinite().all() for weights in self.parameters()):
             cause = "learning_rate" if hasattr(self.learner, "optimizer") else "discount or horizon"
