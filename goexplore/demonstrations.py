@@ -131,7 +131,7 @@ def as_text(demonstration: Demonstration, folder: Path) -> str:
         "env_kwargs": recipe.kwargs | _ENV_KWARGS if recipe.is_atari else recipe.kwargs,
         "seed": recipe.seed,
         "score": plain_number(demonstration.score),
-        "actions": list(map(make_simulator(recipe).controls.to_json, demonstration.actions)),
+        "actions": list(map(make_simulator(recipe.but(seed=0)).controls.to_json, demonstration.actions)),
     }
     return json.dumps(content) + "\n"
 

@@ -13,6 +13,7 @@ from goexplore import registry
 from goexplore.api.folders import Location, phase_2_of, trust_servers
 from goexplore.errors import GoExploreError
 from goexplore.units import plain_number
+from goexplore.views.policies import best_evaluation, success_rule
 
 if TYPE_CHECKING:
     import pandas
@@ -85,7 +86,7 @@ def _training(reader: Reader) -> dict[str, Any]:
             "SELECT stage, demonstration, first, goal, start, success_rate FROM curriculum "
             "WHERE frames = (SELECT max(frames) FROM curriculum) ORDER BY stage"
         ),
-        "evaluations": reader.rows("SELECT * FROM evaluations ORDER BY frames"),
+        **_evaluations(reader),
         **{name: reader.job.counters[name] for name in ("steps_left", "success")},
     }
 
@@ -94,8 +95,17 @@ def _solving(reader: Reader) -> dict[str, Any]:
     layouts = reader.rows("SELECT * FROM layouts ORDER BY id")
     return {
         "layouts": [row | {"score": plain_number(row["score"]), "solved": bool(row["solved"])} for row in layouts],
-        "evaluations": reader.rows("SELECT * FROM evaluations ORDER BY frames"),
+        **_evaluations(reader),
         **{name: reader.job.counters[name] for name in ("search_frames", "success")},
+    }
+
+
+def _evaluations(reader: Reader) -> dict[str, Any]:
+    best = best_evaluation(reader)
+    return {
+        "evaluations": reader.rows("SELECT * FROM evaluations ORDER BY frames"),
+        "best_evaluation": best and best["frames"],
+        "success_rule": success_rule(reader.job),
     }
 
 

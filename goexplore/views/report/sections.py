@@ -14,6 +14,7 @@ from goexplore.envs.simulator import Simulator
 from goexplore.limits import reached
 from goexplore.policies.env import Conditions
 from goexplore.units import format_count, format_duration, format_score
+from goexplore.views.policies import best_evaluation, success_rule
 from goexplore.views.report import diagnosis
 from goexplore.views.report.charts import Chart, place_charts, write_charts
 from goexplore.views.report.commands import Commands
@@ -197,7 +198,7 @@ def _of_phase_2(reader: Reader) -> list[Figure]:
     left = reader.job.counters["steps_left"]
     [aim] = reader.rows("SELECT score, length FROM demonstrations ORDER BY score DESC LIMIT 1")
     shown = [Figure("Best policy", "none yet", "evaluations begin once episodes start from reset")]
-    for best in reader.rows("SELECT * FROM evaluations ORDER BY mean DESC, frames DESC LIMIT 1"):
+    if best := best_evaluation(reader):
         shown = [
             Figure("Best policy", format_score(best["mean"]), f"mean score, {_conditions(reader)}"),
             *_success(reader, best),
@@ -211,8 +212,8 @@ def _of_phase_2(reader: Reader) -> list[Figure]:
 
 def _of_solving(reader: Reader) -> list[Figure]:
     [layouts] = reader.rows("SELECT count(*) AS searched, coalesce(sum(solved), 0) AS solved FROM layouts")
-    shown = [Figure("Best policy", "none yet", "evaluations begin once half of the training episodes succeed")]
-    for best in reader.rows("SELECT * FROM evaluations ORDER BY mean DESC, frames DESC LIMIT 1"):
+    shown = [Figure("Best policy", "none yet", "no evaluation has finished")]
+    if best := best_evaluation(reader):
         shown = [
             Figure("Best policy", format_score(best["mean"]), "mean score, on seeds that training never sees"),
             *_success(reader, best),
@@ -227,11 +228,9 @@ def _of_solving(reader: Reader) -> list[Figure]:
 
 
 def _success(reader: Reader, evaluation: dict[str, Any]) -> list[Figure]:
-    if evaluation["success"] is None:  # the task defines none
+    goal = success_rule(reader.job)
+    if goal is None or evaluation["success"] is None:
         return []
-    policy = reader.job.counters["policy"]
-    goal = f"scores at least {format_score(policy.get('target') or 0)}"
-    goal = Conditions.model_validate(policy["conditions"]).describe_success() if policy.get("conditions") else goal
     cut_short = reader.job.counters.get("short_evaluations", {})
     episodes = cut_short.get(str(evaluation["frames"]), reader.job.settings["trial_episodes"])
     count = f"{round(evaluation['success'] * episodes):,} of {counted(episodes, 'episode')}"
