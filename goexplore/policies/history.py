@@ -12,17 +12,18 @@ import numpy as np
 
 from goexplore.agents.spaces import Observation
 from goexplore.envs.gym import GymSimulator
+from goexplore.envs.instance import findings_on
 from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
 from goexplore.policies.preprocessing import Preprocessor
 
 _STEPS_A_ROUND = 1000
 _MOST_STEPS = 4000
-_SURVEY_SECONDS = 10
+_SURVEY_SECONDS = 5
 _LEAST_REPEATED = 1 / 3  # of the images that random play meets
 _DOUBTFUL, _LIKELY, _CERTAIN = 2, 5, 7  # z-scores. Between the outer two, another round is played.
 
-_CALLS_WITHOUT_STATE = 3
+_DROPPED_STATES = 2  # One may be from a trial call.
 _ONE_STEP_EPISODES = 50
 
 
@@ -44,6 +45,14 @@ def needs_history(recipe: Recipe, preprocessor: Preprocessor) -> bool:
     is_discrete = all(part.kind in ("symbols", "category") for part in preprocessor.parts)
     if preprocessor.grid or preprocessor.given_frames > 1 or not (is_discrete or preprocessor.obs == "pixels"):
         return False
+    findings = findings_on(recipe)
+    key = "needs history", recipe.seed
+    if key not in findings:
+        findings[key] = _survey(recipe, preprocessor)
+    return bool(findings[key])
+
+
+def _survey(recipe: Recipe, preprocessor: Preprocessor) -> bool:
     playing = _play(recipe, preprocessor)
     steps: list[_Step] = []
     while more := list(islice(playing, _STEPS_A_ROUND)):
@@ -53,9 +62,9 @@ def needs_history(recipe: Recipe, preprocessor: Preprocessor) -> bool:
             break
     if all(step.past is None for step in steps):
         return False
-    repeated = 1 - len({step.frame for step in steps}) / len(steps)
-    is_too_varied = preprocessor.obs == "pixels" and repeated < _LEAST_REPEATED  # so nothing could be compared
-    return is_too_varied or evidence > _LIKELY
+    repeated = (len(steps) - len({step.frame for step in steps})) / max(len(steps), _STEPS_A_ROUND)
+    # Images often hide motion, so they keep their history where too few recur for that to show.
+    return evidence > _LIKELY or (preprocessor.obs == "pixels" and repeated < _LEAST_REPEATED)
 
 
 def _play(recipe: Recipe, preprocessor: Preprocessor) -> Iterator[_Step]:
@@ -118,7 +127,7 @@ class StateCheck:
         is_held = self._is_held
         # A caller that has replaced the latest state by None may be playing episodes of one step.
         is_restart = is_explicit and bool(is_held) and not is_held[-1]
-        if len(is_held) + 1 >= (_ONE_STEP_EPISODES if is_restart else _CALLS_WITHOUT_STATE) and not all(is_held):
+        if is_held.count(False) >= (_ONE_STEP_EPISODES if is_restart else _DROPPED_STATES):
             self._is_held = []
             raise GoExploreError(
                 "This policy acts on earlier steps too, and the state that `predict` returns is not being passed back. "

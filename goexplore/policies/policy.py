@@ -165,7 +165,8 @@ class PolicySpec(BaseModel):
         update["has_history"] = source.needs_state or self.preprocessor.has_history
         if not source.preprocessor.grid:  # release 1 read a grid as it reads RAM
             update["grid"] = None
-        spec = self.model_copy(update={"preprocessor": self.preprocessor.model_copy(update=update)})
+        preprocessor = Preprocessor.model_validate(self.preprocessor.model_dump() | update)  # A copy keeps its cache.
+        spec = self.model_copy(update={"preprocessor": preprocessor})
         if source.spaces.memory != spec.spaces.memory:
             raise GoExploreError(f"To start from that policy, set memory={str(bool(source.spaces.memory)).lower()}.")
         sees_alike = source.preprocessor.inputs == spec.preprocessor.inputs

@@ -43,7 +43,7 @@ def test_without_extrinsic_rewards_they_are_shown_but_not_sought(command, tmp_pa
         "train", CHAIN, "--seed", seed, "--agent", "count", "--no-extrinsic", "--frames", "20k", "--out", tmp_path
     ).stderr
     assert "extrinsic" in errors and "intrinsic" in errors
-    assert 0 < goexplore.inspect(tmp_path)["mean"] < 6
+    assert 0 < goexplore.inspect(tmp_path)["mean"] < 8  # An agent that seeks them gets 9.5.
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "FrozenLake-v1", "goexplore/NoisyMaze-2-v0"])
