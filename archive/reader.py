@@ -199,7 +199,7 @@ def open_reader(directory: Path) -> Iterator[Reader]:
 def _corrected_views(connection: Connection) -> dict[str, str]:
     """The views of an older format still show secret arguments, and scores that failed their replay."""
     job = read_job_as_stored(connection)
-    corrected = {}
+    corrected: dict[str, str] = {}
     if has_false_score(job.counters.get("replays", {})):
         corrected |= views.definitions(connection, Counters(**job.counters))
     if (settings := conceal_stored(job.settings)) != job.settings:

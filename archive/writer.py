@@ -52,6 +52,7 @@ def create_job(directory: Path, server: Address | None = None, **job: Any) -> It
     with hold(directory):
         refuse_existing(directory)
         with database.for_new_job(directory, server).creating() as connection:
+            layout.write_origin(directory)
             database.migrate(connection)
             fresh = {"id": 1, "created": datetime.now(UTC).isoformat(timespec="seconds"), "seconds": 0}
             connection.execute(insert(schema.job).values(fresh | job))

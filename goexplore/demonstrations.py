@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from archive.trajectories import Actions, as_actions
-from goexplore import registry
+from goexplore import projects, registry
 from goexplore.envs.games import FLAVOURS
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.simulator import Simulator, make_simulator
@@ -69,9 +69,7 @@ class _File(BaseModel):
 def read(path: Path, choose_env: Callable[[str], str] | None = None) -> Demonstration:
     """`choose_env` gives the environment to load, in place of the one that the file names."""
     file = _parse(path)
-    named = (
-        choose_env(file.env) if choose_env and ":" in file.env else registry.absolute_reference(file.env, path.parent)
-    )
+    named = choose_env(file.env) if choose_env and ":" in file.env else _own_environment(file.env, path)
     recipe, kwargs = Recipe.of(named), file.env_kwargs or {}
     if recipe.is_atari:
         for name, value in kwargs.items():
@@ -91,6 +89,14 @@ def read(path: Path, choose_env: Callable[[str], str] | None = None) -> Demonstr
         except (ValueError, TypeError):
             raise GoExploreError(f"{path} has action {raw!r:.40} at step {step}, which {recipe.id} lacks.") from None
     return Demonstration.of(recipe, as_actions(actions), file.score, str(path))
+
+
+def _own_environment(name: str, path: Path) -> str:
+    """A relative path starts at the demonstration's folder. An absolute one may lead back to a copy's original."""
+    file, _, attribute = name.rpartition(":")
+    if registry.is_file_reference(name) and Path(file).is_absolute():
+        return f"{projects.own_copy(file, path.resolve())}:{attribute}"
+    return registry.absolute_reference(name, path.parent)
 
 
 def _parse(path: Path) -> _File:

@@ -14,13 +14,13 @@ from functools import cache
 from hashlib import blake2b
 from importlib.machinery import SourceFileLoader
 from importlib.metadata import EntryPoint, entry_points
-from itertools import chain
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from archive import credentials
-from goexplore.errors import OWN_PACKAGES, USERS_MODULE, GoExploreError
+from goexplore import projects
+from goexplore.errors import OWN_PACKAGES, USERS_MODULE, GoExploreError, is_users_file
 
 T = TypeVar("T")
 
@@ -29,10 +29,14 @@ IN_MEMORY = "python:"  # how the name of an object given from Python begins
 # Objects given from Python, pickled for the workers. They are never stored.
 shared: dict[str, bytes] = {}
 
-_trusted: ContextVar[bool | set[str]] = ContextVar("trusted", default=False)
 
-# Where a file is looked for that is no longer at its stored path: the folders of the jobs and demonstrations in hand.
-_near: ContextVar[tuple[Path, ...]] = ContextVar("near", default=())
+class _Scope(NamedTuple):
+    trusts_all: bool = False
+    typed: frozenset[str] = frozenset()
+    near: tuple[Path, ...] = ()  # the jobs and demonstrations in hand, beside which their files are looked for
+
+
+_scope = ContextVar("scope", default=_Scope())  # noqa: B039 (it cannot be changed)
 _originals: dict[str, object] = {}  # of `shared`
 
 PORTING = (
@@ -41,6 +45,7 @@ PORTING = (
 )
 
 _LONGEST_LIST = 8
+_KEPT = (*OWN_PACKAGES, "__main__")  # modules that are never imported anew
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -92,8 +97,7 @@ def usual_name(name: str) -> str:
             (other for other in given if _originals[other] == _originals[name] or shared[other] == shared.get(name)),
             name,
         )
-    path, _, attribute = name.rpartition(":")
-    return f"{locate(path)}:{attribute}" if is_file_reference(name) else name
+    return f"{locate(name)}:{name.rpartition(':')[2]}" if is_file_reference(name) else name
 
 
 def is_file_reference(name: str) -> bool:
@@ -116,43 +120,39 @@ def relative_reference(name: str, folder: Path) -> str:
     return f"{Path(relative).as_posix()}:{attribute}"
 
 
-def locate(stored: str) -> Path:
-    """If a project has moved, its file is the nearest whose path ends like the stored one."""
-    path, parts = Path(stored), PureWindowsPath(stored).parts[1:]  # which takes both kinds of slash
-    folders = [*(each for near in _near.get() for each in (near, *near.parents[:-1])), Path.cwd()]
-    moved = (folder.joinpath(*parts[first:]) for first in range(len(parts)) for folder in folders)
-    return next((each for each in chain([path], moved) if each.is_file()), path)
+def locate(name: str) -> Path:
+    """The file of a FILE.py:NAME. One that the user has just typed is never swapped for a job's own copy."""
+    scope = _scope.get()
+    return projects.locate(name.rpartition(":")[0], () if name in scope.typed else scope.near)
 
 
 @contextmanager
 def trusting(everything: bool, typed: Iterable[object] = (), near: Iterable[Path] = ()) -> Iterator[None]:
     """Let the code be loaded that a user has just typed the name of, or with `--trust` whatever a job names."""
-    token = _trusted.set(everything or {absolute_reference(name) for name in typed if isinstance(name, str)})
-    folders = _near.set((*(each.resolve() for each in near), *_near.get()))
+    names = frozenset(absolute_reference(name) for name in typed if isinstance(name, str))
+    token = _scope.set(_Scope(everything, names, (*(each.resolve() for each in near), *_scope.get().near)))
     try:
         yield
     finally:
-        _trusted.reset(token)
-        _near.reset(folders)
+        _scope.reset(token)
 
 
 def require_trust(name: str) -> None:
     """Opening a job executes nothing. Every loader calls this, so a command that asks for no trust has none."""
-    trusted = _trusted.get()
-    if trusted is not True and name not in (trusted or ()):
+    scope = _scope.get()
+    if not scope.trusts_all and name not in scope.typed:
         raise GoExploreError(f"This loads code from {usual_name(name)}. If you trust that, add --trust.")
 
 
-def for_workers() -> tuple[dict[str, bytes], bool | set[str], tuple[Path, ...], dict[str, Any]]:
+def for_workers() -> tuple[dict[str, bytes], _Scope, dict[str, Any]]:
     """What a worker must `adopt`, to find the same things by the same names."""
-    return shared, _trusted.get(), _near.get(), credentials.known
+    return shared, _scope.get(), credentials.known
 
 
-def adopt(objects: dict[str, bytes], trusted: bool | set[str], near: tuple[Path, ...], values: dict[str, Any]) -> None:
-    credentials.known.update(values)
+def adopt(objects: dict[str, bytes], scope: _Scope, secret_values: dict[str, Any]) -> None:
     shared.update(objects)
-    _trusted.set(trusted)
-    _near.set(near)
+    _scope.set(scope)
+    credentials.known.update(secret_values)
 
 
 def load_reference(name: str) -> Any:
@@ -168,7 +168,7 @@ def load_reference(name: str) -> Any:
 
 def module_of_file(name: str) -> ModuleType:
     require_trust(name)
-    path = locate(name.rpartition(":")[0])
+    path = locate(name)
     if not path.is_file():
         raise GoExploreError(f"{path} does not exist. If it has moved, run this command in its new folder.")
     return _import_file(path.resolve(), path.stat().st_mtime_ns)
@@ -216,11 +216,11 @@ def _import_file(path: Path, version: int) -> ModuleType:
     source = path.read_bytes()
     for module in re.findall(rb"^\s*(?:from|import) (\w+)", source, re.MULTILINE):
         refuse_own_name(module.decode(), path.parent)
-    sys.path.append(str(path.parent))
+    _search_in(path.parent, path)
     with importing_from(path.parent):
         if re.search(rb"^from \.", source, re.MULTILINE):
             root = next(each for each in path.parents[1:] if not (each / "__init__.py").exists())
-            sys.path.append(str(root))
+            _search_in(root, path)
             return importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
         name = f"{USERS_MODULE}{abs(number_for(bytes(path)))}"
         spec = importlib.util.spec_from_file_location(name, path, loader=SourceFileLoader(name, str(path)))
@@ -228,6 +228,24 @@ def _import_file(path: Path, version: int) -> ModuleType:
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
     return module
+
+
+def _search_in(folder: Path, file: Path) -> None:
+    """Let imports find that folder's modules: after those installed, but before those of another copy of the file."""
+
+    def has_another_copy(other: Path) -> bool:
+        namesake = other.resolve() / file.relative_to(folder)
+        return namesake != file and is_users_file(str(namesake)) and namesake.is_file()
+
+    place = next((at for at, each in enumerate(sys.path) if has_another_copy(Path(each))), len(sys.path))
+    sys.path.insert(place, str(folder))
+    for neighbour in {each.stem for each in folder.iterdir()}.intersection(sys.modules).difference(_KEPT):
+        module = sys.modules[neighbour]
+        found_at = next(iter(getattr(module, "__path__", ())), None) or getattr(module, "__file__", None)
+        if found_at and has_another_copy(Path(found_at).parent):
+            for name in [name for name in sys.modules if name.partition(".")[0] == neighbour]:
+                del sys.modules[name]
+            _import_file.cache_clear()  # the other copy's files hold on to those modules
 
 
 def number_for(content: bytes) -> int:

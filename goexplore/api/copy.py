@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from archive import database
 from archive.copy import copy_database
-from archive.layout import HOST_NAME, LOCK_NAME, POINTER_NAME
+from archive.layout import HOST_NAME, LOCK_NAME, ORIGIN_NAME, POINTER_NAME
 from archive.postgres.address import Address
 from goexplore.api.concealing import conceal_in_files
 from goexplore.api.folders import Location, trust_servers
@@ -37,6 +37,7 @@ def _copy_folder(source: Path, target: Path, server: Address | None) -> None:
     target.mkdir()
     if database.holds_job(source):
         copy_database(source, target, server)
+        (target / ORIGIN_NAME).unlink()  # the copy has the origin of the original
     for entry in source.iterdir():
         if any(map(entry.match, _NOT_COPIED)):
             continue

@@ -6,10 +6,9 @@ from itertools import count
 from pathlib import Path
 
 from archive import database
+from archive.layout import PHASE_2 as PHASE_2
 
 Location = str | os.PathLike[str]
-
-PHASE_2 = "robustify"
 
 
 def new_folder(name: str) -> Path:

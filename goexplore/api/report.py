@@ -41,7 +41,7 @@ def report(*directories: Location, out: Location, trust: bool = False) -> Path:
     for directory in map(Path, directories):
         for folder in filter(None, [directory, phase_2_of(directory)]):
             folders.setdefault(folder.resolve(), folder)
-    with using_code(trust, *directories), ExitStack() as stack:
+    with ExitStack() as stack:
         readers = [stack.enter_context(open_reader(folder)) for folder in folders.values()]
         write_report(Path(out), [_subject(reader, trust) for reader in readers], Budget())
     return Path(out)
@@ -53,7 +53,13 @@ def _subject(reader: Reader, trust: bool) -> Subject:
     commands = Commands(reader, _chosen_settings(job), trusts=trust and names_code)
     has_policy = job.kind != "explore" or job.returns_by_policy
     play = partial(policy_shots, reader.directory, trims=False)
-    return Subject(reader, commands, lambda: make_simulator(recipe_of(job), shows=True), play if has_policy else None)
+    return Subject(
+        reader,
+        commands,
+        partial(using_code, trust, reader.directory),
+        lambda: make_simulator(recipe_of(job), shows=True),
+        play if has_policy else None,
+    )
 
 
 def _chosen_settings(job: JobRecord) -> dict[str, Any]:

@@ -140,7 +140,7 @@ def _evaluate(job: Job) -> list[float]:
     from goexplore.api.evaluate import read_policy  # these import torch
     from goexplore.policies.evaluation import Evaluator, episode_seeds
 
-    with using_code(True):
+    with using_code(True, job.folder):
         saved, spec = read_policy(job.folder, latest=False)
         stock = spec.conditions.model_copy(update={"noise": 0, "new_seeds": True} if spec.gym_conditions else {})
         evaluator = Evaluator(saved, conditions=stock)

@@ -1,6 +1,7 @@
 """Putting a report together from its jobs."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
@@ -37,6 +38,7 @@ class Subject(NamedTuple):
 
     reader: Reader
     commands: Commands
+    using_code: Callable[[], AbstractContextManager[None]]  # Two jobs may each have their own copy of one file.
     make_simulator: Callable[[], Simulator]  # one that can draw. If it refuses, the page says why.
     play_policy: Callable[[], Iterator[Shot]] | None  # if the job has one
 
@@ -50,11 +52,14 @@ def write_report(path: Path, subjects: Sequence[Subject], budget: Budget) -> Non
     for subject, charts in zip(subjects, own, strict=True):
         in_sections += [(subject.reader.directory.name, chart) for chart in chain(*charts.values())]
     placed = place_charts(path, in_sections)  # before the pictures, which take the time
-    jobs, watch, share = [], Stopwatch(budget.seconds), budget.shared_by(len(subjects))
+    jobs: list[dict[str, Any]] = []
+    watch = Stopwatch(budget.seconds)
+    share = budget.shared_by(len(subjects))
     for number, subject in enumerate(subjects):
         # What one job leaves of the time, the next may use.
         share = share._replace(seconds=watch.seconds_left / (len(subjects) - number))
-        jobs.append(_section(subject, share) | own[number] | {"anchor": f"job-{number + 1}"})
+        with subject.using_code():
+            jobs.append(_section(subject, share) | own[number] | {"anchor": f"job-{number + 1}"})
     comparisons: list[dict[str, Any]] = [
         {
             "heading": _KINDS[kind],
