@@ -7,6 +7,7 @@ from goexplore.envs.games import find_game
 from goexplore.envs.spec import Recipe
 from goexplore.search.job import stored_settings
 from goexplore.workers.cluster.host import Needs
+from goexplore.workers.cluster.imports import imports_of
 from goexplore.workers.cluster.parcel import pack
 from goexplore.workers.cluster.pool import Cluster, ClusterPool
 from goexplore.workers.pool import StartWorkers
@@ -14,7 +15,9 @@ from goexplore.workers.pool import StartWorkers
 
 def workers_on(cluster: Cluster, job: JobRecord, say: Callable[[str], None]) -> StartWorkers:
     recipe, settings = Recipe.of_job(job), stored_settings(job.settings)
-    needs = Needs.here([find_game(recipe.id)] if recipe.is_atari else [])
+    references = recipe.id, settings.cells, settings.explorer
+    imports = imports_of(references, [recipe])
+    needs = Needs.here([find_game(recipe.id)] if recipe.is_atari else [], imports.packages)
     at_once, cpus = settings.batch_size * (settings.lag + 1), min(cluster.cpus(), cluster.most_workers)
     if at_once < 2 * cpus:
         say(
@@ -23,7 +26,7 @@ def workers_on(cluster: Cluster, job: JobRecord, say: Callable[[str], None]) -> 
         )
 
     def start(build: Callable[[], object], timeout: float) -> ClusterPool:
-        parcel = pack(build, (recipe.id, settings.cells, settings.explorer))
+        parcel = pack(build, references, imports.sources)
         return ClusterPool(cluster, needs, parcel, min(cluster.most_workers, at_once), timeout, say)
 
     return start

@@ -5,11 +5,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
+from goexplore import registry
+from goexplore.api.scope import using_code
 from goexplore.comparison.plan import Job
 from goexplore.envs.games import find_game
 from goexplore.envs.spec import Recipe
+from goexplore.settings import split_off
 from goexplore.workers.cluster import parcel
 from goexplore.workers.cluster.host import Needs
+from goexplore.workers.cluster.imports import imports_of
 from goexplore.workers.cluster.pool import Cluster, ClusterPool
 from goexplore.workers.pool import StartWorkers
 
@@ -19,8 +23,16 @@ def single_workers_on(
     cluster: Cluster, jobs: Sequence[Job], directory: Path, device: str | None, say: Callable[[str], None]
 ) -> Iterator[StartWorkers]:
     """Jobs write their own folders, so a node must see the very same one. A new file in it shows whether it does."""
-    recipes = map(Recipe.of, {job.work.env for job in jobs})
+    works = {job.folder.parent: job.work for job in jobs}.values()
+    named = {name for work in works for name in (work.env, *split_off("env", work.settings)[0].values())}
+    with using_code(True):
+        recipes = [Recipe.of(work.env, split_off("env", work.settings)[1]) for work in works]
+        imports = imports_of([registry.absolute_reference(str(name)) for name in named], recipes)
+    games = sorted({find_game(recipe.id) for recipe in recipes if recipe.is_atari})
+    ids = [work.env for work in works if not registry.is_file_reference(work.env)]  # a node reads the files itself
     with NamedTemporaryFile(dir=directory, prefix=".shared-") as proof:
-        needs = Needs.here([find_game(recipe.id) for recipe in recipes if recipe.is_atari], Path(proof.name))
+        needs = Needs.here(games, imports.packages, Path(proof.name))
         needs = needs._replace(gpu_share=cluster.gpu_share() if device == "cuda" else 0)
-        yield lambda build, timeout: ClusterPool(cluster, needs, parcel.pack(build, ()), 1, timeout, say)
+        yield lambda build, timeout: ClusterPool(
+            cluster, needs, parcel.pack(build, ids, imports.sources), 1, timeout, say
+        )

@@ -25,8 +25,8 @@ class Needs(NamedTuple):
     gpu_share: float = 0  # of one, for each worker
 
     @classmethod
-    def here(cls, games: Sequence[str], shared_file: Path | None = None) -> "Needs":
-        versions = {package: _version(package) for package in _PACKAGES}
+    def here(cls, games: Sequence[str], packages: Sequence[str], shared_file: Path | None = None) -> "Needs":
+        versions = {package: _version(package) for package in (*_PACKAGES, *packages)}
         return cls(versions, games, str(shared_file.absolute()) if shared_file else None, str(Path.cwd()))
 
 
@@ -91,6 +91,6 @@ def _unmet(needs: Needs) -> str | None:
 
 def _version(package: str) -> str:
     try:
-        return metadata.version(package)
+        return metadata.version(package).partition("+")[0]  # what follows names a build, such as for a GPU
     except metadata.PackageNotFoundError:
         return "not installed"

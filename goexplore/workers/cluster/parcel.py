@@ -3,24 +3,15 @@
 import importlib
 import pickle
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from importlib.abc import MetaPathFinder, SourceLoader
-from importlib.machinery import ModuleSpec, NamespaceLoader, SourceFileLoader
+from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_loader
 from pathlib import Path
-from sysconfig import get_paths
 from typing import Any, NamedTuple
 
 from goexplore import registry
-from goexplore.errors import OWN_PACKAGES
-
-_NOT_SENT = {*OWN_PACKAGES, "__main__"}
-_INSTALLED = {"site-packages", "dist-packages"}
-
-
-class _Source(NamedTuple):
-    path: str  # on the sender's machine, which is what a traceback should name
-    text: bytes
+from goexplore.workers.cluster.imports import Source
 
 
 class _Named(NamedTuple):
@@ -37,11 +28,12 @@ def _find(module: str, name: str) -> Any:
     return registry.named_in(importlib.import_module(module), name)
 
 
-def pack(build: Callable[[], object], references: Iterable[str]) -> bytes:
-    """`build`, the FILE.py:NAME among the references, and every module of the user's that has been imported."""
-    files = {reference: _load(reference) for reference in filter(registry.is_file_reference, references)}
+def pack(build: Callable[[], object], references: Collection[str], sources: dict[str, Source]) -> bytes:
+    """`build`, the code that the references name, and the sources of the user's modules that it needs."""
     shared, *others = registry.for_workers()
-    return pickle.dumps((_users_sources(), (shared | files, *others), pickle.dumps(build)))
+    named = {name: shared[name] for name in references if name in shared}
+    named |= {name: _load(name) for name in filter(registry.is_file_reference, references)}
+    return pickle.dumps((sources, (named, *others), pickle.dumps(build)))
 
 
 def unpack(parcel: bytes) -> object:
@@ -57,26 +49,8 @@ def _load(reference: str) -> bytes:
     return pickle.dumps(_Named(registry.module_of_file(reference).__name__, reference.rpartition(":")[2]))
 
 
-def _users_sources() -> dict[str, _Source]:
-    sources = {}
-    for name, module in list(sys.modules.items()):
-        spec = getattr(module, "__dict__", {}).get("__spec__")
-        if spec is None or spec.name != name or name.partition(".")[0] in _NOT_SENT:
-            continue
-        if isinstance(spec.loader, SourceFileLoader) and _is_users(path := Path(spec.origin)) and path.is_file():
-            sources[name] = _Source(spec.origin, path.read_bytes())
-        elif isinstance(spec.loader, NamespaceLoader):
-            for folder in filter(_is_users, map(Path, spec.submodule_search_locations)):
-                sources[name] = _Source(str(folder / "__init__.py"), b"")
-    return sources
-
-
-def _is_users(path: Path) -> bool:
-    return _INSTALLED.isdisjoint(path.parts) and not path.is_relative_to(get_paths()["stdlib"])
-
-
 class _Importer(MetaPathFinder, SourceLoader):  # type: ignore[misc]  # the stubs of its own bases disagree
-    def __init__(self, sources: dict[str, _Source]) -> None:
+    def __init__(self, sources: dict[str, Source]) -> None:
         self._sources, self._texts = sources, dict(sources.values())
 
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:

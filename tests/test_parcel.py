@@ -1,0 +1,58 @@
+"""What is sent to a cluster, and what its nodes must have."""
+
+import importlib
+import sys
+
+import pytest
+
+from goexplore import registry
+from goexplore.envs.spec import Recipe
+from goexplore.workers.cluster.imports import imports_of
+from goexplore.workers.cluster.parcel import pack
+
+FILES = {
+    "parcel_lake.py": """
+import gymnasium, cv2
+from parcel_parts import sizes
+
+def make():
+    import parcel_late
+    return gymnasium.make("FrozenLake-v1")
+
+if __name__ == "__main__":
+    import parcel_login
+""",
+    "parcel_parts/__init__.py": "",
+    "parcel_parts/sizes.py": "from . import units",
+    "parcel_parts/units.py": "",
+    "parcel_parts/login.py": "PASSWORD = 'hunter2'",
+    "parcel_late.py": "",
+    "parcel_login.py": "PASSWORD = 'hunter2'",
+}
+
+
+@pytest.mark.parametrize("given", ["file", "module", "function"])
+def test_only_what_the_environment_imports_is_sent(given, tmp_path, monkeypatch):
+    (tmp_path / "parcel_parts").mkdir()
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text)
+    for name in [name for name in sys.modules if name.startswith("parcel_")]:
+        del sys.modules[name]
+    monkeypatch.syspath_prepend(tmp_path)
+    lake, *_ = map(importlib.import_module, ["parcel_lake", "parcel_login", "parcel_parts.login"])
+    registry.share(lambda: "hunter2")  # of an earlier job
+    names = {"file": f"{tmp_path}/parcel_lake.py:make", "module": "parcel_lake:make", "function": lambda: lake.make()}
+    with registry.trusting(True):
+        recipe = Recipe.of(names[given])
+        imports = imports_of([recipe.id], [recipe])
+        assert b"hunter2" not in pack(dict, [recipe.id], imports.sources)
+    sent = {source.path for source in imports.sources.values()}
+    assert sent == {str(tmp_path / name) for name in FILES if "login" not in name}
+    assert any(package.startswith("opencv") for package in imports.packages)
+
+
+@pytest.mark.parametrize(("env", "package"), [("MiniGrid-Empty-5x5-v0", "minigrid"), ("Hopper-v5", "mujoco")])
+def test_the_packages_behind_an_installed_environment_are_compared(env, package):
+    recipe = Recipe.of(env)
+    imports = imports_of([recipe.id], [recipe])
+    assert (package in imports.packages, "torch" in imports.packages, imports.sources) == (True, False, {})
