@@ -10,7 +10,7 @@ from sqlalchemy import Connection, inspect, text
 
 from archive import schema
 from archive.layout import FILE_NAME as FILE_NAME
-from archive.layout import INNER_FOLDERS, POINTER_NAME
+from archive.layout import PHASE_2, POINTER_NAME
 from archive.postgres.address import Address, read_pointer
 from archive.postgres.trust import accept
 from archive.sqlite import SqliteFile
@@ -91,7 +91,7 @@ def reach_server(url: str | None) -> Address | None:
 
 def trust_servers(*directories: str | os.PathLike[str]) -> None:
     """Accept for good the servers that these jobs and their Phase 2 name, once each has let the user in."""
-    for folder in (Path(directory, inner) for directory in directories for inner in ("", *INNER_FOLDERS)):
+    for folder in (Path(directory, inner) for directory in directories for inner in ("", PHASE_2)):
         if holds_job(folder) and (address := server_of(folder)):
             from archive.postgres.session import connect, server_errors
 

@@ -11,8 +11,8 @@ LOCK_NAME = "writer.lock"
 HOST_NAME = "writer.host"  # holds the writer's host, on a line of its own
 ORIGIN_NAME = "job.origin"  # holds the path of the folder in which the job was made
 PHASE_2 = "robustify"
-INNER_FOLDERS = ("explorer", PHASE_2)
 
+_INNER_FOLDERS = ("explorer", PHASE_2)
 _DATABASES = (FILE_NAME, POINTER_NAME)
 _RESULTS = ("policy.safetensors", "latest.safetensors", "checkpoint.safetensors", "tensorboard")
 _LONGEST_PATH = 10_000  # bytes
@@ -45,7 +45,7 @@ def in_the_way(directory: Path) -> Iterator[Path]:
     if any((directory / f"{name}.draft").exists() for name in _DATABASES):
         return  # all of it is from a job that was stopped while it was being made
     yield from filter(os.path.lexists, (directory / name for name in (*_DATABASES, *_RESULTS)))
-    for inner in (directory / name for name in INNER_FOLDERS):
+    for inner in (directory / name for name in _INNER_FOLDERS):
         if inner.is_dir():
             yield from in_the_way(inner)
         elif os.path.lexists(inner):

@@ -182,5 +182,7 @@ def _refuse_other_objects(name: str, env: object) -> None:
         raise GoExploreError(
             f"{name} gives a vector environment. Return a single one: a job makes as many as it needs."
         )
+    elif hasattr(env, "step") and hasattr(env, "reset"):
+        raise GoExploreError(f"{name} is no gymnasium.Env, and may follow the old Gym API. {registry.PORTING}")
     else:
         raise GoExploreError(f"{name} must return a gymnasium.Env, not {env!r:.60}.")

@@ -95,3 +95,33 @@ def test_a_phase_2_whose_environment_was_edited_is_refused_untouched(source, ref
     source(CODE.replace("step(action)", "step(1 - action)"))
     assert "was edited" in refusal("resume", run, "--frames", "9k", "--trust")
     assert snapshot_of(run) == before
+
+
+FORGETFUL = """
+    class Forgetful(Maze):
+        def reset(self, **options):
+            self.wins = 0
+            return super().reset(**options)
+
+        def step(self, action):
+            observation, reward, *rest = super().step(action)
+            self.wins += reward
+            return observation, reward * self.wins, *rest
+
+        def get_state(self):
+            return self.x, self.steps
+
+        def set_state(self, state):
+            self.x, self.steps = state
+"""
+
+
+def test_an_incomplete_get_state_is_named_and_its_scores_are_shown_nowhere(source, command, tmp_path):
+    run = tmp_path / "run"
+    result = command("run", f"{source(FORGETFUL)}:Forgetful", "--frames", "25k", "--workers", 0, "--out", run)
+    assert (result.exit_code, "get_state" in result.stderr) == (1, True)
+    scores = "SELECT score FROM best UNION SELECT score FROM cells UNION SELECT best_score FROM progress"
+    assert goexplore.query(run, scores)[1] == [(None,)]
+    assert goexplore.inspect(run, cell=2)["score"] is None
+    goexplore.report(run, out=tmp_path / "page.html", trust=True)
+    assert sorted(path.name for path in (tmp_path / "page_charts").iterdir()) == ["run-cells.csv", "run-cells.svg"]

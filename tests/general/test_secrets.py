@@ -4,11 +4,16 @@ import json
 import socket
 import sqlite3
 import stat
+import sys
+import types
 from contextlib import closing
 
+import gymnasium
 import pytest
 import safetensors.torch
 import torch
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.toy_text import FrozenLakeEnv
 
 import goexplore
 from archive import credentials
@@ -181,3 +186,14 @@ def test_a_received_folder_contacts_no_server(inner, refusal, tmp_path, monkeypa
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+def test_a_dataset_holds_no_secret_that_an_environment_was_registered_with(tmp_path, monkeypatch):
+    module = types.ModuleType("guarded_lake")
+    module.make = lambda token, size: FrozenLakeEnv(map_name=size, is_slippery=False)
+    monkeypatch.setitem(sys.modules, "guarded_lake", module)
+    spec = EnvSpec("GuardedLake-v0", "guarded_lake:make", max_episode_steps=50, kwargs={"token": SECRET, "size": "4x4"})
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    run = goexplore.run(spec.id, out=tmp_path / "out/run", until="score=1")
+    dataset = goexplore.export(run, tmp_path / "out/lake-v0", format="minari")
+    assert (leaks(tmp_path / "out"), "4x4" in (dataset / "data/metadata.json").read_text()) == ([], True)
