@@ -185,7 +185,8 @@ def _physics(data: Any) -> list[bytes]:
 def _set_physics(data: Any, saved: list[bytes]) -> None:
     import mujoco
 
-    mujoco.mj_setState(data.model, data, np.frombuffer(saved[0]), mujoco.mjtState.mjSTATE_INTEGRATION)
+    state = np.frombuffer(saved[0]).copy()  # older versions refuse an array that is read-only
+    mujoco.mj_setState(data.model, data, state, mujoco.mjtState.mjSTATE_INTEGRATION)
     _set_arrays(data, _LAGGING, saved[1:])
 
 

@@ -139,3 +139,13 @@ def test_simulators_that_must_share_an_instance_keep_their_own_states(way):
     assert (slow.env.x, quick.env.x, slow.frames) == (3, 6, 3)
     close_all()
     assert not Exclusive.are_open
+
+
+def test_a_mujoco_snapshot_has_the_orientations_that_tasks_read():
+    simulator = GymSimulator(Recipe.of("Hopper-v5").but(restoring="family"))
+    simulator.step((1.0, 1.0, 1.0))
+    snapshot, orientations = simulator.snapshot(), simulator.env.data.xquat.tolist()
+    simulator.step((1.0, 1.0, 1.0))
+    assert simulator.env.data.xquat.tolist() != orientations
+    simulator.restore(snapshot)
+    assert simulator.env.data.xquat.tolist() == orientations
