@@ -8,6 +8,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from goexplore.cells.base import Description, digest
 from goexplore.cells.downscale import Resolution
@@ -15,26 +16,30 @@ from goexplore.envs.observations import ACHIEVED_GOAL, Part, Standardizer, autom
 from goexplore.envs.simulator import GameState
 
 _MOST_FEATURES = 32  # a larger array still decides the cell, but gets no columns
+_FIRST_BIN = 1_000_000  # of fractions among whole numbers, which they must not be taken for
 
 
 class ObservationCells:
     def __init__(self, parts: Sequence[Part], bins: int, resolution: Resolution) -> None:
         self._parts, self._bins, self._resolution = parts, bins or automatic_bins(parts), resolution
-        numbers = [part for part in parts if part.kind == "numbers"]  # these are binned together, which is quicker
+        self._is_binned = [part.is_binned(bins) for part in parts]
+        numbers = [part for part in parts if part.is_binned(bins)]  # these are binned together, which is quicker
         self._standardize = Standardizer(numbers) if numbers else None
-        self._others = [part for part in parts if part.kind != "numbers"]
+        self._others = [part for part in parts if not part.is_binned(bins)]
 
     def identify(self, state: GameState) -> tuple[bytes, ...]:
         observation = state.observation
         identity = [self._coarse(part, observation) for part in self._others]
-        if self._standardize:  # a hair below 1 keeps an upper bound in the last bin
-            bins = np.floor((self._standardize(observation) + 1) * (self._bins / 2 - 1e-6))
-            identity.append(bins.astype(np.int32).tobytes())
+        if self._standardize:
+            identity.append(self._bin(self._standardize(observation)).astype(np.int32).tobytes())
         return tuple(identity)
 
     def describe(self, identity: tuple[bytes, ...], state: GameState) -> Description:
         others, numbers = iter(identity), io.BytesIO(identity[-1])
-        by_part = [numbers.read(4 * part.size) if part.kind == "numbers" else next(others) for part in self._parts]
+        by_part = [
+            numbers.read(4 * part.size) if is_binned else next(others)
+            for part, is_binned in zip(self._parts, self._is_binned, strict=True)
+        ]
         features: dict[str, Any] = {}
         area = ""
         for part, coarse in zip(self._parts, by_part, strict=True):
@@ -62,4 +67,10 @@ class ObservationCells:
             grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY) if small.ndim == 3 else small
             return bytes((grey * (levels / 256)).astype(np.uint8))
         value = part.read(observation)
+        if part.is_whole and not (are_whole := value.ravel() % 1 == 0).all():  # random play had met no such fraction
+            value = np.where(are_whole, value.ravel(), _FIRST_BIN + self._bin(part.standard(observation)))
         return value.encode() if part.kind == "text" else np.asarray(value, np.int32).tobytes()
+
+    def _bin(self, standardized: NDArray[Any]) -> NDArray[Any]:
+        """A hair below 1 keeps an upper bound in the last bin."""
+        return np.asarray(np.floor((standardized + 1) * (self._bins / 2 - 1e-6)))

@@ -166,8 +166,10 @@ def what_seeds_change(simulator: GymSimulator, parts: tuple[Part, ...]) -> str:
     for seed in range(SEEDS_COMPARED):
         simulator.reset(seed)
         starts.append([fingerprint(part.of(simulator.observation)) for part in parts])
-    changed = {part.kind for part, *seen in zip(parts, *starts, strict=True) if any(each != seen[0] for each in seen)}
-    return "layout" if changed - {"numbers"} else "numbers" if changed else "nothing"
+    changed = [part for part, *seen in zip(parts, *starts, strict=True) if any(each != seen[0] for each in seen)]
+    if any(part.kind != "numbers" or part.is_whole for part in changed):
+        return "layout"
+    return "numbers" if changed else "nothing"
 
 
 def has_many_layouts(simulator: GymSimulator, parts: tuple[Part, ...]) -> bool:

@@ -22,6 +22,7 @@ DESIRED_GOAL, ACHIEVED_GOAL = "desired_goal", "achieved_goal"  # the keys of Gym
 
 _SAMPLED_STEPS, _IMAGES_COMPARED = 1000, 24
 _WIDEST_RANGE = 1e6  # bounds further apart than this only stand for "unbounded"
+_WIDEST_WHOLE_RANGE = 255  # as for symbols. Wider ones are amounts, too many to tell all apart.
 _CELLS_AIMED_AT, _FEWEST_BINS, _MOST_BINS = 4096, 3, 24
 _FIX = "Make observation_space and the observations agree."
 
@@ -47,6 +48,11 @@ class Part(BaseModel, frozen=True):
     # A number with loose bounds counts as unbounded, and also grows by this slope, which is 2 over its range.
     slope: tuple[float, ...] = (0,)
     layout: ImageLayout = ImageLayout()
+    is_whole: bool = False  # numbers within narrow bounds, of which random play showed only whole ones
+
+    def is_binned(self, bins: int) -> bool:
+        """In cells with this setting. Whole numbers are only if it asks for that."""
+        return self.kind == "numbers" and bool(bins or not self.is_whole)
 
     @property
     def name(self) -> str:
@@ -169,13 +175,14 @@ class Survey:
         for seed in seeds:
             for _ in simulator.wander(max(steps // len(seeds), 1), seed):
                 self._look(simulator, parts, boxes, samples)
-        numbers = [np.reshape(seen, (len(seeds), len(seen) // len(seeds), -1)) for seen in samples if seen]
-        self.free_numbers = _count_free(np.concatenate(numbers, axis=2)) if numbers else 0
         bins = automatic_bins(parts)
         self.parts = tuple(
             _with_ranges(part, box, seen, bins) if part.kind == "numbers" else part
             for part, box, seen in zip(parts, boxes, samples, strict=True)
         )
+        numbers = [np.reshape(seen, (len(seeds), len(seen) // len(seeds), -1)) for seen in samples if seen]
+        has_reals = any(part.is_binned(0) for part in self.parts)
+        self.free_numbers = _count_free(np.concatenate(numbers, axis=2)) if has_reals else 0
 
     def _look(
         self, simulator: GymSimulator, parts: Sequence[Part], boxes: Sequence[Any], samples: list[list[Any]]
@@ -278,4 +285,5 @@ def _with_ranges(part: Part, box: Any, samples: Sequence[NDArray[Any]], bins: in
         "slope": np.divide(2, width, out=np.zeros_like(width), where=is_loose),
     }
     fields = {name: tuple((each if len(set(each)) > 1 else each[:1]).tolist()) for name, each in columns.items()}
-    return Part.model_validate(part.model_dump() | fields)
+    is_whole = bool((width <= _WIDEST_WHOLE_RANGE).all() and (seen % 1 == 0).all())
+    return Part.model_validate(part.model_dump() | fields | {"is_whole": is_whole})

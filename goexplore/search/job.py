@@ -159,11 +159,11 @@ class ExploreJob(jobs.Job):
         return self._context.limits.get("seconds", math.inf) - self._context.seconds - self.closing_seconds()
 
     def closing_seconds(self) -> float:
-        """For the replays of the records, each of which the next rollout may make longer."""
+        """For the replays of the records, which the next rollout may make longer."""
         search = self._search
         step = search.seconds / max(search.steps, 1)
-        lengths = [record.length + self._rollout_steps for record in search.archive.records.values()]
-        replays = sum(self._opening_seconds + length * step for length in lengths)
+        ends = {(record.segment, record.length) for record in search.archive.records.values()}
+        replays = sum(self._opening_seconds + length * step for _, length in ends) + self._rollout_steps * step
         return max(replays - _TIME_TO_CLOSE * self._context.limits.get("seconds", math.inf), 0)
 
     def status(self) -> jobs.Status:
@@ -188,7 +188,8 @@ def count_branches(archive: Archive, settings: ExploreSettings, simulator: Simul
     controls = simulator.controls
     if not settings.try_each_action or settings.explorer != "varied" or simulator.recipe.is_atari:
         return 0
-    is_binned = any(part["kind"] in ("numbers", "image") for part in archive.counters.parts)
+    parts = map(Part.model_validate, archive.counters.parts)
+    is_binned = any(part.kind == "image" or part.is_binned(settings.bins) for part in parts)
     return 0 if is_binned or controls.is_continuous or controls.size > MOST_ACTIONS else controls.size
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import accumulate, count
 
 from archive.memory import Archive
-from archive.trajectories import State
+from archive.trajectories import Actions, State
 from goexplore.demonstrations import stock_simulator
 from goexplore.envs.observations import fingerprint
 from goexplore.envs.simulator import Simulator, make_simulator
@@ -17,9 +17,12 @@ _Step = tuple[float, bool, object]  # its reward, whether the episode ended, and
 def replay_records(archive: Archive, recipe: Recipe) -> str | None:
     """Notes each verdict in the archive's counters. Returns what went wrong, if anything did."""
     fault, counters = None, archive.counters
+    played: dict[Actions, list[_Step]] = {}  # one trajectory often holds several records
     for name, record in archive.records.items():
-        steps = list(_play(stock_simulator(recipe), record))
-        counters.overhead_frames += len(steps) * recipe.frames_a_step
+        if (actions := record.actions()) not in played:
+            played[actions] = list(_play(stock_simulator(recipe), record))
+            counters.overhead_frames += len(played[actions]) * recipe.frames_a_step
+        steps = played[actions]
         is_true = len(steps) == record.length and scores_agree(sum(step[0] for step in steps), record.score)
         counters.replays[name] = record.score, record.length, is_true
         if not (is_true or fault):

@@ -8,8 +8,10 @@ from gymnasium import spaces
 from archive.schema import StoredActions
 from archive.trajectories import as_actions, checksum
 from goexplore import GoExploreError
+from goexplore.cells.catalogue import observation_cells
 from goexplore.cells.downscale import Resolution
 from goexplore.cells.observation import ObservationCells
+from goexplore.envs.checks import what_seeds_change
 from goexplore.envs.controls import Controls
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Part, Survey, automatic_bins
@@ -107,3 +109,23 @@ def test_a_policy_sees_one_observation_as_it_sees_a_batch(space, obs, stack_shap
         True,
     )
     assert np.array_equal(both, [single] * 2)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_whole_numbers_are_exact_in_any_box(dtype):
+    class Tiles(gymnasium.Env):
+        observation_space, action_space = spaces.Box(-20, 20, (12,), dtype), spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            return self.step(0)[0], {}
+
+        def step(self, action):
+            return self.np_random.integers(-20, 21, 12).astype(dtype), 0, False, False, {}
+
+    simulator = GymSimulator(Recipe.of(Tiles))
+    [part] = Survey(simulator).parts
+    cells = observation_cells([part])
+    seen = {cells.identify(SimpleNamespace(observation=np.full(12, value))) for value in (0, 1, 2, 0.5, 0.6)}
+    assert (len(seen), part.is_binned(0), what_seeds_change(simulator, (part,))) == (4, False, "layout")
+    assert part.is_binned(3)  # whoever asks for bins gets them

@@ -147,3 +147,14 @@ def test_reuse_depends_on_neither_workers_nor_pauses(explore):
         goexplore.resume(paused, frames=frames, workers=0, trust=True)
     assert goexplore.inspect(paused)["fingerprint"] == goexplore.inspect(calm)["fingerprint"]
     assert goexplore.inspect(calm)["level"] > 2
+
+
+def test_an_exit_is_marked_where_progress_is_rounded():
+    archive = Archive()
+    archive.counters.restoring = "copy"
+    first = start(archive, at(1, 0))
+    places = [at(room, x)._replace(progress=None) for room, x in [(1, 1), (2, 0)]]
+    visits = [Visit(step, 0.123, 0.123, cell, b"") for step, cell in enumerate(places, start=1)]
+    result = RolloutResult(bytes(30), visits, [], (0, 0), None, [], 0)
+    merge(archive, archive.plan(first, True), result, ExploreSettings())
+    assert any(name.startswith("room=2") for name in archive.region("level=1 room=1", 0.12).attempts)
