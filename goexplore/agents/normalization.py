@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from goexplore.agents.optimizer import State
 
 _USUAL_STEPS = 10  # the rewards of so many usual steps make one unit
-_HOPEFUL_STEPS = 200_000  # until then, a hopeful agent takes the first rewards for less than they seem
+_HOPEFUL_STEPS = 200_000  # until then, a hopeful agent takes its least reward for less than it seems
 
 
 class RunningMeanStd(nn.Module):
@@ -64,7 +64,7 @@ class RewardUnit(nn.Module):
 
     The unit is the largest gain, a usual reward, or what ten usual steps pay or cost, whichever is the most.
 
-    A small and frequent reward may be only the cost of moving, or a decoy, and a bonus or a prior must outweigh it
+    A small and frequent reward may be only the cost of moving, or a decoy, and a way of exploring must outweigh it
     until the prize is found. So for a hopeful agent the least reward sets a floor, which falls as the agent plays.
     """
 

@@ -206,8 +206,9 @@ class AgentSettings(Settings):
 
     @property
     def is_hopeful(self) -> bool:
-        """Whether a bonus or a prior draws the agent to the unknown, with a strength relative to the rewards."""
-        return self.bonus != "none" or self.prior_scale > 0 or self.learner in ("rlsvi", "ucrl", "psrl")
+        """Whether a bonus, noise or uncertainty draws the agent to the unknown, in spite of small rewards."""
+        is_planner = self.learner in ("rlsvi", "ucrl", "psrl")
+        return is_planner or any(part != "none" for part in (self.bonus, self.noise, self.posterior))
 
     @property
     def counts_cells(self) -> bool:
