@@ -18,7 +18,7 @@ from archive.reader import read_job
 from archive.writer import Writer, create_job, update_job
 from goexplore import watchdog
 from goexplore.errors import describe_users_error
-from goexplore.limits import Limits, Standing, extend, reached
+from goexplore.limits import Allowance, Limits, Standing, extend, reached
 from goexplore.workers.pool import TaskError
 
 
@@ -67,6 +67,7 @@ class Context(ExitStack):
         self.writer, self.workers, self.device, self.observer = writer, workers, device, observer
         self.record = writer.transact(read_job)
         self.limits: Limits = self.record.limits
+        self._earlier_seconds = self.record.seconds
         self._origin = time.monotonic() - self.record.seconds
 
     @property
@@ -77,6 +78,16 @@ class Context(ExitStack):
     def seconds(self) -> float:
         """The job's running time, over all of its starts."""
         return time.monotonic() - self._origin
+
+    def allowance(self, frames: int, overrun: float) -> Allowance:
+        """What is left to a job that has used these frames, if it may pass its limits by the share `overrun`.
+
+        A time counts from this start, as that is how `resume` is given one.
+        """
+        seconds = self.limits.get("seconds", math.inf)
+        last_moment = self._earlier_seconds + (1 + overrun) * (seconds - self._earlier_seconds)
+        most_frames = (1 + overrun) * self.limits.get("frames", math.inf)
+        return Allowance(most_frames - frames, time.time() + last_moment - self.seconds)
 
     def commit(
         self, store: Callable[[Connection], None] | None = None, counters: dict[str, Any] | None = None, **columns: Any

@@ -1,10 +1,13 @@
 """When a job stops: at a frame count, a time or a goal, whichever comes first."""
 
 import json
+import math
 import operator
 import re
+import time
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from typing import NamedTuple
 
 from goexplore.errors import GoExploreError
 from goexplore.units import parse_count, parse_duration, parse_number
@@ -24,6 +27,40 @@ _SIGNS, _TRUTH = {"=": operator.eq, ">=": operator.ge, "<=": operator.le}, {"tru
 Limits = dict[str, float]
 Standing = Mapping[str, float | None]
 Until = str | Iterable[str] | None
+
+
+class Allowance(NamedTuple):
+    """What a piece of work may use, so that its job keeps to its limits."""
+
+    frames: float = math.inf
+    deadline: float = math.inf  # by `time.time`, which a job's processes share
+
+    def is_spent(self, frames: int = 0) -> bool:
+        return frames >= self.frames or time.time() >= self.deadline
+
+    def less(self, frames: float) -> "Allowance":
+        return self._replace(frames=self.frames - frames)
+
+    def at_most(self, frames: float) -> "Allowance":
+        return self._replace(frames=min(self.frames, frames))
+
+    def shared_by(self, workers: int) -> "Allowance":
+        return self._replace(frames=self.frames / workers)
+
+
+UNLIMITED = Allowance()
+
+# A job ends within a tenth of its limit. These are the shares by which a rollout and an evaluation may pass it.
+ROLLOUT_OVERRUN, EVALUATION_OVERRUN = 0.03, 0.08
+
+
+def parse_score(value: float | str | None, name: str) -> float | None:
+    if value is None:
+        return None
+    number = parse_number(value)
+    if number is None:
+        raise GoExploreError(f"{name} must be a score, such as 200 or -0.5, not {value!r:.60}.")
+    return float(number)
 
 
 def parse_limits(

@@ -91,12 +91,15 @@ class BackwardEnv(TrainEnv):
         elif start.step == 0 and self.conditions.new_seeds:
             super().reset()
             self._begin(start.stage, demo.tracker_at(0))
-            if demo.goal:  # the demonstration does not say how long another start should take
+            if demo.par:  # the demonstration does not say how long another start should take
                 self.episode.deadline = math.inf
         else:
             step = max(start.step, self.conditions.opening or 0)
             at = SavedStart(start.stage, demo.state_at(step, self._depth), demo.tracker_at(step))
             self._return_to(at, start.step)
+            # After 0 to 30 frames of no-ops, an episode's steps may begin at any frame of a demonstration's.
+            if not self._is_paper and step:
+                self.late_frames = int(self.rng.integers(self.simulator.actions_a_step))
         # Setting the clock may doom one who starts beside a hazard, so such an episode moves no start point.
         is_shifted = self._clock and self.rng.random() < self._settings.idle_share and self._shift_clock()
         self.episode.start = None if is_shifted else start.step
@@ -116,13 +119,13 @@ class BackwardEnv(TrainEnv):
         progress = tracker.follow(demo.route, cell, wanted_points)
         self._tell()
         # A game may stand still for a while after any reward.
-        if tracker.furthest > furthest or (wanted_points > 0 and demo.route.has_cells and not demo.goal):
+        if tracker.furthest > furthest or (wanted_points > 0 and demo.route.has_cells and not demo.par):
             self._allow_time(demo.step_at(tracker.furthest))
 
         is_late = episode.steps >= episode.deadline
         is_over = has_died or self.done or is_late
-        if demo.goal:
-            is_finished = is_over and not has_died and demo.goal.is_success(self.score, simulator.has_terminated)
+        if demo.par:
+            is_finished = is_over and not has_died and demo.par.is_met(self.score, simulator.has_terminated)
         else:
             is_finished = tracker.furthest >= demo.progress[-1]
         self._has_failed = is_over and not is_finished
@@ -135,7 +138,7 @@ class BackwardEnv(TrainEnv):
 
         if is_over or is_finished:
             # Were running out of time terminal, giving up would pay wherever steps cost points.
-            is_terminal = self._has_failed and is_late if self._is_paper else is_finished and not demo.goal
+            is_terminal = self._has_failed and is_late if self._is_paper else is_finished and not demo.par
             terminated = is_terminal or has_died or simulator.has_terminated
             return Step(reward, terminated, truncated=not terminated)
         return Step(reward, truncated=moves_on and not self._enter_next_stage())

@@ -33,12 +33,12 @@ class Clock(BaseModel, frozen=True):
 
 
 def opening_frames(env: PolicyEnv, clock: Clock) -> Array:
-    """[OPENINGS, FRAME_BYTES]: what an environment that has just been made shows after each number of no-ops."""
+    """[OPENINGS, FRAME_BYTES]: what an environment that has just been made shows after each frame of no-ops."""
     frames = []
     for _ in range(OPENINGS):
         frames.append(env.obs.frames[-1].copy())
         frames[-1][PHASE] = clock.phase(env.simulator)
-        env.play(env.conditions.controls.noop)
+        env.wait(1)
     return np.stack(frames)
 
 

@@ -87,7 +87,10 @@ class RobustifySettings(TrainSettings):
     seeds: Literal["auto", "explored", "new"] = Field(
         "auto", description="Outside Atari: where episodes start. `auto` is `new`, unless seeds change the layout."
     )
-    tolerance: float = Field(0.25, ge=0, description="A final score may miss the demonstration's by this share.")
+    success: float | None = Field(None, description="The least score of a success, as --success gives it.")
+    tolerance: float = Field(
+        0.25, ge=0, description="In training, a final score may miss the demonstration's by this share."
+    )
     copy_luck: bool = Field(False, description="Imitate a demonstration even if it owes its score to luck.")
 
     OUTSIDE_ATARI: ClassVar[dict[str, Any]] = _PLAIN | {

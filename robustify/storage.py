@@ -127,6 +127,9 @@ def put_progress(
 
 
 def put_validations(connection: Connection, validations: Sequence[Validation]) -> None:
+    """Any that are later than these are of training that a crash undid."""
+    last = validations[-1].frames if validations else -1
+    connection.execute(schema.evaluations.delete().where(schema.evaluations.c.frames > last))
     put_rows(
         connection, schema.evaluations, (each.model_dump(include={"frames", "mean", "success"}) for each in validations)
     )

@@ -6,7 +6,8 @@ from pathlib import Path
 from archive.reader import open_reader
 from goexplore.agents.spaces import stack
 from goexplore.errors import GoExploreError
-from goexplore.policies.policy import LATEST_FILE, Policy
+from goexplore.policies.policy import LATEST_FILE
+from goexplore.training.saving import read_policy
 from goexplore.views.video import Shot
 from robustify.curriculum import Plan, Stage, Start
 from robustify.env import BackwardEnv, EnvFactory
@@ -28,7 +29,7 @@ def attempts_at(directory: Path, number: int, seed: int) -> Iterator[Shot]:
         raise GoExploreError(f"{directory} has stages 1 to {len(stages)}, not {number}.")
     if conditions := setup.spec.gym_conditions:  # its snapshots must be of the kind that can be drawn
         setup.spec = setup.spec.with_recipe(conditions.recipe.drawn())
-    policy, demos = Policy.load((directory / LATEST_FILE).read_bytes(), str(directory / LATEST_FILE)), setup.survey()
+    policy, demos = read_policy(directory / LATEST_FILE), setup.survey()
     policy.set_random_seed(seed)
     env = BackwardEnv(EnvFactory(setup.spec, demos, setup.tracking, RewardFunction(demos, setup.settings)), seed, None)
     env.plan, is_atari = Plan(stages, []), env.conditions.recipe.is_atari

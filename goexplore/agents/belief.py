@@ -1,6 +1,7 @@
 """A memory for what Phase 2 tells a policy in training, and play does not: the clock's phase, and the route's leg."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,6 +39,12 @@ def update(beliefs: Array, evidence: Array) -> Array:
     return np.concatenate([phases, margins * (np.arange(LEGS) == legs)], axis=1, dtype=np.float32)
 
 
+def _fill_openings(belief: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """Release 2 saved only eight. Repeating them changes no belief."""
+    if (openings := state.get(f"{prefix}openings")) is not None:
+        state[f"{prefix}openings"] = openings[torch.arange(OPENINGS) % len(openings)]
+
+
 class BeliefFilter(nn.Module):
     """It learns what one screen says about each, and in play adds that up over time."""
 
@@ -47,6 +54,7 @@ class BeliefFilter(nn.Module):
         super().__init__()
         self.table, self.logits = SparseTable(2**HASH_BITS, _WIDTH), nn.Linear(_WIDTH, BELIEF_SIZE)
         self.register_buffer("openings", torch.zeros(OPENINGS, FRAME_BYTES, dtype=torch.uint8))
+        self.register_load_state_dict_pre_hook(_fill_openings)  # type: ignore[no-untyped-call]
 
     def first(self, frames: Array) -> Array:
         """Beliefs just before these first frames: the first leg, and the phases of any openings that match."""

@@ -12,7 +12,7 @@ FEATURE_BYTES = 2**HASH_BITS // 8  # a feature is one bit
 # Two more bytes of a frame hold what no one screen is sure to show. They are 0 unless Phase 2 or a belief fills them.
 PHASE, LEG, FRAME_BYTES = FEATURE_BYTES, FEATURE_BYTES + 1, FEATURE_BYTES + 2
 PHASES, LEGS = 64, 256
-OPENINGS = 8  # a game's episode begins with 0 to 7 no-ops, and a belief filter saves a frame for each
+OPENINGS = 31  # A game's episode begins with 0 to 30 frames of no-ops, and a belief filter saves the screen of each.
 
 HEIGHT, WIDTH = 105, 160  # every second row
 _BANDS, _STRIPS = 15, 4  # the first lie across the screen, and the second run down it

@@ -9,9 +9,11 @@ from typing import Any
 from archive import database
 from goexplore.api.folders import PHASE_2, Location
 from goexplore.api.scope import using_code
+from goexplore.cells.catalogue import domain_of
 from goexplore.errors import GoExploreError
+from goexplore.limits import parse_score
 from goexplore.policies.evaluation import STALL_STEPS, Evaluator, episode_seeds
-from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec
+from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec, read_policy_file
 from goexplore.settings import Settings
 from goexplore.training.device import torch_threads
 from goexplore.units import parse_count, plain_number
@@ -26,7 +28,7 @@ _TASK_TIMEOUT = 3600  # seconds
 def load_policy(directory: Location, *, latest: bool = False) -> Policy:
     """The job's best policy. Its `predict` takes stock Gymnasium's observations, as Stable-Baselines3's does."""
     path = find_policy(Path(directory), latest)
-    return Policy.load(path.read_bytes(), str(path))
+    return Policy.load(read_policy_file(path), str(path))
 
 
 def evaluate(
@@ -36,6 +38,7 @@ def evaluate(
     seed: int = 0,
     seeds: str | None = None,
     noise: bool | None = None,
+    success: float | str | None = None,
     latest: bool = False,
     trust: bool = False,
     workers: int | None = None,
@@ -44,14 +47,20 @@ def evaluate(
     """Play whole episodes in stock Gymnasium. The keys are those of `goexplore evaluate --json`.
 
     `noise` switches sticky actions, or noise in continuous ones, on or off. By default it is as in training.
+    `success` is the least score of a success, in place of what the job or the environment says.
     """
     count = parse_count(episodes, "episodes")
     if count > _MOST_EPISODES:
         raise GoExploreError(f"episodes must be at most {_MOST_EPISODES:,}, not {count:,}.")
-    first = check_seed(seed)
+    first, given = check_seed(seed), parse_score(success, "success")
     with using_code(trust, directory), Progress(progress) as observer:
         saved, spec = read_policy(Path(directory), latest)
+        if not spec.is_trained:
+            raise GoExploreError(
+                f"The policy in {directory} has not been trained yet. Give `goexplore resume` a higher limit."
+            )
         conditions, results = spec.conditions, []
+        rule = spec.success if given is None else spec.success.model_copy(update={"given": given})
         if seeds is not None:
             if conditions.recipe.is_atari or seeds not in ("explored", "new"):
                 raise GoExploreError("seeds is explored or new, and only outside Atari, where seeds decide the start.")
@@ -65,7 +74,11 @@ def evaluate(
             for task in [pool.submit("evaluate_together", due[at : at + together]) for at in range(0, count, together)]:
                 results += pool.result(task)
                 observer.count(len(results), count, "episodes played")
-    target = conditions.pass_mark
+            if conditions.recipe.is_atari:
+                rule = rule.model_copy(update={"demonstrated": spec.target})  # Releases 1 and 2 stored only that.
+            else:
+                rule = pool.result(pool.submit("in_environment", rule))
+    rule = rule.after(result.ending for result in results)
     scores = [plain_number(result.score) for result in results]
     return {
         "env": spec.env,
@@ -73,11 +86,15 @@ def evaluate(
         "mean": fmean(scores),
         "median": plain_number(median(scores)),
         "lengths": [result.steps for result in results],
-        "target": None if target is None else plain_number(target),
-        "reached_target": None if target is None else sum(result.succeeded for result in results),
-        "arrived": sum(result.succeeded for result in results) if spec.route else None,
+        "target": None if rule.mark is None else plain_number(rule.mark),
+        "reached_target": sum(rule.is_met(result.ending) for result in results) if rule.source else None,
+        "target_source": rule.source,
+        "success_rule": rule.describe(),
+        "arrived": sum(result.arrived for result in results) if spec.route else None,
+        "bug": getattr(domain_of(conditions.recipe), "BUG", None),
+        "bug_points": [plain_number(result.bug_points) for result in results],
         "stalled": sum(result.stalled for result in results),
-        "stall_steps": STALL_STEPS,
+        "stall_steps": STALL_STEPS if conditions.recipe.is_atari else None,
         "temperature": spec.temperature,
         "seed": seed,
         "seeds": "new" if conditions.new_seeds else "explored",
@@ -88,7 +105,7 @@ def evaluate(
 def read_policy(directory: Path, latest: bool) -> tuple[bytes, PolicySpec]:
     """One that is about to be played. It is read once, as training may be replacing the file."""
     path = find_policy(directory, latest)
-    saved = path.read_bytes()
+    saved = read_policy_file(path)
     spec = Policy.load(saved, str(path)).spec
     spec.conditions.recipe.check()
     return saved, spec

@@ -10,7 +10,7 @@ from archive.reader import JobRecord, open_reader
 from archive.trajectories import State
 from archive.writer import refuse_existing
 from goexplore import registry
-from goexplore.api.folders import PHASE_2, Location, new_folder, phase_2_of
+from goexplore.api.folders import PHASE_2, Location, new_folder, phase_2_of, trust_servers
 from goexplore.api.plans import EXPLORERS_AGENT, EXPLORERS_POLICY, keywords, plan_run, plan_training, settle_agent
 from goexplore.api.runner import run_stored
 from goexplore.api.scope import using_code, watched
@@ -18,7 +18,7 @@ from goexplore.api.sources import is_demonstration, recipe_of, states_in, trajec
 from goexplore.cells.catalogue import KINDS
 from goexplore.envs.spec import Factory, Recipe
 from goexplore.errors import GoExploreError
-from goexplore.limits import GOALS, Limits, Until, parse_limits, split_goal
+from goexplore.limits import GOALS, Limits, Until, parse_limits, parse_score, split_goal
 from goexplore.search import job as exploring
 from goexplore.settings import ExploreSettings, gather, split_off
 from goexplore.views.progress import Progress
@@ -93,6 +93,8 @@ def start_run(
     observer, known = Progress(progress), list[State]()
     if values.get("returning") == "policy" and (start_from is not None or ray):
         raise GoExploreError(f"--return policy cannot be used with {'--ray' if ray else '--from'}.")
+    if out is not None:
+        refuse_existing(Path(out))
     with using_code(True):  # whatever it names, the user has just typed
         with watched(workers, values, limits):
             if start_from is not None:
@@ -127,6 +129,7 @@ def robustify(
     frames: int | str | None = None,
     time: float | str | None = None,
     until: Until = None,
+    success: float | str | None = None,
     workers: int | None = None,
     device: str | None = None,
     config: Location | None = None,
@@ -136,7 +139,7 @@ def robustify(
     """Train a policy from runs or demonstration files (Phase 2), and return the job's folder.
 
     Progress along them is tracked through `cells`, which by default are those of the first run that has its own.
-    `start_from` is a job whose policy is trained further.
+    `start_from` is a job whose policy is trained further. `success` is the least score of a success.
     """
     worker_count(workers)
     limits, warn = parse_limits(frames, time, until, GOALS["robustify"]), Progress(progress).warn
@@ -145,9 +148,11 @@ def robustify(
     others = ExploreSettings.model_fields.keys() - RobustifySettings.model_fields.keys()
     values = {name: value for name, value in unprefixed.items() if name not in others} | prefixed
     values |= _unprefixed(gather(None, settings)) | keywords(cells=cells, agent=agent, obs=obs, seed=seed)
+    values |= keywords(success=parse_score(success, "success"))
     inherits_cells = RobustifySettings.parse(values).knowledge and "cells" not in values
     if not sources:
         raise GoExploreError("Give at least one run or demonstration file.")
+    trust_servers(trust, *sources)
     with using_code(trust, *sources, typed=values.values()), watched(workers, values, limits):
         found = [trajectory_in(Path(source), best) for source in sources]
         directory = new_folder(f"{found[0].recipe.short_name}-policy") if out is None else Path(out)
@@ -186,6 +191,9 @@ def train(
     limits = parse_limits(frames, time, until, GOALS["train"])
     values = _unprefixed(gather(config, settings)) | keywords(agent=agent, obs=obs, seed=seed)
 
+    if out is not None:
+        refuse_existing(Path(out))
+
     from goexplore.training.job import create  # imports torch
 
     with using_code(True), watched(workers, values, limits):
@@ -203,6 +211,7 @@ def resume(
     frames: int | str | None = None,
     time: float | str | None = None,
     until: Until = None,
+    success: float | str | None = None,
     workers: int | None = None,
     ray: str | None = None,
     device: str | None = None,
@@ -212,6 +221,7 @@ def resume(
     """Continue a job, towards new limits if any are given.
 
     Once a run's Phase 2 has begun, that is the job, unless `phase` is "explore" or `until` names a goal of Phase 1.
+    `success` changes the least score of a success, after `solve` or `robustify`.
     """
     worker_count(workers)
     if phase not in (None, "explore", "robustify"):
@@ -221,11 +231,15 @@ def resume(
         not phase and any(split_goal(goal)[0].lower() not in GOALS["robustify"] + GOALS["train"] for goal in goals)
     )
     current = directory if explores else phase_2_of(directory) or directory
+    trust_servers(trust, directory)
     with open_reader(current) as reader:
         job = reader.job
     if phase and phase != job.kind:
         raise GoExploreError(f"{directory} has no {phase} phase to resume.")
     limits = parse_limits(frames, time, goals, GOALS[job.kind])
+    changes = keywords(success=parse_score(success, "success"))
+    if changes and "success" not in GOALS[job.kind]:
+        raise GoExploreError("--success is for a job of `solve` or `robustify`.")
     with using_code(trust, current):
         with watched(workers, job.settings, limits):
             _load_code(job)
@@ -233,7 +247,7 @@ def resume(
             joining(ray if job.kind == "explore" and not job.returns_by_policy else None, workers) as cluster,
             watched(workers, job.settings, limits),
         ):
-            now = run_stored(current, limits, None if cluster else workers, device, progress, cluster)
+            now = run_stored(current, limits, None if cluster else workers, device, progress, cluster, changes)
     return directory if now == current else now.parent if current != directory and now.name == PHASE_2 else now
 
 
@@ -253,10 +267,11 @@ def _inherit(source: Path, env: str | Factory, values: dict[str, Any]) -> tuple[
 def _explorers_policy(folder: str, recipe: Recipe) -> dict[str, bytes]:
     """The file that the run keeps of it, so that it goes on alike whatever becomes of the original."""
     from goexplore.api.evaluate import find_policy  # these import torch
+    from goexplore.policies.policy import read_policy_file
     from goexplore.training.explorer import POLICY_FILE, check_policy
 
     path = find_policy(Path(folder), latest=False)
-    check_policy(saved := path.read_bytes(), str(path), recipe)
+    check_policy(saved := read_policy_file(path), str(path), recipe)
     return {POLICY_FILE: saved}
 
 

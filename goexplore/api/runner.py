@@ -4,18 +4,21 @@ Whatever needs torch or Ray is imported only when it is used.
 """
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from archive.database import server_of
 from archive.writer import open_writer
 from goexplore import jobs
+from goexplore.api.concealing import conceal_in_files
 from goexplore.api.folders import PHASE_2, phase_2_of
 from goexplore.api.plans import EXPLORERS_AGENT, EXPLORERS_POLICY
 from goexplore.api.sources import trajectory_in
+from goexplore.crashes import saving_crashes
 from goexplore.envs import is_atari
+from goexplore.envs.spec import Recipe
 from goexplore.limits import Limits
 from goexplore.search.explorers import ExplorerLearner
 from goexplore.search.job import ExploreJob
@@ -37,14 +40,21 @@ def run_stored(
     device: str | None,
     progress: bool,
     cluster: "Cluster | None" = None,
+    changes: Mapping[str, Any] | None = None,
 ) -> Path:
-    """Returns the job's folder, which may have been renamed meanwhile. Only exploring uses the cluster."""
+    """Returns the job's folder, which may have been renamed meanwhile.
+
+    Only exploring uses the cluster. `changes` are settings that take the place of the stored ones.
+    """
     with Progress(progress) as observer:
         try:
             with (
                 open_writer(directory, observer.say) as writer,
                 jobs.Context(writer, worker_count(workers), device, observer) as context,
             ):
+                if changes:
+                    context.commit(settings={**context.record.settings, **changes})
+                conceal_in_files(context.directory)
                 record = context.record
                 if (
                     workers is None
@@ -56,7 +66,8 @@ def run_stored(
                 doing = "Exploring" if record.kind == "explore" else "Training a policy for"
                 observer.say(f"{doing} {record.env} in {directory}. Ctrl-C saves and stops.")
                 try:
-                    met = jobs.run(job, context, given)
+                    with saving_crashes(Recipe.of_job(record), directory):
+                        met = jobs.run(job, context, given)
                 finally:
                     if context.directory != directory:
                         observer.say(f"{directory} is now {context.directory}, and the job has followed it.")
@@ -117,6 +128,5 @@ def _create_phase_2(context: jobs.Context) -> None:
     directory, plan, in_atari = context.directory, context.record.settings[PHASE_2], is_atari(context.record.env)
     limits = {"frames": _MOST_FRAMES_IN_ATARI if in_atari else _MOST_FRAMES_ELSEWHERE} | plan["limits"]
     settings = RobustifySettings.parse(RobustifySettings.in_effect(plan["settings"], in_atari))
-    create(
-        directory / PHASE_2, server_of(directory), [trajectory_in(directory)], settings, limits, context.observer.warn
-    )
+    demos, warn = [trajectory_in(directory)], context.observer.warn
+    create(directory / PHASE_2, server_of(directory), demos, settings, limits, warn, needs_success=False)

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from archive.database import reach_server
-from goexplore.api.folders import Location, new_folder
+from goexplore.api.folders import PHASE_2, Location, new_folder
 from goexplore.api.plans import keywords, plan_solving
 from goexplore.api.run import MASTERED, start_run
 from goexplore.api.runner import run_stored
 from goexplore.api.scope import using_code, watched
 from goexplore.envs import is_atari
 from goexplore.envs.spec import Factory, Recipe
-from goexplore.limits import GOALS, Limits, Until, parse_limits
+from goexplore.limits import GOALS, Limits, Until, parse_limits, parse_score
 from goexplore.settings import gather
 from goexplore.views.progress import Progress
 from goexplore.workers.pool import worker_count
@@ -33,6 +33,7 @@ def solve(
     frames: int | str | None = None,
     time: float | str | None = None,
     until: Until = None,
+    success: float | str | None = None,
     workers: int | None = None,
     device: str | None = None,
     config: Location | None = None,
@@ -42,16 +43,20 @@ def solve(
     """Train a policy that succeeds on new seeds, by searching those that it fails. Returns the job's folder.
 
     The arguments are those of `run`, and `until` takes success=SHARE or mean=SCORE.
+    `success` is the least score of a success, in place of what the environment says.
     In Atari it is `run` and then `robustify`.
     """
     worker_count(workers)
     limits = parse_limits(frames, time, until, GOALS["solve"])
     values = gather(config, settings) | keywords(cells=cells, seed=seed)
+    given = keywords(success=parse_score(success, "success"))
     with using_code(True), watched(workers, values, limits):
         if not is_atari(Recipe.of(env).id):
-            from robustify.solving.job import create  # imports torch
+            from goexplore.training.device import find_device  # these import torch
+            from robustify.solving.job import create
 
-            recipe, searching, for_training = plan_solving(env, values)
+            recipe, searching, for_training = plan_solving(env, values | given)
+            find_device(device)
             directory = new_folder(recipe.short_name) if out is None else Path(out)
             create(directory, reach_server(db), recipe, searching, for_training, limits, Progress(progress).warn)
             return run_stored(directory, {}, workers, device, progress)
@@ -61,7 +66,7 @@ def solve(
     for_training = limits | {name: max(limit - for_search[name], 1) for name, limit in budgets.items()} or MASTERED
     return start_run(
         env,
-        values,
+        values | {f"{PHASE_2}.{name}": value for name, value in given.items()},
         {**for_search} or _PHASE_1,
         for_training,
         out,

@@ -12,6 +12,7 @@ from typing import Any, TextIO
 import click
 
 import goexplore
+from archive.credentials import scrub
 from goexplore import watchdog
 from goexplore.errors import GoExploreError, describe_users_error
 from goexplore.views import summary
@@ -52,7 +53,7 @@ class _Group(click.Group):
         try:
             return super().invoke(ctx)
         except GoExploreError as error:
-            raise click.ClickException("\n".join([str(error), *getattr(error, "__notes__", ())])) from None
+            raise click.ClickException(scrub("\n".join([str(error), *getattr(error, "__notes__", ())]))) from None
         except click.UsageError as error:
             error.ctx = None  # without it, Click leaves out three lines of usage
             raise
@@ -60,7 +61,7 @@ class _Group(click.Group):
             raise
         except Exception as error:
             if described := describe_users_error(error):
-                raise click.ClickException(described) from None
+                raise click.ClickException(scrub(described)) from None
             if not isinstance(error, OSError):
                 raise
             place = f" ({error.filename})" if error.filename else ""

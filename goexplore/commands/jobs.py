@@ -24,7 +24,7 @@ def check(as_json: bool, **arguments: Any) -> None:
 
     ENV is as for `run`. The exit status is 1 if `run` would refuse it.
     """
-    found = goexplore.check(**arguments)
+    found = goexplore.check(progress=True, **arguments)
     if text := json.dumps(found, indent=2) if as_json else summary.of_check(found):
         echo(text)
     if found["problem"]:
@@ -39,6 +39,7 @@ def check(as_json: bool, **arguments: Any) -> None:
 @options.frames
 @options.time
 @options.until("success=SHARE or mean=SCORE, in an evaluation on unseen seeds")
+@options.success
 @options.workers
 @options.seed
 @options.device
@@ -97,6 +98,7 @@ def run(**arguments: Any) -> None:
 @options.until(
     "score=N, rooms=N, level=N or FEATURE=VALUE; success=SHARE after `solve` or `robustify`; mean=N after `train`"
 )
+@options.success
 @options.workers
 @options.ray
 @options.device
@@ -120,7 +122,8 @@ def resume(**arguments: Any) -> None:
 @options.start_from
 @options.frames
 @options.time
-@options.until("success=SHARE: the share of an evaluation's episodes that match the demonstration")
+@options.until("success=SHARE: the share of an evaluation's episodes that succeed")
+@options.success
 @options.workers
 @options.seed
 @options.device

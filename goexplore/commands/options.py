@@ -66,9 +66,12 @@ obs = click.option("--obs", type=click.Choice(["ram", "pixels"]), help="What it 
 start_from = click.option("--start-from", type=PATH, metavar="DIR", help="Fine-tune this job's policy.")
 device = click.option("--device", help="Where to train: auto, cpu, cuda or mps. Default: auto.")
 latest = click.option("--latest", is_flag=True, help="Use the latest policy, not the best evaluated one.")
-trust = click.option("--trust", is_flag=True, help="Load the Python files and modules that the job names.")
+trust = click.option("--trust", is_flag=True, help="Use the Python code and the server that the job names.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 table_format = click.option("--format", "format_", type=click.Choice(list(WRITERS)), default="table", show_default=True)
+success = click.option(
+    "--success", metavar="SCORE", help="The least score of a success. Default: what the environment says, or inferred."
+)
 
 
 def until(goals: str) -> Callable[[_Command], _Command]:

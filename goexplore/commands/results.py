@@ -19,9 +19,10 @@ _MOST_MISMATCHES_SHOWN = 20
 @options.directory
 @options.cell
 @options.as_json
-def inspect(directory: Path, cell: int | None, as_json: bool) -> None:
+@options.trust
+def inspect(directory: Path, cell: int | None, as_json: bool, trust: bool) -> None:
     """Summarise a job or one cell, even while it runs."""
-    facts = goexplore.inspect(directory, cell=cell)
+    facts = goexplore.inspect(directory, cell=cell, trust=trust)
     describe = summary.of_job if cell is None else summary.of_cell
     echo(json.dumps(facts, indent=2) if as_json else describe(facts))
 
@@ -30,7 +31,8 @@ def inspect(directory: Path, cell: int | None, as_json: bool) -> None:
 @options.directory
 @click.argument("sql")
 @options.table_format
-def query(directory: Path, sql: str, format_: str) -> None:
+@options.trust
+def query(directory: Path, sql: str, format_: str, trust: bool) -> None:
     """Run read-only SQL on a job's database.
 
     The views are run, cells, regions, best, progress, demonstrations, curriculum, failures, evaluations, measures,
@@ -38,7 +40,7 @@ def query(directory: Path, sql: str, format_: str) -> None:
     """
     from goexplore.api.inspect import streamed_query  # loads SQLAlchemy, which --help must not
 
-    with streamed_query(directory, sql) as (columns, rows):
+    with streamed_query(directory, sql, trust) as (columns, rows):
         WRITERS[format_](columns, rows, output())
 
 
@@ -48,6 +50,7 @@ def query(directory: Path, sql: str, format_: str) -> None:
 @click.option("--seed", type=int, default=0, help="The first episode's seed. Default: 0.")
 @click.option("--seeds", type=click.Choice(["explored", "new"]), help="Outside Atari. Default: as it was trained.")
 @click.option("--noise/--no-noise", default=None, help="Sticky actions, or action noise. Default: as it was trained.")
+@options.success
 @options.latest
 @options.workers
 @options.as_json
@@ -130,12 +133,13 @@ def shorten(**arguments: Any) -> None:
 @options.directory
 @click.option("--out", type=options.PATH, metavar="DIR", required=True, help="The copy's folder.")
 @options.db
-def copy(directory: Path, out: Path, db: str | None) -> None:
+@options.trust
+def copy(directory: Path, out: Path, db: str | None, trust: bool) -> None:
     """Copy a job, into SQLite or PostgreSQL.
 
     The original stays as it is, and may be running.
     """
-    show(goexplore.copy(directory, out, db=db))
+    show(goexplore.copy(directory, out, db=db, trust=trust))
 
 
 @main.command("list")

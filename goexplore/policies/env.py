@@ -1,5 +1,6 @@
 """An environment as a policy meets it, in training and in evaluation: with no-ops, noise and stacked frames."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,36 +9,33 @@ from pydantic import BaseModel
 from archive.trajectories import Action
 from goexplore.agents.spaces import Array, Observation
 from goexplore.agents.sparse import OPENINGS
+from goexplore.crashes import note_crash
 from goexplore.envs.controls import Controls
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.masks import for_network
 from goexplore.envs.simulator import Simulator, make_simulator
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import FRAMES_PER_STEP, Recipe
 from goexplore.errors import GoExploreError
 from goexplore.policies.preprocessing import Preprocessor
-from goexplore.units import format_score
+from goexplore.policies.success import Ending, read_report
 
-# The usual test of an Atari policy: the chance that a frame repeats the last action, and the most no-ops at the start.
-_STICKINESS, _MAX_NOOPS = 0.25, OPENINGS - 1
+_STICKINESS = 0.25  # the published chance that a frame of an Atari game repeats the last action
 _ACTION_NOISE = 0.1
 
 
 class Conditions(BaseModel, frozen=True):
-    """How a policy is put to the test: on which seeds, with what noise, and what counts as success."""
+    """How a policy is put to the test: on which seeds, and with what noise."""
 
     recipe: Recipe
     controls: Controls
     noise: float = 0  # the chance that a discrete action sticks, or the deviation added to a continuous one
     new_seeds: bool = True
-    pass_mark: float | None = None
-    must_finish: bool = False  # where steps only cost, running out of time is no success
     has_masks: bool = False
-    opening: int | None = 0  # in a game: the no-ops after which a snapshot is exact. None: it never is.
+    opening: int | None = 0  # in a game: the steps of no-ops after which a snapshot is exact. None: it never is.
 
     @classmethod
-    def of_game(cls, recipe: Recipe, action_count: int, pass_mark: float | None, opening: int | None) -> Self:
-        controls = Controls.of_count(action_count)
-        return cls(recipe=recipe, controls=controls, noise=_STICKINESS, pass_mark=pass_mark, opening=opening)
+    def of_game(cls, recipe: Recipe, action_count: int, opening: int | None) -> Self:
+        return cls(recipe=recipe, controls=Controls.of_count(action_count), noise=_STICKINESS, opening=opening)
 
     def with_noise(self, is_noisy: bool) -> Self:
         """Its own noise if it has any, and otherwise the usual."""
@@ -46,12 +44,6 @@ class Conditions(BaseModel, frozen=True):
 
     def mask_at(self, simulator: Simulator) -> Array | None:
         return for_network(simulator.action_mask, self.controls.size) if self.has_masks else None
-
-    def is_success(self, score: float, terminated: bool) -> bool:
-        return self.pass_mark is not None and score >= self.pass_mark and (terminated or not self.must_finish)
-
-    def describe_success(self) -> str:
-        return f"{'terminates with' if self.must_finish else 'scores'} at least {format_score(self.pass_mark or 0)}"
 
     def describe_noise(self) -> str:
         if not self.noise:
@@ -64,6 +56,8 @@ class EnvState(NamedTuple):
     obs: Observation
     score: float
     held_action: Any  # the one that a sticky frame repeats, or None
+    seed: int = 0  # of its episode's reset
+    actions: Sequence[Action] = ()  # since then, as the environment got them. A game's are not kept.
 
 
 class PolicyEnv:
@@ -72,78 +66,116 @@ class PolicyEnv:
     obs: Observation
     score: float
     done: bool
+    report: bool | None  # the last thing that this episode's `info` said about success
+    late_frames: int  # In a game: the last action is held for so many more frames, before the next step.
 
     def __init__(
         self, conditions: Conditions, preprocessor: Preprocessor, *, stock: bool = False, shows: bool = False
     ) -> None:
-        self.conditions, self.preprocessor, is_atari = conditions, preprocessor, conditions.recipe.is_atari
+        self.conditions, self.preprocessor = conditions, preprocessor
+        self._is_game = conditions.recipe.is_atari
         options = {"obs_type": preprocessor.obs_type, "repeat_action_probability": conditions.noise}
         # One that remembers its episodes, as with a list of levels, would only ever be put to its first.
         recipe = conditions.recipe.but(remakes=False) if stock and conditions.new_seeds else conditions.recipe
         self.simulator = make_simulator(recipe, shows=shows, stock=options if stock else None)
-        self._noise, self._max_noops = 0 if stock and is_atari else conditions.noise, _MAX_NOOPS * is_atari
+        self._noise = 0 if stock and self._is_game else conditions.noise
         if (count := self.simulator.controls.size) != conditions.controls.size:
             raise GoExploreError(
                 f"{conditions.recipe.id} has been edited: it had {conditions.controls.size:,} actions, not {count:,}."
             )
-        self.rng, self._first_state = np.random.default_rng(0), None
-        self._start()
-        if is_atari and not stock and conditions.opening is not None:  # a reset would reload the ROM
-            for _ in range(conditions.opening):
-                self.play(conditions.controls.noop)
-            self._first_state = self.get_state()
+        self.rng = np.random.default_rng(0)
+        self._start(recipe.seed)
+        self._openings: list[EnvState] = []  # by their frames of no-ops, as a reset would reload the ROM
+        if self._is_game and not stock and conditions.opening is not None:
+            self.wait(FRAMES_PER_STEP * conditions.opening)
+            self._openings = [self.get_state()] * (FRAMES_PER_STEP * conditions.opening + 1)
+            while len(self._openings) < OPENINGS:
+                self.wait(1)
+                self._openings.append(self.get_state())
 
     def reset_to(self, seed: int, keeps_rom: bool = False) -> int:
-        """Begin an episode, and return how many no-ops it opened with. Seeding a stock game reloads its ROM."""
-        played = 0
-        if self._first_state:
-            self.set_state(self._first_state)
-            played = self.conditions.opening or 0
-        elif keeps_rom and isinstance(self.simulator, GymSimulator) and self.simulator.restart():
-            self._start()
-        else:
-            self.simulator.reset(seed if self.conditions.new_seeds else None, chance=seed)
-            if not self.conditions.new_seeds:  # only the start is the same: chance after it is new
+        """Begin an episode, and return the frames of no-ops that it opened with. Seeding a game reloads its ROM."""
+        noops = int(self.rng.integers(OPENINGS)) if self._is_game else 0
+        if self._openings:
+            self.set_state(self._openings[noops])
+            return noops
+        first_seed = seed if self.conditions.new_seeds else self.conditions.recipe.seed
+        if not (keeps_rom and self._is_game and isinstance(self.simulator, GymSimulator) and self.simulator.restart()):
+            try:
+                self.simulator.reset(seed if self.conditions.new_seeds else None, chance=seed)
+            except Exception as error:
+                note_crash(error, self.conditions.recipe.but(seed=first_seed), ())
+                raise
+            if not self.conditions.new_seeds:  # Only the start is the same: chance after it is new.
                 self.simulator.reseed(seed)
-            self._start()
-        noops = int(self.rng.integers(self._max_noops + 1)) if self._max_noops else 0
-        for _ in range(played, noops):
-            self.play(self.conditions.controls.noop)
-        self.obs = self.preprocessor.observe(self.obs.frames[-1], self.obs.last_action, None, self.obs.action_mask)
-        return max(played, noops)
+        self._start(first_seed)
+        self.wait(noops)
+        return noops
+
+    def wait(self, frames: int) -> None:
+        """Frames of no-ops at a game's start. The policy sees only the last, as if the episode began there."""
+        if frames:
+            self.score += sum(self.simulator.wait_a_frame() for _ in range(frames))
+            self.obs = self._observe(self.conditions.controls.noop, None)
 
     def play(self, action: Any) -> float:
         """Take an agent's action, and return the points that it won."""
-        return self._play(action, self._disturb(action))
+        late = [self._held_action] * self.late_frames
+        self.late_frames = 0
+        return self._play(action, late + self._disturb(action))
 
     def play_exactly(self, action: Action) -> float:
         """The same for an action of a trajectory, with no noise."""
         return self._play(self.conditions.controls.to_agent(action), [action] * self.simulator.actions_a_step)
 
-    def _play(self, action: Any, by_frame: list[Any]) -> float:
-        simulator = self.simulator
-        points, self.done = simulator.play_frames(by_frame)
-        self.obs = self.preprocessor.observe(
-            self.preprocessor.frame_at(simulator), action, self.obs, self.conditions.mask_at(simulator)
-        )
-        self.score += points
-        return points
+    def ending(self) -> Ending:
+        """How the episode has ended, if it goes no further."""
+        terminated = self.simulator.has_terminated
+        return Ending(self.score, len(self._actions), self._last_reward, terminated, self.done, self.report)
 
     def get_state(self) -> EnvState:
-        return EnvState(self.simulator.snapshot(), self.obs, self.score, self._held_action)
+        snapshot = self.simulator.snapshot()
+        return EnvState(snapshot, self.obs, self.score, self._held_action, self._seed, tuple(self._actions))
 
     def set_state(self, state: EnvState) -> None:
-        snapshot, obs, self.score, self._held_action = state
-        self.obs = self.preprocessor.with_memory(obs)
-        self.simulator.restore(snapshot)
+        self.simulator.restore(state.snapshot)
+        self.obs = self.preprocessor.with_memory(state.obs)
+        self._held_action = state.held_action
+        self._begin_record(state.seed, state.actions, state.score)
+
+    def _start(self, seed: int) -> None:
+        noop = self.conditions.controls.noop
+        self.obs = self._observe(noop, None)
+        self._held_action = noop if self._is_game else None
+        self._begin_record(seed, (), 0.0)
+
+    def _begin_record(self, seed: int, actions: Sequence[Action], score: float) -> None:
+        self._seed = seed
+        self._actions = list(actions)
+        self.score = score
+        self._last_reward = 0.0
+        self.late_frames = 0
+        self.report = None
         self.done = False
 
-    def _start(self) -> None:
-        noop = self.conditions.controls.noop
-        self.obs = self.preprocessor.observe(
-            self.preprocessor.frame_at(self.simulator), noop, None, self.conditions.mask_at(self.simulator)
-        )
-        self.score, self.done, self._held_action = 0.0, False, noop if self._max_noops else None
+    def _play(self, action: Any, by_frame: list[Any]) -> float:
+        try:
+            points, self.done = self.simulator.play_frames(by_frame)
+        except Exception as error:
+            note_crash(error, self.conditions.recipe.but(seed=self._seed), self._actions + by_frame)
+            raise
+        if not self._is_game:
+            self._actions += by_frame
+            if (report := read_report(self.simulator.info)) is not None:
+                self.report = report
+        self.obs = self._observe(action, self.obs)
+        self.score += points
+        self._last_reward = points
+        return points
+
+    def _observe(self, action: Any, previous: Observation | None) -> Observation:
+        frame = self.preprocessor.frame_at(self.simulator)
+        return self.preprocessor.observe(frame, action, previous, self.conditions.mask_at(self.simulator))
 
     def _disturb(self, action: Any) -> list[Any]:
         """What happens in place of an action, by frame. ALE could make it stick, but keeps that out of snapshots."""

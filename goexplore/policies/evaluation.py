@@ -9,20 +9,28 @@ from typing import NamedTuple
 import numpy as np
 
 from goexplore.agents.spaces import Array, stack
-from goexplore.envs.spec import MAX_EPISODE_STEPS
+from goexplore.cells.catalogue import domain_of
+from goexplore.limits import UNLIMITED, Allowance
 from goexplore.policies.env import Conditions, PolicyEnv
 from goexplore.policies.policy import Policy
-from goexplore.policies.routes import Follower
+from goexplore.policies.routes import Follower, Route, has_points
+from goexplore.policies.success import Ending, SuccessRule
 
-STALL_STEPS = 4500  # five minutes of play
+STALL_STEPS = 4500  # A game is given up after five minutes of play without a reward.
 
 
 class EpisodeResult(NamedTuple):
-    score: float
+    ending: Ending  # Its score leaves out the `bug_points`.
     steps: int
+    frames: int  # with the no-ops
+    is_over: bool
     stalled: bool
-    frames: int
-    succeeded: bool
+    arrived: bool  # at the end of the policy's route, with its points
+    bug_points: float  # that it won within a known bug of its game
+
+    @property
+    def score(self) -> float:
+        return self.ending.score
 
 
 def episode_seeds(first: int, count: int, conditions: Conditions) -> list[int]:
@@ -38,8 +46,54 @@ class _Generators(list[np.random.Generator]):
         return np.array([rng.gumbel(size=size[1:]) for rng in self])
 
 
+class _Episode:
+    """It is cut short by a stall, once it has `enough` points, or at the end of the policy's route."""
+
+    def __init__(
+        self, env: PolicyEnv, seed: int, keeps_rom: bool, route: Route | None, stall_steps: float, enough: float
+    ) -> None:
+        self.env, self._route = env, route
+        self._stall_steps, self._enough = stall_steps, enough
+        self.rng = np.random.default_rng(seed)  # for the policy
+        env.rng = np.random.default_rng([seed, 1])
+        noops = env.reset_to(seed, keeps_rom)
+        self._follower = Follower(route.cells(env.simulator), route.waypoints) if route else None
+        if self._follower:
+            self._follower.guide(env)
+        self._is_in_bug = getattr(domain_of(env.conditions.recipe), "is_in_bug", lambda state: False)
+        self._was_in_bug = False
+        self._unrewarded_steps = 0
+        self._gain = 0.0
+        self.result = EpisodeResult(env.ending(), 0, noops, is_over=False, stalled=False, arrived=False, bug_points=0)
+
+    def play(self, action: Array) -> None:
+        env, before = self.env, self.result
+        points = env.play(action)
+        self._gain += max(points, 0)
+        self._unrewarded_steps = 0 if points else self._unrewarded_steps + 1
+        # Fair play passes through the bug's state for a moment, so only the points of a whole step in it are the bug's.
+        is_in_bug = self._is_in_bug(env.simulator)
+        bug_points = before.bug_points + (points if is_in_bug and self._was_in_bug else 0)
+        self._was_in_bug = is_in_bug
+        is_at_end = arrived = False
+        if self._follower and self._route:
+            self._follower.guide(env)
+            is_at_end = self._follower.has_arrived
+            arrived = is_at_end and has_points(self._gain, self._route.gain)
+        stalled = self._unrewarded_steps >= self._stall_steps
+        self.result = EpisodeResult(
+            ending=env.ending()._replace(score=env.score - bug_points),
+            steps=before.steps + 1,
+            frames=before.frames + env.conditions.recipe.frames_a_step,
+            is_over=env.done or stalled or is_at_end or env.score >= self._enough,
+            stalled=stalled,
+            arrived=arrived,
+            bug_points=bug_points,
+        )
+
+
 class Evaluator:
-    """An episode is cut short by a stall, or once it has `enough` points. One with a route succeeds at its end."""
+    """Only a game's episode can stall. Any other environment may keep its reward for the very end."""
 
     def __init__(
         self,
@@ -49,64 +103,64 @@ class Evaluator:
         shows: bool = False,
         conditions: Conditions | None = None,  # in place of the policy's own
     ) -> None:
-        self.policy, self._stall_steps, self._enough = Policy.load(saved_policy), stall_steps, enough
-        self._conditions, self._shows = conditions or self.policy.spec.conditions, shows
-        self.games: list[PolicyEnv] = []  # for episodes that are played together
+        self.policy = Policy.load(saved_policy)
+        self._conditions = conditions or self.policy.spec.conditions
+        self._stall_steps = stall_steps if self._conditions.recipe.is_atari else math.inf
+        self._enough, self._shows = enough, shows
+        self._games: list[PolicyEnv] = []  # for episodes that are played together
 
     @cached_property
     def env(self) -> PolicyEnv:
         return self._make_env(self._conditions.recipe.seed)
+
+    def in_environment(self, rule: SuccessRule) -> SuccessRule:
+        return rule.in_environment(self.env.simulator)
 
     def play(self, seed: int) -> Iterator[EpisodeResult]:
         """The result so far, after each of the policy's steps. It depends on the seed alone."""
         return (results[0] for results in self._play([self.env], [seed]))
 
     def evaluate(self, seed: int) -> EpisodeResult:
-        *_, result = self.play(seed)
-        return result
+        return self.evaluate_together([seed])[0]
 
-    def evaluate_together(self, seeds: Sequence[int], keeps_rom: bool = False) -> list[EpisodeResult]:
-        """For a game this is quicker. With `keeps_rom` it is more so, but an episode then depends on earlier ones."""
-        if not self._conditions.recipe.is_atari:  # they would share the global generators
-            return list(map(self.evaluate, seeds))
-        return deque(self.play_together(seeds, keeps_rom), maxlen=1).pop()
+    def evaluate_together(
+        self, seeds: Sequence[int], keeps_rom: bool = False, allowance: Allowance = UNLIMITED
+    ) -> list[EpisodeResult]:
+        """Once the allowance is spent, no episode goes on and none begins.
 
-    def play_together(self, seeds: Sequence[int], keeps_rom: bool = False) -> Iterator[list[EpisodeResult]]:
-        """The results so far, after each step of the first so many `games`."""
-        self.games += map(self._make_env, seeds[len(self.games) :])
-        return self._play(self.games[: len(seeds)], seeds, keeps_rom)
+        With `keeps_rom` a game is quicker, but an episode then depends on earlier ones.
+        """
+        if self._conditions.recipe.is_atari:
+            self._games += map(self._make_env, seeds[len(self._games) :])
+            return deque(self._play(self._games[: len(seeds)], seeds, keeps_rom, allowance), maxlen=1).pop()
+        results: list[EpisodeResult] = []
+        for seed in seeds:  # Played together, they would share the global generators.
+            results += deque(self._play([self.env], [seed], allowance=allowance), maxlen=1).pop()
+            allowance = allowance.less(results[-1].frames)
+            if allowance.is_spent():
+                break
+        return results
 
     def _make_env(self, seed: int) -> PolicyEnv:
         conditions = self._conditions.model_copy(update={"recipe": self._conditions.recipe.but(seed=seed)})
         return PolicyEnv(conditions, self.policy.spec.preprocessor, stock=True, shows=self._shows)
 
     def _play(
-        self, envs: Sequence[PolicyEnv], seeds: Sequence[int], keeps_rom: bool = False
+        self, envs: Sequence[PolicyEnv], seeds: Sequence[int], keeps_rom: bool = False, allowance: Allowance = UNLIMITED
     ) -> Iterator[list[EpisodeResult]]:
-        """The network acts for all episodes in one pass."""
-        conditions, rngs = self._conditions, [np.random.default_rng(seed) for seed in seeds]
-        for env, seed in zip(envs, seeds, strict=True):
-            env.rng = np.random.default_rng([seed, 1])
-        steps = [env.reset_to(seed, keeps_rom) for env, seed in zip(envs, seeds, strict=True)]
-        unrewarded, playing, results = steps.copy(), list(range(len(envs))), dict[int, EpisodeResult]()
-        route = self.policy.spec.route
-        followers = [Follower(route.cells(env.simulator), route.waypoints) for env in envs] if route else []
-        for follower, env in zip(followers, envs, strict=False):
-            follower.guide(env)
-        while playing:
-            obs = stack([envs[at].obs for at in playing])
-            actions = self.policy.act(obs, rng=_Generators(rngs[at] for at in playing) if rngs[1:] else rngs[0])
-            for row, (at, action) in enumerate(zip(playing[:], actions, strict=True)):
-                env = envs[at]
-                env.obs = self.policy.remembered(env.obs, row)
-                steps[at], unrewarded[at] = steps[at] + 1, 0 if env.play(action) else unrewarded[at] + 1
-                stalled, frames = unrewarded[at] >= self._stall_steps, steps[at] * conditions.recipe.frames_a_step
-                succeeded = conditions.is_success(env.score, env.simulator.has_terminated)
-                if route:
-                    followers[at].guide(env)
-                    succeeded = followers[at].has_arrived
-                    env.done |= succeeded
-                results[at] = EpisodeResult(env.score, steps[at], stalled, frames, succeeded)
-                if env.done or stalled or env.score >= self._enough or steps[at] >= MAX_EPISODE_STEPS:
-                    playing.remove(at)
-            yield list(results.values())
+        """The results so far, after each step. The network acts for all episodes in one pass."""
+        policy = self.policy
+        episodes = [
+            _Episode(env, seed, keeps_rom, policy.spec.route, self._stall_steps, self._enough)
+            for env, seed in zip(envs, seeds, strict=True)
+        ]
+        while playing := [each for each in episodes if not each.result.is_over]:
+            rng = _Generators(each.rng for each in playing) if len(episodes) > 1 else playing[0].rng
+            actions = policy.act(stack([each.env.obs for each in playing]), rng=rng)
+            for row, (episode, action) in enumerate(zip(playing, actions, strict=True)):
+                episode.env.obs = policy.remembered(episode.env.obs, row)
+                episode.play(action)
+            results = [each.result for each in episodes]
+            yield results
+            if allowance.is_spent(sum(each.frames for each in results)):
+                return

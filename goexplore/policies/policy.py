@@ -130,7 +130,6 @@ class PolicySpec(BaseModel):
         return Conditions.of_game(
             Recipe(id=self.env, kwargs=self.flavour, max_pool=self.preprocessor.max_pool),
             self.action_count,
-            self.target,
             self.opening,
         )
 
@@ -166,7 +165,7 @@ class PolicySpec(BaseModel):
         if not source.preprocessor.grid:  # release 1 read a grid as it reads RAM
             update["grid"] = None
         preprocessor = Preprocessor.model_validate(self.preprocessor.model_dump() | update)  # A copy keeps its cache.
-        spec = self.model_copy(update={"preprocessor": preprocessor})
+        spec = self.model_copy(update={"preprocessor": preprocessor, "is_trained": source.is_trained})
         if source.spaces.memory != spec.spaces.memory:
             raise GoExploreError(f"To start from that policy, set memory={str(bool(source.spaces.memory)).lower()}.")
         sees_alike = source.preprocessor.inputs == spec.preprocessor.inputs
@@ -350,6 +349,7 @@ def fit(
         flavour=recipe.kwargs if recipe.is_atari else {},
         opening=_opening(recipe) if recipe.is_atari else 0,
         predicts_masks=bool(conditions and conditions.has_masks),
+        is_trained=False,
     )
     check_fit(settings, spec.spaces, role)
     return spec, settings

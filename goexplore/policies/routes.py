@@ -22,6 +22,7 @@ from goexplore.settings import ExploreSettings
 FINISHED = "finished"  # the feature of a cell in which an episode has terminated
 
 _LOOKAHEAD = 10  # cells. Entering any of them counts, as under noise the very same way is seldom taken.
+_POINTS_NEEDED = 0.75
 _MOST_TERMS, _LARGEST_DIFFERENCE = 24, 3
 
 
@@ -40,9 +41,15 @@ class Route(BaseModel, frozen=True):
     settings: dict[str, Any]
     parts: list[dict[str, Any]]
     waypoints: list[Waypoint] = []
+    gain: float = 0  # the sum of its positive rewards
 
     def cells(self, simulator: Any) -> Cells:
         return make_cells(ExploreSettings.parse(self.settings), CellParams(None, None, ()), self.parts, simulator)
+
+
+def has_points(gain: float, routes_gain: float) -> bool:
+    """Whether a return has won enough of its route's points to count as having reached its cell."""
+    return gain >= _POINTS_NEEDED * routes_gain
 
 
 @lru_cache(maxsize=50_000)

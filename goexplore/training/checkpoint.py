@@ -1,10 +1,15 @@
 """Everything that training needs to go on, in one file that is replaced whole."""
 
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import torch
+from pydantic import BaseModel, ValidationError
 from torch import Tensor, nn
 
+from archive.reader import JobRecord
+from goexplore.agents.optimizer import State
 from goexplore.errors import GoExploreError
 from goexplore.files import replacing
 from goexplore.policies.policy import load_tensors, pack_tensors
@@ -14,6 +19,10 @@ FILE_NAME = "checkpoint.safetensors"
 _SAVED_BYTES_A_SECOND = 10_000_000
 _SOONEST, _LATEST = 2, 50  # seconds
 _OPTIMIZER, _STORED_OPTIMIZER = "optimizer._extra_state", "descent._extra_state"  # how keys end
+_OWNER = "job"  # among the notes
+
+_Notes = TypeVar("_Notes", bound=BaseModel)
+_Arrays = TypeVar("_Arrays", bound=tuple[Any, ...])
 
 
 def save_period(directory: Path) -> float:
@@ -21,41 +30,72 @@ def save_period(directory: Path) -> float:
     return min(max((directory / FILE_NAME).stat().st_size / _SAVED_BYTES_A_SECOND, _SOONEST), _LATEST)
 
 
-def save(directory: Path, learnt: nn.Module, notes: dict[str, Any]) -> None:
+def save(directory: Path, learnt: nn.Module, notes: BaseModel | None = None, job: JobRecord | None = None) -> None:
     """A module's extra state, which is a dictionary of tensors, is stored under KEY/NAME."""
     tensors: dict[str, Tensor] = {}
     for key, state in learnt.state_dict().items():
         key = key.replace(_OPTIMIZER, _STORED_OPTIMIZER)
         tensors |= {f"{key}/{name}": each for name, each in state.items()} if isinstance(state, dict) else {key: state}
+    stored = notes.model_dump() if notes else {}
+    if job:
+        stored[_OWNER] = _name_of(job)
     with replacing(directory / FILE_NAME) as draft:
-        draft.write_bytes(pack_tensors(tensors, notes))
+        draft.write_bytes(pack_tensors(tensors, stored))
 
 
-def load(directory: Path, learnt: nn.Module) -> dict[str, Any]:
-    """Restores the module, and returns the notes."""
-    path = directory / FILE_NAME
-    tensors, notes = _read(path)
-    state: dict[str, Any] = {}
-    own_keys = learnt.state_dict().keys()
-    for full_name, tensor in tensors.items():
-        key, _, name = full_name.partition("/")
-        key = key if key in own_keys else key.replace(_STORED_OPTIMIZER, _OPTIMIZER)
-        if name:
-            state.setdefault(key, {})[name] = tensor
-        else:
-            state[key] = tensor
-    try:
-        learnt.load_state_dict(state)
-    except (RuntimeError, ValueError, KeyError) as error:
-        raise GoExploreError(f"{path} does not fit this job's agent. Is it from another job?") from error
-    return notes
+class Checkpoint:
+    """The file as it was read. One that names another job than the given one is refused."""
+
+    def __init__(self, directory: Path, job: JobRecord | None = None) -> None:
+        self._path = directory / FILE_NAME
+        if not self._path.is_file():
+            raise GoExploreError(f"Training cannot go on without {self._path}. Restore it from a copy.")
+        self._tensors, self._notes = load_tensors(self._path.read_bytes(), str(self._path))
+        if job and self._notes.get(_OWNER, _name_of(job)) != _name_of(job):
+            raise GoExploreError(f"{self._path} is from another job. Put this job's own checkpoint back.")
+
+    def notes(self, kind: type[_Notes]) -> _Notes:
+        try:
+            return kind.model_validate(self._notes)
+        except ValidationError as error:
+            raise self._misfit() from error
+
+    def has(self, part: str) -> bool:
+        return any(name.startswith(f"{part}.") for name in self._tensors)
+
+    def restore(self, learnt: nn.Module, optional: Collection[str] = ()) -> None:
+        """The `optional` parts are those that earlier releases did not save. If one is missing, it stays as it is."""
+        own = learnt.state_dict()
+        missing = tuple(f"{part}." for part in optional if not self.has(part))
+        state = {key: each for key, each in own.items() if key.startswith(missing)}
+        for full_name, tensor in self._tensors.items():
+            key, _, name = full_name.partition("/")
+            key = key if key in own else key.replace(_STORED_OPTIMIZER, _OPTIMIZER)
+            if name:
+                state.setdefault(key, {})[name] = tensor
+            else:
+                state[key] = tensor
+        try:
+            learnt.load_state_dict(state)
+        except (RuntimeError, ValueError, KeyError) as error:
+            raise self._misfit() from error
+
+    def _misfit(self) -> GoExploreError:
+        return GoExploreError(f"{self._path} does not fit this job's agent. Is it from another job?")
 
 
-def read_notes(directory: Path) -> dict[str, Any]:
-    return _read(directory / FILE_NAME)[1]
+def tensors_of(arrays: Any) -> State:
+    """For a module's extra state: those fields of a named tuple that are arrays."""
+    fields = arrays._asdict().items()
+    return {name: torch.tensor(each) for name, each in fields if each is not None and not isinstance(each, tuple)}
 
 
-def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    if not path.is_file():
-        raise GoExploreError(f"Training cannot go on without {path}. Restore it from a copy.")
-    return load_tensors(path.read_bytes(), str(path))
+def arrays_of(kind: type[_Arrays], state: State, **others: Any) -> _Arrays:
+    """The named tuple that `tensors_of` was given."""
+    fields: tuple[str, ...] = kind._fields  # type: ignore[attr-defined]
+    return kind(**{name: state[name].numpy() for name in fields if name in state}, **others)
+
+
+def _name_of(job: JobRecord) -> str:
+    """It stays the same when the job is copied or moved."""
+    return f"{job.kind} {job.created} seed {job.settings['seed']}"

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import count
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,11 @@ import torch
 
 from goexplore.agents.networks import Choice, ExplorationNoise, as_tensors
 from goexplore.agents.settings import TrainSettings
-from goexplore.agents.spaces import ActorParams, Array, Observation, RolloutBatch, concatenate, stack
+from goexplore.agents.spaces import ActorParams, Array, Observation, RolloutBatch, concatenate, stack, tree_map
 from goexplore.cells.base import Cells
 from goexplore.cells.catalogue import cell_number
 from goexplore.jobs import Context
+from goexplore.limits import ROLLOUT_OVERRUN, UNLIMITED, Allowance
 from goexplore.policies.env import PolicyEnv
 from goexplore.policies.policy import PolicySpec
 from goexplore.training.device import torch_threads
@@ -108,7 +110,16 @@ class Collector:
         self._envs: list[TrainEnv] = []
 
     @torch.inference_mode()
-    def collect(self, params: ActorParams, numbers: Sequence[int], steps: int, plan: Any, seed: list[int]) -> Collected:
+    def collect(
+        self,
+        params: ActorParams,
+        numbers: Sequence[int],
+        steps: int,
+        plan: Any,
+        seed: list[int],
+        allowance: Allowance = UNLIMITED,
+    ) -> Collected:
+        """The rollout has fewer steps if the allowance runs out, but at least one."""
         rng, is_fresh = np.random.default_rng(seed), not self._envs
         self._behaviour.load(params, rng)
         envs = self._envs or [self._make_env(number, int(rng.integers(*TRAINING_SEEDS))) for number in numbers]
@@ -117,7 +128,7 @@ class Collector:
             env.plan, env.reports, env.simulator.frames = plan, [], 0
             if is_fresh:
                 env.reset()
-        batch = self._roll_out(envs, steps)
+        batch = self._roll_out(envs, steps, allowance)
         self._envs = envs
         return Collected(
             batch._replace(noise_seeds=np.full(batch.dones.shape, params.noise_seed)),
@@ -125,7 +136,7 @@ class Collector:
             sum(env.simulator.frames for env in envs),
         )
 
-    def _roll_out(self, envs: Sequence[TrainEnv], steps: int) -> RolloutBatch:
+    def _roll_out(self, envs: Sequence[TrainEnv], steps: int, allowance: Allowance) -> RolloutBatch:
         behaviour, grid, frames = self._behaviour, (steps, len(envs)), envs[0].obs.frames
         rewards, cells = np.zeros(grid, np.float32), np.zeros(grid, np.int64)
         terminated, truncated = np.zeros((2, *grid), bool)
@@ -145,13 +156,17 @@ class Collector:
                 if result.terminated or result.truncated:
                     env.reset()
                     behaviour.end_episode(number)
+            if allowance.is_spent(sum(env.simulator.frames for env in envs)):
+                break
 
+        recorded: list[Array] = [rewards, cells, terminated, truncated, next_frames]
+        rewards, cells, terminated, truncated, next_frames = (each[: len(seen)] for each in recorded)
         actions, log_probs, values = stack(choices)
         last_values, final_values = np.split(behaviour.values(stack([env.obs for env in envs] + final_obs)), [grid[1]])
         next_values = np.concatenate([values[1:], last_values[None]])
         next_values[truncated] = final_values
         happened = stack(seen), actions, rewards, next_frames, terminated | truncated, terminated, cells
-        masks = None if next_masks[0] is None else np.reshape(next_masks, (*grid, -1))
+        masks = None if next_masks[0] is None else np.reshape(next_masks, (*rewards.shape, -1))
         return RolloutBatch(*happened, log_probs, values, next_values, next_action_masks=masks)
 
 
@@ -166,15 +181,23 @@ class VecEnv:
         self.pool = context.enter_context(open_pool(build, size, settings.worker_timeout))
         context.enter_context(torch_threads(context.workers - size * settings.policy_lag))
         self._settings, self._shares = settings, np.array_split(np.arange(envs), self.pool.size)
+        self._context = context
         self._under_way: deque[list[Task]] = deque()
+        self._rollout_frames = 0  # of the last one
 
-    def collect(self, params: ActorParams, plan: Callable[[int], Any] = lambda envs: None) -> Collected:
-        """`plan` makes what a worker's environments are told, given how many they are."""
+    def collect(self, params: ActorParams, frames: int, plan: Callable[[int], Any] = lambda envs: None) -> Collected:
+        """`frames` are the job's so far. `plan` makes what a worker's environments are told, given their number."""
+        allowance = self._context.allowance(frames, ROLLOUT_OVERRUN)
         while (ahead := len(self._under_way)) <= self._settings.policy_lag:
-            requests = (
-                (params, envs.tolist(), self._settings.num_steps, plan(len(envs)), [params.noise_seed, worker, ahead])
-                for worker, envs in enumerate(self._shares)
-            )
-            self._under_way.append([self.pool.submit("collect", *each, worker=at) for at, each in enumerate(requests)])
-        batches, reports, frames = zip(*map(self.pool.result, self._under_way.popleft()), strict=True)
-        return Collected(concatenate(batches, axis=1), [report for each in reports for report in each], sum(frames))
+            share = allowance.less(ahead * self._rollout_frames).shared_by(self.pool.size)
+            tasks = []
+            for worker, envs in enumerate(self._shares):
+                seed = [params.noise_seed, worker, ahead]
+                request = params, envs.tolist(), self._settings.num_steps, plan(len(envs)), seed, share
+                tasks.append(self.pool.submit("collect", *request, worker=worker))
+            self._under_way.append(tasks)
+        batches, reports, used = zip(*map(self.pool.result, self._under_way.popleft()), strict=True)
+        self._rollout_frames = sum(used)
+        shortest = itemgetter(slice(min(len(batch.rewards) for batch in batches)))
+        batch = concatenate([tree_map(shortest, each) for each in batches], axis=1)
+        return Collected(batch, [report for each in reports for report in each], sum(used))

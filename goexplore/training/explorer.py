@@ -19,13 +19,14 @@ from goexplore.envs.simulator import Simulator, make_simulator
 from goexplore.envs.spec import Recipe
 from goexplore.errors import GoExploreError
 from goexplore.jobs import Context, Job
-from goexplore.policies.policy import BEST_FILE, Policy, PolicySpec, fit
+from goexplore.policies.policy import BEST_FILE, Policy, PolicySpec, fit, read_policy_file
 from goexplore.search.explorers import varied_change
 from goexplore.settings import ExploreSettings
 from goexplore.training import checkpoint
 from goexplore.training.collector import BehaviourPolicy
 from goexplore.training.device import find_device, torch_threads
 from goexplore.training.logger import Logger
+from goexplore.training.saving import policy_of, read_policy
 
 FOLDER = "explorer"
 POLICY_FILE = f"{FOLDER}/{BEST_FILE}"
@@ -40,7 +41,8 @@ class AgentActor:
     On Atari a single step gets nowhere, so an action is held as `varied` holds it. To the learner, a hold is one step.
     """
 
-    def __init__(self, spec: PolicySpec) -> None:
+    def __init__(self, spec: PolicySpec, clips_rewards: bool = True) -> None:
+        self._clips_rewards = clips_rewards
         self._preprocessor, self._spaces, self._behaviour = spec.preprocessor, spec.spaces, BehaviourPolicy(spec)
         self._conditions, self._points = spec.conditions, 0.0
         self._choice: Choice | None = None  # that is being held
@@ -73,7 +75,8 @@ class AgentActor:
         assert self._choice
         ([action], [log_prob], [value]), self._choice = self._choice, None
         before, self._obs = self._obs, self._observe(action, self._obs)
-        reward, frame, mask = np.float32(np.clip(self._points, -1, 1)), self._obs.frames[-1], self._obs.action_mask
+        reward = np.float32(np.clip(self._points, -1, 1) if self._clips_rewards else self._points)
+        frame, mask = self._obs.frames[-1], self._obs.action_mask
         happened = before, action, reward, frame, False, self._is_lost, cell_number(self._identity)
         self._steps.append(
             RolloutBatch(*happened, log_prob, value, noise_seeds=self._noise_seed, next_action_masks=mask)
@@ -93,16 +96,13 @@ class AgentLearner:
     def __init__(self, context: Context, values: dict[str, Any]) -> None:
         self._context, recipe, frames = context, Recipe.of_job(context.record), context.record.counters["frames"]
         if frames and (saved := self._directory / BEST_FILE).is_file():  # it goes on seeing what it has learnt from
-            self._spec, settings = (
-                Policy.load(saved.read_bytes(), str(saved)).spec,
-                AgentSettings.parse(values, recipe.is_atari),
-            )
+            self._spec, settings = read_policy(saved).spec, AgentSettings.parse(values, recipe.is_atari)
         else:
             self._spec, settings = fit(recipe, AgentSettings, values, "explorer")
         self._agent = Agent(self._spec.spaces, settings, find_device(context.device))
         if frames:
-            checkpoint.load(self._directory, self._agent)
-        self.make_actor = partial(AgentActor, self._spec)
+            checkpoint.Checkpoint(self._directory, context.record).restore(self._agent)
+        self.make_actor = partial(AgentActor, self._spec, clips_rewards=settings.normalise_rewards != "auto")
         self._logger = Logger(context, self._directory, frames, self.measures)
         context.enter_context(torch_threads(1))
 
@@ -122,8 +122,8 @@ class AgentLearner:
             self._logger.record_if_due(frames)
 
     def save(self, frames: int) -> float:
-        Policy(self._spec, self._agent.network).save(self._directory / BEST_FILE)
-        checkpoint.save(self._directory, self._agent, {})
+        policy_of(self._spec, self._agent, self._agent.network).save(self._directory / BEST_FILE)
+        checkpoint.save(self._directory, self._agent, job=self._context.record)
         self._logger.save(frames)
         return checkpoint.save_period(self._directory)
 
@@ -184,7 +184,7 @@ class TrainedExplorer:
     """In the place of a learner. It has nothing to learn or to save."""
 
     def __init__(self, context: Context) -> None:
-        self.make_actor = partial(PolicyActor, (context.directory / POLICY_FILE).read_bytes())
+        self.make_actor = partial(PolicyActor, read_policy_file(context.directory / POLICY_FILE))
 
     def actor_params(self) -> None:
         pass

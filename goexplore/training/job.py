@@ -1,10 +1,11 @@
 """The `train` job: an agent alone, with no archive and no restoring."""
 
-from collections import deque
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
+
+from pydantic import BaseModel
 
 from archive.postgres.address import Address
 from goexplore import jobs
@@ -12,11 +13,20 @@ from goexplore.agents.agent import RECENT_EPISODES, Agent
 from goexplore.agents.settings import TrainSettings
 from goexplore.cells.catalogue import cells_to_count
 from goexplore.limits import Limits
-from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec
+from goexplore.policies.policy import Policy, PolicySpec
 from goexplore.training import checkpoint
 from goexplore.training.collector import Collector, TrainEnv, VecEnv
 from goexplore.training.device import CPU, find_device
 from goexplore.training.logger import Logger, Measures
+from goexplore.training.saving import policy_of, save_policies
+
+
+class Notes(BaseModel):
+    """What a checkpoint holds beside the weights."""
+
+    frames: int
+    episodes: int
+    scores: list[float]  # of the latest episodes
 
 
 def create(
@@ -31,10 +41,10 @@ def create(
     agent = Agent(spec.spaces, settings, CPU)
     if start:
         agent.adopt(start.network)
-    counts = {"frames": 0, "episodes": 0, "mean": None}
-    counters = counts | {"policy": spec.model_dump()}
+    counters = {"frames": 0, "episodes": 0, "mean": None, "policy": spec.model_dump()}
     with jobs.create(directory, server, "train", spec.env, settings.model_dump(), limits, counters, "torch"):
-        _save(directory, spec, agent, counts | {"scores": []})
+        save_policies(directory, Policy(spec, agent.network))
+        checkpoint.save(directory, agent, Notes(frames=0, episodes=0, scores=[]))
 
 
 def make_env(spec: PolicySpec, settings: TrainSettings, number: int, seed: int) -> TrainEnv:
@@ -51,37 +61,40 @@ class TrainJob(jobs.Job):
         build = partial(Collector, self._spec, partial(make_env, self._spec, settings))
         self._envs = VecEnv(context, build, settings, settings.num_envs)
         self._agent = Agent(self._spec.spaces, settings, find_device(context.device))
-        notes = checkpoint.load(context.directory, self._agent)
-        self._frames, self._episodes = notes["frames"], notes["episodes"]
-        self._scores: deque[float] = deque(notes["scores"], maxlen=RECENT_EPISODES)
-        self._logger = Logger(context, context.directory, self._frames, self._measures)
+        saved = checkpoint.Checkpoint(context.directory, context.record)
+        saved.restore(self._agent)
+        self._notes = saved.notes(Notes)
+        self._logger = Logger(context, context.directory, self._notes.frames, self._measures)
 
     def advance(self) -> None:
-        batch, scores, frames = self._envs.collect(self._agent.actor_params())
+        notes = self._notes
+        batch, scores, frames = self._envs.collect(self._agent.actor_params(), notes.frames)
         self._agent.learn(batch)
-        self._frames, self._episodes = self._frames + frames, self._episodes + len(scores)
-        self._scores.extend(scores)
-        self._logger.record_if_due(self._frames)
+        notes.frames += frames
+        notes.episodes += len(scores)
+        notes.scores = [*notes.scores, *scores][-RECENT_EPISODES:]
+        self._logger.record_if_due(notes.frames)
 
     def status(self) -> jobs.Status:
-        unsettled = ["mean"] if len(self._scores) < RECENT_EPISODES else []
+        unsettled = ["mean"] if len(self._notes.scores) < RECENT_EPISODES else []
         return jobs.Status(self._counts() | self._agent.measures(), unsettled)
 
     def save(self) -> None:
-        directory = self._context.directory
-        _save(directory, self._spec, self._agent, self._counts() | {"scores": list(self._scores)})
-        self._logger.save(self._frames)
-        self._context.commit(counters=self._counts())
-        self.save_period = checkpoint.save_period(directory)
+        context, agent = self._context, self._agent
+        save_policies(context.directory, policy_of(self._spec, agent, agent.network))
+        checkpoint.save(context.directory, agent, self._notes, context.record)
+        self._logger.save(self._notes.frames)
+        context.commit(counters=self._counts())
+        self.save_period = checkpoint.save_period(context.directory)
 
     def _counts(self) -> dict[str, Any]:
-        mean = fmean(self._scores) if self._scores else None
-        return {"frames": self._frames, "episodes": self._episodes, "mean": mean}
+        notes = self._notes
+        return {
+            "frames": notes.frames,
+            "episodes": notes.episodes,
+            "mean": fmean(notes.scores) if notes.scores else None,
+        }
 
     def _measures(self) -> Measures:
-        return self._agent.measures() | {"score/mean": self._counts()["mean"], "score/episodes": self._episodes}
-
-
-def _save(directory: Path, spec: PolicySpec, agent: Agent, notes: dict[str, Any]) -> None:
-    Policy(spec, agent.network).save(directory / BEST_FILE, directory / LATEST_FILE)
-    checkpoint.save(directory, agent, notes)
+        counts = self._counts()
+        return self._agent.measures() | {"score/mean": counts["mean"], "score/episodes": counts["episodes"]}

@@ -52,7 +52,7 @@ def of_job(job: dict[str, Any]) -> str:
         layouts = job["layouts"]
         lines["Frames"] += f", of which {job['search_frames']:,} were for searching"
         lines["Layouts"] = f"{len(layouts):,} searched, {sum(each['solved'] for each in layouts):,} of them solved"
-        lines |= _of_validations(job["evaluations"], "succeed on unseen seeds")
+        lines |= _of_validations(job)
     else:
         lines |= {
             "Aiming at": ", ".join(
@@ -62,7 +62,7 @@ def of_job(job: dict[str, Any]) -> str:
             if job["steps_left"] is None
             else f"{len(job['stages'])}, with {job['steps_left']:,} steps still to move back",
         }
-        lines |= _of_validations(job["evaluations"], "match the demonstration")
+        lines |= _of_validations(job)
     lines["Made with"] = ", ".join(f"{name} {version}" for name, version in job["versions"].items())
     return _aligned(lines) + (f"\n\n{of_job(job['robustify'])}" if job.get("robustify") else "")
 
@@ -102,18 +102,19 @@ def of_check(found: dict[str, Any]) -> str:
             "First cell": example or None,
             "Seeds": _SEEDS_CHANGE.get(found["seeds_change"]),
         }
-    return "\n".join(filter(None, [_aligned(lines), *(_aligned({"Notice": each}) for each in found["notices"])]))
+    refusals = [f"by {command}: {why}" for command, why in found["refusals"].items() if why != found["problem"]]
+    others = [{"Refused": each} for each in refusals] + [{"Notice": each} for each in found["notices"]]
+    return "\n".join(filter(None, map(_aligned, [lines, *others])))
 
 
-def _of_validations(evaluations: list[dict[str, Any]], success: str) -> dict[str, str]:
-    if not evaluations:
-        return {}
-    shown = {"Best policy": max(reversed(evaluations), key=lambda each: each["mean"]), "Latest": evaluations[-1]}
-    return {
-        name: f"a mean of {format_score(each['mean'])} at {format_count(each['frames'])} frames; "
-        f"{each['success']:.0%} {success}"
-        for name, each in shown.items()
-    }
+def _of_validations(job: dict[str, Any]) -> dict[str, str | None]:
+    evaluations = {each["frames"]: each for each in job["evaluations"]}
+    shown = {"Best policy": job["best_evaluation"], "Latest": max(evaluations, default=None)}
+    lines: dict[str, str | None] = {}
+    for name, each in ((name, evaluations[frames]) for name, frames in shown.items() if frames is not None):
+        success = f"; {each['success']:.0%} succeed" if each["success"] is not None and job["success_rule"] else ""
+        lines[name] = f"a mean of {format_score(each['mean'])} at {format_count(each['frames'])} frames{success}"
+    return lines | {"Success": job["success_rule"] and f"if an episode {job['success_rule']}"}
 
 
 def of_cell(cell: dict[str, Any]) -> str:
@@ -133,7 +134,7 @@ def of_cell(cell: dict[str, Any]) -> str:
 
 
 def of_evaluation(result: dict[str, Any]) -> str:
-    scores, target = result["scores"], result["target"]
+    scores = result["scores"]
     in_atari = is_atari(result["env"])
     counts = sorted(Counter(scores).items(), reverse=True)
     spread = f"from {format_score(min(scores))} to {format_score(max(scores))}"
@@ -141,21 +142,41 @@ def of_evaluation(result: dict[str, Any]) -> str:
         spread = ", ".join(f"{format_score(score)} in {count}" for score, count in counts)
     return _aligned(
         {
-            "Game": f"{result['env']}, {result['noise']}{', all lives' if in_atari else ''}",
+            "Game": f"{result['env']}, {result['noise']}{', 0 to 30 frames of no-ops, all lives' if in_atari else ''}",
             "Seeds": None if in_atari else _SEEDS[result["seeds"]],
             "Episodes": len(scores),
             "Mean score": format_score(result["mean"]),
             "Median score": format_score(result["median"]),
             "Scores": spread,
-            "Target": None
-            if target is None
-            else f"{format_score(target)} or more in {result['reached_target']} of {len(scores)}",
+            "Success": result["success_rule"]
+            and f"{result['reached_target']} of {len(scores)}. An episode succeeds if it {result['success_rule']}.",
             "Route": None
             if result["arrived"] is None
             else f"followed to its end in {result['arrived']} of {len(scores)}",
-            "Cut short": f"{result['stalled']}, after {result['stall_steps']:,} steps without reward",
+            "Left out": _of_bug(result),
+            "Cut short": _of_cuts(result),
         }
     )
+
+
+def _of_bug(result: dict[str, Any]) -> str | None:
+    episodes, points = sum(map(bool, result["bug_points"])), sum(result["bug_points"])
+    if not episodes:
+        return None
+    mean = result["mean"] + points / len(result["scores"])
+    return (
+        f"{format_score(points)} points that {episodes} of the episodes won by {result['bug']}. "
+        f"With them the mean is {format_score(mean)}."
+    )
+
+
+def _of_cuts(result: dict[str, Any]) -> str | None:
+    if result["stall_steps"]:
+        return f"{result['stalled']}, after {result['stall_steps']:,} steps without reward"
+    from goexplore.envs.spec import MAX_EPISODE_STEPS  # loads Gymnasium, which --help must not
+
+    cut = result["lengths"].count(MAX_EPISODE_STEPS)
+    return f"{cut}, after {MAX_EPISODE_STEPS:,} steps, the most that an episode may have" if cut else None
 
 
 def _aligned(lines: dict[str, Any]) -> str:

@@ -20,14 +20,17 @@ from goexplore.envs.observations import Survey
 from goexplore.envs.simulator import Simulator, make_simulator
 from goexplore.envs.spec import FRAMES_PER_STEP
 from goexplore.errors import GoExploreError
-from goexplore.policies.env import Conditions
+from goexplore.policies.env import Conditions, PolicyEnv
 from goexplore.policies.policy import PolicySpec
+from goexplore.policies.success import SuccessRule
 from goexplore.search.shortening import replay
+from goexplore.training.saving import warn_if_untrained
 from goexplore.units import format_score
 from goexplore.workers.pool import LocalPool, open_pool
-from robustify.demos.prepared import PreparedDemo, Shortcut, StoredDemo, conditions_to_match
+from robustify.demos.prepared import PreparedDemo, Shortcut, StoredDemo
 from robustify.demos.probes import TIMER_PROBES, find_equal_actions, find_player_and_clock, find_position, find_timers
 from robustify.demos.worker import DemoWorker, Search
+from robustify.par import Par
 from robustify.settings import RobustifySettings
 from robustify.storage import Setup
 
@@ -60,10 +63,7 @@ def _trim(demo: Demonstration) -> Demonstration:
 
 
 def gym_conditions(spec: PolicySpec, settings: RobustifySettings) -> Conditions:
-    """All but the pass mark, which waits until the demonstrations have been shortened.
-
-    A seed that only shifts real numbers is noise. One that changes anything else sets another puzzle.
-    """
+    """A seed that only shifts real numbers is noise. One that changes anything else sets another puzzle."""
     conditions = spec.conditions
     recipe, new_seeds = with_restoring(conditions.recipe)[0], settings.seeds == "new"
     if settings.seeds == "auto":
@@ -73,12 +73,26 @@ def gym_conditions(spec: PolicySpec, settings: RobustifySettings) -> Conditions:
     return conditions.model_copy(update={"recipe": recipe, "noise": noise, "new_seeds": new_seeds})
 
 
-def is_lucky(simulator: Simulator, seed: int, actions: Sequence[Action], conditions: Conditions) -> bool:
+def success_rule(spec: PolicySpec, demos: Sequence[Demonstration], given: float | None) -> SuccessRule:
+    """The demonstrations are the best that a search has found, so a success is inferred from them if need be."""
+    if not spec.gym_conditions:
+        return SuccessRule(given=given, demonstrated=max(demo.score for demo in demos))
+    env = PolicyEnv(spec.conditions.model_copy(update={"new_seeds": True}), spec.preprocessor)
+    rule = SuccessRule(given=given, is_searched=True).in_environment(env.simulator)
+    for demo in demos:
+        env.reset_to(demo.seed)
+        for action in demo.actions:
+            env.play_exactly(action)
+        rule = rule.after([env.ending()])
+    return rule
+
+
+def is_lucky(simulator: Simulator, seed: int, actions: Sequence[Action], par: Par) -> bool:
     """The actions mostly fail from their own start, once the environment's chance goes another way."""
     wins = 0
     for chance in range(1, SEEDS_COMPARED + 1):
         score, _ = replay(simulator, seed, actions, seed + chance)
-        wins += conditions.is_success(score, simulator.has_terminated)
+        wins += par.is_met(score, simulator.has_terminated)
     return 2 * wins < SEEDS_COMPARED
 
 
@@ -97,14 +111,16 @@ class Preparation(jobs.Job):
         self._doing = next(self._steps, self._doing)
 
     def status(self) -> jobs.Status:
-        """Its share of a limit on frames is bounded, so that limit lets it finish."""
         if (counters := self._context.record.counters)["steps_left"] is not None:  # release 1 has already trained it
             return jobs.Status({name: counters[name] for name in ("frames", "success")}, details=[self._doing])
-        return jobs.Status({"frames": self._findings.frames}, unsettled=["frames"], details=[self._doing])
+        return jobs.Status({"frames": self._findings.frames}, details=[self._doing])
 
     def save(self) -> None:
         setup = self._setup
         self._context.commit(setup.put_demos, setup.counters(), settings=setup.settings.model_dump())
+
+    def finish(self) -> None:
+        warn_if_untrained(self._context, self._setup.spec, steps=0)
 
     def _all_steps(self) -> Generator[str, None, None]:
         """Yields what it is doing."""
@@ -198,22 +214,22 @@ class Preparation(jobs.Job):
         self._setup.demos[search.demo] = StoredDemo(demo, shortcuts)
 
     def _settle(self) -> None:
-        """The test that the policy must pass, and whether the demonstrations are worth imitating."""
+        """The score to aim at, and whether the demonstrations are worth imitating."""
         setup, settings, simulator, say = self._setup, self._setup.settings, self._simulator, self._context.observer.say
         steps = sum(len(demo.actions) - sum(b - a - len(way) for a, b, way in cuts) for demo, cuts in setup.demos)
         say(f"Training follows {steps:,} steps.")
         best = max((each for each, _ in setup.demos), key=lambda each: each.score)
-        if conditions := setup.spec.gym_conditions:
+        if setup.spec.gym_conditions:
             simulator.frames = 0
             simulator.reset(best.seed)
             for action in best.actions:
                 simulator.step(action)
-            conditions = conditions_to_match(conditions, best.score, simulator.has_terminated, settings.tolerance)
-            if not settings.copy_luck and is_lucky(simulator, best.seed, best.actions, conditions):
+            par = Par.of(best.score, simulator.has_terminated, settings.tolerance)
+            if not settings.copy_luck and is_lucky(simulator, best.seed, best.actions, par):
                 say("The score is owed to luck, so those steps give episodes their starts but are not imitated.")
                 setup.settings = settings.model_copy(update={"imitation_weight": 0, "warm_up": 0, "progress_reward": 0})
             self._findings.frames += simulator.frames
-        setup.spec = setup.spec.model_copy(update={"target": best.score, "gym_conditions": conditions})
+        setup.spec = setup.spec.model_copy(update={"target": best.score})
         self._findings.is_shortened = True
 
     def _probe(self, demos: Sequence[PreparedDemo], pool: Callable[[], LocalPool]) -> Iterator[str]:

@@ -14,6 +14,7 @@ from goexplore.cells.base import DYING, Cells, FeatureCells
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.simulator import make_simulator
 from goexplore.policies.env import Conditions, EnvState
+from robustify.par import Par
 from robustify.privileged import number_legs
 from robustify.progress import LONGEST_SKIP, Cell, ProgressCells, RewardSegment, Route, Tracker, identify, steps_to_go
 
@@ -45,9 +46,10 @@ class PreparedDemo(NamedTuple):
     progress: list[int]
     furthest: list[int]  # the most progress so far
     route: Route
-    goal: Conditions | None  # what the episode's final score must meet, unless winning its last reward is the goal
+    par: Par | None  # what the episode's final score must meet, unless winning its last reward is the goal
     terminated: bool  # no reward could follow its last step
     action_masks: Array | None = None
+    original: Demonstration | None = None  # outside Atari, where no shortcut departs from it
 
     @property
     def length(self) -> int:
@@ -61,7 +63,8 @@ class PreparedDemo(NamedTuple):
     def state_at(self, step: int, depth: int) -> EnvState:
         obs = self.observations(np.array(step), depth)
         held_action = int(obs.last_action) if step and self.actions.ndim == 1 else None
-        return EnvState(self.snapshots[step], obs, float(self.rewards[:step].sum()), held_action)
+        state = EnvState(self.snapshots[step], obs, float(self.rewards[:step].sum()), held_action)
+        return state._replace(seed=self.original.seed, actions=self.original.actions[:step]) if self.original else state
 
     def tracker_at(self, step: int) -> Tracker:
         segments, progress = self.route.segments, self.progress[step]
@@ -86,12 +89,6 @@ class PreparedDemo(NamedTuple):
             if is_new and step - ends[-1] >= least_steps and 2 * (self.length - step) >= least_steps:
                 ends.append(step)
         return [*ends[1:], self.length]
-
-
-def conditions_to_match(conditions: Conditions, score: float, terminated: bool, tolerance: float) -> Conditions:
-    """For an episode to count as the equal of a demonstration that ends so."""
-    update = {"pass_mark": score - tolerance * abs(score), "must_finish": terminated and score <= 0}
-    return conditions.model_copy(update=update)
 
 
 class _Moment(NamedTuple):
@@ -137,11 +134,10 @@ def survey(stored: StoredDemo, tracking: ProgressCells, conditions: Conditions, 
         progress=progress,
         furthest=list(accumulate(progress, max)),
         route=route,
-        goal=None
-        if wins
-        else conditions_to_match(conditions, sum(rewards), terminated[-1], tracking.settings.tolerance),
+        par=None if wins else Par.of(sum(rewards), terminated[-1], tracking.settings.tolerance),
         terminated=bool(wins) or terminated[-1],
         action_masks=np.stack(masks) if conditions.has_masks else None,
+        original=None if tracking.recipe.is_atari else stored.demonstration,
     )
 
 

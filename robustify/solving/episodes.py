@@ -1,7 +1,6 @@
-"""Whole episodes as `solve` keeps them: what counts as a success, and what is left of one without its loops."""
+"""Whole episodes as `solve` keeps them: which are good enough, and what is left of one without its loops."""
 
 from collections.abc import Hashable, Sequence
-from statistics import median
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,11 +8,37 @@ import numpy as np
 from archive.trajectories import Action
 from goexplore.agents.spaces import Array, Observation, stack
 from goexplore.cells.base import Cells
-from goexplore.policies.env import Conditions, EnvState, PolicyEnv
+from goexplore.policies.env import EnvState, PolicyEnv
+from goexplore.policies.success import Ending, SuccessRule
+from goexplore.units import scores_agree
+from robustify.par import Par
 
-_SUCCESS_KEYS = ("is_success", "success")  # of `info`, as Stable-Baselines3 and Gymnasium-Robotics have them
 _STARTS = 12  # along a solution, evenly spaced
-_LEAST_SHARE_OF_A_WIN = 0.05  # a slow win may pay far less than a solution's
+
+
+class Aim(NamedTuple):
+    """What searches and training episodes try for. Unlike a success, some of it is always known."""
+
+    rule: SuccessRule
+    par: Par | None  # of the solutions so far
+    usual_score: float | None  # of the policy's whole episodes in training
+
+    def is_reached(self, ending: Ending) -> bool:
+        """It is a success, or it keeps up with the solutions."""
+        if self.rule.is_met(ending):
+            return True
+        return self.rule.source != "reported" and self.par is not None and self.par.is_met_by(ending)
+
+    def is_unusual(self, score: float) -> bool:
+        """It is more than the policy scores. Until that is known, any gain is."""
+        usual = self.usual_score or 0
+        return score > usual and not scores_agree(score, usual)
+
+    def is_solution(self, ending: Ending) -> bool:
+        """Where the task has a goal or a prize, only a way to that is worth learning."""
+        if self.rule.source in ("reported", "inferred"):
+            return self.rule.is_met(ending)
+        return self.is_reached(ending) or (self.is_unusual(ending.score) and ending.has_scored(ending.score))
 
 
 class Examples(NamedTuple):
@@ -38,12 +63,6 @@ class Moment(NamedTuple):
         return cls(state, env.obs, action, env.preprocessor.achieved_goal(env.simulator))
 
 
-def reported_success(env: PolicyEnv) -> bool | None:
-    """None if the environment does not say. A task with goals often does, and then plays on."""
-    info = env.simulator.info or {}
-    return next((bool(info[key]) for key in _SUCCESS_KEYS if np.size(info.get(key, ())) == 1), None)
-
-
 def without_loops(states: Sequence[Hashable], rewards: Sequence[float]) -> list[int]:
     """The steps that are left if each state is left as it was for the last time, with the same points won."""
     marks = list(zip(states, np.cumsum([0, *np.maximum(rewards, 0)]).tolist(), strict=False))
@@ -63,32 +82,18 @@ def examples_of(moments: Sequence[Moment], noop: Any) -> Examples:
     return Examples(obs, actions[1:], None if goals[0] is None else np.array(goals), steps[::-1])
 
 
-class Solution(NamedTuple):
+class Recording(NamedTuple):
+    """A trajectory, as it was played from reset."""
+
     examples: Examples
     rewards: list[float]
-    terminated: bool
+    ending: Ending
     starts: dict[int, EnvState]  # by step
     lean_steps: list[int]  # those that are left without its loops
-    has_arrived: bool = False  # it ends where the environment reports a success
-
-    @property
-    def score(self) -> float:
-        return sum(self.rewards)
-
-    @property
-    def is_won(self) -> bool:
-        """It ended on a better reward than the one before, or put an end to a running cost. A fall does neither."""
-        before, last = [0, *self.rewards][-2:]
-        return self.terminated and (last > before or last == before < 0)
-
-    @property
-    def is_shaped(self) -> bool:
-        """Most steps pay an amount of their own, so the rewards show the way even if all are costs."""
-        return len(set(self.rewards)) > len(self.rewards) / 2
 
 
-def record(env: PolicyEnv, cells: Cells, seed: int, actions: Sequence[Action]) -> Solution:
-    """Plays them from reset, until the episode ends or reports a success."""
+def record(env: PolicyEnv, cells: Cells, seed: int, actions: Sequence[Action]) -> Recording:
+    """Plays them from reset, or as many of them as the episode lasts."""
     env.reset_to(seed)
     moments, rewards, starts, controls = [], [], {}, env.conditions.controls
     for step, action in enumerate(actions):
@@ -96,23 +101,7 @@ def record(env: PolicyEnv, cells: Cells, seed: int, actions: Sequence[Action]) -
             starts[step] = env.get_state()
         moments.append(Moment.of(env, cells, controls.to_agent(action)))
         rewards.append(env.play_exactly(action))
-        if env.done or reported_success(env):
+        if env.done:
             break
     lean_steps = without_loops([each.state for each in moments], rewards)
-    examples, terminated = examples_of(moments, controls.noop), env.simulator.has_terminated
-    return Solution(examples, rewards, terminated, starts, lean_steps, bool(reported_success(env)))
-
-
-def conditions_to_succeed(conditions: Conditions, solutions: Sequence[Solution], tolerance: float) -> Conditions:
-    """An episode must be won, if any of these is, and otherwise come near to their scores."""
-
-    def lenient(score: float) -> float:
-        return score - tolerance * abs(score)
-
-    marks = [
-        each.score - (1 - _LEAST_SHARE_OF_A_WIN) * each.rewards[-1] if each.rewards[-1] > 0 else lenient(each.score)
-        for each in solutions
-        if each.is_won
-    ]
-    mark = min(marks, default=lenient(median(each.score for each in solutions)))
-    return conditions.model_copy(update={"pass_mark": mark, "must_finish": bool(marks)})
+    return Recording(examples_of(moments, controls.noop), rewards, env.ending(), starts, lean_steps)

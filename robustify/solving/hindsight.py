@@ -5,13 +5,14 @@ from operator import itemgetter
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from goexplore.agents.networks import Network, as_tensors
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.spaces import Array, tree_map
+from goexplore.training.imitation import imitate
 from robustify.solving.episodes import Examples
-from robustify.solving.layouts import ImitationBuffer, imitate
+from robustify.solving.examples import ImitationBuffer
 from robustify.solving.settings import SolveSettings
 
 _MOST_STEPS, _SAMPLES = 200_000, 128
@@ -32,24 +33,25 @@ def expectile_loss(errors: Tensor, expectile: float) -> Tensor:
     return (torch.where(errors > 0, expectile, 1 - expectile) * errors.square()).mean()
 
 
-class Hindsight:
+class Hindsight(nn.Module):
     """It has a critic of its own, of how soon a goal is reached, so it need not know what the environment pays."""
 
     def __init__(self, network: Network, goal: slice, settings: SolveSettings) -> None:
+        super().__init__()
+        self._goal, self._settings = goal, settings
         self.buffer = ImitationBuffer(_MOST_STEPS)
-        self._network, self._goal, self._settings = network, goal, settings
-        self._critic = deepcopy(network)
-        self._optimizer = Optimizer(self._critic, _LEARNING_RATE)
+        self.critic = deepcopy(network)
+        self.optimizer = Optimizer(self.critic, _LEARNING_RATE)
 
-    def loss(self, rng: np.random.Generator) -> Tensor:
+    def loss(self, network: Network, rng: np.random.Generator) -> Tensor:
         """A step is imitated as far as it led to its goal sooner than the critic expects. The critic learns too."""
-        settings, device = self._settings, self._network.device
+        settings, device = self._settings, network.device
         rows = rng.integers(len(self.buffer), size=_SAMPLES)
         drawn, ahead = relabel(self.buffer.whole, rows, rng.geometric(1 - _GAMMA, _SAMPLES), self._goal)
         returns = torch.as_tensor(_GAMMA**ahead, dtype=torch.float32, device=device)
-        advantages = returns - self._critic(as_tensors(drawn.obs, device))[1][:, 0]
-        self._optimizer.step(expectile_loss(advantages, _EXPECTILE))
+        advantages = returns - self.critic(as_tensors(drawn.obs, device))[1][:, 0]
+        self.optimizer.step(expectile_loss(advantages, _EXPECTILE))
         weights = advantages.detach().relu() * torch.as_tensor(ahead > 0, device=device)
-        losses = imitate(self._network, drawn, settings.margin)
+        losses = imitate(network, drawn.obs, drawn.actions, settings.margin)
         loss: Tensor = (weights * losses).sum() / (weights.sum() + 1e-8)
         return settings.hindsight_weight * loss

@@ -1,72 +1,69 @@
 """The `solve` job. It searches the layouts that its policy fails, and trains that policy on all that it has found."""
 
 import math
-from collections import deque
 from collections.abc import Callable
-from copy import deepcopy
 from functools import partial
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
-from pydantic import BaseModel
+from pydantic import Field
 from sqlalchemy import Connection
 from torch import nn
 
-from archive import schema
 from archive.postgres.address import Address
-from archive.rows import all_rows, put_rows
 from archive.writer import refuse_existing
 from goexplore import jobs
-from goexplore.agents.agent import RECENT_EPISODES, Agent, move_average
+from goexplore.agents.agent import RECENT_EPISODES, Agent
 from goexplore.agents.learners.base import ImitationLoss
+from goexplore.crashes import saving_crashes
 from goexplore.envs.checks import examine
 from goexplore.envs.determinism import with_first_state
+from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import bins_for
 from goexplore.envs.spec import Recipe
-from goexplore.errors import GoExploreError
-from goexplore.limits import Limits
-from goexplore.policies.env import Conditions
-from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec, fit
+from goexplore.limits import EVALUATION_OVERRUN, Limits
+from goexplore.policies.policy import Policy, PolicySpec, fit
+from goexplore.policies.success import Ending, SuccessRule, no_success_defined
 from goexplore.search.job import first_archive, stored_settings
 from goexplore.settings import ExploreSettings
 from goexplore.training import checkpoint
+from goexplore.training.average import WeightAverage
 from goexplore.training.collector import TRAINING_SEEDS, VecEnv
 from goexplore.training.device import CPU, find_device, torch_threads
 from goexplore.training.logger import Logger, Measures
-from goexplore.units import format_score, scores_agree
+from goexplore.training.saving import policy_of, save_policies, warn_if_untrained
 from robustify.rewards import discounted_returns
-from robustify.solving.episodes import Solution, conditions_to_succeed
+from robustify.solving.episodes import Aim, Recording
+from robustify.solving.examples import ImitationBuffer, imitation_loss
 from robustify.solving.hindsight import Hindsight
-from robustify.solving.layouts import ImitationBuffer, Layout, draw_starts, imitation_loss
-from robustify.solving.search import Attempt, Finding, Task
+from robustify.solving.layouts import draw_starts
+from robustify.solving.search import Task
+from robustify.solving.searches import Searches, SearchNotes
 from robustify.solving.settings import SEARCH, SolveSettings, defaults_for
 from robustify.solving.worker import Outcome, Plan, SolveWorker
 from robustify.storage import put_validations
-from robustify.validation import FIRST_SEED, Validations, play_episodes
+from robustify.validation import FIRST_SEED, Validations, play_episodes, require_success
 
 _SEEDS_SURVEYED = 20
-_FIRST_SOLUTIONS = 3  # which settle what a success is, before any training
 _SOLUTION_STEPS, _OWN_STEPS = 100_000, 5000  # kept to imitate
-_RECENT_SEARCHES, _ENOUGH_STARTS = 4, 8
 _EPISODES_A_TASK, _LEAST_EPISODES = 5, 30
 _EVALUATION_SHARE = 0.15  # of the job's frames, or twice that for the first, until an evaluation is given up
+_LAST_SHARE = 0.1  # of a limit, in which nothing is searched: there would be no time left to learn a solution
 _LEAST_SAVE_PERIOD = 10  # seconds
 
 
-class Notes(BaseModel):
+class Notes(SearchNotes):
     """What a checkpoint holds beside the weights."""
 
-    frames: int
-    search_frames: int = 0
     episodes: int = 0  # of training
     updates: int = 0
-    layouts: int = 0  # the database may have more, from just before a crash
-    most_frames: int  # for a search
-    is_lucky: bool = False
-    recent: list[bool] = []  # whether the latest training episodes on new seeds succeeded
+    reward_unit: float | None = None  # in points, for an agent that does not scale its rewards itself
+    # Of the latest training episodes on new seeds: whether they reached the aim, and how they ended.
+    recent: list[bool] = Field(default_factory=list)
+    endings: list[Ending] = Field(default_factory=list)
     validations: Validations = Validations()
 
 
@@ -81,31 +78,32 @@ def create(
 ) -> None:
     """Checks the environment, once for all of its seeds."""
     refuse_existing(directory)
-    found = examine(recipe, warn, returns=True, seeds=range(TRAINING_SEEDS[0], TRAINING_SEEDS[0] + _SEEDS_SURVEYED))
-    if found.free_numbers and not searching.bins:
-        searching = searching.model_copy(update={"bins": bins_for(found.free_numbers)})
-    spec, settings = fit(found.recipe, SolveSettings, defaults_for(found) | values, "robustifier", warn, found)
-    for notice in settings.notices(values):
-        warn(notice)
-    archive, searching = first_archive(recipe, searching, warn, found=found)
-    spec = spec.model_copy(update={"temperature": settings.temperature})
+    with saving_crashes(recipe, directory):
+        seeds = range(TRAINING_SEEDS[0], TRAINING_SEEDS[0] + _SEEDS_SURVEYED)
+        found = examine(recipe, warn, returns=True, seeds=seeds)
+        if found.free_numbers and not searching.bins:
+            searching = searching.model_copy(update={"bins": bins_for(found.free_numbers)})
+        spec, settings = fit(found.recipe, SolveSettings, defaults_for(found) | values, "robustifier", warn, found)
+        for notice in settings.notices(values):
+            warn(notice)
+        archive, searching = first_archive(recipe, searching, warn, found=found)
+    rule = SuccessRule(given=settings.success).in_environment(GymSimulator(recipe))
+    spec = spec.model_copy(update={"temperature": settings.temperature, "success": rule})
     notes = Notes(frames=archive.counters.overhead_frames, most_frames=settings.search_frames)
     counters = {"policy": spec.model_dump(), "parts": archive.counters.parts, "frames": notes.frames}
     counters |= {"search_frames": 0, "episodes": 0, "success": None, "mean": None}
     stored = settings.model_dump() | {SEARCH: searching.model_dump()}
     with jobs.create(directory, server, "solve", recipe.id, stored, limits, counters, "torch"):
         agent = Agent(spec.spaces, settings, CPU)
-        Policy(spec, agent.network).save(directory / BEST_FILE, directory / LATEST_FILE)
-        checkpoint.save(directory, _learnt(agent, deepcopy(agent.network)), notes.model_dump())
-
-
-def _learnt(agent: Agent, average: nn.Module) -> nn.Module:
-    return nn.ModuleDict({"agent": agent, "average": average})
+        save_policies(directory, Policy(spec, agent.network))
+        average = WeightAverage(agent.network, settings.averaging)
+        checkpoint.save(directory, nn.ModuleDict({"agent": agent, "average": average.module}), notes)
 
 
 class SolveJob(jobs.Job):
     def __init__(self, context: jobs.Context) -> None:
-        record, self._context = context.record, context
+        self._context = context
+        record = context.record
         settings = self._settings = SolveSettings.parse({k: v for k, v in record.settings.items() if k != SEARCH})
         spec = PolicySpec.model_validate(record.counters["policy"])
         self._spec = spec.with_recipe(with_first_state(spec.conditions.recipe))
@@ -114,27 +112,34 @@ class SolveJob(jobs.Job):
         if settings.obs != "pixels":  # threads would only wait for one another
             context.enter_context(torch_threads(1))
         self._agent = Agent(self._spec.spaces, settings, find_device(context.device))
-        self._average = deepcopy(self._agent.network).requires_grad_(False)
-        self._notes = Notes(**checkpoint.load(context.directory, _learnt(self._agent, self._average)))
+        self._average = WeightAverage(self._agent.network, settings.averaging)
         self._solved, self._own = ImitationBuffer(_SOLUTION_STEPS), ImitationBuffer(_OWN_STEPS)
+        self._learnt = nn.ModuleDict({"agent": self._agent, "average": self._average.module, "own": self._own})
         goal = self._spec.preprocessor.goal if settings.hindsight_weight else None
         self._hindsight = Hindsight(self._agent.network, goal[1], settings) if goal else None
-        self._failures, self._searches = deque[Attempt](maxlen=self._envs.pool.size), dict[int, Attempt]()
-        rows = context.writer.transact(lambda connection: list(all_rows(connection, schema.layouts)))
-        self._layouts = [Layout(*row) for row in rows[: self._notes.layouts]]
-        self._unsaved = set[int]()
-        self._replay_solutions()
-        if not self._can_settle():  # a crash may have kept the pass mark, and not what gave it
-            self._judge_by(self._goal.model_copy(update={"pass_mark": None, "must_finish": False}))
-        self._logger = Logger(context, context.directory, self._notes.frames, self._measures)
+        if self._hindsight:
+            self._learnt["hindsight"] = self._hindsight
+        saved = checkpoint.Checkpoint(context.directory, record)
+        notes = self._notes = saved.notes(Notes)
+        self._searches = Searches(context, self._envs.pool, settings, notes, self._keep)
+        endings = self._searches.replay_solutions(_SOLUTION_STEPS)
+        saved.restore(self._learnt, optional=("own", "hindsight"))
+        if self._average.resume(self._agent.network, notes.updates):
+            notes.validations.best_frames = None  # They were all of a network that had lost its buffers.
+        rule = self._rule.in_environment(GymSimulator(spec.conditions.recipe)).after(endings)
+        self._announced: str | None = None
+        self._judge_by(rule.model_copy(update={"given": settings.success}))
+        self._logger = Logger(context, context.directory, notes.frames, self._measures)
 
     def advance(self) -> None:
-        notes, settings = self._notes, self._settings
-        may_search = notes.search_frames < settings.search_share * notes.frames
-        if notes.is_lucky:  # the policy will always fail some, and a solution gives it no more than starts
-            may_search &= sum(each.start >= 0 for each in self._layouts) < _ENOUGH_STARTS
-        if self._goal.pass_mark is None or (may_search and (self._searches or self._failures)):
-            self._search()
+        """Training comes first and waits for nothing. The searches get their share of the frames beside it."""
+        notes, searches = self._notes, self._searches
+        if notes.is_surveyed:
+            require_success(self, self._context, self._spec)
+        allowance = self._context.allowance(notes.frames, overrun=-_LAST_SHARE)
+        if notes.updates and not allowance.is_spent() and searches.plan(self._wants_survey(), self._needs_survey()):
+            guide = self._policy().to_bytes() if searches.solved else None
+            self._judge_by(searches.advance(guide, self._aim(), allowance))
         else:
             self._train()
             if self._validation_is_due():
@@ -143,154 +148,130 @@ class SolveJob(jobs.Job):
 
     def status(self) -> jobs.Status:
         unsettled = ["success", "mean"] if self._notes.validations.is_unsettled else []
-        solved = sum(each.is_solved for each in self._layouts)
-        return jobs.Status({**self._counters(), "layouts": solved, **self._measures()}, unsettled)
+        if self._is_in_doubt():
+            unsettled.append("success")
+        return jobs.Status({**self._counters(), "layouts": len(self._searches.solved), **self._measures()}, unsettled)
 
     def save(self) -> None:
         """The layouts come first and the checkpoint last, so that it names nothing that was not written."""
-        context, notes, best = self._context, self._notes, self._notes.validations.best
+        context, notes = self._context, self._notes
 
         def store(connection: Connection) -> None:
-            connection.execute(schema.layouts.delete().where(schema.layouts.c.id > len(self._layouts)))
-            put_rows(connection, schema.layouts, (self._layouts[each - 1].row() for each in self._unsaved))
+            self._searches.store(connection)
             put_validations(connection, notes.validations.done)
 
         context.commit(store, self._counters() | notes.validations.counters | {"policy": self._spec.model_dump()})
-        self._unsaved.clear()
-        is_best = best is None or best.is_partial or best.frames == notes.frames
-        self._policy().save(*(context.directory / name for name in [LATEST_FILE] + [BEST_FILE] * is_best))
-        checkpoint.save(context.directory, _learnt(self._agent, self._average), notes.model_dump())
+        self._searches.unsaved.clear()
+        save_policies(context.directory, self._policy(), notes.validations.is_best(notes.updates, notes.frames))
+        checkpoint.save(context.directory, self._learnt, notes, context.record)
         self._logger.save(notes.frames)
         self.save_period = max(checkpoint.save_period(context.directory), _LEAST_SAVE_PERIOD)
 
     def finish(self) -> None:
-        if self._notes.updates and not self._notes.validations.is_up_to_date(self._notes.frames):
+        notes = self._notes
+        warn_if_untrained(self._context, self._spec, int(self._agent.steps))
+        if notes.updates and not notes.validations.is_up_to_date(notes.updates):
             self._validate()
+        if "success" in self._context.limits and not self._rule.source:
+            self._context.observer.warn(str(no_success_defined(self._spec.env)))
 
     @property
-    def _goal(self) -> Conditions:
-        return self._spec.conditions
+    def _rule(self) -> SuccessRule:
+        return self._spec.success
 
-    def _judge_by(self, goal: Conditions) -> None:
-        self._spec = self._spec.model_copy(update={"gym_conditions": goal})
+    def _judge_by(self, rule: SuccessRule) -> None:
+        self._spec = self._spec.model_copy(update={"success": rule})
+        self._notes.validations.judge(rule)
+        if rule.source == "inferred" and self._searches.drop_below(rule.mark or 0):
+            self._solved.clear()
+            self._own.clear()
+            self._searches.replay_solutions(_SOLUTION_STEPS)
+        # An inferred mark creeps up with every quicker win, which is no news.
+        news = rule.source and f"{rule.source} {rule.prizes.lesser if rule.source == 'inferred' else ''}"
+        if news != self._announced:
+            self._announced = news
+            self._context.observer.say(
+                f"An episode succeeds if it {rule.describe()}." if news else "The endings no longer show one prize."
+            )
 
-    def _replay_solutions(self) -> None:
-        """Only their actions are stored."""
-        pool, solved = self._envs.pool, [each for each in self._layouts if each.is_solved]
-        for layout, task in [(each, pool.submit("replay", each.seed, each.actions)) for each in solved]:
-            layout.solution = solution = pool.result(task)
-            if len(solution.rewards) != layout.length or not scores_agree(solution.score, layout.score):
-                raise GoExploreError(
-                    f"This job cannot go on: the solution of seed {layout.seed} no longer replays. Nothing was changed."
-                    "\nIf its environment was edited, undo that or start a new job."
-                )
-            # One that was cut short at a success had its starts spaced over its first length.
-            layout.start = max(step for step in (-1, *solution.starts) if step <= layout.start)
-            self._keep(solution)
-            self._notes.frames += layout.length
+    def _aim(self) -> Aim:
+        scores = [each.score for each in self._notes.endings if each.is_whole]
+        return Aim(self._rule, self._searches.par, fmean(scores) if scores else None)
 
-    def _search(self) -> None:
-        """A little more in each worker that has a layout."""
-        notes, pool, searches = self._notes, self._envs.pool, self._searches
-        for worker in (each for each in range(pool.size) if each not in searches):
-            if self._failures:
-                searches[worker] = self._failures.pop()
-            elif self._goal.pass_mark is None:
-                rng = np.random.default_rng([self._settings.seed, notes.frames, worker])
-                searches[worker] = Attempt(int(rng.integers(*TRAINING_SEEDS)))
-        guide = self._policy().to_bytes() if notes.updates else None
-        tasks = {
-            worker: pool.submit("search", attempt, guide, self._goal, notes.most_frames, worker=worker)
-            for worker, attempt in searches.items()
-        }
-        results = {worker: pool.result(task) for worker, task in tasks.items()}
-        for worker, (finding, frames) in results.items():
-            notes.frames, notes.search_frames = notes.frames + frames, notes.search_frames + frames
-            if finding:
-                del searches[worker]
-                self._add(finding)
+    def _is_in_doubt(self) -> bool:
+        """What a success is rests on the endings, and no search has yet looked long for better ones."""
+        return self._rule.source in ("inferred", None) and not self._notes.is_surveyed
 
-    def _add(self, finding: Finding) -> None:
-        notes, layouts, (seed, frames, cells, actions, score, solution) = self._notes, self._layouts, finding
-        start, notes.layouts = max(solution.starts) if solution else -1, len(layouts) + 1
-        found = seed, notes.frames, frames, cells, solution is not None, score, len(actions), actions, start, solution
-        layouts.append(Layout(notes.layouts, *found))
-        self._unsaved.add(notes.layouts)
-        if solution:
-            self._keep(solution)
-            if self._goal.pass_mark is None and self._can_settle():
-                self._settle(layouts[-1])
-        elif frames >= notes.most_frames and fmean(each.is_solved for each in layouts[-_RECENT_SEARCHES:]) < 0.5:
-            notes.most_frames *= 2
-            self._context.observer.say(f"Seed {seed} was not solved. Searches now get {notes.most_frames:,} frames.")
+    def _wants_survey(self) -> bool:
+        """The policy mostly keeps up with the solutions, and there may be better ones."""
+        source, par = self._rule.source, self._searches.par
+        aims_too_low = source in ("given", "threshold") and par is not None and par.score < (self._rule.mark or 0)
+        return self._share_reached > 0.5 and (source in ("inferred", None) or aims_too_low)
 
-    def _keep(self, solution: Solution) -> None:
-        self._solved.add(solution.examples)
+    def _needs_survey(self) -> bool:
+        """A limit on successes is about to end the job, or to be refused."""
+        wanted = self._context.limits.get("success")
+        if wanted is None or not self._is_in_doubt() or not self._searches.solved:
+            return False
+        return not self._rule.source or self._share_reached >= wanted
+
+    def _keep(self, recording: Recording) -> None:
+        self._solved.add(recording.examples)
         if self._hindsight:
-            self._hindsight.buffer.add(solution.examples)
-
-    def _can_settle(self) -> bool:
-        """Fewer solutions will do if they are dear."""
-        solved = [each for each in self._layouts if each.is_solved]
-        return len(solved) >= _FIRST_SOLUTIONS or sum(each.frames for each in solved) >= self._settings.search_frames
-
-    def _settle(self, latest: Layout) -> None:
-        """What a success is, and whether solutions are worth imitating."""
-        notes, pool, solutions, say = self._notes, self._envs.pool, self._solutions(), self._context.observer.say
-        goal = conditions_to_succeed(self._goal, solutions, self._settings.tolerance)
-        self._judge_by(goal)
-        say(f"An episode succeeds if it {goal.describe_success()}.")
-        notes.is_lucky, frames = pool.result(pool.submit("judge_luck", latest.seed, latest.actions, goal))
-        notes.frames += frames
-        if notes.is_lucky:
-            say("The solutions are owed to luck, so they give episodes their starts but are not imitated.")
-        self._agent.adapt(torch.from_numpy(np.concatenate([each.examples.obs.frames[:, -1] for each in solutions])))
-
-    def _solutions(self) -> list[Solution]:
-        return [each.solution for each in self._layouts if each.solution]
+            self._hindsight.buffer.add(recording.examples)
+        if self._notes.reward_unit is None and self._settings.normalise_rewards != "auto":
+            returns = discounted_returns(np.array(recording.rewards), self._settings.gamma)
+            self._notes.reward_unit = float(np.abs(returns).max()) or 1
 
     def _train(self) -> None:
-        notes, settings, agent = self._notes, self._settings, self._agent
-        rng, first = np.random.default_rng([settings.seed, notes.updates]), self._solutions()[:_FIRST_SOLUTIONS]
-        peak = max(np.abs(discounted_returns(np.array(each.rewards), settings.gamma)).max() for each in first)
-        usual_steps = math.inf if notes.is_lucky else median(len(each.rewards) for each in first)  # or care takes time
-        stall_steps = max(settings.spare_steps, usual_steps)
+        notes, settings, agent, searches = self._notes, self._settings, self._agent, self._searches
+        rng = np.random.default_rng([settings.seed, notes.updates])
+        # Without a solution nothing says how long the task takes. Where luck matters, a careful policy takes longer.
+        is_patient = notes.is_lucky or not searches.solved
+        stall_steps = math.inf if is_patient else max(settings.spare_steps, searches.usual_length)
+        aim, unit = self._aim(), notes.reward_unit or 1
         batch, outcomes, frames = self._envs.collect(
             agent.actor_params(),
-            lambda envs: Plan(self._goal, float(peak) or 1, stall_steps, draw_starts(self._layouts, 2 * envs, rng)),
+            notes.frames,
+            lambda envs: Plan(aim, unit, stall_steps, draw_starts(searches.layouts, 2 * envs, rng)),
         )
         for outcome in outcomes:
             self._note(outcome)
+        self._judge_by(self._rule.after(outcome.ending for outcome in outcomes))
         if notes.is_lucky:  # much of a long return is chance, so the critic is trusted sooner
             agent.learner.retune(gae_lambda=settings.lucky_lambda)
         agent.learn(batch, self._imitation(rng))
-        notes.frames, notes.updates = notes.frames + frames, notes.updates + 1
-        move_average(self._average, agent.network, settings.averaging, notes.updates)
+        self._average.update_parameters(agent.network)
+        notes.frames += frames
+        notes.updates += 1
 
     def _imitation(self, rng: np.random.Generator) -> ImitationLoss:
-        """A search finds some way, and seldom the best. So it is imitated less as the policy comes to succeed."""
-        settings = self._settings
-        shares = (self._solved, 1 - self._success), (self._own, settings.self_imitation)
+        """A search finds some way, and seldom the best. So it is imitated less as the policy comes to keep up."""
+        settings, network = self._settings, self._agent.network
+        shares = (self._solved, 1 - self._share_reached), (self._own, settings.self_imitation)
         weighted = [(buffer, settings.imitation_weight * share) for buffer, share in shares if buffer and share]
-        losses = [self._hindsight.loss] if self._hindsight else []
+        losses = [partial(self._hindsight.loss, network)] if self._hindsight and self._hindsight.buffer else []
         if weighted and settings.imitation_weight and not self._notes.is_lucky:
-            losses.append(partial(imitation_loss, self._agent.network, weighted, settings.margin))
+            losses.append(partial(imitation_loss, network, weighted, settings.margin))
         return (lambda: torch.stack([loss(rng) for loss in losses]).sum()) if losses else None
 
     @property
-    def _success(self) -> float:
+    def _share_reached(self) -> float:
         """Of recent episodes on new seeds. Successes end sooner than failures, so the first few would flatter."""
         return sum(self._notes.recent) / max(len(self._notes.recent), _LEAST_EPISODES)
 
     def _note(self, outcome: Outcome) -> None:
-        self._notes.episodes += 1
+        notes, searches = self._notes, self._searches
+        notes.episodes += 1
         if outcome.start:
-            self._layouts[outcome.start.layout - 1].move(outcome.start.step, outcome.succeeded)
-            self._unsaved.add(outcome.start.layout)
+            layout, step = outcome.start
+            searches.layouts[layout - 1].move(step, outcome.has_reached)
+            searches.unsaved.add(layout)
         else:
-            self._notes.recent = [*self._notes.recent, outcome.succeeded][-RECENT_EPISODES:]
+            notes.recent = [*notes.recent, outcome.has_reached][-RECENT_EPISODES:]
+            notes.endings = [*notes.endings, outcome.ending][-RECENT_EPISODES:]
         if outcome.attempt:
-            self._failures.append(outcome.attempt)
+            searches.failures.append(outcome.attempt)
         if outcome.whole and self._hindsight:
             self._hindsight.buffer.add(outcome.whole)
         if outcome.examples:
@@ -298,27 +279,29 @@ class SolveJob(jobs.Job):
 
     def _validation_is_due(self) -> bool:
         """A policy that fails plays long episodes, and is not worth them. One that may end the job is, and sooner."""
-        notes, success = self._notes, self._success
-        is_promising = success >= self._context.limits.get("success", math.inf)
-        return success > 0.5 and notes.validations.is_due(notes.frames, self._settings.eval_frames, is_promising)
+        notes, limits = self._notes, self._context.limits
+        usual_score = self._aim().usual_score
+        has_mean = usual_score is not None and usual_score >= limits.get("mean", math.inf)
+        is_promising = has_mean or self._share_reached >= limits.get("success", math.inf)
+        is_worthwhile = self._share_reached > 0.5 or ("mean" in limits and usual_score is not None)
+        return is_worthwhile and notes.validations.is_due(notes.frames, self._settings.eval_frames, is_promising)
 
     def _validate(self) -> None:
         """Always on the same seeds, so that two policies are compared on equal terms."""
-        notes, seeds = self._notes, range(FIRST_SEED, FIRST_SEED + self._settings.eval_episodes)
-        most_frames = _EVALUATION_SHARE * notes.frames * (1 if notes.validations.done else 2)
-        results = play_episodes(self._envs.pool, self._policy(), seeds, _EPISODES_A_TASK, most_frames)
-        result = notes.validations.add(results, notes.frames, is_partial=len(results) < len(seeds))
-        notes.frames = result.frames
-        self.save()
-        self._logger.plot(notes.frames, result.curves)
-        verdict = " This is now the best policy." if result is notes.validations.best else ""
-        self._context.observer.say(
-            f"On {len(results):,} unseen seeds: {result.success:.0%} succeed, with a mean of "
-            f"{format_score(result.mean)}.{verdict}"
-        )
+        notes, validations = self._notes, self._notes.validations
+        seeds = range(FIRST_SEED, FIRST_SEED + self._settings.eval_episodes)
+        allowance = self._context.allowance(notes.frames, EVALUATION_OVERRUN)
+        allowance = allowance.at_most(_EVALUATION_SHARE * notes.frames * (1 if validations.done else 2))
+        results = play_episodes(self._envs.pool, self._policy(), seeds, _EPISODES_A_TASK, allowance)
+        notes.frames += sum(result.frames for result in results)
+        if validation := validations.add(results, len(seeds), notes.updates, notes.frames):
+            self._judge_by(self._rule.after(validation.endings))
+            self.save()
+            self._logger.plot(notes.frames, validation.curves)
+            self._context.observer.say(validations.describe_latest())
 
     def _policy(self) -> Policy:
-        return Policy(self._spec, self._average)
+        return policy_of(self._spec, self._agent, self._average.module)
 
     def _counters(self) -> dict[str, float | None]:
         notes = self._notes
@@ -327,5 +310,6 @@ class SolveJob(jobs.Job):
         return counts | {"success": latest.success if latest else None, "mean": latest.mean if latest else None}
 
     def _measures(self) -> Measures:
-        recent = self._notes.recent
-        return self._agent.measures() | {"score/success": fmean(recent) if len(recent) >= _LEAST_EPISODES else None}
+        endings = self._notes.endings
+        success = self._rule.share(endings) if len(endings) >= _LEAST_EPISODES else None
+        return self._agent.measures() | {"score/success": success}

@@ -1,7 +1,6 @@
 """Phase 1 on one layout, in one process: from where the policy failed, and with the policy as a guide."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -9,25 +8,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from archive.memory import Archive, Counters
-from archive.trajectories import Actions, Segment, State, as_actions
+from archive.trajectories import Action, Actions, Segment, State, as_actions
 from goexplore.cells import catalogue
 from goexplore.cells.base import Cells
 from goexplore.envs.simulator import Simulator
-from goexplore.policies.env import Conditions, PolicyEnv
+from goexplore.limits import Allowance
+from goexplore.policies.env import PolicyEnv
 from goexplore.policies.policy import PolicySpec
+from goexplore.policies.success import read_report
 from goexplore.search.explorers import varied
 from goexplore.search.job import add_root, count_branches
 from goexplore.search.loop import Search
-from goexplore.search.rollouts import RolloutWorker
+from goexplore.search.rollouts import RolloutRequest, RolloutResult, RolloutWorker
 from goexplore.search.seeding import seed_archive
 from goexplore.search.snapshots import SnapshotBudget
 from goexplore.settings import ExploreSettings
 from goexplore.training.explorer import PolicyActor
 from goexplore.workers.pool import InProcessPool
-from robustify.solving.episodes import Solution, record, reported_success
+from robustify.solving.episodes import Aim, Recording, record
 
 _GUIDED_EVERY = 4  # choices, while there are cells to expand
-_LEAST_PATIENCE = 10_000  # frames without a better score, while it is not known what a success is
+# The frames for which a search goes on after its first find, to see whether there is a better ending.
+SHORT_PATIENCE, LONG_PATIENCE = 2000, 10_000
 _EXHAUSTED_AFTER, _LEAST_FRAMES = 10, 2000  # times the frames of the last new cell. Some deals cannot be won.
 
 
@@ -43,19 +45,22 @@ class Task(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """An episode that the policy has failed, or none at all."""
+    """A layout to search."""
 
     seed: int
-    actions: Actions = b""
+    actions: Actions = b""  # of an episode that the policy has failed there
+    # A survey goes on for so many frames after its first find. Any other search ends once it has reached the aim.
+    patience: int = 0
 
 
 class Finding(NamedTuple):
-    seed: int
+    attempt: Attempt
     frames: int
     cells: int
+    is_exhausted: bool  # The search ran out of new cells.
     actions: Actions  # of its best trajectory
-    score: float
-    solution: Solution | None
+    recording: Recording | None  # None if that has no steps
+    is_cut_short: bool = False  # by the job's limit
 
 
 class _Guide(PolicyActor):
@@ -72,20 +77,43 @@ class _Guide(PolicyActor):
         return varied(simulator, settings, rng) if is_random else super().actions(params, simulator, settings, rng)
 
 
+class _Watcher(RolloutWorker):
+    """It ends a rollout where the environment reports a success, which no reward or cell need show."""
+
+    archive: Archive
+    watches = False
+    arrival: Actions | None = None  # the way to such a success, from reset
+
+    def _play(self, request: RolloutRequest, chosen: Iterable[Action], *others: Any) -> RolloutResult:
+        result = super()._play(request, self._until_arrival(chosen), *others)
+        if self._has_arrived() and not self.arrival:
+            start = next(each.start for each in self.archive.planned if each.number == request.number)
+            self.arrival = as_actions([*start.actions(), *result.actions])
+        return result
+
+    def _until_arrival(self, chosen: Iterable[Action]) -> Iterator[Action]:
+        for action in chosen:
+            yield action
+            if self._has_arrived():
+                return
+
+    def _has_arrived(self) -> bool:
+        return self.watches and bool(read_report(self.simulator.info))
+
+
 class LayoutSearch:
-    def __init__(
-        self, task: Task, env: PolicyEnv, attempt: Attempt, guide: bytes | None, goal: Conditions, most_frames: int
-    ) -> None:
-        """`env` replays what is found. Until the `goal` has a pass mark, it searches while its score rises."""
-        self._env, self._seed, self._goal, self._most_frames = env, attempt.seed, goal, most_frames
+    def __init__(self, task: Task, env: PolicyEnv, attempt: Attempt, guide: bytes | None, most_frames: int) -> None:
+        """`env` replays what is found."""
+        self._env, self._attempt, self._most_frames = env, attempt, most_frames
         settings = task.settings.model_copy(update={"seed": attempt.seed, "reset_seed": attempt.seed})
         recipe = task.spec.conditions.recipe.but(seed=attempt.seed)
         self._archive = archive = Archive()
         archive.counters = Counters(restoring=recipe.restoring, parts=task.parts)
         branches, self._cells = count_branches(archive, settings, env.simulator), task.make_cells(env.simulator)
         make_actor = partial(_Guide, guide, 0 if branches else 0.5) if guide else None
-        worker = RolloutWorker(recipe, settings, task.parts, make_actor)
-        self._simulators, env.simulator.frames = (worker.simulator, env.simulator), 0
+        self._worker = worker = _Watcher(recipe, settings, task.parts, make_actor)
+        worker.archive = archive
+        env.simulator.frames = 0
         add_root(archive, worker.simulator, self._cells, least_steps=0)
         tried = State(Segment(0, None, 0, attempt.actions), len(attempt.actions), 0)
         for _ in seed_archive(archive, [tried], worker, settings):
@@ -93,55 +121,77 @@ class LayoutSearch:
         pool, budget = InProcessPool(lambda: worker), SnapshotBudget(settings.snapshot_memory)
         often = {"rollout_every": _GUIDED_EVERY} if guide else {}
         self._search = Search(archive, settings, pool, None, budget, branches, **often)
-        self._judged = set[State]()
-        env.reset_to(attempt.seed)
-        self._reports_success = reported_success(env) is not None
-        self._best_score, self._patience = 0.0, math.inf  # frames until the best is settled for
+        self._tried = set[State]()
+        self._found_at: int | None = None  # the frames at which it first had something to learn from
         self._cell_count = self._grew_at = 0
 
     @property
     def frames(self) -> int:
         """Every step, also those that only rebuild a snapshot or replay a trajectory."""
-        return sum(simulator.frames for simulator in self._simulators)
+        return self._worker.simulator.frames + self._env.simulator.frames
 
-    def advance(self) -> Finding | None:
+    def advance(self, aim: Aim, allowance: Allowance) -> Finding | None:
         """One batch. Returns what was found, once the search is over."""
+        self._worker.watches = aim.rule.given is None
         self._search.advance()
-        archive, records, goal = self._archive, self._archive.records, self._goal
-        finished, scoring = records.get("finished"), records["score"] if records["score"].score > 0 else None
-        for state in (finished, scoring if self._reports_success else None):
-            if state and state not in self._judged and (state.score or not goal.must_finish):
-                self._judged.add(state)
-                solution = self._record(state.actions())
-                if solution.is_won or solution.has_arrived or goal.is_success(solution.score, solution.terminated):
-                    return self._finding(state, solution)
-        best = scoring or finished or records["score"]
-        if best.score != self._best_score:
-            self._best_score, self._patience = best.score, self.frames + max(self.frames, _LEAST_PATIENCE)
-        if not all(map(archive.first_of, islice(archive.cells.values(), self._cell_count, None))):  # twins are no news
+        self._note_growth()
+        if self._worker.arrival:
+            return self._finding(self._worker.arrival)
+        records = self._archive.records
+        best = records["score"] if records["score"].score > 0 else records.get("finished")
+        if best and best not in self._tried and self._may_be_enough(best.score, aim):
+            self._tried.add(best)
+            recording = self._record(best.actions())
+            if aim.is_reached(recording.ending):
+                return self._finding(best.actions(), recording)
+        if best and self._found_at is None and aim.rule.source != "reported" and aim.is_unusual(best.score):
+            self._found_at = self.frames
+        if self._is_exhausted() or self.frames >= min(self._most_frames, self._last_frame(best)):
+            return self._finding(best.actions() if best else b"")
+        if best and self._found_at is not None and allowance.is_spent(2 * best.length):  # Its replays take as many.
+            return self._finding(best.actions())._replace(is_cut_short=True)
+        return None
+
+    def _note_growth(self) -> None:
+        """Another state for a cell that is known already does not count."""
+        archive = self._archive
+        if not all(map(archive.first_of, islice(archive.cells.values(), self._cell_count, None))):
             self._grew_at = self.frames
         self._cell_count = len(archive.cells)
-        is_over = self.frames >= min(self._most_frames, max(_EXHAUSTED_AFTER * self._grew_at, _LEAST_FRAMES))
-        if goal.pass_mark is not None:
-            if best.length > 0 and goal.is_success(best.score, terminated=False):
-                return self._finding(best, self._record(best.actions()))
-        elif best.score and (is_over or self.frames >= self._patience):
-            solution, self._patience = self._record(best.actions()), math.inf
-            if best.score > 0 or solution.is_shaped:
-                return self._finding(best, solution)
-        return self._finding(best, None) if is_over else None
 
-    def _finding(self, state: State, solution: Solution | None) -> Finding:
+    def _may_be_enough(self, score: float, aim: Aim) -> bool:
+        """Whether the score is worth a replay. A survey stops only for a mark that it cannot raise."""
+        rule = aim.rule
+        if self._attempt.patience:
+            marks = [rule.mark] if rule.source in ("given", "threshold") else []
+        else:
+            marks = [rule.mark, aim.par and aim.par.score] if rule.source != "reported" else []
+        return any(mark is not None and score >= mark for mark in marks)
+
+    def _last_frame(self, best: State | None) -> float:
+        """A way to lose little may be a quick death, so it is not settled for as soon as a gain is."""
+        if self._found_at is None or best is None:
+            return self._most_frames
+        patience = self._attempt.patience if best.score > 0 else 0
+        return self._found_at + (patience or LONG_PATIENCE)
+
+    def _is_exhausted(self) -> bool:
+        return self.frames >= max(_EXHAUSTED_AFTER * self._grew_at, _LEAST_FRAMES)
+
+    def _finding(self, actions: Actions, recording: Recording | None = None) -> Finding:
         """Its loops are left out, if a replay shows that they were loops."""
-        actions = state.actions()[: len(solution.rewards) if solution else None]
-        if solution and len(solution.lean_steps) < len(actions):
-            lean = as_actions(actions[step] for step in solution.lean_steps)
+        is_exhausted = self._is_exhausted()
+        if actions:
+            recording = recording or self._record(actions)
+            actions = actions[: len(recording.rewards)]
+        if recording and len(recording.lean_steps) < len(actions):
+            lean = as_actions(actions[step] for step in recording.lean_steps)
             shorter = self._record(lean)
-            ends_alike = (shorter.is_won, shorter.has_arrived) == (solution.is_won, solution.has_arrived)
-            if shorter.score >= solution.score and ends_alike:
-                actions, solution = lean[: len(shorter.rewards)], shorter
-        score = solution.score if solution else state.score
-        return Finding(self._seed, self.frames, len(self._archive.cells), actions, score, solution)
+            before, now = recording.ending, shorter.ending
+            ends_alike = (now.terminated, now.report) == (before.terminated, before.report)
+            if ends_alike and (now.report or now.has_scored(before.score)):
+                actions, recording = lean[: len(shorter.rewards)], shorter
+        return Finding(self._attempt, self.frames, len(self._archive.cells), is_exhausted, actions, recording)
 
-    def _record(self, actions: Actions) -> Solution:
-        return record(self._env, self._cells, self._seed, actions)
+    def _record(self, actions: Actions) -> Recording:
+        return record(self._env, self._cells, self._attempt.seed, actions)

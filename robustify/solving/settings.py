@@ -49,7 +49,8 @@ class SolveSettings(TrainSettings):
     temperature: float = Field(0.5, gt=0, le=100, description="PPO: the saved policy divides its logits by this.")
     eval_episodes: int = Field(50, ge=1, le=10_000, description="Whole episodes in each evaluation during training.")
     eval_frames: int = Field(10_000, ge=1, description="The least frames of training between two evaluations.")
-    tolerance: float = Field(0.25, ge=0, description="Where nothing is won at the end: the share a score may miss by.")
+    success: float | None = Field(None, description="The least score of a success, as --success gives it.")
+    tolerance: float = Field(0.25, ge=0, description="In training, a score may miss the solutions' by this share.")
 
     @classmethod
     def _for_role(cls, defaults: dict[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,25 +1,23 @@
 """What a worker of `solve` does: it plays training episodes, searches layouts and evaluates."""
 
 import math
+import time
 from collections.abc import Hashable, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from archive.trajectories import Action, Actions, as_actions
-from goexplore.policies.env import Conditions, EnvState, PolicyEnv
+from goexplore import watchdog
+from goexplore.crashes import note_crash
+from goexplore.limits import Allowance
+from goexplore.policies.env import EnvState, PolicyEnv
 from goexplore.policies.evaluation import EpisodeResult, Evaluator
 from goexplore.policies.policy import Policy
+from goexplore.policies.success import Ending
 from goexplore.training.collector import Collector, Step, TrainEnv
 from robustify.demos.preparation import is_lucky
-from robustify.solving.episodes import (
-    Examples,
-    Moment,
-    Solution,
-    examples_of,
-    record,
-    reported_success,
-    without_loops,
-)
+from robustify.par import Par
+from robustify.solving.episodes import Aim, Examples, Moment, Recording, examples_of, record, without_loops
 from robustify.solving.search import Attempt, Finding, LayoutSearch, Task
 from robustify.solving.settings import SolveSettings
 
@@ -31,21 +29,23 @@ class Start(NamedTuple):
     layout: int
     step: int
     steps_left: int
+    par: Par | None
     state: EnvState
 
 
 class Plan(NamedTuple):
-    goal: Conditions
+    aim: Aim
     reward_unit: float
     stall_steps: float
     starts: list[Start]  # to draw from
 
 
 class Outcome(NamedTuple):
-    start: Start | None  # without its state. None: the episode began at reset, on a new seed.
-    succeeded: bool
-    attempt: Attempt | None = None  # if such an episode failed
-    examples: Examples | None = None  # if it succeeded in spite of loops
+    ending: Ending
+    has_reached: bool  # the aim, even if only for a moment
+    start: tuple[int, int] | None  # its layout and step. None: the episode began at reset, on a new seed.
+    attempt: Attempt | None = None  # if such an episode fell short
+    examples: Examples | None = None  # if it reached the aim in spite of loops
     whole: Examples | None = None  # where observations have goals
 
 
@@ -60,44 +60,50 @@ class LayoutEnv(TrainEnv):
         self._counted = self._cells if settings.counts_cells else None
 
     def reset(self) -> None:
-        starts, self._seed = self.plan.starts, next(self._seeds)
+        starts, seed = self.plan.starts, next(self._seeds)
         is_backward = starts and self.rng.random() < self._settings.backward_share
         self._from = starts[self.rng.integers(len(starts))] if is_backward else None
         if self._from:
             self.set_state(self._from.state)
-            self.simulator.reseed(self._seed)  # or the solution's luck would be the policy's
+            self.simulator.reseed(seed)  # or the solution's luck would be the policy's
         else:
-            self.reset_to(self._seed)
+            self.reset_to(seed)
         self._moments: list[Moment] = []
         self._rewards: list[float] = []
         self._seen: set[Hashable] = set()
         self._news_at = 0
+        self._arrived_at: int | None = None  # the step at which the environment first reported a success
         self._deadline = _PATIENCE * self._from.steps_left + self._settings.spare_steps if self._from else math.inf
 
     def step(self, action: Any) -> Step:
         plan, moment = self.plan, Moment.of(self, self._cells, action)
+        points = self.play(action)
         self._moments.append(moment)
-        self._rewards.append(points := self.play(action))
+        self._rewards.append(points)
+        steps = len(self._moments)
         if moment.state not in self._seen or points > 0:
             self._seen.add(moment.state)
-            self._news_at = len(self._moments)
-        has_arrived, is_late = (
-            reported_success(self),
-            len(self._moments) >= min(self._deadline, self._news_at + plan.stall_steps),
-        )
-        terminated = self.simulator.has_terminated or bool(has_arrived)
-        if is_over := terminated or self.done or is_late:
-            self.reports.append(self._outcome(has_arrived or plan.goal.is_success(self.score, terminated)))
+            self._news_at = steps
+        if self.report and self._arrived_at is None:
+            self._arrived_at = steps
+        is_over = self.done or steps >= min(self._deadline, self._news_at + plan.stall_steps)
+        if is_over:
+            self.reports.append(self._outcome())
+        terminated = self.simulator.has_terminated
         return Step(points / plan.reward_unit, terminated, is_over and not terminated)
 
-    def _outcome(self, succeeded: bool) -> Outcome:
-        moments, controls = self._moments, self.conditions.controls
-        outcome = Outcome(self._from and self._from._replace(state=None), succeeded)  # type: ignore[arg-type]
+    def _outcome(self) -> Outcome:
+        moments, controls, start, ending = self._moments, self.conditions.controls, self._from, self.ending()
+        aim = self.plan.aim._replace(par=start.par) if start else self.plan.aim
+        arrived_at = self._arrived_at if aim.rule.given is None else None
+        has_reached = arrived_at is not None or aim.is_reached(ending)
+        outcome = Outcome(ending, has_reached, start and (start.layout, start.step))
         if self.preprocessor.goal:
             outcome = outcome._replace(whole=examples_of(moments, controls.noop))
-        if not succeeded:
-            tried = as_actions(controls.from_agent(each.action) for each in moments[: self._news_at])
-            return outcome if self._from else outcome._replace(attempt=Attempt(self._seed, tried))
+        if not has_reached:
+            tried = as_actions(self._actions[: self._news_at])
+            return outcome if start else outcome._replace(attempt=Attempt(self._seed, tried))
+        moments = moments[:arrived_at]
         steps = without_loops([each.state for each in moments], self._rewards)
         if len(steps) == len(moments):
             return outcome
@@ -116,33 +122,38 @@ class SolveWorker(Collector):
         return PolicyEnv(self._task.spec.conditions, self._task.spec.preprocessor)
 
     def search(
-        self, attempt: Attempt, guide: bytes | None, goal: Conditions, most_frames: int
+        self, attempt: Attempt, guide: bytes | None, aim: Aim, most_frames: int, allowance: Allowance
     ) -> tuple[Finding | None, int]:
         """Begins that search, or goes on with it. Returns what it found if it is over, and the frames just used."""
         under_way, self._search = self._search, None
-        if under_way and under_way[0] == attempt:
-            search, before = under_way[1], under_way[1].frames
-        else:
-            search, before = LayoutSearch(self._task, self._env, attempt, guide, goal, most_frames), 0
-        while not (finding := search.advance()):
-            if search.frames - before >= _FRAMES_A_TASK:
-                self._search = attempt, search
-                break
-        return finding, search.frames - before
+        search = under_way[1] if under_way and under_way[0] == attempt else None
+        before = search.frames if search else 0
+        try:
+            with watchdog.giving_up_after(allowance.deadline - time.time()):
+                search = search or LayoutSearch(self._task, self._env, attempt, guide, most_frames)
+                while not (finding := search.advance(aim, allowance.less(search.frames - before))):
+                    if allowance.at_most(_FRAMES_A_TASK).is_spent(search.frames - before):
+                        self._search = attempt, search
+                        break
+        except watchdog.TimeIsUp:
+            finding = None
+        except Exception as error:
+            actions = vars(error).get("actions") or ()
+            note_crash(error, self._env.conditions.recipe.but(seed=attempt.seed), actions)
+            raise
+        return finding, search.frames - before if search else 0
 
-    def replay(self, seed: int, actions: Actions) -> Solution:
+    def replay(self, seed: int, actions: Actions) -> Recording:
         return record(self._env, self._task.make_cells(self._env.simulator), seed, actions)
 
-    def judge_luck(self, seed: int, actions: Sequence[Action], goal: Conditions) -> tuple[bool, int]:
+    def judge_luck(self, seed: int, actions: Sequence[Action], par: Par) -> tuple[bool, int]:
         simulator = self._env.simulator
         before = simulator.frames
-        verdict, frames = is_lucky(simulator, seed, actions, goal), simulator.frames - before
+        verdict, frames = is_lucky(simulator, seed, actions, par), simulator.frames - before
         simulator.frames = before  # a search may be counting them
         return verdict, frames
 
-    def evaluate(self, saved_policy: bytes, seeds: Sequence[int]) -> list[EpisodeResult]:
-        policy = Policy.load(saved_policy)
-        if not self._evaluator or self._evaluator.policy.spec.gym_conditions != policy.spec.gym_conditions:
-            self._evaluator = Evaluator(saved_policy)
-        self._evaluator.policy = policy
-        return self._evaluator.evaluate_together(seeds)
+    def evaluate(self, saved_policy: bytes, seeds: Sequence[int], allowance: Allowance) -> list[EpisodeResult]:
+        self._evaluator = self._evaluator or Evaluator(saved_policy)
+        self._evaluator.policy = Policy.load(saved_policy)
+        return self._evaluator.evaluate_together(seeds, allowance=allowance)

@@ -120,3 +120,10 @@ def test_a_reward_that_overflows_is_not_blamed_on_training():
     batch = next(rollouts(spec, settings, agent))
     with pytest.raises(GoExploreError, match="reward is too large"):
         agent.learn(batch._replace(rewards=batch.rewards + np.inf))
+
+
+def test_an_explorer_finds_the_unit_from_rewards_that_are_not_clipped(tmp_path):
+    settings = {"env.price": 1000, "batch_size": 2}
+    goexplore.run(f"{__file__}:Thermostat", explorer="ppo", out=tmp_path, frames=300, workers=0, settings=settings)
+    _, rows = goexplore.query(tmp_path, "SELECT value FROM measures WHERE name = 'rewards/unit'")
+    assert rows[-1][0] > 1000

@@ -1,12 +1,10 @@
 from collections import Counter
 
+import gymnasium
 import numpy as np
 import pytest
-from gymnasium import spaces
 
-from goexplore.envs.controls import Controls
-from goexplore.envs.spec import Recipe
-from goexplore.policies.env import Conditions, PolicyEnv
+from goexplore.policies.env import PolicyEnv
 from tests.playing import agent_for
 
 
@@ -40,7 +38,7 @@ def test_continuous_actions_are_shaken():
 
 
 @pytest.mark.parametrize("obs", ["ram", "pixels"])
-def test_training_and_evaluation_open_alike_with_0_to_7_noops(obs):
+def test_training_and_evaluation_open_alike_with_0_to_30_frames_of_noops(obs):
     training, stock, seen = env_of("freeway", obs=obs), env_of("freeway", obs=obs, stock=True), set()
     for seed in (0, 1, 11):
         training.play(1)
@@ -48,13 +46,23 @@ def test_training_and_evaluation_open_alike_with_0_to_7_noops(obs):
         seen |= {training.reset_to(seed), stock.reset_to(seed)}
         assert np.array_equal(training.obs.frames, stock.obs.frames)
     assert len(seen) == 3
-    assert {training.reset_to(0) for _ in range(200)} == set(range(8))
+    assert {training.reset_to(0) for _ in range(400)} == set(range(31))
 
 
-def test_where_steps_only_cost_a_success_must_finish():
-    controls = Controls.of_space(spaces.Discrete(2))
-    conditions = Conditions(recipe=Recipe(id="any"), controls=controls, pass_mark=-150, must_finish=True)
-    assert [conditions.is_success(*each) for each in ((-150, True), (-151, True), (-9, False))] == [True, False, False]
+@pytest.mark.parametrize("stock", [False, True])
+def test_an_opening_is_that_many_single_frames_of_stock_gymnasium(stock):
+    env, reference = env_of("freeway", stock, obs="pixels"), gymnasium.make("ALE/Freeway-v5", frameskip=1)
+    waits = set()
+    for seed in range(4):
+        env.rng = np.random.default_rng(seed)
+        noops = env.reset_to(seed)
+        screen, _ = reference.reset(seed=seed)
+        for _ in range(noops):
+            screen, *_ = reference.step(0)
+        assert env.simulator.ram == bytes(reference.unwrapped.ale.getRAM())
+        assert np.array_equal(env.obs.frames[-1], env.preprocessor.frame(screen))
+        waits.add(noops % 4)
+    assert len(waits) > 1
 
 
 @pytest.mark.parametrize("game", ["qbert", "tetris", "miniature_golf"])
@@ -64,8 +72,7 @@ def test_training_episodes_are_stock_gymnasiums_where_restoring_is_delicate(game
     for episode in actions:
         noops = env.reset_to(0)
         stock.simulator.reset(0)
-        for action in [0] * noops:
-            stock.play(action)
+        stock.wait(max(noops, 4 * (env.conditions.opening or 0)))
         assert [(env.play(each), env.simulator.ram) for each in episode] == [
             (stock.play(each), stock.simulator.ram) for each in episode
         ]

@@ -5,9 +5,10 @@ import pytest
 
 from goexplore.policies.env import EnvState
 from goexplore.policies.evaluation import EpisodeResult
+from goexplore.policies.success import Ending, SuccessRule
 from robustify.curriculum import Curriculum, Outcome, SavedStart, Stage, cut_into_stages, within_reach
 from robustify.settings import RobustifySettings
-from robustify.validation import Validation, Validations
+from robustify.validation import Validations
 
 # The window ends where success rates have summed to 2, and moves by at most 12 steps.
 TEN_STEPS = RobustifySettings(window=10, move_after=10, move_threshold=0.2, move_steps=3)
@@ -94,20 +95,34 @@ def test_stages_end_at_rewards_or_with_cells_anywhere(two_crossings, to_the_key)
     assert len(cut_into_stages(key, RobustifySettings.parse({"method": "paper"}))) == 1
 
 
+def played(*scores, is_over=True):
+    return [EpisodeResult(Ending(each, 5, 0, False, is_over), 5, 20, is_over, False, False, 0) for each in scores]
+
+
 def test_the_best_evaluation_is_the_latest_with_the_highest_mean_and_seeds_are_never_reused():
     validations, seeds = Validations(), []
-    for frames, scores in enumerate([(400, 100), (100, 400), (0, 400)]):
+    for updates, scores in enumerate([(400, 100), (100, 400), (0, 400)]):
         seeds += validations.seeds(2)
-        validations.add([EpisodeResult(score, 5, False, 20, score >= 400) for score in scores], frames, False)
-    assert validations.best == Validation(frames=1 + 40, cost=40, mean=250, success=0.5, episodes=2)
+        validations.add(played(*scores), 2, updates, frames=100 * updates)
+    validations.judge(SuccessRule(given=400))
+    best = validations.best
+    assert (best.frames, best.cost, best.mean, best.success, best.episodes) == (100, 40, 250, 0.5, 2)
     assert len(set(seeds)) == 6
     assert min(seeds) >= 10**9
 
 
 def test_a_lucky_episode_of_an_evaluation_that_was_cut_short_does_not_outrank_a_whole_one():
-    validations, won, lost = Validations(), EpisodeResult(1, 5, False, 20, True), EpisodeResult(0, 5, False, 20, False)
-    validations.add([won], 0, is_partial=True)
-    assert validations.add([won, lost], 100, is_partial=False) is validations.best
+    validations = Validations()
+    validations.add(played(1), 2, 1, frames=20)
+    assert validations.add(played(1, 0), 2, 2, frames=100) is validations.best
+
+
+def test_episodes_count_only_up_to_the_first_that_was_not_played_out():
+    validations = Validations()
+    assert validations.add(played(-3, is_over=False), 3, 1, frames=20) is None
+    assert not validations.is_due(frames=200, least_between=1)
+    added = validations.add([*played(7), *played(2, is_over=False), *played(1)], 3, 2, frames=400)
+    assert (added.mean, added.cost, added.is_partial) == (7, 60, True)
 
 
 @pytest.mark.parametrize(("wins", "is_home"), [(9, True), (1, False)])

@@ -56,7 +56,7 @@ def test_in_the_paper_an_episode_goes_on_past_a_death(to_the_key):
 def test_a_fall_ends_an_episode_and_the_next_retries_or_plays_on(retry, recovery, lives, to_the_key):
     env, _ = env_of(changed(to_the_key, retry_share=retry, recovery_share=recovery), mastery=1)
     steps = hold_until_it_ends(LEFT, env)
-    assert len(steps) < 10 and steps[-1].terminated
+    assert len(steps) < 12 and steps[-1].terminated
     assert env.reports == [Outcome(0, start=0, succeeded=False)]
     env.reset()
     assert (env.simulator.lives, env.episode.start) == (lives, None)
@@ -121,7 +121,7 @@ def test_points_are_scaled_in_three_ways():
 @pytest.mark.parametrize("place", ["game", "chain"])
 def test_a_demonstration_is_given_the_rewards_that_an_episode_gets_for_its_steps(place, to_the_key, monkeypatch):
     monkeypatch.setattr("goexplore.policies.env._STICKINESS", 0)
-    monkeypatch.setattr("goexplore.policies.env._MAX_NOOPS", 0)
+    monkeypatch.setattr("goexplore.policies.env.OPENINGS", 1)
     monkeypatch.setattr("robustify.env._RUNNING_ON", 1)
     setup = to_the_key if place == "game" else on_the_chain(10, stickiness=0)
     env, [demo] = env_of(setup)

@@ -12,7 +12,6 @@ from goexplore.cells.montezuma_revenge import CLOCK, ENEMY_X, ROOM, X, Y
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.simulator import make_simulator
 from goexplore.search.shortening import cut_loops
-from robustify.demos import preparation
 from robustify.demos.probes import find_equal_actions, find_position, find_timers
 from robustify.demos.worker import DemoWorker
 from robustify.storage import Setup
@@ -60,8 +59,16 @@ def test_frequent_points_need_no_position():
     assert find_position([demonstrations.read(WANDERING)], stage_steps=400)[0] is None
 
 
+def prepared(source, out, settings):
+    """A job that has been given just the frames that preparing takes."""
+    goexplore.robustify(source, out=out, frames=1, settings=settings)
+    while (summary := goexplore.inspect(out))["steps_left"] is None:
+        goexplore.resume(out, frames=summary["frames"] + 1)
+    return out
+
+
 def test_a_stored_job_keeps_the_stages_that_the_players_position_gave(tmp_path):
-    run = goexplore.robustify(WANDERING, out=tmp_path, frames=1, settings={"knowledge": False, "imitation_weight": 0})
+    run = prepared(WANDERING, tmp_path, {"knowledge": False, "imitation_weight": 0, "shortening": 0})
     assert len(goexplore.inspect(run)["stages"]) > 2  # points alone would give two
 
 
@@ -98,7 +105,7 @@ def test_only_a_way_over_slippery_ice_is_lucky_and_goes_unimitated(is_slippery, 
     arguments = {"env.is_slippery": is_slippery}
     run = goexplore.run("FrozenLake-v1", out=tmp_path, until="score=1", robustify_frames=1, settings=arguments)
     setup = stored(run / "robustify")
-    assert (setup.spec.conditions.pass_mark, setup.spec.conditions.new_seeds) == (0.75, True)
+    assert (setup.spec.success.mark, setup.spec.conditions.new_seeds) == (0.7, True)
     assert (setup.settings.imitation_weight == 0) == is_slippery
 
 
@@ -126,10 +133,9 @@ def test_preparing_survives_ctrl_c_and_nothing_is_searched_or_probed_twice(first
     monkeypatch.setattr("robustify.demos.worker._FRAMES_A_TASK", 300)  # a short way needs only a few thousand
     spied("shorten", 2)
     spied("probe", 2)
-    monkeypatch.setattr(preparation, "_SHORTENING_SHARE", 10**9)
     settings = {"shortening": 200, "num_envs": 1, "warm_up": 0, "eval_episodes": 1}
     with pytest.raises(KeyboardInterrupt):
-        goexplore.robustify(first_key_run, out=tmp_path, frames=1, settings=settings)
+        goexplore.robustify(first_key_run, out=tmp_path, frames="1M", settings=settings)
     [(whole, _)], [search] = stored(tmp_path).demos, stored(tmp_path).findings.searches
     assert search.budget == 200 * len(whole.actions)
     assert 2 * 300 <= search.frames <= 2 * (300 + 4 * (64 + 200 + 30))  # each of two tasks ends with a whole try
@@ -141,6 +147,7 @@ def test_preparing_survives_ctrl_c_and_nothing_is_searched_or_probed_twice(first
     assert len(shortcut.actions) < 0.9 * len(whole.actions)
     assert len(stored(tmp_path).findings.equal_actions) == 40
 
-    goexplore.resume(tmp_path)
-    goexplore.resume(tmp_path, frames=goexplore.inspect(tmp_path)["frames"] + 1)
+    while (summary := goexplore.inspect(tmp_path))["steps_left"] is None:
+        goexplore.resume(tmp_path, frames=summary["frames"] + 1)
+    goexplore.resume(tmp_path, frames=summary["frames"] + 1)
     assert (tasks.count("shorten"), tasks.count("probe")) == (searched, 1 + -(-len(shortcut.actions) // 40))

@@ -10,6 +10,7 @@ import goexplore
 from goexplore import GoExploreError
 from goexplore.agents.learners.ppo import PPO
 from goexplore.api import runner
+from goexplore.policies.evaluation import Evaluator
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -45,8 +46,10 @@ def test_a_game_is_learnt_from_its_rewards_alone(learns, crossing, monkeypatch, 
     if not learns:
         monkeypatch.setattr("goexplore.agents.learners.ppo.clipped_loss", lambda log_ratios, *_: 0 * log_ratios.sum())
     settings = QUICK | {"imitation_weight": 0, "warm_up": 0}
-    summary = goexplore.inspect(goexplore.robustify(crossing, out=tmp_path, frames="14k", seed=seed, settings=settings))
-    assert (summary["success"] > 0) == learns  # random actions never get the chicken across
+    job = goexplore.robustify(crossing, out=tmp_path, frames="14k", seed=seed, settings=settings)
+    evaluator = Evaluator((job / "latest.safetensors").read_bytes(), stall_steps=300, enough=1)
+    crossings = sum(each.score for each in evaluator.evaluate_together(range(4)))
+    assert (crossings > 0) == learns  # random actions never get the chicken across
 
 
 def test_several_demonstrations_of_a_game_each_have_their_own_start_points(crossing, saved, tmp_path, seed):
@@ -60,7 +63,7 @@ def test_several_demonstrations_of_a_game_each_have_their_own_start_points(cross
 
 def test_demonstrations_of_different_worth_all_come_home(saved, tmp_path, seed):
     demos, settings = (saved(CHAIN, [1] * 14, 5), saved(CHAIN, [1] * 19, 10)), {"window": 4, "eval_frames": 5000}
-    job = goexplore.robustify(*demos, out=tmp_path / "job", frames="16k", seed=seed, settings=settings)
+    job = goexplore.robustify(*demos, out=tmp_path / "job", frames="16k", success=7.5, seed=seed, settings=settings)
     summary = goexplore.inspect(job)
     assert [(each["demonstration"], each["start"]) for each in summary["stages"]] == [(1, 0), (2, 0)]
     assert len(summary["evaluations"]) > 1 and summary["success"] > 0.7
@@ -92,8 +95,8 @@ def test_a_job_starts_from_anothers_policy_and_keeps_its_own_copy(saved, refusal
 
 
 def test_an_evaluation_that_was_cut_short_cannot_meet_a_goal(saved, tmp_path):
-    job = goexplore.robustify(saved(CHAIN, [1] * 19, 10), out=tmp_path / "job", frames=1, settings={"stickiness": 0})
-    goexplore.resume(job, frames=goexplore.inspect(job)["frames"] + 1)
+    demo, settings = saved(CHAIN, [1] * 19, 10), {"stickiness": 0}
+    job = goexplore.robustify(demo, out=tmp_path / "job", frames=2000, success=5, settings=settings)
     before = goexplore.inspect(job)
     assert before["success"] > 0.1
     goexplore.resume(job, frames=before["frames"] + 1, until="success=0.1")
@@ -102,11 +105,11 @@ def test_an_evaluation_that_was_cut_short_cannot_meet_a_goal(saved, tmp_path):
 
 def test_a_planned_phase_2_ends_even_if_it_never_succeeds(monkeypatch, tmp_path):
     monkeypatch.setattr(runner, "_MOST_FRAMES_ELSEWHERE", 3000)
-    settings = {"robustify.learning_rate": 1e-12, "robustify.warm_up": 0}
+    settings = {"robustify.learning_rate": 1e-12, "robustify.warm_up": 0, "robustify.success": 10}
     run = goexplore.run(CHAIN, out=tmp_path, until="score=10", robustify=True, settings=settings)
     summary = goexplore.inspect(run)["robustify"]
     assert summary["limits"] == {"frames": 3000, "success": 0.9}
-    assert 3000 <= summary["frames"] < 5000 and summary["success"] < 0.9
+    assert 3000 <= summary["frames"] <= 3300 and summary["success"] < 0.9
 
 
 def test_one_file_of_settings_serves_both_phases(saved, tmp_path):

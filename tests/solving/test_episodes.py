@@ -1,16 +1,13 @@
 import pytest
 
-from goexplore.envs.controls import Controls
-from goexplore.envs.spec import Recipe
-from goexplore.policies.env import Conditions
-from robustify.solving.episodes import Solution, conditions_to_succeed, without_loops
-from robustify.solving.layouts import Layout
-
-CONDITIONS = Conditions(recipe=Recipe(id="CartPole-v1"), controls=Controls.of_count(2))
+from goexplore.policies.success import Ending, SuccessRule
+from robustify.par import Par
+from robustify.solving.episodes import Aim, without_loops
+from robustify.solving.layouts import Layout, forget_starts
 
 
-def solution(rewards, terminated=True, starts=()):
-    return Solution(None, rewards, terminated, dict.fromkeys(starts), [])
+def layout_with(starts, start, number=1):
+    return Layout(number, 0, 0, 0, 0, True, 1, 20, b"", start, dict.fromkeys(starts))
 
 
 def test_loops_are_left_out_unless_they_win_points():
@@ -19,43 +16,35 @@ def test_loops_are_left_out_unless_they_win_points():
     assert without_loops("abcbd", [0, 1, 0, 0, 1]) == [0, 1, 2, 3, 4]
 
 
-@pytest.mark.parametrize(
-    ("rewards", "terminated", "is_won"),
-    [
-        ([0, 0, 0.9], True, True),
-        ([-1, -1, -1], True, True),
-        ([-1, -1, 0], True, True),
-        ([0, 0, 0], True, False),
-        ([1, 1, 1], True, False),
-        ([-1, -1, -100], True, False),
-        ([0, 0, 1], False, False),
-    ],
-    ids=["vault", "flag", "acrobot", "lava", "pole", "pit", "time limit"],
-)
-def test_what_a_win_is(rewards, terminated, is_won):
-    assert solution(rewards, terminated).is_won == is_won
+def test_where_steps_only_cost_keeping_up_takes_finishing():
+    par = Par.of(-120, terminated=True, tolerance=0.25)
+    assert [par.is_met(*each) for each in ((-150, True), (-151, True), (-9, False))] == [True, False, False]
 
 
 @pytest.mark.parametrize(
-    ("solutions", "mark", "must_finish"),
+    ("rule", "ending", "is_solution"),
     [
-        ([solution([1, 0, 10]), solution([1, 1, 10]), solution([1, 0], False)], 1.5, True),
-        ([solution([-1] * 80), solution([-1] * 100)], -125, True),
-        ([solution([1] * steps, False) for steps in (4, 8, 100)], 6, False),
+        (SuccessRule(), Ending(-80, 80, -1, True, True), True),
+        (SuccessRule(), Ending(-200, 200, -1, False, True), False),
+        (SuccessRule(), Ending(-80, 80, -1, False, False), False),
+        (SuccessRule(threshold=-50), Ending(-80, 80, -1, True, True), True),
+        (SuccessRule(is_reported=True), Ending(-2, 2, -1, True, True, False), False),
+        (SuccessRule(is_reported=True), Ending(-300, 300, 0, False, False, True), True),
     ],
+    ids=["better", "as usual", "unfinished", "below the threshold", "a cheap death", "reported"],
 )
-def test_the_pass_mark(solutions, mark, must_finish):
-    goal = conditions_to_succeed(CONDITIONS, solutions, tolerance=0.25)
-    assert (goal.pass_mark, goal.must_finish) == (pytest.approx(mark), must_finish)
+def test_what_is_worth_learning_for_a_policy_that_usually_loses_200(rule, ending, is_solution):
+    assert Aim(rule, None, -200).is_solution(ending) == is_solution
 
 
-def test_rewards_are_shaped_if_most_steps_pay_an_amount_of_their_own():
-    assert solution([-3, -2.5, -2, -2]).is_shaped
-    assert not solution([-1, -1, -1, -100]).is_shaped
+def test_only_the_newest_unmastered_layouts_keep_their_states():
+    layouts = [layout_with([0], start=-1 if number % 2 else 0, number=number) for number in range(1, 201)]
+    forget_starts(layouts)
+    assert [each.id for each in layouts if each.starts] == list(range(74, 201, 2))
 
 
 def test_a_start_moves_two_back_or_one_on_and_the_first_is_never_skipped():
-    layout, seen = Layout(1, 0, 0, 0, 0, True, 1, 20, b"", 15, solution([1], starts=(0, 5, 10, 15))), []
+    layout, seen = layout_with((0, 5, 10, 15), start=15), []
     for step, succeeded in [
         (15, False),
         (15, True),

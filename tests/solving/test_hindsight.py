@@ -83,7 +83,7 @@ def test_random_walks_teach_the_way_to_any_goal(is_shuffled, seed):
         hindsight.buffer.add(examples._replace(actions=rng.integers(2, size=20)) if is_shuffled else examples)
     optimizer = Optimizer(network, 1e-3)
     for _ in range(200):
-        optimizer.step(hindsight.loss(rng))
+        optimizer.step(hindsight.loss(network, rng))
 
     places, gaps = rng.uniform(-7, 7, 500), rng.choice([-2, 2], 500)
     raw = [

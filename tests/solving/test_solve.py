@@ -26,7 +26,7 @@ SMALL = {"env.rooms": 2, "eval_episodes": 5}
 
 @pytest.fixture(scope="module")
 def begun(tmp_path_factory):
-    return goexplore.solve(HEIST, out=tmp_path_factory.mktemp("begun"), frames="9k", workers=0, settings=SMALL)
+    return goexplore.solve(HEIST, out=tmp_path_factory.mktemp("begun"), frames="14k", workers=0, settings=SMALL)
 
 
 def test_new_layouts_are_solved_where_ppo_with_as_many_frames_solves_none(tmp_path, seed):
@@ -93,20 +93,20 @@ def test_it_resumes_after_a_kill(spawn, tmp_path):
 
 
 def test_it_goes_on_from_its_checkpoint_even_if_the_database_is_ahead(begun, tmp_path):
-    job = goexplore.solve(HEIST, out=tmp_path / "job", frames=1, workers=0, settings=SMALL)
-    shutil.copy(goexplore.copy(begun, tmp_path / "copy") / "archive.db", job)
-    kept = goexplore.inspect(goexplore.resume(job, frames="8k", trust=True, workers=0))["layouts"]
-    again = goexplore.inspect(goexplore.resume(job, frames="9k", trust=True, workers=0))["layouts"]
-    assert len(kept) >= 3
-    assert [each["seed"] for each in again[: len(kept)]] == [each["seed"] for each in kept]
+    job, before = goexplore.copy(begun, tmp_path / "job"), goexplore.inspect(begun)
+    ahead = goexplore.inspect(goexplore.resume(job, frames="18k", trust=True, workers=0))
+    assert len(ahead["evaluations"]) > len(before["evaluations"])
+    shutil.copy(begun / "checkpoint.safetensors", job)
+    again = goexplore.inspect(goexplore.resume(job, frames="14k", trust=True, workers=0))
+    assert (again["layouts"], again["evaluations"]) == (before["layouts"], before["evaluations"])
 
 
 def test_a_job_whose_environment_was_edited_is_refused(tmp_path):
     source = Path(shutil.copy(HEIST.rpartition(":")[0], tmp_path))
-    job = goexplore.solve(f"{source}:make_env", out=tmp_path / "job", frames="7k", workers=0, settings=SMALL)
+    job = goexplore.solve(f"{source}:make_env", out=tmp_path / "job", frames="10k", workers=0, settings=SMALL)
     source.write_text(source.read_text().replace("float(is_open)", "2.0 * is_open"))
     result = subprocess.run(
-        [sys.executable, "-m", "cli", "resume", job, "--frames", "9k", "--trust"], capture_output=True
+        [sys.executable, "-m", "cli", "resume", job, "--frames", "11k", "--trust"], capture_output=True
     )
     assert b"no longer replays" in result.stderr
 
@@ -126,7 +126,7 @@ def test_costs_that_show_the_way_need_no_win(tmp_path):
 
 
 def test_a_deal_that_cannot_be_won_is_soon_given_up(tmp_path):
-    job = goexplore.solve("FrozenLake-v1", out=tmp_path, frames="12k", workers=0, settings={"env.desc": ["SH", "HG"]})
+    job = goexplore.solve("FrozenLake-v1", out=tmp_path, frames="20k", workers=0, settings={"env.desc": ["SH", "HG"]})
     layouts = goexplore.inspect(job)["layouts"]
     assert len(layouts) >= 3
     assert not any(each["solved"] for each in layouts)

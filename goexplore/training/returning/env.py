@@ -13,14 +13,13 @@ from goexplore.agents.spaces import Observation
 from goexplore.cells.base import DYING, Description
 from goexplore.cells.catalogue import cell_number
 from goexplore.policies.policy import PolicySpec
-from goexplore.policies.routes import Follower, Waypoint, encode
+from goexplore.policies.routes import Follower, Waypoint, encode, has_points
 from goexplore.search.explorers import EXPLORERS
 from goexplore.settings import ExploreSettings
 from goexplore.training.collector import Step, TrainEnv
 from goexplore.training.returning.settings import ReturnSettings
 
 _WAYPOINT_REWARD, _ARRIVAL_REWARD = 0.1, 0.3  # a tenth of the paper's, so that values are near 1
-_POINTS_NEEDED = 0.75  # the share of a route's, without which a return does not count as having reached its cell
 _LONGEST_DEATH, _LONGEST_PAUSE, _STEPS_IMITATED = 100, 32, 40
 LEGS_BLAMED = 3  # for a lost life
 _MOST_FRAMES_A_STEP = 4  # of the policy. While routes are short, exploring would otherwise swamp a rollout.
@@ -101,7 +100,7 @@ class ReturnEnv(TrainEnv):
         terminated = has_arrived or has_died or self.simulator.has_terminated
         truncated = not terminated and (self.done or self._idle >= self._patience)
         episode.arrivals += has_arrived
-        episode.has_succeeded |= has_arrived and self._gain >= _POINTS_NEEDED * self._route_gain
+        episode.has_succeeded |= has_arrived and has_points(self._gain, self._route_gain)
         self._plays_on = terminated and episode.arrivals < self._settings.explorations
         steps = self.simulator.frames / self.conditions.recipe.frames_a_step  # in this rollout
         if truncated and not self.done:

@@ -1,24 +1,32 @@
 """Self-imitation of the legs that the policy has yet to learn, or has forgotten."""
 
+import json
 from collections import deque
 from collections.abc import Collection, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
+from operator import itemgetter
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from goexplore.agents.learners.base import ImitationLoss, half_shuffled
-from goexplore.agents.networks import Network, as_tensors
-from goexplore.agents.spaces import stack
+from goexplore.agents.networks import Network
+from goexplore.agents.optimizer import State
+from goexplore.agents.spaces import Observation, stack, tree_map
+from goexplore.training.checkpoint import arrays_of, tensors_of
+from goexplore.training.imitation import imitate
 from goexplore.training.returning.env import LEGS_BLAMED, Episode, Example, Leg
 
 _LEGS_KEPT, _STEPS_KEPT, _SAMPLES = 4000, 256, 64
 _PASSES_UNTIL_LEARNT, _PASSES_FOR_A_DEATH, _MOST_PASSES = 8, 4, 200
 
 
-class Imitation:
+class Imitation(nn.Module):
+    """It is a module so that a checkpoint holds it."""
+
     def __init__(self) -> None:
+        super().__init__()
         self._examples: dict[Leg, deque[Example]] = {}  # the leg that was last passed comes last
         self.passes_left: dict[Leg, int] = {}  # for those that are imitated
 
@@ -59,6 +67,27 @@ class Imitation:
         legs, shares = [self._examples[leg] for leg in wanted], np.array([*wanted.values()]) / sum(wanted.values())
         return lambda: weight * _loss_on([legs[at] for at in rng.choice(len(legs), _SAMPLES, p=shares)], network, rng)
 
+    def get_extra_state(self) -> State:
+        index = {
+            "lengths": [(leg, len(examples)) for leg, examples in self._examples.items()],
+            "passes_left": list(self.passes_left.items()),
+        }
+        state = {"index": torch.tensor(np.frombuffer(json.dumps(index).encode(), np.uint8))}
+        if self._examples:
+            observations, actions = zip(*(each for leg in self._examples.values() for each in leg), strict=True)
+            state |= tensors_of(stack(observations)) | {"actions": torch.tensor(np.array(actions))}
+        return state
+
+    def set_extra_state(self, state: State) -> None:
+        index = json.loads(state["index"].numpy().tobytes())
+        self.passes_left = {(first, last): left for (first, last), left in index["passes_left"]}
+        self._examples = {}
+        if index["lengths"]:
+            obs, actions = arrays_of(Observation, state), state["actions"].numpy()
+            examples = ((tree_map(itemgetter(row), obs), action) for row, action in enumerate(actions))
+            for (first, last), length in index["lengths"]:
+                self._examples[first, last] = deque(islice(examples, length), maxlen=_STEPS_KEPT)
+
     def _want(self, leg: Leg) -> None:
         self.passes_left[leg] = max(self.passes_left.get(leg, 0), _PASSES_UNTIL_LEARNT)
 
@@ -66,8 +95,6 @@ class Imitation:
 def _loss_on(legs: Sequence[Sequence[Example]], network: Network, rng: np.random.Generator) -> Tensor:
     """On one step of each."""
     observations, actions = zip(*(leg[int(rng.integers(len(leg)))] for leg in legs), strict=True)
-    spaces, obs = network.spaces, stack(observations)
-    targets = np.array(actions) if spaces.is_continuous else np.eye(spaces.action_count)[list(actions)]
-    obs = as_tensors(obs._replace(last_action=half_shuffled(obs.last_action, rng)), network.device)
-    losses, _ = network.imitate(obs, torch.tensor(targets, dtype=torch.float32, device=network.device), margin=0)
-    return losses.mean()
+    obs = stack(observations)
+    obs = obs._replace(last_action=half_shuffled(obs.last_action, rng))
+    return imitate(network, obs, np.array(actions), margin=0).mean()

@@ -1,19 +1,19 @@
 """The job of `run --return policy`."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
+from torch import nn
 
 from archive.memory import Archive
 from archive.persistence import load_archive, save_archive
 from archive.postgres.address import Address
 from goexplore import jobs
-from goexplore.agents.agent import Agent, move_average
-from goexplore.agents.networks import Network
+from goexplore.agents.agent import Agent
 from goexplore.cells.catalogue import OBSERVING
 from goexplore.envs.checks import examine, what_seeds_change
 from goexplore.envs.gym import GymSimulator
@@ -21,12 +21,13 @@ from goexplore.envs.spec import MAX_EPISODE_STEPS, Recipe
 from goexplore.errors import GoExploreError
 from goexplore.limits import Limits
 from goexplore.policies.env import PolicyEnv
-from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec, fit
+from goexplore.policies.policy import LATEST_FILE, Policy, PolicySpec, fit
 from goexplore.policies.routes import Follower, Route, Waypoint
 from goexplore.search.job import stored_settings
 from goexplore.search.standing import Extent, Standing, set_goals
 from goexplore.settings import ExploreSettings
 from goexplore.training import checkpoint
+from goexplore.training.average import WeightAverage
 from goexplore.training.collector import Collector, VecEnv
 from goexplore.training.device import CPU, find_device
 from goexplore.training.logger import Logger
@@ -34,6 +35,16 @@ from goexplore.training.returning.env import ReturnEnv
 from goexplore.training.returning.imitation import Imitation
 from goexplore.training.returning.routes import Routes, add_root
 from goexplore.training.returning.settings import CELL_SETTINGS, ReturnSettings
+from goexplore.training.saving import policy_of, read_policy, save_policies
+
+_LEAST_SAVE_PERIOD = 10  # seconds, as each save goes through all of the imitated legs
+
+
+class Notes(BaseModel):
+    """What a checkpoint holds beside the weights."""
+
+    policy: PolicySpec
+    updates: int = 1000  # Release 2 did not count them. This many give the average its whole span.
 
 
 def create(
@@ -66,7 +77,10 @@ def create(
     with jobs.create(directory, server, "explore", recipe.id, stored, limits, {}, "torch") as connection:
         save_archive(connection, archive)
         agent = Agent(spec.spaces, settings, CPU)
-        _save_agent(directory, spec, agent, agent.network, Routes(archive, settings))
+        save_policies(directory, Policy(_on_best_route(spec, Routes(archive, settings)), agent.network))
+        checkpoint.save(
+            directory, _learnt(agent, WeightAverage(agent.network, 1), Imitation()), Notes(policy=spec, updates=0)
+        )
 
 
 def _find_root(archive: Archive, spec: PolicySpec, route: Route) -> None:
@@ -81,11 +95,15 @@ def _find_root(archive: Archive, spec: PolicySpec, route: Route) -> None:
     raise GoExploreError("The cell function names no cell for a player who waits at the start of the game.")
 
 
-def _save_agent(directory: Path, spec: PolicySpec, agent: Agent, average: Network, routes: Routes) -> None:
+def _on_best_route(spec: PolicySpec, routes: Routes) -> PolicySpec:
     assert spec.route
-    route = spec.route.model_copy(update={"waypoints": routes.route_to(routes.best).waypoints})
-    Policy(spec.model_copy(update={"route": route}), average).save(directory / BEST_FILE, directory / LATEST_FILE)
-    checkpoint.save(directory, agent, {"policy": spec.model_dump()})
+    aim = routes.route_to(routes.best)
+    route = spec.route.model_copy(update={"waypoints": aim.waypoints, "gain": aim.gain})
+    return spec.model_copy(update={"route": route})
+
+
+def _learnt(agent: Agent, average: WeightAverage, imitation: Imitation) -> nn.Module:
+    return nn.ModuleDict({"agent": agent, "average": average.module, "imitation": imitation})
 
 
 class ReturnJob(jobs.Job):
@@ -97,19 +115,28 @@ class ReturnJob(jobs.Job):
         self._routes, self._extent = Routes(archive, self._settings), Extent(archive.cells.values())
         self._routes.judge()
 
-        self._spec = PolicySpec.model_validate(checkpoint.read_notes(context.directory)["policy"])
-        self._agent = Agent(self._spec.spaces, self._settings, find_device(context.device))
-        checkpoint.load(context.directory, self._agent)
-        build = partial(Collector, self._spec, partial(ReturnEnv, self._spec, searching, self._settings))
+        saved = checkpoint.Checkpoint(context.directory, record)
+        self._notes = saved.notes(Notes)
+        spec = self._notes.policy
+        self._agent = Agent(spec.spaces, self._settings, find_device(context.device))
+        self._average = WeightAverage(self._agent.network, self._settings.averaging)
+        self._imitation = Imitation()
+        self._learnt = _learnt(self._agent, self._average, self._imitation)
+        if saved.has("agent"):
+            saved.restore(self._learnt)
+        else:  # Release 2 saved the agent alone, and its average only as the policy.
+            saved.restore(self._agent)
+            self._average.module.load_state_dict(read_policy(context.directory / LATEST_FILE).network.state_dict())
+        self._average.resume(self._agent.network, self._notes.updates)
+        build = partial(Collector, spec, partial(ReturnEnv, spec, searching, self._settings))
         self._envs = VecEnv(context, build, self._settings, self._settings.num_envs)
         self._logger = Logger(context, context.directory, archive.counters.frames, self._agent.measures)
-        self._imitation = Imitation()
-        self._average, self._updates = deepcopy(self._agent.network).requires_grad_(False), 0
 
     def advance(self) -> None:
         agent, routes, counters = self._agent, self._routes, self._routes.archive.counters
         rng = np.random.default_rng([self._settings.seed, counters.frames])
-        batch, episodes, frames = self._envs.collect(agent.actor_params(), lambda envs: routes.choose(envs, rng))
+        plan = partial(routes.choose, rng=rng)
+        batch, episodes, frames = self._envs.collect(agent.actor_params(), counters.frames, plan)
         counters.frames += frames
         for episode in episodes:
             improved = routes.merge(episode)
@@ -117,17 +144,19 @@ class ReturnJob(jobs.Job):
             self._imitation.note(episode, {cell.key for cell in improved})
         routes.judge()
         agent.learn(batch, self._imitation.loss(agent.network, self._settings.imitation_weight, rng))
-        move_average(self._average, agent.network, self._settings.averaging, self._updates)
-        self._updates += 1
+        self._average.update_parameters(agent.network)
+        self._notes.updates += 1
         self._logger.record_if_due(counters.frames)
 
     def status(self) -> jobs.Status:
         return self._standing.status(self._extent, {"rate": self._routes.best.rate})
 
     def save(self) -> None:
-        directory, counters = self._context.directory, self._routes.archive.counters
-        _save_agent(directory, self._spec, self._agent, self._average, self._routes)
+        context, counters = self._context, self._routes.archive.counters
+        spec = _on_best_route(self._notes.policy, self._routes)
+        save_policies(context.directory, policy_of(spec, self._agent, self._average.module))
+        checkpoint.save(context.directory, self._learnt, self._notes, context.record)
         self._logger.save(counters.frames)
         counters.best_cell = self._routes.best.id
         self._standing.commit(self._extent)
-        self.save_period = checkpoint.save_period(directory)
+        self.save_period = max(checkpoint.save_period(context.directory), _LEAST_SAVE_PERIOD)

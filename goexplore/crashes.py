@@ -1,0 +1,72 @@
+"""When a user's environment raises an exception, the way there is a finding: people explore games to find bugs."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from archive.trajectories import Action, as_actions
+from goexplore import demonstrations
+from goexplore.demonstrations import Demonstration, stock_simulator
+from goexplore.envs.spec import Recipe
+from goexplore.errors import describe_users_error
+
+
+def note_crash(error: Exception, recipe: Recipe, actions: Sequence[Action]) -> None:
+    """An environment's exception gets a note of the recipe's seed and, if these actions raise it again, a `crash`."""
+    if not recipe.is_atari and "crash" not in vars(error) and describe_users_error(error):
+        error.add_note(f"That was in an episode with the seed {recipe.seed}.")
+        vars(error)["crash"] = _reproduce(recipe, actions)
+
+
+@contextmanager
+def saving_crashes(recipe: Recipe, directory: Path) -> Iterator[None]:
+    """The exception gets a note that says where its demonstration is."""
+    try:
+        yield
+    except Exception as error:
+        crash = vars(error).get("crash")
+        actions = vars(error).get("actions") or vars(error).get("actions_since_reset")
+        if not crash and actions and not recipe.is_atari:
+            crash = _reproduce(recipe, actions)
+        if crash:
+            error.add_note(_save(crash, directory))
+        raise
+
+
+def _save(crash: Demonstration, directory: Path) -> str:
+    """Returns a sentence on how to use the file."""
+    names = (f"crash-{number}.json" if number > 1 else "crash.json" for number in count(1))
+    path = next(directory / name for name in names if not _holds_another(directory / name, crash))
+    directory.mkdir(parents=True, exist_ok=True)
+    demonstrations.write(crash, path)
+    # A command would take a path that begins with a hyphen for an option.
+    file = shlex.quote(f"./{path}" if str(path).startswith("-") else str(path)) + " --trust" * (":" in crash.env)
+    return (
+        f"The {len(crash.actions):,} actions that lead there are saved in {path}. "
+        f"Replay them with `goexplore verify {file}`, or film them with `goexplore replay {file} -o crash.mp4`."
+    )
+
+
+def _reproduce(recipe: Recipe, actions: Sequence[Action]) -> Demonstration | None:
+    """Only if the environment raises again, in a new instance. Its score is that before the last action."""
+    taken, score = list[Action](), 0.0
+    try:
+        simulator = stock_simulator(recipe)
+        for action in actions:
+            taken.append(action)
+            reward, is_over = simulator.step(action)
+            if is_over:
+                break
+            score += reward
+    except Exception:
+        if not taken:  # It is the reset that raises, but a demonstration has at least one action.
+            controls = stock_simulator(recipe.but(seed=0)).controls
+            taken.append(controls.from_agent(controls.noop))
+        return Demonstration.of(recipe, as_actions(taken), score, "")
+    return None
+
+
+def _holds_another(path: Path, crash: Demonstration) -> bool:
+    return path.exists() and path.read_text("utf-8", "replace") != demonstrations.as_text(crash, path.parent)
