@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import click
 
 import goexplore
-from benchmarks import montezuma, results
+from benchmarks import results
 
 MONTEZUMA = "montezuma_revenge"
 DEMONSTRATIONS = results.DATA / "demonstrations"
@@ -110,10 +110,7 @@ def measure(trial: Trial, directory: Path, workers: int | None) -> dict[str, Any
     for each in summary["demonstrations"]:
         del each["source"]  # a path on this machine
     kept = ("frames", "seconds", "demonstrations", "evaluations", "stages", "settings", "versions")
-    if trial.settings.get("obs") == "pixels" and "Montezuma" in summary["env"]:
-        scores = montezuma.evaluate(directory, trial.episodes)
-    else:
-        scores = goexplore.evaluate(directory, episodes=trial.episodes, workers=workers, progress=True)
+    scores = goexplore.evaluate(directory, episodes=trial.episodes, workers=workers, progress=True)
     return scores | {name: summary[name] for name in kept}
 
 

@@ -160,10 +160,8 @@ class Searches:
         is_survey = attempt.patience and not finding.is_cut_short
         aim = aim._replace(rule=rule.model_copy(update={"is_searched": True}) if is_survey else rule)
         is_solved = bool(recording and aim.is_solution(recording.ending))
-        if is_survey:
-            notes.is_surveyed |= bool(is_solved or self.solved) and (
-                finding.frames >= LONG_PATIENCE or finding.is_exhausted
-            )
+        if is_survey and (is_solved or self.solved):
+            notes.is_surveyed |= finding.frames >= LONG_PATIENCE or finding.is_exhausted
         notes.layouts += 1
         layout = Layout(
             id=notes.layouts,
