@@ -39,6 +39,7 @@ MISTAKES = {
     "class make(Lane):\n action_space = 2": "needs an action_space",
     "class make(Lane):\n action_space = spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 1)])": "all discrete or all",
     "class Env: __module__ = 'gym.core'\nclass make(Env): pass": "old `gym` package",
+    "class make:\n step = reset = print": "may follow the old Gym API",
     "import gym": "old `gym` package",
     "def make(): return gymnasium.make_vec('CartPole-v1', 2)": "a single one",
     "def make(): return gymnasium.wrappers.NormalizeObservation(gymnasium.make('Acrobot-v1'))": "NormalizeObservation",
