@@ -21,14 +21,19 @@ def note_crash(error: Exception, recipe: Recipe, actions: Sequence[Action]) -> N
 
 
 @contextmanager
-def saving_crashes(recipe: Recipe, directory: Path) -> Iterator[None]:
-    """The exception gets a note that says where its demonstration is."""
+def saving_crashes(recipe: Recipe | None, directory: Path) -> Iterator[None]:
+    """The exception gets a note that says where its demonstration is.
+
+    The recipe is that of a search. Without one, it is the simulator that raised which tells the episode.
+    """
     try:
         yield
     except Exception as error:
+        actions = vars(error).get("actions")
+        if not actions and (episode := vars(error).get("episode")):
+            note_crash(error, episode, vars(error).get("actions_since_reset", ()))
         crash = vars(error).get("crash")
-        actions = vars(error).get("actions") or vars(error).get("actions_since_reset")
-        if not crash and actions and not recipe.is_atari:
+        if not crash and actions and recipe and not recipe.is_atari:
             crash = _reproduce(recipe, actions)
         if crash:
             error.add_note(_save(crash, directory))
@@ -62,7 +67,10 @@ def _reproduce(recipe: Recipe, actions: Sequence[Action]) -> Demonstration | Non
             score += reward
     except Exception:
         if not taken:  # It is the reset that raises, but a demonstration has at least one action.
-            controls = stock_simulator(recipe.but(seed=0)).controls
+            try:
+                controls = stock_simulator(recipe.but(seed=0)).controls
+            except Exception:  # so the seed is not to blame, and there is no way to keep
+                return None
             taken.append(controls.from_agent(controls.noop))
         return Demonstration.of(recipe, as_actions(taken), score, "")
     return None

@@ -87,6 +87,8 @@ def _noting_refusal(refusals: dict[str, str], command: str) -> Iterator[None]:
     except GoExploreError as error:
         refusals[command] = str(error)
     except Exception as error:
+        # The way to a crash is saved in a folder that is gone by now.
+        error.__notes__ = [note for note in getattr(error, "__notes__", ()) if "crash.json" not in note]
         if not (described := describe_users_error(error)):
             raise
         refusals[command] = described

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from goexplore.api.runner import run_stored
 from goexplore.api.scope import using_code, watched
 from goexplore.api.sources import is_demonstration, recipe_of, states_in, trajectory_in
 from goexplore.cells.catalogue import KINDS
+from goexplore.crashes import saving_crashes
 from goexplore.envs.spec import Factory, Recipe
 from goexplore.errors import GoExploreError
 from goexplore.limits import GOALS, Limits, Until, parse_limits, parse_score, split_goal
@@ -96,7 +98,7 @@ def start_run(
     if out is not None:
         refuse_existing(Path(out))
     with using_code(True):  # whatever it names, the user has just typed
-        with watched(workers, values, limits):
+        with watched(workers, values, limits), _saving_crashes_of_checks(out):
             if start_from is not None:
                 values, known = _inherit(Path(start_from), env, values)
             recipe, chosen, plan = plan_run(env, values, training_limits, device, observer.warn)
@@ -109,7 +111,8 @@ def start_run(
                 if chosen.returning == "policy":
                     from goexplore.training.returning.job import create  # imports torch
 
-                    create(directory, server, recipe, chosen, limits, plan[EXPLORERS_AGENT], observer.warn)
+                    with saving_crashes(None, directory):
+                        create(directory, server, recipe, chosen, limits, plan[EXPLORERS_AGENT], observer.warn)
                 else:
                     exploring.create(directory, server, recipe, chosen, limits, plan, observer, known, policy)
             return run_stored(directory, {}, None if ray else workers, device, progress, cluster)
@@ -198,7 +201,8 @@ def train(
 
     with using_code(True), watched(workers, values, limits):
         start, implied = _policy_to_start_from(start_from)
-        spec, chosen = plan_training(env, implied | values, device, Progress(progress).warn)
+        with _saving_crashes_of_checks(out):
+            spec, chosen = plan_training(env, implied | values, device, Progress(progress).warn)
         directory = new_folder(f"{Recipe(id=spec.env).short_name}-{chosen.agent}") if out is None else Path(out)
         create(directory, reach_server(db), spec, chosen, limits, start)
         return run_stored(directory, {}, workers, device, progress)
@@ -249,6 +253,11 @@ def resume(
         ):
             now = run_stored(current, limits, None if cluster else workers, device, progress, cluster, changes)
     return directory if now == current else now.parent if current != directory and now.name == PHASE_2 else now
+
+
+def _saving_crashes_of_checks(out: Location | None) -> AbstractContextManager[None]:
+    """They come before a job's folder has its name."""
+    return saving_crashes(None, new_folder("crash") if out is None else Path(out))
 
 
 def _inherit(source: Path, env: str | Factory, values: dict[str, Any]) -> tuple[dict[str, Any], list[State]]:

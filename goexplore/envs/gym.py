@@ -140,8 +140,10 @@ class GymSimulator:
             instance.generators.seed(chance)
         try:
             self._observation, self._info = instance.env.reset(seed=seed)
-        except (TypeError, ValueError) as error:
-            self._refuse_old_api(error, _OLD_RESET, _RESET)
+        except Exception as error:
+            if isinstance(error, TypeError | ValueError):
+                self._refuse_old_api(error, _OLD_RESET, _RESET)
+            vars(error)["episode"] = self.recipe.but(seed=seed)
             raise
         if not isinstance(self._info, Mapping | None):
             raise GoExploreError(f"{self.recipe.id} {_RESET}.")
@@ -174,6 +176,7 @@ class GymSimulator:
                 self._refuse_old_api(error, _OLD_STEP, _STEP)
             taken = [event for event in self._history.events if not isinstance(event, _Reseeding)]
             vars(error)["actions_since_reset"] = [*taken, action]  # or since a restore, so whoever uses them checks
+            vars(error)["episode"] = self.recipe.but(seed=self._history.seed)
             raise
         try:
             points = reward if type(reward) is float else float(np.asarray(reward).item())
@@ -281,7 +284,8 @@ class GymSimulator:
         extra = self.instance.copier(way, self.recipe.first_state).put(snapshot)
         self.instance.made_for = None
         self._observation, history, self._steps, self.has_terminated, mask = extra
-        self._history, self.action_mask = history or _History(0, 0, []), mask and ActionMask(mask)
+        self._history = history or _History(self.recipe.seed, self.recipe.seed, [])
+        self.action_mask = mask and ActionMask(mask)
 
     def _replay(self, history: _History) -> None:
         self.reset(history.seed, history.chance)

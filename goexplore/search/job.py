@@ -22,6 +22,7 @@ from goexplore.cells import catalogue
 from goexplore.cells.attributes import find_attributes
 from goexplore.cells.base import Cells, cell_at
 from goexplore.cells.ram import find_hidden_player
+from goexplore.crashes import saving_crashes
 from goexplore.envs.checks import Examination, examine
 from goexplore.envs.determinism import find_opening, with_first_state
 from goexplore.envs.gym import GymSimulator
@@ -31,7 +32,6 @@ from goexplore.envs.spec import MAX_EPISODE_STEPS, Recipe
 from goexplore.errors import GoExploreError
 from goexplore.files import replacing
 from goexplore.limits import Limits
-from goexplore.search.crashes import saving_crashes
 from goexplore.search.expansions import MOST_ACTIONS
 from goexplore.search.explorers import EXPLORERS, ExplorerLearner
 from goexplore.search.loop import Search
