@@ -100,6 +100,7 @@ class RobustifySettings(TrainSettings):
         "gamma": 0.99,
         "gae_lambda": 0.95,
         "eval_frames": 20_000,
+        "sure_probability": 1,  # A policy that sees no last action must be able to unlearn walking into a wall.
     }
     PAPER: ClassVar[dict[str, Any]] = _PLAIN | {
         "knowledge": False,
