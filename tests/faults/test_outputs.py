@@ -19,7 +19,7 @@ WRITERS = [("export", "json"), ("shorten", "json"), ("replay", "mp4"), ("replay"
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return goexplore.run(CHAIN, out=tmp_path_factory.mktemp("outputs") / "run", until="score=10", workers=0)
+    return goexplore.run(CHAIN, out=tmp_path_factory.mktemp("outputs") / "run", frames=200, workers=0)
 
 
 def contents(folder):

@@ -107,15 +107,15 @@ def _binned_parts(job: JobRecord) -> list[Part]:
 
 def _is_exact(job: JobRecord) -> bool:
     """Whether every observation is a cell of its own."""
-    kinds = {part.kind for part in _binned_parts(job)}
-    return bool(kinds) and kinds.isdisjoint({"numbers", "image"})
+    parts = _binned_parts(job)
+    return bool(parts) and not any(part.kind == "image" or part.is_binned(job.settings["bins"]) for part in parts)
 
 
 def _to_change_cells(job: JobRecord, commands: Commands, finer: bool) -> tuple[str, str]:
     """A remedy, and its command."""
     settings, parts = job.settings, _binned_parts(job)
     kinds, present = {part.kind for part in parts}, {}
-    if "numbers" in kinds:
+    if any(part.is_binned(settings["bins"]) for part in parts):
         present["bins"] = settings["bins"] or automatic_bins(parts)
     if job.counters["resolution"] and settings["retune"]:
         present["cell_fraction"] = settings["cell_fraction"]
