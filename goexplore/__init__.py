@@ -73,7 +73,7 @@ def __dir__() -> list[str]:
 
 def _refuse_shadows() -> None:
     """A script's own folder comes first on the path, so a file there can take the place of one of our packages."""
-    from goexplore.registry import refuse_own_name
+    from goexplore.shadows import refuse_own_name
 
     for package in ("archive", "robustify"):
         if (spec := find_spec(package)) and spec.origin:

@@ -21,6 +21,7 @@ from typing import Any, NamedTuple, TypeVar
 from archive import credentials
 from goexplore import projects
 from goexplore.errors import OWN_PACKAGES, USERS_MODULE, GoExploreError, is_users_file
+from goexplore.shadows import refuse_own_name
 
 T = TypeVar("T")
 
@@ -185,14 +186,6 @@ def named_in(module: ModuleType, name: str) -> Any:
     raise GoExploreError(
         f"{module.__file__} defines no function or class named {name!r}, and registers no such id.{hint}"
     )
-
-
-def refuse_own_name(module: str, folder: Path) -> None:
-    """Python has one module of each name, and goexplore has taken this one."""
-    ours = Path(__file__).resolve().parents[1]
-    for path in (folder / f"{module}.py", folder / module / "__init__.py"):
-        if module in OWN_PACKAGES and path.is_file() and folder.resolve() != ours:
-            raise GoExploreError(f"{path} has the name of goexplore's own module `{module}`. Rename it.")
 
 
 @contextmanager

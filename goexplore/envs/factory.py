@@ -17,6 +17,7 @@ from goexplore import registry
 from goexplore.envs.games import v5_of
 from goexplore.errors import GoExploreError, users_frames
 from goexplore.registration import LARGEST_SIZE, MAZE_LAYOUTS
+from goexplore.shadows import refuse_own_name
 from goexplore.units import parse_number
 
 TASKS = (
@@ -161,7 +162,7 @@ def _import(module: str) -> object:
         sys.path.append(here)
     if Path(f"{module}.py").is_file() and not all(map(str.isidentifier, module.split("."))):
         raise GoExploreError(f"{module} is no module's name. For that file, give {module}.py:NAME.")
-    registry.refuse_own_name(module.partition(".")[0], Path.cwd())
+    refuse_own_name(module.partition(".")[0], Path.cwd())
     try:
         with registry.importing_from(Path.cwd()):
             return importlib.import_module(module)
