@@ -47,7 +47,7 @@ def test_every_function_closes_its_environments(env, tmp_path):
         "robustify.eval_episodes": 1,
         "robustify.shortening": 0,
     }
-    run = goexplore.run(env, out=tmp_path / "run", until="score=1", robustify_frames=1, workers=1, settings=settings)
+    run = goexplore.run(env, out=tmp_path / "run", until="score=1", robustify_frames=1000, workers=1, settings=settings)
     goexplore.evaluate(run, episodes=1, trust=True, workers=0)
     goexplore.verify(run, sample=1, trust=True)
     goexplore.report(run, out=tmp_path / "report.html", trust=True)

@@ -147,7 +147,7 @@ def test_a_secret_that_the_search_had_to_pin_is_not_pinned_in_an_evaluation(when
     monkeypatch.setattr("goexplore.envs.determinism._GYM_STEPS", 20)
     settings = {"env.when": when, "robustify.warm_up": 50, "robustify.copy_luck": True, "robustify.num_envs": 1}
     with pytest.warns(UserWarning, match="does not seed|its very first"):
-        run = goexplore.run(Secret, out=tmp_path, until="score=1", robustify_frames=1, settings=settings)
+        run = goexplore.run(Secret, out=tmp_path, until="score=1", robustify_frames=300, settings=settings)
     assert goexplore.evaluate(run, episodes=100)["mean"] < 0.25
 
 
