@@ -27,7 +27,7 @@ def original(request, source, tmp_path):
     file = source(PAYING, name="original/src/env.py")
     (file.parent / "prizes_of_copies.py").write_text("PRIZE = 100")
     run = tmp_path / "original/runs/first"
-    goexplore.run(f"{file}:Paying", out=run, until="score=100", robustify_frames=1, settings=QUICK)
+    goexplore.run(f"{file}:Paying", out=run, until="score=100", robustify_frames="1k", settings=QUICK)
     for origin in run.rglob("job.origin") if request.param == "release 2" else ():
         origin.unlink()
     return tmp_path / "original"

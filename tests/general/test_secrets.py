@@ -48,7 +48,7 @@ def become(tmp_path, monkeypatch):
 def run(source, tmp_path):
     settings = QUICK | {"env": ARGUMENTS}
     return goexplore.run(
-        f"{source(GUARDED)}:make", out=tmp_path / "out/run", until="score=1", robustify_frames=1, settings=settings
+        f"{source(GUARDED)}:make", out=tmp_path / "out/run", until="score=1", robustify_frames="1k", settings=settings
     )
 
 
@@ -95,7 +95,7 @@ def test_harmless_arguments_travel():
 def test_the_owner_needs_no_step_and_anyone_else_is_told_how(run, command, refusal, become, tmp_path, monkeypatch):
     out, shown = run.parent, ""
     for line in [
-        ("resume", run, "--frames", 50, "--trust"),
+        ("resume", run, "--frames", 1200, "--trust"),
         ("evaluate", run, "--episodes", 1, "--trust"),
         ("export", run, "-o", out / "demo.json", "--trust"),
         ("export", run, "-o", out / "lane-v0", "--format", "minari", "--trust"),
