@@ -172,12 +172,18 @@ class Survey:
         self._look(simulator, parts, boxes, [[] for _ in parts])
         pace, has_ranges = pace_of(simulator.recipe), any(part.kind == "numbers" for part in parts)
         steps = pace.steps_to_measure(_SAMPLED_STEPS) if has_ranges else pace.steps_to_verify(_SAMPLED_STEPS)
+        # Where staying in place pays, trying each action from exact cells would chase those points to the end.
+        pays_for_staying = False
         for seed in seeds:
-            for _ in simulator.wander(max(steps // len(seeds), 1), seed):
+            sight = None
+            for _, reward, is_over in simulator.wander(max(steps // len(seeds), 1), seed):
                 self._look(simulator, parts, boxes, samples)
+                before, sight = sight, fingerprint(simulator.observation)
+                pays_for_staying |= reward > 0 and sight == before
+                sight = None if is_over else sight
         bins = automatic_bins(parts)
         self.parts = tuple(
-            _with_ranges(part, box, seen, bins) if part.kind == "numbers" else part
+            _with_ranges(part, box, seen, bins, not pays_for_staying) if part.kind == "numbers" else part
             for part, box, seen in zip(parts, boxes, samples, strict=True)
         )
         numbers = [np.reshape(seen, (len(seeds), len(seen) // len(seeds), -1)) for seen in samples if seen]
@@ -269,7 +275,7 @@ def _part(path: _Path, space: Any, simulator: GymSimulator) -> Part:
     return Part(path=path, kind="symbols" if is_symbols else "numbers", shape=box.shape)
 
 
-def _with_ranges(part: Part, box: Any, samples: Sequence[NDArray[Any]], bins: int) -> Part:
+def _with_ranges(part: Part, box: Any, samples: Sequence[NDArray[Any]], bins: int, may_be_whole: bool) -> Part:
     low, high = (np.ravel(each).astype(float).clip(-1e300, 1e300) for each in (box.low, box.high))
     seen, width = np.array(samples, float).reshape(len(samples), -1), high - low
     deviation = seen.std(axis=0)
@@ -285,5 +291,5 @@ def _with_ranges(part: Part, box: Any, samples: Sequence[NDArray[Any]], bins: in
         "slope": np.divide(2, width, out=np.zeros_like(width), where=is_loose),
     }
     fields = {name: tuple((each if len(set(each)) > 1 else each[:1]).tolist()) for name, each in columns.items()}
-    is_whole = bool((width <= _WIDEST_WHOLE_RANGE).all() and (seen % 1 == 0).all())
+    is_whole = may_be_whole and bool((width <= _WIDEST_WHOLE_RANGE).all() and (seen % 1 == 0).all())
     return Part.model_validate(part.model_dump() | fields | {"is_whole": is_whole})

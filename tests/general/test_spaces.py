@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+import goexplore
 from archive.schema import StoredActions
 from archive.trajectories import as_actions, checksum
 from goexplore import GoExploreError
@@ -129,3 +130,8 @@ def test_whole_numbers_are_exact_in_any_box(dtype):
     seen = {cells.identify(SimpleNamespace(observation=np.full(12, value))) for value in (0, 1, 2, 0.5, 0.6)}
     assert (len(seen), part.is_binned(0), what_seeds_change(simulator, (part,))) == (4, False, "layout")
     assert part.is_binned(3)  # whoever asks for bins gets them
+
+
+def test_small_points_for_staying_in_place_do_not_hide_the_best_way(tmp_path):
+    run = goexplore.run("goexplore/Chain-4-v0", out=tmp_path, until="score=10", frames="2k", workers=0)
+    assert goexplore.inspect(run)["best_score"] == 10
