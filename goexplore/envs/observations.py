@@ -175,7 +175,7 @@ class Survey:
         # Where staying in place pays, trying each action from exact cells would chase those points to the end.
         pays_for_staying = False
         for seed in seeds:
-            sight = None
+            sight: object = None
             for _, reward, is_over in simulator.wander(max(steps // len(seeds), 1), seed):
                 self._look(simulator, parts, boxes, samples)
                 before, sight = sight, fingerprint(simulator.observation)
