@@ -12,7 +12,6 @@ from typing import Any, TextIO
 import click
 
 import goexplore
-from archive.credentials import scrub
 from goexplore import watchdog
 from goexplore.errors import GoExploreError, describe_users_error
 from goexplore.views import summary
@@ -40,6 +39,12 @@ def _results_apart() -> Iterator[TextIO]:
         yield results
 
 
+def _scrubbed(message: str) -> str:
+    """Secrets are known only once their module is loaded. Loading it here would fail beside a user's `archive.py`."""
+    credentials = sys.modules.get("archive.credentials")
+    return credentials.scrub(message) if credentials else message
+
+
 class _Group(click.Group):
     command_class = _Command
 
@@ -53,7 +58,7 @@ class _Group(click.Group):
         try:
             return super().invoke(ctx)
         except GoExploreError as error:
-            raise click.ClickException(scrub("\n".join([str(error), *getattr(error, "__notes__", ())]))) from None
+            raise click.ClickException(_scrubbed("\n".join([str(error), *getattr(error, "__notes__", ())]))) from None
         except click.UsageError as error:
             error.ctx = None  # without it, Click leaves out three lines of usage
             raise
@@ -61,7 +66,7 @@ class _Group(click.Group):
             raise
         except Exception as error:
             if described := describe_users_error(error):
-                raise click.ClickException(scrub(described)) from None
+                raise click.ClickException(_scrubbed(described)) from None
             if not isinstance(error, OSError):
                 raise
             place = f" ({error.filename})" if error.filename else ""
