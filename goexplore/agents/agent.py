@@ -89,8 +89,7 @@ class Agent(nn.Module):
         bonuses = self._bonuses(batch, generator)
         self._note_returns(batch, bonuses)
         if self.reward_unit is not None:
-            self.reward_unit.add(batch.rewards, batch.dones)
-            self.learner.reward_unit = self.reward_unit.points
+            self._follow_rewards(self.reward_unit, batch)
         rewarded = batch._replace(rewards=self.reward_scale(batch.rewards) * self._settings.extrinsic)
         metrics = self.learner.learn(rewarded, bonuses, imitation, generator)
         self._losses = {f"losses/{name}": value.item() for name, value in metrics.items() if value.isfinite()}
@@ -116,6 +115,13 @@ class Agent(nn.Module):
 
     def _seed(self, stream: int) -> int:
         return int(np.random.default_rng([self._settings.seed, int(self.steps), stream]).integers(2**63))
+
+    def _follow_rewards(self, unit: RewardUnit, batch: RolloutBatch) -> None:
+        before = unit.points if unit.rewarded_steps else None
+        unit.add(batch.rewards, batch.dones)
+        self.learner.reward_unit = unit.points
+        if before and isinstance(self.learner, SAC):
+            self.learner.rescale_temperature(before / unit.points)
 
     def _bonuses(self, batch: RolloutBatch, generator: torch.Generator) -> Tensor:
         if self.bonus is None:

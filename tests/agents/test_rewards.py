@@ -15,7 +15,7 @@ from goexplore.agents.settings import TrainSettings
 from goexplore.agents.spaces import Observation, RolloutBatch, Spaces
 from goexplore.training.returning.settings import ReturnSettings
 from robustify.settings import RobustifySettings
-from tests.agents.test_contract import PIXELS, SMALL, VECTORS, task_for
+from tests.agents.test_contract import CONTINUOUS, PIXELS, SMALL, VECTORS, task_for
 from tests.playing import agent_for, rollouts
 
 
@@ -101,6 +101,16 @@ def test_it_makes_the_same_updates_with_rewards_1024_times_as_large(mix):
         other.learn(batch._replace(rewards=1024 * rewards))
     torch.testing.assert_close(other.network.state_dict(), agent.network.state_dict(), rtol=0, atol=0)
     assert other.measures().get("return/extrinsic", 0) == 1024 * agent.measures().get("return/extrinsic", 0)
+
+
+def test_entropy_keeps_its_worth_in_points_when_sac_finds_a_prize():
+    spec, settings, agent = agent_for(CONTINUOUS, SMALL | {"agent": "sac", "learning_rate": 1e-9})
+    batch = next(rollouts(spec, settings, agent))
+    rewards = np.full_like(batch.rewards, -1)
+    agent.learn(batch._replace(rewards=rewards))  # the unit is 10
+    rewards[0, 0] = 1000
+    agent.learn(batch._replace(rewards=rewards))
+    assert agent.measures()["policy/temperature"] == pytest.approx(10 / 1000)
 
 
 @pytest.mark.parametrize(("agent", "price"), [("ppo", 1e4), ("dqn", 1e-5)])

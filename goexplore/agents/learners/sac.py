@@ -120,6 +120,10 @@ class SAC(OffPolicyLearner):
     def epsilon(self, steps: int) -> float:
         return float(steps < self._settings.random_steps)
 
+    def rescale_temperature(self, factor: float) -> None:
+        """When the unit of reward changes, entropy keeps its worth in points, or it would outweigh a new prize."""
+        self.network.log_temperature.data += math.log(factor)
+
     def _update(self, imitation: ImitationLoss, generator: torch.Generator) -> Metrics:
         network, samples = self.network, self._sample(generator)
         alpha = network.log_temperature.detach().exp()
