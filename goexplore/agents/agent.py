@@ -145,13 +145,6 @@ class Agent(nn.Module):
             self._unfinished[dones] = 0
 
 
-def move_average(average: Network, network: Network, span: int, updates: int) -> None:
-    """Over about `span` updates. Early on it reaches back over only a fifth of them, so as not to lag."""
-    share = 1 / min(span, 1 + updates / 5)
-    for averaged, weights in zip(average.parameters(), network.parameters(), strict=True):
-        averaged.lerp_(weights.detach(), share)
-
-
 _MakeNetwork = Callable[[Spaces, Design], Network]
 
 _POSTERIORS: dict[str, _MakeNetwork] = {

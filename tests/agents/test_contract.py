@@ -77,8 +77,8 @@ def test_a_loaded_agent_goes_on_exactly_as_the_saved_one(env, mix, tmp_path):
         tensor.data.zero_()
     for number, batch in zip(range(4), rollouts(spec, settings, agent), strict=False):
         if number == 2:
-            checkpoint.save(tmp_path, agent, {})
-            checkpoint.load(tmp_path, loaded)
+            checkpoint.save(tmp_path, agent)
+            checkpoint.Checkpoint(tmp_path).restore(loaded)
         for each in (agent, loaded) if number >= 2 else (agent,):
             each.learn(batch)
     torch.testing.assert_close(loaded.state_dict(), agent.state_dict(), rtol=0, atol=0)
@@ -87,7 +87,7 @@ def test_a_loaded_agent_goes_on_exactly_as_the_saved_one(env, mix, tmp_path):
         assert len(tensors) == len(layout), "A released checkpoint would no longer load. It needs a migration."
         (tmp_path / checkpoint.FILE_NAME).write_bytes(pack_tensors(tensors, {}))
         _, _, resumed = agent_for(env, mix | SMALL | {"normalise_rewards": False})  # as a released job has stored it
-        checkpoint.load(tmp_path, resumed)
+        checkpoint.Checkpoint(tmp_path).restore(resumed)
         resumed.learn(batch)
 
 
