@@ -105,8 +105,8 @@ def explorer(name, env, out, _):
 def robustifier(name, env, out, demonstration):
     settings = small(name, env) | {"warm_up": 1, "find_player": False, "spare_steps": 0, "trial_episodes": 1}
     goexplore.robustify(demonstration(env), out=out, frames=1, workers=1, settings=settings)
-    if not saved(out)["agent.steps"]:  # preparing the demonstration took that frame
-        one_more_round(out)
+    while not ((out / checkpoint.FILE_NAME).exists() and saved(out)["agent.steps"]):  # preparing takes frames too
+        goexplore.resume(out, frames=goexplore.inspect(out)["frames"] + frames_in(env), workers=1)
     return out
 
 
@@ -117,6 +117,10 @@ def one_more_round(job):
 def steps_in(env):
     """Enough to end an episode."""
     return {VECTORS: 13, CONTINUOUS: 200}.get(env, 60)
+
+
+def frames_in(env):
+    return steps_in(env) * (4 if env == "freeway" else 1)
 
 
 def small(name, env):
