@@ -89,6 +89,12 @@ def reveal(value: Any) -> Any:
     return _with_texts(value, in_text)
 
 
+def values_in(arguments: Any) -> dict[str, Any]:
+    """The known secrets that these concealed arguments have placeholders for, by id."""
+    text = repr(arguments)
+    return {key: value for key, value in known.items() if key in text}
+
+
 def hide(value: Any) -> Any:
     """Concealed arguments for people to read, without the ids."""
     return _with_texts(value, lambda text: _PLACEHOLDER.sub(HIDDEN, text))

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from archive import credentials
 from goexplore import registry
 from goexplore.envs.spec import Recipe
 from goexplore.workers.cluster.imports import imports_of
@@ -41,14 +42,21 @@ def test_only_what_the_environment_imports_is_sent(given, tmp_path, monkeypatch)
     monkeypatch.syspath_prepend(tmp_path)
     lake, *_ = map(importlib.import_module, ["parcel_lake", "parcel_login", "parcel_parts.login"])
     registry.share(lambda: "hunter2")  # of an earlier job
+    credentials.conceal({"password": "hunter2"})
     names = {"file": f"{tmp_path}/parcel_lake.py:make", "module": "parcel_lake:make", "function": lambda: lake.make()}
     with registry.trusting(True):
         recipe = Recipe.of(names[given])
         imports = imports_of([recipe.id], [recipe])
-        assert b"hunter2" not in pack(dict, [recipe.id], imports.sources)
+        assert b"hunter2" not in pack(dict, [recipe.id], imports.sources, [recipe])
     sent = {source.path for source in imports.sources.values()}
     assert sent == {str(tmp_path / name) for name in FILES if "login" not in name}
     assert any(package.startswith("opencv") for package in imports.packages)
+
+
+def test_the_environments_own_secrets_are_sent():
+    recipe = Recipe(id="FrozenLake-v1", kwargs={"password": "sesame"})
+    assert "sesame" not in repr(recipe)
+    assert b"sesame" in pack(dict, [], {}, [recipe])
 
 
 @pytest.mark.parametrize(("env", "package"), [("MiniGrid-Empty-5x5-v0", "minigrid"), ("Hopper-v5", "mujoco")])

@@ -26,7 +26,7 @@ def workers_on(cluster: Cluster, job: JobRecord, say: Callable[[str], None]) -> 
         )
 
     def start(build: Callable[[], object], timeout: float) -> ClusterPool:
-        parcel = pack(build, references, imports.sources)
+        parcel = pack(build, references, imports.sources, [recipe])
         return ClusterPool(cluster, needs, parcel, min(cluster.most_workers, at_once), timeout, say)
 
     return start

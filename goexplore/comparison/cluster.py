@@ -34,5 +34,5 @@ def single_workers_on(
         needs = Needs.here(games, imports.packages, Path(proof.name))
         needs = needs._replace(gpu_share=cluster.gpu_share() if device == "cuda" else 0)
         yield lambda build, timeout: ClusterPool(
-            cluster, needs, parcel.pack(build, ids, imports.sources), 1, timeout, say
+            cluster, needs, parcel.pack(build, ids, imports.sources, recipes), 1, timeout, say
         )

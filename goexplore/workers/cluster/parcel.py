@@ -10,7 +10,9 @@ from importlib.util import spec_from_loader
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from archive import credentials
 from goexplore import registry
+from goexplore.envs.spec import Recipe
 from goexplore.workers.cluster.imports import Source
 
 
@@ -28,12 +30,15 @@ def _find(module: str, name: str) -> Any:
     return registry.named_in(importlib.import_module(module), name)
 
 
-def pack(build: Callable[[], object], references: Collection[str], sources: dict[str, Source]) -> bytes:
-    """`build`, the code that the references name, and the sources of the user's modules that it needs."""
-    shared, *others = registry.for_workers()
+def pack(
+    build: Callable[[], object], references: Collection[str], sources: dict[str, Source], recipes: Collection[Recipe]
+) -> bytes:
+    """`build`, the code that the references name, the user's modules that it needs, and the environments' secrets."""
+    shared, scope, _ = registry.for_workers()
+    secrets = credentials.values_in([each.kwargs for each in recipes])
     named = {name: shared[name] for name in references if name in shared}
     named |= {name: _load(name) for name in filter(registry.is_file_reference, references)}
-    return pickle.dumps((sources, (named, *others), pickle.dumps(build)))
+    return pickle.dumps((sources, (named, scope, secrets), pickle.dumps(build)))
 
 
 def unpack(parcel: bytes) -> object:
