@@ -127,7 +127,7 @@ class RobustifyJob(jobs.Job):
         """`resume` may give a score, and a job of an earlier release has no rule yet."""
         setup = self._setup
         rule = setup.spec.success.model_copy(update={"given": setup.settings.success})
-        if not rule.is_searched:
+        if not rule.is_searched and rule.demonstrated is None:
             rule = success_rule(setup.spec, [each.demonstration for each in setup.demos], rule.given)
             if not rule.source and "frames" in self._context.limits:  # `run --robustify` has set both limits.
                 self._context.limits.pop("success", None)

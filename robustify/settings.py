@@ -100,7 +100,8 @@ class RobustifySettings(TrainSettings):
         "gamma": 0.99,
         "gae_lambda": 0.95,
         "eval_frames": 20_000,
-        "sure_probability": 1,  # A policy that sees no last action must be able to unlearn walking into a wall.
+        # At 0.9, a policy that sees no last action cannot unlearn walking into a wall. At 1, it unlearns what is right.
+        "sure_probability": 0.99,
     }
     PAPER: ClassVar[dict[str, Any]] = _PLAIN | {
         "knowledge": False,

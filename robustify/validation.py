@@ -39,10 +39,6 @@ class Validation(BaseModel):
     def curves(self) -> dict[str, float | None]:
         return {"evaluation/mean_score": self.mean, "evaluation/success": self.success}
 
-    def beats(self, earlier: "Validation") -> bool:
-        """A later one wins a tie. The mean of a few episodes may be luck, so it does not stand against that of more."""
-        return self.mean >= earlier.mean or (earlier.is_partial and self.episodes > earlier.episodes)
-
 
 class Validations(BaseModel):
     done: list[Validation] = []
@@ -113,10 +109,18 @@ class Validations(BaseModel):
             updates=updates,
             endings=[result.ending for result in counted],
         )
-        if self.best is None or validation.beats(self.best):
+        if self._is_new_best(validation):
             self.best_frames = frames
         self.done.append(validation)
         return validation
+
+    def _is_new_best(self, later: Validation) -> bool:
+        """A later one wins a tie. The mean of a few episodes may be luck, so it does not stand against that of more."""
+        best = self.best
+        if best is None or later.mean >= best.mean:
+            return True
+        rivals = [each for each in self.done if each.episodes >= later.episodes or not each.is_partial]
+        return all(later.mean >= each.mean for each in rivals)
 
     def judge(self, rule: SuccessRule) -> None:
         """A mark that has risen applies to the earlier ones too."""

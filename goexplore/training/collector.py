@@ -183,7 +183,7 @@ class VecEnv:
         self._settings, self._shares = settings, np.array_split(np.arange(envs), self.pool.size)
         self._context = context
         self._under_way: deque[list[Task]] = deque()
-        self._rollout_frames = 0  # of the last one
+        self._rollout_frames = envs * settings.num_steps  # Those of the last one are expected again.
 
     def collect(self, params: ActorParams, frames: int, plan: Callable[[int], Any] = lambda envs: None) -> Collected:
         """`frames` are the job's so far. `plan` makes what a worker's environments are told, given their number."""
