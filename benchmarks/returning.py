@@ -36,9 +36,11 @@ def measure(directory: Path, workers: int | None) -> dict[str, Any]:
 
 
 def return_by_policy(trial: Trial, seed: int, directory: Path, workers: int | None) -> dict[str, Any]:
-    if not directory.exists():
-        goexplore.run(trial.env, out=directory, returning="policy", frames=1, seed=seed, settings=trial.settings)
-    goexplore.resume(directory, frames=trial.frames, workers=workers, trust=True, progress=True)
+    common: dict[str, Any] = {"frames": trial.frames, "workers": workers, "progress": True}
+    if directory.exists():
+        goexplore.resume(directory, trust=True, **common)
+    else:
+        goexplore.run(trial.env, out=directory, returning="policy", seed=seed, settings=trial.settings, **common)
     summary = goexplore.inspect(directory)
     found = {name: summary[name] for name in ("cells", "rooms", "best_cell")}
     return measure(directory, workers) | found | {"furthest": goexplore.query(directory, _FURTHEST)[1]}

@@ -28,7 +28,7 @@ TASKS = {
 FEW_NUMBERS = ("point-maze", "mountain-car", "acrobot")  # which `solve` gives Fourier features
 AGENTS: dict[str, dict[str, Any]] = {"ppo": {"normalise_rewards": True}, "rnd": {}, "count": {}}
 SEEDS, EPISODES = range(3), 200
-SHARE_OF_SOLVE = 0.94  # of the frames, so that they also cover the evaluation that it makes at its limit
+SHARE_OF_SOLVE = 0.92  # of the frames, so that they also cover the evaluation that it makes at its limit
 
 
 def measure(task: str, method: str, seed: int, directory: Path, workers: int) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def test_the_phase_moves_on_and_wraps_and_only_strong_evidence_changes_the_leg()
 
 def test_an_episode_begins_in_the_first_leg_and_at_the_phases_of_the_openings_that_it_matches():
     belief = BeliefFilter()
-    belief.openings[:, 0], belief.openings[:, PHASE] = torch.tensor([1, 2, 2, 3, 4, 5, 6, 7]), torch.arange(8)
+    belief.openings[:8, 0], belief.openings[:8, PHASE] = torch.tensor([1, 2, 2, 3, 4, 5, 6, 7]), torch.arange(8)
     frames, evidence = np.zeros((3, FRAME_BYTES), np.uint8), np.zeros((3, BELIEF_SIZE))
     frames[:, 0], evidence[:, PHASES + 1] = (1, 2, 99), 3
     after = update(belief.first(frames), evidence)

@@ -180,6 +180,7 @@ def test_predict_makes_the_features_that_training_saw_from_stock_screens():
     policy, training, state = Policy(spec, spec.network()), PolicyEnv(spec.conditions, spec.preprocessor), None
     stock = gymnasium.make("ALE/MontezumaRevenge-v5", repeat_action_probability=0)
     stock.reset(seed=0)
+    training.simulator.reset()
     for _ in range(5):
         training.play_exactly(3)
         _, state = policy.predict(stock.step(3)[0], state)

@@ -31,7 +31,7 @@ def test_a_trained_agent_is_inspected_evaluated_and_filmed(on_the_chain, command
 
 def test_fine_tuning_starts_from_the_other_jobs_skill(on_the_chain, command, refusal, tmp_path, seed):
     for name, flags in {"tuned": ("--start-from", on_the_chain), "fresh": ()}.items():
-        command("train", CHAIN, "--agent", "rnd", "--frames", 1, "--out", tmp_path / name, *flags)
+        command("train", CHAIN, "--agent", "rnd", "--frames", 1024, "--out", tmp_path / name, *flags)
     assert goexplore.inspect(tmp_path / "tuned")["mean"] > 9 > 4 > goexplore.inspect(tmp_path / "fresh")["mean"]
     start = ("--start-from", on_the_chain, "--out", tmp_path / "none")
     assert "other observations" in refusal("train", "goexplore/Chain-5-v0", *start)
@@ -85,7 +85,7 @@ def test_an_explorer_that_learns_finds_cells_that_verify(command, tmp_path):
 def test_a_bonus_of_ones_own_is_one_file_and_needs_trust_to_resume(command, refusal, tmp_path):
     bonus = shutil.copy("examples/first_visit.py", tmp_path)
     out = tmp_path / "job"
-    command("train", CHAIN, "--set", f"bonus={bonus}:FirstVisit", "--frames", 1, "--out", out)
+    command("train", CHAIN, "--set", f"bonus={bonus}:FirstVisit", "--frames", 1024, "--out", out)
     [[paid]] = goexplore.query(out, "SELECT value FROM measures WHERE name = 'return/intrinsic'")[1]
     assert paid == pytest.approx(4 * 0.1 / 64)  # four states, over 64 episodes
     assert "--trust" in refusal("resume", out, "--frames", "2k")

@@ -1,5 +1,7 @@
 """One job, taken to its end in this process."""
 
+from types import SimpleNamespace
+
 import pytest
 
 import goexplore
@@ -50,10 +52,10 @@ def test_code_that_was_edited_after_planning_is_not_run(job_of, tmp_path):
 
 
 def test_both_phases_resume_and_the_policy_is_not_tested_on_the_explored_seed(job_of, monkeypatch):
-    from goexplore.policies.evaluation import EpisodeResult, Evaluator
+    from goexplore.policies.evaluation import Evaluator
 
     method = "go-explore batch_size=1 reset_seed=1 robustify_frames=100 robustify.games=2 robustify.warm_up=0"
     job = job_of(CHAIN, method, frames=100, evaluation_episodes=3)
     assert "error" not in Runner("cpu").do(job)
-    monkeypatch.setattr(Evaluator, "evaluate", lambda self, seed: EpisodeResult(seed, 1, False, 1, False))
+    monkeypatch.setattr(Evaluator, "evaluate", lambda self, seed: SimpleNamespace(score=seed))
     assert Runner("cpu").do(job)["policy_scores"] == [0, 2, 3]

@@ -51,7 +51,7 @@ def test_a_seed_that_changes_the_layout_is_kept_and_failures_are_placed(command,
     [(failures, furthest)] = goexplore.query(run / "robustify", "SELECT sum(episodes), max(step) FROM failures")[1]
     assert failures > 5 and furthest <= goexplore.inspect(run)["best_length"]
     result = command("evaluate", run, "--episodes", 2, "--workers", 1).stdout
-    assert "the one that was explored" in result and "in 0 of 2" in result
+    assert "the one that was explored" in result and "0 of 2" in result
     assert command("replay", run, "--stage", 1, "-o", tmp_path / "stage.mp4").exit_code == 0
 
 

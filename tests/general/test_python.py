@@ -84,5 +84,5 @@ def test_another_package_offers_its_parts_through_entry_points(command, tmp_path
     chain, parts = "goexplore/Chain-8-v0", {"cells": "halves", "selector": "newest", "explorer": "onward"}
     run = goexplore.open_run(goexplore.run(chain, out=tmp_path / "run", frames=1, workers=1, **parts))
     assert (run.cells()["half"].tolist(), run.summary()["best_score"]) == ([0, 1], 10)
-    alone = goexplore.train(chain, agent="constant", out=tmp_path / "alone", frames=1, settings={"games": 1})
+    alone = goexplore.train(chain, agent="constant", out=tmp_path / "alone", frames=32, settings={"games": 1})
     assert goexplore.open_run(alone).progress()["return/intrinsic"].iloc[-1] == pytest.approx(17 * 0.1)

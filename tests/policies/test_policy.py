@@ -57,14 +57,17 @@ def test_predict_sees_what_training_saw_and_forgets_at_an_episodes_start(crossin
 def test_an_evaluation_is_what_predict_gives_in_stock_gymnasium():
     policy, env = goexplore.load_policy(SHIPPED), gymnasium.make("ALE/MontezumaRevenge-v5", obs_type="ram")
     policy.set_random_seed(3)
-    (observation, _), state, score, steps = env.reset(seed=3), None, 0, int(np.random.default_rng([3, 1]).integers(8))
-    for _ in range(steps):
-        observation, *_ = env.step(0)
+    env.reset(seed=3)
+    ale = env.unwrapped.ale
+    for _ in range(np.random.default_rng([3, 1]).integers(31)):
+        ale.act(0)
+    observation, state, score, steps = ale.getRAM(), None, 0, 0
     while score < 400:
         action, state = policy.predict(observation, state)
         observation, reward, *_ = env.step(action)
         score, steps = score + reward, steps + 1
-    assert evaluation.Evaluator(policy.to_bytes(), enough=400).evaluate(3)[:2] == (score, steps)
+    result = evaluation.Evaluator(policy.to_bytes(), enough=400).evaluate(3)
+    assert (result.score, result.steps) == (score, steps)
 
 
 def test_evaluation_depends_on_its_seed_alone_and_only_reads(trained, command):
@@ -77,15 +80,11 @@ def test_evaluation_depends_on_its_seed_alone_and_only_reads(trained, command):
 
 def test_an_episode_without_reward_is_cut_short_and_can_be_filmed(trained, monkeypatch, tmp_path):
     monkeypatch.setattr(evaluation, "STALL_STEPS", 20)
-    assert evaluation.Evaluator((trained / "policy.safetensors").read_bytes(), 20).evaluate(0) == (
-        0,
-        20,
-        True,
-        80,
-        False,
-    )
+    result = evaluation.Evaluator((trained / "policy.safetensors").read_bytes(), 20).evaluate(0)
+    assert (result.score, result.steps, result.stalled) == (0, 20, True)
+    assert result.frames == 80 + np.random.default_rng([0, 1]).integers(31)
     with av.open(str(goexplore.replay(trained, tmp_path / "a.mp4", policy=True))) as container:
-        assert container.streams.video[0].frames == 20 - 4  # the first steps are no-ops
+        assert container.streams.video[0].frames == 20
 
 
 def test_a_damaged_policy_is_named(trained, refusal, tmp_path):
@@ -100,7 +99,7 @@ def test_the_shipped_policy_opens_and_gets_far_into_level_1(monkeypatch, tmp_pat
     assert goexplore.evaluate(SHIPPED, episodes=2, workers=1)["mean"] > 8152  # RND's published score
     monkeypatch.setattr(evaluation, "STALL_STEPS", 20)
     with av.open(str(goexplore.replay(SHIPPED, tmp_path / "a.mp4", policy=True))) as container:
-        assert container.streams.video[0].frames == 20 - 4  # the first steps are no-ops
+        assert container.streams.video[0].frames == 20
 
 
 def test_the_shipped_policy_still_opens_the_first_door():

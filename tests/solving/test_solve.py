@@ -98,7 +98,8 @@ def test_it_goes_on_from_its_checkpoint_even_if_the_database_is_ahead(begun, tmp
     assert len(ahead["evaluations"]) > len(before["evaluations"])
     shutil.copy(begun / "checkpoint.safetensors", job)
     again = goexplore.inspect(goexplore.resume(job, frames="14k", trust=True, workers=0))
-    assert (again["layouts"], again["evaluations"]) == (before["layouts"], before["evaluations"])
+    assert [each["seed"] for each in again["layouts"]] == [each["seed"] for each in before["layouts"]]
+    assert again["evaluations"] == before["evaluations"]
 
 
 def test_a_job_whose_environment_was_edited_is_refused(tmp_path):

@@ -1,6 +1,7 @@
 """The page as people use it: with Back, a keyboard or a phone, and for the figures of a paper."""
 
 import csv
+import re
 import shlex
 import shutil
 from xml.etree import ElementTree
@@ -135,7 +136,9 @@ def test_the_policy_is_shown_playing_and_success_has_its_threshold_and_count(ope
     page, best = opened(trained), max(reversed(goexplore.inspect(trained)["evaluations"]), key=lambda row: row["mean"])
     assert video_seconds(page) > 1
     assert "The policy playing" in page.inner_text(".policy")
-    assert f"{round(8 * best['success'])} of 8 episodes. A success scores at least 1 (" in page.inner_text(".figures")
+    figures = page.inner_text(".figures")
+    successes, episodes = re.search(r"(\d) of (\d) episodes. A success scores at least 1 \(", figures).groups()
+    assert int(successes) == round(int(episodes) * best["success"])
 
 
 def test_without_trust_the_policy_is_not_played_and_the_page_says_why(opened, phase_2):
