@@ -152,7 +152,7 @@ def _with_secret_at(found: re.Match[str], name: str) -> str:
 
 
 def _placeholder(name: str, value: str | int) -> str:
-    """A value keeps its id, so that two jobs which were given the same arguments have the same recipe."""
+    """A value keeps its id, so that two jobs which were given the same arguments have the same `EnvSpec`."""
     met = chain(known.items(), home.recall_all(_KIND))
     key = next((key for key, each in met if each == value), None)
     if key is None:

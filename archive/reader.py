@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, func, select, text
 
-from archive import schema, views
+from archive import schema, upgrade, views
 from archive.credentials import conceal_stored
 from archive.database import Database, check_format, locate
 from archive.memory import Counters, best_record, has_false_score
@@ -41,9 +41,6 @@ class JobRecord(NamedTuple):
     def returns_by_policy(self) -> bool:
         return self.counters.get("restoring") == "policy"
 
-    def concealed(self) -> "JobRecord":
-        return self._replace(settings=conceal_stored(self.settings), counters=conceal_stored(self.counters))
-
 
 class Trajectory(NamedTuple):
     actions: Actions
@@ -51,8 +48,11 @@ class Trajectory(NamedTuple):
 
 
 def read_job(connection: Connection) -> JobRecord:
-    """Whatever release stored it, its environment's secret arguments are placeholders."""
-    return read_job_as_stored(connection).concealed()
+    """Whatever release stored it, it has the present form, and its environment's secret arguments are placeholders."""
+    job = read_job_as_stored(connection)
+    settings = upgrade.job_settings(conceal_stored(job.settings))
+    counters = upgrade.job_counters(conceal_stored(job.counters))
+    return job._replace(settings=settings, counters=counters)
 
 
 def read_job_as_stored(connection: Connection) -> JobRecord:

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, insert, update
 from archive import database, layout, schema
 from archive.folder import Folder, hold
 from archive.postgres.address import Address
-from archive.reader import read_job_as_stored
+from archive.reader import read_job, read_job_as_stored
 from goexplore.errors import GoExploreError
 
 T = TypeVar("T")
@@ -59,13 +59,13 @@ def create_job(directory: Path, server: Address | None = None, **job: Any) -> It
             yield connection
 
 
-def _conceal_secrets(connection: Connection) -> bool:
-    """Whether it had any in clear, as a job of release 1 or 2 may."""
-    stored = read_job_as_stored(connection)
-    job = stored.concealed()
-    if job != stored:
+def _upgrade_job(connection: Connection) -> bool:
+    """Says whether the stored job had an earlier form, in which it may have held secrets in clear."""
+    job = read_job(connection)
+    is_outdated = job != read_job_as_stored(connection)
+    if is_outdated:
         update_job(connection, settings=job.settings, counters=job.counters)
-    return job != stored
+    return is_outdated
 
 
 @contextmanager
@@ -75,6 +75,6 @@ def open_writer(directory: Path, say: Callable[[str], None]) -> Iterator[Writer]
     with hold(directory) as folder, found.writing(say) as session:
         if session.transact(lambda connection: database.check_format(connection, found)) < schema.FORMAT:
             session.transact(database.migrate)
-        if session.transact(_conceal_secrets):
+        if session.transact(_upgrade_job):
             session.purge()
         yield Writer(folder, session)

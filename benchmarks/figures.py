@@ -38,7 +38,7 @@ def exploring(figure: Figure) -> None:
 
 def cells(figure: Figure) -> None:
     demo = demonstrations.read(ROOT / "data/demonstrations/montezuma_revenge_wandering.json")
-    simulator, screens = make_simulator(demo.recipe, shows=True), []
+    simulator, screens = make_simulator(demo.env_spec, shows=True), []
     for action in demo.actions[:52]:
         simulator.step(action)
         screens.append(simulator.grey.copy())

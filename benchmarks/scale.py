@@ -17,7 +17,7 @@ from archive.writer import create_job
 from benchmarks import results
 from goexplore.cells.base import digest
 from goexplore.envs.atari import Atari
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.search.job import first_archive
 from goexplore.search.merge import widen
 from goexplore.search.selectors import SELECTORS
@@ -32,7 +32,7 @@ _DRAWS = 20_000
 
 def synthetic_archive(size: int) -> Archive:
     """Each cell has its own segment of 20 actions, its own features, and a snapshot from real play."""
-    (archive, _), rng = first_archive(Recipe(id=ENV), SETTINGS, print), random.Random(0)
+    (archive, _), rng = first_archive(EnvSpec(id=ENV), SETTINGS, print), random.Random(0)
     simulator = Atari(ENV)
     for _ in range(100):
         simulator.step(rng.randrange(simulator.controls.size))

@@ -16,7 +16,7 @@ import psutil
 
 import goexplore
 from benchmarks import results
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.workers.pool import worker_count
 
 MAZE = "PointMaze_Medium-v3"
@@ -46,7 +46,7 @@ def place(state: goexplore.GameState) -> dict[str, int]:
 
 
 def bare_loop(seed: int) -> float:
-    env = Recipe.of(MAZE).make()
+    env = EnvSpec.of(MAZE).make()
     actions = np.random.default_rng(seed).uniform(-1, 1, (_BARE_STEPS, 2)).astype(np.float32)
     env.reset(seed=seed)
     began = time.perf_counter()

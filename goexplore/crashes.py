@@ -9,22 +9,22 @@ from pathlib import Path
 from archive.trajectories import Action, as_actions
 from goexplore import demonstrations
 from goexplore.demonstrations import Demonstration, stock_simulator
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import describe_users_error
 
 
-def note_crash(error: Exception, recipe: Recipe, actions: Sequence[Action]) -> None:
-    """An environment's exception gets a note of the recipe's seed and, if these actions raise it again, a `crash`."""
-    if not recipe.is_atari and "crash" not in vars(error) and describe_users_error(error):
-        error.add_note(f"That was in an episode with the seed {recipe.seed}.")
-        vars(error)["crash"] = _reproduce(recipe, actions)
+def note_crash(error: Exception, env_spec: EnvSpec, actions: Sequence[Action]) -> None:
+    """An environment's exception gets a note of the seed and, if these actions raise it again, a `crash`."""
+    if not env_spec.is_atari and "crash" not in vars(error) and describe_users_error(error):
+        error.add_note(f"That was in an episode with the seed {env_spec.seed}.")
+        vars(error)["crash"] = _reproduce(env_spec, actions)
 
 
 @contextmanager
-def saving_crashes(recipe: Recipe | None, directory: Path) -> Iterator[None]:
+def saving_crashes(env_spec: EnvSpec | None, directory: Path) -> Iterator[None]:
     """The exception gets a note that says where its demonstration is.
 
-    The recipe is that of a search. Without one, it is the simulator that raised which tells the episode.
+    `env_spec` is that of a search. Without one, it is the simulator that raised which tells the episode.
     """
     try:
         yield
@@ -33,8 +33,8 @@ def saving_crashes(recipe: Recipe | None, directory: Path) -> Iterator[None]:
         if not actions and (episode := vars(error).get("episode")):
             note_crash(error, episode, vars(error).get("actions_since_reset", ()))
         crash = vars(error).get("crash")
-        if not crash and actions and recipe and not recipe.is_atari:
-            crash = _reproduce(recipe, actions)
+        if not crash and actions and env_spec and not env_spec.is_atari:
+            crash = _reproduce(env_spec, actions)
         if crash:
             error.add_note(_save(crash, directory))
         raise
@@ -54,11 +54,11 @@ def _save(crash: Demonstration, directory: Path) -> str:
     )
 
 
-def _reproduce(recipe: Recipe, actions: Sequence[Action]) -> Demonstration | None:
+def _reproduce(env_spec: EnvSpec, actions: Sequence[Action]) -> Demonstration | None:
     """Only if the environment raises again, in a new instance. Its score is that before the last action."""
     taken, score = list[Action](), 0.0
     try:
-        simulator = stock_simulator(recipe)
+        simulator = stock_simulator(env_spec)
         for action in actions:
             taken.append(action)
             reward, is_over = simulator.step(action)
@@ -68,11 +68,11 @@ def _reproduce(recipe: Recipe, actions: Sequence[Action]) -> Demonstration | Non
     except Exception:
         if not taken:  # It is the reset that raises, but a demonstration has at least one action.
             try:
-                controls = stock_simulator(recipe.but(seed=0)).controls
+                controls = stock_simulator(env_spec.but(seed=0)).controls
             except Exception:  # so the seed is not to blame, and there is no way to keep
                 return None
             taken.append(controls.from_agent(controls.noop))
-        return Demonstration.of(recipe, as_actions(taken), score, "")
+        return Demonstration.of(env_spec, as_actions(taken), score, "")
     return None
 
 

@@ -46,7 +46,7 @@ def write_minari(trajectories: Sequence[Demonstration], folder: Path) -> None:
         patch.dict(os.environ, MINARI_DATASETS_PATH=draft),
         warnings.catch_warnings(action="ignore", category=UserWarning),  # that no author is named
     ):
-        simulator = demonstrations.stock_simulator(trajectories[0].recipe, obs_type="rgb")
+        simulator = demonstrations.stock_simulator(trajectories[0].env_spec, obs_type="rgb")
         env = simulator.layers[0]
         space = _storable(env.observation_space)
         spec = (
@@ -97,7 +97,7 @@ def _stacked(space: Any, items: Sequence[Any]) -> Any:
 
 
 def _episode(space: Any, trajectory: Demonstration) -> dict[str, Any]:
-    simulator = demonstrations.stock_simulator(trajectory.recipe, obs_type="rgb")
+    simulator = demonstrations.stock_simulator(trajectory.env_spec, obs_type="rgb")
     observations, rewards = [deepcopy(simulator.observation)], []
     for action in trajectory.actions:
         rewards.append(simulator.step(action)[0])

@@ -13,7 +13,7 @@ from goexplore import projects, registry
 from goexplore.envs.games import FLAVOURS
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.simulator import Simulator, make_simulator
-from goexplore.envs.spec import MAX_EPISODE_STEPS, Recipe
+from goexplore.envs.spec import MAX_EPISODE_STEPS, EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.files import Output, head_of, read_text
 from goexplore.units import plain_number, scores_agree
@@ -47,12 +47,12 @@ class Demonstration(NamedTuple):
     seed: int = 0  # only outside Atari
 
     @classmethod
-    def of(cls, recipe: Recipe, actions: Actions, score: float, source: str) -> "Demonstration":
-        return cls(registry.usual_name(recipe.id), actions, score, source, recipe.kwargs, recipe.seed)
+    def of(cls, env_spec: EnvSpec, actions: Actions, score: float, source: str) -> "Demonstration":
+        return cls(registry.usual_name(env_spec.id), actions, score, source, env_spec.kwargs, env_spec.seed)
 
     @property
-    def recipe(self) -> Recipe:
-        return Recipe(id=self.env, kwargs=self.kwargs or {}, seed=self.seed)
+    def env_spec(self) -> EnvSpec:
+        return EnvSpec(id=self.env, kwargs=self.kwargs or {}, seed=self.seed)
 
 
 class _File(BaseModel):
@@ -70,8 +70,8 @@ def read(path: Path, choose_env: Callable[[str], str] | None = None) -> Demonstr
     """`choose_env` gives the environment to load, in place of the one that the file names."""
     file = _parse(path)
     named = choose_env(file.env) if choose_env and ":" in file.env else _own_environment(file.env, path)
-    recipe, kwargs = Recipe.of(named), file.env_kwargs or {}
-    if recipe.is_atari:
+    env_spec, kwargs = EnvSpec.of(named), file.env_kwargs or {}
+    if env_spec.is_atari:
         for name, value in kwargs.items():
             if (
                 name not in ("obs_type", "render_mode", *FLAVOURS)
@@ -79,16 +79,16 @@ def read(path: Path, choose_env: Callable[[str], str] | None = None) -> Demonstr
             ):
                 raise GoExploreError(f"{path} needs {name}={value!r:.40}, but only stock v5 games can be replayed.")
         flavour = {name: value for name, value in kwargs.items() if name in FLAVOURS and value is not None}
-        recipe = Recipe.of(recipe.id, flavour)
+        env_spec = EnvSpec.of(env_spec.id, flavour)
     else:
-        recipe = Recipe(id=recipe.id, kwargs=kwargs, seed=file.seed or 0)
-    controls, actions = make_simulator(recipe).controls, []
+        env_spec = EnvSpec(id=env_spec.id, kwargs=kwargs, seed=file.seed or 0)
+    controls, actions = make_simulator(env_spec).controls, []
     for step, raw in enumerate(file.actions):
         try:
             actions.append(controls.from_env(raw))
         except (ValueError, TypeError):
-            raise GoExploreError(f"{path} has action {raw!r:.40} at step {step}, which {recipe.id} lacks.") from None
-    return Demonstration.of(recipe, as_actions(actions), file.score, str(path))
+            raise GoExploreError(f"{path} has action {raw!r:.40} at step {step}, which {env_spec.id} lacks.") from None
+    return Demonstration.of(env_spec, as_actions(actions), file.score, str(path))
 
 
 def _own_environment(name: str, path: Path) -> str:
@@ -130,22 +130,22 @@ def write(demonstration: Demonstration, path: Path) -> None:
 
 
 def as_text(demonstration: Demonstration, folder: Path) -> str:
-    recipe = demonstration.recipe
+    env_spec = demonstration.env_spec
     content = {
         "format": FORMAT,
-        "env": registry.relative_reference(recipe.id, folder),
-        "env_kwargs": recipe.kwargs | _ENV_KWARGS if recipe.is_atari else recipe.kwargs,
-        "seed": recipe.seed,
+        "env": registry.relative_reference(env_spec.id, folder),
+        "env_kwargs": env_spec.kwargs | _ENV_KWARGS if env_spec.is_atari else env_spec.kwargs,
+        "seed": env_spec.seed,
         "score": plain_number(demonstration.score),
-        "actions": list(map(make_simulator(recipe.but(seed=0)).controls.to_json, demonstration.actions)),
+        "actions": list(map(make_simulator(env_spec.but(seed=0)).controls.to_json, demonstration.actions)),
     }
     return json.dumps(content) + "\n"
 
 
-def stock_simulator(recipe: Recipe, shows: bool = False, obs_type: str = "ram") -> GymSimulator:
+def stock_simulator(env_spec: EnvSpec, shows: bool = False, obs_type: str = "ram") -> GymSimulator:
     """Stock Gymnasium, without sticky actions. It is new, and has been reset once."""
     return GymSimulator(
-        recipe.but(kwargs=recipe.kwargs | _ENV_KWARGS | {"obs_type": obs_type}) if recipe.is_atari else recipe,
+        env_spec.but(kwargs=env_spec.kwargs | _ENV_KWARGS | {"obs_type": obs_type}) if env_spec.is_atari else env_spec,
         shows=shows,
     )
 
@@ -153,7 +153,7 @@ def stock_simulator(recipe: Recipe, shows: bool = False, obs_type: str = "ram") 
 def play(demonstration: Demonstration, shows: bool = False) -> Iterator[tuple[Simulator, float]]:
     """Stock Gymnasium and the score, at the start and after each step. Raises where the actions are untrue."""
     source, actions, score, done = demonstration.source, demonstration.actions, 0.0, False
-    simulator = stock_simulator(demonstration.recipe, shows)
+    simulator = stock_simulator(demonstration.env_spec, shows)
     yield simulator, score
     for step, action in enumerate(actions):
         if done:

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import AliasGenerator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from goexplore.errors import GoExploreError
 from goexplore.files import read_text
@@ -22,23 +22,8 @@ _TOO_DEEP = re.compile(rf"(?:\.[ \t]*+{_PART}[ \t]*+){{{_MOST_PARTS}}}[.=\]]")
 _TABLES = ("robustify", "agent", "env", "solve")
 _DURATIONS = ("worker_timeout",)
 
-# The code uses the names of Stable-Baselines3 and CleanRL. Jobs store, and `inspect` shows, these others.
-STORED_NAMES = {
-    "gamma": "discount",
-    "num_envs": "games",
-    "num_steps": "steps",
-    "n_epochs": "epochs",
-    "num_minibatches": "minibatches",
-    "clip_range": "clip",
-    "ent_coef": "entropy_weight",
-    "vf_coef": "value_weight",
-    "buffer_size": "replay_size",
-    "tau": "target_share",
-    "progress_reward": "headway_reward",
-    "eval_episodes": "trial_episodes",
-    "eval_frames": "trial_frames",
-}
-_FIELDS = {stored: name for name, stored in STORED_NAMES.items()} | {
+# The names that other libraries have for some settings.
+ALIASES = {
     "return": "returning",
     "n_envs": "num_envs",
     "update_epochs": "n_epochs",
@@ -46,26 +31,6 @@ _FIELDS = {stored: name for name, stored in STORED_NAMES.items()} | {
     "n_eval_episodes": "eval_episodes",
     "exploration_final_eps": "epsilon",
 }
-
-
-def field_name(name: str) -> str:
-    return _FIELDS.get(name, name)
-
-
-def stored_name(name: str) -> str:
-    return STORED_NAMES.get(field_name(name), field_name(name))
-
-
-def stored_as(**names: str) -> ConfigDict:
-    """For a model whose fields have other names in what jobs store."""
-    return ConfigDict(
-        alias_generator=lambda name: names.get(name, name), validate_by_name=True, serialize_by_alias=True
-    )
-
-
-def spellings(name: str) -> str:
-    """For a message, such as "gamma/discount"."""
-    return "/".join(dict.fromkeys([field_name(name), stored_name(name)]))
 
 
 def gather(config: str | PathLike[str] | None, given: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -104,7 +69,7 @@ def _flatten(values: Mapping[str, Any], table: str = "") -> dict[str, Any]:
             found = _flatten(value, f"{name}.")
         else:
             prefix, dot, last = name.rpartition(".")
-            name = prefix + dot + stored_name(last)
+            name = prefix + dot + ALIASES.get(last, last)
             found = {name: value if _keeps_case(name, value) else value.strip().lower()}
         if twice := found.keys() & flat:
             raise GoExploreError(f"The setting {min(twice)} is given twice, in two spellings.")
@@ -123,13 +88,7 @@ def _keeps_case(name: str, value: Any) -> bool:
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        allow_inf_nan=False,
-        alias_generator=AliasGenerator(serialization_alias=stored_name),
-        serialize_by_alias=True,
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
     OUTSIDE_ATARI: ClassVar[dict[str, Any]] = {}  # other defaults
     PAPER: ClassVar[dict[str, Any]] = {}  # those of method=paper
 
@@ -147,18 +106,21 @@ class Settings(BaseModel):
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], is_atari: bool = True) -> Self:
-        given = {field_name(name): value for name, value in values.items()}
-        defaults = ({} if is_atari else cls.OUTSIDE_ATARI) | (cls.PAPER if given.get("method") == "paper" else {})
+        defaults = ({} if is_atari else cls.OUTSIDE_ATARI) | (cls.PAPER if values.get("method") == "paper" else {})
         try:
-            return cls._of(defaults | given)
+            return cls._of({**defaults, **values})
         except ValidationError as error:
             problem = error.errors()[0]
             name = str(problem["loc"][0])
             if problem["type"] == "extra_forbidden":
-                known = {*cls.model_fields, *map(stored_name, cls.model_fields)}
-                raise GoExploreError(f"Unknown setting {spellings(name)!r}.{suggestion(name, known)}") from None
+                raise GoExploreError(f"Unknown setting {name!r}.{suggestion(name, cls.model_fields)}") from None
             rule = problem["msg"].replace("Input", "it").replace("String", "it")
-            raise GoExploreError(f"The setting {spellings(name)} cannot be {problem['input']!r:.60}: {rule}.") from None
+            raise GoExploreError(f"The setting {name} cannot be {problem['input']!r:.60}: {rule}.") from None
+
+    @classmethod
+    def of_stored(cls, stored: Mapping[str, Any]) -> Self:
+        """What a job has stored beside them is left out: other tables, and settings that no longer exist."""
+        return cls.parse({name: stored[name] for name in cls.model_fields if name in stored})
 
     @classmethod
     def _of(cls, values: dict[str, Any]) -> Self:
@@ -182,7 +144,6 @@ class ExploreSettings(Settings):
     batch_size: int = Field(16, ge=1, le=10_000, description="Rollouts selected at once.")
     lag: int = Field(1, ge=0, le=64, description="Batches that run while an earlier one is merged.")
     repeat_probability: float = Field(0.95, ge=0, lt=1, description="`random` repeats its action this often.")
-    longest_wait: int = Field(0, ge=0, le=1000, description="Has no effect.")
     stop_at_death: bool = Field(True, description="End a rollout when a life is lost.")
     safe_steps: int = Field(
         16, ge=0, le=1000, description="A state is safe once play has lived this long after it. 0: all are."
@@ -190,15 +151,11 @@ class ExploreSettings(Settings):
     stuck_after: int = Field(60, ge=0, description="Rollouts without a new cell until a region is stuck. 0: never.")
     try_each_action: bool = Field(True, description="Few actions and exact cells: try each once from every cell.")
     reuse_routes: bool = Field(True, description="Try the known ways out of a room with each inventory and level.")
-    shorten_after: int = Field(0, ge=0, description="Has no effect.")
-    carry_after: int = Field(0, ge=0, description="Has no effect.")
     tours: bool = Field(True, description="Once time runs out, plan a better order on the known ways, and follow it.")
     last_room_rollouts: int = Field(512, ge=0, description="Rollouts for a level's last room, before the next level's.")
-    key_rooms: bool = Field(False, description="Has no effect.")
     keep_lives: bool = Field(
         True, description="Of two ways to a cell, prefer that with more lives, whatever the score."
     )
-    value_time: bool = Field(False, description="Has no effect.")
     probe_frames: int = Field(
         500_000, ge=1, le=10_000_000, description="RAM cells: frames spent on finding their bytes."
     )

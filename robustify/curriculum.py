@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from goexplore.policies.env import EnvState
-from goexplore.settings import stored_as
 from robustify.demos.prepared import PreparedDemo
 from robustify.progress import Tracker
 from robustify.settings import RobustifySettings
@@ -48,8 +47,6 @@ class Outcome(NamedTuple):
 
 
 class Stage(BaseModel):
-    model_config = stored_as(demo="course")
-
     demo: int
     first: int
     goal: int

@@ -34,10 +34,10 @@ class EnvFactory(NamedTuple):
     plain_envs: int = 0  # the first so many play whole episodes from reset
 
     def make(self, number: int, seed: int) -> TrainEnv:
-        recipe, preprocessor, settings, *_ = self.tracking
+        env_spec, preprocessor, settings, *_ = self.tracking
         counted = None
         if settings.counts_cells:
-            counted = cells_to_count(recipe, preprocessor.parts, settings.knowledge, settings.cells)
+            counted = cells_to_count(env_spec, preprocessor.parts, settings.knowledge, settings.cells)
         if number < self.plain_envs:
             return TrainEnv(self.spec, seed, self.reward, counted)
         return BackwardEnv(self, seed, counted)
@@ -88,13 +88,13 @@ class BackwardEnv(TrainEnv):
         demo = self._demos[self.plan.stages[start.stage].demo]
         if start.arrival:
             self._return_to(start.arrival)
-        elif start.step == 0 and self.conditions.new_seeds:
+        elif start.step == 0 and self.eval_config.new_seeds:
             super().reset()
             self._begin(start.stage, demo.tracker_at(0))
             if demo.par:  # the demonstration does not say how long another start should take
                 self.episode.deadline = math.inf
         else:
-            step = max(start.step, self.conditions.opening or 0)
+            step = max(start.step, self.eval_config.opening or 0)
             at = SavedStart(start.stage, demo.state_at(step, self._depth), demo.tracker_at(step))
             self._return_to(at, start.step)
             # After 0 to 30 frames of no-ops, an episode's steps may begin at any frame of a demonstration's.
@@ -183,7 +183,7 @@ class BackwardEnv(TrainEnv):
 
     def _idle(self) -> bool:
         """Stand for a while, to meet a hazard at another moment. Says whether that left the player where it was."""
-        cell, noop = identify(self._cells, self.simulator), self.conditions.controls.noop
+        cell, noop = identify(self._cells, self.simulator), self.eval_config.controls.noop
         steps = 0 if cell in (None, DYING) else self.rng.integers(1, _LONGEST_IDLE)
         return all(
             not (self.play(noop) or self.done) and identify(self._cells, self.simulator) == cell for _ in range(steps)
@@ -195,7 +195,7 @@ class BackwardEnv(TrainEnv):
         for _ in range(_LONGEST_DEATH if self._cells else 0):
             if self.done or identify(self._cells, self.simulator) not in (None, DYING):
                 break
-            self.play(self.conditions.controls.noop)
+            self.play(self.eval_config.controls.noop)
         self.episode.tracker.is_adrift = True
         self._begin(self.episode.stage, self.episode.tracker)
         if has_died and not self.done:  # it is another way into the stage, and one that need not be waited for again

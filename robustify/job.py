@@ -21,9 +21,8 @@ from goexplore.envs.gym import GymSimulator
 from goexplore.errors import GoExploreError
 from goexplore.limits import EVALUATION_OVERRUN, ROLLOUT_OVERRUN, Limits
 from goexplore.policies.env import PolicyEnv
-from goexplore.policies.policy import LATEST_FILE, Policy, fit
+from goexplore.policies.policy import LATEST_FILE, Policy, make_policy_spec
 from goexplore.policies.success import no_success_defined
-from goexplore.settings import stored_as
 from goexplore.training import checkpoint
 from goexplore.training.average import WeightAverage
 from goexplore.training.collector import VecEnv
@@ -31,7 +30,7 @@ from goexplore.training.device import CPU, find_device
 from goexplore.training.logger import Logger
 from goexplore.training.saving import policy_of, read_policy, save_policies, warn_if_untrained
 from robustify.curriculum import Curriculum, Stage, cut_into_stages
-from robustify.demos.preparation import Preparation, check_and_trim, gym_conditions, success_rule
+from robustify.demos.preparation import Preparation, check_and_trim, gym_eval_config, success_rule
 from robustify.demos.prepared import PreparedDemo, StoredDemo
 from robustify.env import EnvFactory
 from robustify.imitation import Imitation
@@ -50,8 +49,6 @@ _LEAST_SAVE_PERIOD = 10  # seconds, as each save adds a row for every stage
 
 class Notes(BaseModel):
     """What a checkpoint holds beside the weights."""
-
-    model_config = stored_as(updates="rounds", validations="trials")
 
     frames: int
     updates: int
@@ -75,14 +72,14 @@ def create(
     """
     demos = check_and_trim(given)
     best = max(demos, key=lambda each: each.score)
-    spec, settings = fit(best.recipe, RobustifySettings, settings.model_dump(), "robustifier")
-    if settings.max_pool and not (best.recipe.is_atari and settings.obs == "pixels"):
+    spec, settings = make_policy_spec(best.env_spec, RobustifySettings, settings.model_dump(), "robustifier")
+    if settings.max_pool and not (best.env_spec.is_atari and settings.obs == "pixels"):
         raise GoExploreError("max_pool is for the screens of an Atari game, which --obs pixels chooses.")
-    conditions = spec.gym_conditions and gym_conditions(spec, settings)
+    eval_config = spec.gym_eval_config and gym_eval_config(spec, settings)
     if (
-        conditions
+        eval_config
         and len({each.seed for each in demos}) == 1
-        and has_many_layouts(GymSimulator(conditions.recipe), spec.preprocessor.parts)
+        and has_many_layouts(GymSimulator(eval_config.env_spec), spec.preprocessor.parts)
     ):
         warn(
             f"{spec.env} has another layout for each seed, and this policy is shown only that of seed {best.seed}. "
@@ -90,7 +87,7 @@ def create(
         )
     update = {
         "temperature": settings.temperature,
-        "gym_conditions": conditions,
+        "gym_eval_config": eval_config,
         "preprocessor": spec.preprocessor.model_copy(update={"max_pool": settings.max_pool}),
         "is_privileged": settings.is_privileged,
     }
@@ -180,7 +177,7 @@ class Training(jobs.Job):
             saved.restore(self._learnt)
             notes = saved.notes(Notes)
         if belief and setup.findings.clock:
-            stock = PolicyEnv(setup.spec.conditions, setup.spec.preprocessor, stock=True)
+            stock = PolicyEnv(setup.spec.eval_config, setup.spec.preprocessor, stock=True)
             belief.openings.copy_(torch.from_numpy(opening_frames(stock, setup.findings.clock)))
         self._average.resume(self._agent.network, notes.updates)
         notes.frames = max(notes.frames, setup.findings.frames)
@@ -249,7 +246,7 @@ class Training(jobs.Job):
         seeds = validations.seeds(self._settings.eval_episodes)
         allowance = self._context.allowance(notes.frames, EVALUATION_OVERRUN)
         # Episodes that are played together are quicker, but none of them counts if the allowance runs out.
-        usual_frames = max(demo.length for demo in self._demos) * setup.spec.conditions.recipe.frames_a_step
+        usual_frames = max(demo.length for demo in self._demos) * setup.spec.eval_config.env_spec.frames_a_step
         affordable = min(len(seeds), allowance.frames / (_MOST_TOGETHER * usual_frames))
         together = max(min(int(affordable) // pool.size, _MOST_TOGETHER), 1)
         results = play_episodes(pool, self._policy(), seeds, together, allowance)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from goexplore.cells.base import DYING, Cells
 from goexplore.cells.catalogue import feature_cells, observation_cells
 from goexplore.envs.simulator import GameState
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.policies.preprocessing import Preprocessor
 from robustify.demos.probes import PositionBytes
 from robustify.privileged import Clock
@@ -26,14 +26,14 @@ _BINS = 1_000_000
 class ProgressCells(NamedTuple):
     """The user's cells, or else the game's, or the player's position as found in RAM, or the observation."""
 
-    recipe: Recipe
+    env_spec: EnvSpec
     preprocessor: Preprocessor
     settings: RobustifySettings
     position: PositionBytes | None = None
     clock: Clock | None = None
 
     def make(self) -> Cells | None:
-        if cells := feature_cells(self.recipe, self.settings.knowledge, self.settings.cells):
+        if cells := feature_cells(self.env_spec, self.settings.knowledge, self.settings.cells):
             return cells
         if self.position:
             return self.position.cells()

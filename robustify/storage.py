@@ -52,24 +52,28 @@ class Setup:
     @classmethod
     def read(cls, connection: Connection) -> Self:
         job, columns, demos = read_job(connection), schema.shortcuts.c, []
-        spec, position = PolicySpec.model_validate(job.counters["policy"]), job.counters.get("bearings")
+        spec, position = PolicySpec.model_validate(job.counters["policy"]), job.counters.get("position")
         for row in connection.execute(select(schema.demonstrations).order_by("id")).all():
             shortcuts = select(columns.first, columns.last, columns.actions).filter_by(demonstration_id=row.id)
             found = sorted(Shortcut(*each) for each in connection.execute(shortcuts))
             demos.append(
                 StoredDemo(
-                    Demonstration(job.env, row.actions, row.score, row.source, spec.conditions.recipe.kwargs, row.seed),
+                    Demonstration(
+                        job.env, row.actions, row.score, row.source, spec.eval_config.env_spec.kwargs, row.seed
+                    ),
                     found,
                 )
             )
         # Release 1 shortened demonstrations before it stored a job, and kept no findings.
         findings = job.counters.get("findings", {"frames": job.counters["frames"], "is_shortened": True})
-        settings = RobustifySettings.parse(RobustifySettings.in_effect(job.settings, spec.conditions.recipe.is_atari))
+        settings = RobustifySettings.of_stored(
+            RobustifySettings.in_effect(job.settings, spec.eval_config.env_spec.is_atari)
+        )
         return cls(spec, settings, demos, Findings(**findings), position and PositionBytes(**position))
 
     def check_environment(self) -> None:
         """Refuse one that has been edited since, and note its first state, against which snapshots are kept small."""
-        if not (conditions := self.spec.gym_conditions):
+        if not (eval_config := self.spec.gym_eval_config):
             return
         try:
             for demo, _ in self.demos:
@@ -79,19 +83,19 @@ class Setup:
                 f"This job cannot go on. {error} Nothing was changed.\n"
                 "If its environment was edited, undo that or start a new job."
             ) from None
-        self.spec = self.spec.with_recipe(with_first_state(conditions.recipe))
+        self.spec = self.spec.with_env_spec(with_first_state(eval_config.env_spec))
 
     @property
     def tracking(self) -> ProgressCells:
-        recipe, preprocessor = self.spec.conditions.recipe, self.spec.preprocessor
-        return ProgressCells(recipe, preprocessor, self.settings, self.position, self.findings.clock)
+        env_spec, preprocessor = self.spec.eval_config.env_spec, self.spec.preprocessor
+        return ProgressCells(env_spec, preprocessor, self.settings, self.position, self.findings.clock)
 
     def survey(self) -> list[PreparedDemo]:
         """Each demonstration has legs of its own, so a policy keeps to one where they part."""
         demos: list[PreparedDemo] = []
         for each in self.demos:
             first_leg = demos[-1].route.segments[-1].leg + 1 if demos else 0
-            demos.append(survey(each, self.tracking, self.spec.conditions, first_leg))
+            demos.append(survey(each, self.tracking, self.spec.eval_config, first_leg))
         return demos
 
     def counters(self) -> dict[str, Any]:
@@ -99,7 +103,7 @@ class Setup:
             "frames": self.findings.frames,
             "policy": self.spec.model_dump(),
             "findings": self.findings.model_dump(),
-            "bearings": self.position and self.position.model_dump(),
+            "position": self.position and self.position.model_dump(),
         }
 
     def put_demos(self, connection: Connection) -> None:

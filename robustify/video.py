@@ -27,12 +27,12 @@ def attempts_at(directory: Path, number: int, seed: int) -> Iterator[Shot]:
         setup = Setup.read(reader.connection)
     if not 1 <= number <= len(stages):
         raise GoExploreError(f"{directory} has stages 1 to {len(stages)}, not {number}.")
-    if conditions := setup.spec.gym_conditions:  # its snapshots must be of the kind that can be drawn
-        setup.spec = setup.spec.with_recipe(conditions.recipe.drawn())
+    if eval_config := setup.spec.gym_eval_config:  # its snapshots must be of the kind that can be drawn
+        setup.spec = setup.spec.with_env_spec(eval_config.env_spec.drawn())
     policy, demos = read_policy(directory / LATEST_FILE), setup.survey()
     policy.set_random_seed(seed)
     env = BackwardEnv(EnvFactory(setup.spec, demos, setup.tracking, RewardFunction(demos, setup.settings)), seed, None)
-    env.plan, is_atari = Plan(stages, []), env.conditions.recipe.is_atari
+    env.plan, is_atari = Plan(stages, []), env.eval_config.env_spec.is_atari
     for attempt in range(1, _ATTEMPTS + 1):
         env.start(Start(number - 1, stages[number - 1].start))
         terminated = truncated = False

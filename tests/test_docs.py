@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import goexplore
-from goexplore.settings import _FIELDS, field_name, stored_name
+from goexplore.settings import ALIASES
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -53,18 +53,13 @@ def test_a_useful_query_finds_rows(sql, first_key_run, trained):
 def test_the_settings_page_is_the_list_of_settings(command):
     listed = json.loads(command("list", "settings", "--json").stdout)
     assert settings_rows("| Setting |") == [
-        f"| `{each['name']}` | `{json.dumps(each['default'])}` | {each['description']} |"
-        for each in listed
-        if not each["description"].startswith("Another name for")
+        f"| `{each['name']}` | `{json.dumps(each['default'])}` | {each['description']} |" for each in listed
     ]
 
 
 def test_the_settings_page_has_every_other_name():
     rows = [re.findall(r"`(\w+)`", row) for row in settings_rows("| Name |")]
-    for name, stored, *others in rows:
-        assert stored == stored_name(name)
-        assert {field_name(each) for each in (name, stored, *others)} == {name}
-    assert {each for row in rows for each in row} == {*_FIELDS, *_FIELDS.values()}
+    assert {alias: name for name, alias in rows} == ALIASES
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import pytest
 
 from archive import credentials
 from goexplore import registry
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.workers.cluster.imports import imports_of
 from goexplore.workers.cluster.parcel import pack
 
@@ -45,22 +45,22 @@ def test_only_what_the_environment_imports_is_sent(given, tmp_path, monkeypatch)
     credentials.conceal({"password": "hunter2"})
     names = {"file": f"{tmp_path}/parcel_lake.py:make", "module": "parcel_lake:make", "function": lambda: lake.make()}
     with registry.trusting(True):
-        recipe = Recipe.of(names[given])
-        imports = imports_of([recipe.id], [recipe])
-        assert b"hunter2" not in pack(dict, [recipe.id], imports.sources, [recipe])
+        env_spec = EnvSpec.of(names[given])
+        imports = imports_of([env_spec.id], [env_spec])
+        assert b"hunter2" not in pack(dict, [env_spec.id], imports.sources, [env_spec])
     sent = {source.path for source in imports.sources.values()}
     assert sent == {str(tmp_path / name) for name in FILES if "login" not in name}
     assert any(package.startswith("opencv") for package in imports.packages)
 
 
 def test_the_environments_own_secrets_are_sent():
-    recipe = Recipe(id="FrozenLake-v1", kwargs={"password": "sesame"})
-    assert "sesame" not in repr(recipe)
-    assert b"sesame" in pack(dict, [], {}, [recipe])
+    env_spec = EnvSpec(id="FrozenLake-v1", kwargs={"password": "sesame"})
+    assert "sesame" not in repr(env_spec)
+    assert b"sesame" in pack(dict, [], {}, [env_spec])
 
 
 @pytest.mark.parametrize(("env", "package"), [("MiniGrid-Empty-5x5-v0", "minigrid"), ("Hopper-v5", "mujoco")])
 def test_the_packages_behind_an_installed_environment_are_compared(env, package):
-    recipe = Recipe.of(env)
-    imports = imports_of([recipe.id], [recipe])
+    env_spec = EnvSpec.of(env)
+    imports = imports_of([env_spec.id], [env_spec])
     assert (package in imports.packages, "torch" in imports.packages, imports.sources) == (True, False, {})

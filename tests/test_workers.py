@@ -7,7 +7,7 @@ import pytest
 
 import goexplore
 from goexplore import GoExploreError, registry
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 
 CHAIN = "goexplore/Chain-4-v0"
 WATCHED = """
@@ -90,10 +90,10 @@ def test_training_goes_on_with_fresh_episodes_when_a_worker_dies(tmp_path):
 
 
 def test_the_loaders_refuse_code_unless_it_has_been_trusted(watched):
-    for load in (lambda: registry.load_reference(watched), Recipe(id=watched).make, Recipe(id="json:loads").make):
+    for load in (lambda: registry.load_reference(watched), EnvSpec(id=watched).make, EnvSpec(id="json:loads").make):
         with pytest.raises(GoExploreError, match="add --trust"), registry.trusting(False, typed=["other.py:make"]):
             load()
     with registry.trusting(False, typed=[watched]):
-        assert Recipe(id=watched).make().action_space.n == 2
+        assert EnvSpec(id=watched).make().action_space.n == 2
     with pytest.raises(GoExploreError, match="add --trust"):
         registry.load_reference(watched)

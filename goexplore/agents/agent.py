@@ -96,7 +96,7 @@ class Agent(nn.Module):
         self.learner.learn_masks(batch, generator)
         self.steps += bonuses.numel()
         if not all(weights.isfinite().all() for weights in self.parameters()):
-            cause = "learning_rate" if hasattr(self.learner, "optimizer") else "discount or horizon"
+            cause = "learning_rate" if hasattr(self.learner, "optimizer") else "gamma or horizon"
             raise GoExploreError(
                 "Training diverged: the weights are no longer finite. What was saved is intact. "
                 f"Start again with a lower {cause}."

@@ -1,14 +1,14 @@
 """The settings of an agent, in any role."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
 from goexplore import registry
 from goexplore.agents.catalogue import BONUSES, all_agents, installed_bonuses, observations_of
 from goexplore.errors import GoExploreError
-from goexplore.settings import Settings, field_name, spellings
+from goexplore.settings import Settings
 
 LearnerName = Literal["ppo", "dqn", "sac", "rlsvi", "ucrl", "psrl"]
 Posterior = Literal["none", "ensemble", "regression", "gaussian", "flow"]
@@ -180,16 +180,10 @@ class AgentSettings(Settings):
         parts |= {"oac"} if self.learner == "sac" and self.shift else set()
         unread = " ".join(names for names, readers in _READ_BY.items() if parts.isdisjoint(readers.split())).split()
         return [
-            f"{self.title} ignores the setting {spellings(name)}. {type(self).model_fields[name].description}"
-            for name in map(field_name, given)
+            f"{self.title} ignores the setting {name}. {type(self).model_fields[name].description}"
+            for name in given
             if name in unread
         ]
-
-    if not TYPE_CHECKING:  # or type checkers would accept any name
-
-        def __getattr__(self, name: str) -> Any:
-            """Users' bonuses may read a setting by any of its names."""
-            return super().__getattr__(name) if field_name(name) == name else getattr(self, field_name(name))
 
     @property
     def title(self) -> str:

@@ -37,11 +37,6 @@ class Spaces(NamedTuple):
     reads_stack: bool = True  # otherwise it acts on the latest frame alone
     predicts_masks: bool = False  # it also learns which actions a frame allows, for play without masks
 
-    @property
-    def view_shape(self) -> tuple[int, ...]:
-        """Another name for `stack_shape`, which users' bonuses read."""
-        return self.stack_shape
-
     def random_actions(self, count: int, rng: np.random.Generator, action_masks: Any = None) -> Array:
         if action_masks is not None:
             return np.where(action_masks, rng.random((count, self.action_count)), -1).argmax(axis=1)  # type: ignore[no-any-return]

@@ -11,7 +11,7 @@ from goexplore.cells.catalogue import DOMAINS, KINDS
 from goexplore.envs.games import env_id, games
 from goexplore.search.explorers import EXPLORERS
 from goexplore.search.selectors import SELECTORS
-from goexplore.settings import ExploreSettings, Settings, stored_name
+from goexplore.settings import ExploreSettings, Settings
 from goexplore.training.returning.settings import ReturnSettings
 from robustify.settings import RobustifySettings
 from robustify.solving.settings import SolveSettings
@@ -47,13 +47,11 @@ def available(kind: str) -> tuple[list[str], list[tuple[Any, ...]]]:
 
 
 def _settings(prefix: str, model: type[Settings]) -> Iterator[tuple[Any, ...]]:
-    """Those that the model has not from the one before it in the list, under each of their two names."""
+    """Those that the model has not from the one before it in the list."""
     before = AgentSettings if issubclass(model, TrainSettings) else Settings
     for name, field in model.model_fields.items():
         if name in get_annotations(model) or name not in before.model_fields or model is ExploreSettings:
             yield prefix + name, field.default, field.description
-            if stored_name(name) != name:
-                yield prefix + stored_name(name), field.default, f"Another name for `{name}`."
 
 
 def _fits(agent: AgentEntry) -> tuple[Sequence[str], ...]:

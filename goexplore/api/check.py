@@ -24,7 +24,7 @@ from goexplore.envs.determinism import InexactError
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import ObservationError, Part, Survey
 from goexplore.envs.pace import pace_of
-from goexplore.envs.spec import Factory, Recipe
+from goexplore.envs.spec import EnvSpec, Factory
 from goexplore.errors import GoExploreError, Remark, describe_users_error
 from goexplore.search.job import first_archive, restorable
 from goexplore.settings import ExploreSettings, gather
@@ -96,16 +96,16 @@ def _noting_refusal(refusals: dict[str, str], command: str) -> Iterator[None]:
 
 def _check_run(env: str | Factory, values: _Values, warn: _Warn, found: dict[str, Any]) -> None:
     """It fills in `found` as far as it gets."""
-    recipe, chosen, _ = plan_run(env, values, {}, None, warn)
-    found["env"] = recipe.id
+    env_spec, chosen, _ = plan_run(env, values, {}, None, warn)
+    found["env"] = env_spec.id
     try:
-        archive, chosen = first_archive(recipe, chosen, warn)
+        archive, chosen = first_archive(env_spec, chosen, warn)
     except InexactError:
         found |= {"follows_api": True, "repeats": False}
         raise
     restoring, remakes = archive.counters.restoring, archive.counters.remakes
     found |= {"follows_api": True, "repeats": True, "restoring": restoring or "own", "remakes": remakes}
-    found |= _measure(restorable(recipe, archive.counters), chosen, archive)
+    found |= _measure(restorable(env_spec, archive.counters), chosen, archive)
 
 
 # Each of these does what its command does before the job starts. Those that create a job import torch.
@@ -114,7 +114,7 @@ def _check_run(env: str | Factory, values: _Values, warn: _Warn, found: dict[str
 def _start_solve(env: str | Factory, values: _Values, folder: Path, warn: _Warn) -> None:
     from robustify.solving.job import create
 
-    if is_atari(Recipe.of(env).id):
+    if is_atari(EnvSpec.of(env).id):
         _start_robustify(env, values, folder, warn)
     else:
         create(folder, None, *plan_solving(env, _only(values, *_CELL_SETTINGS)), {}, warn)
@@ -132,8 +132,8 @@ def _start_returning(env: str | Factory, values: _Values, folder: Path, warn: _W
     from goexplore.training.returning.job import create
 
     values = _only(values, *_CELL_SETTINGS, "reset_seed") | {"returning": "policy"}
-    recipe, chosen, plan = plan_run(env, values, {}, "cpu", warn)
-    create(folder, None, recipe, chosen, {}, plan[EXPLORERS_AGENT], warn)
+    env_spec, chosen, plan = plan_run(env, values, {}, "cpu", warn)
+    create(folder, None, env_spec, chosen, {}, plan[EXPLORERS_AGENT], warn)
 
 
 _TRAINING = {
@@ -149,11 +149,11 @@ def _only(values: _Values, *names: str) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name.startswith("env.") or name in names}
 
 
-def _measure(recipe: Recipe, settings: ExploreSettings, archive: Archive) -> dict[str, Any]:
-    simulator, rng = catalogue.simulator_for(settings.cells, recipe), np.random.default_rng(0)
+def _measure(env_spec: EnvSpec, settings: ExploreSettings, archive: Archive) -> dict[str, Any]:
+    simulator, rng = catalogue.simulator_for(settings.cells, env_spec), np.random.default_rng(0)
     cells = catalogue.make_cells(settings, catalogue.CellParams.of(archive.counters), archive.counters.parts, simulator)
     seen, snapshots, stepping, taking, restoring, has_masks = set(), [], 0.0, [], [], False
-    steps = pace_of(recipe).steps_to_verify(_STEPS)
+    steps = pace_of(env_spec).steps_to_verify(_STEPS)
     for step, fresh in enumerate(simulator.controls.random(steps, rng)):
         if not step or rng.random() * _MEAN_HOLD < 1:
             action = fresh

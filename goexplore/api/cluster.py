@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from archive.reader import JobRecord
 from goexplore.envs.games import find_game
-from goexplore.envs.spec import Recipe
-from goexplore.search.job import stored_settings
+from goexplore.envs.spec import EnvSpec
+from goexplore.settings import ExploreSettings
 from goexplore.workers.cluster.host import Needs
 from goexplore.workers.cluster.imports import imports_of
 from goexplore.workers.cluster.parcel import pack
@@ -14,10 +14,10 @@ from goexplore.workers.pool import StartWorkers
 
 
 def workers_on(cluster: Cluster, job: JobRecord, say: Callable[[str], None]) -> StartWorkers:
-    recipe, settings = Recipe.of_job(job), stored_settings(job.settings)
-    references = recipe.id, settings.cells, settings.explorer
-    imports = imports_of(references, [recipe])
-    needs = Needs.here([find_game(recipe.id)] if recipe.is_atari else [], imports.packages)
+    env_spec, settings = EnvSpec.of_job(job), ExploreSettings.of_stored(job.settings)
+    references = env_spec.id, settings.cells, settings.explorer
+    imports = imports_of(references, [env_spec])
+    needs = Needs.here([find_game(env_spec.id)] if env_spec.is_atari else [], imports.packages)
     at_once, cpus = settings.batch_size * (settings.lag + 1), min(cluster.cpus(), cluster.most_workers)
     if at_once < 2 * cpus:
         say(
@@ -26,7 +26,7 @@ def workers_on(cluster: Cluster, job: JobRecord, say: Callable[[str], None]) -> 
         )
 
     def start(build: Callable[[], object], timeout: float) -> ClusterPool:
-        parcel = pack(build, references, imports.sources, [recipe])
+        parcel = pack(build, references, imports.sources, [env_spec])
         return ClusterPool(cluster, needs, parcel, min(cluster.most_workers, at_once), timeout, say)
 
     return start

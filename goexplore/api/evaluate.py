@@ -59,22 +59,22 @@ def evaluate(
             raise GoExploreError(
                 f"The policy in {directory} has not been trained yet. Give `goexplore resume` a higher limit."
             )
-        conditions, results = spec.conditions, []
+        eval_config, results = spec.eval_config, []
         rule = spec.success if given is None else spec.success.model_copy(update={"given": given})
         if seeds is not None:
-            if conditions.recipe.is_atari or seeds not in ("explored", "new"):
+            if eval_config.env_spec.is_atari or seeds not in ("explored", "new"):
                 raise GoExploreError("seeds is explored or new, and only outside Atari, where seeds decide the start.")
-            conditions = conditions.model_copy(update={"new_seeds": seeds == "new"})
+            eval_config = eval_config.model_copy(update={"new_seeds": seeds == "new"})
         if noise is not None:
-            conditions = conditions.with_noise(noise)
-        build = partial(Evaluator, saved, conditions=conditions)
+            eval_config = eval_config.with_noise(noise)
+        build = partial(Evaluator, saved, eval_config=eval_config)
         with open_pool(build, min(worker_count(workers), count), _TASK_TIMEOUT) as pool, torch_threads(1):
-            due = episode_seeds(first, count, conditions)
-            together = min(math.ceil(count / _LEAST_TASKS), _MOST_TOGETHER) if conditions.recipe.is_atari else 1
+            due = episode_seeds(first, count, eval_config)
+            together = min(math.ceil(count / _LEAST_TASKS), _MOST_TOGETHER) if eval_config.env_spec.is_atari else 1
             for task in [pool.submit("evaluate_together", due[at : at + together]) for at in range(0, count, together)]:
                 results += pool.result(task)
                 observer.count(len(results), count, "episodes played")
-            if conditions.recipe.is_atari:
+            if eval_config.env_spec.is_atari:
                 rule = rule.model_copy(update={"demonstrated": spec.target})  # Releases 1 and 2 stored only that.
             else:
                 rule = pool.result(pool.submit("in_environment", rule))
@@ -91,14 +91,14 @@ def evaluate(
         "target_source": rule.source,
         "success_rule": rule.describe(),
         "arrived": sum(result.arrived for result in results) if spec.route else None,
-        "bug": getattr(domain_of(conditions.recipe), "BUG", None),
+        "bug": getattr(domain_of(eval_config.env_spec), "BUG", None),
         "bug_points": [plain_number(result.bug_points) for result in results],
         "stalled": sum(result.stalled for result in results),
-        "stall_steps": STALL_STEPS if conditions.recipe.is_atari else None,
+        "stall_steps": STALL_STEPS if eval_config.env_spec.is_atari else None,
         "temperature": spec.temperature,
         "seed": seed,
-        "seeds": "new" if conditions.new_seeds else "explored",
-        "noise": conditions.describe_noise(),
+        "seeds": "new" if eval_config.new_seeds else "explored",
+        "noise": eval_config.describe_noise(),
     }
 
 
@@ -107,7 +107,7 @@ def read_policy(directory: Path, latest: bool) -> tuple[bytes, PolicySpec]:
     path = find_policy(directory, latest)
     saved = read_policy_file(path)
     spec = Policy.load(saved, str(path)).spec
-    spec.conditions.recipe.check()
+    spec.eval_config.env_spec.check()
     return saved, spec
 
 

@@ -9,11 +9,11 @@ from goexplore.agents.settings import AgentSettings, TrainSettings
 from goexplore.api.folders import PHASE_2
 from goexplore.cells.catalogue import KINDS
 from goexplore.envs.games import find_game
-from goexplore.envs.spec import Factory, Recipe
+from goexplore.envs.spec import EnvSpec, Factory
 from goexplore.errors import GoExploreError
 from goexplore.limits import Limits
 from goexplore.search import job as exploring
-from goexplore.settings import ExploreSettings, gather, spellings, split_off
+from goexplore.settings import ExploreSettings, gather, split_off
 from goexplore.training.returning.settings import SHARED, ReturnSettings
 from robustify.settings import RobustifySettings
 from robustify.solving.settings import SEARCH_DEFAULTS, SOLVE, SolveSettings
@@ -33,7 +33,7 @@ def plan_run(
     training_limits: Limits,
     device: str | None,
     warn: Callable[[str], None],
-) -> tuple[Recipe, ExploreSettings, dict[str, Any]]:
+) -> tuple[EnvSpec, ExploreSettings, dict[str, Any]]:
     """The last is the settings of an explorer that learns and, if it has limits, of Phase 2."""
     values, for_env = split_off("env", values)
     values, for_training = split_off(PHASE_2, values)
@@ -42,11 +42,11 @@ def plan_run(
         if training_limits:
             raise GoExploreError("--return policy trains a policy as it explores, so there is nothing to robustify.")
         return _plan_returning(env, for_env, values, for_agent, device, warn)
-    recipe = Recipe.of(env, for_env, ExploreSettings.parse(values).reset_seed)
-    chosen = exploring.resolve(ExploreSettings.parse(values, recipe.is_atari), recipe)
+    env_spec = EnvSpec.of(env, for_env, ExploreSettings.parse(values).reset_seed)
+    chosen = exploring.resolve(ExploreSettings.parse(values, env_spec.is_atari), env_spec)
     if (chosen.method, chosen.cells) == ("paper", "domain") and "stop_at_death" not in values:
         # The paper plays on after a death everywhere but with its cells for this game.
-        chosen = chosen.model_copy(update={"stop_at_death": find_game(recipe.id) == "montezuma_revenge"})
+        chosen = chosen.model_copy(update={"stop_at_death": find_game(env_spec.id) == "montezuma_revenge"})
     for_training = {"seed": chosen.seed, "method": chosen.method} | for_training
     if RobustifySettings.parse(for_training).knowledge:
         for_training = {"cells": chosen.cells} | for_training
@@ -55,15 +55,16 @@ def plan_run(
         plan[EXPLORERS_POLICY] = chosen.explorer
     elif is_agent(chosen.explorer):
         for_agent = {"seed": chosen.seed} | for_agent | {"agent": chosen.explorer}
-        plan[EXPLORERS_AGENT] = settle_agent(recipe, AgentSettings, for_agent, "explorer", device, warn)[1].model_dump()
+        plan[EXPLORERS_AGENT] = settle_agent(env_spec, AgentSettings, for_agent, "explorer", device, warn)[
+            1
+        ].model_dump()
     elif for_agent:
-        name = spellings(min(for_agent))
-        raise GoExploreError(f"agent.{name} is for an explorer that learns, and {chosen.explorer} does not.")
+        raise GoExploreError(f"agent.{min(for_agent)} is for an explorer that learns, and {chosen.explorer} does not.")
     if training_limits:
-        _, training = settle_agent(recipe, RobustifySettings, for_training, "robustifier", device, warn)
+        _, training = settle_agent(env_spec, RobustifySettings, for_training, "robustifier", device, warn)
         registry.find("cells", training.cells, KINDS)
         plan[PHASE_2] = {"settings": training.model_dump(), "limits": training_limits}
-    return recipe, chosen, plan
+    return env_spec, chosen, plan
 
 
 def _plan_returning(
@@ -73,13 +74,13 @@ def _plan_returning(
     for_agent: Mapping[str, Any],
     device: str | None,
     warn: Callable[[str], None],
-) -> tuple[Recipe, ExploreSettings, dict[str, Any]]:
+) -> tuple[EnvSpec, ExploreSettings, dict[str, Any]]:
     """The agent's settings need no prefix here."""
     for name in values.keys() & ExploreSettings.model_fields.keys() - SHARED - ReturnSettings.model_fields.keys():
         raise GoExploreError(f"The setting {name} is for a search that restores, and not for --return policy.")
     for_search = {name: value for name, value in values.items() if name in SHARED or name == "worker_timeout"}
-    recipe = Recipe.of(env, for_env, ExploreSettings.parse(for_search).reset_seed)
-    chosen = exploring.resolve(ExploreSettings.parse(for_search, recipe.is_atari), recipe)
+    env_spec = EnvSpec.of(env, for_env, ExploreSettings.parse(for_search).reset_seed)
+    chosen = exploring.resolve(ExploreSettings.parse(for_search, env_spec.is_atari), env_spec)
     if chosen.cells in ("auto", "state") and (chosen.attributes or chosen.cells == "auto"):
         chosen = chosen.model_copy(update={"cells": "state" if chosen.attributes else "observation"})
     elif chosen.cells in ("state", "downscale", "ram"):
@@ -89,51 +90,51 @@ def _plan_returning(
     if exploring.names_a_policy(chosen.explorer) or is_agent(chosen.explorer):
         raise GoExploreError("With --return policy the explorer is varied, random or FILE.py:NAME.")
     for_agent = {name: value for name, value in values.items() if name not in SHARED - {"seed"}} | dict(for_agent)
-    _, settings = settle_agent(recipe, ReturnSettings, for_agent, "alone", device, warn)
+    _, settings = settle_agent(env_spec, ReturnSettings, for_agent, "alone", device, warn)
     if settings.learner != "ppo":
         raise GoExploreError(f"--return policy learns by PPO, and {settings.title} does not.")
-    return recipe, chosen, {EXPLORERS_AGENT: settings.model_dump()}
+    return env_spec, chosen, {EXPLORERS_AGENT: settings.model_dump()}
 
 
-def plan_solving(env: str | Factory, values: Mapping[str, Any]) -> tuple[Recipe, ExploreSettings, dict[str, Any]]:
+def plan_solving(env: str | Factory, values: Mapping[str, Any]) -> tuple[EnvSpec, ExploreSettings, dict[str, Any]]:
     """A setting that the search has is for the search, unless it has a prefix. The last is for training."""
     values, for_env = split_off("env", values)
     values, for_phase_2 = split_off(PHASE_2, values)
     values, for_training = split_off(SOLVE, values)
     for_search = {name: values.pop(name) for name in ExploreSettings.model_fields if name in values}
     shared = {name: for_search[name] for name in for_search.keys() & {"seed", "worker_timeout"}}
-    recipe = Recipe.of(env, for_env)
-    searching = exploring.resolve(ExploreSettings.parse(SEARCH_DEFAULTS | for_search, is_atari=False), recipe)
+    env_spec = EnvSpec.of(env, for_env)
+    searching = exploring.resolve(ExploreSettings.parse(SEARCH_DEFAULTS | for_search, is_atari=False), env_spec)
     if searching.returning == "policy":
         raise GoExploreError("solve restores states. For an environment that cannot, use `run --return policy`.")
     if searching.reset_seed or exploring.names_a_policy(searching.explorer) or is_agent(searching.explorer):
         raise GoExploreError("solve draws its own seeds and explores with its own policy, so leave those unset.")
     SolveSettings.parse(for_training := values | shared | for_phase_2 | for_training, is_atari=False)
-    return recipe, searching, for_training
+    return env_spec, searching, for_training
 
 
 def plan_training(
     env: str | Factory, values: Mapping[str, Any], device: str | None, warn: Callable[[str], None]
 ) -> tuple["PolicySpec", TrainSettings]:
     for_agent, for_env = split_off("env", values)
-    return settle_agent(Recipe.of(env, for_env), TrainSettings, for_agent, "alone", device, warn)
+    return settle_agent(EnvSpec.of(env, for_env), TrainSettings, for_agent, "alone", device, warn)
 
 
 def settle_agent(
-    recipe: Recipe,
+    env_spec: EnvSpec,
     kind: type[_Agent],
     values: Mapping[str, Any],
     role: str,
     device: str | None,
     warn: Callable[[str], None],
 ) -> tuple["PolicySpec", _Agent]:
-    from goexplore.policies.policy import fit  # these import torch
+    from goexplore.policies.policy import make_policy_spec  # these import torch
     from goexplore.training.device import find_device
 
     processor = find_device(device).type
-    if recipe.is_atari and processor == "cpu" and kind.parse(values).suits_sparse_features:
+    if env_spec.is_atari and processor == "cpu" and kind.parse(values).suits_sparse_features:
         values = {"encoder": "sparse", **values}
-    spec, settings = fit(recipe, kind, values, role, warn)
+    spec, settings = make_policy_spec(env_spec, kind, values, role, warn)
     if processor == "cuda" and device in (None, "auto"):
         warn("This trains on the GPU. A small network can be faster with --device cpu.")
     for notice in settings.notices(values):

@@ -12,8 +12,8 @@ from goexplore import demonstrations
 from goexplore.api.folders import Location, trust_servers
 from goexplore.api.scope import using_code
 from goexplore.api.sources import (
+    env_spec_of,
     is_demonstration,
-    recipe_of,
     refuse_empty,
     top_trajectories,
     trajectory_in,
@@ -22,8 +22,8 @@ from goexplore.datasets import check_dataset, write_minari
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.atari import NOOP
 from goexplore.errors import GoExploreError
-from goexplore.search.job import stored_settings
 from goexplore.search.rebuild import check_cells
+from goexplore.settings import ExploreSettings
 from goexplore.units import parse_count
 from goexplore.views.progress import Progress
 from goexplore.views.video import Shot, check_video, write_video
@@ -127,16 +127,16 @@ def verify(
             return {"cells": 0, "mismatches": _faults_in([demonstrations.read(Path(directory))])}
     with using_code(trust, directory), open_reader(Path(directory)) as reader:
         reader.require_trajectories()
-        recipe, settings = recipe_of(reader.job), stored_settings(reader.job.settings)
+        env_spec, settings = env_spec_of(reader.job), ExploreSettings.of_stored(reader.job.settings)
         archive = load_archive(reader.connection)
         records = [
-            Demonstration.of(recipe, *reader.best_trajectory(name), f"The best trajectory ({name})")
+            Demonstration.of(env_spec, *reader.best_trajectory(name), f"The best trajectory ({name})")
             for name in archive.records
         ]
     total = min(wanted or len(archive.cells), len(archive.cells))
     with using_code(trust, directory), Progress(progress) as observer:
         mismatches = _faults_in(records)
-        for done, fault in enumerate(check_cells(archive, recipe, settings, wanted), start=1):
+        for done, fault in enumerate(check_cells(archive, env_spec, settings, wanted), start=1):
             observer.count(done, total, "cells replayed")
             if fault:
                 mismatches.append(fault)
@@ -154,7 +154,7 @@ def _faults_in(trajectories: list[Demonstration]) -> list[str]:
 
 
 def _shots(demonstration: Demonstration, title: str) -> Iterator[Shot]:
-    is_atari = demonstration.recipe.is_atari
+    is_atari = demonstration.env_spec.is_atari
     for step, (simulator, score) in enumerate(demonstrations.play(demonstration, shows=True)):
         if step or not is_atari:  # a game's screen may be blank until it has been played
             yield Shot(simulator.rgb, title, score, step, is_atari)
@@ -181,10 +181,10 @@ def policy_shots(directory: Path, latest: bool = False, seed: int = 0, trims: bo
     from goexplore.policies.evaluation import STALL_STEPS, Evaluator, episode_seeds
 
     evaluator = Evaluator(read_policy(directory, latest)[0], STALL_STEPS, shows=True)
-    conditions = evaluator.env.conditions
-    [seed] = episode_seeds(check_seed(seed), 1, conditions)
-    title, last = f"policy, {conditions.describe_noise()}", math.inf
+    eval_config = evaluator.env.eval_config
+    [seed] = episode_seeds(check_seed(seed), 1, eval_config)
+    title, last = f"policy, {eval_config.describe_noise()}", math.inf
     if trims and (result := evaluator.evaluate(seed)).stalled:
         last = result.steps - STALL_STEPS + _STEPS_OF_A_STALL_FILMED
     for now in takewhile(lambda now: now.steps <= last, evaluator.play(seed)):
-        yield Shot(evaluator.env.simulator.rgb, title, now.score, now.steps, conditions.recipe.is_atari)
+        yield Shot(evaluator.env.simulator.rgb, title, now.score, now.steps, eval_config.env_spec.is_atari)

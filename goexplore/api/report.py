@@ -12,11 +12,11 @@ from goexplore.api.folders import Location, phase_2_of, trust_servers
 from goexplore.api.plans import EXPLORERS_AGENT
 from goexplore.api.replay import policy_shots
 from goexplore.api.scope import using_code
-from goexplore.api.sources import recipe_of
+from goexplore.api.sources import env_spec_of
 from goexplore.envs.simulator import make_simulator
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
-from goexplore.settings import ExploreSettings, Settings, stored_name
+from goexplore.settings import ExploreSettings, Settings
 from goexplore.training.returning.settings import ReturnSettings
 from goexplore.views.report.commands import Commands
 from goexplore.views.report.page import Budget, check_page
@@ -57,30 +57,30 @@ def _subject(reader: Reader, trust: bool) -> Subject:
         reader,
         commands,
         partial(using_code, trust, reader.directory),
-        lambda: make_simulator(recipe_of(job), shows=True),
+        lambda: make_simulator(env_spec_of(job), shows=True),
         play if has_policy else None,
     )
 
 
 def _chosen_settings(job: JobRecord) -> dict[str, Any]:
     """The fewest settings that give a new job the stored ones."""
-    recipe, stored = Recipe.of_job(job), job.settings
+    env_spec, stored = EnvSpec.of_job(job), job.settings
     if job.kind == "robustify":  # its environment comes with its demonstrations
-        stored = RobustifySettings.in_effect(stored, recipe.is_atari)
-        return _not_default(RobustifySettings, stored, {}, recipe.is_atari)
+        stored = RobustifySettings.in_effect(stored, env_spec.is_atari)
+        return _not_default(RobustifySettings, stored, {}, env_spec.is_atari)
     models: dict[str, type[Settings]] = {"explore": ExploreSettings, "solve": SolveSettings, "train": TrainSettings}
-    chosen = _not_default(models[job.kind], stored, {}, recipe.is_atari)
+    chosen = _not_default(models[job.kind], stored, {}, env_spec.is_atari)
     if job.kind == "solve":
         shared = ExploreSettings.model_fields.keys() - {"seed", "worker_timeout"}
         chosen = {f"{SOLVE}.{name}" if name in shared else name: value for name, value in chosen.items()}
         chosen |= _not_default(ExploreSettings, stored[SEARCH], SEARCH_DEFAULTS, is_atari=False)
     if job.returns_by_policy:
-        chosen |= _not_default(ReturnSettings, stored[EXPLORERS_AGENT], {"seed": stored["seed"]}, recipe.is_atari)
+        chosen |= _not_default(ReturnSettings, stored[EXPLORERS_AGENT], {"seed": stored["seed"]}, env_spec.is_atari)
     elif job.kind == "explore" and EXPLORERS_AGENT in stored:
         implied_by_run = {"seed": stored["seed"], "agent": stored["explorer"]}
-        of_agent = _not_default(AgentSettings, stored[EXPLORERS_AGENT], implied_by_run, recipe.is_atari)
+        of_agent = _not_default(AgentSettings, stored[EXPLORERS_AGENT], implied_by_run, env_spec.is_atari)
         chosen |= {f"{EXPLORERS_AGENT}.{name}": value for name, value in of_agent.items()}
-    return chosen | {f"env.{name}": value for name, value in recipe.kwargs.items()}
+    return chosen | {f"env.{name}": value for name, value in env_spec.kwargs.items()}
 
 
 def _not_default(
@@ -90,7 +90,7 @@ def _not_default(
         try:
             defaults = model.parse({**implied, **given}, is_atari).model_dump()
         except GoExploreError:  # its agent is from a package that is not installed here, so its defaults are unknown
-            defaults = dict.fromkeys(map(stored_name, model.model_fields))
+            defaults = dict.fromkeys(model.model_fields)
         return {name: stored[name] for name, default in defaults.items() if stored.get(name, default) != default}
 
     chosen: dict[str, Any] = {}

@@ -15,10 +15,10 @@ from goexplore.api.folders import PHASE_2, Location, new_folder, phase_2_of, tru
 from goexplore.api.plans import EXPLORERS_AGENT, EXPLORERS_POLICY, keywords, plan_run, plan_training, settle_agent
 from goexplore.api.runner import run_stored
 from goexplore.api.scope import using_code, watched
-from goexplore.api.sources import is_demonstration, recipe_of, states_in, trajectory_in
+from goexplore.api.sources import env_spec_of, is_demonstration, states_in, trajectory_in
 from goexplore.cells.catalogue import KINDS
 from goexplore.crashes import saving_crashes
-from goexplore.envs.spec import Factory, Recipe
+from goexplore.envs.spec import EnvSpec, Factory
 from goexplore.errors import GoExploreError
 from goexplore.limits import GOALS, Limits, Until, parse_limits, parse_score, split_goal
 from goexplore.search import job as exploring
@@ -101,10 +101,10 @@ def start_run(
         with watched(workers, values, limits), _saving_crashes_of_checks(out):
             if start_from is not None:
                 values, known = _inherit(Path(start_from), env, values)
-            recipe, chosen, plan = plan_run(env, values, training_limits, device, observer.warn)
+            env_spec, chosen, plan = plan_run(env, values, training_limits, device, observer.warn)
             plan |= {} if start_from is None else {"start_from": str(start_from)}
-            policy = _explorers_policy(chosen.explorer, recipe) if EXPLORERS_POLICY in plan else None
-        directory = new_folder(recipe.short_name) if out is None else Path(out)
+            policy = _explorers_policy(chosen.explorer, env_spec) if EXPLORERS_POLICY in plan else None
+        directory = new_folder(env_spec.short_name) if out is None else Path(out)
         server = reach_server(db)
         with joining(ray, workers) as cluster, watched(workers, values, limits):
             with observer:
@@ -112,9 +112,9 @@ def start_run(
                     from goexplore.training.returning.job import create  # imports torch
 
                     with saving_crashes(None, directory):
-                        create(directory, server, recipe, chosen, limits, plan[EXPLORERS_AGENT], observer.warn)
+                        create(directory, server, env_spec, chosen, limits, plan[EXPLORERS_AGENT], observer.warn)
                 else:
-                    exploring.create(directory, server, recipe, chosen, limits, plan, observer, known, policy)
+                    exploring.create(directory, server, env_spec, chosen, limits, plan, observer, known, policy)
             return run_stored(directory, {}, None if ray else workers, device, progress, cluster)
 
 
@@ -158,12 +158,12 @@ def robustify(
     trust_servers(trust, *sources)
     with using_code(trust, *sources, typed=values.values()), watched(workers, values, limits):
         found = [trajectory_in(Path(source), best) for source in sources]
-        directory = new_folder(f"{found[0].recipe.short_name}-policy") if out is None else Path(out)
+        directory = new_folder(f"{found[0].env_spec.short_name}-policy") if out is None else Path(out)
         refuse_existing(directory)
         values |= {"cells": _cells_of(map(Path, sources), warn)} if inherits_cells else {}
         start, implied = _policy_to_start_from(start_from)
         implied |= {"warm_up": 0} if start else {}
-        _, chosen = settle_agent(found[0].recipe, RobustifySettings, implied | values, "robustifier", device, warn)
+        _, chosen = settle_agent(found[0].env_spec, RobustifySettings, implied | values, "robustifier", device, warn)
 
         from robustify.job import create  # imports torch
 
@@ -203,7 +203,7 @@ def train(
         start, implied = _policy_to_start_from(start_from)
         with _saving_crashes_of_checks(out):
             spec, chosen = plan_training(env, implied | values, device, Progress(progress).warn)
-        directory = new_folder(f"{Recipe(id=spec.env).short_name}-{chosen.agent}") if out is None else Path(out)
+        directory = new_folder(f"{EnvSpec(id=spec.env).short_name}-{chosen.agent}") if out is None else Path(out)
         create(directory, reach_server(db), spec, chosen, limits, start)
         return run_stored(directory, {}, workers, device, progress)
 
@@ -262,7 +262,7 @@ def _saving_crashes_of_checks(out: Location | None) -> AbstractContextManager[No
 
 def _inherit(source: Path, env: str | Factory, values: dict[str, Any]) -> tuple[dict[str, Any], list[State]]:
     """Its actions mean the same only with its reset seed and its environment's arguments, so those are the defaults."""
-    ours = Recipe.of(env)
+    ours = EnvSpec.of(env)
     theirs, known = states_in(source, ours)
     inherited = {f"env.{name}": value for name, value in theirs.kwargs.items()}
     if (
@@ -273,14 +273,14 @@ def _inherit(source: Path, env: str | Factory, values: dict[str, Any]) -> tuple[
     return inherited | {"reset_seed": theirs.seed} | values, known
 
 
-def _explorers_policy(folder: str, recipe: Recipe) -> dict[str, bytes]:
+def _explorers_policy(folder: str, env_spec: EnvSpec) -> dict[str, bytes]:
     """The file that the run keeps of it, so that it goes on alike whatever becomes of the original."""
     from goexplore.api.evaluate import find_policy  # these import torch
     from goexplore.policies.policy import read_policy_file
     from goexplore.training.explorer import POLICY_FILE, check_policy
 
     path = find_policy(Path(folder), latest=False)
-    check_policy(saved := read_policy_file(path), str(path), recipe)
+    check_policy(saved := read_policy_file(path), str(path), env_spec)
     return {POLICY_FILE: saved}
 
 
@@ -292,7 +292,7 @@ def _load_code(job: JobRecord) -> None:
     for name in (table.get(role, "") for table in tables for role in ("cells", "selector", "explorer", "bonus")):
         if ":" in name and name != job.settings.get(EXPLORERS_POLICY):
             registry.load_reference(name)
-    recipe_of(job)
+    env_spec_of(job)
 
 
 def _cells_of(sources: Iterable[Path], warn: Callable[[str], None]) -> str:

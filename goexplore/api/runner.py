@@ -18,7 +18,7 @@ from goexplore.api.plans import EXPLORERS_AGENT, EXPLORERS_POLICY
 from goexplore.api.sources import trajectory_in
 from goexplore.crashes import saving_crashes
 from goexplore.envs import is_atari
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.limits import Limits
 from goexplore.search.explorers import ExplorerLearner
 from goexplore.search.job import ExploreJob
@@ -66,7 +66,7 @@ def run_stored(
                 doing = "Exploring" if record.kind == "explore" else "Training a policy for"
                 observer.say(f"{doing} {record.env} in {directory}. Ctrl-C saves and stops.")
                 try:
-                    with saving_crashes(Recipe.of_job(record), directory):
+                    with saving_crashes(EnvSpec.of_job(record), directory):
                         met = jobs.run(job, context, given)
                 finally:
                     if context.directory != directory:
@@ -127,6 +127,6 @@ def _create_phase_2(context: jobs.Context) -> None:
 
     directory, plan, in_atari = context.directory, context.record.settings[PHASE_2], is_atari(context.record.env)
     limits = {"frames": _MOST_FRAMES_IN_ATARI if in_atari else _MOST_FRAMES_ELSEWHERE} | plan["limits"]
-    settings = RobustifySettings.parse(RobustifySettings.in_effect(plan["settings"], in_atari))
+    settings = RobustifySettings.of_stored(RobustifySettings.in_effect(plan["settings"], in_atari))
     demos, warn = [trajectory_in(directory)], context.observer.warn
     create(directory / PHASE_2, server_of(directory), demos, settings, limits, warn, needs_success=False)

@@ -54,7 +54,7 @@ def shorten(
         refuse_empty(given)
         demonstrations.check(given)
         simulator, cells, ends_anywhere = _tools(source, given, cell is not None, observer.warn)
-        budget = wanted or max(_STEPS_TRIED_A_STEP * len(given.actions) * given.recipe.frames_a_step, _LEAST_FRAMES)
+        budget = wanted or max(_STEPS_TRIED_A_STEP * len(given.actions) * given.env_spec.frames_a_step, _LEAST_FRAMES)
         actions, simulator.frames = given.actions, 0
         try:
             for actions in _ever_shorter(simulator, cells, given, ends_anywhere):
@@ -65,7 +65,7 @@ def shorten(
             out = _beside_any_earlier(out)
             observer.say(f"Stopping with what has been found, which goes to {out}.")
         found = given._replace(
-            actions=actions, score=replay(demonstrations.stock_simulator(given.recipe), given.seed, actions)[0]
+            actions=actions, score=replay(demonstrations.stock_simulator(given.env_spec), given.seed, actions)[0]
         )
         if found.score < given.score and not scores_agree(found.score, given.score):
             raise GoExploreError(
@@ -89,15 +89,15 @@ def _tools(
     source: Path, given: Demonstration, needs_its_cell: bool, warn: Callable[[str], None]
 ) -> tuple[Simulator, Cells, bool]:
     """The run's own cells, or those that a run would have. The last says whether only the score must be matched."""
-    recipe = given.recipe
+    env_spec = given.env_spec
     if is_demonstration(source):
-        settings = exploring.resolve(ExploreSettings.parse({"reset_seed": given.seed}, recipe.is_atari), recipe)
-        archive, settings = exploring.first_archive(recipe, settings, warn)
+        settings = exploring.resolve(ExploreSettings.parse({"reset_seed": given.seed}, env_spec.is_atari), env_spec)
+        archive, settings = exploring.first_archive(env_spec, settings, warn)
         counters = archive.counters
     else:
         with open_reader(source) as reader:
-            settings, counters = exploring.stored_settings(reader.job.settings), Counters(**reader.job.counters)
-    simulator = catalogue.simulator_for(settings.cells, exploring.restorable(recipe, counters))
+            settings, counters = ExploreSettings.of_stored(reader.job.settings), Counters(**reader.job.counters)
+    simulator = catalogue.simulator_for(settings.cells, exploring.restorable(env_spec, counters))
     if settings.cells != "downscale" or needs_its_cell or given.score <= 0:
         return (
             simulator,
@@ -109,12 +109,14 @@ def _tools(
 
     # A whole screen hardly ever recurs at another time.
     position, _ = find_position([given], stage_steps=1)
-    return simulator, position.cells() if position else catalogue.cells_to_count(recipe, (), False), True
+    return simulator, position.cells() if position else catalogue.cells_to_count(env_spec, (), False), True
 
 
 def _ever_shorter(simulator: Simulator, cells: Cells, given: Demonstration, ends_anywhere: bool) -> Iterator[Actions]:
     simulator.reset()
-    opening = given.actions[: find_opening(given.recipe)[0] + 1 if given.recipe.is_atari else 0]  # before any snapshot
+    opening = given.actions[
+        : find_opening(given.env_spec)[0] + 1 if given.env_spec.is_atari else 0
+    ]  # before any snapshot
     for action in opening:
         simulator.step(action)
     start, rest, rng = simulator.snapshot(), given.actions[len(opening) :], np.random.default_rng(0)
@@ -124,7 +126,7 @@ def _ever_shorter(simulator: Simulator, cells: Cells, given: Demonstration, ends
     ):
         actions = actions if len(opening) + len(found) == len(actions) else as_actions([*opening, *found])
         yield actions
-    if not given.recipe.is_atari:  # coarse cells hide some loops
+    if not given.env_spec.is_atari:  # coarse cells hide some loops
         replay(simulator, given.seed, actions)
         ending = key_at(simulator, cells), simulator.has_terminated
         yield from cut_loops(

@@ -12,7 +12,7 @@ from goexplore.api.run import MASTERED, start_run
 from goexplore.api.runner import run_stored
 from goexplore.api.scope import using_code, watched
 from goexplore.envs import is_atari
-from goexplore.envs.spec import Factory, Recipe
+from goexplore.envs.spec import EnvSpec, Factory
 from goexplore.limits import GOALS, Limits, Until, parse_limits, parse_score
 from goexplore.settings import gather
 from goexplore.views.progress import Progress
@@ -51,14 +51,14 @@ def solve(
     values = gather(config, settings) | keywords(cells=cells, seed=seed)
     given = keywords(success=parse_score(success, "success"))
     with using_code(True), watched(workers, values, limits):
-        if not is_atari(Recipe.of(env).id):
+        if not is_atari(EnvSpec.of(env).id):
             from goexplore.training.device import find_device  # these import torch
             from robustify.solving.job import create
 
-            recipe, searching, for_training = plan_solving(env, values | given)
+            env_spec, searching, for_training = plan_solving(env, values | given)
             find_device(device)
-            directory = new_folder(recipe.short_name) if out is None else Path(out)
-            create(directory, reach_server(db), recipe, searching, for_training, limits, Progress(progress).warn)
+            directory = new_folder(env_spec.short_name) if out is None else Path(out)
+            create(directory, reach_server(db), env_spec, searching, for_training, limits, Progress(progress).warn)
             return run_stored(directory, {}, workers, device, progress)
     limits = parse_limits(frames, time, until, GOALS["robustify"])
     budgets = {name: limit for name, limit in limits.items() if name != "success"}

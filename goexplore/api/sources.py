@@ -8,7 +8,7 @@ from archive.reader import JobRecord, open_reader
 from archive.trajectories import Segment, State
 from goexplore import demonstrations
 from goexplore.demonstrations import Demonstration
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 
 
@@ -18,10 +18,10 @@ def is_demonstration(source: Path) -> bool:
     return source.exists() or source.suffix.lower() == ".json"
 
 
-def recipe_of(job: JobRecord) -> Recipe:
-    recipe = Recipe.of_job(job)
-    recipe.check()
-    return recipe
+def env_spec_of(job: JobRecord) -> EnvSpec:
+    env_spec = EnvSpec.of_job(job)
+    env_spec.check()
+    return env_spec
 
 
 def trajectory_in(source: Path, best: str = "auto", cell: int | None = None, foremost: bool = False) -> Demonstration:
@@ -38,33 +38,33 @@ def trajectory_in(source: Path, best: str = "auto", cell: int | None = None, for
                 reader.foremost_trajectory() if foremost and best == "auto" else reader.best_trajectory(best)
             )
         name = f"The best trajectory in {source}" if cell is None else f"Cell {cell} of {source}"
-        return Demonstration.of(recipe_of(reader.job), actions, score, name)
+        return Demonstration.of(env_spec_of(reader.job), actions, score, name)
 
 
 def top_trajectories(directory: Path, count: int) -> dict[int, Demonstration]:
     """By cell. They come from one reading, as a running search may replace cells."""
     with open_reader(directory) as reader:
-        cells, recipe = reader.top_cells(count), recipe_of(reader.job)
-        return {cell: Demonstration.of(recipe, *reader.cell_trajectory(cell), f"Cell {cell}") for cell in cells}
+        cells, env_spec = reader.top_cells(count), env_spec_of(reader.job)
+        return {cell: Demonstration.of(env_spec, *reader.cell_trajectory(cell), f"Cell {cell}") for cell in cells}
 
 
-def states_in(source: Path, wanted: Recipe) -> tuple[Recipe, list[State]]:
+def states_in(source: Path, wanted: EnvSpec) -> tuple[EnvSpec, list[State]]:
     """The ends of all of a run's trajectories, or of a demonstration, which must be of the `wanted` environment."""
 
     def require(env: str) -> str:
-        if (found := Recipe(id=env).short_name) != wanted.short_name:
+        if (found := EnvSpec(id=env).short_name) != wanted.short_name:
             raise GoExploreError(f"{source} is of {found}, not {wanted.short_name}.")
         return wanted.id  # it may have moved since
 
     if is_demonstration(source):
         demo = demonstrations.read(source, require)
-        require(demo.recipe.id)
-        return demo.recipe, [State(Segment(0, None, 0, demo.actions), len(demo.actions), demo.score)]
+        require(demo.env_spec.id)
+        return demo.env_spec, [State(Segment(0, None, 0, demo.actions), len(demo.actions), demo.score)]
     with open_reader(source) as reader:
         reader.require_trajectories()
         require(reader.job.env)
         archive = load_archive(reader.connection)
-        return Recipe.of_job(reader.job), [*(cell.state for cell in archive.cells.values()), *archive.records.values()]
+        return EnvSpec.of_job(reader.job), [*(cell.state for cell in archive.cells.values()), *archive.records.values()]
 
 
 def refuse_empty(trajectory: Demonstration) -> None:

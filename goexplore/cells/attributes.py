@@ -21,7 +21,7 @@ from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Part, fingerprint
 from goexplore.envs.pace import pace_of
 from goexplore.envs.simulator import GameState
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 
 _EPISODES, _STEPS = 6, 60  # of random play, in which attributes are watched
 _MOST_ITEMS, _MOST_FEATURES, _LONGEST_TEXT = 32, 4, 40
@@ -91,22 +91,22 @@ class _Moment(NamedTuple):
     values: dict[str, Hashable]
 
 
-def find_attributes(recipe: Recipe, parts: Sequence[Part]) -> tuple[list[str], bool, int]:
+def find_attributes(env_spec: EnvSpec, parts: Sequence[Part]) -> tuple[list[str], bool, int]:
     """The attributes that hold the state, whether the observation is too little without them, and the frames played.
 
     A cell must depend on the actions since the reset alone. So an attribute is left out if it outlives a reset, or
     differs between instances or processes.
     """
-    simulator, rng = GymSimulator(recipe), np.random.default_rng(0)
+    simulator, rng = GymSimulator(env_spec), np.random.default_rng(0)
     renewed = renewed_by_reset(simulator)
     candidates = dict(_candidates(simulator.env))
-    steps = pace_of(recipe).steps_to_measure(_STEPS)
+    steps = pace_of(env_spec).steps_to_measure(_STEPS)
     episodes = [
         _watch(simulator, parts, candidates, simulator.controls.random(steps, rng), rng) for _ in range(_EPISODES)
     ]
     frames = simulator.frames
     del simulator  # as some environments can be open only once
-    simulator = GymSimulator(recipe)
+    simulator = GymSimulator(env_spec)
     again = _watch(simulator, parts, candidates, [each.action for each in episodes[-1][1:]], rng)
     # These moments are each reached in two ways that differ only in the instance, or in what it played before.
     pairs = [*zip(episodes[-1], again, strict=False), *((episode[0], again[0]) for episode in episodes)]

@@ -15,7 +15,7 @@ from goexplore.cells.ram_map import RamMap
 from goexplore.envs.games import find_game, screen_shape
 from goexplore.envs.observations import Part
 from goexplore.envs.simulator import Simulator, make_simulator
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.registry import number_for
 from goexplore.settings import ExploreSettings
@@ -36,14 +36,14 @@ READING_RAM = ("domain", "ram")  # they never look at the screen, so their snaps
 _PAPERS_RESOLUTION = Resolution(11, 8, 8)
 
 
-def resolve_cells(name: str, recipe: Recipe) -> str:
+def resolve_cells(name: str, env_spec: EnvSpec) -> str:
     """A name that fits the environment. Outside Atari `auto` stays, until the environment has been examined."""
     registry.find("cells", name, KINDS)
-    fitting = ["downscale", "ram"] if recipe.is_atari else ["observation", "state"]
-    if domain_of(recipe):
+    fitting = ["downscale", "ram"] if env_spec.is_atari else ["observation", "state"]
+    if domain_of(env_spec):
         fitting.insert(0, "domain")
     if name == "auto":
-        return fitting[0] if recipe.is_atari else name
+        return fitting[0] if env_spec.is_atari else name
     if name in KINDS and name not in fitting:
         served = {"domain": " and ".join(DOMAINS), "downscale": "Atari", "ram": "Atari"}
         raise GoExploreError(
@@ -53,22 +53,22 @@ def resolve_cells(name: str, recipe: Recipe) -> str:
     return registry.absolute_reference(name)
 
 
-def domain_of(recipe: Recipe, knowledge: bool = True) -> ModuleType | None:
+def domain_of(env_spec: EnvSpec, knowledge: bool = True) -> ModuleType | None:
     """What is known about a game: its `cell`, `refine` and `remember` for `FeatureCells`, and its `POLICY_INPUTS`."""
-    return DOMAINS.get(find_game(recipe.id)) if knowledge and recipe.is_atari else None
+    return DOMAINS.get(find_game(env_spec.id)) if knowledge and env_spec.is_atari else None
 
 
-def feature_cells(recipe: Recipe, knowledge: bool, name: str = "auto") -> FeatureCells | None:
+def feature_cells(env_spec: EnvSpec, knowledge: bool, name: str = "auto") -> FeatureCells | None:
     """A user's own, or else the game's domain cells, if it has any."""
     if name not in KINDS:
         return FeatureCells(registry.find("cells", name, {}))
-    domain = domain_of(recipe, knowledge)
+    domain = domain_of(env_spec, knowledge)
     return FeatureCells(domain.cell, domain.refine, domain.remember) if domain else None
 
 
-def simulator_for(name: str, recipe: Recipe) -> Simulator:
+def simulator_for(name: str, env_spec: EnvSpec) -> Simulator:
     """One that restores whatever these cells look at."""
-    return make_simulator(recipe, shows=recipe.is_atari and name not in READING_RAM)
+    return make_simulator(env_spec, shows=env_spec.is_atari and name not in READING_RAM)
 
 
 class CellParams(NamedTuple):
@@ -97,7 +97,7 @@ def make_cells(
         resolution = Resolution(settings.width, settings.height, settings.levels)
         seen = ObservationCells([Part.model_validate(part) for part in parts], settings.bins, resolution)
         return StateCells(seen, settings.attributes.replace(",", " ").split()) if settings.cells == "state" else seen
-    cells = feature_cells(simulator.recipe, True, settings.cells)
+    cells = feature_cells(simulator.env_spec, True, settings.cells)
     assert cells is not None, "`resolve_cells` has refused domain cells for a game without any"
     return cells
 
@@ -106,12 +106,12 @@ def observation_cells(parts: Sequence[Part], bins: int = 0) -> ObservationCells:
     return ObservationCells(parts, bins, ATOM_RESOLUTION)
 
 
-def cells_to_count(recipe: Recipe, parts: Sequence[Part], knowledge: bool, name: str = "auto") -> Cells:
+def cells_to_count(env_spec: EnvSpec, parts: Sequence[Part], knowledge: bool, name: str = "auto") -> Cells:
     """For the bonuses that count them, where there is no archive."""
-    if cells := feature_cells(recipe, knowledge, name):
+    if cells := feature_cells(env_spec, knowledge, name):
         return cells
-    if recipe.is_atari:
-        return DownscaledCells(_PAPERS_RESOLUTION, screen_shape(recipe.id))
+    if env_spec.is_atari:
+        return DownscaledCells(_PAPERS_RESOLUTION, screen_shape(env_spec.id))
     return observation_cells(parts)
 
 

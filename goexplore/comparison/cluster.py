@@ -9,7 +9,7 @@ from goexplore import registry
 from goexplore.api.scope import using_code
 from goexplore.comparison.plan import Job
 from goexplore.envs.games import find_game
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.settings import split_off
 from goexplore.workers.cluster import parcel
 from goexplore.workers.cluster.host import Needs
@@ -26,13 +26,13 @@ def single_workers_on(
     works = {job.folder.parent: job.work for job in jobs}.values()
     named = {name for work in works for name in (work.env, *split_off("env", work.settings)[0].values())}
     with using_code(True):
-        recipes = [Recipe.of(work.env, split_off("env", work.settings)[1]) for work in works]
-        imports = imports_of([registry.absolute_reference(str(name)) for name in named], recipes)
-    games = sorted({find_game(recipe.id) for recipe in recipes if recipe.is_atari})
+        env_specs = [EnvSpec.of(work.env, split_off("env", work.settings)[1]) for work in works]
+        imports = imports_of([registry.absolute_reference(str(name)) for name in named], env_specs)
+    games = sorted({find_game(env_spec.id) for env_spec in env_specs if env_spec.is_atari})
     ids = [work.env for work in works if not registry.is_file_reference(work.env)]  # a node reads the files itself
     with NamedTemporaryFile(dir=directory, prefix=".shared-") as proof:
         needs = Needs.here(games, imports.packages, Path(proof.name))
         needs = needs._replace(gpu_share=cluster.gpu_share() if device == "cuda" else 0)
         yield lambda build, timeout: ClusterPool(
-            cluster, needs, parcel.pack(build, ids, imports.sources, recipes), 1, timeout, say
+            cluster, needs, parcel.pack(build, ids, imports.sources, env_specs), 1, timeout, say
         )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from goexplore.agents.catalogue import all_agents
 from goexplore.api.folders import Location
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.limits import parse_limits
 from goexplore.registry import suggestion
@@ -144,7 +144,7 @@ class Environment(NamedTuple):
 def identify_environment(name: str) -> str:
     """What all spellings of a name share, such as `ms_pacman` and `ALE/MsPacman-v5`."""
     try:
-        return Recipe.of(name).id
+        return EnvSpec.of(name).id
     except GoExploreError:  # a name of the user's own
         return name.lower()
 
@@ -154,7 +154,7 @@ def read_environment(entry: Entry, common: Values, overrides: Values, methods: s
     name, own = name_of(entry), {} if isinstance(entry, str) else dict(entry)
     refuse_unknown_keys(own, repr(name), ("name", "id", "methods", *LIMITS, *TABLES))
     typed, values = str(own.get("id", name)).strip(), common | own | overrides
-    gymnasium_id = Recipe.of(typed).id
+    gymnasium_id = EnvSpec.of(typed).id
     goal = [f"score={values['goal']}"] if "goal" in values else []
     if goal and parse_number(values["goal"]) is None:
         raise GoExploreError(f"goal must be a score, such as 0.5 or 400, not {values['goal']!r:.60}.")

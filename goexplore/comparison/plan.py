@@ -8,7 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
-from archive import credentials
+from archive import credentials, upgrade
 from goexplore import registry
 from goexplore.api.plans import plan_run, plan_solving, plan_training
 from goexplore.api.scope import using_code
@@ -83,7 +83,9 @@ def _concealed(name: str, value: object) -> object:
 def folder_name(work: Work) -> str:
     """Stored comparisons find their jobs by it, so it must never change. A new field of `Work` must default to None."""
     try:
-        settings = {name: _spelling(name, value) for name, value in credentials.reveal(work.settings).items()}
+        settings = {
+            _hashed_name(name): _spelling(name, value) for name, value in credentials.reveal(work.settings).items()
+        }
     except TypeError as error:
         raise GoExploreError(f"Settings must be numbers or text, and code FILE.py:NAME. {error}.") from None
     fields = {name: _spelling(name, value) for name, value in work._asdict().items() if value is not None}
@@ -93,6 +95,11 @@ def folder_name(work: Work) -> str:
         digest.update(path.read_bytes() if path.is_file() else b"")  # the check refuses a missing one
     label = re.sub(r"[^A-Za-z0-9-]", "_", f"{re.split('[:/]', work.env)[-1]:.60}-{work.use:.60}")
     return f"{label}-{digest.hexdigest()[:10]}"
+
+
+def _hashed_name(name: str) -> str:
+    prefix, dot, last = name.rpartition(".")
+    return name if prefix == "env" else prefix + dot + upgrade.EARLIER_NAMES.get(last, last)
 
 
 def _spelling(name: str, value: object) -> str:

@@ -142,6 +142,6 @@ def _evaluate(job: Job) -> list[float]:
 
     with using_code(True, job.folder):
         saved, spec = read_policy(job.folder, latest=False)
-        stock = spec.conditions.model_copy(update={"noise": 0, "new_seeds": True} if spec.gym_conditions else {})
-        evaluator = Evaluator(saved, conditions=stock)
+        stock = spec.eval_config.model_copy(update={"noise": 0, "new_seeds": True} if spec.gym_eval_config else {})
+        evaluator = Evaluator(saved, eval_config=stock)
         return [evaluator.evaluate(seed).score for seed in episode_seeds(0, job.evaluation_episodes, stock)]

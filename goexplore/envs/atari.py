@@ -12,7 +12,7 @@ import zstandard
 from goexplore import watchdog
 from goexplore.envs.controls import Controls
 from goexplore.envs.games import env_id, find_game, make_stock
-from goexplore.envs.spec import FRAMES_PER_STEP, Bytes, Recipe
+from goexplore.envs.spec import FRAMES_PER_STEP, Bytes, EnvSpec
 from goexplore.errors import GoExploreError
 
 FRAMES_PER_SECOND = 60
@@ -42,7 +42,7 @@ class Atari:
     action_mask = None
 
     def __init__(self, env: str, *, restores_screen: bool = False, max_pool: bool = False, **flavour: int) -> None:
-        self.recipe = Recipe(id=env_id(find_game(env)), kwargs=flavour, max_pool=max_pool)
+        self.env_spec = EnvSpec(id=env_id(find_game(env)), kwargs=flavour, max_pool=max_pool)
         self._stock = make_stock(env, repeat_action_probability=0.0, **flavour).unwrapped
         self._stock.reset()  # the first gives what a seeded one would, without loading the ROM a second time
         self._ale = self._stock.ale

@@ -16,7 +16,7 @@ from goexplore.envs.gym import GymSimulator
 from goexplore.envs.instance import findings_on
 from goexplore.envs.observations import ObservationError, Part, Survey, fingerprint
 from goexplore.envs.pace import Pace, pace_of, timed_simulator
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.envs.wrappers import may_remember, refuse_normalising, refuse_remembering
 from goexplore.errors import Remark
 
@@ -27,7 +27,7 @@ _WORTH_A_REMARK = 3  # seconds
 
 
 class Examination(NamedTuple):
-    recipe: Recipe  # with its way of restoring, if that was wanted
+    env_spec: EnvSpec  # with its way of restoring, if that was wanted
     parts: tuple[Part, ...]  # none if the observations cannot be read
     controls: Controls
     has_masks: bool
@@ -36,7 +36,7 @@ class Examination(NamedTuple):
 
 
 def examine(
-    recipe: Recipe,
+    env_spec: EnvSpec,
     warn: Callable[[str], None],
     *,
     returns: bool,
@@ -47,11 +47,11 @@ def examine(
 
     The ranges of the observations are those met with these `seeds`.
     """
-    findings, key = findings_on(recipe), (repr(recipe), returns, reads_observations, tuple(seeds))
+    findings, key = findings_on(env_spec), (repr(env_spec), returns, reads_observations, tuple(seeds))
     notices = list[str]()
     if key not in findings:
         try:
-            findings[key] = _examine(recipe, warn, notices, returns, reads_observations, seeds), notices
+            findings[key] = _examine(env_spec, warn, notices, returns, reads_observations, seeds), notices
         except Exception:
             for notice in notices:  # they may tell why
                 warn(notice)
@@ -63,18 +63,18 @@ def examine(
 
 
 def _examine(
-    recipe: Recipe,
+    env_spec: EnvSpec,
     remark: Callable[[str], None],
     notices: list[str],
     returns: bool,
     reads_observations: bool,
     seeds: Sequence[int | None],
 ) -> Examination:
-    simulator, survey = timed_simulator(recipe, remark), None
+    simulator, survey = timed_simulator(env_spec, remark), None
     refuse_normalising(simulator)
-    if (seconds := _duration(pace_of(recipe), returns, len(seeds))) >= _WORTH_A_REMARK:
-        step = f"{1000 * pace_of(recipe).step:,.1f} ms"
-        remark(Remark(f"Checking {recipe.id}. At {step} a step, that takes about {seconds:,.0f} s."))
+    if (seconds := _duration(pace_of(env_spec), returns, len(seeds))) >= _WORTH_A_REMARK:
+        step = f"{1000 * pace_of(env_spec).step:,.1f} ms"
+        remark(Remark(f"Checking {env_spec.id}. At {step} a step, that takes about {seconds:,.0f} s."))
     try:
         survey = Survey(simulator, seeds)
     except ObservationError as error:
@@ -87,21 +87,22 @@ def _examine(
     controls, has_wrappers = simulator.controls, may_remember(simulator)
     del simulator  # so that it is closed before the next is made, as some environments can be open only once
     if has_wrappers and not is_one_episode:  # a search of one episode can make them anew for each reset
-        frames += refuse_remembering(recipe)
+        frames += refuse_remembering(env_spec)
     if returns:
-        recipe, used = with_restoring(recipe)
-        simulator = GymSimulator(recipe)
+        env_spec, used = with_restoring(env_spec)
+        simulator = GymSimulator(env_spec)
         if not _seeds_all_its_generators(simulator):
             notices.append(
-                f"{recipe.id} draws from a generator that its reset does not seed, such as that of `random`. goexplore "
-                "seeds it, but no other program will replay its trajectories. Draw from self.np_random instead."
+                f"{env_spec.id} draws from a generator that its reset does not seed, such as that of `random`. "
+                "goexplore seeds it, but no other program will replay its trajectories. "
+                "Draw from self.np_random instead."
             )
-        if recipe.remakes:
+        if env_spec.remakes:
             notices.append(
-                f"{recipe.id} remembers something of earlier episodes, so what is explored is its very first."
+                f"{env_spec.id} remembers something of earlier episodes, so what is explored is its very first."
             )
         frames += used + simulator.frames
-    return Examination(recipe, parts, controls, has_masks, frames, survey.free_numbers if survey else 0)
+    return Examination(env_spec, parts, controls, has_masks, frames, survey.free_numbers if survey else 0)
 
 
 def _duration(pace: Pace, returns: bool, seeds: int) -> float:
@@ -113,16 +114,16 @@ def _duration(pace: Pace, returns: bool, seeds: int) -> float:
 
 
 def _notices(simulator: GymSimulator, survey: Survey | None, is_one_episode: bool) -> Iterator[str]:
-    recipe, controls = simulator.recipe, simulator.controls
+    env_spec, controls = simulator.env_spec, simulator.controls
     if type(simulator.env).__module__.startswith("ale_py."):
         game = env_id(simulator.env._game)
         yield (
-            f"{recipe.id} is played as an unknown environment, without Atari's cells, snapshots and frame counts. "
+            f"{env_spec.id} is played as an unknown environment, without Atari's cells, snapshots and frame counts. "
             f"Use {game}, with --set env.mode=N or env.difficulty=N if you need them."
         )
-    for key, value in recipe.kwargs.items():
+    for key, value in env_spec.kwargs.items():
         is_no = isinstance(value, str) and factory.TRUTH.get(value.lower()) is False
-        if is_no and factory.argument_types(recipe.id).get(key) is not str:
+        if is_no and factory.argument_types(env_spec.id).get(key) is not str:
             yield f"env.{key} is the text {value!r}, which Python takes as true. If you mean false, write false."
     if isinstance(space := effective_space(simulator.layers), spaces.Box) and not space.is_bounded():
         low, high = min(controls.low), max(controls.high)
@@ -142,13 +143,13 @@ def _notices(simulator: GymSimulator, survey: Survey | None, is_one_episode: boo
 def _seeds_all_its_generators(simulator: GymSimulator) -> bool:
     simulator.reset()
     start, actions, outcomes = fingerprint(simulator.observation), [], []
-    for action, reward, is_over in simulator.wander(pace_of(simulator.recipe).steps_to_verify(_STEPS_COMPARED)):
+    for action, reward, is_over in simulator.wander(pace_of(simulator.env_spec).steps_to_verify(_STEPS_COMPARED)):
         actions.append(action)
         outcomes.append((reward, is_over, fingerprint(simulator.observation)))
         if is_over:
             break
     for chance in range(1, SEEDS_COMPARED // 2 + 1):
-        simulator.reset(simulator.recipe.seed, simulator.recipe.seed + chance)
+        simulator.reset(simulator.env_spec.seed, simulator.env_spec.seed + chance)
         if fingerprint(simulator.observation) != start or not all(
             simulator.allows(action) and outcome_of(simulator, action) == outcome
             for action, outcome in zip(actions, outcomes, strict=True)
@@ -184,6 +185,6 @@ def has_many_layouts(simulator: GymSimulator, parts: tuple[Part, ...]) -> bool:
     for seed in range(SEEDS_COMPARED):
         simulator.reset(seed)
         starts.append(numbers())
-    steps = pace_of(simulator.recipe).steps_to_measure(_STEPS_COMPARED)
+    steps = pace_of(simulator.env_spec).steps_to_measure(_STEPS_COMPARED)
     played = [numbers() for _ in takewhile(lambda step: not step[2], simulator.wander(steps))]
     return len(played) > 1 and bool(np.ptp(starts, axis=0)[np.ptp(played, axis=0) == 0].any())

@@ -16,7 +16,7 @@ from goexplore.envs.gym import GymSimulator
 from goexplore.envs.instance import findings_on
 from goexplore.envs.observations import fingerprint
 from goexplore.envs.pace import pace_of
-from goexplore.envs.spec import Recipe, Restoring
+from goexplore.envs.spec import EnvSpec, Restoring
 from goexplore.errors import GoExploreError
 
 _QUICK, _THOROUGH = (120, 10), (1500, 1)  # steps of a game, and steps between two restores
@@ -34,12 +34,12 @@ class InexactError(GoExploreError):
     """An environment does not repeat itself."""
 
 
-def find_opening(recipe: Recipe) -> tuple[int, int]:
+def find_opening(env_spec: EnvSpec) -> tuple[int, int]:
     """The fewest opening NOOPs after which restoring is exact, and the frames that the check took.
 
     Some games set up in their first frames, and a snapshot from before that misses it.
     """
-    return _find_opening(recipe.id, **recipe.kwargs)
+    return _find_opening(env_spec.id, **env_spec.kwargs)
 
 
 @cache
@@ -91,29 +91,29 @@ def outcome_of(simulator: GymSimulator, action: Action) -> object:
     return *simulator.step(action), fingerprint(simulator.observation)
 
 
-def with_restoring(recipe: Recipe) -> tuple[Recipe, int]:
-    """The recipe with the quickest way of returning that is exact, and the frames that the checks took."""
-    recipe = recipe.but(restoring="replay", remakes=False)
-    findings, key = findings_on(recipe), ("restoring", repr(recipe))
-    found: tuple[Recipe, int] = findings.get(key) or findings.setdefault(key, _find_restoring(recipe))
+def with_restoring(env_spec: EnvSpec) -> tuple[EnvSpec, int]:
+    """The spec with the quickest way of returning that is exact, and the frames that the checks took."""
+    env_spec = env_spec.but(restoring="replay", remakes=False)
+    findings, key = findings_on(env_spec), ("restoring", repr(env_spec))
+    found: tuple[EnvSpec, int] = findings.get(key) or findings.setdefault(key, _find_restoring(env_spec))
     return found
 
 
-def _find_restoring(recipe: Recipe) -> tuple[Recipe, int]:
+def _find_restoring(env_spec: EnvSpec) -> tuple[EnvSpec, int]:
     check = _Check()
-    recipe = check.repeatable(recipe)
+    env_spec = check.repeatable(env_spec)
     for way in get_args(Restoring)[:-1]:
         with suppress(Exception):  # whatever cannot be copied raises its own kind
-            candidate = with_first_state(recipe.but(restoring=way))
+            candidate = with_first_state(env_spec.but(restoring=way))
             if len(candidate.first_state) <= LARGEST_STATE and check.restores(candidate):
                 return candidate, check.frames
-    return recipe, check.frames
+    return env_spec, check.frames
 
 
-def with_first_state(recipe: Recipe) -> Recipe:
-    if recipe.is_atari or recipe.restoring == "replay":
-        return recipe
-    return recipe.but(first_state=GymSimulator(recipe).pickled_state())
+def with_first_state(env_spec: EnvSpec) -> EnvSpec:
+    if env_spec.is_atari or env_spec.restoring == "replay":
+        return env_spec
+    return env_spec.but(first_state=GymSimulator(env_spec).pickled_state())
 
 
 class _Check:
@@ -122,36 +122,36 @@ class _Check:
     def __init__(self) -> None:
         self.frames = 0
 
-    def repeatable(self, recipe: Recipe) -> Recipe:
+    def repeatable(self, env_spec: EnvSpec) -> EnvSpec:
         """Says why, if the same actions after a reset do not give the same steps."""
-        episodes = [steps for _, steps in self._record(recipe, _GYM_STEPS)]
+        episodes = [steps for _, steps in self._record(env_spec, _GYM_STEPS)]
         # Backwards, so that each episode follows others than it did.
-        if self._first_difference(GymSimulator(recipe), reversed(episodes)) is None:
-            return recipe
-        anew = recipe.but(remakes=True)
+        if self._first_difference(GymSimulator(env_spec), reversed(episodes)) is None:
+            return env_spec
+        anew = env_spec.but(remakes=True)
         episodes = [steps for _, steps in self._record(anew, _GYM_STEPS)]
         if (step := self._first_difference(GymSimulator(anew), episodes)) is None:
             return anew
         raise InexactError(
-            f"{recipe.id} cannot be returned to: the same actions after reset(seed={recipe.seed}) "
+            f"{env_spec.id} cannot be returned to: the same actions after reset(seed={env_spec.seed}) "
             f"went two ways at step {step}.\n{_likely_cause(anew)} "
             "Or use `run --return policy`, which restores nothing."
         )
 
-    def restores(self, recipe: Recipe) -> bool:
-        legs, copy = self._record(recipe, _GYM_RESTORE_EVERY), GymSimulator(recipe)
-        copy.reset(recipe.seed + 1)  # a snapshot must bring all that a seed decides
+    def restores(self, env_spec: EnvSpec) -> bool:
+        legs, copy = self._record(env_spec, _GYM_RESTORE_EVERY), GymSimulator(env_spec)
+        copy.reset(env_spec.seed + 1)  # a snapshot must bring all that a seed decides
         for snapshot, steps in reversed(legs):
             copy.restore(snapshot)
             if self._difference(copy, steps):
                 return False
         return True
 
-    def _record(self, recipe: Recipe, leg_steps: int) -> list[tuple[bytes, _Steps]]:
+    def _record(self, env_spec: EnvSpec, leg_steps: int) -> list[tuple[bytes, _Steps]]:
         """Random play in legs, each with a snapshot of its start. An episode's end is also a leg's."""
-        simulator = GymSimulator(recipe)
+        simulator = GymSimulator(env_spec)
         legs: list[tuple[bytes, _Steps]] = [(start := simulator.snapshot(), [])]
-        for action, reward, is_over in simulator.wander(pace_of(recipe).steps_to_verify(_GYM_STEPS)):
+        for action, reward, is_over in simulator.wander(pace_of(env_spec).steps_to_verify(_GYM_STEPS)):
             legs[-1][1].append((action, (reward, is_over, fingerprint(simulator.observation))))
             if is_over or len(legs[-1][1]) == leg_steps:
                 legs.append((start if is_over else simulator.snapshot(), []))
@@ -174,8 +174,8 @@ class _Check:
         return None
 
 
-def _likely_cause(recipe: Recipe) -> str:
-    simulator, states = GymSimulator(recipe), []
+def _likely_cause(env_spec: EnvSpec) -> str:
+    simulator, states = GymSimulator(env_spec), []
     for _ in range(2):
         simulator.reset()
         states.append(

@@ -19,7 +19,7 @@ from goexplore.envs.controls import Controls, effective_space
 from goexplore.envs.instance import Instance
 from goexplore.envs.masks import ActionMask, find_mask
 from goexplore.envs.snapshots import UnavailableError
-from goexplore.envs.spec import MAX_EPISODE_STEPS, Bytes, Recipe, Restoring
+from goexplore.envs.spec import MAX_EPISODE_STEPS, Bytes, EnvSpec, Restoring
 from goexplore.errors import GoExploreError, module_of
 
 _LARGEST_REWARD = 1e290  # so that no episode's sum overflows
@@ -55,9 +55,9 @@ class GymSimulator:
     raw_mask: Any  # as the environment gave it
     action_mask: ActionMask | None
 
-    def __init__(self, recipe: Recipe, *, shows: bool = False) -> None:
-        self.recipe = recipe.drawn() if shows else recipe
-        self.instance = Instance.of(self.recipe, self)
+    def __init__(self, env_spec: EnvSpec, *, shows: bool = False) -> None:
+        self.env_spec = env_spec.drawn() if shows else env_spec
+        self.instance = Instance.of(self.env_spec, self)
         self.frames = 0
         self._parked: tuple[Restoring, bytes] | None = None
         self.observation_space = self.instance.env.observation_space
@@ -65,7 +65,7 @@ class GymSimulator:
         self.reset()
         self._first_sight = self._sight()
         self._shows_chance = False  # its first observation depends on a generator that it does not seed
-        self._first_ram = self.ram if recipe.is_atari else None
+        self._first_ram = self.ram if env_spec.is_atari else None
         self._keeps_observation = _size(self._observation) <= _LARGEST_OBSERVATION_KEPT
 
     @property
@@ -88,7 +88,7 @@ class GymSimulator:
 
     @property
     def lives(self) -> int:
-        return self.env.ale.lives() if self.recipe.is_atari else 0
+        return self.env.ale.lives() if self.env_spec.is_atari else 0
 
     @property
     def ram(self) -> bytes:
@@ -100,17 +100,17 @@ class GymSimulator:
 
     @property
     def rgb(self) -> Bytes:
-        if self.recipe.is_atari:
+        if self.env_spec.is_atari:
             return np.asarray(self._ale.getScreenRGB())
         env = self._take_turn().env
         try:
             picture = env.render() if env.render_mode == "rgb_array" else None
         except Exception as error:  # graphics libraries raise all sorts
             hint = " Without a screen, set MUJOCO_GL=egl or osmesa." if "mujoco" in sys.modules else ""
-            raise GoExploreError(f"Cannot draw {self.recipe.id}: {type(error).__name__}: {error}.{hint}") from error
+            raise GoExploreError(f"Cannot draw {self.env_spec.id}: {type(error).__name__}: {error}.{hint}") from error
         if not isinstance(picture, np.ndarray) or picture.ndim < 2 or picture.shape[2:] not in ((), (1,), (3,), (4,)):
             raise GoExploreError(
-                f"Cannot draw {self.recipe.id}. It must take render_mode='rgb_array', and then render an image."
+                f"Cannot draw {self.env_spec.id}. It must take render_mode='rgb_array', and then render an image."
             )
         if picture.dtype.kind in "fb":
             picture = np.nan_to_num(picture * (255.0 if picture.max() <= 1 + 1e-6 else 1.0)).clip(0, 255).round()
@@ -125,34 +125,34 @@ class GymSimulator:
             self._reset(seed, seed if chance is None else chance)
             return
         if chance is not None and not self._shows_chance:
-            self._reset(self.recipe.seed, chance)
+            self._reset(self.env_spec.seed, chance)
             self._shows_chance = self._sight() != self._first_sight
         if chance is None or self._shows_chance:
-            self._reset(self.recipe.seed, self.recipe.seed)
+            self._reset(self.env_spec.seed, self.env_spec.seed)
 
     def _reset(self, seed: int, chance: int) -> None:
         self._parked = None
         instance = self._take_turn()
         self._mask_method = None  # which would keep an environment that is replaced
-        instance.prepare(chance, self.recipe.remakes)
+        instance.prepare(chance, self.env_spec.remakes)
         watchdog.note_answer()  # making it and resetting it are two calls
-        if not self.recipe.is_atari:
+        if not self.env_spec.is_atari:
             instance.generators.seed(chance)
         try:
             self._observation, self._info = instance.env.reset(seed=seed)
         except Exception as error:
             if isinstance(error, TypeError | ValueError):
                 self._refuse_old_api(error, _OLD_RESET, _RESET)
-            vars(error)["episode"] = self.recipe.but(seed=seed)
+            vars(error)["episode"] = self.env_spec.but(seed=seed)
             raise
         if not isinstance(self._info, Mapping | None):
-            raise GoExploreError(f"{self.recipe.id} {_RESET}.")
+            raise GoExploreError(f"{self.env_spec.id} {_RESET}.")
         self._history = _History(seed, chance, [])
         instance.generators.find_shared()
         self._steps, self.has_terminated = 0, False
         self._mask_method = _mask_method(instance.layers)
         if self._read_mask():
-            raise GoExploreError(f"The action mask of {self.recipe.id} allows nothing after reset(seed={seed}).")
+            raise GoExploreError(f"The action mask of {self.env_spec.id} allows nothing after reset(seed={seed}).")
         watchdog.note_answer()
 
     def restart(self) -> bool:
@@ -176,7 +176,7 @@ class GymSimulator:
                 self._refuse_old_api(error, _OLD_STEP, _STEP)
             taken = [event for event in self._history.events if not isinstance(event, _Reseeding)]
             vars(error)["actions_since_reset"] = [*taken, action]  # or since a restore, so whoever uses them checks
-            vars(error)["episode"] = self.recipe.but(seed=self._history.seed)
+            vars(error)["episode"] = self.env_spec.but(seed=self._history.seed)
             raise
         try:
             points = reward if type(reward) is float else float(np.asarray(reward).item())
@@ -184,17 +184,17 @@ class GymSimulator:
         except (TypeError, ValueError, OverflowError):
             given = f"{reward!r:.40}, {terminated!r:.40} and {truncated!r:.40}"
             raise GoExploreError(
-                f"{self.recipe.id} must give one number as its reward, and then two booleans, not {given}."
+                f"{self.env_spec.id} must give one number as its reward, and then two booleans, not {given}."
             ) from None
         if not abs(points) <= _LARGEST_REWARD:
             raise GoExploreError(
-                f"{self.recipe.id} gave a reward of {reward}, and a score must be finite. "
+                f"{self.env_spec.id} gave a reward of {reward}, and a score must be finite. "
                 f"Keep each reward within ±{_LARGEST_REWARD:g}."
             )
         self._history.events.append(action)
-        self._steps, self.frames = self._steps + 1, self.frames + self.recipe.frames_a_step
+        self._steps, self.frames = self._steps + 1, self.frames + self.env_spec.frames_a_step
         is_stuck = self._read_mask(is_over)
-        points = unwrap_reward(points) if self.recipe.is_atari else points
+        points = unwrap_reward(points) if self.env_spec.is_atari else points
         watchdog.note_answer()
         return points, is_over or is_stuck or self._steps >= MAX_EPISODE_STEPS
 
@@ -206,10 +206,10 @@ class GymSimulator:
         before = self.rgb
         points = self._ale.act(ale_py.Action.NOOP)
         self.frames += 1
-        if self.recipe.kwargs.get("obs_type") == "ram":
+        if self.env_spec.kwargs.get("obs_type") == "ram":
             self._observation = self._ale.getRAM()
         else:
-            self._observation = np.maximum(before, self.rgb) if self.recipe.max_pool else self.rgb
+            self._observation = np.maximum(before, self.rgb) if self.env_spec.max_pool else self.rgb
         return unwrap_reward(float(points))
 
     def allows(self, action: Any) -> bool:
@@ -221,7 +221,7 @@ class GymSimulator:
 
     def snapshot(self) -> bytes:
         self._take_turn()
-        return self._take(self.recipe.restoring)
+        return self._take(self.env_spec.restoring)
 
     capture = snapshot
 
@@ -229,8 +229,8 @@ class GymSimulator:
         return captured
 
     def pickled_state(self) -> bytes:
-        """For a recipe's `first_state`."""
-        return self._take_turn().copier(self.recipe.restoring, self.recipe.first_state).pickled(self._extra())
+        """For a spec's `first_state`."""
+        return self._take_turn().copier(self.env_spec.restoring, self.env_spec.first_state).pickled(self._extra())
 
     def is_intact(self, snapshot: bytes) -> bool:
         """One that comes from a file never is: unpickling it could run any code."""
@@ -239,7 +239,7 @@ class GymSimulator:
     def restore(self, snapshot: bytes) -> None:
         self._parked = None
         self._take_turn()
-        self._put(self.recipe.restoring, snapshot)
+        self._put(self.env_spec.restoring, snapshot)
         watchdog.note_answer()
 
     def wander(self, steps: int, seed: int | None = None) -> Iterator[tuple[Action, float, bool]]:
@@ -258,7 +258,7 @@ class GymSimulator:
 
     @property
     def _ale(self) -> Any:
-        if not self.recipe.is_atari:
+        if not self.env_spec.is_atari:
             raise GoExploreError("Only Atari has `ram` and `grey`. Use the state's `observation`, `info` or `env`.")
         return self.env.ale
 
@@ -275,16 +275,16 @@ class GymSimulator:
     def _take(self, way: Restoring) -> bytes:
         if way == "replay":
             return pickle.dumps(self._history)
-        return self.instance.copier(way, self.recipe.first_state).take(self._extra())
+        return self.instance.copier(way, self.env_spec.first_state).take(self._extra())
 
     def _put(self, way: Restoring, snapshot: bytes) -> None:
         if way == "replay":
             self._replay(pickle.loads(snapshot))
             return
-        extra = self.instance.copier(way, self.recipe.first_state).put(snapshot)
+        extra = self.instance.copier(way, self.env_spec.first_state).put(snapshot)
         self.instance.made_for = None
         self._observation, history, self._steps, self.has_terminated, mask = extra
-        self._history = history or _History(self.recipe.seed, self.recipe.seed, [])
+        self._history = history or _History(self.env_spec.seed, self.env_spec.seed, [])
         self.action_mask = mask and ActionMask(mask)
 
     def _replay(self, history: _History) -> None:
@@ -312,7 +312,7 @@ class GymSimulator:
         with suppress(UnavailableError):
             self._parked = "family", self._take("family")
             return
-        self._parked = self.recipe.restoring, self._take(self.recipe.restoring)
+        self._parked = self.env_spec.restoring, self._take(self.env_spec.restoring)
 
     def _read_mask(self, is_over: bool = False) -> bool:
         """Says whether it allows nothing."""
@@ -324,7 +324,7 @@ class GymSimulator:
     def _refuse_old_api(self, error: Exception, sign: str, rule: str) -> None:
         *_, (frame, _) = traceback.walk_tb(error.__traceback__)
         if re.search(sign, str(error)) and (module_of(frame) == __name__ or module_of(frame).startswith("gymnasium.")):
-            raise GoExploreError(f"{self.recipe.id} {rule}. It seems to follow the old Gym API.") from None
+            raise GoExploreError(f"{self.env_spec.id} {rule}. It seems to follow the old Gym API.") from None
 
 
 def _mask_method(layers: Sequence[Any]) -> Any:

@@ -18,7 +18,7 @@ import gymnasium
 
 from goexplore.envs.generators import GLOBALS, Generators, pack_globals, seed_all
 from goexplore.envs.snapshots import Copier, UnavailableError
-from goexplore.envs.spec import Recipe, Restoring
+from goexplore.envs.spec import EnvSpec, Restoring
 
 _MOST_UNUSED = 4  # of one environment. Past that, they are used again in place of new ones.
 
@@ -32,27 +32,29 @@ class Instance:
     _is_new: bool
     made_for: int | None = None  # the chance that it was made with, until a restore brings in another's attributes
 
-    def __init__(self, recipe: Recipe, owner: object) -> None:
-        self.recipe = recipe
+    def __init__(self, env_spec: EnvSpec, owner: object) -> None:
+        self.env_spec = env_spec
         self.scope = _scope.get()
         self.is_only = False  # a process can have no second one, as with stable-retro's emulator
         self.owners = weakref.WeakSet([owner])  # it is in use for as long as any of them lives
         self.user: Any = None  # the simulator whose state it has, if several must share it
         self._chances: dict[bytes, int] = {}  # by the global generators, as its last `__init__` left them
-        self._make(recipe.seed)
+        self._make(env_spec.seed)
 
     @classmethod
-    def of(cls, recipe: Recipe, owner: object) -> "Instance":
+    def of(cls, env_spec: EnvSpec, owner: object) -> "Instance":
         """A new one, or else one of many that are unused, or the one that keeps another from being made."""
         if not any(each.owners for each in _open[:]):
             close_all()
-        twins = [each for each in _open[:] if (each.recipe.id, each.recipe.kwargs) == (recipe.id, recipe.kwargs)]
-        unused = [each for each in twins if not each.owners and each.recipe.renders == recipe.renders]
+        twins = [
+            each for each in _open[:] if (each.env_spec.id, each.env_spec.kwargs) == (env_spec.id, env_spec.kwargs)
+        ]
+        unused = [each for each in twins if not each.owners and each.env_spec.renders == env_spec.renders]
         if len(unused) >= _MOST_UNUSED:
             return unused[0]._shared_with(owner)
         if not (twins and twins[0].is_only):
             try:
-                return cls(recipe, owner)
+                return cls(env_spec, owner)
             except Exception:
                 if not twins:
                     raise
@@ -93,7 +95,7 @@ class Instance:
 
     def _make(self, chance: int) -> None:
         seed_all(GLOBALS, chance, 2)
-        seeded, self.env = pack_globals(), self.recipe.make()
+        seeded, self.env = pack_globals(), self.env_spec.make()
         left = self._chances.setdefault(pack_globals(), chance)  # if two chances end alike, it seeds them itself
         self._draws_when_made = pack_globals() != seeded and left == chance
         self._chances, self.made_for, self._is_new = {pack_globals(): left}, chance, True
@@ -117,10 +119,10 @@ def closing_environments() -> Iterator[None]:
             instance.close()
 
 
-def findings_on(recipe: Recipe) -> dict[object, Any]:
+def findings_on(env_spec: EnvSpec) -> dict[object, Any]:
     """They last as long as the command, which then need not make a slow check twice."""
     scope = _scope.get()
-    return {} if scope is None else scope.setdefault(repr((recipe.id, recipe.kwargs)), {})
+    return {} if scope is None else scope.setdefault(repr((env_spec.id, env_spec.kwargs)), {})
 
 
 @atexit.register

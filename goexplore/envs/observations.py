@@ -170,7 +170,7 @@ class Survey:
         boxes = [_as_box(space) for _, space in leaves]
         samples: list[list[Any]] = [[] for _ in parts]
         self._look(simulator, parts, boxes, [[] for _ in parts])
-        pace, has_ranges = pace_of(simulator.recipe), any(part.kind == "numbers" for part in parts)
+        pace, has_ranges = pace_of(simulator.env_spec), any(part.kind == "numbers" for part in parts)
         steps = pace.steps_to_measure(_SAMPLED_STEPS) if has_ranges else pace.steps_to_verify(_SAMPLED_STEPS)
         # Where staying in place pays, trying each action from exact cells would chase those points to the end.
         pays_for_staying = False

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.instance import findings_on
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import Remark
 
 _PATIENCE_SECONDS = 1.5  # before a user is told what the wait is for
@@ -37,21 +37,21 @@ class Pace(NamedTuple):
         return wanted // 5 if self.step > _SLOW_STEP else wanted
 
 
-def pace_of(recipe: Recipe) -> Pace:
+def pace_of(env_spec: EnvSpec) -> Pace:
     """One that this command has not timed counts as quick."""
-    pace: Pace = findings_on(recipe).get("pace", Pace())
+    pace: Pace = findings_on(env_spec).get("pace", Pace())
     return pace
 
 
-def timed_simulator(recipe: Recipe, warn: Callable[[str], None]) -> GymSimulator:
+def timed_simulator(env_spec: EnvSpec, warn: Callable[[str], None]) -> GymSimulator:
     """A new one, after a few steps from which `pace_of` knows its pace."""
-    with _remarking_if_slow(f"Checking {recipe.id}. It is slow to start, so this may take a minute or more.", warn):
+    with _remarking_if_slow(f"Checking {env_spec.id}. It is slow to start, so this may take a minute or more.", warn):
         began = time.perf_counter()
-        simulator = GymSimulator(recipe)
+        simulator = GymSimulator(env_spec)
         made = time.perf_counter()
         reset = _time_resets(simulator)
         step = _time_steps(simulator, reset)
-    findings_on(recipe).setdefault("pace", Pace(step, reset, max(made - began - reset, 0)))
+    findings_on(env_spec).setdefault("pace", Pace(step, reset, max(made - began - reset, 0)))
     return simulator
 
 

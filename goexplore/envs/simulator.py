@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 from goexplore.envs.atari import Atari
 from goexplore.envs.gym import GymSimulator
-from goexplore.envs.spec import Bytes, Recipe
+from goexplore.envs.spec import Bytes, EnvSpec
 
 
 class GameState(Protocol):
@@ -44,7 +44,7 @@ class StockAtari(GymSimulator):
 
     @property
     def observation(self) -> Any:
-        return self.rgb if self.recipe.kwargs.get("obs_type") == "ram" else super().observation
+        return self.rgb if self.env_spec.kwargs.get("obs_type") == "ram" else super().observation
 
     @property
     def info(self) -> dict[str, Any]:
@@ -57,13 +57,13 @@ class StockAtari(GymSimulator):
 Simulator = Atari | GymSimulator
 
 
-def make_simulator(recipe: Recipe, *, shows: bool = False, stock: dict[str, Any] | None = None) -> Simulator:
+def make_simulator(env_spec: EnvSpec, *, shows: bool = False, stock: dict[str, Any] | None = None) -> Simulator:
     """One that `shows` has a true screen after every step and every restore.
 
     Atari's emulator is driven directly. With `stock` it is played through Gymnasium, which is given these options.
     """
-    if recipe.is_atari and stock is None:
-        return Atari(recipe.id, restores_screen=shows, max_pool=recipe.max_pool, **recipe.kwargs)
-    if recipe.is_atari and stock is not None:
-        return StockAtari(recipe.but(kwargs=recipe.kwargs | stock), shows=shows)
-    return GymSimulator(recipe, shows=shows)
+    if env_spec.is_atari and stock is None:
+        return Atari(env_spec.id, restores_screen=shows, max_pool=env_spec.max_pool, **env_spec.kwargs)
+    if env_spec.is_atari and stock is not None:
+        return StockAtari(env_spec.but(kwargs=env_spec.kwargs | stock), shows=shows)
+    return GymSimulator(env_spec, shows=shows)

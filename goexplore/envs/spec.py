@@ -30,7 +30,7 @@ Factory = Callable[..., gymnasium.Env[Any, Any]]
 Restoring = Literal["own", "family", "copy", "replay"]
 
 
-class Recipe(BaseModel, frozen=True):
+class EnvSpec(BaseModel, frozen=True):
     id: str  # a Gymnasium id, MODULE:ID, FILE.py:FACTORY, or the name of a factory that was given from Python
     kwargs: dict[str, Any] = {}  # with a placeholder for each secret
     seed: int = 0  # of the reset from which trajectories start
@@ -63,8 +63,8 @@ class Recipe(BaseModel, frozen=True):
     @classmethod
     def of_job(cls, job: "JobRecord") -> Self:
         if policy := job.counters.get("policy"):
-            stored = policy.get("conditions") or {"recipe": {"id": job.env, "kwargs": policy.get("flavour", {})}}
-            return cls.model_validate(stored["recipe"])
+            stored = policy.get("gym_eval_config") or {"env_spec": {"id": job.env, "kwargs": policy.get("flavour", {})}}
+            return cls.model_validate(stored["env_spec"])
         return cls(
             id=job.env,
             kwargs=job.settings.get("env", {}),

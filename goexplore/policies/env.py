@@ -14,7 +14,7 @@ from goexplore.envs.controls import Controls
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.masks import for_network
 from goexplore.envs.simulator import Simulator, make_simulator
-from goexplore.envs.spec import FRAMES_PER_STEP, Recipe
+from goexplore.envs.spec import FRAMES_PER_STEP, EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.policies.preprocessing import Preprocessor
 from goexplore.policies.success import Ending, read_report
@@ -23,10 +23,10 @@ _STICKINESS = 0.25  # the published chance that a frame of an Atari game repeats
 _ACTION_NOISE = 0.1
 
 
-class Conditions(BaseModel, frozen=True):
+class EvalConfig(BaseModel, frozen=True):
     """How a policy is put to the test: on which seeds, and with what noise."""
 
-    recipe: Recipe
+    env_spec: EnvSpec
     controls: Controls
     noise: float = 0  # the chance that a discrete action sticks, or the deviation added to a continuous one
     new_seeds: bool = True
@@ -34,8 +34,8 @@ class Conditions(BaseModel, frozen=True):
     opening: int | None = 0  # in a game: the steps of no-ops after which a snapshot is exact. None: it never is.
 
     @classmethod
-    def of_game(cls, recipe: Recipe, action_count: int, opening: int | None) -> Self:
-        return cls(recipe=recipe, controls=Controls.of_count(action_count), noise=_STICKINESS, opening=opening)
+    def of_game(cls, env_spec: EnvSpec, action_count: int, opening: int | None) -> Self:
+        return cls(env_spec=env_spec, controls=Controls.of_count(action_count), noise=_STICKINESS, opening=opening)
 
     def with_noise(self, is_noisy: bool) -> Self:
         """Its own noise if it has any, and otherwise the usual."""
@@ -70,25 +70,25 @@ class PolicyEnv:
     late_frames: int  # In a game: the last action is held for so many more frames, before the next step.
 
     def __init__(
-        self, conditions: Conditions, preprocessor: Preprocessor, *, stock: bool = False, shows: bool = False
+        self, eval_config: EvalConfig, preprocessor: Preprocessor, *, stock: bool = False, shows: bool = False
     ) -> None:
-        self.conditions, self.preprocessor = conditions, preprocessor
-        self._is_game = conditions.recipe.is_atari
-        options = {"obs_type": preprocessor.obs_type, "repeat_action_probability": conditions.noise}
+        self.eval_config, self.preprocessor = eval_config, preprocessor
+        self._is_game = eval_config.env_spec.is_atari
+        options = {"obs_type": preprocessor.obs_type, "repeat_action_probability": eval_config.noise}
         # One that remembers its episodes, as with a list of levels, would only ever be put to its first.
-        recipe = conditions.recipe.but(remakes=False) if stock and conditions.new_seeds else conditions.recipe
-        self.simulator = make_simulator(recipe, shows=shows, stock=options if stock else None)
-        self._noise = 0 if stock and self._is_game else conditions.noise
-        if (count := self.simulator.controls.size) != conditions.controls.size:
+        env_spec = eval_config.env_spec.but(remakes=False) if stock and eval_config.new_seeds else eval_config.env_spec
+        self.simulator = make_simulator(env_spec, shows=shows, stock=options if stock else None)
+        self._noise = 0 if stock and self._is_game else eval_config.noise
+        if (count := self.simulator.controls.size) != eval_config.controls.size:
             raise GoExploreError(
-                f"{conditions.recipe.id} has been edited: it had {conditions.controls.size:,} actions, not {count:,}."
+                f"{env_spec.id} has been edited: it had {eval_config.controls.size:,} actions, not {count:,}."
             )
         self.rng = np.random.default_rng(0)
-        self._start(recipe.seed)
+        self._start(env_spec.seed)
         self._openings: list[EnvState] = []  # by their frames of no-ops, as a reset would reload the ROM
-        if self._is_game and not stock and conditions.opening is not None:
-            self.wait(FRAMES_PER_STEP * conditions.opening)
-            self._openings = [self.get_state()] * (FRAMES_PER_STEP * conditions.opening + 1)
+        if self._is_game and not stock and eval_config.opening is not None:
+            self.wait(FRAMES_PER_STEP * eval_config.opening)
+            self._openings = [self.get_state()] * (FRAMES_PER_STEP * eval_config.opening + 1)
             while len(self._openings) < OPENINGS:
                 self.wait(1)
                 self._openings.append(self.get_state())
@@ -99,14 +99,14 @@ class PolicyEnv:
         if self._openings:
             self.set_state(self._openings[noops])
             return noops
-        first_seed = seed if self.conditions.new_seeds else self.conditions.recipe.seed
+        first_seed = seed if self.eval_config.new_seeds else self.eval_config.env_spec.seed
         if not (keeps_rom and self._is_game and isinstance(self.simulator, GymSimulator) and self.simulator.restart()):
             try:
-                self.simulator.reset(seed if self.conditions.new_seeds else None, chance=seed)
+                self.simulator.reset(seed if self.eval_config.new_seeds else None, chance=seed)
             except Exception as error:
-                note_crash(error, self.conditions.recipe.but(seed=first_seed), ())
+                note_crash(error, self.eval_config.env_spec.but(seed=first_seed), ())
                 raise
-            if not self.conditions.new_seeds:  # Only the start is the same: chance after it is new.
+            if not self.eval_config.new_seeds:  # Only the start is the same: chance after it is new.
                 self.simulator.reseed(seed)
         self._start(first_seed)
         self.wait(noops)
@@ -116,7 +116,7 @@ class PolicyEnv:
         """Frames of no-ops at a game's start. The policy sees only the last, as if the episode began there."""
         if frames:
             self.score += sum(self.simulator.wait_a_frame() for _ in range(frames))
-            self.obs = self._observe(self.conditions.controls.noop, None)
+            self.obs = self._observe(self.eval_config.controls.noop, None)
 
     def play(self, action: Any) -> float:
         """Take an agent's action, and return the points that it won."""
@@ -126,7 +126,7 @@ class PolicyEnv:
 
     def play_exactly(self, action: Action) -> float:
         """The same for an action of a trajectory, with no noise."""
-        return self._play(self.conditions.controls.to_agent(action), [action] * self.simulator.actions_a_step)
+        return self._play(self.eval_config.controls.to_agent(action), [action] * self.simulator.actions_a_step)
 
     def ending(self) -> Ending:
         """How the episode has ended, if it goes no further."""
@@ -144,7 +144,7 @@ class PolicyEnv:
         self._begin_record(state.seed, state.actions, state.score)
 
     def _start(self, seed: int) -> None:
-        noop = self.conditions.controls.noop
+        noop = self.eval_config.controls.noop
         self.obs = self._observe(noop, None)
         self._held_action = noop if self._is_game else None
         self._begin_record(seed, (), 0.0)
@@ -162,7 +162,7 @@ class PolicyEnv:
         try:
             points, self.done = self.simulator.play_frames(by_frame)
         except Exception as error:
-            note_crash(error, self.conditions.recipe.but(seed=self._seed), self._actions + by_frame)
+            note_crash(error, self.eval_config.env_spec.but(seed=self._seed), self._actions + by_frame)
             raise
         if not self._is_game:
             self._actions += by_frame
@@ -175,11 +175,11 @@ class PolicyEnv:
 
     def _observe(self, action: Any, previous: Observation | None) -> Observation:
         frame = self.preprocessor.frame_at(self.simulator)
-        return self.preprocessor.observe(frame, action, previous, self.conditions.mask_at(self.simulator))
+        return self.preprocessor.observe(frame, action, previous, self.eval_config.mask_at(self.simulator))
 
     def _disturb(self, action: Any) -> list[Any]:
         """What happens in place of an action, by frame. ALE could make it stick, but keeps that out of snapshots."""
-        controls, held, frames, delay = self.conditions.controls, self._held_action, self.simulator.actions_a_step, 0
+        controls, held, frames, delay = self.eval_config.controls, self._held_action, self.simulator.actions_a_step, 0
         if controls.is_continuous:
             return [controls.from_agent(np.clip(action, -1, 1) + self.rng.normal(0, self._noise, len(action)))]
         while held is not None and delay < frames and self.rng.random() < self._noise and self.simulator.allows(held):

@@ -11,7 +11,7 @@ import numpy as np
 from goexplore.agents.spaces import Array, stack
 from goexplore.cells.catalogue import domain_of
 from goexplore.limits import UNLIMITED, Allowance
-from goexplore.policies.env import Conditions, PolicyEnv
+from goexplore.policies.env import EvalConfig, PolicyEnv
 from goexplore.policies.policy import Policy
 from goexplore.policies.routes import Follower, Route, has_points
 from goexplore.policies.success import Ending, SuccessRule
@@ -33,9 +33,9 @@ class EpisodeResult(NamedTuple):
         return self.ending.score
 
 
-def episode_seeds(first: int, count: int, conditions: Conditions) -> list[int]:
+def episode_seeds(first: int, count: int, eval_config: EvalConfig) -> list[int]:
     """New seeds pass over the explored one, from whose very start Phase 2 has trained. Atari's decide no start."""
-    explored = conditions.recipe.seed if conditions.new_seeds and not conditions.recipe.is_atari else None
+    explored = eval_config.env_spec.seed if eval_config.new_seeds and not eval_config.env_spec.is_atari else None
     return [seed for seed in range(first, first + count + 1) if seed != explored][:count]
 
 
@@ -60,7 +60,7 @@ class _Episode:
         self._follower = Follower(route.cells(env.simulator), route.waypoints) if route else None
         if self._follower:
             self._follower.guide(env)
-        self._is_in_bug = getattr(domain_of(env.conditions.recipe), "is_in_bug", lambda state: False)
+        self._is_in_bug = getattr(domain_of(env.eval_config.env_spec), "is_in_bug", lambda state: False)
         self._was_in_bug = False
         self._unrewarded_steps = 0
         self._gain = 0.0
@@ -84,7 +84,7 @@ class _Episode:
         self.result = EpisodeResult(
             ending=env.ending()._replace(score=env.score - bug_points),
             steps=before.steps + 1,
-            frames=before.frames + env.conditions.recipe.frames_a_step,
+            frames=before.frames + env.eval_config.env_spec.frames_a_step,
             is_over=env.done or stalled or is_at_end or env.score >= self._enough,
             stalled=stalled,
             arrived=arrived,
@@ -101,17 +101,17 @@ class Evaluator:
         stall_steps: int = STALL_STEPS,
         enough: float = math.inf,
         shows: bool = False,
-        conditions: Conditions | None = None,  # in place of the policy's own
+        eval_config: EvalConfig | None = None,  # in place of the policy's own
     ) -> None:
         self.policy = Policy.load(saved_policy)
-        self._conditions = conditions or self.policy.spec.conditions
-        self._stall_steps = stall_steps if self._conditions.recipe.is_atari else math.inf
+        self._eval_config = eval_config or self.policy.spec.eval_config
+        self._stall_steps = stall_steps if self._eval_config.env_spec.is_atari else math.inf
         self._enough, self._shows = enough, shows
         self._games: list[PolicyEnv] = []  # for episodes that are played together
 
     @cached_property
     def env(self) -> PolicyEnv:
-        return self._make_env(self._conditions.recipe.seed)
+        return self._make_env(self._eval_config.env_spec.seed)
 
     def in_environment(self, rule: SuccessRule) -> SuccessRule:
         return rule.in_environment(self.env.simulator)
@@ -130,7 +130,7 @@ class Evaluator:
 
         With `keeps_rom` a game is quicker, but an episode then depends on earlier ones.
         """
-        if self._conditions.recipe.is_atari:
+        if self._eval_config.env_spec.is_atari:
             self._games += map(self._make_env, seeds[len(self._games) :])
             return deque(self._play(self._games[: len(seeds)], seeds, keeps_rom, allowance), maxlen=1).pop()
         results: list[EpisodeResult] = []
@@ -142,8 +142,8 @@ class Evaluator:
         return results
 
     def _make_env(self, seed: int) -> PolicyEnv:
-        conditions = self._conditions.model_copy(update={"recipe": self._conditions.recipe.but(seed=seed)})
-        return PolicyEnv(conditions, self.policy.spec.preprocessor, stock=True, shows=self._shows)
+        eval_config = self._eval_config.model_copy(update={"env_spec": self._eval_config.env_spec.but(seed=seed)})
+        return PolicyEnv(eval_config, self.policy.spec.preprocessor, stock=True, shows=self._shows)
 
     def _play(
         self, envs: Sequence[PolicyEnv], seeds: Sequence[int], keeps_rom: bool = False, allowance: Allowance = UNLIMITED

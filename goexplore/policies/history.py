@@ -13,7 +13,7 @@ import numpy as np
 from goexplore.agents.spaces import Observation
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.instance import findings_on
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.policies.preprocessing import Preprocessor
 
@@ -37,7 +37,7 @@ class _Step(NamedTuple):
     next_frame: int
 
 
-def needs_history(recipe: Recipe, preprocessor: Preprocessor) -> bool:
+def needs_history(env_spec: EnvSpec, preprocessor: Preprocessor) -> bool:
     """Whether, in random play, the last step helps to foresee what an action brings. It does where motion is hidden.
 
     Real numbers usually include velocities. A grid is learnt as well without the last action, even if partly seen.
@@ -45,15 +45,15 @@ def needs_history(recipe: Recipe, preprocessor: Preprocessor) -> bool:
     is_discrete = all(part.kind in ("symbols", "category") for part in preprocessor.parts)
     if preprocessor.grid or preprocessor.given_frames > 1 or not (is_discrete or preprocessor.obs == "pixels"):
         return False
-    findings = findings_on(recipe)
-    key = "needs history", recipe.seed
+    findings = findings_on(env_spec)
+    key = "needs history", env_spec.seed
     if key not in findings:
-        findings[key] = _survey(recipe, preprocessor)
+        findings[key] = _survey(env_spec, preprocessor)
     return bool(findings[key])
 
 
-def _survey(recipe: Recipe, preprocessor: Preprocessor) -> bool:
-    playing = _play(recipe, preprocessor)
+def _survey(env_spec: EnvSpec, preprocessor: Preprocessor) -> bool:
+    playing = _play(env_spec, preprocessor)
     steps: list[_Step] = []
     while more := list(islice(playing, _STEPS_A_ROUND)):
         steps += more
@@ -67,11 +67,11 @@ def _survey(recipe: Recipe, preprocessor: Preprocessor) -> bool:
     return evidence > _LIKELY or (preprocessor.obs == "pixels" and repeated < _LEAST_REPEATED)
 
 
-def _play(recipe: Recipe, preprocessor: Preprocessor) -> Iterator[_Step]:
+def _play(env_spec: EnvSpec, preprocessor: Preprocessor) -> Iterator[_Step]:
     """Each episode has another seed, as one seed may always send a ball the same way."""
-    simulator = GymSimulator(recipe)
-    rng = np.random.default_rng([recipe.seed, 1])
-    seeds = count(recipe.seed)
+    simulator = GymSimulator(env_spec)
+    rng = np.random.default_rng([env_spec.seed, 1])
+    seeds = count(env_spec.seed)
     deadline = time.monotonic() + _SURVEY_SECONDS
     is_over = True
     for drawn in simulator.controls.random(_MOST_STEPS, rng):

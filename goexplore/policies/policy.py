@@ -11,10 +11,11 @@ import numpy as np
 import safetensors.torch
 import torch
 from numpy.typing import ArrayLike
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from archive import upgrade
 from goexplore.agents.agent import check_fit, make_network
 from goexplore.agents.networks import Design, Network, as_tensors
 from goexplore.agents.settings import AgentSettings
@@ -24,17 +25,16 @@ from goexplore.envs.controls import Controls
 from goexplore.envs.determinism import InexactError, find_opening
 from goexplore.envs.games import action_count
 from goexplore.envs.masks import ActionMask, find_mask, for_network
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.files import replacing
-from goexplore.policies.env import Conditions
+from goexplore.policies.env import EvalConfig
 from goexplore.policies.history import StateCheck, needs_history
 from goexplore.policies.preprocessing import Preprocessor
 from goexplore.policies.routes import Route, goal_for
 from goexplore.policies.success import SuccessRule
-from goexplore.settings import stored_as
 
-FORMAT = 1
+FORMAT = 2
 
 _NOTES = "notes"
 _LARGEST_FILE = 2 * 10**9  # bytes
@@ -104,9 +104,7 @@ def _damaged(name: str, sign: str) -> GoExploreError:
     return GoExploreError(f"{name} is damaged: {sign}. Restore it from a copy.")
 
 
-class PolicySpec(BaseModel):
-    model_config = stored_as(preprocessor="senses", gym_conditions="conditions") | ConfigDict(frozen=True)
-
+class PolicySpec(BaseModel, frozen=True):
     env: str
     preprocessor: Preprocessor
     action_count: int = Field(ge=1, le=MOST_ACTIONS)
@@ -114,7 +112,7 @@ class PolicySpec(BaseModel):
     design: Design = Design()
     temperature: float = Field(default=1, gt=0)
     target: float | None = None  # the score of the best demonstration
-    gym_conditions: Conditions | None = None  # Atari's are always the same, but for the next two
+    gym_eval_config: EvalConfig | None = None  # Atari's are always the same, but for the next two
     flavour: dict[str, int] = {}  # a game's mode and difficulty
     opening: int | None = 0
     is_privileged: bool = False
@@ -124,18 +122,18 @@ class PolicySpec(BaseModel):
     is_trained: bool = True
 
     @property
-    def conditions(self) -> Conditions:
-        if self.gym_conditions:
-            return self.gym_conditions
-        return Conditions.of_game(
-            Recipe(id=self.env, kwargs=self.flavour, max_pool=self.preprocessor.max_pool),
+    def eval_config(self) -> EvalConfig:
+        if self.gym_eval_config:
+            return self.gym_eval_config
+        return EvalConfig.of_game(
+            EnvSpec(id=self.env, kwargs=self.flavour, max_pool=self.preprocessor.max_pool),
             self.action_count,
             self.opening,
         )
 
     @property
     def spaces(self) -> Spaces:
-        seen, has_masks = self.preprocessor, bool(self.gym_conditions and self.gym_conditions.has_masks)
+        seen, has_masks = self.preprocessor, bool(self.gym_eval_config and self.gym_eval_config.has_masks)
         actions = self.action_count, self.is_continuous
         plain = Spaces(seen.obs, seen.stack_shape, *actions, seen.categories, has_masks, seen.grid, seen.memory)
         return plain._replace(
@@ -154,9 +152,9 @@ class PolicySpec(BaseModel):
     def network(self) -> Network:
         return make_network(self.spaces, self.design)
 
-    def with_recipe(self, recipe: Recipe) -> Self:
+    def with_env_spec(self, env_spec: EnvSpec) -> Self:
         """Only outside Atari."""
-        return self.model_copy(update={"gym_conditions": self.conditions.model_copy(update={"recipe": recipe})})
+        return self.model_copy(update={"gym_eval_config": self.eval_config.model_copy(update={"env_spec": env_spec})})
 
     def starting_from(self, source: "PolicySpec") -> Self:
         """So that it sees as that policy does, and can take its weights. Refuses one that does not fit."""
@@ -183,7 +181,7 @@ class Policy:
     """One learnt by PPO samples its actions. One learnt by DQN takes the best."""
 
     def __init__(self, spec: PolicySpec, network: Network) -> None:
-        self.spec, self.network, self._controls = spec, network, spec.conditions.controls
+        self.spec, self.network, self._controls = spec, network, spec.eval_config.controls
         self._state_check = StateCheck()
         self.set_random_seed(None)
 
@@ -191,7 +189,7 @@ class Policy:
     def load(cls, saved: bytes, name: str = BEST_FILE) -> Self:
         weights, notes = load_tensors(saved, name)
         try:
-            spec = PolicySpec.model_validate(notes)
+            spec = PolicySpec.model_validate(upgrade.policy_spec(notes))
             network = spec.network()
             network.load_state_dict(weights)
         except (ValueError, RuntimeError, LookupError) as error:
@@ -240,7 +238,9 @@ class Policy:
             if preprocessor.takes_stacks:
                 singles[-1] = singles[-1]._replace(frames=preprocessor.stack_in(each))
             if route := self.spec.route:
-                goal = goal_for(route, self.spec.conditions.recipe, preprocessor.obs, each, previous and previous.goal)
+                goal = goal_for(
+                    route, self.spec.eval_config.env_spec, preprocessor.obs, each, previous and previous.goal
+                )
                 singles[-1] = singles[-1]._replace(goal=goal)
         if belief := self.network.belief:  # an episode that begins has none yet
             singles = [
@@ -310,8 +310,8 @@ def _batched(actions: Sequence[Any]) -> Any:
     return tuple(map(_batched, zip(*actions, strict=True))) if isinstance(actions[0], tuple) else np.array(actions)
 
 
-def fit(
-    recipe: Recipe,
+def make_policy_spec(
+    env_spec: EnvSpec,
     kind: type[_Settings],
     values: Mapping[str, Any],
     role: str,
@@ -319,44 +319,44 @@ def fit(
     found: Examination | None = None,
 ) -> tuple[PolicySpec, _Settings]:
     """An agent's settings and its policy's description, for one environment. Refuses an agent that does not fit."""
-    if recipe.is_atari:
-        settings, controls, conditions = kind.parse(values), Controls.of_count(action_count(recipe.id)), None
-        preprocessor = Preprocessor.of_game(recipe, settings.obs, settings.knowledge, settings.encoder == "sparse")
+    if env_spec.is_atari:
+        settings, controls, eval_config = kind.parse(values), Controls.of_count(action_count(env_spec.id)), None
+        preprocessor = Preprocessor.of_game(env_spec, settings.obs, settings.knowledge, settings.encoder == "sparse")
     else:
-        found = found or examine(recipe, warn, returns=False)
+        found = found or examine(env_spec, warn, returns=False)
         preprocessor, controls = Preprocessor.of_parts(found.parts), found.controls
         settings = kind.parse({"obs": preprocessor.obs, **values}, is_atari=False)
-        conditions = Conditions(recipe=recipe, controls=controls, has_masks=found.has_masks)
+        eval_config = EvalConfig(env_spec=env_spec, controls=controls, has_masks=found.has_masks)
     if settings.obs != preprocessor.obs:
-        raise GoExploreError(f"{recipe.id} has {preprocessor.obs} observations, so obs cannot be {settings.obs}.")
+        raise GoExploreError(f"{env_spec.id} has {preprocessor.obs} observations, so obs cannot be {settings.obs}.")
     if settings.encoder == "sparse" and not preprocessor.is_sparse:
         raise GoExploreError("encoder=sparse is for the screens of an Atari game, which --obs pixels chooses.")
     if controls.size > MOST_ACTIONS:
         raise GoExploreError(
-            f"{recipe.id} has {controls.size:,} actions, counting each combination, and an agent takes at most "
+            f"{env_spec.id} has {controls.size:,} actions, counting each combination, and an agent takes at most "
             f"{MOST_ACTIONS:,}. Use a gymnasium.ActionWrapper that offers fewer, or a Box that it rounds."
         )
-    has_history = recipe.is_atari or settings.memory or needs_history(recipe, preprocessor)
+    has_history = env_spec.is_atari or settings.memory or needs_history(env_spec, preprocessor)
     spec = PolicySpec(
-        env=recipe.id,
+        env=env_spec.id,
         preprocessor=preprocessor.model_copy(
             update={"memory": _MEMORY_SIZE * settings.memory, "has_history": has_history}
         ),
         action_count=controls.size,
         is_continuous=controls.is_continuous,
         design=Design.of(settings),
-        gym_conditions=conditions,
-        flavour=recipe.kwargs if recipe.is_atari else {},
-        opening=_opening(recipe) if recipe.is_atari else 0,
-        predicts_masks=bool(conditions and conditions.has_masks),
+        gym_eval_config=eval_config,
+        flavour=env_spec.kwargs if env_spec.is_atari else {},
+        opening=_opening(env_spec) if env_spec.is_atari else 0,
+        predicts_masks=bool(eval_config and eval_config.has_masks),
         is_trained=False,
     )
     check_fit(settings, spec.spaces, role)
     return spec, settings
 
 
-def _opening(recipe: Recipe) -> int | None:
+def _opening(env_spec: EnvSpec) -> int | None:
     try:
-        return find_opening(recipe)[0]
+        return find_opening(env_spec)[0]
     except InexactError:  # only `train` can play such a game
         return None

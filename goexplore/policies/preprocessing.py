@@ -18,7 +18,7 @@ from goexplore.envs.atari import Atari
 from goexplore.envs.images import SMALLEST_IMAGE, ImageLayout
 from goexplore.envs.observations import ACHIEVED_GOAL, DESIRED_GOAL, MOST_NUMBERS, Part
 from goexplore.envs.simulator import GameState
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 
 RAM_SIZE = 128
@@ -45,15 +45,15 @@ class Preprocessor(BaseModel, frozen=True):
     is_sparse: bool = False  # a game's screen is seen as sparse features
     player: int | None = None  # its grey level. Some of those features are then taken around it.
     dot: int | None = None  # the grey level of one that stands for the player where that is not seen
-    max_pool: bool = False  # it expects the screens of a recipe that has this
+    max_pool: bool = False  # it expects the screens of an `EnvSpec` that has this
     memory: int = Field(default=0, ge=0, le=4096)  # the size of a recurrent network's state
     has_history: bool = True  # it acts on its last action and on earlier observations too, and so needs a state
 
     @classmethod
-    def of_game(cls, recipe: Recipe, obs: str, knowledge: bool, is_sparse: bool = False) -> Self:
+    def of_game(cls, env_spec: EnvSpec, obs: str, knowledge: bool, is_sparse: bool = False) -> Self:
         if obs == "vector":
             raise GoExploreError("An Atari game shows ram or pixels, not a vector.")
-        domain = domain_of(recipe, knowledge)
+        domain = domain_of(env_spec, knowledge)
         inputs: dict[str, Any] = domain.POLICY_INPUTS if domain else {}
         return cls(obs=obs, is_sparse=is_sparse and obs == "pixels", **inputs)  # type: ignore[arg-type]
 

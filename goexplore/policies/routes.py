@@ -14,7 +14,7 @@ from goexplore.agents.spaces import GOAL_ROWS, Array
 from goexplore.cells.base import DYING, Cells, Description, digest, read_features
 from goexplore.cells.catalogue import CellParams, make_cells
 from goexplore.envs.simulator import Simulator
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.policies.env import PolicyEnv
 from goexplore.settings import ExploreSettings
@@ -44,7 +44,7 @@ class Route(BaseModel, frozen=True):
     gain: float = 0  # the sum of its positive rewards
 
     def cells(self, simulator: Any) -> Cells:
-        return make_cells(ExploreSettings.parse(self.settings), CellParams(None, None, ()), self.parts, simulator)
+        return make_cells(ExploreSettings.of_stored(self.settings), CellParams(None, None, ()), self.parts, simulator)
 
 
 def has_points(gain: float, routes_gain: float) -> bool:
@@ -133,7 +133,7 @@ def _finished(cell: Description) -> Description:
 class _Observed(NamedTuple):
     """As much of a state as `predict` is given."""
 
-    recipe: Recipe
+    env_spec: EnvSpec
     observation: Any
     has_terminated: bool = False
 
@@ -142,14 +142,14 @@ class _Observed(NamedTuple):
         return bytes(self.observation)
 
 
-def goal_for(route: Route, recipe: Recipe, obs: str, observation: Any, before: Array | None) -> Array:
+def goal_for(route: Route, env_spec: EnvSpec, obs: str, observation: Any, before: Array | None) -> Array:
     """From a raw observation alone, and the goal of the step before."""
-    if route.settings["cells"] != ("domain" if recipe.is_atari and obs == "ram" else "observation"):
+    if route.settings["cells"] != ("domain" if env_spec.is_atari and obs == "ram" else "observation"):
         raise GoExploreError(
             "This policy follows a route whose cells cannot be told from an observation, so `predict` cannot play it. "
             "Use `evaluate` or `replay --policy`."
         )
-    state: Any = _Observed(recipe, observation)
+    state: Any = _Observed(env_spec, observation)
     follower = Follower(route.cells(state), route.waypoints)
     if before is not None:
         follower.place, follower.goal = int(before[0]), before

@@ -58,7 +58,7 @@ def varied(simulator: Simulator, settings: ExploreSettings, rng: np.random.Gener
 
 def varied_change(simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator) -> float:
     """The chance, at each step of one rollout, that a new action is chosen."""
-    is_atari = simulator.recipe.is_atari
+    is_atari = simulator.env_spec.is_atari
     mean_hold = np.exp(rng.uniform(*np.log(_MEAN_HOLD_RANGE if is_atari else _MEAN_HOLD_RANGE_OUTSIDE_ATARI)))
     scale = settings.rollout_steps / _USUAL_STEPS if is_atari else 1
     return float(1 / (mean_hold * scale))

@@ -28,7 +28,7 @@ from goexplore.envs.determinism import find_opening, with_first_state
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Part
 from goexplore.envs.simulator import Simulator
-from goexplore.envs.spec import MAX_EPISODE_STEPS, Recipe
+from goexplore.envs.spec import MAX_EPISODE_STEPS, EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.files import replacing
 from goexplore.limits import Limits
@@ -61,7 +61,7 @@ def names_a_policy(explorer: str) -> bool:
     )
 
 
-def resolve(settings: ExploreSettings, recipe: Recipe) -> ExploreSettings:
+def resolve(settings: ExploreSettings, env_spec: EnvSpec) -> ExploreSettings:
     """Check the names in the settings, and put them in the form that is stored."""
     registry.find("selector", settings.selector, SELECTORS)
     resolved = {name: registry.absolute_reference(getattr(settings, name)) for name in ("selector", "explorer")}
@@ -69,13 +69,13 @@ def resolve(settings: ExploreSettings, recipe: Recipe) -> ExploreSettings:
         resolved["explorer"] = str(Path(settings.explorer).resolve())
     else:
         registry.find("explorer", settings.explorer, {**EXPLORERS, **all_agents()})
-    return settings.model_copy(update=resolved | {"cells": catalogue.resolve_cells(settings.cells, recipe)})
+    return settings.model_copy(update=resolved | {"cells": catalogue.resolve_cells(settings.cells, env_spec)})
 
 
 def create(
     directory: Path,
     server: Address | None,
-    recipe: Recipe,
+    env_spec: EnvSpec,
     settings: ExploreSettings,
     limits: Limits,
     extra: dict[str, Any],
@@ -85,17 +85,17 @@ def create(
 ) -> None:
     """Store a run that has its first cell, and those on the ways to the `known` states. `extra` joins its settings."""
     refuse_existing(directory)
-    with saving_crashes(recipe, directory):
-        archive, settings = first_archive(recipe, settings, observer.warn, observer.count)
+    with saving_crashes(env_spec, directory):
+        archive, settings = first_archive(env_spec, settings, observer.warn, observer.count)
         if ram_map := catalogue.CellParams.of(archive.counters).ram_map:
             observer.say(f"The bytes of RAM: {ram_map.describe()}.")
         set_goals(archive, settings, limits, observer.warn)
         if known:
-            worker = RolloutWorker(restorable(recipe, archive.counters), settings, archive.counters.parts)
+            worker = RolloutWorker(restorable(env_spec, archive.counters), settings, archive.counters.parts)
             for played, total in seed_archive(archive, known, worker, settings):
                 observer.count(played, total, "steps replayed")
-    stored = settings.model_dump() | {"env": recipe.kwargs} | extra
-    with jobs.create(directory, server, "explore", recipe.id, stored, limits, {}) as connection:
+    stored = settings.model_dump() | {"env": env_spec.kwargs} | extra
+    with jobs.create(directory, server, "explore", env_spec.id, stored, limits, {}) as connection:
         save_archive(connection, archive)
         for name, content in (files or {}).items():
             (directory / name).parent.mkdir(exist_ok=True)
@@ -103,15 +103,9 @@ def create(
                 draft.write_bytes(content)
 
 
-def restorable(recipe: Recipe, counters: Counters) -> Recipe:
+def restorable(env_spec: EnvSpec, counters: Counters) -> EnvSpec:
     """With the way back to a state that its checks found."""
-    return with_first_state(recipe.but(restoring=counters.restoring or "own", remakes=counters.remakes))
-
-
-def stored_settings(values: dict[str, Any]) -> ExploreSettings:
-    return ExploreSettings.parse(
-        {name: value for name, value in values.items() if name in ExploreSettings.model_fields}
-    )
+    return with_first_state(env_spec.but(restoring=counters.restoring or "own", remakes=counters.remakes))
 
 
 class ExploreJob(jobs.Job):
@@ -123,21 +117,21 @@ class ExploreJob(jobs.Job):
         make_learner: Callable[[], ExplorerLearner] | None,
     ) -> None:
         record, self._context = context.record, context
-        settings, self._recipe = stored_settings(record.settings), with_first_state(Recipe.of_job(record))
+        settings, self._env_spec = ExploreSettings.of_stored(record.settings), with_first_state(EnvSpec.of_job(record))
         with _garbage_collection_paused():
             archive = context.writer.transact(load_archive)
         self._standing = Standing(context, archive, settings, given)
         began = time.monotonic()
-        simulator = catalogue.simulator_for(settings.cells, self._recipe)
+        simulator = catalogue.simulator_for(settings.cells, self._env_spec)
         self._opening_seconds = time.monotonic() - began
         self._rollout_steps = settings.rollout_steps
-        budget = None if self._recipe.is_atari else SnapshotBudget(settings.snapshot_memory)  # a game's are stored
+        budget = None if self._env_spec.is_atari else SnapshotBudget(settings.snapshot_memory)  # a game's are stored
         if rebuilt := rebuild_snapshots(archive, settings, simulator, budget):
             context.observer.say(f"Rebuilt {rebuilt} damaged or outdated snapshots by replay.")
         archive.counters.overhead_frames += simulator.frames
         learner = self._learner = make_learner() if make_learner else None
         build = partial(
-            RolloutWorker, self._recipe, settings, archive.counters.parts, learner.make_actor if learner else None
+            RolloutWorker, self._env_spec, settings, archive.counters.parts, learner.make_actor if learner else None
         )
         self._pool = context.enter_context(start_workers(build, settings.worker_timeout))
         with _garbage_collection_paused():
@@ -147,7 +141,7 @@ class ExploreJob(jobs.Job):
 
     def advance(self) -> None:
         most_frames = self._context.limits.get("frames", math.inf) * (1 + _FRAMES_TO_END_A_BATCH)
-        with saving_crashes(self._recipe, self._context.directory):
+        with saving_crashes(self._env_spec, self._context.directory):
             self._search.advance(self._standing.note_gain, most_frames, self._seconds_left)
 
     def _seconds_left(self) -> float:
@@ -170,7 +164,7 @@ class ExploreJob(jobs.Job):
         return self._standing.status(self._search.extent, self._learner.measures() if self._learner else {})
 
     def finish(self) -> None:
-        if fault := replay_records(self._search.archive, self._recipe):
+        if fault := replay_records(self._search.archive, self._env_spec):
             self.save()
             raise GoExploreError(fault)
 
@@ -186,7 +180,7 @@ class ExploreJob(jobs.Job):
 def count_branches(archive: Archive, settings: ExploreSettings, simulator: Simulator) -> int:
     """The number of actions, if each is worth trying once. It is not where a step seldom leaves its cell."""
     controls = simulator.controls
-    if not settings.try_each_action or settings.explorer != "varied" or simulator.recipe.is_atari:
+    if not settings.try_each_action or settings.explorer != "varied" or simulator.env_spec.is_atari:
         return 0
     parts = map(Part.model_validate, archive.counters.parts)
     is_binned = any(part.kind == "image" or part.is_binned(settings.bins) for part in parts)
@@ -208,7 +202,7 @@ def _garbage_collection_paused() -> Iterator[None]:
 
 
 def first_archive(
-    recipe: Recipe,
+    env_spec: EnvSpec,
     settings: ExploreSettings,
     warn: Callable[[str], None],
     count: Callable[[int, int, str], None] = lambda *_: None,
@@ -217,51 +211,53 @@ def first_archive(
     """Once the environment has passed its checks. In the settings, its cells are settled."""
     archive = Archive()
     counters = archive.counters
-    if recipe.is_atari:
-        noops, frames_checked = find_opening(recipe)
+    if env_spec.is_atari:
+        noops, frames_checked = find_opening(env_spec)
         least_steps = noops + 1  # one more, for a screen that can be restored
     else:
-        found = found or examine(recipe, warn, returns=True, reads_observations=settings.cells in catalogue.OBSERVING)
-        recipe, frames_checked, least_steps = found.recipe, found.frames, 0
-        counters.restoring, counters.remakes = recipe.restoring, recipe.remakes
+        found = found or examine(env_spec, warn, returns=True, reads_observations=settings.cells in catalogue.OBSERVING)
+        env_spec, frames_checked, least_steps = found.env_spec, found.frames, 0
+        counters.restoring, counters.remakes = env_spec.restoring, env_spec.remakes
         if settings.cells in catalogue.OBSERVING:
             counters.parts = [part.model_dump() for part in found.parts]
     if found and settings.cells in ("auto", "state"):
-        settings, frames_watched = _with_attributes(settings, recipe, found.parts)
+        settings, frames_watched = _with_attributes(settings, env_spec, found.parts)
         frames_checked += frames_watched
     elif settings.attributes:
         raise GoExploreError("The setting attributes is only for state cells.")
-    simulator = catalogue.simulator_for(settings.cells, recipe)
+    simulator = catalogue.simulator_for(settings.cells, env_spec)
     if settings.cells == "downscale":
         counters.resolution = [settings.width, settings.height, settings.levels]
         if settings.find_player:
             counters.player_axes = [list(axis) for axis in find_hidden_player(simulator) or ()]
     if settings.cells == "ram":
         screens, for_screens = first_archive(
-            recipe,
+            env_spec,
             ExploreSettings.parse({"cells": "downscale", "seed": settings.seed, "probe_frames": settings.probe_frames}),
             warn,
         )
-        ram_map, counters.frames = probe(screens, recipe, for_screens, count)
+        ram_map, counters.frames = probe(screens, env_spec, for_screens, count)
         counters.ram_map, frames_checked = ram_map._asdict(), frames_checked + screens.counters.overhead_frames
     cells = catalogue.make_cells(settings, catalogue.CellParams.of(counters), counters.parts, simulator)
     add_root(archive, simulator, cells, least_steps)
     counters.overhead_frames = frames_checked + simulator.frames
     if found and settings.cells != "observation":  # the checks have vouched for observations only
         del simulator  # as some environments can be open only once
-        rebuild_snapshots(archive, settings, catalogue.simulator_for(settings.cells, recipe), None)
+        rebuild_snapshots(archive, settings, catalogue.simulator_for(settings.cells, env_spec), None)
     return archive, settings
 
 
-def _with_attributes(settings: ExploreSettings, recipe: Recipe, parts: Sequence[Part]) -> tuple[ExploreSettings, int]:
+def _with_attributes(
+    settings: ExploreSettings, env_spec: EnvSpec, parts: Sequence[Part]
+) -> tuple[ExploreSettings, int]:
     """`auto` means state cells if different places look alike, but not by the paper's method. Also returns frames."""
     names, frames = settings.attributes.replace(",", " ").split(), 0
     if names:
-        env = GymSimulator(recipe).env
+        env = GymSimulator(env_spec).env
         for name in (name for name in names if not hasattr(env, name.partition(".")[0])):
             raise GoExploreError(f"The environment has no attribute {name!r}.{registry.suggestion(name, vars(env))}")
     elif settings.cells == "state" or settings.method != "paper":
-        found, are_needed, frames = find_attributes(recipe, parts)
+        found, are_needed, frames = find_attributes(env_spec, parts)
         names = found if are_needed or settings.cells == "state" else []
     kind = "state" if names or settings.cells == "state" else "observation"
     return settings.model_copy(update={"cells": kind, "attributes": ",".join(names)}), frames

@@ -6,7 +6,7 @@ from functools import partial
 from archive.memory import Archive
 from goexplore.cells.ram_map import RamMap, find_ram_map
 from goexplore.envs.simulator import make_simulator
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.search.loop import Search
 from goexplore.search.rollouts import RolloutWorker
@@ -17,11 +17,11 @@ _STATES = 400
 
 
 def probe(
-    archive: Archive, recipe: Recipe, settings: ExploreSettings, count: Callable[[int, int, str], None]
+    archive: Archive, env_spec: EnvSpec, settings: ExploreSettings, count: Callable[[int, int, str], None]
 ) -> tuple[RamMap, int]:
     """Goes on from an archive of downscaled cells. Returns the frames used too."""
-    simulator, counters = make_simulator(recipe, shows=True), archive.counters
-    with InProcessPool(partial(RolloutWorker, recipe, settings, [])) as pool:
+    simulator, counters = make_simulator(env_spec, shows=True), archive.counters
+    with InProcessPool(partial(RolloutWorker, env_spec, settings, [])) as pool:
         search = Search(archive, settings, pool)
         while counters.frames < settings.probe_frames:
             search.advance()
@@ -30,6 +30,6 @@ def probe(
     ram_map = find_ram_map(simulator, states[:: -(-len(states) // _STATES)])
     if ram_map is None:
         raise GoExploreError(
-            f"No bytes of {recipe.short_name}'s RAM follow the joystick both across and down. Use --cells downscale."
+            f"No bytes of {env_spec.short_name}'s RAM follow the joystick both across and down. Use --cells downscale."
         )
     return ram_map, counters.frames + simulator.frames

@@ -10,7 +10,7 @@ from archive.trajectories import Segment, State
 from goexplore.cells import catalogue
 from goexplore.cells.base import after, cell_at
 from goexplore.envs.simulator import Simulator
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.search.snapshots import SnapshotBudget
 from goexplore.settings import ExploreSettings
@@ -95,7 +95,7 @@ def rebuild_snapshots(
             subject = f"Cell {cell.id}" if cell else "A trajectory"
             if len(archive.cells) == 1 and not archive.counters.frames:  # nothing has been explored
                 raise GoExploreError(
-                    f"The first cell of {simulator.recipe.id} is another in a new instance or after another reset.\n"
+                    f"The first cell of {simulator.env_spec.id} is another in a new instance or after another reset.\n"
                     "A cell must not depend on anything that differs between instances or outlives a reset. Leave that "
                     "out of your cell function or of --set attributes, or use --cells observation."
                 )
@@ -125,15 +125,15 @@ def rebuild_snapshots(
 
 
 def check_cells(
-    archive: Archive, recipe: Recipe, settings: ExploreSettings, sample: int | None
+    archive: Archive, env_spec: EnvSpec, settings: ExploreSettings, sample: int | None
 ) -> Iterator[str | None]:
     """For each cell, or for a random sample: what is wrong with it, if anything."""
     cells = list(archive.cells.values())
     if sample is not None and sample < len(cells):
         cells = random.Random().sample(cells, sample)
-    recipe = recipe.but(restoring="replay")  # so that a faulty copy cannot vouch for itself
-    simulator = catalogue.simulator_for(settings.cells, recipe)
-    restored = catalogue.simulator_for(settings.cells, recipe) if recipe.is_atari else None
+    env_spec = env_spec.but(restoring="replay")  # so that a faulty copy cannot vouch for itself
+    simulator = catalogue.simulator_for(settings.cells, env_spec)
+    restored = catalogue.simulator_for(settings.cells, env_spec) if env_spec.is_atari else None
     judge = _Judge(archive, settings, simulator)
 
     def fault_in_snapshot(cell: Cell, restored: Simulator) -> str | None:

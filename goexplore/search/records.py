@@ -8,25 +8,25 @@ from archive.trajectories import Actions, State
 from goexplore.demonstrations import stock_simulator
 from goexplore.envs.observations import fingerprint
 from goexplore.envs.simulator import Simulator, make_simulator
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.units import format_score, scores_agree
 
 _Step = tuple[float, bool, object]  # its reward, whether the episode ended, and its observation
 
 
-def replay_records(archive: Archive, recipe: Recipe) -> str | None:
+def replay_records(archive: Archive, env_spec: EnvSpec) -> str | None:
     """Notes each verdict in the archive's counters. Returns what went wrong, if anything did."""
     fault, counters = None, archive.counters
     played: dict[Actions, list[_Step]] = {}  # one trajectory often holds several records
     for name, record in archive.records.items():
         if (actions := record.actions()) not in played:
-            played[actions] = list(_play(stock_simulator(recipe), record))
-            counters.overhead_frames += len(played[actions]) * recipe.frames_a_step
+            played[actions] = list(_play(stock_simulator(env_spec), record))
+            counters.overhead_frames += len(played[actions]) * env_spec.frames_a_step
         steps = played[actions]
         is_true = len(steps) == record.length and scores_agree(sum(step[0] for step in steps), record.score)
         counters.replays[name] = record.score, record.length, is_true
         if not (is_true or fault):
-            why = _explain(archive, recipe, record, steps)
+            why = _explain(archive, env_spec, record, steps)
             fault = f"The best trajectory does not replay, so this run has no score to show.\n{why}"
     return fault
 
@@ -35,10 +35,10 @@ def _play(simulator: Simulator, record: State, restoring_at: frozenset[int] = fr
     """At these steps it goes on in another simulator, from a snapshot, as the search did."""
     for step, action in enumerate(record.actions()):
         if step in restoring_at:
-            snapshot, simulator = simulator.snapshot(), make_simulator(simulator.recipe)
+            snapshot, simulator = simulator.snapshot(), make_simulator(simulator.env_spec)
             simulator.restore(snapshot)
         reward, is_over = simulator.step(action)
-        yield reward, is_over, fingerprint(simulator.ram if simulator.recipe.is_atari else simulator.observation)
+        yield reward, is_over, fingerprint(simulator.ram if simulator.env_spec.is_atari else simulator.observation)
         if is_over:
             return
 
@@ -55,25 +55,25 @@ def _play_after_itself(simulator: Simulator, record: State, restoring_at: frozen
         if step in snapshots:
             simulator.restore(snapshots[step])
         reward, is_over = simulator.step(action)
-        yield reward, is_over, fingerprint(simulator.ram if simulator.recipe.is_atari else simulator.observation)
+        yield reward, is_over, fingerprint(simulator.ram if simulator.env_spec.is_atari else simulator.observation)
         if is_over:
             return
 
 
-def _explain(archive: Archive, recipe: Recipe, record: State, steps: list[_Step]) -> str:
+def _explain(archive: Archive, env_spec: EnvSpec, record: State, steps: list[_Step]) -> str:
     def first_difference(others: Iterator[_Step]) -> int | None:
         return next((step for step, one, other in zip(count(1), steps, others) if one != other), None)
 
-    if step := first_difference(_play(stock_simulator(recipe), record)):
+    if step := first_difference(_play(stock_simulator(env_spec), record)):
         return (
             f"Two replays from reset part at step {step:,}. The environment has chance there that no seed controls, "
             "such as a new generator or the time. Draw it from self.np_random."
         )
     ends = record.lineage()
     restores = frozenset(ends.values()) - {record.length}
-    step = first_difference(_play(make_simulator(recipe), record, restores))
-    if not (step or recipe.is_atari):  # a game's snapshot is exact only after its opening
-        step = first_difference(_play_after_itself(make_simulator(recipe), record, restores | {0}))
+    step = first_difference(_play(make_simulator(env_spec), record, restores))
+    if not (step or env_spec.is_atari):  # a game's snapshot is exact only after its opening
+        step = first_difference(_play_after_itself(make_simulator(env_spec), record, restores | {0}))
     if step:
         return (
             f"After a restore it goes another way at step {step:,}, so the snapshots miss part of the environment's "

@@ -20,7 +20,7 @@ from goexplore.cells.catalogue import CellParams
 from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, boxes_changed
 from goexplore.cells.ram import Axes, Ends, compare_ends, find_axes
 from goexplore.envs.generators import with_own_globals
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import after_actions
 from goexplore.search.explorers import EXPLORERS, ExplorerActor
 from goexplore.search.guides import Guide, Waypoint, follow
@@ -111,13 +111,13 @@ class RolloutWorker:
 
     def __init__(
         self,
-        recipe: Recipe,
+        env_spec: EnvSpec,
         settings: ExploreSettings,
         parts: list[dict[str, Any]],
         make_actor: Callable[[], ExplorerActor] | None = None,
     ) -> None:
         self._settings, self._parts = settings, parts
-        self.simulator = catalogue.simulator_for(settings.cells, recipe)
+        self.simulator = catalogue.simulator_for(settings.cells, env_spec)
         self._snapshots = SnapshotTaker(self.simulator, settings)
         self._actor = make_actor() if make_actor else None
         self._cells: dict[CellParams, Cells] = {}
@@ -125,7 +125,7 @@ class RolloutWorker:
     def explore(self, request: RolloutRequest) -> RolloutResult:
         simulator, plan = self.simulator, request.plan
         is_stuck = plan.get("refines") and not (request.past_deaths and request.number % _OUTLIVING_EVERY == 0)
-        share = _SHORT_SHARE if (is_stuck and simulator.recipe.is_atari) or plan.get("is_short") else 1
+        share = _SHORT_SHARE if (is_stuck and simulator.env_spec.is_atari) or plan.get("is_short") else 1
         steps = plan.get("steps") or math.ceil(self._settings.rollout_steps * share)
         settings = self._settings_for(steps)
         frames_before = simulator.frames
@@ -164,7 +164,7 @@ class RolloutWorker:
         steps = _FIRST_PATIENCE if request.plan["attempt"] == 1 else _LATER_PATIENCE
         if "tours" in request.plan:  # it cannot go on without this leg, so each attempt is more patient
             steps = min(_LATER_PATIENCE * request.plan["attempt"] ** 2, _MOST_PATIENCE)
-        patience = steps * simulator.recipe.frames_a_step
+        patience = steps * simulator.env_spec.frames_a_step
         began = advanced = simulator.frames
         for follower in follow(
             simulator, cells, guide, start, rng, 1 if request.plan.get("hurries") else _STEP_COST_ON_A_ROUTE
@@ -270,7 +270,7 @@ class RolloutWorker:
         if self._actor:
             return self._actor.actions(request.params, simulator, settings, rng)
         choose = partial(registry.find("explorer", settings.explorer, EXPLORERS), simulator, settings, rng)
-        is_own = settings.explorer in EXPLORERS or simulator.recipe.is_atari
+        is_own = settings.explorer in EXPLORERS or simulator.env_spec.is_atari
         chosen = choose() if is_own else with_own_globals(choose, settings.seed, request.number)
         return (action if isinstance(action, tuple) else int(action) for action in chosen)
 

@@ -39,7 +39,7 @@ class SnapshotTaker:
 
     def __init__(self, simulator: Simulator, settings: ExploreSettings) -> None:
         self._simulator, self._best = simulator, dict[Hashable, tuple[float, int]]()
-        self._defers = not simulator.recipe.is_atari and simulator.recipe.restoring != "replay"
+        self._defers = not simulator.env_spec.is_atari and simulator.env_spec.restoring != "replay"
         # All rollouts under way may send half as many bytes as the archive keeps.
         self._bytes_a_rollout = settings.snapshot_memory / (2 * settings.batch_size * (settings.lag + 1))
 
@@ -62,11 +62,11 @@ class SnapshotTaker:
         if route or not start.snapshot:
             rebuilt = simulator.snapshot()
         self._start, self._bytes_left = start._replace(snapshot=rebuilt or start.snapshot), self._bytes_a_rollout
-        return rebuilt, 0 if simulator.recipe.restoring == "replay" else len(route) * simulator.recipe.frames_a_step
+        return rebuilt, 0 if simulator.env_spec.restoring == "replay" else len(route) * simulator.env_spec.frames_a_step
 
     def capture(self, identity: Hashable, points: float, actions: Sequence[Action]) -> Any:
         """For the simulator to `pack`."""
-        if self._simulator.recipe.is_atari:
+        if self._simulator.env_spec.is_atari:
             return self._simulator.capture()
         if self._bytes_left <= 0:
             return b""

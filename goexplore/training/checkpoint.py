@@ -8,6 +8,7 @@ import torch
 from pydantic import BaseModel, ValidationError
 from torch import Tensor, nn
 
+from archive import upgrade
 from archive.reader import JobRecord
 from goexplore.agents.optimizer import State
 from goexplore.errors import GoExploreError
@@ -56,7 +57,7 @@ class Checkpoint:
 
     def notes(self, kind: type[_Notes]) -> _Notes:
         try:
-            return kind.model_validate(self._notes)
+            return kind.model_validate(upgrade.checkpoint_notes(self._notes))
         except ValidationError as error:
             raise self._misfit() from error
 

@@ -36,7 +36,7 @@ class TrainEnv(PolicyEnv):
     """Whole episodes from reset, each of which reports its score."""
 
     def __init__(self, spec: PolicySpec, seed: int, reward: Callable[[float], float], counted: Cells | None) -> None:
-        super().__init__(spec.conditions, spec.preprocessor)
+        super().__init__(spec.eval_config, spec.preprocessor)
         self.rng, self._seeds, self._reward, self._counted = np.random.default_rng(seed), count(seed), reward, counted
         self.plan: Any = None  # from the job, before each rollout
         self.reports: list[Any] = []  # for the job, after it

@@ -16,10 +16,10 @@ from goexplore.cells.catalogue import cell_number
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Survey
 from goexplore.envs.simulator import Simulator, make_simulator
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.jobs import Context, Job
-from goexplore.policies.policy import BEST_FILE, Policy, PolicySpec, fit, read_policy_file
+from goexplore.policies.policy import BEST_FILE, Policy, PolicySpec, make_policy_spec, read_policy_file
 from goexplore.search.explorers import varied_change
 from goexplore.settings import ExploreSettings
 from goexplore.training import checkpoint
@@ -44,7 +44,7 @@ class AgentActor:
     def __init__(self, spec: PolicySpec, clips_rewards: bool = True) -> None:
         self._clips_rewards = clips_rewards
         self._preprocessor, self._spaces, self._behaviour = spec.preprocessor, spec.spaces, BehaviourPolicy(spec)
-        self._conditions, self._points = spec.conditions, 0.0
+        self._eval_config, self._points = spec.eval_config, 0.0
         self._choice: Choice | None = None  # that is being held
 
     def actions(
@@ -54,7 +54,7 @@ class AgentActor:
         self._behaviour.end_episode(0)
         self._simulator, self._noise_seed = simulator, params.noise_seed
         self._steps: list[RolloutBatch] = []
-        change = varied_change(simulator, settings, rng) if simulator.recipe.is_atari else 1
+        change = varied_change(simulator, settings, rng) if simulator.env_spec.is_atari else 1
         # The screen is stale until a step has been played.
         action = simulator.allowed(self._spaces.random_actions(1, rng)[0], rng)
         yield simulator.controls.from_agent(action)
@@ -68,7 +68,7 @@ class AgentActor:
         self._points, self._identity, self._is_lost = self._points + reward, identity, is_lost
 
     def _observe(self, action: Any, before: Observation | None) -> Observation:
-        frame, mask = self._preprocessor.frame_at(self._simulator), self._conditions.mask_at(self._simulator)
+        frame, mask = self._preprocessor.frame_at(self._simulator), self._eval_config.mask_at(self._simulator)
         return self._preprocessor.observe(frame, action, before, mask)
 
     def _record(self) -> None:
@@ -94,11 +94,13 @@ class AgentActor:
 
 class AgentLearner:
     def __init__(self, context: Context, values: dict[str, Any]) -> None:
-        self._context, recipe, frames = context, Recipe.of_job(context.record), context.record.counters["frames"]
+        self._context, env_spec, frames = context, EnvSpec.of_job(context.record), context.record.counters["frames"]
         if frames and (saved := self._directory / BEST_FILE).is_file():  # it goes on seeing what it has learnt from
-            self._spec, settings = read_policy(saved).spec, AgentSettings.parse(values, recipe.is_atari)
+            self._spec, settings = read_policy(saved).spec, AgentSettings.of_stored(values)
         else:
-            self._spec, settings = fit(recipe, AgentSettings, values, "explorer")
+            self._spec, settings = make_policy_spec(
+                env_spec, AgentSettings, AgentSettings.of_stored(values).model_dump(), "explorer"
+            )
         self._agent = Agent(self._spec.spaces, settings, find_device(context.device))
         if frames:
             checkpoint.Checkpoint(self._directory, context.record).restore(self._agent)
@@ -128,22 +130,22 @@ class AgentLearner:
         return checkpoint.save_period(self._directory)
 
 
-def check_policy(saved: bytes, name: str, recipe: Recipe) -> None:
+def check_policy(saved: bytes, name: str, env_spec: EnvSpec) -> None:
     """It may come from another task, if that has the same actions and the same kind of observation."""
-    spec, simulator = Policy.load(saved, name).spec, make_simulator(recipe)
+    spec, simulator = Policy.load(saved, name).spec, make_simulator(env_spec)
     if isinstance(simulator, GymSimulator):
         ours, theirs = (
             {(part.path, part.shape) for part in parts if part.kind != "text"}
             for parts in (Survey(simulator).parts, spec.preprocessor.parts)
         )
-        sees_alike = spec.gym_conditions is not None and ours == theirs
+        sees_alike = spec.gym_eval_config is not None and ours == theirs
     else:
-        sees_alike = spec.env == recipe.id and not spec.preprocessor.max_pool
+        sees_alike = spec.env == env_spec.id and not spec.preprocessor.max_pool
     if not sees_alike or (spec.action_count, spec.is_continuous) != (
         simulator.controls.size,
         simulator.controls.is_continuous,
     ):
-        raise GoExploreError(f"{name} plays {spec.env}, whose observations or actions are not those of {recipe.id}.")
+        raise GoExploreError(f"{name} plays {spec.env}, whose observations or actions are not those of {env_spec.id}.")
 
 
 class PolicyActor:
@@ -156,13 +158,13 @@ class PolicyActor:
         self, params: None, simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator
     ) -> Iterator[Any]:
         policy, controls = self._policy, simulator.controls
-        preprocessor, conditions = policy.spec.preprocessor, policy.spec.conditions
+        preprocessor, eval_config = policy.spec.preprocessor, policy.spec.eval_config
         policy.set_random_seed(int(rng.integers(2**63)))
         straying, action, obs, held = np.exp(rng.uniform(*np.log(_CHANCE_OF_STRAYING))), controls.noop, None, 0
-        if simulator.recipe.is_atari:  # the screen is stale until a step has been played
+        if simulator.env_spec.is_atari:  # the screen is stale until a step has been played
             yield action
         while True:
-            obs = preprocessor.observe(preprocessor.frame_at(simulator), action, obs, conditions.mask_at(simulator))
+            obs = preprocessor.observe(preprocessor.frame_at(simulator), action, obs, eval_config.mask_at(simulator))
             if held:
                 held -= 1
             elif rng.random() < straying:

@@ -49,15 +49,15 @@ def create(
 
 def make_env(spec: PolicySpec, settings: TrainSettings, number: int, seed: int) -> TrainEnv:
     """Atari's rewards are clipped, as is usual."""
-    recipe = spec.conditions.recipe
-    counted = cells_to_count(recipe, spec.preprocessor.parts, settings.knowledge) if settings.counts_cells else None
-    return TrainEnv(spec, seed, (lambda points: min(max(points, -1), 1)) if recipe.is_atari else float, counted)
+    env_spec = spec.eval_config.env_spec
+    counted = cells_to_count(env_spec, spec.preprocessor.parts, settings.knowledge) if settings.counts_cells else None
+    return TrainEnv(spec, seed, (lambda points: min(max(points, -1), 1)) if env_spec.is_atari else float, counted)
 
 
 class TrainJob(jobs.Job):
     def __init__(self, context: jobs.Context) -> None:
         self._context, self._spec = context, PolicySpec.model_validate(context.record.counters["policy"])
-        settings = TrainSettings.parse(context.record.settings)
+        settings = TrainSettings.of_stored(context.record.settings)
         build = partial(Collector, self._spec, partial(make_env, self._spec, settings))
         self._envs = VecEnv(context, build, settings, settings.num_envs)
         self._agent = Agent(self._spec.spaces, settings, find_device(context.device))

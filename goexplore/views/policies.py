@@ -10,7 +10,7 @@ def success_rule(job: JobRecord) -> str | None:
     """This completes "An episode succeeds if it". Outside Atari, what older releases called a success was a guess."""
     policy = job.counters["policy"]
     rule = SuccessRule(**policy.get("success", {}))
-    if not (rule.source or policy.get("conditions")):  # an Atari job of an older release
+    if not (rule.source or policy.get("gym_eval_config")):  # an Atari job of an older release
         rule = SuccessRule(demonstrated=policy.get("target"))
     return rule.describe()
 

@@ -84,7 +84,7 @@ StartWorkers = Callable[[Callable[[], object], float], AbstractContextManager[Wo
 class _Worker:
     """A process, with a thread for each pipe so that the pool never blocks on one that hangs."""
 
-    def __init__(self, recipe: bytes, on_reply: "Callable[[_Worker, Any], None]") -> None:
+    def __init__(self, env_spec: bytes, on_reply: "Callable[[_Worker, Any], None]") -> None:
         self.tasks: deque[Task] = deque()  # until their replies have been looked at
         self.unanswered = 0
         self.last_heard = self.busy_since = time.monotonic() + _START_UP_SECONDS
@@ -100,7 +100,7 @@ class _Worker:
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._outbox.put(recipe)
+        self._outbox.put(env_spec)
         threading.Thread(target=self._write, daemon=True).start()
         self._listener = threading.Thread(target=self._read, args=(on_reply,), daemon=True)
         self._listener.start()
@@ -155,12 +155,12 @@ class Pool:
 
     def __init__(self, build: Callable[[], object], size: int, timeout: float) -> None:
         self.size = size
-        self._recipe = pickle.dumps((registry.for_workers(), pickle.dumps(build)))
+        self._env_spec = pickle.dumps((registry.for_workers(), pickle.dumps(build)))
         self._timeout = timeout
         self._replies: queue.SimpleQueue[tuple[_Worker, Any]] = queue.SimpleQueue()
         self._waiting: deque[Task] = deque()
         self._lock = threading.Lock()  # for handing out tasks
-        self._workers = [_Worker(self._recipe, self._on_reply) for _ in range(size)]
+        self._workers = [_Worker(self._env_spec, self._on_reply) for _ in range(size)]
         self.redone, self._longest_task = 0, 0.0
 
     def __enter__(self) -> Self:
@@ -241,7 +241,7 @@ class Pool:
     def _replace(self, worker: _Worker, cause: str) -> None:
         worker.stop()
         with self._lock:
-            self._workers[self._workers.index(worker)] = _Worker(self._recipe, self._on_reply)
+            self._workers[self._workers.index(worker)] = _Worker(self._env_spec, self._on_reply)
         if worker.tasks:  # only the task in hand is to blame
             self._retry(worker.tasks.popleft(), cause)
         for task in worker.tasks:

@@ -63,11 +63,11 @@ def _cause(error: BaseException) -> str:
 
 
 def _serve(inbox: queue.SimpleQueue[bytes], send: Callable[[object], None]) -> NoReturn:
-    known, recipe = pickle.loads(inbox.get())
+    known, env_spec = pickle.loads(inbox.get())
     registry.adopt(*known)
     servant: Any = None
     with suppress(Exception, SystemExit):  # while the parent is still getting ready. It shows again at the first task.
-        servant = pickle.loads(recipe)()
+        servant = pickle.loads(env_spec)()
     reply: tuple[bool, bytes | str] | str = READY
     while True:
         sys.stdout.flush()
@@ -75,7 +75,7 @@ def _serve(inbox: queue.SimpleQueue[bytes], send: Callable[[object], None]) -> N
         request = inbox.get()
         try:
             if servant is None:
-                servant = pickle.loads(recipe)()
+                servant = pickle.loads(env_spec)()
             method, arguments = pickle.loads(request)
             reply = True, pickle.dumps(getattr(servant, method)(*arguments))
         except (Exception, SystemExit) as error:

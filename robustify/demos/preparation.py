@@ -20,7 +20,7 @@ from goexplore.envs.observations import Survey
 from goexplore.envs.simulator import Simulator, make_simulator
 from goexplore.envs.spec import FRAMES_PER_STEP
 from goexplore.errors import GoExploreError
-from goexplore.policies.env import Conditions, PolicyEnv
+from goexplore.policies.env import EvalConfig, PolicyEnv
 from goexplore.policies.policy import PolicySpec
 from goexplore.policies.success import SuccessRule
 from goexplore.search.shortening import replay
@@ -46,8 +46,8 @@ def check_and_trim(given: Sequence[Demonstration]) -> list[Demonstration]:
     )
     if others:
         raise GoExploreError(f"One policy plays one game, but the demonstrations are of {env} and {others[0]}.")
-    if given[0].recipe.is_atari:
-        find_opening(given[0].recipe)
+    if given[0].env_spec.is_atari:
+        find_opening(given[0].env_spec)
     return list(map(_trim, given))
 
 
@@ -55,29 +55,29 @@ def _trim(demo: Demonstration) -> Demonstration:
     """What follows a game's last points teaches nothing. A game without points to win must be played to its end."""
     scores, ends = zip(*((score, game.has_terminated) for game, score in demonstrations.play(demo)), strict=True)
     wins = np.flatnonzero(np.diff(scores) > 0) + 1
-    if demo.recipe.is_atari and len(wins):
+    if demo.env_spec.is_atari and len(wins):
         return demo._replace(actions=demo.actions[: wins[-1]], score=scores[wins[-1]])
-    if not any(scores) or (demo.recipe.is_atari and not ends[-1]):
+    if not any(scores) or (demo.env_spec.is_atari and not ends[-1]):
         raise GoExploreError(f"{demo.source} wins no points, so there is nothing to learn. Explore further.")
     return demo
 
 
-def gym_conditions(spec: PolicySpec, settings: RobustifySettings) -> Conditions:
+def gym_eval_config(spec: PolicySpec, settings: RobustifySettings) -> EvalConfig:
     """A seed that only shifts real numbers is noise. One that changes anything else sets another puzzle."""
-    conditions = spec.conditions
-    recipe, new_seeds = with_restoring(conditions.recipe)[0], settings.seeds == "new"
+    eval_config = spec.eval_config
+    env_spec, new_seeds = with_restoring(eval_config.env_spec)[0], settings.seeds == "new"
     if settings.seeds == "auto":
-        simulator = GymSimulator(recipe)
+        simulator = GymSimulator(env_spec)
         new_seeds = what_seeds_change(simulator, Survey(simulator).parts) != "layout"
-    noise = settings.action_noise if conditions.controls.is_continuous else settings.stickiness
-    return conditions.model_copy(update={"recipe": recipe, "noise": noise, "new_seeds": new_seeds})
+    noise = settings.action_noise if eval_config.controls.is_continuous else settings.stickiness
+    return eval_config.model_copy(update={"env_spec": env_spec, "noise": noise, "new_seeds": new_seeds})
 
 
 def success_rule(spec: PolicySpec, demos: Sequence[Demonstration], given: float | None) -> SuccessRule:
     """The demonstrations are the best that a search has found, so a success is inferred from them if need be."""
-    if not spec.gym_conditions:
+    if not spec.gym_eval_config:
         return SuccessRule(given=given, demonstrated=max(demo.score for demo in demos))
-    env = PolicyEnv(spec.conditions.model_copy(update={"new_seeds": True}), spec.preprocessor)
+    env = PolicyEnv(spec.eval_config.model_copy(update={"new_seeds": True}), spec.preprocessor)
     rule = SuccessRule(given=given, is_searched=True).in_environment(env.simulator)
     for demo in demos:
         env.reset_to(demo.seed)
@@ -101,7 +101,7 @@ class Preparation(jobs.Job):
 
     def __init__(self, context: jobs.Context, setup: Setup) -> None:
         self._context, self._setup, self._findings = context, setup, setup.findings
-        self._simulator, self._doing = make_simulator(setup.spec.conditions.recipe), "Preparing"
+        self._simulator, self._doing = make_simulator(setup.spec.eval_config.env_spec), "Preparing"
         self._known_starts: dict[int, dict[int, bytes]] = {}
         self._steps = self._all_steps()
         context.callback(self._steps.close)
@@ -135,13 +135,13 @@ class Preparation(jobs.Job):
                 yield from self._shorten(pool()) if findings.searches else ()
                 self._settle()
             demos = setup.survey()
-            if setup.spec.conditions.recipe.is_atari and setup.settings.imitation_weight:
+            if setup.spec.eval_config.env_spec.is_atari and setup.settings.imitation_weight:
                 yield from self._probe(demos, pool)
         self.demos, findings.is_complete = demos, True
 
     def _plan(self) -> None:
         setup, settings, say = self._setup, self._setup.settings, self._context.observer.say
-        given, is_atari = [each.demonstration for each in setup.demos], setup.spec.conditions.recipe.is_atari
+        given, is_atari = [each.demonstration for each in setup.demos], setup.spec.eval_config.env_spec.is_atari
         if settings.find_player and setup.tracking.make() is None:
             setup.position, self._findings.frames = find_position(given, settings.stage_steps)
         if settings.encoder == "sparse" and (settings.egocentric or settings.is_privileged):
@@ -199,13 +199,13 @@ class Preparation(jobs.Job):
     def _request(self, search: Search) -> tuple[Search, int, bytes, Actions]:
         demo, shortcuts = self._setup.demos[search.demo]
         best = next((each.actions for each in shortcuts if each.first == search.first), None)
-        start = self._starts(search.demo)[search.first] if demo.recipe.is_atari else b""
+        start = self._starts(search.demo)[search.first] if demo.env_spec.is_atari else b""
         return search, demo.seed, start, best or demo.actions[search.first : search.last]
 
     def _keep(self, search: Search, actions: Actions) -> None:
         """Every shortcut starts from the demonstration's own state. A cut loop changes the demonstration itself."""
         demo, shortcuts = self._setup.demos[search.demo]
-        if not demo.recipe.is_atari:
+        if not demo.env_spec.is_atari:
             if len(actions) < len(demo.actions):
                 demo = demo._replace(actions=actions, score=replay(self._simulator, demo.seed, actions)[0])
         elif len(actions) < search.last - search.first:
@@ -219,7 +219,7 @@ class Preparation(jobs.Job):
         steps = sum(len(demo.actions) - sum(b - a - len(way) for a, b, way in cuts) for demo, cuts in setup.demos)
         say(f"Training follows {steps:,} steps.")
         best = max((each for each, _ in setup.demos), key=lambda each: each.score)
-        if setup.spec.gym_conditions:
+        if setup.spec.gym_eval_config:
             simulator.frames = 0
             simulator.reset(best.seed)
             for action in best.actions:

@@ -13,7 +13,7 @@ from goexplore.agents.sparse import LEG, PHASE
 from goexplore.cells.base import DYING, Cells, FeatureCells
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.simulator import make_simulator
-from goexplore.policies.env import Conditions, EnvState
+from goexplore.policies.env import EnvState, EvalConfig
 from robustify.par import Par
 from robustify.privileged import number_legs
 from robustify.progress import LONGEST_SKIP, Cell, ProgressCells, RewardSegment, Route, Tracker, identify, steps_to_go
@@ -103,13 +103,13 @@ class _Moment(NamedTuple):
     action_mask: Array | None
 
 
-def survey(stored: StoredDemo, tracking: ProgressCells, conditions: Conditions, first_leg: int = 0) -> PreparedDemo:
+def survey(stored: StoredDemo, tracking: ProgressCells, eval_config: EvalConfig, first_leg: int = 0) -> PreparedDemo:
     """Play a demonstration once, and note all that training needs."""
     cells = tracking.make()
-    moments = list(_play(stored, tracking, cells, conditions))
+    moments = list(_play(stored, tracking, cells, eval_config))
     actions, rewards, snapshots, frames, visited, areas, _, terminated, masks = map(list, zip(*moments, strict=True))
     # A game's points come in fixed amounts, and so mark the way. Other rewards are only comparable as a sum.
-    wins = [step for step, reward in enumerate(rewards) if reward > 0] if tracking.recipe.is_atari else []
+    wins = [step for step, reward in enumerate(rewards) if reward > 0] if tracking.env_spec.is_atari else []
     route, progress = Route([], cells is not None, may_alias=not isinstance(cells, FeatureCells | None)), [0]
     if tracking.position:
         route = route._replace(rooms=dict(zip(visited, areas, strict=True)))
@@ -136,17 +136,17 @@ def survey(stored: StoredDemo, tracking: ProgressCells, conditions: Conditions, 
         route=route,
         par=None if wins else Par.of(sum(rewards), terminated[-1], tracking.settings.tolerance),
         terminated=bool(wins) or terminated[-1],
-        action_masks=np.stack(masks) if conditions.has_masks else None,
-        original=None if tracking.recipe.is_atari else stored.demonstration,
+        action_masks=np.stack(masks) if eval_config.has_masks else None,
+        original=None if tracking.env_spec.is_atari else stored.demonstration,
     )
 
 
 def _play(
-    stored: StoredDemo, tracking: ProgressCells, cells: Cells | None, conditions: Conditions
+    stored: StoredDemo, tracking: ProgressCells, cells: Cells | None, eval_config: EvalConfig
 ) -> Iterator[_Moment]:
     """After a shortcut, play goes on from the demonstration's own state, whose timing the rest depends on."""
     demonstration, shortcuts = stored
-    simulator = make_simulator(tracking.recipe.but(seed=demonstration.seed))
+    simulator = make_simulator(tracking.env_spec.but(seed=demonstration.seed))
 
     def look(action: Any, reward: float) -> _Moment:
         cell, frame = identify(cells, simulator), tracking.preprocessor.frame_at(simulator)
@@ -162,11 +162,11 @@ def _play(
             area,
             simulator.lives,
             simulator.has_terminated,
-            conditions.mask_at(simulator),
+            eval_config.mask_at(simulator),
         )
 
     def follow(actions: Sequence[Any]) -> Iterator[_Moment]:
-        return (look(conditions.controls.to_agent(action), simulator.step(action)[0]) for action in actions)
+        return (look(eval_config.controls.to_agent(action), simulator.step(action)[0]) for action in actions)
 
     yield look(None, 0)
     done = 0

@@ -59,7 +59,7 @@ class _State(NamedTuple):
 def find_position(demonstrations: Sequence[Demonstration], stage_steps: int) -> tuple[PositionBytes | None, int]:
     """None where points come often enough to mark the way themselves. Also returns the frames used."""
     longest = max(demonstrations, key=lambda each: len(each.actions))
-    simulator, actions = make_simulator(longest.recipe), longest.actions
+    simulator, actions = make_simulator(longest.env_spec), longest.actions
     cells = DownscaledCells(ATOM_RESOLUTION, simulator.grey.shape)
     states, wins = [], 0
     for action in actions:
@@ -112,7 +112,7 @@ class Player(NamedTuple):
 
 def find_player_and_clock(demonstration: Demonstration, max_pool: bool = False) -> tuple[Player, Clock | None, int]:
     """Also returns the frames used."""
-    simulator, rams, snapshots = make_simulator(demonstration.recipe.but(max_pool=max_pool)), [], []
+    simulator, rams, snapshots = make_simulator(demonstration.env_spec.but(max_pool=max_pool)), [], []
     for action in demonstration.actions:
         simulator.step(action)
         rams.append(np.frombuffer(simulator.ram, np.uint8))

@@ -28,7 +28,7 @@ class DemoWorker:
     """Each method also returns the frames that it used."""
 
     def __init__(self, tracking: ProgressCells) -> None:
-        self._tracking, self._simulator = tracking, make_simulator(tracking.recipe)
+        self._tracking, self._simulator = tracking, make_simulator(tracking.env_spec)
         self._under_way: dict[tuple[int, int], Iterator[Actions]] = {}
 
     def shorten(self, search: Search, seed: int, start: bytes, best: Actions) -> tuple[Actions, bool, int]:
@@ -52,6 +52,6 @@ class DemoWorker:
         """After a pause its draws are others, or it would spend its frames on the same tries again."""
         rng = np.random.default_rng([self._tracking.settings.seed, search.first, search.frames])
         cells = self._tracking.make()
-        if cells and self._tracking.recipe.is_atari:
+        if cells and self._tracking.env_spec.is_atari:
             return find_shortcuts(self._simulator, cells, start, best, rng, ends_anywhere=True)
         return cut_loops(self._simulator, seed, best)

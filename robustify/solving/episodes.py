@@ -95,7 +95,7 @@ class Recording(NamedTuple):
 def record(env: PolicyEnv, cells: Cells, seed: int, actions: Sequence[Action]) -> Recording:
     """Plays them from reset, or as many of them as the episode lasts."""
     env.reset_to(seed)
-    moments, rewards, starts, controls = [], [], {}, env.conditions.controls
+    moments, rewards, starts, controls = [], [], {}, env.eval_config.controls
     for step, action in enumerate(actions):
         if step % -(-len(actions) // _STARTS) == 0:
             starts[step] = env.get_state()

@@ -23,11 +23,11 @@ from goexplore.envs.checks import examine
 from goexplore.envs.determinism import with_first_state
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import bins_for
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.limits import EVALUATION_OVERRUN, Limits
-from goexplore.policies.policy import Policy, PolicySpec, fit
+from goexplore.policies.policy import Policy, PolicySpec, make_policy_spec
 from goexplore.policies.success import Ending, SuccessRule, no_success_defined
-from goexplore.search.job import first_archive, stored_settings
+from goexplore.search.job import first_archive
 from goexplore.settings import ExploreSettings
 from goexplore.training import checkpoint
 from goexplore.training.average import WeightAverage
@@ -70,7 +70,7 @@ class Notes(SearchNotes):
 def create(
     directory: Path,
     server: Address | None,
-    recipe: Recipe,
+    env_spec: EnvSpec,
     searching: ExploreSettings,
     values: dict[str, Any],
     limits: Limits,
@@ -78,22 +78,24 @@ def create(
 ) -> None:
     """Checks the environment, once for all of its seeds."""
     refuse_existing(directory)
-    with saving_crashes(recipe, directory):
+    with saving_crashes(env_spec, directory):
         seeds = range(TRAINING_SEEDS[0], TRAINING_SEEDS[0] + _SEEDS_SURVEYED)
-        found = examine(recipe, warn, returns=True, seeds=seeds)
+        found = examine(env_spec, warn, returns=True, seeds=seeds)
         if found.free_numbers and not searching.bins:
             searching = searching.model_copy(update={"bins": bins_for(found.free_numbers)})
-        spec, settings = fit(found.recipe, SolveSettings, defaults_for(found) | values, "robustifier", warn, found)
+        spec, settings = make_policy_spec(
+            found.env_spec, SolveSettings, defaults_for(found) | values, "robustifier", warn, found
+        )
         for notice in settings.notices(values):
             warn(notice)
-        archive, searching = first_archive(recipe, searching, warn, found=found)
-    rule = SuccessRule(given=settings.success).in_environment(GymSimulator(recipe))
+        archive, searching = first_archive(env_spec, searching, warn, found=found)
+    rule = SuccessRule(given=settings.success).in_environment(GymSimulator(env_spec))
     spec = spec.model_copy(update={"temperature": settings.temperature, "success": rule})
     notes = Notes(frames=archive.counters.overhead_frames, most_frames=settings.search_frames)
     counters = {"policy": spec.model_dump(), "parts": archive.counters.parts, "frames": notes.frames}
     counters |= {"search_frames": 0, "episodes": 0, "success": None, "mean": None}
     stored = settings.model_dump() | {SEARCH: searching.model_dump()}
-    with jobs.create(directory, server, "solve", recipe.id, stored, limits, counters, "torch"):
+    with jobs.create(directory, server, "solve", env_spec.id, stored, limits, counters, "torch"):
         agent = Agent(spec.spaces, settings, CPU)
         save_policies(directory, Policy(spec, agent.network))
         average = WeightAverage(agent.network, settings.averaging)
@@ -104,10 +106,10 @@ class SolveJob(jobs.Job):
     def __init__(self, context: jobs.Context) -> None:
         self._context = context
         record = context.record
-        settings = self._settings = SolveSettings.parse({k: v for k, v in record.settings.items() if k != SEARCH})
+        settings = self._settings = SolveSettings.of_stored(record.settings)
         spec = PolicySpec.model_validate(record.counters["policy"])
-        self._spec = spec.with_recipe(with_first_state(spec.conditions.recipe))
-        task = Task(self._spec, stored_settings(record.settings[SEARCH]), record.counters["parts"])
+        self._spec = spec.with_env_spec(with_first_state(spec.eval_config.env_spec))
+        task = Task(self._spec, ExploreSettings.of_stored(record.settings[SEARCH]), record.counters["parts"])
         self._envs = VecEnv(context, partial(SolveWorker, task, settings), settings, settings.num_envs)
         if settings.obs != "pixels":  # threads would only wait for one another
             context.enter_context(torch_threads(1))
@@ -126,7 +128,7 @@ class SolveJob(jobs.Job):
         saved.restore(self._learnt, optional=("own", "hindsight"))
         if self._average.resume(self._agent.network, notes.updates):
             notes.validations.best_frames = None  # They were all of a network that had lost its buffers.
-        rule = self._rule.in_environment(GymSimulator(spec.conditions.recipe)).after(endings)
+        rule = self._rule.in_environment(GymSimulator(spec.eval_config.env_spec)).after(endings)
         self._announced: str | None = None
         self._judge_by(rule.model_copy(update={"given": settings.success}))
         self._logger = Logger(context, context.directory, notes.frames, self._measures)

@@ -106,12 +106,12 @@ class LayoutSearch:
         """`env` replays what is found."""
         self._env, self._attempt, self._most_frames = env, attempt, most_frames
         settings = task.settings.model_copy(update={"seed": attempt.seed, "reset_seed": attempt.seed})
-        recipe = task.spec.conditions.recipe.but(seed=attempt.seed)
+        env_spec = task.spec.eval_config.env_spec.but(seed=attempt.seed)
         self._archive = archive = Archive()
-        archive.counters = Counters(restoring=recipe.restoring, parts=task.parts)
+        archive.counters = Counters(restoring=env_spec.restoring, parts=task.parts)
         branches, self._cells = count_branches(archive, settings, env.simulator), task.make_cells(env.simulator)
         make_actor = partial(_Guide, guide, 0 if branches else 0.5) if guide else None
-        self._worker = worker = _Watcher(recipe, settings, task.parts, make_actor)
+        self._worker = worker = _Watcher(env_spec, settings, task.parts, make_actor)
         worker.archive = archive
         env.simulator.frames = 0
         add_root(archive, worker.simulator, self._cells, least_steps=0)

@@ -93,7 +93,7 @@ class LayoutEnv(TrainEnv):
         return Step(points / plan.reward_unit, terminated, is_over and not terminated)
 
     def _outcome(self) -> Outcome:
-        moments, controls, start, ending = self._moments, self.conditions.controls, self._from, self.ending()
+        moments, controls, start, ending = self._moments, self.eval_config.controls, self._from, self.ending()
         aim = self.plan.aim._replace(par=start.par) if start else self.plan.aim
         arrived_at = self._arrived_at if aim.rule.given is None else None
         has_reached = arrived_at is not None or aim.is_reached(ending)
@@ -119,7 +119,7 @@ class SolveWorker(Collector):
 
     @cached_property
     def _env(self) -> PolicyEnv:
-        return PolicyEnv(self._task.spec.conditions, self._task.spec.preprocessor)
+        return PolicyEnv(self._task.spec.eval_config, self._task.spec.preprocessor)
 
     def search(
         self, attempt: Attempt, guide: bytes | None, aim: Aim, most_frames: int, allowance: Allowance
@@ -139,7 +139,7 @@ class SolveWorker(Collector):
             finding = None
         except Exception as error:
             actions = vars(error).get("actions") or ()
-            note_crash(error, self._env.conditions.recipe.but(seed=attempt.seed), actions)
+            note_crash(error, self._env.eval_config.env_spec.but(seed=attempt.seed), actions)
             raise
         return finding, search.frames - before if search else 0
 

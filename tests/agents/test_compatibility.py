@@ -62,6 +62,6 @@ def test_another_packages_agent_must_load_to_a_bonus(home, cause, monkeypatch):
 def test_a_faulty_bonus_in_a_file_is_explained(source, cause, tmp_path):
     file = tmp_path / "own.py"
     file.write_text(f"import torch\nfrom goexplore.agents.bonuses.base import Bonus\n{source}")
-    settings = {"bonus": f"{file}:Own", "games": 1, "steps": 2}
+    settings = {"bonus": f"{file}:Own", "num_envs": 1, "num_steps": 2}
     with pytest.raises(GoExploreError, match=cause):
         goexplore.train("goexplore/Chain-4-v0", out=tmp_path / "job", frames=1, settings=settings)

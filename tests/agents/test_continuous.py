@@ -43,7 +43,7 @@ def spec_for(**others):
 @pytest.mark.parametrize("name", ["ppo", "icm", "sac"])
 @pytest.mark.parametrize("is_control", [False, True], ids=["rewarded", "control"])
 def test_it_learns_to_aim_unless_the_reward_ignores_the_target(name, is_control, tmp_path, seed):
-    own = {"batch_size": 64, "replay_ratio": 8, "learning_rate": 0.01} if name == "sac" else {"minibatches": 2}
+    own = {"batch_size": 64, "replay_ratio": 8, "learning_rate": 0.01} if name == "sac" else {"num_minibatches": 2}
     settings = own | {"agent": name, "num_envs": 16, "num_steps": 8, "env.is_control": is_control}
     policy = goexplore.load_policy(goexplore.train(Aiming, out=tmp_path, frames=1536, seed=seed, settings=settings))
     targets = np.random.default_rng(0).uniform(-0.8, 0.8, (100, 2))

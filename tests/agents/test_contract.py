@@ -15,13 +15,13 @@ from goexplore.training import checkpoint
 from tests.playing import agent_for, rollouts
 
 SMALL = {
-    "games": 2,
-    "steps": 8,
+    "num_envs": 2,
+    "num_steps": 8,
     "batch_size": 16,
-    "replay_size": 1000,
+    "buffer_size": 1000,
     "replay_ratio": 2,
-    "epochs": 1,
-    "minibatches": 1,
+    "n_epochs": 1,
+    "num_minibatches": 1,
 }
 SMALL |= {"refit_period": 2, "target_period": 3, "random_steps": 16, "horizon": 5}
 RELEASED = {}
@@ -103,7 +103,7 @@ def explorer(name, env, out, _):
 
 
 def robustifier(name, env, out, demonstration):
-    settings = small(name, env) | {"warm_up": 1, "find_player": False, "spare_steps": 0, "trial_episodes": 1}
+    settings = small(name, env) | {"warm_up": 1, "find_player": False, "spare_steps": 0, "eval_episodes": 1}
     goexplore.robustify(demonstration(env), out=out, frames=1, workers=1, settings=settings)
     while not ((out / checkpoint.FILE_NAME).exists() and saved(out)["agent.steps"]):  # preparing takes frames too
         goexplore.resume(out, frames=goexplore.inspect(out)["frames"] + frames_in(env), workers=1)
@@ -124,7 +124,7 @@ def frames_in(env):
 
 
 def small(name, env):
-    return SMALL | {"agent": name, "games": 1, "steps": steps_in(env), "replay_ratio": 0.2}
+    return SMALL | {"agent": name, "num_envs": 1, "num_steps": steps_in(env), "replay_ratio": 0.2}
 
 
 def way_to_the_goal(maze):

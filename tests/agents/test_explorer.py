@@ -6,8 +6,8 @@ import pytest
 from goexplore.agents.agent import Agent
 from goexplore.agents.settings import AgentSettings
 from goexplore.envs.simulator import make_simulator
-from goexplore.envs.spec import Recipe
-from goexplore.policies.policy import fit
+from goexplore.envs.spec import EnvSpec
+from goexplore.policies.policy import make_policy_spec
 from goexplore.settings import ExploreSettings
 from goexplore.training.device import CPU, torch_threads
 from goexplore.training.explorer import AgentActor
@@ -15,9 +15,9 @@ from goexplore.training.explorer import AgentActor
 
 def roll_out(env, seed, steps):
     """The actions played and the learner's rollout, where each step pays 0.01 and the last one is lost."""
-    recipe = Recipe.of(env, {}, 0)
-    spec, settings = fit(recipe, AgentSettings, {}, "explorer")
-    actor, simulator, played = AgentActor(spec), make_simulator(recipe), []
+    env_spec = EnvSpec.of(env, {}, 0)
+    spec, settings = make_policy_spec(env_spec, AgentSettings, {}, "explorer")
+    actor, simulator, played = AgentActor(spec), make_simulator(env_spec), []
     simulator.reset()
     params = Agent(spec.spaces, settings, CPU).actor_params()
     with torch_threads(1):

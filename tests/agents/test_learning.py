@@ -32,7 +32,7 @@ def test_it_learns_to_answer_a_cue_unless_the_reward_ignores_the_cue(name, obs, 
     agent = Agent(
         Spaces(obs, shape, 3),
         AgentSettings.parse(
-            {"agent": name, "obs": obs, "seed": seed} | ({"minibatches": 2} if "ppo" in name else QUICK)
+            {"agent": name, "obs": obs, "seed": seed} | ({"num_minibatches": 2} if "ppo" in name else QUICK)
         ),
         torch.device("cpu"),
     )
@@ -59,7 +59,7 @@ def test_it_learns_to_answer_a_cue_unless_the_reward_ignores_the_cue(name, obs, 
 @pytest.mark.parametrize(("learner", "size"), [("ppo", 8), ("dqn", 10)])
 @pytest.mark.parametrize("bonus", ["count", "none"])
 def test_only_a_bonus_finds_the_bottom_of_the_deep_sea(learner, size, bonus, tmp_path, seed):
-    settings = {"agent": learner, "bonus": bonus, "steps": size, "games": 8, "batch_size": 64}
+    settings = {"agent": learner, "bonus": bonus, "num_steps": size, "num_envs": 8, "batch_size": 64}
     settings |= {"epsilon": 0.1, "epsilon_steps": 0, "n_steps": 3, "target_period": 2, "bonus_weight": 0.3}
     frames = "20k" if bonus == "count" else "5k"  # most seeds need no more than the control has
     goexplore.train(
@@ -80,7 +80,7 @@ DEEP_EXPLORERS = [
 @pytest.mark.parametrize(("name", "settings", "control"), DEEP_EXPLORERS, ids=[each[0] for each in DEEP_EXPLORERS])
 @pytest.mark.parametrize("is_control", [False, True], ids=["whole", "control"])
 def test_only_doubt_that_is_backed_up_solves_the_deep_sea(name, settings, control, is_control, tmp_path, seed):
-    settings = {"agent": name, "games": 8, "steps": 8} | settings | (control if is_control else {})
+    settings = {"agent": name, "num_envs": 8, "num_steps": 8} | settings | (control if is_control else {})
     frames = "4k" if is_control else "16k"  # most seeds need no more than the control has
     goexplore.train(
         "goexplore/DeepSea-8-v0", out=tmp_path, frames=frames, until="mean=0.3", seed=seed, settings=settings

@@ -106,6 +106,6 @@ def test_a_table_that_fills_says_what_to_do(tmp_path):
 
 
 def test_a_plan_that_diverges_blames_a_setting_that_planners_have(tmp_path):
-    settings = {"agent": "rlsvi", "discount": 1, "horizon": 10_000, "games": 2, "steps": 16}
+    settings = {"agent": "rlsvi", "gamma": 1, "horizon": 10_000, "num_envs": 2, "num_steps": 16}
     with pytest.raises(goexplore.GoExploreError, match="lower discount or horizon"):
         goexplore.train("CartPole-v1", out=tmp_path, frames=200, settings=settings)

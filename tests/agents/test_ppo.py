@@ -79,7 +79,7 @@ def test_normalised_rewards_teach_the_same_whatever_their_size(tmp_path):
         def env():
             return gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda reward: factor * reward)
 
-        out, settings = tmp_path / f"{factor}{normalises}", {"games": 2, "normalise_rewards": normalises}
+        out, settings = tmp_path / f"{factor}{normalises}", {"num_envs": 2, "normalise_rewards": normalises}
         return goexplore.load_policy(goexplore.train(env, out=out, frames=1, settings=settings)).network.value.weight
 
     assert learnt(1, True).allclose(learnt(64, True), atol=1e-5)

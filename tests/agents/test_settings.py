@@ -9,23 +9,24 @@ from robustify.solving.settings import SolveSettings
 CHAIN = "goexplore/Chain-4-v0"
 
 
-def test_the_usual_names_and_the_stored_ones_are_the_same_settings(command, refusal, tmp_path):
+def test_other_libraries_names_are_the_same_settings(command, refusal, tmp_path):
     config = tmp_path / "settings.toml"
-    config.write_text("discount = 0.1\nn_envs = 2\nentropy_weight = 0.3")
+    config.write_text("gamma = 0.1\nn_envs = 2\nent_coef = 0.3")
     usual = ("--set", "gamma=0.5", "--set", "num_steps=3", "--set", "clip_coef=0.4")
     command("train", CHAIN, "--frames", 1, "--config", config, *usual, "--out", tmp_path / "job")
-    stored = {"discount": 0.5, "games": 2, "steps": 3, "entropy_weight": 0.3, "clip": 0.4}
+    stored = {"gamma": 0.5, "num_envs": 2, "num_steps": 3, "ent_coef": 0.3, "clip_range": 0.4}
     assert goexplore.inspect(tmp_path / "job")["settings"].items() >= stored.items()
-    assert "twice" in refusal("train", CHAIN, "--set", "gamma=0.5", "--set", "discount=0.6")
-    assert "gamma/discount cannot be 2" in refusal("train", CHAIN, "--set", "gamma=2")
+    assert "twice" in refusal("train", CHAIN, "--set", "num_envs=5", "--set", "n_envs=6")
+    assert "Unknown setting 'discount'" in refusal("train", CHAIN, "--set", "discount=0.6")
+    assert "gamma cannot be 2" in refusal("train", CHAIN, "--set", "gamma=2")
     assert "Did you mean ent_coef" in refusal("train", CHAIN, "--set", "ent_coeff=2")
 
 
 @pytest.mark.parametrize(
     ("values", "ignored"),
     [
-        ({"agent": "ppo", "epsilon": 0.5, "gamma": 0.9, "clip": 0.1}, ["epsilon"]),
-        ({"agent": "dqn", "epsilon": 0.5, "entropy_weight": 0, "members": 2}, ["ent_coef/entropy_weight", "members"]),
+        ({"agent": "ppo", "epsilon": 0.5, "gamma": 0.9, "clip_range": 0.1}, ["epsilon"]),
+        ({"agent": "dqn", "epsilon": 0.5, "ent_coef": 0, "members": 2}, ["ent_coef", "members"]),
         ({"agent": "bootstrapped-dqn", "members": 2, "bonus_weight": 1}, ["bonus_weight"]),
         ({"agent": "sac", "optimism": 1, "tau": 0.1}, ["optimism"]),
         ({"agent": "oac", "optimism": 1}, []),

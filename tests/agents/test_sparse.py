@@ -177,7 +177,7 @@ def test_a_policy_is_fine_tuned_with_its_own_encoder(encoder, tmp_path):
 
 def test_predict_makes_the_features_that_training_saw_from_stock_screens():
     spec, _ = plan_training("montezuma_revenge", {"obs": "pixels", "encoder": "sparse"}, "cpu", print)
-    policy, training, state = Policy(spec, spec.network()), PolicyEnv(spec.conditions, spec.preprocessor), None
+    policy, training, state = Policy(spec, spec.network()), PolicyEnv(spec.eval_config, spec.preprocessor), None
     stock = gymnasium.make("ALE/MontezumaRevenge-v5", repeat_action_probability=0)
     stock.reset(seed=0)
     training.simulator.reset()

@@ -48,7 +48,9 @@ def test_without_extrinsic_rewards_they_are_shown_but_not_sought(command, tmp_pa
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "FrozenLake-v1", "goexplore/NoisyMaze-2-v0"])
 def test_a_policy_takes_raw_observations_singly_or_in_a_batch(env, tmp_path):
-    policy = goexplore.load_policy(goexplore.train(env, out=tmp_path, frames=1, settings={"agent": "dqn", "games": 2}))
+    policy = goexplore.load_policy(
+        goexplore.train(env, out=tmp_path, frames=1, settings={"agent": "dqn", "num_envs": 2})
+    )
     observation, _ = gymnasium.make(env).reset(seed=0)
     assert policy.predict([observation] * 3)[0].tolist() == [policy.predict(observation)[0]] * 3
     with pytest.raises(goexplore.GoExploreError, match="needs observations of shape"):
@@ -56,7 +58,7 @@ def test_a_policy_takes_raw_observations_singly_or_in_a_batch(env, tmp_path):
 
 
 def test_an_atari_episode_goes_on_from_rollout_to_rollout(tmp_path):
-    settings = {"agent": "noisy-dqn", "games": 1, "steps": 700, "replay_ratio": 0.1}
+    settings = {"agent": "noisy-dqn", "num_envs": 1, "num_steps": 700, "replay_ratio": 0.1}
     goexplore.train("freeway", out=tmp_path, frames=8300, workers=1, settings=settings)
     summary = goexplore.inspect(tmp_path)
     assert (summary["env"], summary["episodes"]) == ("ALE/Freeway-v5", 1)  # a game lasts 8,192 frames
@@ -109,7 +111,7 @@ def test_a_bonus_of_ones_own_is_one_file_and_needs_trust_to_resume(command, refu
         (("train", "pong", "--set", "obs=vector"), "ram or pixels"),
         (("run", "pong", "--explorer", "pixelcnn", "--set", "agent.obs=ram"), "cannot learn from ram"),
         (("run", "pong", "--frames", 1, "--robustify", "--set", "robustify.bonus=no.py:Bonus"), "does not exist"),
-        (("run", "pong", "--set", "agent.epochs=2"), "varied does not"),
+        (("run", "pong", "--set", "agent.n_epochs=2"), "varied does not"),
     ],
 )
 def test_what_does_not_fit_is_refused_before_anything_is_made(arguments, cause, refusal, tmp_path):

@@ -22,7 +22,7 @@ import goexplore
         (["pong", "--seed", "-1"], "seed cannot be -1"),
         (["pong", "--set", "rollout_step=5"], "Did you mean rollout_steps"),
         (["pong", "--set", "rollout_steps=0"], "rollout_steps cannot be 0"),
-        (["pong", "--set", "robustify.discount=2"], "discount cannot be 2"),
+        (["pong", "--set", "robustify.gamma=2"], "gamma cannot be 2"),
         (["pong", "--set", "lag"], "takes KEY=VALUE"),
         (["pong", "--config", "missing.toml"], "Cannot read missing.toml"),
         (["pong", "--robustify"], "give --frames, --time or --until"),
@@ -63,7 +63,7 @@ def test_both_phases_in_one_command_and_the_others_follow(command, tmp_path):
         "--robustify",
         "--robustify-frames",
         "2k",
-        *("--set", "robustify.warm_up=1", "--set", "robustify.games=4", "--workers", 1),
+        *("--set", "robustify.warm_up=1", "--set", "robustify.num_envs=4", "--workers", 1),
     )
     explored = goexplore.inspect(tmp_path)
     command("resume", tmp_path, "--frames", explored["robustify"]["frames"] + 1, "--workers", 1)

@@ -10,15 +10,15 @@ FILE = """
 seeds = [3, 4]
 frames = "2k"
 goal = 9
-train = {games = 8, steps = 1, epochs = 1, clip = 0.1}
+train = {num_envs = 8, num_steps = 1, n_epochs = 1, clip_range = 0.1}
 run.lag = 0
-methods = ["ppo", {name = "Patient", use = "dqn", epochs = 3, clip = 0.3}, "go-explore explorer=random"]
+methods = ["ppo", {name = "Patient", use = "dqn", n_epochs = 3, clip_range = 0.3}, "go-explore explorer=random"]
 
 [[environments]]
 id = "goexplore/Chain-5-v0"
 frames = 700
-train = {steps = 2, epochs = 2}
-methods.Patient.clip = 0.4
+train = {num_steps = 2, n_epochs = 2}
+methods.Patient.clip_range = 0.4
 
 [[environments]]
 id = "ms_pacman"
@@ -40,17 +40,17 @@ def folders(pairings):
 
 def test_the_most_particular_setting_wins(planned):
     ppo, dqn, explore, elsewhere, *_ = (each.work for each in planned())
-    assert ppo.settings == {"games": 8, "steps": 2, "epochs": 2, "clip": 0.1}
-    assert dqn.settings == {"games": 8, "steps": 2, "epochs": 3, "clip": 0.4}
+    assert ppo.settings == {"num_envs": 8, "num_steps": 2, "n_epochs": 2, "clip_range": 0.1}
+    assert dqn.settings == {"num_envs": 8, "num_steps": 2, "n_epochs": 3, "clip_range": 0.4}
     assert explore.settings == {"lag": 0, "explorer": "random"}
     assert [each.method.name for each in planned()[:3]] == ["ppo", "Patient", "go-explore explorer=random"]
     assert (ppo.frames, ppo.goal) == (700, 9)
-    assert (elsewhere.env, elsewhere.frames, elsewhere.settings["steps"]) == ("ALE/MsPacman-v5", 2000, 1)
+    assert (elsewhere.env, elsewhere.frames, elsewhere.settings["num_steps"]) == ("ALE/MsPacman-v5", 2000, 1)
 
 
 def test_flags_choose_from_the_file_and_override_it(planned):
-    pairings = planned(methods=["patient", "rnd"], frames="1k", seeds="100-102", settings={"train.steps": "5"})
-    assert [(each.work.use, each.work.frames, each.work.settings["steps"]) for each in pairings] == [
+    pairings = planned(methods=["patient", "rnd"], frames="1k", seeds="100-102", settings={"train.num_steps": "5"})
+    assert [(each.work.use, each.work.frames, each.work.settings["num_steps"]) for each in pairings] == [
         ("dqn", 1000, "5"),
         ("rnd", 1000, "5"),
     ] * 2
@@ -60,13 +60,13 @@ def test_flags_choose_from_the_file_and_override_it(planned):
 @pytest.mark.parametrize(("listed", "named"), [("noisy_dqn",) * 2, ("GoExplore",) * 2, ("noisy-dqn", "Noisy_DQN")])
 def test_settings_find_their_method_however_it_is_spelt(planned, listed, named):
     text = FILE.replace('"ppo"', f'"{listed}"').replace("methods.Patient", f"methods.{named}")
-    assert planned(text)[0].work.settings["clip"] == 0.4
+    assert planned(text)[0].work.settings["clip_range"] == 0.4
 
 
 def test_flags_find_the_files_entries_however_they_are_spelt(planned):
-    text = FILE.replace('"ppo"', '{use = "noisy_dqn", games = 3}') + "frames = 123"
+    text = FILE.replace('"ppo"', '{use = "noisy_dqn", num_envs = 3}') + "frames = 123"
     [pairing] = planned(text, environments=["ALE/MsPacman-v5"], methods=["noisy-dqn"])
-    assert (pairing.work.frames, pairing.work.settings["games"]) == (123, 3)
+    assert (pairing.work.frames, pairing.work.settings["num_envs"]) == (123, 3)
 
 
 def test_an_environments_arguments_reach_every_method_as_typed(planned):
@@ -82,8 +82,8 @@ def test_a_file_from_windows_in_capitals_plans_the_same_jobs(planned):
 def test_only_the_jobs_that_a_change_affects_get_new_folders(planned):
     before = folders(planned())
     assert folders(planned(FILE.replace("Patient", "Slow"))) == before
-    assert folders(planned(settings={"train.games": "8"})) == before
-    assert folders(planned(settings={"train.clip": "1e-1"})) == before
+    assert folders(planned(settings={"train.num_envs": "8"})) == before
+    assert folders(planned(settings={"train.clip_range": "1e-1"})) == before
     changed = folders(planned(FILE.replace("lag = 0", "lag = 2")))
     assert [old != new for old, new in zip(before, changed, strict=True)] == ([False] * 4 + [True] * 2) * 2
     assert not set(folders(planned(goal=8))) & set(before)
@@ -125,7 +125,7 @@ def test_a_mistake_is_named(planned, old, new, message):
 
 def test_too_many_jobs_are_refused(planned):
     with pytest.raises(GoExploreError, match="12,000 jobs"):
-        planned(seeds=1000, methods=[f"ppo games={count}" for count in range(6)])
+        planned(seeds=1000, methods=[f"ppo num_envs={count}" for count in range(6)])
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,9 @@ def test_a_stored_comparison_resumes_and_gives_the_released_keys(stored, command
     [outcome] = stored.glob("jobs/*ppo*/seed0/outcome.json")
     before, kept = goexplore.inspect(run), json.loads(outcome.read_text())
     outcome.write_text(json.dumps(kept | {"version": "0.0.9"}))
-    printed = command("compare", FILE, "--out", stored, "--workers", 1, "--format", "json")
+    file = stored.with_name("chain.toml")
+    file.write_text(FILE.read_text().replace("games=2 steps=50", "num_envs=2 num_steps=50"))  # the upgrade step
+    printed = command("compare", file, "--out", stored, "--workers", 1, "--format", "json")
     assert printed.exit_code == 0
     assert "Running 1 of 2 jobs" in printed.stderr and "left out" not in printed.stderr
     assert "goexplore 0.0.9 and 0.1.0" in printed.stderr
@@ -75,4 +77,6 @@ def test_every_part_of_a_job_gives_the_released_folder_name(tmp_path, monkeypatc
 
 def test_a_later_format_is_refused(stored, refusal):
     (stored / "comparison.json").write_text('{"format": 2}')
-    assert "newer goexplore" in refusal("compare", FILE, "--method", "go-explore", "--out", stored)
+    assert "newer goexplore" in refusal(
+        "compare", "--env", "CartPole-v1", "--method", "go-explore", "--frames", 1, "--out", stored
+    )

@@ -25,7 +25,7 @@ def selector(archive):
 
 
 def test_jobs_that_share_a_worker_give_what_the_commands_give(tmp_path):
-    settings = {"games": 4, "steps": 60}
+    settings = {"num_envs": 4, "num_steps": 60}
     arguments = {"environments": [CHAIN], "methods": ["ppo"], "frames": "3k", "goal": 3, "evaluation_episodes": 3}
     arguments |= {"settings": {"train": settings}, "out": tmp_path / "all", "workers": 1}
     results = goexplore.compare(seeds=2, **arguments)

@@ -54,7 +54,7 @@ def test_code_that_was_edited_after_planning_is_not_run(job_of, tmp_path):
 def test_both_phases_resume_and_the_policy_is_not_tested_on_the_explored_seed(job_of, monkeypatch):
     from goexplore.policies.evaluation import Evaluator
 
-    method = "go-explore batch_size=1 reset_seed=1 robustify_frames=100 robustify.games=2 robustify.warm_up=0"
+    method = "go-explore batch_size=1 reset_seed=1 robustify_frames=100 robustify.num_envs=2 robustify.warm_up=0"
     job = job_of(CHAIN, method, frames=100, evaluation_episodes=3)
     assert "error" not in Runner("cpu").do(job)
     monkeypatch.setattr(Evaluator, "evaluate", lambda self, seed: SimpleNamespace(score=seed))

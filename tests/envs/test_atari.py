@@ -7,7 +7,7 @@ from goexplore import GoExploreError
 from goexplore.envs.atari import Atari, unwrap_reward
 from goexplore.envs.determinism import find_opening
 from goexplore.envs.games import MULTIPLAYER_ONLY, find_game, games, make_stock
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 
 SUSPECTS = ("miniature_golf", "tic_tac_toe_3d")
 
@@ -27,7 +27,7 @@ def test_games_that_would_end_the_process_are_refused(game):
 
 @pytest.mark.parametrize("game", sorted(set(games()) - set(SUSPECTS)))
 def test_every_other_game_restores_exactly(game):
-    assert find_opening(Recipe.of(game))[0] <= (game in ("qbert", "tetris"))  # some releases of ALE need a step first
+    assert find_opening(EnvSpec.of(game))[0] <= (game in ("qbert", "tetris"))  # some releases of ALE need a step first
 
 
 @pytest.mark.parametrize("game", SUSPECTS)
@@ -44,7 +44,7 @@ def test_a_game_is_refused_just_if_this_ale_restores_it_inexactly(game):
 
     is_inexact = any(differs(*step) for step in reversed(steps))
     with pytest.raises(GoExploreError, match="trajectories would not replay") if is_inexact else nullcontext():
-        find_opening(Recipe.of(game))
+        find_opening(EnvSpec.of(game))
 
 
 def test_steps_match_stock_gymnasium():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from goexplore.envs.simulator import GameState, make_simulator
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 
 MEMBERS = [name for name, member in vars(GameState).items() if isinstance(member, property)]
 
@@ -15,9 +15,9 @@ def seen(state, name):
 
 @pytest.mark.parametrize(("obs_type", "max_pool"), [("ram", False), ("rgb", False), ("rgb", True)])
 def test_both_simulators_show_the_same_state(obs_type, max_pool):
-    recipe = Recipe.of("ms_pacman").but(max_pool=max_pool)
-    direct = make_simulator(recipe)
-    stock = make_simulator(recipe, stock={"obs_type": obs_type, "repeat_action_probability": 0})
+    env_spec = EnvSpec.of("ms_pacman").but(max_pool=max_pool)
+    direct = make_simulator(env_spec)
+    stock = make_simulator(env_spec, stock={"obs_type": obs_type, "repeat_action_probability": 0})
     for step in range(100):
         for name in MEMBERS:
             np.testing.assert_equal(seen(stock, name), seen(direct, name), err_msg=f"{name} at step {step}")

@@ -124,7 +124,9 @@ def test_an_agent_alone_resumes_after_kill_9(spawn, tmp_path):
 
 @pytest.mark.slow
 def test_training_resumes_after_kill_9(crossing, spawn, tmp_path):
-    process = spawn("robustify", crossing, "--out", tmp_path, "--workers", 1, "--set", "games=8", "--set", "warm_up=1")
+    process = spawn(
+        "robustify", crossing, "--out", tmp_path, "--workers", 1, "--set", "num_envs=8", "--set", "warm_up=1"
+    )
     wait_for(lambda: frames_in(tmp_path) > 5000)  # more than preparing takes
     children = psutil.Process(process.pid).children()
     process.kill()

@@ -11,7 +11,7 @@ from goexplore import registry
 from goexplore.envs.checks import examine, what_seeds_change
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Survey
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import is_users_file
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
@@ -197,7 +197,7 @@ def test_nothing_trains_under_a_wrapper_that_remembers(code, wrapper, flags, sou
 def test_a_wrapper_that_only_adds_noise_is_not_taken_for_one(source):
     code = "def make(): return gymnasium.wrappers.TransformReward(Lane(), lambda r: r + time.perf_counter())"
     with registry.trusting(True):
-        assert examine(Recipe.of(f"{source(code)}:make"), print, returns=False).controls.size == 2
+        assert examine(EnvSpec.of(f"{source(code)}:make"), print, returns=False).controls.size == 2
 
 
 @pytest.mark.parametrize("draw", ["random.randrange(4)", "np.random.randint(4)", "self.action_space.sample()"])
@@ -210,7 +210,7 @@ def test_a_layout_is_one_whichever_generator_draws_it(draw, source):
                 return self.x, {{}}
     """
     with registry.trusting(True):
-        simulator = GymSimulator(Recipe.of(f"{source(code)}:make"))
+        simulator = GymSimulator(EnvSpec.of(f"{source(code)}:make"))
     explored, parts = simulator.observation, Survey(simulator).parts
     assert what_seeds_change(simulator, parts) == "layout"
     for chance in range(20):  # as in training on the explored seed

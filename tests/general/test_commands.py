@@ -35,7 +35,7 @@ def test_continuous_actions_replay_in_stock_gymnasium(car, tmp_path):
 
 @pytest.mark.usefixtures("workers_in_process")
 def test_a_policy_with_continuous_actions_reaches_the_flag_from_new_starts(car, command, tmp_path, seed):
-    settings = {"seed": seed, "trial_frames": 10_000, "trial_episodes": 8}
+    settings = {"seed": seed, "eval_frames": 10_000, "eval_episodes": 8}
     policy = goexplore.robustify(car, out=tmp_path, frames="60k", until="success=0.8", workers=1, settings=settings)
     result = goexplore.evaluate(policy, episodes=10, workers=1)
     assert (result["seeds"], result["noise"], result["reached_target"] >= 7) == ("new", "action noise 0.1", True)
@@ -45,7 +45,7 @@ def test_a_policy_with_continuous_actions_reaches_the_flag_from_new_starts(car, 
 
 @pytest.mark.usefixtures("workers_in_process")
 def test_a_seed_that_changes_the_layout_is_kept_and_failures_are_placed(command, tmp_path):
-    settings = {"robustify.learning_rate": 1e-9, "robustify.warm_up": 0, "robustify.games": 4, "reset_seed": 3}
+    settings = {"robustify.learning_rate": 1e-9, "robustify.warm_up": 0, "robustify.num_envs": 4, "reset_seed": 3}
     settings |= {"env.max_episode_steps": 30}
     run = goexplore.run("taxi-v4", out=tmp_path, until="score=1", robustify_frames=500, workers=1, settings=settings)
     [(failures, furthest)] = goexplore.query(run / "robustify", "SELECT sum(episodes), max(step) FROM failures")[1]
@@ -86,7 +86,7 @@ def test_a_file_is_loaded_only_with_trust(command, refusal, tmp_path):
     command("run", f"{VAULT}:make_env", "--set", "env.length=3", "--until", "score=1", "--workers", 1, "--out", run)
     assert command("export", run, "-o", demo, "--trust").exit_code == 0
     assert json.loads(demo.read_text())["env_kwargs"] == {"length": 3}
-    goexplore.train(f"{VAULT}:make_env", out=tmp_path / "alone", frames=1, settings={"games": 1})
+    goexplore.train(f"{VAULT}:make_env", out=tmp_path / "alone", frames=1, settings={"num_envs": 1})
     video = ("-o", tmp_path / "a.gif")
     for arguments in [
         ("resume", run),

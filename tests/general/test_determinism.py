@@ -10,7 +10,7 @@ from gymnasium.utils import EzPickle
 from goexplore import GoExploreError
 from goexplore.envs.determinism import with_restoring
 from goexplore.envs.gym import GymSimulator
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 
 
 class Walk(gymnasium.Env):
@@ -96,18 +96,18 @@ def wrapped():
 )
 def test_the_best_exact_way_is_found(env, way, monkeypatch):
     monkeypatch.setattr("goexplore.envs.determinism._GYM_STEPS", 150)
-    recipe, frames = with_restoring(Recipe.of(env))
-    assert (recipe.restoring, frames >= 300) == (way, True)
+    env_spec, frames = with_restoring(EnvSpec.of(env))
+    assert (env_spec.restoring, frames >= 300) == (way, True)
 
 
 def test_an_environment_that_cannot_repeat_itself_is_told_what_it_needs():
     with pytest.raises(GoExploreError, match=r"(?s)cannot be returned to.*self\.np_random"):
-        with_restoring(Recipe.of(Unseeded))
+        with_restoring(EnvSpec.of(Unseeded))
 
 
 @pytest.mark.parametrize("way", ["own", "copy", "replay"])
 def test_reseeding_changes_luck_and_is_itself_restored(way):
-    simulator = GymSimulator(Recipe.of(WithSnapshots).model_copy(update={"restoring": way}))
+    simulator = GymSimulator(EnvSpec.of(WithSnapshots).model_copy(update={"restoring": way}))
 
     def path(snapshot):
         simulator.restore(snapshot)

@@ -10,8 +10,8 @@ from gymnasium import spaces
 import goexplore
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Survey
-from goexplore.envs.spec import Recipe
-from goexplore.policies.env import Conditions, PolicyEnv
+from goexplore.envs.spec import EnvSpec
+from goexplore.policies.env import EvalConfig, PolicyEnv
 from goexplore.policies.preprocessing import Preprocessor
 
 IN_THE_MODULE, MADE_AT_RESET = np.random.default_rng(5), {}
@@ -93,11 +93,11 @@ def draws(simulator, count=12):
 @pytest.mark.parametrize("way", ["own", "copy", "replay"])
 @pytest.mark.parametrize("source", SOURCES)
 def test_a_snapshot_has_every_generator(source, way):
-    recipe = Recipe.of(Lottery, {"source": source}).but(restoring=way)
-    original = GymSimulator(recipe)
+    env_spec = EnvSpec.of(Lottery, {"source": source}).but(restoring=way)
+    original = GymSimulator(env_spec)
     draws(original)
     snapshot, expected = original.snapshot(), draws(original)
-    other = GymSimulator(recipe.but(seed=9))
+    other = GymSimulator(env_spec.but(seed=9))
     other.restore(snapshot)
     assert draws(other) == expected
     assert len(set(expected)) > 2
@@ -106,9 +106,9 @@ def test_a_snapshot_has_every_generator(source, way):
 @pytest.mark.parametrize("new_seeds", [False, True])
 @pytest.mark.parametrize("source", SOURCES)
 def test_no_action_beats_a_lottery(source, new_seeds):
-    simulator = GymSimulator(recipe := Recipe.of(Lottery, {"source": source}))
-    conditions = Conditions(recipe=recipe, controls=simulator.controls, new_seeds=new_seeds)
-    env, drawn = PolicyEnv(conditions, Preprocessor.of_parts(Survey(simulator).parts)), []
+    simulator = GymSimulator(env_spec := EnvSpec.of(Lottery, {"source": source}))
+    eval_config = EvalConfig(env_spec=env_spec, controls=simulator.controls, new_seeds=new_seeds)
+    env, drawn = PolicyEnv(eval_config, Preprocessor.of_parts(Survey(simulator).parts)), []
     for seed in range(100):
         env.reset_to(seed)
         env.play(0)

@@ -9,7 +9,7 @@ from gymnasium import spaces
 import goexplore
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.instance import close_all, closing_environments
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -50,10 +50,10 @@ class Finalized(Handle):
 
 def test_unused_ones_stay_open_beside_one_in_use_but_do_not_pile_up():
     with closing_environments():
-        lasting = GymSimulator(Recipe.of(Handle))
+        lasting = GymSimulator(EnvSpec.of(Handle))
         made = Handle.made
         for _ in range(20):
-            GymSimulator(lasting.recipe).step(1)
+            GymSimulator(lasting.env_spec).step(1)
             assert lasting.step(0) == (0, lasting._steps == 20)
         assert Handle.made - made == 4
         shutdowns = Handle.shutdowns
@@ -63,8 +63,8 @@ def test_unused_ones_stay_open_beside_one_in_use_but_do_not_pile_up():
 def test_a_finalizer_runs_before_the_next_one_is_made():
     close_all()
     with closing_environments():
-        GymSimulator(Recipe.of(Finalized))
-        second = GymSimulator(Recipe.of(Finalized))
+        GymSimulator(EnvSpec.of(Finalized))
+        second = GymSimulator(EnvSpec.of(Finalized))
         gc.collect()
         assert second.step(1) == (0, False)
 

@@ -14,7 +14,7 @@ import goexplore
 from goexplore import registry
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Survey
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -79,7 +79,7 @@ def test_it_goes_through_both_phases_and_a_demonstration(kind, source, tmp_path)
     demo = goexplore.export(run, tmp_path / "demo.json", trust=True)
     assert goexplore.export(demo, tmp_path / "again.json", trust=True).read_text() == demo.read_text()
     with registry.trusting(True):
-        stock = Recipe.of(env).make()
+        stock = EnvSpec.of(env).make()
     assert goexplore.load_policy(run).predict(stock.reset(seed=0)[0])[0] in stock.action_space
 
 
@@ -126,7 +126,7 @@ def test_an_image_has_a_cell_for_each_place_however_it_is_laid_out(kind, tmp_pat
 
 def test_only_bounds_that_play_leaves_nearly_unused_are_loose():
     def bounded(env):
-        return Survey(GymSimulator(Recipe.of(env))).parts[0].is_bounded
+        return Survey(GymSimulator(EnvSpec.of(env))).parts[0].is_bounded
 
     assert bounded("MountainCar-v0") == (True,)
     pytest.importorskip("Box2D")
@@ -138,7 +138,7 @@ def test_any_usual_render_becomes_bytes(picture, source):
     file = source(f"class make(Lane):\n render_mode = 'rgb_array'\n def render(self): return {picture}")
     with registry.trusting(True):
         assert np.array_equal(
-            GymSimulator(Recipe.of(f"{file}:make"), shows=True).rgb, np.full((4, 4, 3), 204, np.uint8)
+            GymSimulator(EnvSpec.of(f"{file}:make"), shows=True).rgb, np.full((4, 4, 3), 204, np.uint8)
         )
 
 
@@ -169,7 +169,7 @@ def test_a_games_mode_and_difficulty_reach_everything(tmp_path):
     assert replayed(**demo["env_kwargs"]) != replayed(repeat_action_probability=0)
     job = goexplore.robustify(tmp_path / "demo.json", out=tmp_path / "policy", frames=1, settings=training)
     for folder in (run, job):
-        assert goexplore.load_policy(folder).spec.conditions.recipe.kwargs == {"mode": 1, "difficulty": 1}
+        assert goexplore.load_policy(folder).spec.eval_config.env_spec.kwargs == {"mode": 1, "difficulty": 1}
 
 
 def test_a_moved_project_uses_its_runs_and_demonstrations(source, command, tmp_path):

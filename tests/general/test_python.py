@@ -44,7 +44,7 @@ def test_lambdas_serve_both_phases_and_can_be_given_again(tmp_path):
         "env": lambda: gymnasium.make("goexplore/Chain-4-v0"),
         "cells": lambda state: {"at": state.observation.sum()},
     }
-    settings = {"robustify": {"games": 2, "warm_up": 1}}
+    settings = {"robustify": {"num_envs": 2, "warm_up": 1}}
     goexplore.run(**given, out=tmp_path, frames=500, workers=1, settings=settings)
     registry.shared.clear()  # as in another process
     with pytest.raises(GoExploreError, match="open_run"):
@@ -84,5 +84,5 @@ def test_another_package_offers_its_parts_through_entry_points(command, tmp_path
     chain, parts = "goexplore/Chain-8-v0", {"cells": "halves", "selector": "newest", "explorer": "onward"}
     run = goexplore.open_run(goexplore.run(chain, out=tmp_path / "run", frames=1, workers=1, **parts))
     assert (run.cells()["half"].tolist(), run.summary()["best_score"]) == ([0, 1], 10)
-    alone = goexplore.train(chain, agent="constant", out=tmp_path / "alone", frames=32, settings={"games": 1})
+    alone = goexplore.train(chain, agent="constant", out=tmp_path / "alone", frames=32, settings={"num_envs": 1})
     assert goexplore.open_run(alone).progress()["return/intrinsic"].iloc[-1] == pytest.approx(17 * 0.1)

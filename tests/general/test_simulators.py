@@ -10,7 +10,7 @@ import goexplore
 from goexplore.envs.determinism import with_first_state
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.instance import close_all
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.search.snapshots import SnapshotBudget
 
 SMALL = {"batch_size": 4}
@@ -84,11 +84,11 @@ class Survey(gymnasium.Env):
 
 
 def test_a_snapshot_holds_only_what_has_changed_and_its_observation_can_still_be_had():
-    recipe = with_first_state(Recipe.of(Survey).but(restoring="copy"))
-    original, other = GymSimulator(recipe), GymSimulator(recipe)
+    env_spec = with_first_state(EnvSpec.of(Survey).but(restoring="copy"))
+    original, other = GymSimulator(env_spec), GymSimulator(env_spec)
     original.step(2)
     other.restore(snapshot := original.snapshot())
-    assert len(snapshot) < 2000 < 1_700_000 < len(recipe.first_state)
+    assert len(snapshot) < 2000 < 1_700_000 < len(env_spec.first_state)
     assert np.array_equal(other.observation, original.observation)
 
 
@@ -132,7 +132,7 @@ class Exclusive(gymnasium.Env):
 
 @pytest.mark.parametrize("way", ["copy", "replay"])
 def test_simulators_that_must_share_an_instance_keep_their_own_states(way):
-    slow, quick = (GymSimulator(recipe) for recipe in [Recipe.of(Exclusive).but(restoring=way)] * 2)
+    slow, quick = (GymSimulator(env_spec) for env_spec in [EnvSpec.of(Exclusive).but(restoring=way)] * 2)
     for _ in range(3):
         slow.step(1)
         quick.step(2)
@@ -142,7 +142,7 @@ def test_simulators_that_must_share_an_instance_keep_their_own_states(way):
 
 
 def test_a_mujoco_snapshot_has_the_orientations_that_tasks_read():
-    simulator = GymSimulator(Recipe.of("Hopper-v5").but(restoring="family"))
+    simulator = GymSimulator(EnvSpec.of("Hopper-v5").but(restoring="family"))
     simulator.step((1.0, 1.0, 1.0))
     snapshot, orientations = simulator.snapshot(), simulator.env.data.xquat.tolist()
     simulator.step((1.0, 1.0, 1.0))

@@ -10,7 +10,7 @@ import pytest
 import goexplore
 from goexplore import registry, watchdog
 from goexplore.envs.gym import GymSimulator
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.workers.pool import InProcessPool, Pool, TaskError
 
 SLOW = """
@@ -28,7 +28,7 @@ SLOW = """
 def player(source):
     """Builds a simulator whose steps take that long. Its `play_frames` and `step` are the tasks."""
     with registry.trusting(True):
-        yield lambda delay: partial(GymSimulator, Recipe.of(f"{source(SLOW)}:make", {"delay": delay}))
+        yield lambda delay: partial(GymSimulator, EnvSpec.of(f"{source(SLOW)}:make", {"delay": delay}))
 
 
 def long_way(build, steps):

@@ -16,7 +16,7 @@ from goexplore.envs.checks import what_seeds_change
 from goexplore.envs.controls import Controls
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Part, Survey, automatic_bins
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.policies.preprocessing import Preprocessor
 
 
@@ -31,7 +31,7 @@ def parts_of(space):
         def step(self, action):
             return space.sample(), 0, False, False, {}
 
-    return Survey(GymSimulator(Recipe.of(Random))).parts
+    return Survey(GymSimulator(EnvSpec.of(Random))).parts
 
 
 def features(parts, observation, bins=4):
@@ -124,7 +124,7 @@ def test_whole_numbers_are_exact_in_any_box(dtype):
         def step(self, action):
             return self.np_random.integers(-20, 21, 12).astype(dtype), 0, False, False, {}
 
-    simulator = GymSimulator(Recipe.of(Tiles))
+    simulator = GymSimulator(EnvSpec.of(Tiles))
     [part] = Survey(simulator).parts
     cells = observation_cells([part])
     seen = {cells.identify(SimpleNamespace(observation=np.full(12, value))) for value in (0, 1, 2, 0.5, 0.6)}

@@ -7,14 +7,14 @@ import torch
 
 from goexplore import GoExploreError
 from goexplore.agents.settings import AgentSettings
-from goexplore.envs.spec import Recipe
-from goexplore.policies.policy import Policy, fit, load_tensors, pack_tensors, read_policy_file
+from goexplore.envs.spec import EnvSpec
+from goexplore.policies.policy import Policy, load_tensors, make_policy_spec, pack_tensors, read_policy_file
 from goexplore.policies.routes import Route
 
 
 @pytest.fixture
 def policy():
-    spec, _ = fit(Recipe(id="CartPole-v1"), AgentSettings, {}, "alone")
+    spec, _ = make_policy_spec(EnvSpec(id="CartPole-v1"), AgentSettings, {}, "alone")
     return Policy(spec, spec.network())
 
 

@@ -10,7 +10,7 @@ from tests.playing import agent_for
 
 def env_of(name, stock=False, obs="ram", **changes):
     spec, _, _ = agent_for(name, {"obs": obs})
-    return PolicyEnv(spec.conditions.model_copy(update=changes), spec.preprocessor, stock=stock)
+    return PolicyEnv(spec.eval_config.model_copy(update=changes), spec.preprocessor, stock=stock)
 
 
 def stuck_frames(env):
@@ -68,11 +68,11 @@ def test_an_opening_is_that_many_single_frames_of_stock_gymnasium(stock):
 @pytest.mark.parametrize("game", ["qbert", "tetris", "miniature_golf"])
 def test_training_episodes_are_stock_gymnasiums_where_restoring_is_delicate(game):
     env, stock = (env_of(game, stock, noise=0) for stock in (False, True))
-    actions = np.random.default_rng(0).integers(env.conditions.controls.size, size=(2, 100))
+    actions = np.random.default_rng(0).integers(env.eval_config.controls.size, size=(2, 100))
     for episode in actions:
         noops = env.reset_to(0)
         stock.simulator.reset(0)
-        stock.wait(max(noops, 4 * (env.conditions.opening or 0)))
+        stock.wait(max(noops, 4 * (env.eval_config.opening or 0)))
         assert [(env.play(each), env.simulator.ram) for each in episode] == [
             (stock.play(each), stock.simulator.ram) for each in episode
         ]

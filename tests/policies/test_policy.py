@@ -13,9 +13,9 @@ from goexplore import GoExploreError, demonstrations
 from goexplore.agents.learners.ppo import sample
 from goexplore.envs.atari import Atari
 from goexplore.envs.controls import Controls
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.policies import evaluation
-from goexplore.policies.env import Conditions
+from goexplore.policies.env import EvalConfig
 from goexplore.policies.evaluation import Evaluator
 from goexplore.policies.policy import Policy
 from tests.robustify.setups import setup_of
@@ -109,8 +109,10 @@ def test_the_shipped_policy_still_opens_the_first_door():
 
 @pytest.mark.parametrize(("new_seeds", "seeds"), [(True, [1, 3, 4]), (False, [1, 2, 3])])
 def test_new_seeds_pass_over_the_explored_one(new_seeds, seeds):
-    conditions = Conditions(recipe=Recipe(id="CartPole-v1", seed=2), controls=Controls.of_count(2), new_seeds=new_seeds)
-    assert evaluation.episode_seeds(1, 3, conditions) == seeds
+    eval_config = EvalConfig(
+        env_spec=EnvSpec(id="CartPole-v1", seed=2), controls=Controls.of_count(2), new_seeds=new_seeds
+    )
+    assert evaluation.episode_seeds(1, 3, eval_config) == seeds
 
 
 def test_episodes_that_are_played_together_end_apart_and_differ(trained):

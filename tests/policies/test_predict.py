@@ -13,10 +13,10 @@ import goexplore
 from goexplore import GoExploreError
 from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import stack
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.policies.env import PolicyEnv
 from goexplore.policies.history import _evidence, _Step
-from goexplore.policies.policy import Policy, PolicySpec, fit
+from goexplore.policies.policy import Policy, PolicySpec, make_policy_spec
 from tests.released.conftest import unpack_format_2
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
@@ -77,7 +77,7 @@ gymnasium.register("PredictStack-v0", stacked, disable_env_checker=True)
 
 def untrained(env="PredictRing-v0", settings=(), **arguments):
     """Its weights are large, so that any input that it reads changes its actions."""
-    spec, _ = fit(Recipe(id=env, kwargs=arguments), AgentSettings, dict(settings), "alone")
+    spec, _ = make_policy_spec(EnvSpec(id=env, kwargs=arguments), AgentSettings, dict(settings), "alone")
     torch.manual_seed(0)
     network = spec.network()
     torch.nn.init.normal_(network.logits.weight)
@@ -103,7 +103,7 @@ def test_where_an_observation_shows_everything_training_and_both_loops_act_alike
     policy = untrained(shown=shown, moves=moves)
     env = Ring(shown, moves)
     assert actions_of(policy, env, keeps_state=False) == actions_of(policy, env, keeps_state=True)
-    training = PolicyEnv(policy.spec.conditions, policy.spec.preprocessor)
+    training = PolicyEnv(policy.spec.eval_config, policy.spec.preprocessor)
     for action in (0, 1, 1, 0, 1):
         training.play(action)
         policy.set_random_seed(0)
@@ -152,7 +152,7 @@ def test_the_evidence_for_history_is_a_z_score():
 @pytest.mark.parametrize(("frames", "padding"), [(2, "reset"), (4, "zero"), (6, "reset")])
 def test_a_stack_of_images_takes_the_place_of_the_state(frames, padding):
     policy = untrained("PredictStack-v0", frames=frames, padding=padding)
-    training = PolicyEnv(policy.spec.conditions, policy.spec.preprocessor)
+    training = PolicyEnv(policy.spec.eval_config, policy.spec.preprocessor)
     for _ in range(6):
         assert np.array_equal(policy.predict(training.simulator.observation)[1].frames[0], training.obs.frames)
         training.play(0)
@@ -162,7 +162,7 @@ def test_a_stack_of_images_takes_the_place_of_the_state(frames, padding):
 
 def test_a_policy_for_stacks_can_start_from_one_that_keeps_its_own():
     old = untrained("PredictStack-v0", frames=2).spec.model_dump()
-    del old["senses"]["has_history"]
+    del old["preprocessor"]["has_history"]
     new = untrained("PredictStack-v0", frames=2).spec
     assert new.spaces.stack_shape[0] == 2
     assert new.starting_from(PolicySpec.model_validate(old)).spaces.stack_shape[0] == 4

@@ -56,7 +56,7 @@ def test_settings_that_release_1_stored_but_did_not_use_stay_unused(released):
     goexplore.resume(job, frames=stored["frames"] + 1, workers=1, device="cpu")
     used = goexplore.inspect(job)["settings"]
     assert (used["retry_share"], used["stage_reward"], used["reward_scale"]) == (0, 0, "peak")
-    assert used["discount"] == stored["settings"]["discount"]
+    assert used["gamma"] == stored["settings"]["gamma"]
 
 
 def test_a_limit_that_phase_2_had_reached_gives_way_to_one_of_another_kind(released):

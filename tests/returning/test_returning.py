@@ -71,7 +71,7 @@ def test_the_policy_follows_the_saved_route_in_evaluate_and_in_predict(vault, se
 
     policy = goexplore.load_policy(vault)
     with goexplore.api.scope.using_code(True):
-        env, wins = policy.spec.conditions.recipe.make(), 0
+        env, wins = policy.spec.eval_config.env_spec.make(), 0
     for _ in range(30):
         (observation, _), state, ended = env.reset(), None, [False]
         while not any(ended):

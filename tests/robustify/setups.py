@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from goexplore.policies.policy import fit
+from goexplore.policies.policy import make_policy_spec
 from robustify.curriculum import Plan, Start, cut_into_stages
-from robustify.demos.preparation import check_and_trim, gym_conditions
+from robustify.demos.preparation import check_and_trim, gym_eval_config
 from robustify.demos.prepared import StoredDemo
 from robustify.env import EnvFactory
 from robustify.rewards import RewardFunction
@@ -13,13 +13,13 @@ from robustify.storage import Findings, Setup
 
 
 def setup_of(*given, **values):
-    spec, settings = fit(given[0].recipe, RobustifySettings, values, "robustifier")
-    spec = spec.model_copy(update={"gym_conditions": spec.gym_conditions and gym_conditions(spec, settings)})
+    spec, settings = make_policy_spec(given[0].env_spec, RobustifySettings, values, "robustifier")
+    spec = spec.model_copy(update={"gym_eval_config": spec.gym_eval_config and gym_eval_config(spec, settings)})
     return Setup(spec, settings, [StoredDemo(each, []) for each in check_and_trim(given)], Findings())
 
 
 def changed(setup, **values):
-    return replace(setup, settings=RobustifySettings.parse(values, setup.spec.conditions.recipe.is_atari))
+    return replace(setup, settings=RobustifySettings.parse(values, setup.spec.eval_config.env_spec.is_atari))
 
 
 def env_of(setup, stage=0, start=0, mastery=0):

@@ -74,7 +74,7 @@ def test_a_stored_job_keeps_the_stages_that_the_players_position_gave(tmp_path):
 
 def test_the_clock_and_the_skull_are_timers_and_the_player_is_not(to_the_key):
     [demo], seen = to_the_key.survey(), to_the_key.spec.preprocessor
-    found = find_timers(make_simulator(to_the_key.tracking.recipe), seen, demo.snapshots[::4])
+    found = find_timers(make_simulator(to_the_key.tracking.env_spec), seen, demo.snapshots[::4])
     timers = dict(zip(seen.ram_bytes, found, strict=False))
     assert [timers[CLOCK], timers[ENEMY_X], timers[X]] == [True, True, False]
 
@@ -82,14 +82,14 @@ def test_the_clock_and_the_skull_are_timers_and_the_player_is_not(to_the_key):
 def test_all_actions_are_equal_in_mid_jump_but_not_on_the_ground(to_the_key):
     [demo], every = to_the_key.survey(), 2**18 - 1
     steps = list(zip(demo.snapshots, demo.actions.tolist(), strict=False))[::4]
-    masks = find_equal_actions(make_simulator(to_the_key.tracking.recipe), to_the_key.spec.preprocessor, steps)
+    masks = find_equal_actions(make_simulator(to_the_key.tracking.env_spec), to_the_key.spec.preprocessor, steps)
     assert (np.array(masks) >> demo.actions[::4] & 1).all()
     assert every in masks and masks[0] != every
 
 
 def test_loops_and_wasted_steps_are_cut():
     lake = Demonstration("FrozenLake-v1", bytes(DETOURS), 1, "", {"is_slippery": False})
-    assert list(deque(cut_loops(make_simulator(lake.recipe), 0, lake.actions))[-1]) == WAY
+    assert list(deque(cut_loops(make_simulator(lake.env_spec), 0, lake.actions))[-1]) == WAY
 
 
 @pytest.mark.parametrize(("settings", "steps"), [({}, 6), ({"shortening": 0}, 12), ({"method": "paper"}, 12)], ids=str)
@@ -97,7 +97,7 @@ def test_the_paper_neither_shortens_nor_shapes(settings, steps, saved, tmp_path)
     lake = saved("FrozenLake-v1", DETOURS, 1, env_kwargs={"is_slippery": False})
     summary = goexplore.inspect(goexplore.robustify(lake, out=tmp_path / "job", frames="2k", settings=settings))
     assert summary["demonstrations"][0]["length"] == steps
-    assert (summary["settings"]["headway_reward"] == 0) == ("method" in settings)
+    assert (summary["settings"]["progress_reward"] == 0) == ("method" in settings)
 
 
 @pytest.mark.parametrize("is_slippery", [False, True])
@@ -105,7 +105,7 @@ def test_only_a_way_over_slippery_ice_is_lucky_and_goes_unimitated(is_slippery, 
     arguments = {"env.is_slippery": is_slippery}
     run = goexplore.run("FrozenLake-v1", out=tmp_path, until="score=1", robustify_frames=1, settings=arguments)
     setup = stored(run / "robustify")
-    assert (setup.spec.success.mark, setup.spec.conditions.new_seeds) == (0.7, True)
+    assert (setup.spec.success.mark, setup.spec.eval_config.new_seeds) == (0.7, True)
     assert (setup.settings.imitation_weight == 0) == is_slippery
 
 

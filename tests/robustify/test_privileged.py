@@ -128,7 +128,7 @@ def test_with_max_pool_training_sees_what_gymnasiums_wrapper_shows_and_that_has_
     assert None not in (seen.player, seen.dot)
 
     stock = MaxAndSkipObservation(gymnasium.make(demo.env, frameskip=1, repeat_action_probability=0), skip=4)
-    evaluated = PolicyEnv(setup.spec.conditions.with_noise(False), seen, stock=True)
+    evaluated = PolicyEnv(setup.spec.eval_config.with_noise(False), seen, stock=True)
     assert (seen.frame(stock.reset(seed=0)[0]) == prepared.frames[0]).all()
     for action, frame in zip(prepared.actions, prepared.frames[1:], strict=True):
         evaluated.play(action)

@@ -153,7 +153,7 @@ def test_the_papers_method_plays_plain_episodes_too_and_has_its_settings_of_ppo(
 
 def test_a_learner_that_stands_still_stalls_and_can_be_watched(crossing, command, tmp_path):
     settings = [
-        f"--set={each}" for each in ("learning_rate=1e-12", "stall_after=1", "games=8", "move_after=8", "warm_up=0")
+        f"--set={each}" for each in ("learning_rate=1e-12", "stall_after=1", "num_envs=8", "move_after=8", "warm_up=0")
     ]
     settings.append("--set=move_threshold=1")  # at the usual one, random actions may be enough to move on
     errors = command("robustify", crossing, "--out", tmp_path, "--frames", "12k", *settings).stderr
@@ -167,7 +167,7 @@ def test_a_learner_that_stands_still_stalls_and_can_be_watched(crossing, command
 
 
 @pytest.mark.parametrize(
-    "settings", [{"obs": "pixels", "warm_up": 30, "epochs": 1}, {"method": "paper", "steps": 32}], ids=str
+    "settings", [{"obs": "pixels", "warm_up": 30, "n_epochs": 1}, {"method": "paper", "num_steps": 32}], ids=str
 )
 @pytest.mark.slow
 def test_other_ways_of_training_move_the_start_back(settings, crossing, tmp_path, seed):

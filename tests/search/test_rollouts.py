@@ -5,7 +5,7 @@ import pytest
 from goexplore.cells.catalogue import CellParams
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Survey
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.search.rollouts import RolloutRequest, RolloutWorker
 from goexplore.search.snapshots import Start
 from goexplore.settings import ExploreSettings
@@ -29,8 +29,8 @@ class Witness:
     ("env", "losses"), [("goexplore/Chain-4-v0", [False] * 13), ("goexplore/DeepSea-4-v0", [False] * 3 + [True])]
 )
 def test_an_explorer_learns_a_time_limit_as_a_truncation_and_a_true_end_as_a_loss(env, losses):
-    recipe = Recipe.of(env)
-    simulator = GymSimulator(recipe)
+    env_spec = EnvSpec.of(env)
+    simulator = GymSimulator(env_spec)
     start, parts = simulator.snapshot(), [part.model_dump() for part in Survey(simulator).parts]
-    worker = RolloutWorker(recipe, ExploreSettings(cells="observation"), parts, Witness)
+    worker = RolloutWorker(env_spec, ExploreSettings(cells="observation"), parts, Witness)
     assert worker.explore(RolloutRequest(1, Start(start), False, CellParams(None, None, ()))).rollout == losses

@@ -8,7 +8,7 @@ import pytest
 import goexplore
 from goexplore.cells.base import FeatureCells
 from goexplore.envs.simulator import make_simulator
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.search.guides import Guide, Waypoint, follow, trace
 from tests.search.conftest import WORLDS
 from tests.search.worlds import LEFT, RIGHT, WAIT, Gate, Hall, footing, tile
@@ -22,7 +22,7 @@ def read(path):
 
 def test_a_guide_leaves_out_loops_and_knows_where_it_lingered():
     actions = [RIGHT, RIGHT, LEFT, WAIT, RIGHT, WAIT, WAIT, RIGHT]  # x: 0 1 2 1 1 2 2 2 3
-    guide = trace(make_simulator(Recipe.of(Hall)), FeatureCells(tile), actions)
+    guide = trace(make_simulator(EnvSpec.of(Hall)), FeatureCells(tile), actions)
     assert [(list(each.actions), each.lingering, each.entries) for each in guide.waypoints] == [
         ([RIGHT], 0, (0, 0)),
         ([WAIT, RIGHT], 1, (1, 3)),
@@ -33,7 +33,7 @@ def test_a_guide_leaves_out_loops_and_knows_where_it_lingered():
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_guide_is_followed_through_a_leap_and_past_a_timed_hazard(seed):
-    simulator, cells = make_simulator(Recipe.of(Gate)), FeatureCells(footing)
+    simulator, cells = make_simulator(EnvSpec.of(Gate)), FeatureCells(footing)
     guide = Guide([Waypoint(f"/{x}", way) for x, way in {0: [3], 4: [1], 5: [1], 6: [1], 7: []}.items()], progress=0)
     simulator.reset()
     tries = follow(simulator, cells, guide, simulator.snapshot(), np.random.default_rng(seed), step_cost=0.3)

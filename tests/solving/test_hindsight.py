@@ -8,9 +8,9 @@ from goexplore.agents.networks import as_tensors
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.spaces import Observation
 from goexplore.envs.checks import examine
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.policies.env import PolicyEnv
-from goexplore.policies.policy import fit
+from goexplore.policies.policy import make_policy_spec
 from robustify.solving.episodes import Examples, Moment, examples_of
 from robustify.solving.hindsight import Hindsight, expectile_loss, relabel
 from robustify.solving.settings import SolveSettings, defaults_for
@@ -59,8 +59,8 @@ def test_the_expectile_loss():
 
 
 def test_an_achieved_goal_is_scaled_as_a_desired_one():
-    spec, _ = fit(Recipe.of("HindsightLine-v0"), SolveSettings, {}, "robustifier")
-    env, seen = PolicyEnv(spec.conditions, spec.preprocessor), spec.preprocessor
+    spec, _ = make_policy_spec(EnvSpec.of("HindsightLine-v0"), SolveSettings, {}, "robustifier")
+    env, seen = PolicyEnv(spec.eval_config, spec.preprocessor), spec.preprocessor
     raw = env.simulator.observation
     arrived = seen.frame(raw | {"desired_goal": raw["achieved_goal"]})
     assert seen.achieved_goal(env.simulator) == pytest.approx(arrived[seen.goal[1]])
@@ -69,9 +69,9 @@ def test_an_achieved_goal_is_scaled_as_a_desired_one():
 
 @pytest.mark.parametrize("is_shuffled", [False, True], ids=["as played", "control"])
 def test_random_walks_teach_the_way_to_any_goal(is_shuffled, seed):
-    spec, settings = fit(Recipe.of("HindsightLine-v0"), SolveSettings, {}, "robustifier")
+    spec, settings = make_policy_spec(EnvSpec.of("HindsightLine-v0"), SolveSettings, {}, "robustifier")
     torch.manual_seed(seed)
-    env, network = PolicyEnv(spec.conditions, spec.preprocessor), spec.network()
+    env, network = PolicyEnv(spec.eval_config, spec.preprocessor), spec.network()
     hindsight, rng = Hindsight(network, spec.preprocessor.goal[1], settings), np.random.default_rng(seed)
     for episode in range(150):
         env.reset_to(1000 * seed + episode)
@@ -96,7 +96,7 @@ def test_random_walks_teach_the_way_to_any_goal(is_shuffled, seed):
 
 
 def test_a_place_without_a_desired_goal_gets_no_defaults_for_hindsight():
-    found = examine(Recipe.of("HindsightLine-v0").but(kwargs={"is_continuous": True}), print, returns=False)
+    found = examine(EnvSpec.of("HindsightLine-v0").but(kwargs={"is_continuous": True}), print, returns=False)
     without = found._replace(parts=[part for part in found.parts if part.path != ("desired_goal",)])
     assert (defaults_for(found).get("search_share"), defaults_for(without).get("search_share")) == (0.1, None)
 

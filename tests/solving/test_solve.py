@@ -15,7 +15,7 @@ from examples.heist import make_env
 from goexplore.envs.checks import has_many_layouts
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Survey
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from tests.waiting import frames_in, wait_for
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
@@ -186,5 +186,5 @@ def test_robustify_warns_of_one_layout_among_many_also_in_real_numbers(tmp_path)
     )
     with pytest.warns(UserWarning, match="goexplore solve"):
         goexplore.robustify(run, out=tmp_path / "policy", frames=1, workers=0)
-    car = GymSimulator(Recipe.of("MountainCar-v0"))
+    car = GymSimulator(EnvSpec.of("MountainCar-v0"))
     assert not has_many_layouts(car, Survey(car).parts)

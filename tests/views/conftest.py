@@ -29,9 +29,9 @@ def walk(field, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def phase_2(walk, tmp_path_factory):
-    settings = {"warm_up": 0, "games": 8, "window": 2, "move_after": 8, "trial_frames": 300, "trial_episodes": 2}
+    settings = {"warm_up": 0, "num_envs": 8, "window": 2, "move_after": 8, "eval_frames": 300, "eval_episodes": 2}
     out = tmp_path_factory.mktemp("runs") / "policy"
-    settings |= {"move_threshold": 0.01, "move_steps": 20, "discount": 0.98}
+    settings |= {"move_threshold": 0.01, "move_steps": 20, "gamma": 0.98}
     return goexplore.robustify(walk, out=out, frames=1000, workers=1, trust=True, settings=settings)
 
 

@@ -80,7 +80,7 @@ def test_phase_2_shows_start_points_failures_and_evaluations(opened, phase_2, wa
     ]
     words = shlex.split(page.inner_text(".reproduce"))
     assert words[1:3] == ["robustify", str(walk)]
-    assert "discount=0.98" in words  # Atari's default, but not this environment's
+    assert "gamma=0.98" in words  # Atari's default, but not this environment's
     assert "gae_lambda=0.95" not in words
 
 

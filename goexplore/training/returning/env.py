@@ -79,7 +79,7 @@ class ReturnEnv(TrainEnv):
         for _ in range(_LONGEST_DEATH * self._plays_on):
             if self.done or self._follower.identity not in (None, DYING):
                 break
-            self._take(self.conditions.controls.noop)
+            self._take(self.eval_config.controls.noop)
         if self.done or not self._plays_on:
             self._begin()
         self._furthest, self._idle = self._follower.place, 0
@@ -102,7 +102,7 @@ class ReturnEnv(TrainEnv):
         episode.arrivals += has_arrived
         episode.has_succeeded |= has_arrived and has_points(self._gain, self._route_gain)
         self._plays_on = terminated and episode.arrivals < self._settings.explorations
-        steps = self.simulator.frames / self.conditions.recipe.frames_a_step  # in this rollout
+        steps = self.simulator.frames / self.eval_config.env_spec.frames_a_step  # in this rollout
         if truncated and not self.done:
             episode.stuck_on = follower.leg
         if (has_arrived or episode.stuck_on) and steps <= _MOST_FRAMES_A_STEP * self._settings.num_steps:
@@ -127,7 +127,7 @@ class ReturnEnv(TrainEnv):
         for action in islice(explorer(self.simulator, self._searching, self.rng), self._searching.rollout_steps):
             if self.done:
                 break
-            chosen = self.conditions.controls.to_agent(self.simulator.allowed(action, self.rng))
+            chosen = self.eval_config.controls.to_agent(self.simulator.allowed(action, self.rng))
             if self._take(chosen, is_exploring=True):
                 break
 
@@ -139,7 +139,7 @@ class ReturnEnv(TrainEnv):
             for _ in range(self.rng.integers(_LONGEST_PAUSE)):
                 if has_died or self.done:
                     break
-                has_died = self._take(self.conditions.controls.noop)
+                has_died = self._take(self.eval_config.controls.noop)
         return has_died
 
     def _take(self, action: Any, is_exploring: bool = False) -> bool:

@@ -17,13 +17,12 @@ from goexplore.agents.agent import Agent
 from goexplore.cells.catalogue import OBSERVING
 from goexplore.envs.checks import examine, what_seeds_change
 from goexplore.envs.gym import GymSimulator
-from goexplore.envs.spec import MAX_EPISODE_STEPS, Recipe
+from goexplore.envs.spec import MAX_EPISODE_STEPS, EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.limits import Limits
 from goexplore.policies.env import PolicyEnv
-from goexplore.policies.policy import LATEST_FILE, Policy, PolicySpec, fit
+from goexplore.policies.policy import LATEST_FILE, Policy, PolicySpec, make_policy_spec
 from goexplore.policies.routes import Follower, Route, Waypoint
-from goexplore.search.job import stored_settings
 from goexplore.search.standing import Extent, Standing, set_goals
 from goexplore.settings import ExploreSettings
 from goexplore.training import checkpoint
@@ -50,31 +49,31 @@ class Notes(BaseModel):
 def create(
     directory: Path,
     server: Address | None,
-    recipe: Recipe,
+    env_spec: EnvSpec,
     searching: ExploreSettings,
     limits: Limits,
     for_agent: dict[str, Any],
     warn: Callable[[str], None],
 ) -> None:
-    found = None if recipe.is_atari else examine(recipe, warn, returns=False)
-    spec, settings = fit(recipe, ReturnSettings, for_agent, "alone", found=found)
+    found = None if env_spec.is_atari else examine(env_spec, warn, returns=False)
+    spec, settings = make_policy_spec(env_spec, ReturnSettings, for_agent, "alone", found=found)
     archive, update = Archive(), dict[str, Any](opening=None)  # so a game too is reset, and never restored
     if found:
-        simulator, parts = GymSimulator(recipe), found.parts
-        if settings.num_envs > 1 and GymSimulator(recipe).instance is simulator.instance:
-            raise GoExploreError(f"{recipe.id} can be open only once. Add --set num_envs=1.")
+        simulator, parts = GymSimulator(env_spec), found.parts
+        if settings.num_envs > 1 and GymSimulator(env_spec).instance is simulator.instance:
+            raise GoExploreError(f"{env_spec.id} can be open only once. Add --set num_envs=1.")
         archive.counters.parts = [part.model_dump() for part in parts] if searching.cells in OBSERVING else []
         noise = 0 if spec.is_continuous else settings.stickiness
         new_seeds = what_seeds_change(simulator, parts) != "layout"
-        update["gym_conditions"] = spec.conditions.model_copy(update={"noise": noise, "new_seeds": new_seeds})
+        update["gym_eval_config"] = spec.eval_config.model_copy(update={"noise": noise, "new_seeds": new_seeds})
         del simulator  # which closes it
     route = Route(settings=searching.model_dump(include=CELL_SETTINGS), parts=archive.counters.parts)
     spec = spec.model_copy(update=update | {"route": route})
     _find_root(archive, spec, route)
     archive.counters.restoring = "policy"
     set_goals(archive, searching, limits, warn)
-    stored = searching.model_dump() | {"env": recipe.kwargs, "agent": settings.model_dump()}
-    with jobs.create(directory, server, "explore", recipe.id, stored, limits, {}, "torch") as connection:
+    stored = searching.model_dump() | {"env": env_spec.kwargs, "agent": settings.model_dump()}
+    with jobs.create(directory, server, "explore", env_spec.id, stored, limits, {}, "torch") as connection:
         save_archive(connection, archive)
         agent = Agent(spec.spaces, settings, CPU)
         save_policies(directory, Policy(_on_best_route(spec, Routes(archive, settings)), agent.network))
@@ -84,14 +83,14 @@ def create(
 
 
 def _find_root(archive: Archive, spec: PolicySpec, route: Route) -> None:
-    env = PolicyEnv(spec.conditions, spec.preprocessor)
+    env = PolicyEnv(spec.eval_config, spec.preprocessor)
     follower = Follower(route.cells(env.simulator), [Waypoint("", None)])
     for _ in range(MAX_EPISODE_STEPS):
         if env.done:
             break
         if cell := follower.look(env.simulator):
             return add_root(archive, cell)
-        env.play(spec.conditions.controls.noop)
+        env.play(spec.eval_config.controls.noop)
     raise GoExploreError("The cell function names no cell for a player who waits at the start of the game.")
 
 
@@ -109,7 +108,10 @@ def _learnt(agent: Agent, average: WeightAverage, imitation: Imitation) -> nn.Mo
 class ReturnJob(jobs.Job):
     def __init__(self, context: jobs.Context, given: Limits) -> None:
         record, self._context = context.record, context
-        searching, self._settings = stored_settings(record.settings), ReturnSettings.parse(record.settings["agent"])
+        searching, self._settings = (
+            ExploreSettings.of_stored(record.settings),
+            ReturnSettings.of_stored(record.settings["agent"]),
+        )
         archive = context.writer.transact(load_archive)
         self._standing = Standing(context, archive, searching, given)
         self._routes, self._extent = Routes(archive, self._settings), Extent(archive.cells.values())

@@ -7,7 +7,7 @@ from archive.reader import JobRecord, Reader
 from goexplore.cells.catalogue import OBSERVING
 from goexplore.cells.downscale import Resolution
 from goexplore.envs.observations import Part, automatic_bins
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.units import format_count
 from goexplore.views.report.commands import Commands
 from goexplore.views.report.curves import StageHistory
@@ -44,7 +44,7 @@ def of_search(reader: Reader, commands: Commands) -> Iterator[Caution]:
             "environment has no more states, different places are sharing a cell, and progress within it is lost.",
             *_to_change_cells(job, commands, finer=True),
         )
-    recent_steps = frames / 2 / Recipe(id=job.env).frames_a_step
+    recent_steps = frames / 2 / EnvSpec(id=job.env).frames_a_step
     if frames and cells >= _FINE_CELLS and found["lately"] >= _FINE_SHARE * recent_steps:
         yield Caution(
             "The cells may be too fine",
@@ -70,7 +70,7 @@ def of_phase_2(job: JobRecord, stages: Sequence[StageHistory], commands: Command
         return
     settings = job.settings
     # Training itself reports a stall after so many episodes, and one from a start point lasts a window or more.
-    least_frames = settings["stall_after"] * settings["window"] * Recipe(id=job.env).frames_a_step
+    least_frames = settings["stall_after"] * settings["window"] * EnvSpec(id=job.env).frames_a_step
     patience = max(least_frames, _STALLED_SHARE * job.counters["frames"])
     waits = {stage.number: _frames_stalled(stage, settings["move_threshold"]) for stage in stages}
     stalled = [stage for stage in stages if waits[stage.number] >= patience]

@@ -53,7 +53,7 @@ def photograph(
 
 
 def _go_to(reader: Reader, simulator: Simulator, cell_id: int) -> None:
-    if simulator.recipe.is_atari:
+    if simulator.env_spec.is_atari:
         snapshot = reader.connection.execute(_SNAPSHOT, {"id": cell_id}).scalar_one()
         if simulator.is_intact(snapshot):
             simulator.restore(snapshot)
@@ -76,7 +76,7 @@ class Film(NamedTuple):
 
 def film_best(reader: Reader, simulator: Simulator, budget: Budget, rooms: RoomMap | None) -> Film:
     actions = reader.best_trajectory().actions
-    stride, is_atari = math.ceil(len(actions) / MOST_PICTURES) or 1, simulator.recipe.is_atari
+    stride, is_atari = math.ceil(len(actions) / MOST_PICTURES) or 1, simulator.env_spec.is_atari
     simulator.rgb  # noqa: B018  The first drawing may be slow, and should not put the video behind time.
     watch, is_cut = Stopwatch(budget.seconds), False
 
@@ -122,7 +122,7 @@ def encode_film(screens: Iterable[Bytes], most_pictures: int, budget: Budget, is
 
 def _waypoints(reader: Reader, simulator: Simulator) -> dict[int, bytes]:
     """Snapshots along the best trajectory, by step."""
-    if not simulator.recipe.is_atari:
+    if not simulator.env_spec.is_atari:
         return {}
     rows = reader.rows(_ON_THE_WAY, name=reader.best_record()["name"])
     return {row["length"]: row["snapshot"] for row in rows if simulator.is_intact(row["snapshot"])}

@@ -13,7 +13,7 @@ from archive.memory import replay_verdict
 from archive.reader import Reader, can_meet_a_goal
 from goexplore.envs.simulator import Simulator
 from goexplore.limits import reached
-from goexplore.policies.env import Conditions
+from goexplore.policies.env import EvalConfig
 from goexplore.units import format_count, format_duration, format_score
 from goexplore.views.policies import best_evaluation, success_rule
 from goexplore.views.report import diagnosis
@@ -205,7 +205,7 @@ def _of_phase_2(reader: Reader) -> list[Figure]:
     shown = [Figure("Best policy", "none yet", "evaluations begin once episodes start from reset")]
     if best := best_evaluation(reader):
         shown = [
-            Figure("Best policy", format_score(best["mean"]), f"mean score, {_conditions(reader)}"),
+            Figure("Best policy", format_score(best["mean"]), f"mean score, {_eval_config(reader)}"),
             *_success(reader, best),
         ]
     return [
@@ -237,17 +237,17 @@ def _success(reader: Reader, evaluation: dict[str, Any]) -> list[Figure]:
     if goal is None or evaluation["success"] is None:
         return []
     cut_short = reader.job.counters.get("short_evaluations", {})
-    episodes = cut_short.get(str(evaluation["frames"]), reader.job.settings["trial_episodes"])
+    episodes = cut_short.get(str(evaluation["frames"]), reader.job.settings["eval_episodes"])
     count = f"{round(evaluation['success'] * episodes):,} of {counted(episodes, 'episode')}"
     return [Figure("Success", f"{evaluation['success']:.0%}", f"{count}. A success {goal}.")]
 
 
-def _conditions(reader: Reader) -> str:
-    stored = reader.job.counters["policy"].get("conditions")
+def _eval_config(reader: Reader) -> str:
+    stored = reader.job.counters["policy"].get("gym_eval_config")
     if not stored:
         return "with sticky actions"
-    conditions = Conditions.model_validate(stored)
-    return f"with {conditions.describe_noise()}, on {'new seeds' if conditions.new_seeds else 'the explored seed'}"
+    eval_config = EvalConfig.model_validate(stored)
+    return f"with {eval_config.describe_noise()}, on {'new seeds' if eval_config.new_seeds else 'the explored seed'}"
 
 
 def _of_agent(reader: Reader) -> list[Figure]:

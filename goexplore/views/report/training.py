@@ -52,8 +52,8 @@ def hardest_place(
     demonstration = reader.connection.execute(select(schema.demonstrations).filter_by(id=number)).one()
     try:
         simulator = make_simulator()
-        simulator.reset(None if simulator.recipe.is_atari else demonstration.seed)
-        for action in _actions_to(reader, demonstration, max(step, simulator.recipe.is_atari)):
+        simulator.reset(None if simulator.env_spec.is_atari else demonstration.seed)
+        for action in _actions_to(reader, demonstration, max(step, simulator.env_spec.is_atari)):
             simulator.step(action)
         picture = encode_picture(simulator.rgb)
     except GoExploreError:  # the policy's card says why

@@ -19,10 +19,10 @@ from typing import NamedTuple
 
 import cloudpickle
 from gymnasium import Env
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec as Registration
 
 from goexplore import registry
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import OWN_PACKAGES
 
 _NOT_SENT = {*OWN_PACKAGES, "__main__"}
@@ -39,9 +39,9 @@ class Imports(NamedTuple):
     packages: list[str]
 
 
-def imports_of(references: Iterable[str], recipes: Iterable[Recipe]) -> Imports:
+def imports_of(references: Iterable[str], env_specs: Iterable[EnvSpec]) -> Imports:
     """Only modules that have been imported here count, so the environments are made first."""
-    waiting = [name for recipe in recipes if not recipe.is_atari for name in _behind_environment(recipe)]
+    waiting = [name for env_spec in env_specs if not env_spec.is_atari for name in _behind_environment(env_spec)]
     waiting += [name for reference in references for name in _behind_reference(reference)]
     sources: dict[str, Source] = {}
     seen = set()
@@ -59,9 +59,9 @@ def imports_of(references: Iterable[str], recipes: Iterable[Recipe]) -> Imports:
     return Imports(sources, sorted({package for name in installed for package in providers.get(name, ())}))
 
 
-def _behind_environment(recipe: Recipe) -> Iterator[str]:
+def _behind_environment(env_spec: EnvSpec) -> Iterator[str]:
     """The modules of its classes, and the libraries that an installed one has imported, such as MuJoCo."""
-    env = recipe.make()
+    env = env_spec.make()
     env.close()
     classes = [each for each in type(env.unwrapped).__mro__ if issubclass(each, Env) and each is not Env]
     for module in filter(None, map(getmodule, classes)):
@@ -90,7 +90,7 @@ class _ModuleFinder(cloudpickle.Pickler):  # type: ignore[misc]
         self.modules: list[str] = []
 
     def persistent_id(self, thing: object) -> None:
-        if isinstance(thing, EnvSpec):
+        if isinstance(thing, Registration):
             entry_points = thing.entry_point, *(wrapper.entry_point for wrapper in thing.additional_wrappers)
             self.modules += [each.partition(":")[0] for each in entry_points if isinstance(each, str)]
         elif origin := _origin_of(thing):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from archive import credentials
 from goexplore import registry
-from goexplore.envs.spec import Recipe
+from goexplore.envs.spec import EnvSpec
 from goexplore.workers.cluster.imports import Source
 
 
@@ -31,11 +31,11 @@ def _find(module: str, name: str) -> Any:
 
 
 def pack(
-    build: Callable[[], object], references: Collection[str], sources: dict[str, Source], recipes: Collection[Recipe]
+    build: Callable[[], object], references: Collection[str], sources: dict[str, Source], env_specs: Collection[EnvSpec]
 ) -> bytes:
     """`build`, the code that the references name, the user's modules that it needs, and the environments' secrets."""
     shared, scope, _ = registry.for_workers()
-    secrets = credentials.values_in([each.kwargs for each in recipes])
+    secrets = credentials.values_in([each.kwargs for each in env_specs])
     named = {name: shared[name] for name in references if name in shared}
     named |= {name: _load(name) for name in filter(registry.is_file_reference, references)}
     return pickle.dumps((sources, (named, scope, secrets), pickle.dumps(build)))
