@@ -72,6 +72,10 @@ class Atari:
         return self.rgb if self._rgb_before is None or self._is_fresh else np.maximum(self.rgb, self._rgb_before)
 
     @property
+    def signature(self) -> bytes:
+        return self.ram
+
+    @property
     def info(self) -> dict[str, Any]:
         return {"lives": self.lives}
 

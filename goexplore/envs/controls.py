@@ -15,8 +15,9 @@ from gymnasium.wrappers import ClipAction
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from archive.trajectories import Action
 from goexplore.errors import GoExploreError
+
+Action = int | tuple[float, ...]  # as it is stored
 
 _MOST_COMBINATIONS = 2**63 - 1
 _DIGITS = 4  # kept of a continuous action, as a share of its range

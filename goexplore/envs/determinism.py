@@ -8,8 +8,8 @@ from contextlib import suppress
 from functools import cache
 from typing import get_args
 
-from archive.trajectories import Action
 from goexplore.envs.atari import NOOP, Atari
+from goexplore.envs.controls import Action
 from goexplore.envs.games import find_game
 from goexplore.envs.generators import get_states
 from goexplore.envs.gym import GymSimulator
@@ -39,7 +39,12 @@ def find_opening(env_spec: EnvSpec) -> tuple[int, int]:
 
     Some games set up in their first frames, and a snapshot from before that misses it.
     """
-    return _find_opening(env_spec.id, **env_spec.kwargs)
+    return _find_opening(env_spec.id, **env_spec.kwargs) if env_spec.rom else (0, 0)
+
+
+def opening_steps(env_spec: EnvSpec) -> int:
+    """The steps after a reset before which no snapshot may be taken. A screen that lags needs one of its own."""
+    return find_opening(env_spec)[0] + env_spec.traits.screen_lags
 
 
 @cache
@@ -111,7 +116,7 @@ def _find_restoring(env_spec: EnvSpec) -> tuple[EnvSpec, int]:
 
 
 def with_first_state(env_spec: EnvSpec) -> EnvSpec:
-    if env_spec.is_atari or env_spec.restoring == "replay":
+    if env_spec.traits.stores_snapshots or env_spec.restoring == "replay":
         return env_spec
     return env_spec.but(first_state=GymSimulator(env_spec).pickled_state())
 

@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 import ale_py
 import numpy as np
 
-from archive.trajectories import Action
 from goexplore import watchdog
 from goexplore.envs.atari import unwrap_reward
-from goexplore.envs.controls import Controls, effective_space
+from goexplore.envs.controls import Action, Controls, effective_space
 from goexplore.envs.instance import Instance
 from goexplore.envs.masks import ActionMask, find_mask
 from goexplore.envs.snapshots import UnavailableError
@@ -73,6 +72,10 @@ class GymSimulator:
         if self._observation is None:  # a snapshot leaves out a large one, and few ask for it before they take a step
             self._replay(self._history)
         return self._observation
+
+    @property
+    def signature(self) -> Any:
+        return self.ram if self.env_spec.is_atari else self.observation
 
     @property
     def info(self) -> dict[str, Any]:

@@ -53,7 +53,7 @@ class StockAtari(GymSimulator):
 
 # Both count every frame that they emulate in `frames`. `capture` takes the present state cheaply, for `pack` to make
 # a snapshot of if it turns out to be wanted. A snapshot is valid in any of the job's processes, and `is_intact` says
-# whether one that was stored can be restored.
+# whether one that was stored can be restored. The `signature` is what tells two states apart when a replay is checked.
 Simulator = Atari | GymSimulator
 
 
@@ -66,4 +66,11 @@ def make_simulator(env_spec: EnvSpec, *, shows: bool = False, stock: dict[str, A
         return Atari(env_spec.id, restores_screen=shows, max_pool=env_spec.max_pool, **env_spec.kwargs)
     if env_spec.is_atari and stock is not None:
         return StockAtari(env_spec.but(kwargs=env_spec.kwargs | stock), shows=shows)
+    return GymSimulator(env_spec, shows=shows)
+
+
+def stock_simulator(env_spec: EnvSpec, shows: bool = False, obs_type: str = "ram") -> GymSimulator:
+    """Stock Gymnasium, without sticky actions. It is new, and has been reset once."""
+    if env_spec.is_atari:
+        return StockAtari(env_spec.but(kwargs=env_spec.replay_kwargs | {"obs_type": obs_type}), shows=shows)
     return GymSimulator(env_spec, shows=shows)

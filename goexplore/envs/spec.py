@@ -17,12 +17,13 @@ from archive import credentials
 from goexplore import registry
 from goexplore.envs import factory, is_atari
 from goexplore.envs.games import check_flavour, env_id, find_game, make_stock
+from goexplore.envs.traits import ATARI, Traits, traits_of
 from goexplore.errors import GoExploreError
 
 if TYPE_CHECKING:
     from archive.reader import JobRecord
 
-FRAMES_PER_STEP = 4  # in Atari
+FRAMES_PER_STEP = ATARI.frames_a_step
 MAX_EPISODE_STEPS = 27_000
 
 Bytes = NDArray[np.uint8]
@@ -78,13 +79,27 @@ class EnvSpec(BaseModel, frozen=True):
         return is_atari(self.id)
 
     @property
+    def traits(self) -> Traits:
+        return traits_of(self.id)
+
+    @property
     def frames_a_step(self) -> int:
-        return FRAMES_PER_STEP if self.is_atari else 1
+        return self.traits.frames_a_step
+
+    @property
+    def rom(self) -> str | None:
+        """The name of the Atari ROM that it needs, such as `montezuma_revenge`."""
+        return find_game(self.id) if self.is_atari else None
+
+    @property
+    def replay_kwargs(self) -> dict[str, Any]:
+        """The arguments with which stock Gymnasium replays its trajectories."""
+        return self.kwargs | {"repeat_action_probability": 0.0} if self.is_atari else self.kwargs
 
     @property
     def short_name(self) -> str:
         """For a folder."""
-        return find_game(self.id) if self.is_atari else re.split("[:/]", self.id)[-1]
+        return self.rom or re.split("[:/]", self.id)[-1]
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)

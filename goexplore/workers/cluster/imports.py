@@ -41,7 +41,7 @@ class Imports(NamedTuple):
 
 def imports_of(references: Iterable[str], env_specs: Iterable[EnvSpec]) -> Imports:
     """Only modules that have been imported here count, so the environments are made first."""
-    waiting = [name for env_spec in env_specs if not env_spec.is_atari for name in _behind_environment(env_spec)]
+    waiting = [name for env_spec in env_specs if env_spec.traits.is_user_code for name in _behind_environment(env_spec)]
     waiting += [name for reference in references for name in _behind_reference(reference)]
     sources: dict[str, Source] = {}
     seen = set()
