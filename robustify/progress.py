@@ -73,7 +73,7 @@ class RewardSegment(NamedTuple):
     room: str = ""  # in which they are won
 
 
-class Route(NamedTuple):
+class DemoRoute(NamedTuple):
     segments: list[RewardSegment]
     has_cells: bool
     may_alias: bool = False
@@ -90,7 +90,7 @@ class Tracker:
     owed: float  # the points to the end of the segment
     is_adrift: bool = False  # it was moved by a death, so the next cell that it finds costs nothing
 
-    def is_distraction(self, route: Route, points: float) -> bool:
+    def is_distraction(self, route: DemoRoute, points: float) -> bool:
         """Points that the demonstration does not win here. They may use up something that it needs later.
 
         Those that repeat its latest reward, and nearby, are only more of the same, such as the jewels of a treasure.
@@ -99,7 +99,7 @@ class Tracker:
         is_more = self.segment > 0 and points == latest.points and self.progress - latest.end <= LONGEST_SKIP
         return route.has_cells and points > 0 and not (self._is_due(route, points) or is_last or is_more)
 
-    def follow(self, route: Route, cell: Cell, points: float) -> int:
+    def follow(self, route: DemoRoute, cell: Cell, points: float) -> int:
         """Take note of a step. Returns the progress to reward, which may be negative, and without cells is 0."""
         before, (segments, has_cells, *_) = self.progress, route
         if points > 0 and (self._is_due(route, points) or not has_cells):  # without, they are all there is to go by
@@ -119,11 +119,11 @@ class Tracker:
         self.furthest = max(self.furthest, self.progress)
         return (self.progress - before) * has_cells
 
-    def _is_due(self, route: Route, points: float) -> bool:
+    def _is_due(self, route: DemoRoute, points: float) -> bool:
         """Points of the right size may be another reward's, if they come far from the segment's end."""
         return points == self.owed and self.progress >= route.segments[self.segment].nearly_won
 
-    def _find(self, route: Route, cell: Cell) -> tuple[int, int] | None:
+    def _find(self, route: DemoRoute, cell: Cell) -> tuple[int, int] | None:
         for number in range(self.segment, len(route.segments)):
             segment = route.segments[number]
             if visits := segment.cells.get(cell):
@@ -135,3 +135,6 @@ class Tracker:
             if segment.end - self.progress > LONGEST_SKIP:
                 break
         return None
+
+
+Route = DemoRoute

@@ -34,6 +34,8 @@ OBSERVING = ("auto", "observation", "state")  # outside Atari, the kinds that re
 READING_RAM = ("domain", "ram")  # they never look at the screen, so their snapshots leave it stale
 
 _PAPERS_RESOLUTION = Resolution(11, 8, 8)
+# So many that real numbers match only on a demonstration itself. Coarse bins would pay for swinging through them.
+_FINEST_BINS = 1_000_000
 
 
 def resolve_cells(name: str, env_spec: EnvSpec) -> str:
@@ -113,6 +115,20 @@ def cells_to_count(env_spec: EnvSpec, parts: Sequence[Part], knowledge: bool, na
     if env_spec.is_atari:
         return DownscaledCells(_PAPERS_RESOLUTION, screen_shape(env_spec.id))
     return observation_cells(parts)
+
+
+def progress_cells(
+    env_spec: EnvSpec, parts: Sequence[Part], knowledge: bool, name: str, position: RamMap | None
+) -> Cells | None:
+    """Those that tell how far along a demonstration an episode is.
+
+    They are the user's, or else the game's, or the player's `position` as found in RAM, or the observation's `parts`.
+    """
+    if cells := feature_cells(env_spec, knowledge, name):
+        return cells
+    if position:
+        return position.cells()
+    return observation_cells(parts, _FINEST_BINS) if parts else None
 
 
 def cell_number(identity: object) -> int:

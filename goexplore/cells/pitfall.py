@@ -11,6 +11,8 @@ MINUTES_LEFT, FULL_CLOCK = 88, 0x20  # in decimal digits
 TREASURES = 31
 TUNNEL_Y = 64
 
+PAPER_STOPS_AT_DEATH = False
+
 POLICY_INPUTS: dict[str, object] = {}  # a policy sees all of RAM
 
 
