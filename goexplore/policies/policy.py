@@ -11,17 +11,16 @@ import numpy as np
 import safetensors.torch
 import torch
 from numpy.typing import ArrayLike
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, computed_field, model_validator
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from archive import upgrade
+from archive import upgrade, upgrade_agents
 from goexplore.agents.agent import check_fit, make_network
 from goexplore.agents.networks import Design, Network, as_tensors
 from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import Array, Observation, Spaces, stack, tree_map
 from goexplore.envs.checks import Examination, examine
-from goexplore.envs.controls import Controls
 from goexplore.envs.determinism import InexactError, find_opening
 from goexplore.envs.games import action_count
 from goexplore.envs.masks import ActionMask, find_mask, for_network
@@ -105,35 +104,63 @@ def _damaged(name: str, sign: str) -> GoExploreError:
 
 
 class PolicySpec(BaseModel, frozen=True):
-    env: str
+    eval_config: EvalConfig
     preprocessor: Preprocessor
-    action_count: int = Field(ge=1, le=MOST_ACTIONS)
-    is_continuous: bool = False  # `action_count` is then the dimensions of an action
     design: Design = Design()
     temperature: float = Field(default=1, gt=0)
     target: float | None = None  # the score of the best demonstration
-    gym_eval_config: EvalConfig | None = None  # Atari's are always the same, but for the next two
-    flavour: dict[str, int] = {}  # a game's mode and difficulty
-    opening: int | None = 0
     is_privileged: bool = False
     route: Route | None = None  # for one that is told each next cell
     predicts_masks: bool = False
     success: SuccessRule = SuccessRule()
     is_trained: bool = True
 
+    # TRANSITIONAL
+    @model_validator(mode="before")
+    @classmethod
+    def _of_renamed(cls, stored: Any) -> Any:
+        if "eval_config" in stored:
+            return stored
+        conditions = stored.get("gym_eval_config")
+        conditions = conditions and conditions | {"recipe": conditions["env_spec"]}
+        return upgrade_agents.policy_spec(stored | {"senses": stored.get("preprocessor", {}), "conditions": conditions})
+
+    @computed_field  # type: ignore[prop-decorator]
     @property
-    def eval_config(self) -> EvalConfig:
-        if self.gym_eval_config:
-            return self.gym_eval_config
-        return EvalConfig.of_game(
-            EnvSpec(id=self.env, kwargs=self.flavour, max_pool=self.preprocessor.max_pool),
-            self.action_count,
-            self.opening,
-        )
+    def gym_eval_config(self) -> EvalConfig | None:
+        return None if self.eval_config.env_spec.is_atari else self.eval_config
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def flavour(self) -> dict[str, Any]:
+        return self.eval_config.env_spec.kwargs if self.eval_config.env_spec.is_atari else {}
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        changes = dict(update or {})
+        eval_config = changes.pop("gym_eval_config", None) or changes.get("eval_config", self.eval_config)
+        if "opening" in changes:
+            eval_config = eval_config.model_copy(update={"opening": changes.pop("opening")})
+        if "preprocessor" in changes and changes["preprocessor"].max_pool:
+            eval_config = eval_config.model_copy(update={"env_spec": eval_config.env_spec.but(max_pool=True)})
+        return super().model_copy(update=changes | {"eval_config": eval_config}, deep=deep)
+
+    # END TRANSITIONAL
+
+    @property
+    def env(self) -> str:
+        return self.eval_config.env_spec.id
+
+    @property
+    def action_count(self) -> int:
+        return self.eval_config.controls.size
+
+    @property
+    def is_continuous(self) -> bool:
+        return self.eval_config.controls.is_continuous
 
     @property
     def spaces(self) -> Spaces:
-        seen, has_masks = self.preprocessor, bool(self.gym_eval_config and self.gym_eval_config.has_masks)
+        seen, has_masks = self.preprocessor, self.eval_config.has_masks
         actions = self.action_count, self.is_continuous
         plain = Spaces(seen.obs, seen.stack_shape, *actions, seen.categories, has_masks, seen.grid, seen.memory)
         return plain._replace(
@@ -153,8 +180,7 @@ class PolicySpec(BaseModel, frozen=True):
         return make_network(self.spaces, self.design)
 
     def with_env_spec(self, env_spec: EnvSpec) -> Self:
-        """Only outside Atari."""
-        return self.model_copy(update={"gym_eval_config": self.eval_config.model_copy(update={"env_spec": env_spec})})
+        return self.model_copy(update={"eval_config": self.eval_config.model_copy(update={"env_spec": env_spec})})
 
     def starting_from(self, source: "PolicySpec") -> Self:
         """So that it sees as that policy does, and can take its weights. Refuses one that does not fit."""
@@ -320,7 +346,9 @@ def make_policy_spec(
 ) -> tuple[PolicySpec, _Settings]:
     """An agent's settings and its policy's description, for one environment. Refuses an agent that does not fit."""
     if env_spec.is_atari:
-        settings, controls, eval_config = kind.parse(values), Controls.of_count(action_count(env_spec.id)), None
+        settings = kind.parse(values)
+        eval_config = EvalConfig.of_game(env_spec, action_count(env_spec.id), _opening(env_spec))
+        controls = eval_config.controls
         preprocessor = Preprocessor.of_game(env_spec, settings.obs, settings.knowledge, settings.encoder == "sparse")
     else:
         found = found or examine(env_spec, warn, returns=False)
@@ -338,17 +366,12 @@ def make_policy_spec(
         )
     has_history = env_spec.is_atari or settings.memory or needs_history(env_spec, preprocessor)
     spec = PolicySpec(
-        env=env_spec.id,
+        eval_config=eval_config,
         preprocessor=preprocessor.model_copy(
-            update={"memory": _MEMORY_SIZE * settings.memory, "has_history": has_history}
+            update={"memory": _MEMORY_SIZE * settings.memory, "has_history": has_history, "max_pool": env_spec.max_pool}
         ),
-        action_count=controls.size,
-        is_continuous=controls.is_continuous,
         design=Design.of(settings),
-        gym_eval_config=eval_config,
-        flavour=env_spec.kwargs if env_spec.is_atari else {},
-        opening=_opening(env_spec) if env_spec.is_atari else 0,
-        predicts_masks=bool(eval_config and eval_config.has_masks),
+        predicts_masks=eval_config.has_masks,
         is_trained=False,
     )
     check_fit(settings, spec.spaces, role)

@@ -54,7 +54,7 @@ class AgentActor:
         self._behaviour.end_episode(0)
         self._simulator, self._noise_seed = simulator, params.noise_seed
         self._steps: list[RolloutBatch] = []
-        change = varied_change(simulator, settings, rng) if simulator.env_spec.is_atari else 1
+        change = varied_change(simulator, settings, rng) if simulator.env_spec.traits.holds_actions else 1
         # The screen is stale until a step has been played.
         action = simulator.allowed(self._spaces.random_actions(1, rng)[0], rng)
         yield simulator.controls.from_agent(action)
@@ -138,9 +138,9 @@ def check_policy(saved: bytes, name: str, env_spec: EnvSpec) -> None:
             {(part.path, part.shape) for part in parts if part.kind != "text"}
             for parts in (Survey(simulator).parts, spec.preprocessor.parts)
         )
-        sees_alike = spec.gym_eval_config is not None and ours == theirs
+        sees_alike = ours == theirs
     else:
-        sees_alike = spec.env == env_spec.id and not spec.preprocessor.max_pool
+        sees_alike = spec.env == env_spec.id and not spec.eval_config.env_spec.max_pool
     if not sees_alike or (spec.action_count, spec.is_continuous) != (
         simulator.controls.size,
         simulator.controls.is_continuous,
@@ -161,7 +161,7 @@ class PolicyActor:
         preprocessor, eval_config = policy.spec.preprocessor, policy.spec.eval_config
         policy.set_random_seed(int(rng.integers(2**63)))
         straying, action, obs, held = np.exp(rng.uniform(*np.log(_CHANCE_OF_STRAYING))), controls.noop, None, 0
-        if simulator.env_spec.is_atari:  # the screen is stale until a step has been played
+        if simulator.env_spec.traits.screen_lags:  # the screen is stale until a step has been played
             yield action
         while True:
             obs = preprocessor.observe(preprocessor.frame_at(simulator), action, obs, eval_config.mask_at(simulator))
