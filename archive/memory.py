@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypedDict, Unpack
 
+from archive import upgrade_search
 from archive.trajectories import Action, Actions, SegmentTree, State
 
 KEY_BYTES = 12  # of a cell's key, before any suffix
@@ -157,6 +158,10 @@ class Counters:
     batch_left: int = 0
     batch_start: int = 0
 
+    @classmethod
+    def of_stored(cls, stored: Mapping[str, Any]) -> Counters:
+        return cls(**upgrade_search.counters(dict(stored)))
+
     def __post_init__(self) -> None:
         if "values" not in self.room_evidence:  # format 1 kept too little to go on from
             self.room_evidence = _no_evidence()
@@ -174,7 +179,7 @@ class Changes:
 
 
 class Archive:
-    def __init__(self) -> None:
+    def __init__(self, counters: Counters | None = None) -> None:
         self.cells: dict[bytes, Cell] = {}  # in the order of their ids
         self.regions: dict[tuple[str, float, str], Region] = {}
         self.looks: dict[str, int] = {}  # downscaled cells: the atoms of each area's first screen
@@ -185,7 +190,7 @@ class Archive:
         self.records: dict[str, State] = {}
         self.planned: deque[Rollout] = deque()
         self.samples: dict[int, bytes] = {}  # a ring of recent compressed screens, by slot
-        self.counters = Counters()
+        self.counters = counters or Counters()
         self.tree = SegmentTree()
         self.changes = Changes()
 

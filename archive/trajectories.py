@@ -52,6 +52,12 @@ class State:
     gain: float = 0.0  # the score without its penalties
     snapshot: bytes = b""  # a cache: the actions can always rebuild it
 
+    @classmethod
+    def after(cls, actions: Iterable[Action], score: float = 0.0) -> State:
+        """Where these actions lead from reset."""
+        whole = as_actions(actions)
+        return cls(Segment(0, None, 0, whole), len(whole), score)
+
     def actions(self) -> Actions:
         pieces = [segment.actions[: end - segment.start] for segment, end in self.lineage().items()]
         return as_actions(chain(*reversed(pieces)))
