@@ -12,8 +12,10 @@ from archive.trajectories import Action, Actions, as_actions
 from goexplore.cells.base import Cells
 from goexplore.envs.observations import fingerprint
 from goexplore.envs.simulator import Simulator
-from goexplore.search.guides import PATIENCE, follow, trace
+from goexplore.playback import play
+from goexplore.search.guides import follow, trace
 
+_PATIENCE = 3000  # tries that get no further, before a pass is given up
 _SHORTEST_LOOPS_TRIED = 2
 _LEAST_SAVING = 0.05  # of a pass that was worth making
 
@@ -31,11 +33,11 @@ def find_shortcuts(
     """From that snapshot to the same cell, or else anywhere, with no less score. Each pass follows the last's way."""
     while poor_passes:
         simulator.restore(start)
-        for follower in follow(simulator, cells, trace(simulator, cells, actions, ends_anywhere), start, rng):
-            if follower.stalled >= PATIENCE:
+        for search in follow(simulator, cells, trace(simulator, cells, actions, ends_anywhere), start, rng):
+            if search.stalled >= _PATIENCE:
                 break
             yield actions
-        found = follower.best.actions() if follower.has_arrived else actions
+        found = search.best.actions() if search.has_arrived else actions
         poor_passes -= len(found) >= len(actions) * (1 - _LEAST_SAVING)
         actions = min(actions, found, key=len)
         yield actions
@@ -45,7 +47,8 @@ def cut_loops(
     simulator: Simulator, seed: int, actions: Actions, ends_well: Callable[[], bool] | None = None
 ) -> Iterator[Actions]:
     """Leave out the steps between two equal observations, wherever a replay shows that no points are lost."""
-    step, (score, seen) = 0, replay(simulator, seed, actions)
+    score, seen = replay(simulator, seed, actions)
+    step = 0
     while step < len(actions) and math.isfinite(score):  # a demonstration from elsewhere may have ignored its mask
         returns = [later for later in range(step + 1, len(actions)) if seen[later] == seen[step]]
         # What looks the same may differ out of sight, so the longest loop may not be one.
@@ -54,7 +57,8 @@ def cut_loops(
             new_score, new_seen = replay(simulator, seed, shorter)
             # Stopping short also saves costs.
             if new_score >= score and (ends_well() if ends_well else score > 0 or simulator.has_terminated):
-                actions, score, seen = as_actions(shorter[: len(new_seen) - 1]), new_score, new_seen
+                score, seen = new_score, new_seen
+                actions = as_actions(shorter[: len(seen) - 1])
                 break
         else:
             step += 1
@@ -71,13 +75,9 @@ def replay(
     simulator.reset(seed)
     if chance is not None:
         simulator.reseed(chance)
-    score, seen = 0.0, [fingerprint(simulator.observation)]
-    for action in actions:
-        if not simulator.allows(action):
-            return -math.inf, seen
-        reward, done = simulator.step(action)
-        score += reward
+    score = 0.0
+    seen = [fingerprint(simulator.observation)]
+    for step in play(simulator, actions, obey_masks=True):
+        score = step.score
         seen.append(fingerprint(simulator.observation))
-        if done:
-            break
     return score, seen

@@ -9,7 +9,7 @@ import goexplore
 from goexplore.cells.base import FeatureCells
 from goexplore.envs.simulator import make_simulator
 from goexplore.envs.spec import EnvSpec
-from goexplore.search.guides import Guide, Waypoint, follow, trace
+from goexplore.search.guides import Guide, GuideStep, follow, trace
 from tests.search.conftest import WORLDS
 from tests.search.worlds import LEFT, RIGHT, WAIT, Gate, Hall, footing, tile
 
@@ -34,13 +34,13 @@ def test_a_guide_leaves_out_loops_and_knows_where_it_lingered():
 @pytest.mark.parametrize("seed", range(10))
 def test_a_guide_is_followed_through_a_leap_and_past_a_timed_hazard(seed):
     simulator, cells = make_simulator(EnvSpec.of(Gate)), FeatureCells(footing)
-    guide = Guide([Waypoint(f"/{x}", way) for x, way in {0: [3], 4: [1], 5: [1], 6: [1], 7: []}.items()], progress=0)
+    guide = Guide([GuideStep(f"/{x}", way) for x, way in {0: [3], 4: [1], 5: [1], 6: [1], 7: []}.items()], progress=0)
     simulator.reset()
     tries = follow(simulator, cells, guide, simulator.snapshot(), np.random.default_rng(seed), step_cost=0.3)
     follower, _ = next(tries), next(tries)
-    assert follower.best.position.waypoint == 2
+    assert follower.best.waypoint == 2
     assert [*islice(tries, 600), follower][-1].has_arrived
-    assert follower.best.position.length > 24
+    assert follower.best.length > 24
 
 
 @pytest.mark.parametrize(("size", "score"), [(12, 1), (30, 0)], ids=["finished", "no score"])
