@@ -18,4 +18,4 @@ def copy_database(source: Path, target: Path, server: Address | None) -> None:
             if table is not schema.job:
                 put_rows(connection, table, (row._asdict() for row in all_rows(reader.connection, table)))
         if reader.job.kind == "explore":
-            update_views(connection, Counters(**reader.job.counters))
+            update_views(connection, Counters.of_stored(reader.job.counters))

@@ -134,7 +134,8 @@ def _looks_secret(words: str, text: str) -> bool:
 
 def _conceal_within(text: str, name: str) -> str:
     text = _IN_URL.sub(lambda found: _with_secret_at(found, f"{name}_password"), text)
-    pieces, done = [], 0
+    pieces = []
+    done = 0
     for named in _NAMED.finditer(text):
         words = _words(named[1])
         could_be_secret = _SECRET_NAME.search(words) or _MAYBE_SECRET_NAME.search(words)

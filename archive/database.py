@@ -1,7 +1,7 @@
 """What a job's database can do, whether it is a SQLite file or a PostgreSQL schema, and which a folder has."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -12,7 +12,6 @@ from archive import schema
 from archive.layout import FILE_NAME as FILE_NAME
 from archive.layout import PHASE_2, POINTER_NAME
 from archive.postgres.address import Address, read_pointer
-from archive.postgres.trust import accept
 from archive.sqlite import SqliteFile
 from goexplore.errors import GoExploreError
 
@@ -20,26 +19,27 @@ T = TypeVar("T")
 Result = tuple[list[str], Iterator[tuple[Any, ...]]]  # column names, and rows that are found as they are read
 
 
-class Session(Protocol):
-    def transact(self, work: Callable[[Connection], T]) -> T: ...
-
-    def purge(self) -> None:
-        """Leave no trace in the job's folder of what has been overwritten."""
+class Transact(Protocol):
+    def __call__(self, work: Callable[[Connection], T]) -> T:
+        """Do the work in one transaction. It is called again if a lost connection has undone it."""
 
 
 class Database(Protocol):
     """As text, it is a name for messages."""
 
+    forbid_writing: str  # the statement after which a reader's connection can change nothing
+
     def creating(self) -> AbstractContextManager[Connection]:
         """A transaction in an empty database, which becomes the folder's only if the block succeeds."""
 
     def reading(self) -> AbstractContextManager[Connection]:
-        """Every read sees the same commit."""
+        """A transaction that is never committed. Every read sees the same commit."""
 
-    def writing(self, say: Callable[[str], None]) -> AbstractContextManager[Session]: ...
+    def writing(self, say: Callable[[str], None]) -> AbstractContextManager[Transact]:
+        """`say` is told when it waits for a server."""
 
-    def shadow(self, connection: Connection, views: Mapping[str, str]) -> None:
-        """Let these queries stand for the views of their names, for this reader alone. Nothing stored is changed."""
+    def purge(self) -> None:
+        """Leave no trace in the job's folder of what has been overwritten."""
 
     def query(self, connection: Connection, sql: str) -> AbstractContextManager[Result]:
         """Run one statement of the user's, and refuse any that writes."""
@@ -49,31 +49,26 @@ def holds_job(directory: Path) -> bool:
     return (directory / FILE_NAME).is_file() or (directory / POINTER_NAME).is_file()
 
 
+def server_of(directory: Path) -> Address | None:
+    return None if (directory / FILE_NAME).is_file() else read_pointer(directory)[0]
+
+
 def locate(directory: Path) -> Database:
     if directory.is_file():
         raise GoExploreError(f"{directory} is a file, not a run. Give the folder that holds {FILE_NAME}.")
     if not holds_job(directory):
         raise GoExploreError(f"There is no run in {directory}: {directory / FILE_NAME} does not exist.")
-    if (directory / FILE_NAME).is_file():
-        return SqliteFile(directory / FILE_NAME)
-    address, name = read_pointer(directory)
-
-    from archive.postgres.database import Schema  # needs the extra
-
-    return Schema(address, name, directory)
+    return database_in(directory, server_of(directory))
 
 
-def server_of(directory: Path) -> Address | None:
-    return None if (directory / FILE_NAME).is_file() else read_pointer(directory)[0]
-
-
-def for_new_job(directory: Path, server: Address | None) -> Database:
+def database_in(directory: Path, server: Address | None) -> Database:
+    """It need not exist yet."""
     if server is None:
         return SqliteFile(directory / FILE_NAME)
 
-    from archive.postgres.database import Schema
+    from archive.postgres.database import Schema  # needs the extra
 
-    return Schema.new(server, directory)
+    return Schema(server, directory)
 
 
 def reach_server(url: str | None) -> Address | None:
@@ -82,10 +77,9 @@ def reach_server(url: str | None) -> Address | None:
         return None
     address = Address.of_url(url)
 
-    from archive.postgres.session import check_server
+    from archive.postgres.database import choose_server
 
-    check_server(address)
-    accept(address)
+    choose_server(address, for_new_jobs=True)
     return address
 
 
@@ -93,10 +87,9 @@ def trust_servers(*directories: str | os.PathLike[str]) -> None:
     """Accept for good the servers that these jobs and their Phase 2 name, once each has let the user in."""
     for folder in (Path(directory, inner) for directory in directories for inner in ("", PHASE_2)):
         if holds_job(folder) and (address := server_of(folder)):
-            from archive.postgres.session import connect, server_errors
+            from archive.postgres.database import choose_server
 
-            with server_errors(address), connect(address):
-                accept(address)
+            choose_server(address)
 
 
 def check_format(connection: Connection, database: Database) -> int:

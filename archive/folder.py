@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -16,12 +17,14 @@ from archive.layout import HOST_NAME, LOCK_NAME
 from goexplore.errors import GoExploreError
 
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
-_HEARTBEAT_SECONDS, _MISSED_BEATS = 2.0, 8
+_HEARTBEAT_SECONDS = 2.0
+_MISSED_BEATS = 8
 
 
+@dataclass
 class Folder:
-    def __init__(self, path: Path, descriptor: int | None) -> None:
-        self._path, self._descriptor = path, descriptor
+    _path: Path
+    _descriptor: int | None = None
 
     @property
     def path(self) -> Path:
@@ -33,6 +36,10 @@ class Folder:
             self._path = moved
         return self._path
 
+    def sign(self) -> None:
+        with suppress(OSError, GoExploreError):  # the job's own next save will report a full disk
+            (self.path / HOST_NAME).write_text(f"{socket.gethostname()}\n{time.time()}\n", encoding="utf-8")
+
 
 @contextmanager
 def hold(path: Path) -> Iterator[Folder]:
@@ -42,17 +49,22 @@ def hold(path: Path) -> Iterator[Folder]:
         if descriptor is not None:
             stack.callback(os.close, descriptor)
         folder = Folder(path, descriptor)
+        heartbeat = ExitStack()
         try:
             stack.enter_context(FileLock(path / LOCK_NAME, timeout=0, fallback_to_soft=False))
-            has_lock = True
         except Timeout:
             raise _busy(path) from None
         except OSError as error:
             if error.errno not in _NO_LOCKS:
                 raise
-            has_lock = False
-        stack.enter_context(_signed(folder, beats=not has_lock))
-        yield folder
+            heartbeat.enter_context(_beating(folder))
+        try:
+            with heartbeat:
+                folder.sign()
+                yield folder
+        finally:
+            with suppress(OSError, GoExploreError):
+                (folder.path / HOST_NAME).unlink()
 
 
 def is_written_elsewhere(path: Path) -> bool:
@@ -61,34 +73,26 @@ def is_written_elsewhere(path: Path) -> bool:
 
 
 @contextmanager
-def _signed(folder: Folder, beats: bool) -> Iterator[None]:
+def _beating(folder: Folder) -> Iterator[None]:
     """Some network file systems have no locks. There a writer shows that it is alive by signing again and again."""
-
-    def sign() -> None:
-        with suppress(OSError, GoExploreError):  # the job's own next save will report a full disk
-            (folder.path / HOST_NAME).write_text(f"{socket.gethostname()}\n{time.time()}\n", encoding="utf-8")
 
     def beat() -> None:
         while not has_ended.wait(_HEARTBEAT_SECONDS):
-            sign()
+            folder.sign()
 
-    if beats and (found := _signature(folder.path)):
+    if found := _signature(folder.path):
         for _ in range(_MISSED_BEATS):
             time.sleep(_HEARTBEAT_SECONDS)
             if _signature(folder.path) != found:
                 raise _busy(folder.path)
-    sign()
-    has_ended, heart = threading.Event(), threading.Thread(target=beat, daemon=True)
-    if beats:
-        heart.start()
+    has_ended = threading.Event()
+    heart = threading.Thread(target=beat, daemon=True)
+    heart.start()
     try:
         yield
     finally:
         has_ended.set()
-        if beats:
-            heart.join()
-        with suppress(OSError, GoExploreError):
-            (folder.path / HOST_NAME).unlink()
+        heart.join()
 
 
 def _signature(path: Path) -> str:

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, func, select, text
 
-from archive import schema, upgrade, views
+from archive import schema, upgrade
 from archive.credentials import conceal_stored
 from archive.database import Database, check_format, locate
-from archive.memory import Counters, best_record, has_false_score
+from archive.memory import best_record
 from archive.trajectories import Action, Actions, as_actions, checksum
+from archive.upgrade_envs import correct_views
 from goexplore.errors import GoExploreError
 
 _LARGEST_ID = 2**63 - 1
@@ -144,7 +145,7 @@ class Reader:
 
     def fingerprint(self) -> str:
         """A hash of every cell's key, score, length and actions, whatever its id or its cuts into segments."""
-        table, cells = schema.segments, schema.cells.c
+        cells = schema.cells.c
         prefixes: dict[int, tuple[int, int, Actions]] = {}  # the CRC before a segment, its start, its actions
 
         def checksum_to(segment_id: int, length: int) -> int:
@@ -153,7 +154,7 @@ class Reader:
             before, start, actions = prefixes[segment_id]
             return checksum(actions[: length - start], before)
 
-        for segment_id, parent_id, start, actions in self.connection.execute(select(table).order_by("id")):
+        for segment_id, parent_id, start, actions in self.connection.execute(select(schema.segments).order_by("id")):
             prefixes[segment_id] = (0 if parent_id is None else checksum_to(parent_id, start), start, actions)
         rows = self.connection.execute(select(cells.key, cells.score, cells.length, cells.segment_id))
         entries = sorted(
@@ -191,20 +192,10 @@ def open_reader(directory: Path) -> Iterator[Reader]:
     database = locate(directory)
     with database.reading() as connection:
         check_format(connection, database)
-        if corrected := _corrected_views(connection):
-            database.shadow(connection, corrected)
-        yield Reader(directory, database, connection)
-
-
-def _corrected_views(connection: Connection) -> dict[str, str]:
-    """The views of an older format still show secret arguments, and scores that failed their replay."""
-    job = read_job_as_stored(connection)
-    corrected: dict[str, str] = {}
-    if has_false_score(job.counters.get("replays", {})):
-        corrected |= views.definitions(connection, Counters(**job.counters))
-    if (settings := conceal_stored(job.settings)) != job.settings:
-        corrected["run"] = views.run_with(connection, settings)
-    return corrected
+        reader = Reader(directory, database, connection)
+        correct_views(connection, reader.job.counters)
+        connection.exec_driver_sql(database.forbid_writing)
+        yield reader
 
 
 def can_meet_a_goal(reader: Reader) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import (
@@ -55,116 +56,64 @@ class StoredActions(TypeDecorator[Actions]):
         return tuple(tuple(each) if isinstance(each, list) else each for each in json.loads(zlib.decompress(value[1:])))
 
 
-def _id(name: str = "id") -> Column[int]:
-    return Column(name, Integer, primary_key=True, autoincrement=False)
+def _table(name: str, key: dict[str, Any], /, nullable: Collection[str] = (), **columns: Any) -> Table:
+    """The `key` and the other columns are given with their types."""
+    return Table(
+        name,
+        metadata,
+        *(Column(column, kind, primary_key=True, autoincrement=False) for column, kind in key.items()),
+        *(Column(column, kind, nullable=column in nullable) for column, kind in columns.items()),
+    )
 
 
-def _required(**types: Any) -> list[Column[Any]]:
-    return [Column(name, kind, nullable=False) for name, kind in types.items()]
+_BY_ID = {"id": Integer}
+_BY_FRAMES = {"frames": BigInteger}
+_STATE = dict[str, Any](segment_id=Integer, length=Integer, score=Double, gain=Double, snapshot=LargeBinary)
 
+# fmt: off
+job = _table(
+    "t_job", _BY_ID, kind=Text, env=Text, created=Text, settings=JSON, limits=JSON, versions=JSON, counters=JSON,
+    seconds=Double,
+)
+measures = _table("t_measures", {"frames": BigInteger, "name": Text}, value=Double)
 
-def _state() -> list[Column[Any]]:
-    return _required(segment_id=Integer, length=Integer, score=Double, gain=Double, snapshot=LargeBinary)
+# Phase 1
+segments = _table("t_segments", _BY_ID, parent_id=Integer, start=Integer, actions=StoredActions, nullable=["parent_id"])
+regions = _table(
+    "t_regions", _BY_ID, area=Text, progress=Double, chosen=Integer, idle=Integer, exits=Integer, details=Bits,
+    safe_details=Bits, left=Double, right=Double, is_deadly=Boolean, is_refined=Boolean, attempts=JSON, key_rooms=Text,
+    nullable=["left", "right"],
+)
+looks = _table("t_looks", {"area": Text}, look=Bits)
+cells = _table(
+    "t_cells", _BY_ID, key=LargeBinary, features=Text, region_id=Integer, found_at=BigInteger, safe=Boolean,
+    failures=Integer, chosen=Integer, seen=Integer, detail=Integer, **_STATE, lives=Integer, is_expanded=Boolean,
+    reached=Integer, rate=Double, nullable=["features", "detail"],
+)
+transitions = _table("t_transitions", {"source": Text, "target": Text}, actions=LargeBinary)
+records = _table("t_records", {"name": Text}, **_STATE)
+planned = _table(
+    "t_planned", {"number": Integer}, key=LargeBinary, region_id=Integer, past_deaths=Boolean, **_STATE, plan=JSON
+)
+samples = _table("t_samples", {"slot": Integer}, screen=LargeBinary)
+progress = _table(
+    "t_progress", _BY_FRAMES, seconds=Double, cells=Integer, best_score=Double, rooms=Integer, level=Integer,
+    nullable=["rooms", "level"],
+)
 
-
-job = Table(
-    "t_job",
-    metadata,
-    _id(),
-    *_required(kind=Text, env=Text, created=Text, settings=JSON, limits=JSON, versions=JSON),
-    *_required(counters=JSON, seconds=Double),
+# Training
+demonstrations = _table(
+    "t_demonstrations", _BY_ID, source=Text, actions=StoredActions, length=Integer, score=Double, seed=BigInteger
 )
-segments = Table(
-    "t_segments",
-    metadata,
-    _id(),
-    Column("parent_id", Integer),
-    *_required(start=Integer, actions=StoredActions),
+failures = _table("t_failures", {"demonstration_id": Integer, "step": Integer}, episodes=Integer)
+shortcuts = _table("t_shortcuts", {"demonstration_id": Integer, "first": Integer}, last=Integer, actions=LargeBinary)
+curriculum = _table(
+    "t_curriculum", {"frames": BigInteger, "stage": Integer}, seconds=Double, demonstration_id=Integer, first=Integer,
+    goal=Integer, start=Integer, success_rate=Double, nullable=["success_rate"],
 )
-regions = Table(
-    "t_regions",
-    metadata,
-    _id(),
-    *_required(area=Text, progress=Double, chosen=Integer, idle=Integer, exits=Integer),
-    *_required(details=Bits, safe_details=Bits),
-    Column("left", Double),
-    Column("right", Double),
-    *_required(is_deadly=Boolean, is_refined=Boolean, attempts=JSON, key_rooms=Text),
+evaluations = _table("t_evaluations", _BY_FRAMES, mean=Double, success=Double, nullable=["success"])
+layouts = _table(
+    "t_layouts", _BY_ID, seed=BigInteger, found_at=BigInteger, frames=BigInteger, cells=Integer, is_solved=Boolean,
+    score=Double, length=Integer, actions=StoredActions, start=Integer,
 )
-looks = Table("t_looks", metadata, Column("area", Text, primary_key=True), *_required(look=Bits))
-cells = Table(
-    "t_cells",
-    metadata,
-    _id(),
-    *_required(key=LargeBinary),
-    Column("features", Text),
-    *_required(region_id=Integer, found_at=BigInteger),
-    *_required(safe=Boolean, failures=Integer, chosen=Integer, seen=Integer),
-    Column("detail", Integer),
-    *_state(),
-    *_required(lives=Integer, is_expanded=Boolean, reached=Integer, rate=Double),
-)
-transitions = Table(
-    "t_transitions",
-    metadata,
-    Column("source", Text, primary_key=True),
-    Column("target", Text, primary_key=True),
-    *_required(actions=LargeBinary),
-)
-records = Table("t_records", metadata, Column("name", Text, primary_key=True), *_state())
-planned = Table(
-    "t_planned",
-    metadata,
-    _id("number"),
-    *_required(key=LargeBinary, region_id=Integer, past_deaths=Boolean),
-    *_state(),
-    *_required(plan=JSON),
-)
-samples = Table("t_samples", metadata, _id("slot"), *_required(screen=LargeBinary))
-progress = Table(
-    "t_progress",
-    metadata,
-    Column("frames", BigInteger, primary_key=True, autoincrement=False),
-    *_required(seconds=Double, cells=Integer, best_score=Double),
-    Column("rooms", Integer),
-    Column("level", Integer),
-)
-demonstrations = Table(
-    "t_demonstrations",
-    metadata,
-    _id(),
-    *_required(source=Text, actions=StoredActions, length=Integer, score=Double, seed=BigInteger),
-)
-failures = Table("t_failures", metadata, _id("demonstration_id"), _id("step"), *_required(episodes=Integer))
-shortcuts = Table(
-    "t_shortcuts", metadata, _id("demonstration_id"), _id("first"), *_required(last=Integer, actions=LargeBinary)
-)
-curriculum = Table(
-    "t_curriculum",
-    metadata,
-    Column("frames", BigInteger, primary_key=True, autoincrement=False),
-    _id("stage"),
-    *_required(seconds=Double, demonstration_id=Integer, first=Integer, goal=Integer, start=Integer),
-    Column("success_rate", Double),
-)
-evaluations = Table(
-    "t_evaluations",
-    metadata,
-    Column("frames", BigInteger, primary_key=True, autoincrement=False),
-    *_required(mean=Double),
-    Column("success", Double),  # null where the task defines no success
-)
-measures = Table(
-    "t_measures",
-    metadata,
-    Column("frames", BigInteger, primary_key=True, autoincrement=False),
-    Column("name", Text, primary_key=True),
-    *_required(value=Double),
-)
-layouts = Table(
-    "t_layouts",
-    metadata,
-    _id(),
-    *_required(seed=BigInteger, found_at=BigInteger, frames=BigInteger, cells=Integer, is_solved=Boolean),
-    *_required(score=Double, length=Integer, actions=StoredActions, start=Integer),
-)
+# fmt: on

@@ -3,46 +3,38 @@
 import os
 import shutil
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
-from sqlalchemy import Connection, NullPool, create_engine, event
+from sqlalchemy import Connection, NullPool, create_engine, event, inspect
 from sqlalchemy.exc import DatabaseError, OperationalError
 
 from archive.folder import is_written_elsewhere
 from goexplore.errors import EMPTY_QUERY, READ_ONLY, GoExploreError
 
+if TYPE_CHECKING:
+    from archive.database import Result, Transact
+
 T = TypeVar("T")
 
-_READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
-_WRITING = ("PRAGMA synchronous = NORMAL",)
-_CREATING = (*_WRITING, "PRAGMA journal_mode = WAL")
-_READ_ONLY = ("PRAGMA query_only = ON", "PRAGMA temp_store = MEMORY", "PRAGMA schema_version")  # the last opens the log
-_LOG_HEADER_BYTES, _COPY_ATTEMPTS = 32, 5
-
-
-@dataclass
-class _Session:
-    path: Path
-    connection: Connection
-
-    def transact(self, work: Callable[[Connection], T]) -> T:
-        with _storage_errors(self.path), self.connection.begin():
-            return work(self.connection)
-
-    def purge(self) -> None:
-        with suppress(sqlite3.OperationalError):  # the disk has no room for a second copy, which need not stop the job
-            self.connection.connection.cursor().execute("VACUUM")
+_HARMLESS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+# What each kind of connection begins with.
+_WRITING = "PRAGMA synchronous = NORMAL"
+_CREATING = f"{_WRITING}; PRAGMA journal_mode = WAL"
+_READING = "PRAGMA temp_store = MEMORY; PRAGMA schema_version"  # the last opens the log
+_LOG_HEADER_BYTES = 32
+_COPY_ATTEMPTS = 5
 
 
 @dataclass
 class SqliteFile:
     path: Path
+    forbid_writing = "PRAGMA query_only = ON"
 
     def __str__(self) -> str:
         return str(self.path)
@@ -67,25 +59,26 @@ class SqliteFile:
             yield connection
 
     @contextmanager
-    def writing(self, say: Callable[[str], None]) -> Iterator[_Session]:
-        with _storage_errors(self.path), _connect(self.path, "mode=rw", _WRITING) as connection:
-            with connection.begin():
-                self._check_whole(connection)
-            yield _Session(self.path, connection)
+    def writing(self, say: Callable[[str], None]) -> Iterator["Transact"]:
+        def transact(work: Callable[[Connection], T]) -> T:
+            with _storage_errors(self.path), connection.begin():
+                return work(connection)
 
-    def shadow(self, connection: Connection, views: Mapping[str, str]) -> None:
-        connection.exec_driver_sql("PRAGMA query_only = OFF")
-        for name, query in views.items():
-            connection.exec_driver_sql(f"CREATE TEMPORARY VIEW {name} AS {query}")
-        connection.exec_driver_sql("PRAGMA query_only = ON")
+        with _storage_errors(self.path), _connect(self.path, "mode=rw", _WRITING) as connection:
+            transact(self._check_whole)
+            yield transact
+
+    def purge(self) -> None:
+        with suppress(OperationalError):  # the disk has no room for a second copy, which need not stop the job
+            _connect(self.path, "mode=rw", "VACUUM").close()
 
     @contextmanager
-    def query(self, connection: Connection, sql: str) -> Iterator[tuple[list[str], Iterator[tuple[Any, ...]]]]:
+    def query(self, connection: Connection, sql: str) -> Iterator["Result"]:
         """SQLite itself refuses everything but reading."""
         driver: Any = connection.connection.driver_connection
         # SQLite sets up a table-valued function on first use, by a step that looks like a write.
         driver.execute("SELECT * FROM json_each('[]'), json_tree('[]')").fetchall()
-        driver.set_authorizer(lambda action, *_: sqlite3.SQLITE_OK if action in _READING else sqlite3.SQLITE_DENY)
+        driver.set_authorizer(lambda action, *_: sqlite3.SQLITE_OK if action in _HARMLESS else sqlite3.SQLITE_DENY)
         driver.set_progress_handler(lambda: None, 100_000)  # lets Python notice Ctrl-C
         try:
             with closing(driver.execute(sql)) as cursor:
@@ -97,7 +90,7 @@ class SqliteFile:
                 raise KeyboardInterrupt from None
             if "authoriz" in str(error) or "cannot modify" in str(error):
                 raise GoExploreError(READ_ONLY) from error
-            views = ", ".join(row[0] for row in driver.execute("SELECT name FROM sqlite_master WHERE type='view'"))
+            views = ", ".join(inspect(connection).get_view_names())
             raise GoExploreError(f"The query failed: {str(error).rstrip('.')}. The views are {views}.") from error
         finally:
             driver.set_authorizer(None)
@@ -114,13 +107,13 @@ def _open_to_read(path: Path, stack: ExitStack) -> Connection:
     is_shared = not is_written_elsewhere(path.parent)  # a mapping is not shared between hosts
     if is_shared and os.access(path.parent, os.W_OK) and os.access(path, os.W_OK):
         with suppress(OperationalError):  # there is no room for the index
-            return _connect(path, "mode=rw", _READ_ONLY)  # writable, or SQLite would leave both files behind
+            return _connect(path, "mode=rw")  # writable, or SQLite would leave both files behind
     if is_shared and index.exists() and log.exists():
         with suppress(OperationalError):
-            return _connect(path, "mode=ro&readonly_shm=1", _READ_ONLY)
+            return _connect(path, "mode=ro&readonly_shm=1")
     if not log.exists() or (is_shared and not log.stat().st_size):
-        return _connect(path, "immutable=1", _READ_ONLY)
-    return _connect(_private_copy(path, Path(stack.enter_context(TemporaryDirectory()))), "mode=rw", _READ_ONLY)
+        return _connect(path, "immutable=1")
+    return _connect(_private_copy(path, Path(stack.enter_context(TemporaryDirectory()))), "mode=rw")
 
 
 def _private_copy(path: Path, folder: Path) -> Path:
@@ -132,7 +125,8 @@ def _private_copy(path: Path, folder: Path) -> Path:
         return b""
 
     for attempt in range(_COPY_ATTEMPTS):
-        before, copy = header(), folder / f"{attempt}.db"
+        before = header()
+        copy = folder / f"{attempt}.db"
         shutil.copyfile(path, copy)
         with suppress(FileNotFoundError):
             shutil.copyfile(f"{path}-wal", f"{copy}-wal")
@@ -148,14 +142,14 @@ def uri_of(path: PurePath) -> str:
     return f"file://{'' if text.startswith('/') else '/'}{quote(os.fsencode(text), safe='/:')}"
 
 
-def _connect(path: Path, options: str, statements: Sequence[str]) -> Connection:
+def _connect(path: Path, options: str, statements: str = _READING) -> Connection:
     def open_file() -> sqlite3.Connection:
         connection = sqlite3.connect(f"{uri_of(path.resolve())}?{options}", uri=True, timeout=30, isolation_level=None)
-        with ExitStack() as on_failure:
-            on_failure.callback(connection.close)
-            for statement in statements:
-                connection.execute(statement).fetchall()
-            on_failure.pop_all()
+        try:
+            connection.executescript(statements)
+        except sqlite3.Error:
+            connection.close()
+            raise
         return connection
 
     engine = create_engine("sqlite://", creator=open_file, poolclass=NullPool)

@@ -6,9 +6,7 @@ that the search found can be believed, and so every view gives null for them.
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
-from functools import partial
-from typing import Any
+from collections.abc import Iterable
 
 from sqlalchemy import Connection, String, text
 from sqlalchemy.exc import DBAPIError
@@ -22,13 +20,14 @@ _FIXED = {"id": "id", "score": "score", "length": "length", "times_chosen": "cho
 _FIXED |= {"found_at": "found_at", "safe": "CAST(safe AS integer)", "region": "region_id"}
 _ALWAYS = ("level", "room", "x", "y", "keys")
 _LONGEST_NAME = 55  # bytes. With a prefix, that is all that PostgreSQL keeps.
-_LOCK_NOT_AVAILABLE, _HAS_DEPENDENTS = "55P03", "2BP01"
+_IN_USE = ("55P03", "2BP01")  # PostgreSQL's codes for a lock that is not available, and for dependent objects
 
 
 def note_features(counters: Counters, cells: Iterable[Cell]) -> None:
-    known, textual = counters.feature_columns, counters.text_features
-    found = {(name, type(value)): None for c in cells if c.features for name, value in json.loads(c.features).items()}
-    for name, kind in found:
+    known = counters.feature_columns
+    textual = counters.text_features
+    features = (json.loads(cell.features) for cell in cells if cell.features)
+    for name, kind in dict.fromkeys((name, type(value)) for each in features for name, value in each.items()):
         is_usable = name.isprintable() and 0 < len(name.encode()) <= _LONGEST_NAME
         if is_usable and name not in known and name not in _ALWAYS and len(known) < MOST_COLUMNS:
             known.append(name)
@@ -60,29 +59,18 @@ def definitions(connection: Connection, counters: Counters) -> dict[str, str]:
     }
 
 
-def run_with(connection: Connection, settings: Mapping[str, Any]) -> str:
-    """The query of the `run` view, with these settings in place of the stored ones."""
-    stored = "main.run" if connection.dialect.name == "sqlite" else "run"
-    shown = _literal(connection, json.dumps(settings))
-    return f"SELECT kind, env, created, frames, seconds, CAST({shown} AS text) AS settings, versions FROM {stored}"
-
-
-def _literal(connection: Connection, value: str) -> str:
+def literal(connection: Connection, value: str) -> str:
     return str(String().literal_processor(connection.dialect)(value))  # type: ignore[no-untyped-call]
 
 
 def _columns_of_cells(connection: Connection, counters: Counters) -> dict[str, str]:
-    literal = partial(_literal, connection)
-    is_sqlite = connection.dialect.name == "sqlite"
-
     def value_of(name: str) -> str:
-        if is_sqlite and name in _ALWAYS:
+        key = literal(connection, name)
+        if connection.dialect.name != "sqlite":
+            return f"features::json ->> {key}" if name in counters.text_features else f"number_in(features, {key})"
+        if name in _ALWAYS:
             return f"json_extract(features, '$.{name}')"
-        if is_sqlite:
-            return f"(SELECT value FROM json_each(features) WHERE json_each.key = {literal(name)})"
-        if name in counters.text_features:
-            return f"features::json ->> {literal(name)}"
-        return f"number_in(features, {literal(name)})"
+        return f"(SELECT value FROM json_each(features) WHERE json_each.key = {key})"
 
     columns = _FIXED | {name: value_of(name) for name in _ALWAYS} | {"features": "features"}
     for name in counters.feature_columns:
@@ -116,5 +104,5 @@ def _replace_in_postgres(connection: Connection, name: str, definition: str) -> 
             connection.exec_driver_sql(f"COMMENT ON VIEW {name} IS '{mark}'")
             connection.exec_driver_sql("SET LOCAL lock_timeout TO DEFAULT")
     except DBAPIError as error:
-        if getattr(error.orig, "sqlstate", None) not in (_LOCK_NOT_AVAILABLE, _HAS_DEPENDENTS):
+        if getattr(error.orig, "sqlstate", None) not in _IN_USE:
             raise

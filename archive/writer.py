@@ -3,10 +3,9 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, insert, update
 
@@ -16,17 +15,10 @@ from archive.postgres.address import Address
 from archive.reader import read_job, read_job_as_stored
 from goexplore.errors import GoExploreError
 
-T = TypeVar("T")
 
-
-@dataclass
-class Writer:
+class Writer(NamedTuple):
     folder: Folder
-    _session: database.Session
-
-    def transact(self, work: Callable[[Connection], T]) -> T:
-        """Do the work in one transaction. It is called again if a lost connection has undone it."""
-        return self._session.transact(work)
+    transact: database.Transact
 
 
 def update_job(connection: Connection, **columns: Any) -> None:
@@ -51,7 +43,7 @@ def create_job(directory: Path, server: Address | None = None, **job: Any) -> It
     directory.mkdir(parents=True, exist_ok=True)
     with hold(directory):
         refuse_existing(directory)
-        with database.for_new_job(directory, server).creating() as connection:
+        with database.database_in(directory, server).creating() as connection:
             layout.write_origin(directory)
             database.migrate(connection)
             fresh = {"id": 1, "created": datetime.now(UTC).isoformat(timespec="seconds"), "seconds": 0}
@@ -72,9 +64,9 @@ def _upgrade_job(connection: Connection) -> bool:
 def open_writer(directory: Path, say: Callable[[str], None]) -> Iterator[Writer]:
     """`say` is told when it waits for a server."""
     found = database.locate(directory)
-    with hold(directory) as folder, found.writing(say) as session:
-        if session.transact(lambda connection: database.check_format(connection, found)) < schema.FORMAT:
-            session.transact(database.migrate)
-        if session.transact(_upgrade_job):
-            session.purge()
-        yield Writer(folder, session)
+    with hold(directory) as folder, found.writing(say) as transact:
+        if transact(lambda connection: database.check_format(connection, found)) < schema.FORMAT:
+            transact(database.migrate)
+        if transact(_upgrade_job):
+            found.purge()
+        yield Writer(folder, transact)

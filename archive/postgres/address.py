@@ -1,7 +1,13 @@
-"""Where a server is: from the URL that a user gives, and in the file by which a folder points to its schema."""
+"""Where a server is, from the URL that a user gives or a folder's pointer, and whether the user has chosen it.
 
+A folder may come from anyone, and connecting offers the user's password.
+"""
+
+import hashlib
 import json
+import os
 import re
+import shlex
 import tomllib
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -9,6 +15,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import quote
 
+from archive import home
 from archive.layout import POINTER_NAME
 from goexplore.errors import GoExploreError
 
@@ -17,10 +24,13 @@ _SECRET = ("password", "sslpassword")
 _STORED = {"host", "hostaddr", "port", "dbname", "user", "service", "target_session_attrs", "connect_timeout"}
 _STORED |= {"sslmode", "sslrootcert", "sslcert", "sslkey", "channel_binding", "gssencmode", "application_name"}
 _LARGEST_POINTER = 5000
+_USUAL_PORT = "5432"
+_KIND = "servers"  # in the user's home
 _FORM = "postgresql://USER@HOST:PORT/DATABASE"
 
 # Those that came in a URL. They last as long as this process.
 _secrets: dict["Address", dict[str, str]] = {}
+_accepted: set["Address"] = set()  # by this process, which may have no home to remember them in
 
 
 @dataclass(frozen=True)
@@ -58,13 +68,34 @@ class Address:
         port = f":{parts['port']}" if "port" in parts else ""
         return f"postgresql://{user}{parts.get('host', '')}{port}/{parts.get('dbname', '')}"
 
-    def with_route(self) -> str:
-        """`hostaddr` decides where a connection goes, whatever the host is called."""
-        route = dict(self.parameters).get("hostaddr")
-        return f"{self}?hostaddr={quote(route, safe=',:')}" if route else str(self)
-
     def for_connecting(self) -> dict[str, str]:
         return dict(self.parameters) | _secrets.get(self, {})
+
+    def accept(self) -> None:
+        home.remember(_KIND, self._name, dict(self.parameters))
+        if not home.recall(_KIND, self._name):
+            _accepted.add(self)
+
+    def require_accepted(self, directory: Path) -> None:
+        """The user's default server also counts, and so does one that the password file names without a wildcard."""
+        given = dict(self.parameters)
+        route = given.get("hostaddr")  # which decides where a connection goes, whatever the host is called
+        default = os.environ.get("PGHOST", ""), os.environ.get("PGPORT", _USUAL_PORT)
+        wanted = given.get("host", default[0]), given.get("port", default[1])
+        if self in _accepted or home.recall(_KIND, self._name):
+            return
+        if route is None and wanted in [default, *_servers_with_passwords()]:
+            return
+        place = f"{self}?hostaddr={quote(route, safe=',:')}" if route else self
+        raise GoExploreError(
+            f"{directory} keeps its job at {place}, and opening it would offer your password there.\n"
+            f"If you trust that server, say so once: goexplore inspect {shlex.quote(str(directory))} --trust"
+        )
+
+    @property
+    def _name(self) -> str:
+        """Of all its parameters, so that a folder cannot switch off the encryption to a known server."""
+        return hashlib.sha256(repr(self.parameters).encode()).hexdigest()[:32]
 
 
 def pointer_text(address: Address, schema: str) -> str:
@@ -100,3 +131,12 @@ def _parse(url: str) -> dict[str, str] | None:
 def _require_extra() -> None:
     if find_spec("psycopg") is None:
         raise GoExploreError("PostgreSQL needs the extra `postgres`. In goexplore's folder: pip install '.[postgres]'")
+
+
+def _servers_with_passwords() -> list[tuple[str, str]]:
+    try:
+        lines = Path(os.environ.get("PGPASSFILE", "~/.pgpass")).expanduser().read_text("utf-8", "replace").splitlines()
+    except (OSError, RuntimeError):
+        return []
+    entries = [line.split(":") for line in lines if ":" in line and not line.startswith(("#", "*"))]
+    return [(host, _USUAL_PORT if port == "*" else port) for host, port, *_ in entries]

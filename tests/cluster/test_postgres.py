@@ -162,7 +162,7 @@ def test_a_writer_waits_while_the_server_is_read_only(job, postgres):
 
 
 def test_a_writer_does_not_wait_for_ever(job, postgres, monkeypatch):
-    monkeypatch.setattr("archive.postgres.session._PATIENCE_SECONDS", 1)
+    monkeypatch.setattr("archive.postgres.database._PATIENCE_SECONDS", 1)
     with open_writer(job, print) as writer:
         postgres.crash()
         try:
