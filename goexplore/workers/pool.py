@@ -15,16 +15,17 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, Protocol, Self
+from functools import cache, partial
+from typing import IO, Any
 
 from goexplore import registry, watchdog
-from goexplore.errors import GoExploreError
-from goexplore.workers.serve import ALIVE, CLOSING_SECONDS, READY
+from goexplore.errors import Cause, GoExploreError
+from goexplore.workers.serve import CLOSING_SECONDS, READY, Build, messages_from, perform, send
 
 MOST_WORKERS = 1024
 ATTEMPTS = 3
 
+_NOTHING = pickle.dumps(None)  # the result of a task that its owner has given up and marked as done
 _START_UP_SECONDS = 60
 _POLLING_SECONDS = 0.1
 # A worker gets its next task early, so that it never waits for the pipe. More would be held up by one long task.
@@ -43,11 +44,11 @@ def worker_count(wanted: int | None) -> int:
 class TaskError(GoExploreError):
     """A task keeps failing. Whatever was done before it is sound, and can be saved."""
 
-    def __init__(self, cause: str) -> None:
+    def __init__(self, cause: Cause) -> None:
         super().__init__(cause)
         self.cause = cause
-        self.actions = getattr(cause, "actions", None)
-        self.crash = getattr(cause, "crash", None)
+        self.actions = cause.actions
+        self.crash = cause.crash
 
     def __str__(self) -> str:
         times = "" if self.crash else f" {ATTEMPTS} times"
@@ -60,33 +61,44 @@ class Task:
     worker: int | None = None  # the number of the only one that may do it, as it keeps what earlier tasks left
     failures: int = 0
     done: bool = False
-    result: bytes = pickle.dumps(None)  # it stays pickled until it is wanted, as a cluster's node only passes it on
-
-    @classmethod
-    def of(cls, method: str, arguments: tuple[object, ...], worker: int | None = None) -> Self:
-        return cls(pickle.dumps((method, arguments)), worker)
+    # A result stays pickled until it is wanted, as a cluster's node only passes it on.
+    outcome: bytes | Cause = _NOTHING
 
 
-class Workers(Protocol):
-    """A pool, on this machine or on a cluster."""
+class Workers(AbstractContextManager["Workers"]):
+    """A pool, here or on a cluster. Each worker builds one object, and tasks are calls of its methods."""
 
-    redone: int
+    size = 1
+    redone = 0
 
-    def submit(self, method: str, *arguments: object) -> Task: ...
+    def submit(self, method: str, *arguments: object, worker: int | None = None) -> Task:
+        task = Task(pickle.dumps((method, arguments)), worker)  # a copy, as the arguments may change while it waits
+        self.assign(task)
+        return task
 
-    def result(self, task: Task) -> Any: ...
+    def result(self, task: Task) -> Any:
+        outcome = self.wait_for(task)
+        if isinstance(outcome, Cause):
+            raise TaskError(outcome)
+        return pickle.loads(outcome)
+
+    def assign(self, task: Task) -> None:
+        """A pool that can begin a task before its result is wanted takes it here."""
+
+    def wait_for(self, task: Task) -> bytes | Cause:
+        raise NotImplementedError
 
 
+LocalPool = Workers
 # From what each worker is to build, and the seconds for which one may be silent.
-StartWorkers = Callable[[Callable[[], object], float], AbstractContextManager[Workers]]
+StartWorkers = Callable[[Build, float], Workers]
 
 
-class _Worker:
-    """A process, with a thread for each pipe so that the pool never blocks on one that hangs."""
+class _Process:
+    """A worker, with a thread for each pipe so that the pool never blocks on one that hangs."""
 
-    def __init__(self, env_spec: bytes, on_reply: "Callable[[_Worker, Any], None]") -> None:
-        self.tasks: deque[Task] = deque()  # until their replies have been looked at
-        self.unanswered = 0
+    def __init__(self, setup: bytes, on_reply: "Callable[[_Process, bytes | Cause], None]") -> None:
+        self.tasks: deque[Task] = deque()  # that it has not answered yet
         self.last_heard = self.busy_since = time.monotonic() + _START_UP_SECONDS
         self.longest_silence = 0.0  # in a task
         self.process = subprocess.Popen(
@@ -99,18 +111,17 @@ class _Worker:
             process_group=0,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
+        self._on_reply = on_reply
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._outbox.put(env_spec)
-        threading.Thread(target=self._write, daemon=True).start()
-        self._listener = threading.Thread(target=self._read, args=(on_reply,), daemon=True)
-        self._listener.start()
+        self._outbox.put(setup)
+        threading.Thread(target=self._write, args=[self.process.stdin], daemon=True).start()
+        self.listener = threading.Thread(target=self._read, args=[self.process.stdout], daemon=True)
+        self.listener.start()
 
     def give(self, task: Task) -> None:
         if not self.tasks:
-            self.last_heard = max(self.last_heard, time.monotonic())
-            self.busy_since = max(self.busy_since, time.monotonic())
+            self.last_heard = self.busy_since = max(self.busy_since, time.monotonic())
         self.tasks.append(task)
-        self.unanswered += 1
         self._outbox.put(task.request)
 
     def dismiss(self) -> None:
@@ -119,52 +130,41 @@ class _Worker:
 
     def stop(self) -> None:
         self.dismiss()
-        self._listener.join(CLOSING_SECONDS)
+        self.listener.join(CLOSING_SECONDS)
         if sys.platform != "win32":  # a worker that crashed may have left processes in its group
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.process.pid, signal.SIGKILL)
         self.process.kill()
         self.process.wait()
 
-    def _write(self) -> None:
-        assert self.process.stdin is not None
-        with suppress(OSError), self.process.stdin as pipe:
-            while (message := self._outbox.get()) is not None:
-                pickle.dump(message, pipe)
-                pipe.flush()
+    def _write(self, pipe: IO[bytes]) -> None:
+        with suppress(OSError), pipe:
+            for message in iter(self._outbox.get, None):
+                send(pipe, message)
 
-    def _read(self, on_reply: "Callable[[_Worker, Any], None]") -> None:
-        assert self.process.stdout is not None
-        with suppress(EOFError, OSError, pickle.UnpicklingError), self.process.stdout as pipe:
-            while True:
-                message = pickle.load(pipe)
-                self._hear(message)
-                if message != ALIVE:
-                    on_reply(self, message)
-        on_reply(self, None)
-
-    def _hear(self, message: object) -> None:
-        now = time.monotonic()
-        if self.unanswered:
-            self.longest_silence = max(self.longest_silence, now - self.last_heard)
-        self.last_heard = now if message == READY else max(self.last_heard, now)  # until then it has its start-up time
+    def _read(self, pipe: IO[bytes]) -> None:
+        for message in messages_from(pipe):
+            now = time.monotonic()
+            if message == READY:  # until now it had its start-up time
+                self.last_heard = self.busy_since = now
+            if self.tasks:
+                self.longest_silence = max(self.longest_silence, now - self.last_heard)
+            self.last_heard = max(self.last_heard, now)
+            if isinstance(message, bytes | Cause):
+                self._on_reply(self, message)
 
 
-class Pool:
-    """Each worker calls `build` once, and tasks are calls of its result's methods."""
+class Pool(Workers):
+    """Replies are dealt with in the workers' threads, as the caller's may be busy."""
 
-    def __init__(self, build: Callable[[], object], size: int, timeout: float) -> None:
+    def __init__(self, build: Build, size: int, timeout: float) -> None:
         self.size = size
-        self._env_spec = pickle.dumps((registry.for_workers(), pickle.dumps(build)))
         self._timeout = timeout
-        self._replies: queue.SimpleQueue[tuple[_Worker, Any]] = queue.SimpleQueue()
+        self._longest_task = 0.0
         self._waiting: deque[Task] = deque()
-        self._lock = threading.Lock()  # for handing out tasks
-        self._workers = [_Worker(self._env_spec, self._on_reply) for _ in range(size)]
-        self.redone, self._longest_task = 0, 0.0
-
-    def __enter__(self) -> Self:
-        return self
+        self._lock = threading.Condition()  # over all tasks. It is notified when one is done.
+        self._start = partial(_Process, pickle.dumps((registry.for_workers(), pickle.dumps(build))), self._receive)
+        self._workers = [self._start() for _ in range(size)]
 
     def __exit__(self, *exception: object) -> None:
         for worker in self._workers:
@@ -172,65 +172,54 @@ class Pool:
         for worker in self._workers:
             worker.stop()
 
-    def submit(self, method: str, *arguments: object, worker: int | None = None) -> Task:
-        task = Task.of(method, arguments, worker)
-        self.assign(task)
-        return task
-
-    def result(self, task: Task) -> Any:
-        return pickle.loads(self.pickled_result(task))
-
-    def pickled_result(self, task: Task) -> bytes:
-        while not task.done:
-            watchdog.check_deadline()
-            try:
-                self._receive(*self._replies.get(timeout=_POLLING_SECONDS))
-            except queue.Empty:
-                self._replace_silent()
-        return task.result
-
     def assign(self, task: Task, is_urgent: bool = False) -> None:
         with self._lock:
             if task.worker is None:
                 self._waiting.insert(0 if is_urgent else len(self._waiting), task)
-                self._hand_out(min(self._workers, key=lambda worker: worker.unanswered))
+                self._hand_out(min(self._workers, key=lambda worker: len(worker.tasks)))
             else:
                 self._workers[task.worker].give(task)
 
-    def _hand_out(self, worker: _Worker) -> None:
-        while self._waiting and worker.unanswered < _TASKS_IN_HAND and worker in self._workers:
+    def wait_for(self, task: Task) -> bytes | Cause:
+        while not task.done:
+            watchdog.check_deadline()
+            with self._lock:
+                self._lock.wait_for(lambda: task.done, _POLLING_SECONDS)
+            if not task.done:
+                for worker in self._workers:
+                    self._look_after(worker)
+        return task.outcome
+
+    def _hand_out(self, worker: _Process) -> None:
+        while self._waiting and len(worker.tasks) < _TASKS_IN_HAND:
             worker.give(self._waiting.popleft())
 
-    def _on_reply(self, worker: _Worker, reply: tuple[bool, Any] | str | None) -> None:
-        """In the worker's thread, as the caller's may be busy."""
-        if reply is not None:
-            with self._lock:
-                worker.unanswered -= reply != READY
+    def _receive(self, worker: _Process, outcome: bytes | Cause) -> None:
+        with self._lock:
+            if worker in self._workers:
+                now = time.monotonic()
+                self._longest_task = max(self._longest_task, now - worker.busy_since)
+                worker.busy_since = now
+                self._settle(worker.tasks.popleft(), outcome)
                 self._hand_out(worker)
-        self._replies.put((worker, reply))
 
-    def _receive(self, worker: _Worker, reply: tuple[bool, Any] | str | None) -> None:
-        if worker not in self._workers:
-            return
-        if reply is None:
-            self._replace(worker, f"its worker ended with status {worker.process.wait()}")
-            return
-        duration = time.monotonic() - worker.busy_since
-        worker.busy_since = time.monotonic()
-        if isinstance(reply, str):  # it has started up
-            return
-        self._longest_task = max(self._longest_task, duration)
-        task = worker.tasks.popleft()
-        succeeded, content = reply
-        if succeeded:
-            task.done, task.result = True, content
+    def _settle(self, task: Task, outcome: bytes | Cause) -> None:
+        # A crash that has been reproduced is certain, and another attempt with fresh episodes might hide it.
+        if isinstance(outcome, Cause) and not outcome.crash and task.failures + 1 < ATTEMPTS:
+            task.failures += 1
+            self.redone += 1
+            self.assign(task, is_urgent=True)
         else:
-            self._retry(task, content)
+            task.outcome = outcome
+            task.done = True
+            self._lock.notify_all()
 
-    def _replace_silent(self) -> None:
-        for worker in [each for each in self._workers if each.tasks]:
-            silence = time.monotonic() - worker.last_heard
-            duration = time.monotonic() - worker.busy_since
+    def _look_after(self, worker: _Process) -> None:
+        silence = time.monotonic() - worker.last_heard
+        duration = time.monotonic() - worker.busy_since
+        if not worker.listener.is_alive():
+            self._replace(worker, f"its worker ended with status {worker.process.wait()}")
+        elif worker.tasks:
             if silence > watchdog.grace(worker.longest_silence) and watchdog.should_stop():
                 raise watchdog.Hang(f"A worker gave no answer for {silence:.0f} s.")
             if duration > watchdog.grace(self._longest_task) and watchdog.should_stop():
@@ -238,47 +227,30 @@ class Pool:
             if silence > self._timeout:
                 self._replace(worker, f"its worker gave no answer for {self._timeout:g} s (worker_timeout)")
 
-    def _replace(self, worker: _Worker, cause: str) -> None:
+    def _replace(self, worker: _Process, why: str) -> None:
         worker.stop()
         with self._lock:
-            self._workers[self._workers.index(worker)] = _Worker(self._env_spec, self._on_reply)
-        if worker.tasks:  # only the task in hand is to blame
-            self._retry(worker.tasks.popleft(), cause)
-        for task in worker.tasks:
-            self.assign(task, is_urgent=True)
-
-    def _retry(self, task: Task, cause: str) -> None:
-        task.failures += 1
-        # A crash that has been reproduced is certain, and another attempt with fresh episodes might hide it.
-        if task.failures == ATTEMPTS or getattr(cause, "crash", None):
-            raise TaskError(cause)
-        self.redone += 1
-        self.assign(task, is_urgent=True)
+            self._workers[self._workers.index(worker)] = self._start()
+            if worker.tasks:  # only the task in hand is to blame
+                self._settle(worker.tasks.popleft(), Cause(why))
+            for task in worker.tasks:
+                self.assign(task, is_urgent=True)
 
 
-class InProcessPool(AbstractContextManager["InProcessPool"]):
+class InProcessPool(Workers):
     """No worker at all, so that a debugger reaches a user's code. A task is done when its result is wanted."""
 
-    size, redone = 1, 0
-
-    def __init__(self, build: Callable[[], object]) -> None:
+    def __init__(self, build: Build) -> None:
         self._build = cache(build)
 
     def __exit__(self, *exception: object) -> None:
         self._build.cache_clear()
 
-    def submit(self, method: str, *arguments: object, worker: int | None = None) -> Task:
-        return Task.of(method, arguments)  # a copy, as the arguments may change while it waits
-
     def result(self, task: Task) -> Any:
-        method, arguments = pickle.loads(task.request)
-        return getattr(self._build(), method)(*arguments)
+        return perform(self._build, task.request)
 
 
-LocalPool = Pool | InProcessPool
-
-
-def open_pool(build: Callable[[], object], size: int, timeout: float) -> AbstractContextManager[LocalPool]:
+def open_pool(build: Build, size: int, timeout: float) -> Workers:
     return Pool(build, size, timeout) if size else InProcessPool(build)
 
 

@@ -9,24 +9,45 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from typing import IO, Any, NoReturn
 
 from goexplore import registry, watchdog
 from goexplore.errors import Cause, GoExploreError, describe_users_error
 
-READY = "ready"  # a worker's first message, once it has started up
+# A worker's messages are these two, and for each request its pickled result or a `Cause`.
+READY = "ready"  # it has started up
 ALIVE = "alive"  # its environments have answered since it last said so
-CLOSING_SECONDS = 2  # that a worker has for closing its environments
 
+CLOSING_SECONDS = 2  # that a worker has for closing its environments
 _BEAT_SECONDS = 0.1
 
+Build = Callable[[], object]
 
-def _listen(stream: IO[bytes], inbox: queue.SimpleQueue[bytes]) -> None:
-    with suppress(EOFError, OSError, pickle.UnpicklingError):
+
+def send(pipe: IO[bytes], message: object) -> None:
+    pipe.write(pickle.dumps(message))  # in one call, so that two threads' messages cannot mingle
+    pipe.flush()
+
+
+def messages_from(pipe: IO[bytes]) -> Iterator[Any]:
+    """Until the other end closes."""
+    with suppress(EOFError, OSError, pickle.UnpicklingError), pipe:
         while True:
-            inbox.put(pickle.load(stream))
+            yield pickle.load(pipe)
+
+
+def perform(build: Build, request: bytes) -> Any:
+    servant = build()  # first, as it may make the request's classes importable
+    method, arguments = pickle.loads(request)
+    return getattr(servant, method)(*arguments)
+
+
+def _listen(requests: IO[bytes], inbox: queue.SimpleQueue[bytes]) -> None:
+    for request in messages_from(requests):
+        inbox.put(request)
     # The parent is done with us, or has gone, however it ended. So must we, even in mid-task.
     if sys.platform == "win32":
         _thread.interrupt_main()
@@ -37,7 +58,7 @@ def _listen(stream: IO[bytes], inbox: queue.SimpleQueue[bytes]) -> None:
     _end()
 
 
-def _beat(send: Callable[[object], None]) -> None:
+def _beat(replies: IO[bytes]) -> None:
     """Only answers count as life, so the beats stop when the main thread hangs, wherever it does."""
     answers = 0
     with suppress(OSError):  # the parent has gone
@@ -45,7 +66,7 @@ def _beat(send: Callable[[object], None]) -> None:
             time.sleep(_BEAT_SECONDS)
             if watchdog.answers != answers:
                 answers = watchdog.answers
-                send(ALIVE)
+                send(replies, ALIVE)
 
 
 def _end() -> NoReturn:
@@ -55,52 +76,41 @@ def _end() -> NoReturn:
     os._exit(0)
 
 
-def _cause(error: BaseException) -> str:
-    if isinstance(error, GoExploreError):
-        return str(error)
+def _cause(error: BaseException) -> Cause:
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    return describe_users_error(error) or f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
+    described = error if isinstance(error, GoExploreError) else describe_users_error(error)
+    cause = Cause(described or f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})")
+    cause.actions = vars(error).get("actions")
+    cause.crash = vars(error).get("crash")
+    return cause
 
 
-def _serve(inbox: queue.SimpleQueue[bytes], send: Callable[[object], None]) -> NoReturn:
-    known, env_spec = pickle.loads(inbox.get())
+def _serve(inbox: queue.SimpleQueue[bytes], replies: IO[bytes]) -> NoReturn:
+    known, pickled_build = pickle.loads(inbox.get())
     registry.adopt(*known)
-    servant: Any = None
+    build = cache(lambda: pickle.loads(pickled_build)())
     with suppress(Exception, SystemExit):  # while the parent is still getting ready. It shows again at the first task.
-        servant = pickle.loads(env_spec)()
-    reply: tuple[bool, bytes | str] | str = READY
+        build()
+    reply: object = READY
     while True:
         sys.stdout.flush()
-        send(reply)
-        request = inbox.get()
+        send(replies, reply)
         try:
-            if servant is None:
-                servant = pickle.loads(env_spec)()
-            method, arguments = pickle.loads(request)
-            reply = True, pickle.dumps(getattr(servant, method)(*arguments))
+            reply = pickle.dumps(perform(build, inbox.get()))
         except (Exception, SystemExit) as error:
-            cause = Cause(_cause(error))
-            cause.actions = vars(error).get("actions")
-            cause.crash = vars(error).get("crash")
-            reply = False, cause
+            reply = _cause(error)
 
 
 def main() -> None:
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a print in a user's code must not land among the replies
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would ignore it
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    sending = threading.Lock()
-
-    def send(message: object) -> None:
-        with sending:
-            pickle.dump(message, replies)
-            replies.flush()
-
     try:
-        threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
-        threading.Thread(target=_beat, args=(send,), daemon=True).start()
-        _serve(inbox, send)
+        threading.Thread(target=_listen, args=[requests, inbox], daemon=True).start()
+        threading.Thread(target=_beat, args=[replies], daemon=True).start()
+        _serve(inbox, replies)
     finally:
         try:
             signal.signal(signal.SIGINT, signal.SIG_IGN)

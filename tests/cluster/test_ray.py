@@ -129,7 +129,7 @@ def test_a_comparison_gives_the_same_figures(nodes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     with monkeypatch.context() as patch:
-        patch.delattr("goexplore.workers.pool.Pool.__enter__")  # so that no job can run here
+        patch.delattr("goexplore.workers.pool.Pool.__init__")  # so that no job can run here
         spread = figures(out="spread", ray=nodes.address)
     assert spread == figures(out="local", workers=1)
     assert [error for error, *_ in spread] == [None, None]

@@ -44,32 +44,31 @@ class Host:
         name = f"{socket.gethostname()} ({ray.util.get_node_ip_address()}, id {node[:8]})"
         return Greeting(node, name, _unmet(needs) or self._start_worker(needs, parcel, timeout))
 
-    def do(self, requests: list[bytes]) -> tuple[list[bytes] | str, int]:
-        """The pickled results, or why one kept failing; and how many tasks were redone."""
-        from goexplore.workers.pool import Task, TaskError
+    def do(self, requests: list[bytes]) -> tuple[list[bytes | str], int]:
+        """Each task's outcome, and how many were redone. Those after one that keeps failing share its cause."""
+        from goexplore.workers.pool import Task
 
-        tasks, self._pool.redone = list(map(Task, requests)), 0
-        try:
-            for task in tasks:
-                self._pool.assign(task)
-            return [self._pool.pickled_result(task) for task in tasks], self._pool.redone
-        except TaskError as error:
-            return error.cause, self._pool.redone
+        self._pool.redone = 0
+        tasks = list(map(Task, requests))
+        for task in tasks:
+            self._pool.assign(task)
+        outcomes: list[bytes | str] = []
+        for task in tasks:
+            has_failed = outcomes and isinstance(outcomes[-1], str)
+            outcomes.append(outcomes[-1] if has_failed else self._pool.wait_for(task))
+        return outcomes, self._pool.redone
 
     def _start_worker(self, needs: Needs, parcel: bytes, timeout: float) -> str | None:
         from goexplore.workers.cluster.parcel import unpack
-        from goexplore.workers.pool import Pool, TaskError
+        from goexplore.workers.pool import Pool
 
         if needs.shared_file:
             os.chdir(needs.working_folder)
         if not needs.gpu_share:  # Ray shows every GPU to an actor that has asked for none, and all would take the first
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         self._pool = Pool(partial(unpack, parcel), 1, timeout)
-        try:
-            self._pool.result(self._pool.submit("__repr__"))  # any call makes it build, which no batch should wait for
-        except TaskError as error:
-            return f"its worker cannot start: {error.cause}"
-        return None
+        outcome = self._pool.wait_for(self._pool.submit("__repr__"))  # so it builds now, and no batch waits for that
+        return f"its worker cannot start: {outcome}" if isinstance(outcome, str) else None
 
 
 def _unmet(needs: Needs) -> str | None:

@@ -56,7 +56,8 @@ def _load(reference: str) -> bytes:
 
 class _Importer(MetaPathFinder, SourceLoader):  # type: ignore[misc]  # the stubs of its own bases disagree
     def __init__(self, sources: dict[str, Source]) -> None:
-        self._sources, self._texts = sources, dict(sources.values())
+        self._sources = sources
+        self._texts = dict(sources.values())
 
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
         return spec_from_loader(fullname, self) if fullname in self._sources else None

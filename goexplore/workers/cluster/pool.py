@@ -2,20 +2,18 @@
 
 import heapq
 import math
-import pickle
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 import ray
 
-from goexplore.errors import GoExploreError
+from goexplore.errors import Cause, GoExploreError
 from goexplore.workers.cluster import host
 from goexplore.workers.cluster.host import Greeting, Needs
-from goexplore.workers.pool import ATTEMPTS, Task, TaskError
+from goexplore.workers.pool import ATTEMPTS, Task, TaskError, Workers
 
 _STAFFING_SECONDS = 2
 _POLLING_SECONDS = 0.5
@@ -52,86 +50,78 @@ class Cluster:
             elsewhere = {"ray.io/node-id": f"!in({','.join(self.refusals)})"} if self.refusals else {}
         return _Host.options(label_selector=elsewhere, num_gpus=gpu_share).remote()
 
-    def refuse(self, greeting: host.Greeting, say: Callable[[str], None]) -> None:
+    def refuse(self, greeting: Greeting, say: Callable[[str], None]) -> None:
         with self._lock:
             if greeting.node not in self.refusals:
                 self.refusals[greeting.node] = f"Refused the node {greeting.name}: {greeting.fault}"
                 say(self.refusals[greeting.node])
 
 
-@dataclass(eq=False)
-class _Worker:
-    host: Any
-    is_ready: bool = False
-    tasks: dict[Task, None] = field(default_factory=dict)  # those in hand, in order
-
-
-class ClusterPool:
-    """Like `Pool`, with up to `size` workers. Each builds what `parcel.pack` has put in the parcel."""
+class ClusterPool(Workers):
+    """It has up to `size` workers. Each builds what `parcel.pack` has put in the parcel."""
 
     def __init__(
         self, cluster: Cluster, needs: Needs, parcel: bytes, size: int, timeout: float, say: Callable[[str], None]
     ) -> None:
-        self._cluster, self._size, self._say = cluster, size, say
+        self.size = size
+        self._cluster = cluster
+        self._say = say
         self._start = needs, parcel, timeout
-        self._workers: list[_Worker] = []
+        self._hosts: list[Any] = []
+        self._loads: dict[Any, int] = {}  # the tasks in hand, for each host that has started
         self._waiting: list[Task] = []
-        self._calls: dict[Any, tuple[_Worker, list[Task]]] = {}  # by Ray's reference to the reply
-        self._staff_at, self._complain_at = 0.0, time.monotonic() + _QUIET_SECONDS
-        self._most_hired = self._lost_in_a_row = self.redone = 0
+        self._calls: dict[Any, tuple[Any, list[Task]]] = {}  # each one's host and tasks, by Ray's reference to it
+        self._complain_at = time.monotonic() + _QUIET_SECONDS
+        self._most_hired = self._lost_in_a_row = 0
         self._staff()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *exception: object) -> None:
-        for worker in self._workers:
-            ray.kill(worker.host)
+        for actor in self._hosts:
+            ray.kill(actor)
 
-    def submit(self, method: str, *arguments: object) -> Task:
+    def assign(self, task: Task) -> None:
         """Tasks leave when a result is next wanted, several to a message."""
-        self._waiting.append(Task.of(method, arguments))
-        return self._waiting[-1]
+        self._waiting.append(task)
 
-    def result(self, task: Task) -> Any:
+    def wait_for(self, task: Task) -> bytes | Cause:
         while True:
             if time.monotonic() >= self._staff_at:
                 self._staff()
-            if self._waiting:
+            if self._waiting and self._loads:
                 self._deal()
             if task.done:
-                return pickle.loads(task.result)
+                return task.outcome
             self._collect()
 
     def _staff(self) -> None:
-        now, cpus = time.monotonic(), self._cluster.cpus()
-        self._staff_at = now + _STAFFING_SECONDS
+        now = time.monotonic()
+        cpus = self._cluster.cpus()
+        self._staff_at: float = now + _STAFFING_SECONDS
         if not cpus and self._cluster.refusals and not self._cluster.has_worked:
             raise GoExploreError(f"No node of the cluster can do this job.\n{max(self._cluster.refusals.values())}")
-        for _ in range(min(self._size, cpus) - len(self._workers)):
-            self._workers.append(worker := _Worker(self._cluster.hire(self._start[0].gpu_share)))
-            self._calls[worker.host.start.remote(*self._start)] = worker, []
-        self._most_hired = max(self._most_hired, len(self._workers))
-        if any(worker.is_ready for worker in self._workers):
+        while len(self._hosts) < min(self.size, cpus):
+            actor = self._cluster.hire(self._start[0].gpu_share)
+            self._hosts.append(actor)
+            self._calls[actor.start.remote(*self._start)] = actor, []
+        self._most_hired = max(self._most_hired, len(self._hosts))
+        if self._loads:
             self._complain_at = now + _QUIET_SECONDS
         elif now >= self._complain_at:
             self._complain_at = math.inf
             self._say("Waiting for a free CPU in the cluster.")
 
     def _deal(self) -> None:
-        loads = [(len(worker.tasks), at) for at, worker in enumerate(self._workers) if worker.is_ready]
-        if not loads:
-            return
-        heapq.heapify(loads)
+        """Each task goes to the host that then has the fewest."""
+        heap = sorted((load, id(actor), actor) for actor, load in self._loads.items())
         hands = defaultdict(list)
         for task in self._waiting:
-            load, at = loads[0]
-            heapq.heapreplace(loads, (load + 1, at))
-            hands[self._workers[at]].append(task)
+            load, number, actor = heap[0]
+            heapq.heapreplace(heap, (load + 1, number, actor))
+            hands[actor].append(task)
         self._waiting.clear()
-        for worker, tasks in hands.items():
-            worker.tasks |= dict.fromkeys(tasks)
-            self._calls[worker.host.do.remote([task.request for task in tasks])] = worker, tasks
+        for actor, tasks in hands.items():
+            self._loads[actor] += len(tasks)
+            self._calls[actor.do.remote([task.request for task in tasks])] = actor, tasks
 
     def _collect(self) -> None:
         """Wait for a reply, then take all that have come. One at a time, they would cost twice as much."""
@@ -143,43 +133,40 @@ class ClusterPool:
             for call, reply in zip(answered, _replies(answered), strict=True):
                 self._receive(*self._calls.pop(call), reply)
 
-    def _receive(self, worker: _Worker, tasks: list[Task], reply: Any) -> None:
-        if worker not in self._workers:
-            return
+    def _receive(self, actor: Any, tasks: list[Task], reply: Any) -> None:
         if isinstance(reply, Exception):
-            self._lose(worker, reply)
-        elif not worker.is_ready:
-            self._greet(worker, reply)
+            self._waiting[:0] = tasks
+            self.redone += len(tasks)
+            if actor in self._hosts:
+                self._lose(actor, reply)
+        elif tasks:  # otherwise it is a greeting
+            outcomes, redone = reply
+            self.redone += redone
+            self._lost_in_a_row = 0
+            if actor in self._loads:
+                self._loads[actor] -= len(tasks)
+            for task, outcome in zip(tasks, outcomes, strict=True):
+                task.outcome = outcome
+                task.done = True
+        elif reply.fault:
+            self._dismiss(actor)
+            self._cluster.refuse(reply, self._say)
         else:
-            results, redone = reply
-            self.redone, self._lost_in_a_row = self.redone + redone, 0
-            for task in tasks:
-                del worker.tasks[task]
-            if isinstance(results, str):
-                raise TaskError(results)
-            for task, result in zip(tasks, results, strict=True):
-                task.done, task.result = True, result
+            self._loads[actor] = 0
+            self._cluster.has_worked = True
 
-    def _greet(self, worker: _Worker, greeting: Greeting) -> None:
-        if greeting.fault:
-            self._dismiss(worker)
-            self._cluster.refuse(greeting, self._say)
-        else:
-            worker.is_ready = self._cluster.has_worked = True
-
-    def _lose(self, worker: _Worker, error: Exception) -> None:
+    def _lose(self, actor: Any, error: Exception) -> None:
         """A node takes many workers with it, so only losing all of them several times over ends the job."""
-        self._dismiss(worker)
-        self._waiting[:0] = worker.tasks
-        self.redone += len(worker.tasks)
+        self._dismiss(actor)
         self._lost_in_a_row += 1
         if self._lost_in_a_row > ATTEMPTS * self._most_hired:
             self._lost_in_a_row = 0
-            raise TaskError(f"the cluster keeps losing its workers. {' '.join(str(error).split()):.400}")
+            raise TaskError(Cause(f"the cluster keeps losing its workers. {' '.join(str(error).split()):.400}"))
 
-    def _dismiss(self, worker: _Worker) -> None:
-        ray.kill(worker.host)
-        self._workers.remove(worker)
+    def _dismiss(self, actor: Any) -> None:
+        ray.kill(actor)
+        self._hosts.remove(actor)
+        self._loads.pop(actor, None)
 
 
 def _replies(calls: list[Any]) -> list[Any]:
