@@ -6,6 +6,9 @@ Each function is given what any release stored, and leaves the present form as i
 from collections.abc import Mapping
 from typing import Any
 
+from archive import upgrade_search
+from archive.upgrade_agents import policy_spec as policy_spec
+
 Stored = dict[str, Any]
 
 # The name under which releases 1 and 2 stored a setting, and the one that it has now.
@@ -30,25 +33,20 @@ EARLIER_NAMES = {name: earlier for earlier, name in RENAMED_SETTINGS.items()}  #
 def job_settings(stored: Stored) -> Stored:
     """A run may also have tables for its explorer and for its planned Phase 2."""
     settings = _renamed(stored, RENAMED_SETTINGS)
-    if isinstance(settings.get("agent"), dict):
-        settings["agent"] = _renamed(settings["agent"], RENAMED_SETTINGS)
+    if "selector" in settings:
+        settings = upgrade_search.settings(settings)
+    for table in ("agent", "search"):
+        if isinstance(settings.get(table), dict):
+            settings[table] = job_settings(settings[table])
     if plan := settings.get("robustify"):
         settings["robustify"] = plan | {"settings": job_settings(plan["settings"])}
     return settings
 
 
 def job_counters(stored: Stored) -> Stored:
-    counters = _renamed(stored, {"bearings": "position"}) if "policy" in stored else stored
-    if "policy" in counters:
-        counters["policy"] = policy_spec(counters["policy"])
-    return counters
-
-
-def policy_spec(stored: Stored) -> Stored:
-    spec = _renamed(stored, {"senses": "preprocessor", "conditions": "gym_eval_config"})
-    if spec.get("gym_eval_config"):
-        spec["gym_eval_config"] = _renamed(spec["gym_eval_config"], {"recipe": "env_spec"})
-    return spec
+    if "policy" not in stored:
+        return upgrade_search.counters(stored)
+    return _renamed(stored, {"bearings": "position"}) | {"policy": policy_spec(stored["policy"])}
 
 
 def checkpoint_notes(stored: Stored) -> Stored:

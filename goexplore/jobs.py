@@ -19,7 +19,7 @@ from archive.writer import Writer, create_job, update_job
 from goexplore import watchdog
 from goexplore.errors import describe_users_error
 from goexplore.limits import Allowance, Limits, Standing, extend, reached
-from goexplore.workers.pool import TaskError
+from goexplore.workers.pool import TaskError, local_workers
 
 
 class Observer(Protocol):
@@ -62,9 +62,11 @@ class Job(Protocol):
 class Context(ExitStack):
     """A stored job that is open for writing. Whatever the job enters here, such as its workers, ends with it."""
 
-    def __init__(self, writer: Writer, workers: int, device: str | None, observer: Observer) -> None:
+    def __init__(self, writer: Writer, workers: int, device: str | None, observer: Observer, given: Limits) -> None:
         super().__init__()
         self.writer, self.workers, self.device, self.observer = writer, workers, device, observer
+        self.given = given  # the new limits of this start
+        self.start_workers = local_workers(workers)
         self.record = writer.transact(read_job)
         self.limits: Limits = self.record.limits
         self._earlier_seconds = self.record.seconds

@@ -50,7 +50,7 @@ def run_stored(
         try:
             with (
                 open_writer(directory, observer.say) as writer,
-                jobs.Context(writer, worker_count(workers), device, observer) as context,
+                jobs.Context(writer, worker_count(workers), device, observer, given) as context,
             ):
                 if changes:
                     context.commit(settings={**context.record.settings, **changes})

@@ -122,14 +122,14 @@ def test_the_owner_needs_no_step_and_anyone_else_is_told_how(run, command, refus
 
 
 def test_a_job_that_was_stored_with_secrets_in_clear_hands_none_on(run, command, become, tmp_path):
-    env_spec = "$.policy.gym_eval_config.env_spec.kwargs"
+    env_spec = "$.policy.eval_config.env_spec.kwargs"
     for job, column, path in [(run, "settings", "$.env"), (run / "robustify", "counters", env_spec)]:
         with closing(sqlite3.connect(job / "archive.db")) as database, database:
             sql = f"UPDATE t_job SET {column} = json_set({column}, ?, json(?))"
             database.execute(sql, [path, json.dumps(ARGUMENTS)])
     policy = run / "robustify/policy.safetensors"
     weights, notes = load_tensors(policy.read_bytes(), "")
-    notes["gym_eval_config"]["env_spec"]["kwargs"] = ARGUMENTS
+    notes["eval_config"]["env_spec"]["kwargs"] = ARGUMENTS
     description = torch.frombuffer(bytearray(json.dumps({"format": 1} | notes).encode()), dtype=torch.uint8)
     safetensors.torch.save_file(weights | {"notes": description}, policy)  # as release 2 wrote it
     (run / "crash.json").write_text(json.dumps({"env_kwargs": ARGUMENTS}))
