@@ -2,20 +2,27 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
+# Packages are installed uncompiled, as most of their files are never imported. Without a cache, each worker would
+# compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test test-slow test-seeds test-cluster lint package-check
 
+# With all that the tests, the checks and the benchmarks need. The demo needs none of that.
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	@echo "Installing goexplore into .venv/"
+.venv/installed: EXTRAS := [dev]
+.venv/installed .venv/installed-for-demo: pyproject.toml constraints.txt
+	@echo "Installing goexplore$(EXTRAS) into .venv/"
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "goexplore needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
-	@# Compile what the commands import, and no more. Where Python may not cache it, each worker would do so again.
-	@PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import goexplore.api.run, goexplore.api.report, robustify.job, torch._dynamo'
-	@touch $@
+	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt --editable '.$(EXTRAS)'
+	@# Compile what the commands import, for those that are run without make in a shell that forbids the cache.
+	@$(BIN)/python -m compileall -q archive goexplore robustify
+	@$(BIN)/python -c 'from goexplore import *; import alembic.command, torch._dynamo'
+	@touch $@ .venv/installed-for-demo
 
-demo: install
+demo: .venv/installed-for-demo
 	@printf '\n1/4 Exploring until the first door is open\n'
 	$(BIN)/goexplore run montezuma_revenge --until score=400 --out "$(DEMO)"
 	@printf '\n2/4 Training a policy on that trajectory, with sticky actions\n'

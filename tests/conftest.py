@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import re
@@ -18,6 +19,8 @@ from goexplore.workers.pool import InProcessPool
 SEEDS = list(map(int, os.environ.get("TEST_SEEDS", "0").split()))
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and torch's threads would wait for each other
+# A full collection scans all of torch's objects. At the usual threshold, collecting takes 5% of the tests' time.
+gc.set_threshold(20_000)
 # A shell's background job ignores Ctrl-C, and so would the commands that tests start, unless it has a handler here.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -1,6 +1,7 @@
 """The demonstrations in data/ do what they claim, with nothing of goexplore involved."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import ale_py
@@ -11,19 +12,37 @@ import pytest
 DEMONSTRATIONS = Path(__file__).parent.parent / "data/demonstrations"
 MONTEZUMA_LEVEL, MONTEZUMA_ROOM, TREASURE_TIMER = 57, 3, 105  # bytes of RAM. Levels count from 0.
 PITFALL_MINUTES = 88  # left, in decimal digits. By a bug they can wrap to 99.
+BEGINNINGS = dict.fromkeys(
+    ("montezuma_revenge_level_1_short", "montezuma_revenge_two_levels"), "montezuma_revenge_three_levels"
+)
 
 gymnasium.register_envs(ale_py)
 
 
-def play(name):
-    """Its RAM and its reward at each step."""
-    demonstration = json.loads((DEMONSTRATIONS / f"{name}.json").read_text())
-    env = gymnasium.make(demonstration["env"], repeat_action_probability=0.0, obs_type="ram")
+@cache
+def read(name):
+    return json.loads((DEMONSTRATIONS / f"{name}.json").read_text())
+
+
+@cache
+def played(name):
+    env = gymnasium.make(read(name)["env"], repeat_action_probability=0.0, obs_type="ram")
     env.reset(seed=0)
-    rams, rewards, terminated, truncated, _ = zip(*map(env.step, demonstration["actions"]), strict=True)
+    rams, rewards, terminated, truncated, _ = zip(*map(env.step, read(name)["actions"]), strict=True)
     assert not any(terminated + truncated)
-    assert sum(rewards) == demonstration["score"]
     return np.array(rams), np.array(rewards)
+
+
+def play(name):
+    """Its RAM and its reward at each step. One that is the beginning of another is played as part of that."""
+    demonstration = read(name)
+    whole = BEGINNINGS.get(name, name)
+    steps = len(demonstration["actions"])
+    assert read(whole)["env"] == demonstration["env"]
+    assert read(whole)["actions"][:steps] == demonstration["actions"]
+    rams, rewards = played(whole)
+    assert rewards[:steps].sum() == demonstration["score"]
+    return rams[:steps], rewards[:steps]
 
 
 @pytest.mark.parametrize(
