@@ -8,14 +8,16 @@ from pathlib import Path
 
 from archive.trajectories import Action, as_actions
 from goexplore import demonstrations
-from goexplore.demonstrations import Demonstration, stock_simulator
+from goexplore.demonstrations import Demonstration
+from goexplore.envs.simulator import stock_simulator
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import describe_users_error
+from goexplore.playback import PlayedStep, play
 
 
 def note_crash(error: Exception, env_spec: EnvSpec, actions: Sequence[Action]) -> None:
     """An environment's exception gets a note of the seed and, if these actions raise it again, a `crash`."""
-    if not env_spec.is_atari and "crash" not in vars(error) and describe_users_error(error):
+    if env_spec.traits.is_user_code and "crash" not in vars(error) and describe_users_error(error):
         error.add_note(f"That was in an episode with the seed {env_spec.seed}.")
         vars(error)["crash"] = _reproduce(env_spec, actions)
 
@@ -33,7 +35,7 @@ def saving_crashes(env_spec: EnvSpec | None, directory: Path) -> Iterator[None]:
         if not actions and (episode := vars(error).get("episode")):
             note_crash(error, episode, vars(error).get("actions_since_reset", ()))
         crash = vars(error).get("crash")
-        if not crash and actions and env_spec and not env_spec.is_atari:
+        if not crash and actions and env_spec and env_spec.traits.is_user_code:
             crash = _reproduce(env_spec, actions)
         if crash:
             error.add_note(_save(crash, directory))
@@ -56,24 +58,26 @@ def _save(crash: Demonstration, directory: Path) -> str:
 
 def _reproduce(env_spec: EnvSpec, actions: Sequence[Action]) -> Demonstration | None:
     """Only if the environment raises again, in a new instance. Its score is that before the last action."""
-    taken, score = list[Action](), 0.0
     try:
         simulator = stock_simulator(env_spec)
-        for action in actions:
-            taken.append(action)
-            reward, is_over = simulator.step(action)
-            if is_over:
-                break
-            score += reward
     except Exception:
-        if not taken:  # It is the reset that raises, but a demonstration has at least one action.
-            try:
-                controls = stock_simulator(env_spec.but(seed=0)).controls
-            except Exception:  # so the seed is not to blame, and there is no way to keep
-                return None
-            taken.append(controls.from_agent(controls.noop))
-        return Demonstration.of(env_spec, as_actions(taken), score, "")
+        return _crash_at_reset(env_spec)
+    played: list[PlayedStep] = []
+    try:
+        played.extend(play(simulator, actions))
+    except Exception:
+        score = sum(step.reward for step in played)
+        return Demonstration.of(env_spec, as_actions(actions[: len(played) + 1]), score, "")
     return None
+
+
+def _crash_at_reset(env_spec: EnvSpec) -> Demonstration | None:
+    """It has one idle action, as no demonstration is empty. None if the seed is not to blame."""
+    try:
+        controls = stock_simulator(env_spec.but(seed=0)).controls
+    except Exception:
+        return None
+    return Demonstration.of(env_spec, as_actions([controls.from_agent(controls.noop)]), 0, "")
 
 
 def _holds_another(path: Path, crash: Demonstration) -> bool:

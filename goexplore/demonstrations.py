@@ -9,10 +9,9 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from archive.trajectories import Actions, as_actions
-from goexplore import projects, registry
+from goexplore import playback, projects, registry
 from goexplore.envs.games import FLAVOURS
-from goexplore.envs.gym import GymSimulator
-from goexplore.envs.simulator import Simulator, make_simulator
+from goexplore.envs.simulator import Simulator, make_simulator, stock_simulator
 from goexplore.envs.spec import MAX_EPISODE_STEPS, EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.files import Output, head_of, read_text
@@ -26,8 +25,7 @@ _MOST_LISTS = 1_000_000
 _MOST_VALUES = 6_000_000
 _AS_WRITTEN = re.compile(rb'\{"format": 1, "env": "[^\n]*?", "env_kwargs": \{[^\n]*?\}, "seed": \d+, "score": ')
 _CRASH = re.compile(r"crash(-\d+)?\.json")
-_ENV_KWARGS: dict[str, Any] = {"repeat_action_probability": 0.0}
-_STOCK_KWARGS = {"frameskip": 4, "full_action_space": False}
+_STOCK_KWARGS = {"repeat_action_probability": 0.0, "frameskip": 4, "full_action_space": False}
 
 
 def _is_exported(path: Path) -> bool:
@@ -70,25 +68,28 @@ def read(path: Path, choose_env: Callable[[str], str] | None = None) -> Demonstr
     """`choose_env` gives the environment to load, in place of the one that the file names."""
     file = _parse(path)
     named = choose_env(file.env) if choose_env and ":" in file.env else _own_environment(file.env, path)
-    env_spec, kwargs = EnvSpec.of(named), file.env_kwargs or {}
-    if env_spec.is_atari:
-        for name, value in kwargs.items():
-            if (
-                name not in ("obs_type", "render_mode", *FLAVOURS)
-                and (name, value) not in (_ENV_KWARGS | _STOCK_KWARGS).items()
-            ):
-                raise GoExploreError(f"{path} needs {name}={value!r:.40}, but only stock v5 games can be replayed.")
-        flavour = {name: value for name, value in kwargs.items() if name in FLAVOURS and value is not None}
-        env_spec = EnvSpec.of(env_spec.id, flavour)
+    env = EnvSpec.of(named)
+    kwargs = file.env_kwargs or {}
+    if env.is_atari:
+        env_spec = EnvSpec.of(env.id, _flavour(kwargs, path))
     else:
-        env_spec = EnvSpec(id=env_spec.id, kwargs=kwargs, seed=file.seed or 0)
-    controls, actions = make_simulator(env_spec).controls, []
+        env_spec = EnvSpec(id=env.id, kwargs=kwargs, seed=file.seed or 0)
+    controls = make_simulator(env_spec).controls
+    actions = []
     for step, raw in enumerate(file.actions):
         try:
             actions.append(controls.from_env(raw))
         except (ValueError, TypeError):
             raise GoExploreError(f"{path} has action {raw!r:.40} at step {step}, which {env_spec.id} lacks.") from None
     return Demonstration.of(env_spec, as_actions(actions), file.score, str(path))
+
+
+def _flavour(kwargs: dict[str, Any], path: Path) -> dict[str, Any]:
+    """A game's mode and difficulty. Any other argument that changes its play must have its stock value."""
+    for name, value in kwargs.items():
+        if name not in ("obs_type", "render_mode", *FLAVOURS) and (name, value) not in _STOCK_KWARGS.items():
+            raise GoExploreError(f"{path} needs {name}={value!r:.40}, but only stock v5 games can be replayed.")
+    return {name: value for name, value in kwargs.items() if name in FLAVOURS and value is not None}
 
 
 def _own_environment(name: str, path: Path) -> str:
@@ -134,7 +135,7 @@ def as_text(demonstration: Demonstration, folder: Path) -> str:
     content = {
         "format": FORMAT,
         "env": registry.relative_reference(env_spec.id, folder),
-        "env_kwargs": env_spec.kwargs | _ENV_KWARGS if env_spec.is_atari else env_spec.kwargs,
+        "env_kwargs": env_spec.replay_kwargs,
         "seed": env_spec.seed,
         "score": plain_number(demonstration.score),
         "actions": list(map(make_simulator(env_spec.but(seed=0)).controls.to_json, demonstration.actions)),
@@ -142,32 +143,26 @@ def as_text(demonstration: Demonstration, folder: Path) -> str:
     return json.dumps(content) + "\n"
 
 
-def stock_simulator(env_spec: EnvSpec, shows: bool = False, obs_type: str = "ram") -> GymSimulator:
-    """Stock Gymnasium, without sticky actions. It is new, and has been reset once."""
-    return GymSimulator(
-        env_spec.but(kwargs=env_spec.kwargs | _ENV_KWARGS | {"obs_type": obs_type}) if env_spec.is_atari else env_spec,
-        shows=shows,
-    )
-
-
 def play(demonstration: Demonstration, shows: bool = False) -> Iterator[tuple[Simulator, float]]:
     """Stock Gymnasium and the score, at the start and after each step. Raises where the actions are untrue."""
-    source, actions, score, done = demonstration.source, demonstration.actions, 0.0, False
+    source, actions = demonstration.source, demonstration.actions
     simulator = stock_simulator(demonstration.env_spec, shows)
-    yield simulator, score
-    for step, action in enumerate(actions):
-        if done:
-            raise GoExploreError(f"{source} has {len(actions)} actions, but ends after {step}.")
+    for number, action in enumerate(actions):
         if isinstance(action, int) and action >= simulator.controls.size:
-            raise GoExploreError(f"{source} has action {action} at step {step}, which {demonstration.env} lacks.")
-        reward, done = simulator.step(action)
-        score += reward
+            raise GoExploreError(f"{source} has action {action} at step {number}, which {demonstration.env} lacks.")
+    score = 0.0
+    yield simulator, score
+    for number, step in enumerate(playback.play(simulator, actions), start=1):
+        score = step.score
         yield simulator, score
+        if step.is_over and number < len(actions):
+            raise GoExploreError(f"{source} has {len(actions)} actions, but ends after {number}.")
     if not scores_agree(score, demonstration.score):
         claimed = plain_number(demonstration.score)
         raise GoExploreError(f"{source} claims a score of {claimed}, but its actions give {plain_number(score)}.")
 
 
-def check(demonstration: Demonstration) -> list[float]:
-    """Returns the score at the start and after each step."""
-    return [score for _, score in play(demonstration)]
+def check(demonstration: Demonstration) -> None:
+    """Raises unless the actions give the score."""
+    for _ in play(demonstration):
+        pass

@@ -16,13 +16,15 @@ from goexplore.api.scope import using_code, watched
 from goexplore.api.sources import is_demonstration, refuse_empty, trajectory_in
 from goexplore.cells import catalogue
 from goexplore.cells.base import Cells
+from goexplore.cells.ram import find_position
 from goexplore.demonstrations import Demonstration
-from goexplore.envs.determinism import find_opening
-from goexplore.envs.simulator import Simulator
+from goexplore.envs.determinism import opening_steps
+from goexplore.envs.simulator import Simulator, stock_simulator
 from goexplore.errors import GoExploreError
+from goexplore.playback import RESET, play_all
 from goexplore.search import job as exploring
 from goexplore.search.guides import key_at
-from goexplore.search.shortening import cut_loops, find_shortcuts, replay
+from goexplore.search.shortening import cut_loops, find_shortcuts
 from goexplore.settings import ExploreSettings
 from goexplore.units import format_score, parse_count, scores_agree
 from goexplore.views.progress import Progress
@@ -46,7 +48,8 @@ def shorten(
     If none is found within `frames`, it is the same trajectory. After Ctrl-C, what has been found so far is written
     beside any earlier result and not over it. Returns the file's path.
     """
-    wanted, source, out = None if frames is None else parse_count(frames, "frames"), Path(source), Path(out)
+    wanted = None if frames is None else parse_count(frames, "frames")
+    source, out = Path(source), Path(out)
     demonstrations.OUTPUT.check(out)
     trust_servers(trust, source)
     with using_code(trust, source), Progress(progress) as observer, watched(None, {}, {}):
@@ -55,7 +58,8 @@ def shorten(
         demonstrations.check(given)
         simulator, cells, ends_anywhere = _tools(source, given, cell is not None, observer.warn)
         budget = wanted or max(_STEPS_TRIED_A_STEP * len(given.actions) * given.env_spec.frames_a_step, _LEAST_FRAMES)
-        actions, simulator.frames = given.actions, 0
+        actions = given.actions
+        simulator.frames = 0
         try:
             for actions in _ever_shorter(simulator, cells, given, ends_anywhere):
                 observer.count(simulator.frames, budget, f"frames; {len(actions):,} steps")
@@ -64,17 +68,15 @@ def shorten(
         except KeyboardInterrupt:
             out = _beside_any_earlier(out)
             observer.say(f"Stopping with what has been found, which goes to {out}.")
-        found = given._replace(
-            actions=actions, score=replay(demonstrations.stock_simulator(given.env_spec), given.seed, actions)[0]
-        )
-        if found.score < given.score and not scores_agree(found.score, given.score):
+        score = play_all(stock_simulator(given.env_spec), actions)
+        if score < given.score and not scores_agree(score, given.score):
             raise GoExploreError(
-                f"The shorter way scores only {format_score(found.score)} when it is played from reset, so this "
+                f"The shorter way scores only {format_score(score)} when it is played from reset, so this "
                 f"environment was not restored exactly. Nothing was written."
             )
-        demonstrations.write(found, out)
+        demonstrations.write(given._replace(actions=actions, score=score), out)
         observer.say(
-            f"{format_score(found.score)} points in {len(actions):,} steps, from {format_score(given.score)} in "
+            f"{format_score(score)} points in {len(actions):,} steps, from {format_score(given.score)} in "
             f"{len(given.actions):,}. That took {simulator.frames:,} frames."
         )
     return out
@@ -96,38 +98,35 @@ def _tools(
         counters = archive.counters
     else:
         with open_reader(source) as reader:
-            settings, counters = ExploreSettings.of_stored(reader.job.settings), Counters(**reader.job.counters)
+            settings = ExploreSettings.of_stored(reader.job.settings)
+            counters = Counters.of_stored(reader.job.counters)
     simulator = catalogue.simulator_for(settings.cells, exploring.restorable(env_spec, counters))
-    if settings.cells != "downscale" or needs_its_cell or given.score <= 0:
-        return (
-            simulator,
-            catalogue.make_cells(settings, catalogue.CellParams.of(counters), counters.parts, simulator),
-            False,
-        )
-
-    from robustify.demos.probes import find_position
-
-    # A whole screen hardly ever recurs at another time.
-    position, _ = find_position([given], stage_steps=1)
-    return simulator, position.cells() if position else catalogue.cells_to_count(env_spec, (), False), True
+    if settings.cells == "downscale" and given.score > 0 and not needs_its_cell:
+        # A whole screen hardly ever recurs at another time.
+        position, _ = find_position(env_spec, given.actions, stage_steps=1)
+        return simulator, position.cells() if position else catalogue.cells_to_count(env_spec, (), False), True
+    return (
+        simulator,
+        catalogue.make_cells(settings, catalogue.CellParams.of(counters), counters.parts, simulator),
+        False,
+    )
 
 
 def _ever_shorter(simulator: Simulator, cells: Cells, given: Demonstration, ends_anywhere: bool) -> Iterator[Actions]:
-    simulator.reset()
-    opening = given.actions[
-        : find_opening(given.env_spec)[0] + 1 if given.env_spec.is_atari else 0
-    ]  # before any snapshot
-    for action in opening:
-        simulator.step(action)
-    start, rest, rng = simulator.snapshot(), given.actions[len(opening) :], np.random.default_rng(0)
     actions = given.actions
+    opening = actions[: opening_steps(given.env_spec)]
+    play_all(simulator, opening, RESET)
+    rest = actions[len(opening) :]
+    rng = np.random.default_rng(0)
     for found in find_shortcuts(
-        simulator, cells, start, rest, rng, ends_anywhere=ends_anywhere, poor_passes=_POOR_PASSES
+        simulator, cells, simulator.snapshot(), rest, rng, ends_anywhere=ends_anywhere, poor_passes=_POOR_PASSES
     ):
-        actions = actions if len(opening) + len(found) == len(actions) else as_actions([*opening, *found])
+        if len(opening) + len(found) < len(actions):
+            actions = as_actions([*opening, *found])
         yield actions
-    if not given.env_spec.is_atari:  # coarse cells hide some loops
-        replay(simulator, given.seed, actions)
+    # Coarse cells hide some loops. In a game whose clocks run on, no observation marks one.
+    if not given.env_spec.rom:
+        play_all(simulator, actions, RESET)
         ending = key_at(simulator, cells), simulator.has_terminated
         yield from cut_loops(
             simulator, given.seed, actions, lambda: (key_at(simulator, cells), simulator.has_terminated) == ending

@@ -84,7 +84,7 @@ class CellParams(NamedTuple):
     @classmethod
     def of(cls, counters: Counters) -> "CellParams":
         resolution = Resolution(*counters.resolution) if counters.resolution else None
-        ram_map = RamMap.of(counters.ram_map) if counters.ram_map else None
+        ram_map = RamMap(**counters.ram_map) if counters.ram_map else None
         return cls(resolution, counters.room_byte, tuple(Axis(*axis) for axis in counters.player_axes), ram_map)
 
 

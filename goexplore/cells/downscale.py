@@ -26,7 +26,7 @@ class Axis(NamedTuple):
     """Where RAM holds one coordinate of the player."""
 
     byte: int
-    stride: int  # how far it changes in four steps
+    stride: int  # the size of a cell. As it is found, it is how far the player moves in four steps.
 
 
 # A screen's novelty atoms are its (box, grey level) pairs at this resolution: a byte for each box, with one bit set.
@@ -41,6 +41,10 @@ _STRIDES_A_PLACE, _PLACES_AN_AXIS = 2, 32
 
 def boxes_changed(atoms: int, earlier: int) -> int:
     return (atoms & ~earlier).bit_count()
+
+
+def is_another_scene(atoms: int, earlier: int) -> bool:
+    return boxes_changed(atoms, earlier) > BOXES_THAT_MAY_DIFFER
 
 
 class Grid:
@@ -83,6 +87,9 @@ class DownscaledCells:
         cv2.integral(state.grey, self._integral)
         place = [state.ram[byte] // (_STRIDES_A_PLACE * stride) % _PLACES_AN_AXIS for byte, stride in self._axes]
         return self._grid.shrink(self._flat).tobytes() + bytes(place)
+
+    def atoms(self, state: GameState) -> int:
+        return self.describe(self.identify(state), state).atoms
 
     def describe(self, identity: bytes, state: GameState) -> Description:
         boxes = len(identity) - len(self._axes)

@@ -25,6 +25,8 @@ _CELL_WIDTH, _LEVEL_WORTH = 8, 100
 # Each room's row, and its column counted from the middle: rows of 3, 5, 7 and 9, numbered from the top left.
 PYRAMID = [(row, column) for row in range(4) for column in range(-row - 1, row + 2)]
 
+# What these cells switch on in the search, by method. With any other cells, the paper plays on after a death.
+HEURISTICS = {"default": "last_room", "paper": "stopping"}
 PAPER_STOPS_AT_DEATH = True  # in every other game, the paper's rollouts play on
 
 POLICY_INPUTS = {

@@ -11,6 +11,7 @@ MINUTES_LEFT, FULL_CLOCK = 88, 0x20  # in decimal digits
 TREASURES = 31
 TUNNEL_Y = 64
 
+HEURISTICS = {"default": "tours"}  # what these cells switch on in the search, by method
 PAPER_STOPS_AT_DEATH = False
 
 POLICY_INPUTS: dict[str, object] = {}  # a policy sees all of RAM
@@ -35,4 +36,5 @@ def refine(state: GameState) -> bytes:
     return bytes([state.ram[X], state.ram[Y] // 4])
 
 
-remember = None  # RAM holds all that a cell needs
+remember = None  # RAM holds all that a cell needs.
+beside = None  # No table says which room is next to which.

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from archive.memory import Archive
-from goexplore.cells.ram_map import RamMap, find_ram_map
+from goexplore.cells.ram import in_pixels, map_ram, spread, watch
+from goexplore.cells.ram_map import RamMap
 from goexplore.envs.simulator import make_simulator
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
@@ -13,23 +14,24 @@ from goexplore.search.rollouts import RolloutWorker
 from goexplore.settings import ExploreSettings
 from goexplore.workers.pool import InProcessPool
 
-_STATES = 400
+_STATES, _REPLAYS = 400, 8
 
 
 def probe(
     archive: Archive, env_spec: EnvSpec, settings: ExploreSettings, count: Callable[[int, int, str], None]
 ) -> tuple[RamMap, int]:
     """Goes on from an archive of downscaled cells. Returns the frames used too."""
-    simulator, counters = make_simulator(env_spec, shows=True), archive.counters
-    with InProcessPool(partial(RolloutWorker, env_spec, settings, [])) as pool:
-        search = Search(archive, settings, pool)
-        while counters.frames < settings.probe_frames:
-            search.advance()
-            count(counters.frames, settings.probe_frames, "frames, to find the game's bytes")
-    states = [cell.state for cell in archive.cells.values()]
-    ram_map = find_ram_map(simulator, states[:: -(-len(states) // _STATES)])
-    if ram_map is None:
+    search = Search(archive, settings, InProcessPool(partial(RolloutWorker, env_spec, settings, [])))
+    while archive.counters.frames < settings.probe_frames:
+        search.advance()
+        count(archive.counters.frames, settings.probe_frames, "frames, to find the game's bytes")
+    simulator = make_simulator(env_spec, shows=True)
+    states = spread([cell.state for cell in archive.cells.values()], _STATES)
+    replayed = [*spread(states, _REPLAYS), max(states, key=lambda state: state.merit)]
+    ways = [watch(simulator, state.actions()) for state in replayed]
+    ram_map = map_ram(simulator, [state.snapshot for state in states], [state.score for state in states], ways)
+    if ram_map is None or ram_map.axes[0].byte == ram_map.axes[1].byte:
         raise GoExploreError(
             f"No bytes of {env_spec.short_name}'s RAM follow the joystick both across and down. Use --cells downscale."
         )
-    return ram_map, counters.frames + simulator.frames
+    return in_pixels(ram_map), archive.counters.frames + simulator.frames

@@ -1,14 +1,15 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import goexplore
-from goexplore.cells.ram_map import RamMap, grounded_values, items_byte, room_byte
+from archive import upgrade_paths
+from goexplore.cells.ram import Sighting, find_room, grounded_values, items_byte
+from goexplore.cells.ram_map import RamMap
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
-
-X, Y = 0, 1
 
 
 def rams(**columns):
@@ -22,9 +23,40 @@ def rams(**columns):
 def test_the_room_is_neither_its_colour_nor_its_object():
     x, room = np.tile(np.arange(0, 150, 5), 4), np.repeat([0, 1, 2, 3], 30)
     thing = np.repeat([9, 4, 5, 6, 7], [15, 15, 30, 30, 30])  # it is taken in the middle of the first room
-    way = rams(b0=x, b2=room % 2, b3=thing, b4=room)
-    assert room_byte([way], way, X, Y) == 4
-    assert room_byte([way[:30]], way, X, Y) is None
+    states = rams(b0=x, b2=room % 2, b3=thing, b4=room)
+    way = [Sighting(bytes(ram.tolist()), atoms=0) for ram in states]
+    doors = np.diff(room, prepend=0)
+    assert find_room(way, doors, states) == 4
+    assert find_room(way[:30], doors[:30], states) is None
+
+
+def test_without_doors_the_room_is_what_changes_with_the_scene():
+    scene = np.repeat([0, 1, 0, 2], 10)
+    states = rams(b1=np.arange(40), b2=scene > 0, b3=scene)
+    way = [Sighting(bytes(ram.tolist()), (2**100 - 1) << 100 * int(ram[3])) for ram in states]
+    assert find_room(way, np.zeros(40, int), states) == 3
+
+
+OLD_MAP = {"x": 0, "y": 1, "room": 2, "items": None, "grounded": [[3, 3]]}
+OLD_AXES = {"7": [[0, 4], [1, 5]], "8": [[1, 2], [0, 2]]}
+
+
+@pytest.mark.parametrize(
+    ("name", "stored", "places"),
+    [
+        ("ram_map", OLD_MAP, [(5, 2)] * 3),
+        ("position", {"room_byte": 2, "axes": {}, "ram_map": OLD_MAP}, [(5, 2)] * 3),
+        ("position", {"room_byte": 2, "axes": OLD_AXES, "ram_map": None}, [(10, 7), (17, 20), None]),
+        ("position", {"room_byte": 2, "axes": OLD_AXES}, [(10, 7), (17, 20), None]),
+    ],
+)
+def test_the_bytes_that_earlier_releases_found_give_the_same_cells(name, stored, places):
+    ram_map = RamMap(**upgrade_paths.counters({name: stored})[name])
+    for room, place in zip((7, 8, 9), places, strict=True):
+        found = ram_map.cells().identify(SimpleNamespace(ram=bytes([40, 35, room, 3])))
+        assert found == (place and (("room", room), ("x", place[0]), ("y", place[1])))
+    again = json.loads(ram_map.model_dump_json())
+    assert RamMap(**upgrade_paths.counters({name: again})[name]) == ram_map
 
 
 def test_the_items_go_back_as_one_is_spent_and_are_not_the_score_or_a_picture():
@@ -43,7 +75,7 @@ def test_progress_counts_the_items_found_and_prefers_those_still_held():
     class State:
         ram = bytes(128)
 
-    cells, state = RamMap(x=0, y=1, room=2, items=3, grounded=((4, 0),)).cells(), State()
+    cells, state = RamMap(axes=((0, 8), (1, 16)), room=2, items=3, grounded=((4, 0),)).cells(), State()
     cells.last, seen = dict(cells.identify(state)), []
     for room, items, in_the_air in [(7, 2, 0), (7, 2, 1), (8, 0, 0), (10, 4, 0)]:
         state.ram = bytes([0, 0, room, items, in_the_air]) + bytes(123)
