@@ -1,7 +1,7 @@
 """Playing known actions again, leaving out a trajectory's loops, and finding where on it a state is."""
 
 import math
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
@@ -49,23 +49,18 @@ def play_all(
     return last[0].score if last else 0.0
 
 
-class PathIndex:
-    """The positions along a path at which each of its cells lies."""
+def index_path(cells: Iterable[Hashable]) -> dict[Hashable, list[int]]:
+    """The positions along a path at which it visits each cell, in rising order."""
+    visits: dict[Hashable, list[int]] = {}
+    for position, cell in enumerate(cells):
+        visits.setdefault(cell, []).append(position)
+    return visits
 
-    def __init__(self, visits: Iterable[tuple[int, Hashable]]) -> None:
-        """Each visit is a position and a cell, as `enumerate` gives them."""
-        self._positions = defaultdict[Hashable, list[int]](list)
-        for position, cell in visits:
-            self._positions[cell].append(position)
 
-    def positions(self, cell: Hashable) -> Sequence[int]:
-        """In the order of the visits."""
-        return self._positions.get(cell, ())
-
-    def nearest(self, cell: Hashable, position: int, look_ahead: float = math.inf) -> int | None:
-        """Where one who was at `position` is on entering this cell. A tie goes onwards. None is off the path."""
-        within_reach = [each for each in self.positions(cell) if each <= position + look_ahead]
-        return min(within_reach, key=lambda each: (abs(each - position), -each), default=None)
+def nearest_visit(visits: Sequence[int], position: int, look_ahead: float = math.inf) -> int | None:
+    """Where on a path one is, on coming from `position` into a cell that has these visits. A tie goes onwards."""
+    within_reach = (visit for visit in reversed(visits) if visit <= position + look_ahead)
+    return min(within_reach, key=lambda visit: abs(visit - position), default=None)
 
 
 def gains(rewards: Iterable[float]) -> list[float]:

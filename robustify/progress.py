@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from goexplore.cells.base import DYING, Cells
-from goexplore.cells.catalogue import feature_cells, observation_cells
+from goexplore.cells.catalogue import progress_cells
+from goexplore.cells.ram_map import RamMap
 from goexplore.envs.simulator import GameState
 from goexplore.envs.spec import EnvSpec
+from goexplore.playback import nearest_visit
 from goexplore.policies.preprocessing import Preprocessor
-from robustify.demos.probes import PositionBytes
 from robustify.privileged import Clock
 from robustify.settings import RobustifySettings
 
@@ -19,8 +20,6 @@ Cell = Hashable  # or None where a state has none, or DYING
 LONGEST_SKIP = 48
 # Further off than this, a state that only looks the same may well be another.
 _REACH_OF_AN_OBSERVATION = 6
-# So fine that real numbers match only on the demonstration itself. Coarse bins would pay for swinging through them.
-_BINS = 1_000_000
 
 
 class ProgressCells(NamedTuple):
@@ -29,15 +28,12 @@ class ProgressCells(NamedTuple):
     env_spec: EnvSpec
     preprocessor: Preprocessor
     settings: RobustifySettings
-    position: PositionBytes | None = None
+    position: RamMap | None = None
     clock: Clock | None = None
 
     def make(self) -> Cells | None:
-        if cells := feature_cells(self.env_spec, self.settings.knowledge, self.settings.cells):
-            return cells
-        if self.position:
-            return self.position.cells()
-        return observation_cells(self.preprocessor.parts, _BINS) if self.preprocessor.parts else None
+        settings = self.settings
+        return progress_cells(self.env_spec, self.preprocessor.parts, settings.knowledge, settings.cells, self.position)
 
 
 def identify(cells: Cells | None, state: GameState) -> Cell:
@@ -95,23 +91,26 @@ class Tracker:
 
         Those that repeat its latest reward, and nearby, are only more of the same, such as the jewels of a treasure.
         """
-        is_last, latest = self.segment == len(route.segments) - 1, route.segments[self.segment - 1]
+        is_last = self.segment == len(route.segments) - 1
+        latest = route.segments[self.segment - 1]
         is_more = self.segment > 0 and points == latest.points and self.progress - latest.end <= LONGEST_SKIP
         return route.has_cells and points > 0 and not (self._is_due(route, points) or is_last or is_more)
 
     def follow(self, route: DemoRoute, cell: Cell, points: float) -> int:
         """Take note of a step. Returns the progress to reward, which may be negative, and without cells is 0."""
-        before, (segments, has_cells, *_) = self.progress, route
-        if points > 0 and (self._is_due(route, points) or not has_cells):  # without, they are all there is to go by
+        segments, has_cells = route.segments, route.has_cells
+        before = self.progress
+        if points > 0 and (self._is_due(route, points) or not has_cells):  # Without cells, any points count.
             self.owed -= points
             while self.owed <= 0 and self.progress < segments[-1].end:
                 self.progress = segments[self.segment].end
                 self.segment = min(self.segment + 1, len(segments) - 1)
                 self.owed += segments[self.segment].points
         elif cell is not None and (found := self._find(route, cell)):
-            if found[0] != self.segment:  # it costs its steps, or it would pay to pass by a reward that is within reach
-                before += 2 * (found[1] - before)
-            self.segment, self.progress = found
+            segment, self.progress = found
+            if segment != self.segment:  # A skip costs its steps, or it would pay to pass by a reward within reach.
+                before += 2 * (self.progress - before)
+            self.segment = segment
             self.owed = segments[self.segment].points
             if self.is_adrift:
                 before = self.furthest = self.progress
@@ -124,14 +123,15 @@ class Tracker:
         return points == self.owed and self.progress >= route.segments[self.segment].nearly_won
 
     def _find(self, route: DemoRoute, cell: Cell) -> tuple[int, int] | None:
+        """The segment and the progress of an episode that enters this cell, unless it is off the route."""
         for number in range(self.segment, len(route.segments)):
             segment = route.segments[number]
-            if visits := segment.cells.get(cell):
-                move = min((each - self.progress for each in reversed(visits)), key=abs)  # onwards, in a tie
+            if (found := nearest_visit(segment.cells.get(cell, ()), self.progress)) is not None:
+                move = found - self.progress
                 is_near = not route.may_alias or abs(move) <= _REACH_OF_AN_OBSERVATION
                 has_left = not route.rooms or route.rooms[cell] != route.segments[self.segment].room
                 if is_near and (number == self.segment or (0 < move <= LONGEST_SKIP and has_left)):
-                    return number, self.progress + move
+                    return number, found
             if segment.end - self.progress > LONGEST_SKIP:
                 break
         return None

@@ -105,11 +105,8 @@ def _tools(
         # A whole screen hardly ever recurs at another time.
         position, _ = find_position(env_spec, given.actions, stage_steps=1)
         return simulator, position.cells() if position else catalogue.cells_to_count(env_spec, (), False), True
-    return (
-        simulator,
-        catalogue.make_cells(settings, catalogue.CellParams.of(counters), counters.parts, simulator),
-        False,
-    )
+    cells = catalogue.make_cells(settings, catalogue.CellParams.of(counters), counters.parts, simulator)
+    return simulator, cells, False
 
 
 def _ever_shorter(simulator: Simulator, cells: Cells, given: Demonstration, ends_anywhere: bool) -> Iterator[Actions]:

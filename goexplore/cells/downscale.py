@@ -47,7 +47,7 @@ def is_another_scene(atoms: int, earlier: int) -> bool:
     return boxes_changed(atoms, earlier) > BOXES_THAT_MAY_DIFFER
 
 
-class Grid:
+class BoxGrid:
     """Averages boxes of a screen from its integral image, which is five times as quick as `cv2.resize`."""
 
     def __init__(self, resolution: Resolution, screen_shape: tuple[int, ...]) -> None:
@@ -65,6 +65,9 @@ class Grid:
         return ((a + b - c - d).T // self._sum_per_level).astype(np.uint8)  # type: ignore[no-any-return]
 
 
+Grid = BoxGrid
+
+
 def integral_image(grey: Bytes) -> NDArray[Any]:
     return cv2.integral(grey).ravel()
 
@@ -78,8 +81,8 @@ class DownscaledCells:
         player_axes: Sequence[Axis] = (),
     ) -> None:
         self._room_byte, self._axes = room_byte, player_axes
-        self._grid = Grid(resolution, screen_shape)
-        self._atom_grid = None if resolution == ATOM_RESOLUTION else Grid(ATOM_RESOLUTION, screen_shape)
+        self._grid = BoxGrid(resolution, screen_shape)
+        self._atom_grid = None if resolution == ATOM_RESOLUTION else BoxGrid(ATOM_RESOLUTION, screen_shape)
         self._integral = np.empty((screen_shape[0] + 1, screen_shape[1] + 1), np.int32)
         self._flat = self._integral.ravel()
 
@@ -131,7 +134,7 @@ class Sample:
 
     def quality(self, resolution: Resolution, to_beat: float = 0.0) -> float:
         """The objective, or 0 as soon as there are too many cells for even a perfect spread to reach `to_beat`."""
-        grid, sizes = Grid(resolution, self._shape), Counter[bytes]()
+        grid, sizes = BoxGrid(resolution, self._shape), Counter[bytes]()
         for integrals in self._integrals:
             if len(sizes) * to_beat**2 > self._target_cells:
                 return 0.0

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from archive.trajectories import Action
 from goexplore.cells.downscale import ATOM_RESOLUTION, Axis, DownscaledCells, is_another_scene
-from goexplore.cells.ram_map import Axes, RamMap
+from goexplore.cells.ram_map import Axes as Axes
+from goexplore.cells.ram_map import RamMap
 from goexplore.envs.atari import NOOP
 from goexplore.envs.simulator import Simulator, make_simulator
 from goexplore.envs.spec import EnvSpec
@@ -135,13 +136,14 @@ def watch(simulator: Simulator, actions: Iterable[Action]) -> list[Sighting]:
 
 
 def map_ram(
-    simulator: Simulator, snapshots: Sequence[bytes], scores: Sequence[float], ways: Sequence[Sequence[Sighting]]
+    simulator: Simulator, snapshots: Sequence[bytes], scores: Sequence[float], ways: Iterable[Sequence[Sighting]]
 ) -> RamMap | None:
     """Each snapshot has its score. None if no byte holds the position across."""
     across, down = (_find_axis(simulator, snapshots, directions, _LEAST_SHARE_THAT_CLIMB) for directions in OPPOSITES)
     if across is None:
         return None
     down = down or across
+    ways = list(ways)
     way = list(chain(*ways))
     positions = np.array([(each.ram[across.byte], each.ram[down.byte]) for each in way])
     moves = abs(np.diff(positions, axis=0, prepend=positions[:1])).max(axis=1)

@@ -2,7 +2,6 @@
 
 import json
 import zlib
-from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from goexplore.cells.catalogue import CellParams, make_cells
 from goexplore.envs.simulator import Simulator
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
+from goexplore.playback import index_path, nearest_visit
 from goexplore.policies.env import PolicyEnv
 from goexplore.settings import ExploreSettings
 
@@ -23,7 +23,8 @@ FINISHED = "finished"  # the feature of a cell in which an episode has terminate
 
 _LOOKAHEAD = 10  # cells. Entering any of them counts, as under noise the very same way is seldom taken.
 _POINTS_NEEDED = 0.75
-_MOST_TERMS, _LARGEST_DIFFERENCE = 24, 3
+_MOST_TERMS = 24
+_LARGEST_DIFFERENCE = 3
 
 
 class Waypoint(NamedTuple):
@@ -58,11 +59,13 @@ def encode(goal: Waypoint, here: Waypoint) -> tuple[int, ...]:
 
     The differences mean the same everywhere, so a way of moving that is learnt in one place is known in all.
     """
-    wanted, now, terms = read_features(goal.features), read_features(here.features), []
-    for name in (name for name in wanted if wanted[name] != now.get(name)):
-        are_numbers = not isinstance(wanted[name], str) and not isinstance(now.get(name, ""), str)
-        difference = np.clip(wanted[name] - now[name], -_LARGEST_DIFFERENCE, _LARGEST_DIFFERENCE) if are_numbers else 0
-        terms += [f"{name}{np.sign(difference):+g}", f"{name} by {difference:g}"]
+    wanted, now = read_features(goal.features), read_features(here.features)
+    terms = []
+    for name, value in wanted.items():
+        if value != now.get(name):
+            are_numbers = not isinstance(value, str) and not isinstance(now.get(name, ""), str)
+            difference = np.clip(value - now[name], -_LARGEST_DIFFERENCE, _LARGEST_DIFFERENCE) if are_numbers else 0
+            terms += [f"{name}{np.sign(difference):+g}", f"{name} by {difference:g}"]
     terms += [f"{name}={value}" for name, value in wanted.items()] or [goal.key, goal.key[::-1]]
     rows = [1 + zlib.crc32(term.encode()) % (GOAL_ROWS - 1) for term in terms[:_MOST_TERMS]]
     return (*rows, *[0] * (_MOST_TERMS - len(rows)))
@@ -72,9 +75,9 @@ class Follower:
     """Where on its route an episode is."""
 
     def __init__(self, cells: Cells, waypoints: Sequence[Waypoint]) -> None:
-        self._cells, self._waypoints, self._places = cells, waypoints, defaultdict[str, list[int]](list)
-        for place, waypoint in enumerate(waypoints):
-            self._places[waypoint.key].append(place)
+        self._cells = cells
+        self._waypoints = waypoints
+        self._visits = index_path(each.key for each in waypoints)
         self.identity: Hashable = None  # of the latest state
         self._last_identity: Hashable = None
         self._here = Waypoint("", None)
@@ -110,13 +113,14 @@ class Follower:
         if identity is DYING or not (state.has_terminated or identity not in (None, self._last_identity)):
             return None
         if identity is not None:
-            self._last_identity, self._cell = identity, self._cells.describe(identity, state)
+            self._last_identity = identity
+            self._cell = self._cells.describe(identity, state)
         if self._last_identity is None:
             return None
         cell = _finished(self._cell) if state.has_terminated else self._cell
         self._here = Waypoint.of(cell)
-        near = [place for place in self._places.get(self._here.key, ()) if place <= self.place + _LOOKAHEAD]
-        self.place = min(reversed(near), key=lambda place: abs(place - self.place), default=self.place)
+        if (place := nearest_visit(self._visits.get(self._here.key, ()), self.place, _LOOKAHEAD)) is not None:
+            self.place = place
         self.goal = self._aim()
         return cell
 
@@ -144,7 +148,7 @@ class _Observed(NamedTuple):
 
 def goal_for(route: Route, env_spec: EnvSpec, obs: str, observation: Any, before: Array | None) -> Array:
     """From a raw observation alone, and the goal of the step before."""
-    if route.settings["cells"] != ("domain" if env_spec.is_atari and obs == "ram" else "observation"):
+    if route.settings["cells"] != ("domain" if env_spec.rom and obs == "ram" else "observation"):
         raise GoExploreError(
             "This policy follows a route whose cells cannot be told from an observation, so `predict` cannot play it. "
             "Use `evaluate` or `replay --policy`."
@@ -152,6 +156,7 @@ def goal_for(route: Route, env_spec: EnvSpec, obs: str, observation: Any, before
     state: Any = _Observed(env_spec, observation)
     follower = Follower(route.cells(state), route.waypoints)
     if before is not None:
-        follower.place, follower.goal = int(before[0]), before
+        follower.place = int(before[0])
+        follower.goal = before
     follower.look(state)
     return follower.goal

@@ -18,7 +18,7 @@ from archive.trajectories import Action, Actions, as_actions
 from goexplore.cells.base import DYING, Cells, Description, cell_at, place_of
 from goexplore.envs.simulator import Simulator
 from goexplore.errors import after_actions
-from goexplore.playback import PathIndex, gains, play, without_loops
+from goexplore.playback import gains, index_path, nearest_visit, play, without_loops
 from goexplore.search.explorers import held_actions
 
 END = "end"  # the mark of an episode's end, which a cell's key may follow
@@ -93,18 +93,17 @@ class Guide:
         self.waypoints = waypoints
         self.actions = actions
         self._progress = progress
-        self._path = PathIndex(enumerate(each.mark for each in waypoints))
+        self._visits = index_path(each.mark for each in waypoints)
 
     def mark(self, cell: Description) -> str:
         return cell.key.hex() if self._progress is None else mark_of_place(cell, self._progress)
 
     def find(self, mark: str, node: GuideNode) -> int | None:
         """The last waypoint with this mark whose points the node has won."""
-        for number in reversed(self._path.positions(mark)):
-            waypoint = self.waypoints[number]
-            if node.gain >= waypoint.gain and node.score >= waypoint.score:
-                return number
-        return None
+        waypoints = self.waypoints
+        visits = self._visits.get(mark, ())
+        earned = [at for at in visits if node.gain >= waypoints[at].gain and node.score >= waypoints[at].score]
+        return nearest_visit(earned, len(waypoints))
 
 
 def mark_of_place(cell: Description, progress: float) -> str:

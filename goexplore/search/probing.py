@@ -28,7 +28,7 @@ def probe(
     simulator = make_simulator(env_spec, shows=True)
     states = spread([cell.state for cell in archive.cells.values()], _STATES)
     replayed = [*spread(states, _REPLAYS), max(states, key=lambda state: state.merit)]
-    ways = [watch(simulator, state.actions()) for state in replayed]
+    ways = (watch(simulator, state.actions()) for state in replayed)
     ram_map = map_ram(simulator, [state.snapshot for state in states], [state.score for state in states], ways)
     if ram_map is None or ram_map.axes[0].byte == ram_map.axes[1].byte:
         raise GoExploreError(

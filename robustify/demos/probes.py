@@ -1,4 +1,4 @@
-"""Trying other actions from a demonstration's states in a game: to find the sprite, the clocks, and what is worth imitating."""
+"""Trying other actions from a demonstration's states, to find a game's player and clocks, and what to imitate."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -7,7 +7,7 @@ import pytest
 from goexplore import DYING, GoExploreError
 from goexplore.cells import montezuma_revenge, pitfall
 from goexplore.cells.base import FeatureCells
-from goexplore.cells.downscale import Grid, Resolution, Sample, integral_image, objective, tune, tune_as_published
+from goexplore.cells.downscale import BoxGrid, Resolution, Sample, integral_image, objective, tune, tune_as_published
 from goexplore.envs.atari import Atari
 
 NOOP, FIRE, RIGHT, LEFT = 0, 1, 3, 4
@@ -67,7 +67,7 @@ def test_pitfall_knows_jumps_and_the_tunnel():
 def test_boxes_are_averaged_then_quantised():
     screen = np.array([[0, 0, 255, 255], [0, 252, 255, 255], [64, 64, 128, 128], [64, 64, 128, 124]], np.uint8)
     # The means are 63, 255, 64 and 127, and each of four levels spans 64.
-    assert Grid(Resolution(2, 2, 4), screen.shape).shrink(integral_image(screen)).tolist() == [0, 3, 1, 1]
+    assert BoxGrid(Resolution(2, 2, 4), screen.shape).shrink(integral_image(screen)).tolist() == [0, 3, 1, 1]
 
 
 def test_the_tuning_objective():
@@ -82,7 +82,7 @@ def test_tuning_finds_a_resolution_that_tells_screens_apart():
     for number, screen in enumerate(screens):
         screen[100:120, number * 10 : number * 10 + 10] = 255
     found = tune(list(screens), Resolution(1, 1, 2), 0.5, np.random.default_rng(0))
-    pictures = {Grid(found, (210, 160)).shrink(integral_image(screen)).tobytes() for screen in screens}
+    pictures = {BoxGrid(found, (210, 160)).shrink(integral_image(screen)).tobytes() for screen in screens}
     assert 6 <= len(pictures) <= 10
 
 
