@@ -3,42 +3,46 @@
 import dis
 import json
 import os
+import sys
 import zlib
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, pairwise
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, groupby, pairwise
 from numbers import Integral
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from goexplore.cells.base import Description, digest, read_features
 from goexplore.cells.observation import ObservationCells
-from goexplore.cells.resets import renewed_by_reset
 from goexplore.envs.generators import DESCRIPTIONS, can_be_read
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Part, fingerprint
 from goexplore.envs.pace import pace_of
 from goexplore.envs.simulator import GameState
 from goexplore.envs.spec import EnvSpec
+from goexplore.playback import play
 
 _EPISODES, _STEPS = 6, 60  # of random play, in which attributes are watched
-_MOST_ITEMS, _MOST_FEATURES, _LONGEST_TEXT = 32, 4, 40
+_MOST_ITEMS = 32  # of a container that is read
+_MOST_FEATURES, _LONGEST_TEXT = 4, 40  # of one attribute
+_REFILLING = ("clear", "fill", "update", "reset")  # methods of containers
 _VALUES_OF_A_TALLY = 5
 _NO_STATE = DESCRIPTIONS | {"_np_random", "_np_random_seed", "render_mode", "render_size", "window", "screen", "clock"}
 
 
 class StateCells:
     def __init__(self, observation_cells: ObservationCells, attributes: Sequence[str]) -> None:
-        self._seen, self._paths = observation_cells, {name: name.split(".") for name in attributes}
+        self._seen = observation_cells
+        self._paths = {name: name.split(".") for name in attributes}
 
     def identify(self, state: GameState) -> tuple[Any, ...]:
         env = state.env
         return self._seen.identify(state), *(_read(env, path) for path in self._paths.values())
 
     def describe(self, identity: tuple[Any, ...], state: GameState) -> Description:
-        seen, values = self._seen.describe(identity[0], state), identity[1:]
+        seen = self._seen.describe(identity[0], state)
+        values = identity[1:]
         features = dict(read_features(seen.features))
         for name, value in zip(self._paths, values, strict=True):
             features |= _features(name.replace(".", "_").lstrip("_"), value)
@@ -84,11 +88,11 @@ def _features(name: str, value: Any) -> dict[str, int | str]:
     return {name: text if len(text) <= _LONGEST_TEXT else f"{zlib.crc32(text.encode()):08x}"}
 
 
-class _Moment(NamedTuple):
+class _Reading(NamedTuple):
     action: object  # that led to it
     observation: str
     symbols: tuple[int, ...]  # the observation's whole numbers
-    values: dict[str, Hashable]
+    values: dict[str, Hashable]  # by attribute
 
 
 def find_attributes(env_spec: EnvSpec, parts: Sequence[Part]) -> tuple[list[str], bool, int]:
@@ -97,79 +101,70 @@ def find_attributes(env_spec: EnvSpec, parts: Sequence[Part]) -> tuple[list[str]
     A cell must depend on the actions since the reset alone. So an attribute is left out if it outlives a reset, or
     differs between instances or processes.
     """
-    simulator, rng = GymSimulator(env_spec), np.random.default_rng(0)
-    renewed = renewed_by_reset(simulator)
-    candidates = dict(_candidates(simulator.env))
-    steps = pace_of(env_spec).steps_to_measure(_STEPS)
-    episodes = [
-        _watch(simulator, parts, candidates, simulator.controls.random(steps, rng), rng) for _ in range(_EPISODES)
-    ]
-    frames = simulator.frames
-    del simulator  # as some environments can be open only once
-    simulator = GymSimulator(env_spec)
-    again = _watch(simulator, parts, candidates, [each.action for each in episodes[-1][1:]], rng)
-    # These moments are each reached in two ways that differ only in the instance, or in what it played before.
-    pairs = [*zip(episodes[-1], again, strict=False), *((episode[0], again[0]) for episode in episodes)]
-    repeating = [name for name in candidates if all(one.values[name] == other.values[name] for one, other in pairs)]
-    may_change = {name: candidates[name] and renewed(name) for name in repeating}
-    return *_choose(may_change, episodes, parts), frames + simulator.frames
 
-
-def _watch(
-    simulator: GymSimulator, parts: Sequence[Part], names: Iterable[str], actions: Iterable[Any], rng: Any
-) -> list[_Moment]:
-    """One episode, as far as these actions go."""
-
-    def moment(action: object) -> _Moment:
-        values = {name: _read(simulator.env, name.split(".")) for name in names}
+    def read(action: object) -> _Reading:
+        values = {name: _read(simulator.env, name.split(".")) for name in candidates}
         seen = simulator.observation
         symbols = (np.ravel(part.read(seen)).tolist() for part in parts if part.kind in ("symbols", "category"))
-        return _Moment(action, repr(fingerprint(seen)), tuple(chain(*symbols)), values)
+        return _Reading(action, repr(fingerprint(seen)), tuple(chain(*symbols)), values)
 
-    simulator.reset()
-    moments = [moment(None)]
-    for action in actions:
-        taken = simulator.allowed(action, rng)
-        if simulator.step(taken)[1]:
-            break
-        moments.append(moment(taken))
-    return moments
+    def watch(actions: Iterable[Any]) -> list[_Reading]:
+        simulator.reset()
+        steps = play(simulator, (simulator.allowed(action, rng) for action in actions))
+        return [read(None), *(read(step.action) for step in steps if not step.is_over)]
+
+    rng = np.random.default_rng(0)
+    simulator = GymSimulator(env_spec)
+    is_renewed = _renewed_by_reset(simulator)
+    candidates = dict(_candidates(simulator.env))
+    length = pace_of(env_spec).steps_to_measure(_STEPS)
+    episodes = [watch(simulator.controls.random(length, rng)) for _ in range(_EPISODES)]
+    frames = simulator.frames
+    del simulator  # Some environments can be open only once.
+    simulator = GymSimulator(env_spec)
+    again = watch(each.action for each in episodes[-1][1:])
+    # These states are each reached in two ways that differ only in the instance, or in what it played before.
+    pairs = [*zip(episodes[-1], again, strict=False), *((episode[0], again[0]) for episode in episodes)]
+    readings = list(chain(*episodes))
+    names, varying = [], []
+    for name, may_change in candidates.items():
+        values = {each.values[name] for each in readings}
+        if any(one.values[name] != other.values[name] for one, other in pairs) or _may_be_of_the_process(values):
+            continue
+        if len(values) > 1 and not _is_bookkeeping(name, episodes):
+            names.append(name)
+            varying.append(name)
+        elif len(values) == 1 and may_change and is_renewed(name):
+            names.append(name)
+    return names, _are_needed(varying, readings, parts), frames + simulator.frames
 
 
-def _choose(
-    candidates: Mapping[str, bool], episodes: Sequence[Sequence[_Moment]], parts: Sequence[Part]
-) -> tuple[list[str], bool]:
-    moments = [each for episode in episodes for each in episode]
-    varying = {name for name in candidates if len({each.values[name] for each in moments}) > 1}
-    names = [
-        name
-        for name, may_change in candidates.items()
-        if (not _is_bookkeeping(name, episodes) if name in varying else may_change)
-        and not _may_be_of_the_process({each.values[name] for each in moments})
-    ]
-    states = {(each.observation, *(each.values[name] for name in names)) for each in moments}
-    if len(states) > len({each.observation for each in moments}):
-        return names, True
+def _are_needed(names: Sequence[str], readings: Sequence[_Reading], parts: Sequence[Part]) -> bool:
+    """Whether these attributes, which have changed, say more than the observation does."""
+    states = {(each.observation, *(each.values[name] for name in names)) for each in readings}
+    if len(states) > len({each.observation for each in readings}):
+        return True
     # Places that look alike may lie further on. But bins are meant to be coarse, and attributes would undo that.
-    is_exact = not any(part.kind in ("numbers", "image") for part in parts)
-    return names, is_exact and not all(_is_shown(name, moments) for name in varying.intersection(names))
+    if any(part.kind in ("numbers", "image") for part in parts):
+        return False
+    shown = set(zip(*(each.symbols for each in readings), strict=True))  # the course of each of its numbers
+    return not all(
+        shown.issuperset(zip(*(_items(each.values[name]) for each in readings), strict=False)) for name in names
+    )
+
+
+def _items(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
 
 
 def _may_be_of_the_process(values: set[Hashable]) -> bool:
     """Like a hash of text, a process's id, an address, a time, or texts in the order of a set."""
-    items = [item for value in values for item in (value if isinstance(value, tuple) else [value])]
+    items = list(chain(*map(_items, values)))
     numbers = [item for item in items if isinstance(item, int)]
     if len(values) > 1:
-        return any(number < -(2**32) for number in numbers)  # half of all hashes are, and no board of bits is
+        return any(number < -(2**32) for number in numbers)  # Half of all hashes are, and no board of bits is.
     is_an_id = any(abs(number) >= 2**16 or number == os.getpid() > _MOST_ITEMS for number in numbers)
     return is_an_id or len({item for item in items if isinstance(item, str)}) > 1
-
-
-def _is_shown(name: str, moments: Sequence[_Moment]) -> bool:
-    """Whether each of its numbers is one of the observation's."""
-    columns = set(zip(*(moment.symbols for moment in moments), strict=True))
-    values = [moment.values[name] for moment in moments]
-    return columns >= set(zip(*(each if isinstance(each, tuple) else (each,) for each in values), strict=False))
 
 
 def _candidates(thing: Any, prefix: str = "") -> Iterator[tuple[str, bool]]:
@@ -194,18 +189,52 @@ def _assigned_later(kind: type) -> set[str]:
     return {each.argval for each in instructions if each.opname == "STORE_ATTR"}
 
 
-def _is_bookkeeping(name: str, episodes: Sequence[Sequence[_Moment]]) -> bool:
+def _is_bookkeeping(name: str, episodes: Sequence[Sequence[_Reading]]) -> bool:
     """A clock, which the step decides; a note of the last action; or a tally, which only rises or only falls."""
-    by_step, by_action = defaultdict(set), defaultdict(set)
-    for episode in episodes:
-        for step, moment in enumerate(episode):
-            by_step[step].add(moment.values[name])
-            by_action[moment.action].add(moment.values[name])
-    if any(all(len(values) == 1 for values in each.values()) for each in (by_step, by_action)):
+    by_step = [(step, each.values[name]) for episode in episodes for step, each in enumerate(episode)]
+    by_action = [(each.action, each.values[name]) for each in chain(*episodes)]
+    if any(len(set(pairs)) == len(dict(pairs)) for pairs in (by_step, by_action)):  # Each key has but one value.
         return True
-    series: list[list[Any]] = [[moment.values[name] for moment in episode] for episode in episodes]
+    series: list[list[Any]] = [[each.values[name] for each in episode] for episode in episodes]
     sizes = [[len(each) if isinstance(each, tuple) else each for each in values] for values in series]
-    if not all(isinstance(size, int) for each in sizes for size in each):
+    if not all(isinstance(size, int) for size in chain(*sizes)):
         return False
     directions = {after > before for each in sizes for before, after in pairwise(each) if after != before}
     return len(directions) == 1 and max(len(set(each)) for each in sizes) >= _VALUES_OF_A_TALLY
+
+
+def _renewed_by_reset(simulator: GymSimulator) -> Callable[[str], bool]:
+    """Resets it once, and returns a test of an attribute's name, such as `x` or `player.x`.
+
+    Random play cannot show that a reset renews an attribute which it never changes, but the code that is run can.
+    """
+    env = simulator.env
+    before = dict(vars(env))
+    codes = set[CodeType]()
+    debugger = sys.gettrace()
+    sys.settrace(lambda frame, *_: codes.add(frame.f_code))  # As it returns None, it sees each call and no lines.
+    try:
+        simulator.reset()
+    finally:
+        sys.settrace(debugger)
+    written = set(chain(*map(_overwritten, codes)))
+    is_remade = simulator.env is not env
+    replaced = {name for name, value in vars(simulator.env).items() if value is not before.get(name)}
+    return lambda name: is_remade or name.partition(".")[0] in replaced or name.rpartition(".")[2] in written
+
+
+def _overwritten(code: CodeType) -> set[str]:
+    """The attributes that it assigns to before it has read them, unlike `self.wins += 1`, and those that it refills."""
+    written, read = set(), set()
+    for _, line in groupby(dis.get_instructions(code), key=lambda each: each.positions and each.positions.lineno):
+        read_on_line: set[str] = set()
+        for each in line:
+            is_read = each.opname in ("LOAD_ATTR", "LOAD_METHOD")
+            if each.opname == "STORE_ATTR" and each.argval not in read:
+                written.add(each.argval)
+            elif each.opname in ("STORE_SUBSCR", "STORE_SLICE") or (is_read and each.argval in _REFILLING):
+                written |= read_on_line
+            elif is_read:
+                read.add(each.argval)
+                read_on_line.add(each.argval)
+    return written

@@ -65,7 +65,9 @@ class FeatureCells:
         self, function: CellFunction, refine: Callable[[GameState], bytes] | None = None, remember: Memory | None = None
     ) -> None:
         """`refine` tells apart the states of one cell, where the search is stuck."""
-        self._function, self.refine, self._remember = function, refine, remember
+        self._function = function
+        self.refine = refine
+        self._remember = remember
         self.last: Features = {}  # of the last cell on the way. While it is empty, nothing is remembered.
 
     def identify(self, state: GameState) -> _Identity | Dying | None:

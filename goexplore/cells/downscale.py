@@ -80,7 +80,8 @@ class DownscaledCells:
         room_byte: int | None = None,
         player_axes: Sequence[Axis] = (),
     ) -> None:
-        self._room_byte, self._axes = room_byte, player_axes
+        self._room_byte = room_byte
+        self._axes = player_axes
         self._grid = BoxGrid(resolution, screen_shape)
         self._atom_grid = None if resolution == ATOM_RESOLUTION else BoxGrid(ATOM_RESOLUTION, screen_shape)
         self._integral = np.empty((screen_shape[0] + 1, screen_shape[1] + 1), np.int32)
@@ -126,7 +127,8 @@ def objective(cell_sizes: Sequence[int], target_cells: float) -> float:
 
 class Sample:
     def __init__(self, screens: Sequence[Bytes], fraction: float) -> None:
-        self._shape, self._target_cells = screens[0].shape, fraction * len(screens)
+        self._shape = screens[0].shape
+        self._target_cells = fraction * len(screens)
         self._integrals = [  # each is [integral pixels, screens]
             np.stack([integral_image(screen) for screen in screens[first : first + _SCREENS_AT_ONCE]], axis=1)
             for first in range(0, len(screens), _SCREENS_AT_ONCE)
@@ -134,7 +136,8 @@ class Sample:
 
     def quality(self, resolution: Resolution, to_beat: float = 0.0) -> float:
         """The objective, or 0 as soon as there are too many cells for even a perfect spread to reach `to_beat`."""
-        grid, sizes = BoxGrid(resolution, self._shape), Counter[bytes]()
+        grid = BoxGrid(resolution, self._shape)
+        sizes = Counter[bytes]()
         for integrals in self._integrals:
             if len(sizes) * to_beat**2 > self._target_cells:
                 return 0.0
@@ -159,7 +162,8 @@ def tune_as_published(screens: Sequence[Bytes], fraction: float, rng: np.random.
     """The same search over every size, from a random one. No size is tried twice, and a tie goes to the later."""
     sample = Sample(screens, fraction)
     best = Resolution(*rng.integers(_SMALLEST, _PAPERS_LARGEST, endpoint=True).tolist())
-    best_quality, tried = sample.quality(best), {best}
+    best_quality = sample.quality(best)
+    tried = {best}
     while len(tried) < _PAPERS_PROPOSALS:
         means = np.maximum((best.width + 1, best.height + 1, best.levels), _PAPERS_LEAST_MEAN)
         proposal = Resolution(*rng.geometric(1 / means).tolist())

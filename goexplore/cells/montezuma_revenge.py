@@ -20,14 +20,14 @@ TREASURE_ROOM, TREASURE_TIMER, TIME_IS_UP = 15, 105, 255
 BUG = "the treasure-room bug"
 # On the way out of a room, its number changes a frame before the position does.
 INSIDE_X, INSIDE_Y = range(6, 149), range(136, 253)
-_CELL_WIDTH, _LEVEL_WORTH = 8, 100
+_CELL_WIDTH = 8
+_LEVEL_WORTH = 100  # in progress
 
 # Each room's row, and its column counted from the middle: rows of 3, 5, 7 and 9, numbered from the top left.
 PYRAMID = [(row, column) for row in range(4) for column in range(-row - 1, row + 2)]
 
 # What these cells switch on in the search, by method. With any other cells, the paper plays on after a death.
 HEURISTICS = {"default": "last_room", "paper": "stopping"}
-PAPER_STOPS_AT_DEATH = True  # in every other game, the paper's rollouts play on
 
 POLICY_INPUTS = {
     "ram_bytes": (
@@ -47,7 +47,7 @@ def is_in_bug(state: GameState) -> bool:
 
 def cell(state: GameState) -> dict[str, float] | Dying | None:
     ram = state.ram
-    if ram[DEATH_TIMER]:  # no fall is fatal before it ends, as a rope may catch it
+    if ram[DEATH_TIMER]:  # No fall is fatal before it ends, as a rope may catch it.
         return DYING
     if ram[JUMP_PHASE] != NOT_JUMPING or ram[FALL_HEIGHT] or ram[PHASE] == FROZEN:
         return None
@@ -55,7 +55,8 @@ def cell(state: GameState) -> dict[str, float] | Dying | None:
         return None
     if ram[ROOM] == TREASURE_ROOM and is_in_bug(state):
         return None
-    level, keys = ram[LEVEL] + 1, (ram[ITEMS] & KEY_BITS).bit_count()
+    level = ram[LEVEL] + 1
+    keys = (ram[ITEMS] & KEY_BITS).bit_count()
     doors = sum((~ram[byte] & DOOR_BITS).bit_count() for byte in OBJECTS_LEFT_BY_DOORS)
     return {
         "level": level,
@@ -72,7 +73,8 @@ def remember(before: Mapping[str, Any], now: Mapping[str, Any], state: GameState
     """RAM stops counting levels at the third."""
     level = max(now["level"], before["level"] + (before["room"] == TREASURE_ROOM != now["room"]))
     features = {**now, "level": level, "progress": now["progress"] + _LEVEL_WORTH * (level - now["level"])}
-    # Or one late jewel would displace a state with time for several. Release 1 stored such cells without it.
+    # Without the time left, a state that won one jewel late would displace another with time for several.
+    # A way through the room that was stored without this feature goes on without it, so that its keys still hold.
     if now["room"] == TREASURE_ROOM and (before["room"] != TREASURE_ROOM or "time_left" in before):
         features["time_left"] = state.ram[TREASURE_TIMER] // 8
     return features

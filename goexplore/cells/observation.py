@@ -4,6 +4,7 @@ import io
 import json
 import warnings
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import cv2
@@ -21,11 +22,13 @@ _FIRST_BIN = 1_000_000  # of fractions among whole numbers, which they must not 
 
 class ObservationCells:
     def __init__(self, parts: Sequence[Part], bins: int, resolution: Resolution) -> None:
-        self._parts, self._bins, self._resolution = parts, bins or automatic_bins(parts), resolution
-        self._is_binned = [part.is_binned(bins) for part in parts]
-        numbers = [part for part in parts if part.is_binned(bins)]  # these are binned together, which is quicker
-        self._standardize = Standardizer(numbers) if numbers else None
+        self._parts = parts
+        self._bins = bins or automatic_bins(parts)
+        self._resolution = resolution
         self._others = [part for part in parts if not part.is_binned(bins)]
+        self._is_binned = [part.is_binned(bins) for part in parts]
+        numbers = list(compress(parts, self._is_binned))  # These are binned together, which is quicker.
+        self._standardize = Standardizer(numbers) if numbers else None
 
     def identify(self, state: GameState) -> tuple[bytes, ...]:
         observation = state.observation
@@ -35,28 +38,17 @@ class ObservationCells:
         return tuple(identity)
 
     def describe(self, identity: tuple[bytes, ...], state: GameState) -> Description:
-        others, numbers = iter(identity), io.BytesIO(identity[-1])
-        by_part = [
-            numbers.read(4 * part.size) if is_binned else next(others)
-            for part, is_binned in zip(self._parts, self._is_binned, strict=True)
-        ]
+        others = iter(identity)
+        numbers = io.BytesIO(identity[-1])
+        by_part = []
         features: dict[str, Any] = {}
         area = ""
-        for part, coarse in zip(self._parts, by_part, strict=True):
-            if part.path == (ACHIEVED_GOAL,):  # a new place then counts for more than a new speed at an old one
+        for part, is_binned in zip(self._parts, self._is_binned, strict=True):
+            coarse = numbers.read(4 * part.size) if is_binned else next(others)
+            by_part.append(coarse)
+            features |= _features(part, coarse)
+            if part.path == (ACHIEVED_GOAL,):  # A new place then counts for more than a new speed at an old one.
                 area = digest(coarse).hex()
-            if (
-                part.kind == "category"
-                and not 0 <= np.frombuffer(coarse, np.int32)[0] - part.centre[0] < part.categories
-            ):
-                warnings.warn(
-                    f"The environment's {part.name} leaves its space, where a policy cannot see it.", stacklevel=1
-                )
-            if part.kind == "text":
-                features[part.name] = coarse.decode()
-            elif part.size <= _MOST_FEATURES:
-                for number, value in enumerate(np.frombuffer(coarse, np.int32).tolist()):
-                    features[f"{part.name}{number}" if part.size > 1 else part.name] = value
         text = json.dumps(features, separators=(",", ":")) if features else None
         return Description(digest(b"\0".join(by_part)), text, area, None)
 
@@ -67,10 +59,21 @@ class ObservationCells:
             grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY) if small.ndim == 3 else small
             return bytes((grey * (levels / 256)).astype(np.uint8))
         value = part.read(observation)
-        if part.is_whole and not (are_whole := value.ravel() % 1 == 0).all():  # random play had met no such fraction
+        if part.is_whole and not (are_whole := value.ravel() % 1 == 0).all():  # Random play had met no such fraction.
             value = np.where(are_whole, value.ravel(), _FIRST_BIN + self._bin(part.standard(observation)))
         return value.encode() if part.kind == "text" else np.asarray(value, np.int32).tobytes()
 
     def _bin(self, standardized: NDArray[Any]) -> NDArray[Any]:
         """A hair below 1 keeps an upper bound in the last bin."""
         return np.asarray(np.floor((standardized + 1) * (self._bins / 2 - 1e-6)))
+
+
+def _features(part: Part, coarse: bytes) -> dict[str, Any]:
+    if part.kind == "text":
+        return {part.name: coarse.decode()}
+    if part.size > _MOST_FEATURES:
+        return {}
+    values = np.frombuffer(coarse, np.int32).tolist()
+    if part.kind == "category" and not 0 <= values[0] - part.centre[0] < part.categories:
+        warnings.warn(f"The environment's {part.name} leaves its space, where a policy cannot see it.", stacklevel=1)
+    return {f"{part.name}{number}" if part.size > 1 else part.name: value for number, value in enumerate(values)}

@@ -12,7 +12,6 @@ TREASURES = 31
 TUNNEL_Y = 64
 
 HEURISTICS = {"default": "tours"}  # what these cells switch on in the search, by method
-PAPER_STOPS_AT_DEATH = False
 
 POLICY_INPUTS: dict[str, object] = {}  # a policy sees all of RAM
 
