@@ -3,10 +3,14 @@
 Each function is given what any release stored, and leaves the present form as it is.
 """
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from archive import upgrade_search
+from archive.credentials import conceal_stored
 from archive.upgrade_agents import policy_spec as policy_spec
 
 Stored = dict[str, Any]
@@ -33,6 +37,8 @@ EARLIER_NAMES = {name: earlier for earlier, name in RENAMED_SETTINGS.items()}  #
 def job_settings(stored: Stored) -> Stored:
     """A run may also have tables for its explorer and for its planned Phase 2."""
     settings = _renamed(stored, RENAMED_SETTINGS)
+    if "discount" in stored and "sure_probability" not in stored:
+        settings |= _release_1_agent(stored)
     if "selector" in settings:
         settings = upgrade_search.settings(settings)
     for table in ("agent", "search"):
@@ -56,6 +62,38 @@ def checkpoint_notes(stored: Stored) -> Stored:
     if "policy" in notes:
         notes["policy"] = policy_spec(notes["policy"])
     return notes
+
+
+def files_without_secrets(directory: Path) -> Iterator[tuple[Path, bytes]]:
+    """The policies and crashes in a job's folder that have secret arguments in clear, each with its new content.
+
+    A damaged file is passed over. This needs no torch, as `copy` has none.
+    """
+    import numpy as np
+    from safetensors import SafetensorError
+    from safetensors.numpy import load, save
+
+    for pattern in ("policy.safetensors", "latest.safetensors", "crash*.json"):
+        for path in (*directory.glob(pattern), *directory.glob(f"explorer/{pattern}")):
+            with suppress(SafetensorError, ValueError, LookupError, TypeError, RecursionError):
+                if path.suffix != ".json":
+                    tensors = load(path.read_bytes())
+                    if notes := _concealed(tensors["notes"].tobytes()):
+                        yield path, save(tensors | {"notes": np.frombuffer(notes, np.uint8)})
+                elif text := _concealed(path.read_bytes()):
+                    yield path, text + b"\n"
+
+
+def _concealed(text: bytes) -> bytes | None:
+    """None if there is nothing to conceal. A file with a checksum is from a release that already concealed them."""
+    stored = json.loads(text)
+    concealed = conceal_stored(stored)
+    return None if "checksum" in stored or concealed == stored else json.dumps(concealed).encode()
+
+
+def _release_1_agent(stored: Stored) -> Stored:
+    """It had plain PPO, and its Phase 2 trained all stages at once."""
+    return {"sure_probability": 1} | ({"frontier": 0} if "stage_steps" in stored else {})
 
 
 def _renamed(stored: Stored, names: Mapping[str, str]) -> Stored:

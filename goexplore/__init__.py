@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from goexplore.errors import GoExploreError, refuse_own_name
 from goexplore.registration import register_tasks
 
 if TYPE_CHECKING:
@@ -14,13 +15,11 @@ if TYPE_CHECKING:
     from goexplore.api.inspect import Run, inspect, open_run, query
     from goexplore.api.replay import export, replay, verify
     from goexplore.api.report import report
-    from goexplore.api.run import resume, robustify, run, train
+    from goexplore.api.run import resume, robustify, run, solve, train
     from goexplore.api.shorten import shorten
-    from goexplore.api.solve import solve
     from goexplore.cells.base import DYING
     from goexplore.comparison.compare import compare
     from goexplore.envs.simulator import GameState
-    from goexplore.errors import GoExploreError
 
 __all__ = [
     "DYING",
@@ -49,19 +48,17 @@ __all__ = [
 
 # Imported on first use: torch takes seconds, and `--help` and the workers need none of this.
 _HOMES = {
-    "goexplore.errors": ("GoExploreError",),
-    "goexplore.api.check": ("check",),
-    "goexplore.api.copy": ("copy",),
-    "goexplore.api.evaluate": ("evaluate", "load_policy"),
-    "goexplore.api.inspect": ("Run", "inspect", "open_run", "query"),
-    "goexplore.api.replay": ("export", "replay", "verify"),
-    "goexplore.api.report": ("report",),
-    "goexplore.api.run": ("resume", "robustify", "run", "train"),
-    "goexplore.api.shorten": ("shorten",),
-    "goexplore.api.solve": ("solve",),
-    "goexplore.cells.base": ("DYING",),
-    "goexplore.comparison.compare": ("compare",),
-    "goexplore.envs.simulator": ("GameState",),
+    "api.check": ["check"],
+    "api.copy": ["copy"],
+    "api.evaluate": ["evaluate", "load_policy"],
+    "api.inspect": ["Run", "inspect", "open_run", "query"],
+    "api.replay": ["export", "replay", "verify"],
+    "api.report": ["report"],
+    "api.run": ["resume", "robustify", "run", "solve", "train"],
+    "api.shorten": ["shorten"],
+    "cells.base": ["DYING"],
+    "comparison.compare": ["compare"],
+    "envs.simulator": ["GameState"],
 }
 
 register_tasks()
@@ -73,8 +70,6 @@ def __dir__() -> list[str]:
 
 def _refuse_shadows() -> None:
     """A script's own folder comes first on the path, so a file there can take the place of one of our packages."""
-    from goexplore.shadows import refuse_own_name
-
     for package in ("archive", "robustify"):
         if (spec := find_spec(package)) and spec.origin:
             refuse_own_name(package, Path(spec.origin).parents[1 if spec.submodule_search_locations else 0])
@@ -85,7 +80,6 @@ if not TYPE_CHECKING:  # or type checkers would accept any name
     def __getattr__(name: str) -> Any:
         for home, names in _HOMES.items():
             if name in names:
-                if name != "GoExploreError":
-                    _refuse_shadows()
-                return getattr(import_module(home), name)
+                _refuse_shadows()
+                return getattr(import_module(f"goexplore.{home}"), name)
         raise AttributeError(f"module 'goexplore' has no attribute {name!r}")

@@ -73,6 +73,14 @@ def describe_users_error(error: BaseException) -> str | None:
     return f"{who} raised an exception.\n{''.join(lines).rstrip()}"
 
 
+def refuse_own_name(module: str, folder: Path) -> None:
+    """Refuse a user's module that has the name of one of our packages, as Python has one module of each name."""
+    ours = Path(__file__).resolve().parents[1]
+    for path in (folder / f"{module}.py", folder / module / "__init__.py"):
+        if module in OWN_PACKAGES and path.is_file() and folder.resolve() != ours:
+            raise GoExploreError(f"{path} has the name of goexplore's own module `{module}`. Rename it.")
+
+
 def users_frames(error: BaseException) -> list[tuple[FrameType, int]]:
     return [each for each in _frames(error) if _is_users(each[0])]
 

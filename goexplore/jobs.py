@@ -21,6 +21,8 @@ from goexplore.errors import describe_users_error
 from goexplore.limits import Allowance, Limits, Standing, extend, reached
 from goexplore.workers.pool import TaskError, local_workers
 
+Warn = Callable[[str], None]
+
 
 class Observer(Protocol):
     def say(self, message: str) -> None: ...
@@ -108,7 +110,7 @@ class Context(ExitStack):
         self.record = self.record._replace(**columns)
 
 
-def run(job: Job, context: Context, given: Limits) -> list[str]:
+def run(job: Job, context: Context) -> list[str]:
     """Returns the limits that were reached. Ctrl-C or SIGTERM saves the job, and then raises KeyboardInterrupt."""
 
     def look(seconds: float) -> Standing:
@@ -121,7 +123,7 @@ def run(job: Job, context: Context, given: Limits) -> list[str]:
         return context.seconds >= context.limits.get("seconds", math.inf)
 
     standing = look(context.record.seconds)  # however slow the start-up was, a new limit on time allows some work
-    context.limits = extend(context.limits, given, standing)
+    context.limits = extend(context.limits, context.given, standing)
     with _deferred_interrupt() as interrupt:
         watchdog.stop_when(interrupt.is_set, is_out_of_time)
         job.save()

@@ -12,21 +12,19 @@ from typing import NamedTuple
 from goexplore.errors import GoExploreError
 from goexplore.units import parse_count, parse_duration, parse_number
 
-# By kind of job.
-GOALS = {
-    "explore": ("score", "rooms", "level"),
-    "robustify": ("success",),
-    "solve": ("success", "mean"),
-    "train": ("mean",),
-}
+SEARCH_GOALS = ("score", "rooms", "level")  # A search also takes goals on features.
+GOALS = {"explore": SEARCH_GOALS}
 
-_SIGNS, _TRUTH = {"=": operator.eq, ">=": operator.ge, "<=": operator.le}, {"true": 1, "false": 0}
+_SIGNS = {"=": operator.eq, ">=": operator.ge, "<=": operator.le}
+_TRUTH = {"true": 1, "false": 0}
 
 # Limits and a job's standing share their keys: "frames", "seconds" and the goals. A goal on a feature is a key such
 # as "bug=1", which stands at 1 once it is met.
 Limits = dict[str, float]
 Standing = Mapping[str, float | None]
 Until = str | Iterable[str] | None
+
+NO_LIMITS: Limits = {}
 
 
 class Allowance(NamedTuple):
@@ -64,25 +62,31 @@ def parse_score(value: float | str | None, name: str) -> float | None:
 
 
 def parse_limits(
-    frames: int | str | None, time: float | str | None, until: Until = None, goals: tuple[str, ...] = ()
+    frames: float | str | None, time: float | str | None, until: Until = None, goals: tuple[str, ...] = ()
 ) -> Limits:
     limits: Limits = {}
     if frames is not None:
         limits["frames"] = parse_count(frames, "frames")
     if time is not None:
         limits["seconds"] = parse_duration(time, "time")
-    for goal in [until] if isinstance(until, str) else until or []:
+    takes_features = goals == SEARCH_GOALS
+    for goal in goals_in(until):
         name, sign, value = split_goal(goal)
-        if name.lower() in goals and value and sign != "<=":
-            limits[name.lower()] = _parse_goal(name.lower(), value.lower())
-        elif goals == GOALS["explore"] and name and value and name.lower() not in goals:
+        usual_name = name.lower()
+        if usual_name in goals and value and sign != "<=":
+            limits[usual_name] = _parse_goal(usual_name, value.lower())
+        elif takes_features and name and value and usual_name not in goals:
             if sign != "=" and parse_number(value) is None:
                 raise GoExploreError(f"{sign} compares numbers, and {value!r} is none.")
             limits[f"{name}{sign}{value}"] = 1
         else:
-            forms = " or ".join([f"{known}=N" for known in goals] + ["FEATURE=VALUE"] * (goals == GOALS["explore"]))
+            forms = " or ".join([f"{known}=N" for known in goals] + ["FEATURE=VALUE"] * takes_features)
             raise GoExploreError(f"until takes {forms} here, not {goal!r}.")
     return limits
+
+
+def goals_in(until: Until) -> list[str]:
+    return [until] if isinstance(until, str) else list(until or [])
 
 
 def split_goal(goal: str) -> tuple[str, str, str]:
@@ -103,7 +107,8 @@ def meets(goals: Iterable[str], features: str | None) -> bool:
 @lru_cache(maxsize=50_000)
 def _meets(goal: str, features: str | None) -> bool:
     name, sign, text = split_goal(goal)
-    value, wanted = json.loads(features or "{}").get(name), _TRUTH.get(text.lower(), parse_number(text))
+    value = json.loads(features or "{}").get(name)
+    wanted = _TRUTH.get(text.lower(), parse_number(text))
     if isinstance(value, str) or value is None or wanted is None:
         return sign == "=" and value == text
     return bool(_SIGNS[sign](value, wanted))

@@ -20,8 +20,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from archive import credentials
 from goexplore import projects
-from goexplore.errors import OWN_PACKAGES, USERS_MODULE, GoExploreError, is_users_file
-from goexplore.shadows import refuse_own_name
+from goexplore.errors import OWN_PACKAGES, USERS_MODULE, GoExploreError, is_users_file, refuse_own_name
 
 T = TypeVar("T")
 

@@ -1,7 +1,7 @@
 import pytest
 
 from goexplore import GoExploreError
-from goexplore.limits import GOALS, extend, parse_limits, reached
+from goexplore.limits import SEARCH_GOALS, extend, parse_limits, reached
 from goexplore.settings import ExploreSettings
 from goexplore.units import format_count, format_duration, parse_count, parse_duration
 from robustify.settings import RobustifySettings
@@ -29,7 +29,7 @@ def test_formats():
 
 
 def test_a_goal_that_is_unknown_is_not_reached():
-    limits = parse_limits("1k", None, ["score=-50", "rooms=2"], GOALS["explore"])
+    limits = parse_limits("1k", None, ["score=-50", "rooms=2"], SEARCH_GOALS)
     assert reached(limits, {"frames": 999, "score": -50, "rooms": None}) == ["score"]
 
 
@@ -45,6 +45,6 @@ def test_every_setting_takes_counts_and_a_time_takes_durations():
     )
     assert (chosen.eval_frames, chosen.buffer_size, chosen.worker_timeout, chosen.warm_up) == (2e6, 1e5, 120, 0)
     assert ExploreSettings.parse({"snapshot_memory": "1.5GB", "seed": str(2**63 - 1)}).seed == 2**63 - 1
-    assert parse_limits(None, None, "score=-2.5k", GOALS["explore"]) == {"score": -2500}
+    assert parse_limits(None, None, "score=-2.5k", SEARCH_GOALS) == {"score": -2500}
     with pytest.raises(GoExploreError, match="valid integer"):
         ExploreSettings.parse({"batch_size": "0.0015k"})

@@ -2,8 +2,9 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -13,17 +14,18 @@ import numpy as np
 
 from archive.memory import Archive
 from goexplore.api.folders import Location
-from goexplore.api.plans import EXPLORERS_AGENT, keywords, plan_run, plan_solving, plan_training
-from goexplore.api.run import MASTERED
+from goexplore.api.kinds import make_plan
+from goexplore.api.plans import Request, Values
+from goexplore.api.run import MASTERED, Code, Overrides, combine, in_two_phases
 from goexplore.api.scope import using_code, watched
 from goexplore.cells import catalogue
 from goexplore.cells.base import DYING
-from goexplore.envs import is_atari
 from goexplore.envs.checks import what_seeds_change
 from goexplore.envs.determinism import InexactError
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import ObservationError, Part, Survey
 from goexplore.envs.pace import pace_of
+from goexplore.envs.simulator import Simulator
 from goexplore.envs.spec import EnvSpec, Factory
 from goexplore.errors import GoExploreError, Remark, describe_users_error
 from goexplore.search.job import first_archive, restorable
@@ -37,18 +39,28 @@ _KEYS = (
 )
 _STEPS, _SNAPSHOTS = 500, 10
 _MEAN_HOLD = 4  # steps
-_CELL_SETTINGS = ("cells", "attributes")
 
-_Values = Mapping[str, Any]
-_Warn = Callable[[str], None]
+
+class _Notices(Progress):
+    """It keeps warnings for the result, and does not show them."""
+
+    def __init__(self, shown: bool) -> None:
+        super().__init__(shown)
+        self.notices: list[str] = []
+
+    def warn(self, message: str) -> None:
+        if isinstance(message, Remark):
+            self.say(message)
+        elif message not in self.notices:
+            self.notices.append(message)
 
 
 def check(
     env: str | Factory,
     *,
-    cells: str | Callable[..., Any] | None = None,
+    cells: Code = None,
     config: Location | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: Overrides = None,
     progress: bool = False,
 ) -> dict[str, Any]:
     """Put an environment through a job's checks. The keys are those of `goexplore check --json`.
@@ -56,28 +68,37 @@ def check(
     `problem` is why `run` would refuse it, or None. What could not be found out before that is None too.
     `refusals` has the reason for each command that would refuse it.
     """
-    values, notices = gather(config, settings) | keywords(cells=cells), list[str]()
-    found: dict[str, Any] = dict.fromkeys(_KEYS) | {"env": getattr(env, "__name__", str(env))}
+    observer = _Notices(progress)
+    run = Request("explore", env, combine(gather(config), settings, cells=cells), observer)
+    training = _training_requests(run._replace(device="cpu"))
+    found: Values = dict.fromkeys(_KEYS) | {"env": getattr(env, "__name__", str(env))}
     refusals: dict[str, str] = {}
-
-    def warn(message: str) -> None:
-        if isinstance(message, Remark):
-            Progress(progress).say(message)
-        else:
-            notices.append(message)
-
     try:
-        with using_code(True), watched(None, values, {}):
+        with using_code(True), watched(None, run.values, {}):
             with _noting_refusal(refusals, "run"):
-                _check_run(env, values, warn, found)
-            for command, start in _TRAINING.items():
-                with _noting_refusal(refusals, command), TemporaryDirectory() as folder:
-                    start(env, values, Path(folder) / "job", warn)
-    except GoExploreError as error:  # a hang or an exit, which every command would meet
-        refusals = dict.fromkeys(("run", *_TRAINING), str(error)) | refusals
-    if "run" in refusals:  # it starts from a run
+                _check_run(run, found)
+            for command, request in training.items():
+                with _noting_refusal(refusals, command):
+                    _check_training(request)
+    except GoExploreError as error:  # This is a hang or an exit, which every command would meet.
+        refusals = dict.fromkeys(["run", *training], str(error)) | refusals
+    if "run" in refusals:  # Phase 2 starts from a run.
         refusals.setdefault("robustify", refusals["run"])
-    return found | {"problem": refusals.get("run"), "refusals": refusals, "notices": list(dict.fromkeys(notices))}
+    return found | {"problem": refusals.get("run"), "refusals": refusals, "notices": observer.notices}
+
+
+def _training_requests(run: Request) -> dict[str, Request]:
+    """The same environment in each command that trains. Of the run's settings, each takes only what suits it."""
+
+    def only(*names: str) -> Values:
+        return {name: value for name, value in run.values.items() if name.startswith("env.") or name in names}
+
+    return {
+        "solve": run._replace(kind="solve", values=only("cells", "attributes")),
+        "train": run._replace(kind="train", values=only()),
+        "robustify": run._replace(phase_2_limits=MASTERED),
+        "run --return policy": run._replace(values=only("cells", "attributes", "reset_seed") | {"returning": "policy"}),
+    }
 
 
 @contextmanager
@@ -94,110 +115,89 @@ def _noting_refusal(refusals: dict[str, str], command: str) -> Iterator[None]:
         refusals[command] = described
 
 
-def _check_run(env: str | Factory, values: _Values, warn: _Warn, found: dict[str, Any]) -> None:
+def _check_run(request: Request, found: Values) -> None:
     """It fills in `found` as far as it gets."""
-    env_spec, chosen, _ = plan_run(env, values, {}, None, warn)
-    found["env"] = env_spec.id
+    plan = make_plan(request)
+    assert plan.search
+    found["env"] = plan.env_spec.id
     try:
-        archive, chosen = first_archive(env_spec, chosen, warn)
+        archive, settings = first_archive(plan.env_spec, plan.search, request.observer.warn)
     except InexactError:
         found |= {"follows_api": True, "repeats": False}
         raise
-    restoring, remakes = archive.counters.restoring, archive.counters.remakes
-    found |= {"follows_api": True, "repeats": True, "restoring": restoring or "own", "remakes": remakes}
-    found |= _measure(restorable(env_spec, archive.counters), chosen, archive)
+    counters = archive.counters
+    found |= {
+        "follows_api": True,
+        "repeats": True,
+        "restoring": counters.restoring or "own",
+        "remakes": counters.remakes,
+    }
+    found |= _measure(restorable(plan.env_spec, counters), settings, archive)
 
 
-# Each of these does what its command does before the job starts. Those that create a job import torch.
+def _check_training(request: Request) -> None:
+    """It does all that the command does before the job starts, apart from what `_check_run` has done."""
+    if request.kind == "solve" and not EnvSpec.of(request.env).traits.seed_matters:
+        request = in_two_phases(request)
+    plan = make_plan(request)
+    if plan.kind != "explore":
+        with TemporaryDirectory() as folder:
+            plan.create(Path(folder, "job"), None)
 
 
-def _start_solve(env: str | Factory, values: _Values, folder: Path, warn: _Warn) -> None:
-    from robustify.solving.job import create
-
-    if is_atari(EnvSpec.of(env).id):
-        _start_robustify(env, values, folder, warn)
-    else:
-        create(folder, None, *plan_solving(env, _only(values, *_CELL_SETTINGS)), {}, warn)
-
-
-def _start_train(env: str | Factory, values: _Values, folder: Path, warn: _Warn) -> None:
-    plan_training(env, _only(values), "cpu", warn)
-
-
-def _start_robustify(env: str | Factory, values: _Values, folder: Path, warn: _Warn) -> None:
-    plan_run(env, values, MASTERED, "cpu", warn)
-
-
-def _start_returning(env: str | Factory, values: _Values, folder: Path, warn: _Warn) -> None:
-    from goexplore.training.returning.job import create
-
-    values = _only(values, *_CELL_SETTINGS, "reset_seed") | {"returning": "policy"}
-    env_spec, chosen, plan = plan_run(env, values, {}, "cpu", warn)
-    create(folder, None, env_spec, chosen, {}, plan[EXPLORERS_AGENT], warn)
-
-
-_TRAINING = {
-    "solve": _start_solve,
-    "train": _start_train,
-    "robustify": _start_robustify,
-    "run --return policy": _start_returning,
-}
-
-
-def _only(values: _Values, *names: str) -> dict[str, Any]:
-    """The environment's arguments, and these settings. The others are meant for `run`."""
-    return {name: value for name, value in values.items() if name.startswith("env.") or name in names}
-
-
-def _measure(env_spec: EnvSpec, settings: ExploreSettings, archive: Archive) -> dict[str, Any]:
-    simulator, rng = catalogue.simulator_for(settings.cells, env_spec), np.random.default_rng(0)
+def _measure(env_spec: EnvSpec, settings: ExploreSettings, archive: Archive) -> Values:
+    """Play at random, holding each action for a while."""
+    simulator = catalogue.simulator_for(settings.cells, env_spec)
     cells = catalogue.make_cells(settings, catalogue.CellParams.of(archive.counters), archive.counters.parts, simulator)
-    seen, snapshots, stepping, taking, restoring, has_masks = set(), [], 0.0, [], [], False
+    rng = np.random.default_rng(0)
     steps = pace_of(env_spec).steps_to_verify(_STEPS)
+    seconds = defaultdict[str, list[float]](list)
+
+    def timed(method: Callable[..., Any], *arguments: Any) -> Any:
+        began = time.perf_counter()
+        result = method(*arguments)
+        seconds[method.__name__].append(time.perf_counter() - began)
+        return result
+
+    seen = set()
+    snapshots = []
+    has_masks = False
     for step, fresh in enumerate(simulator.controls.random(steps, rng)):
         if not step or rng.random() * _MEAN_HOLD < 1:
             action = fresh
         has_masks |= simulator.action_mask is not None
-        action, began = simulator.allowed(action, rng), time.perf_counter()
-        _, is_over = simulator.step(action)
-        stepping += time.perf_counter() - began
+        action = simulator.allowed(action, rng)
+        _, is_over = timed(simulator.step, action)
         if is_over:
             simulator.reset()
         seen.add(cells.identify(simulator))
         if step % (_STEPS // _SNAPSHOTS) == _MEAN_HOLD:
-            began = time.perf_counter()
-            snapshots.append(simulator.snapshot())
-            taking.append(time.perf_counter() - began)
+            snapshots.append(timed(simulator.snapshot))
     for snapshot in snapshots:
-        began = time.perf_counter()
-        simulator.restore(snapshot)
-        restoring.append(time.perf_counter() - began)
-    found = {
+        timed(simulator.restore, snapshot)
+    return _spaces(simulator, archive) | {
         "has_masks": has_masks,
         "snapshot_bytes": round(median(map(len, snapshots))),
-        "snapshot_seconds": median(taking),
-        "restore_seconds": median(restoring),
+        "snapshot_seconds": median(seconds["snapshot"]),
+        "restore_seconds": median(seconds["restore"]),
         "steps": steps,
-        "steps_per_second": round(steps / stepping),
+        "steps_per_second": round(steps / sum(seconds["step"])),
         "cells": settings.cells,
         "features": json.loads(next(iter(archive.cells.values())).features or "null"),
         "cells_seen": len(seen - {None, DYING}),
     }
+
+
+def _spaces(simulator: Simulator, archive: Archive) -> Values:
     if not isinstance(simulator, GymSimulator):
-        return found | {
-            "actions": f"Discrete({simulator.controls.size})",
-            "observations": "the screen, or RAM",
-            "seeds_change": "nothing",
-        }
-    found["actions"] = " ".join(str(simulator.layers[0].action_space).split())
-    try:
+        actions = f"Discrete({simulator.controls.size})"
+        return {"actions": actions, "observations": "the screen, or RAM", "seeds_change": "nothing"}
+    found = {"actions": " ".join(str(simulator.layers[0].action_space).split())}
+    with suppress(ObservationError):  # A notice has said why.
         parts = tuple(map(Part.model_validate, archive.counters.parts)) or Survey(simulator).parts
-    except ObservationError:  # a notice has said why
-        return found
-    return found | {
-        "observations": ", ".join(map(_describe, parts)),
-        "seeds_change": what_seeds_change(simulator, parts),
-    }
+        found["observations"] = ", ".join(map(_describe, parts))
+        found["seeds_change"] = what_seeds_change(simulator, parts)
+    return found
 
 
 def _describe(part: Part) -> str:

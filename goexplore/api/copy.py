@@ -8,8 +8,7 @@ from archive import database
 from archive.copy import copy_database
 from archive.layout import HOST_NAME, LOCK_NAME, ORIGIN_NAME, POINTER_NAME
 from archive.postgres.address import Address
-from goexplore.api.concealing import conceal_in_files
-from goexplore.api.folders import Location, trust_servers
+from goexplore.api.folders import Location, conceal_in_files, trust_servers
 from goexplore.errors import GoExploreError
 
 _NOT_COPIED = (f"{database.FILE_NAME}*", POINTER_NAME, LOCK_NAME, HOST_NAME, "*.draft")

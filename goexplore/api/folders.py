@@ -5,8 +5,9 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from archive import database
+from archive import database, upgrade
 from archive.layout import PHASE_2 as PHASE_2
+from goexplore.files import replacing
 
 Location = str | os.PathLike[str]
 
@@ -14,11 +15,8 @@ Location = str | os.PathLike[str]
 def new_folder(name: str) -> Path:
     """A name in `runs/` that is not taken."""
     stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
-    for attempt in count(1):
-        folder = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
-        if not folder.exists():
-            break
-    return folder
+    folders = (Path("runs", f"{stem}-{number}" if number > 1 else stem) for number in count(1))
+    return next(folder for folder in folders if not folder.exists())
 
 
 def trust_servers(trust: bool, *directories: Location) -> None:
@@ -29,3 +27,9 @@ def trust_servers(trust: bool, *directories: Location) -> None:
 
 def phase_2_of(directory: Path) -> Path | None:
     return directory / PHASE_2 if database.holds_job(directory / PHASE_2) else None
+
+
+def conceal_in_files(directory: Path) -> None:
+    for path, content in upgrade.files_without_secrets(directory):
+        with replacing(path) as draft:
+            draft.write_bytes(content)

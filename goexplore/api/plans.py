@@ -1,150 +1,251 @@
-"""From what a user gives to the settings that a job stores. Whatever is wrong is refused before a folder is made."""
+"""For each kind of job: from what a user asks for to a job that is ready to be stored.
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+Whatever is wrong is refused here, before a folder is made. What needs torch is imported only when it is used.
+"""
 
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from archive.layout import PHASE_2
+from archive.postgres.address import Address
+from archive.trajectories import State
 from goexplore import registry
 from goexplore.agents.catalogue import is_agent
 from goexplore.agents.settings import AgentSettings, TrainSettings
-from goexplore.api.folders import PHASE_2
+from goexplore.api.folders import Location
+from goexplore.api.sources import states_in
 from goexplore.cells.catalogue import KINDS
-from goexplore.envs.games import find_game
+from goexplore.crashes import saving_crashes
+from goexplore.demonstrations import Demonstration
 from goexplore.envs.spec import EnvSpec, Factory
 from goexplore.errors import GoExploreError
-from goexplore.limits import Limits
+from goexplore.limits import NO_LIMITS, Limits
 from goexplore.search import job as exploring
-from goexplore.settings import ExploreSettings, gather, split_off
-from goexplore.training.returning.settings import SHARED, ReturnSettings
+from goexplore.settings import ExploreSettings, split_off
+from goexplore.training.returning.settings import ReturnSettings
+from goexplore.views.progress import Progress
 from robustify.settings import RobustifySettings
-from robustify.solving.settings import SEARCH_DEFAULTS, SOLVE, SolveSettings
+from robustify.solving.settings import SolveSettings
 
 if TYPE_CHECKING:
-    from goexplore.policies.policy import PolicySpec
+    from goexplore.policies.policy import Policy, PolicySpec
 
-EXPLORERS_AGENT = "agent"  # the table of a run's settings that is for it
+EXPLORERS_AGENT = "agent"  # the table of a run's stored settings that is for its agent
 EXPLORERS_POLICY = "policy"  # among those settings, if the explorer is a trained policy: where it came from
 
+Values = dict[str, Any]
 _Agent = TypeVar("_Agent", bound=AgentSettings)
 
 
-def plan_run(
-    env: str | Factory,
-    values: Mapping[str, Any],
-    training_limits: Limits,
-    device: str | None,
-    warn: Callable[[str], None],
-) -> tuple[EnvSpec, ExploreSettings, dict[str, Any]]:
-    """The last is the settings of an explorer that learns and, if it has limits, of Phase 2."""
-    values, for_env = split_off("env", values)
-    values, for_training = split_off(PHASE_2, values)
-    values, for_agent = split_off(EXPLORERS_AGENT, values)
-    if values.get("returning") == "policy":
-        if training_limits:
-            raise GoExploreError("--return policy trains a policy as it explores, so there is nothing to robustify.")
-        return _plan_returning(env, for_env, values, for_agent, device, warn)
-    env_spec = EnvSpec.of(env, for_env, ExploreSettings.parse(values).reset_seed)
-    chosen = exploring.resolve(ExploreSettings.parse(values, env_spec.is_atari), env_spec)
-    if (chosen.method, chosen.cells) == ("paper", "domain") and "stop_at_death" not in values:
-        # The paper plays on after a death everywhere but with its cells for this game.
-        chosen = chosen.model_copy(update={"stop_at_death": find_game(env_spec.id) == "montezuma_revenge"})
-    for_training = {"seed": chosen.seed, "method": chosen.method} | for_training
-    if RobustifySettings.parse(for_training).knowledge:
-        for_training = {"cells": chosen.cells} | for_training
-    plan: dict[str, Any] = {}
-    if exploring.names_a_policy(chosen.explorer) and not for_agent:
-        plan[EXPLORERS_POLICY] = chosen.explorer
-    elif is_agent(chosen.explorer):
-        for_agent = {"seed": chosen.seed} | for_agent | {"agent": chosen.explorer}
-        plan[EXPLORERS_AGENT] = settle_agent(env_spec, AgentSettings, for_agent, "explorer", device, warn)[
-            1
-        ].model_dump()
-    elif for_agent:
-        raise GoExploreError(f"agent.{min(for_agent)} is for an explorer that learns, and {chosen.explorer} does not.")
-    if training_limits:
-        _, training = settle_agent(env_spec, RobustifySettings, for_training, "robustifier", device, warn)
+class Request(NamedTuple):
+    """A job as a user has asked for it."""
+
+    kind: str
+    env: str | Factory
+    values: Values  # the settings, with their prefixes
+    observer: Progress
+    limits: Limits = NO_LIMITS
+    phase_2_limits: Limits = NO_LIMITS  # A run that has these goes on to train a policy.
+    start_from: Location | None = None
+    demonstrations: Sequence[Demonstration] = ()
+    device: str | None = None
+
+    def settle(self, env_spec: EnvSpec, model: type[_Agent], values: Values, role: str) -> tuple["PolicySpec", _Agent]:
+        """An agent's settings, with the defaults that suit the environment and the device."""
+        from goexplore.policies.policy import make_policy_spec
+        from goexplore.training.device import find_device
+
+        warn = self.observer.warn
+        processor = find_device(self.device).type
+        if env_spec.is_atari and processor == "cpu" and model.parse(values).suits_sparse_features:
+            values = {"encoder": "sparse"} | values
+        spec, settings = make_policy_spec(env_spec, model, values, role, warn)
+        if processor == "cuda" and self.device in (None, "auto"):
+            warn("This trains on the GPU. A small network can be faster with --device cpu.")
+        for notice in settings.notices(values):
+            warn(notice)
+        return spec, settings
+
+
+class RoutedSettings(NamedTuple):
+    """A request's settings without their prefixes, by what they are for."""
+
+    env: Values
+    search: Values
+    agent: Values
+    phase_2: Values
+
+
+class JobPlan(NamedTuple):
+    kind: str
+    env_spec: EnvSpec
+    create: Callable[[Path, Address | None], None]  # stores the job in a folder, and on a server if there is one
+    search: ExploreSettings | None = None
+    suffix: str = ""  # what follows the environment in the name of a new folder
+
+
+def plan_explore(request: Request, given: RoutedSettings) -> JobPlan:
+    known: list[State] = []
+    extra: Values = {}  # what the run stores beside its own settings
+    files = {}
+    if request.start_from is not None:
+        given, known = _inherit(Path(request.start_from), EnvSpec.of(request.env), given)
+        extra["start_from"] = str(request.start_from)
+    env_spec, search = _settle_search(request.env, given)
+    if (search.method, search.cells) == ("paper", "domain") and "stop_at_death" not in given.search:
+        search = search.model_copy(update={"stop_at_death": env_spec.rom == "montezuma_revenge"})
+
+    if is_agent(search.explorer):
+        _, agent = request.settle(env_spec, AgentSettings, given.agent | {"agent": search.explorer}, "explorer")
+        extra[EXPLORERS_AGENT] = agent.model_dump()
+    elif for_agent := [name for name in request.values if name.startswith("agent.")]:
+        raise GoExploreError(f"{min(for_agent)} is for an explorer that learns, and {search.explorer} does not.")
+    elif exploring.names_a_policy(search.explorer):
+        extra[EXPLORERS_POLICY] = search.explorer
+        files = _explorers_policy(search.explorer, env_spec)
+
+    cells = {"cells": search.cells} if RobustifySettings.parse(given.phase_2).knowledge else {}
+    if request.phase_2_limits:
+        _, training = request.settle(env_spec, RobustifySettings, cells | given.phase_2, "robustifier")
         registry.find("cells", training.cells, KINDS)
-        plan[PHASE_2] = {"settings": training.model_dump(), "limits": training_limits}
-    return env_spec, chosen, plan
+        extra[PHASE_2] = {"settings": training.model_dump(), "limits": request.phase_2_limits}
+
+    arguments = env_spec, search, request.limits, extra, request.observer, known, files
+    return JobPlan("explore", env_spec, lambda folder, server: exploring.create(folder, server, *arguments), search)
 
 
-def _plan_returning(
-    env: str | Factory,
-    for_env: Mapping[str, Any],
-    values: Mapping[str, Any],
-    for_agent: Mapping[str, Any],
-    device: str | None,
-    warn: Callable[[str], None],
-) -> tuple[EnvSpec, ExploreSettings, dict[str, Any]]:
-    """The agent's settings need no prefix here."""
-    for name in values.keys() & ExploreSettings.model_fields.keys() - SHARED - ReturnSettings.model_fields.keys():
+def plan_returning(request: Request, given: RoutedSettings) -> JobPlan:
+    from goexplore.training.returning.job import create
+
+    if request.phase_2_limits:
+        raise GoExploreError("--return policy trains a policy as it explores, so there is nothing to robustify.")
+    for name in given.agent.keys() & ExploreSettings.model_fields.keys() - ReturnSettings.model_fields.keys():
         raise GoExploreError(f"The setting {name} is for a search that restores, and not for --return policy.")
-    for_search = {name: value for name, value in values.items() if name in SHARED or name == "worker_timeout"}
-    env_spec = EnvSpec.of(env, for_env, ExploreSettings.parse(for_search).reset_seed)
-    chosen = exploring.resolve(ExploreSettings.parse(for_search, env_spec.is_atari), env_spec)
-    if chosen.cells in ("auto", "state") and (chosen.attributes or chosen.cells == "auto"):
-        chosen = chosen.model_copy(update={"cells": "state" if chosen.attributes else "observation"})
-    elif chosen.cells in ("state", "downscale", "ram"):
-        hint = "Name them with --set attributes=NAME,NAME" if chosen.cells == "state" else "Give --cells FILE.py:NAME"
-        why = "never recur under noise" if chosen.cells == "downscale" else "are found by restoring"
-        raise GoExploreError(f"--return policy cannot use {chosen.cells} cells, which {why}. {hint}.")
-    if exploring.names_a_policy(chosen.explorer) or is_agent(chosen.explorer):
+    env_spec, search = _settle_search(request.env, given)
+    search = search.model_copy(update={"cells": _cells_without_restoring(search)})
+    if _explores_by_policy(search):
         raise GoExploreError("With --return policy the explorer is varied, random or FILE.py:NAME.")
-    for_agent = {name: value for name, value in values.items() if name not in SHARED - {"seed"}} | dict(for_agent)
-    _, settings = settle_agent(env_spec, ReturnSettings, for_agent, "alone", device, warn)
-    if settings.learner != "ppo":
-        raise GoExploreError(f"--return policy learns by PPO, and {settings.title} does not.")
-    return env_spec, chosen, {EXPLORERS_AGENT: settings.model_dump()}
+    _, agent = request.settle(env_spec, ReturnSettings, given.agent, "alone")
+    if agent.learner != "ppo":
+        raise GoExploreError(f"--return policy learns by PPO, and {agent.agent} does not.")
+
+    def store(folder: Path, server: Address | None) -> None:
+        with saving_crashes(None, folder):
+            create(folder, server, env_spec, search, request.limits, agent.model_dump(), request.observer.warn)
+
+    return JobPlan("returning", env_spec, store, search)
 
 
-def plan_solving(env: str | Factory, values: Mapping[str, Any]) -> tuple[EnvSpec, ExploreSettings, dict[str, Any]]:
-    """A setting that the search has is for the search, unless it has a prefix. The last is for training."""
-    values, for_env = split_off("env", values)
-    values, for_phase_2 = split_off(PHASE_2, values)
-    values, for_training = split_off(SOLVE, values)
-    for_search = {name: values.pop(name) for name in ExploreSettings.model_fields if name in values}
-    shared = {name: for_search[name] for name in for_search.keys() & {"seed", "worker_timeout"}}
-    env_spec = EnvSpec.of(env, for_env)
-    searching = exploring.resolve(ExploreSettings.parse(SEARCH_DEFAULTS | for_search, is_atari=False), env_spec)
-    if searching.returning == "policy":
+def plan_solve(request: Request, given: RoutedSettings) -> JobPlan:
+    from goexplore.training.device import find_device
+    from robustify.solving.job import create
+
+    env_spec, search = _settle_search(request.env, given)
+    if search.returning == "policy":
         raise GoExploreError("solve restores states. For an environment that cannot, use `run --return policy`.")
-    if searching.reset_seed or exploring.names_a_policy(searching.explorer) or is_agent(searching.explorer):
+    if search.reset_seed or _explores_by_policy(search):
         raise GoExploreError("solve draws its own seeds and explores with its own policy, so leave those unset.")
-    SolveSettings.parse(for_training := values | shared | for_phase_2 | for_training, is_atari=False)
-    return env_spec, searching, for_training
+    SolveSettings.parse(given.agent, is_atari=False)
+    find_device(request.device)
+    arguments = env_spec, search, given.agent, request.limits, request.observer.warn
+    return JobPlan("solve", env_spec, lambda folder, server: create(folder, server, *arguments))
+
+
+def plan_robustify(request: Request, given: RoutedSettings) -> JobPlan:
+    from robustify.job import create
+
+    env_spec = request.demonstrations[0].env_spec
+    start, implied = _policy_to_start_from(request.start_from)
+    if start:
+        implied["warm_up"] = 0
+    _, settings = request.settle(env_spec, RobustifySettings, implied | given.agent, "robustifier")
+    arguments = request.demonstrations, settings, request.limits, request.observer.warn, start
+    return JobPlan("robustify", env_spec, lambda folder, server: create(folder, server, *arguments), suffix="-policy")
+
+
+def plan_train(request: Request, given: RoutedSettings) -> JobPlan:
+    from goexplore.training.job import create
+
+    env_spec = EnvSpec.of(request.env, given.env)
+    start, implied = _policy_to_start_from(request.start_from)
+    spec, settings = request.settle(env_spec, TrainSettings, implied | given.agent, "alone")
+    arguments = spec, settings, request.limits, start
+    return JobPlan(
+        "train", env_spec, lambda folder, server: create(folder, server, *arguments), suffix=f"-{settings.agent}"
+    )
 
 
 def plan_training(
-    env: str | Factory, values: Mapping[str, Any], device: str | None, warn: Callable[[str], None]
+    env: str | Factory, values: Values, device: str | None = "cpu", warn: Any = None
 ) -> tuple["PolicySpec", TrainSettings]:
+    """The agent that `train` would make."""
     for_agent, for_env = split_off("env", values)
-    return settle_agent(EnvSpec.of(env, for_env), TrainSettings, for_agent, "alone", device, warn)
+    observer: Any = SimpleNamespace(warn=warn)
+    request = Request("train", env, values, observer, device=device)
+    return request.settle(EnvSpec.of(env, for_env), TrainSettings, for_agent, "alone")
 
 
-def settle_agent(
-    env_spec: EnvSpec,
-    kind: type[_Agent],
-    values: Mapping[str, Any],
-    role: str,
-    device: str | None,
-    warn: Callable[[str], None],
-) -> tuple["PolicySpec", _Agent]:
-    from goexplore.policies.policy import make_policy_spec  # these import torch
-    from goexplore.training.device import find_device
+def plan_run(env: Any, values: Any, limits: Any, device: Any, warn: Any) -> Any:
+    from goexplore.api.kinds import make_plan
 
-    processor = find_device(device).type
-    if env_spec.is_atari and processor == "cpu" and kind.parse(values).suits_sparse_features:
-        values = {"encoder": "sparse", **values}
-    spec, settings = make_policy_spec(env_spec, kind, values, role, warn)
-    if processor == "cuda" and device in (None, "auto"):
-        warn("This trains on the GPU. A small network can be faster with --device cpu.")
-    for notice in settings.notices(values):
-        warn(notice)
-    return spec, settings
+    return None, make_plan(Request("explore", env, values, Progress(False), {}, limits, device=device)).search, None
 
 
-def keywords(**given: Any) -> dict[str, Any]:
-    """Those that were given, as settings. A function goes by a name that the workers know."""
-    return gather(
-        None,
-        {name: registry.share(each) if callable(each) else each for name, each in given.items() if each is not None},
-    )
+def plan_solving(env: Any, values: Any) -> Any:
+    from goexplore.api.kinds import make_plan
+
+    return make_plan(Request("solve", env, values, Progress(False)))
+
+
+def _settle_search(env: str | Factory, given: RoutedSettings) -> tuple[EnvSpec, ExploreSettings]:
+    env_spec = EnvSpec.of(env, given.env, ExploreSettings.parse(given.search).reset_seed)
+    return env_spec, exploring.resolve(ExploreSettings.parse(given.search, env_spec.is_atari), env_spec)
+
+
+def _explores_by_policy(search: ExploreSettings) -> bool:
+    return exploring.names_a_policy(search.explorer) or is_agent(search.explorer)
+
+
+def _cells_without_restoring(search: ExploreSettings) -> str:
+    cells = search.cells
+    if cells in ("auto", "state") and search.attributes:
+        return "state"
+    if cells in ("state", "downscale", "ram"):
+        hint = "Name them with --set attributes=NAME,NAME" if cells == "state" else "Give --cells FILE.py:NAME"
+        why = "never recur under noise" if cells == "downscale" else "are found by restoring"
+        raise GoExploreError(f"--return policy cannot use {cells} cells, which {why}. {hint}.")
+    return "observation" if cells == "auto" else cells
+
+
+def _inherit(source: Path, ours: EnvSpec, given: RoutedSettings) -> tuple[RoutedSettings, list[State]]:
+    """Its actions mean the same only with its reset seed and its environment's arguments, so those are the defaults."""
+    theirs, known = states_in(source, ours)
+    search = {"reset_seed": theirs.seed} | given.search
+    if ours.traits.seed_matters and ExploreSettings.parse(search).reset_seed != theirs.seed:
+        raise GoExploreError(f"{source} has reset_seed {theirs.seed}, and its actions would mean nothing with another.")
+    return given._replace(env=theirs.kwargs | given.env, search=search), known
+
+
+def _explorers_policy(folder: str, env_spec: EnvSpec) -> dict[str, bytes]:
+    """The file that the run keeps of it, so that it goes on alike whatever becomes of the original."""
+    from goexplore.api.evaluate import find_policy
+    from goexplore.policies.policy import read_policy_file
+    from goexplore.training.explorer import POLICY_FILE, check_policy
+
+    path = find_policy(Path(folder), latest=False)
+    saved = read_policy_file(path)
+    check_policy(saved, str(path), env_spec)
+    return {POLICY_FILE: saved}
+
+
+def _policy_to_start_from(location: Location | None) -> tuple["Policy | None", Values]:
+    """Also returns the settings that follow from it, unless others are given."""
+    from goexplore.api.evaluate import load_policy
+
+    if location is None:
+        return None, {}
+    policy = load_policy(location)
+    seen = policy.spec.preprocessor
+    return policy, {} if seen.parts else {"obs": seen.obs, "encoder": "sparse" if seen.is_sparse else "cnn"}

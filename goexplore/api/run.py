@@ -1,39 +1,38 @@
-"""Starting and continuing jobs."""
+"""The functions that start and continue jobs."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from archive.database import reach_server
 from archive.reader import JobRecord, open_reader
-from archive.trajectories import State
-from archive.writer import refuse_existing
 from goexplore import registry
-from goexplore.api.folders import PHASE_2, Location, new_folder, phase_2_of, trust_servers
-from goexplore.api.plans import EXPLORERS_AGENT, EXPLORERS_POLICY, keywords, plan_run, plan_training, settle_agent
-from goexplore.api.runner import run_stored
+from goexplore.api.folders import PHASE_2, Location, phase_2_of, trust_servers
+from goexplore.api.kinds import KINDS, kind_of
+from goexplore.api.plans import EXPLORERS_POLICY, Request, Values
+from goexplore.api.runner import JobRunner
 from goexplore.api.scope import using_code, watched
-from goexplore.api.sources import env_spec_of, is_demonstration, states_in, trajectory_in
-from goexplore.cells.catalogue import KINDS
-from goexplore.crashes import saving_crashes
+from goexplore.api.sources import env_spec_of, is_demonstration, trajectory_in
+from goexplore.cells import catalogue
 from goexplore.envs.spec import EnvSpec, Factory
 from goexplore.errors import GoExploreError
-from goexplore.limits import GOALS, Limits, Until, parse_limits, parse_score, split_goal
-from goexplore.search import job as exploring
-from goexplore.settings import ExploreSettings, gather, split_off
+from goexplore.jobs import Warn
+from goexplore.limits import SEARCH_GOALS, Limits, Until, goals_in, parse_limits, parse_score, split_goal
+from goexplore.settings import ExploreSettings, gather
 from goexplore.views.progress import Progress
-from goexplore.workers.cluster.connection import joining
-from goexplore.workers.pool import worker_count
 from robustify.settings import RobustifySettings
-from robustify.solving.settings import SEARCH
 
-if TYPE_CHECKING:
-    from goexplore.policies.policy import Policy
+Code = str | Callable[..., Any] | None  # a name, FILE.py:NAME, or the function or class itself
+Number = float | str | None  # As text it may have a unit, as in 2M or 10m.
+Overrides = Mapping[str, Any] | None
 
 # Where `run --robustify` stops training, unless it is given a number of frames.
 MASTERED: Limits = {"success": 0.9}
+
+# For `solve` in Atari: Phase 1's part of the frames and the time, and its limit if neither is given.
+_SHARE_OF_PHASE_1 = 0.1
+_PHASE_1: Limits = {"frames": 1_000_000}
 
 
 def run(
@@ -42,21 +41,21 @@ def run(
     out: Location | None = None,
     db: str | None = None,
     start_from: Location | None = None,
-    cells: str | Callable[..., Any] | None = None,
-    selector: str | Callable[..., Any] | None = None,
-    explorer: Location | Callable[..., Any] | None = None,
+    cells: Code = None,
+    selector: Code = None,
+    explorer: Location | Code = None,
     returning: str | None = None,
     seed: int | None = None,
-    frames: int | str | None = None,
-    time: float | str | None = None,
+    frames: Number = None,
+    time: Number = None,
     until: Until = None,
     workers: int | None = None,
     ray: str | None = None,
     device: str | None = None,
     robustify: bool = False,
-    robustify_frames: int | str | None = None,
+    robustify_frames: Number = None,
     config: Location | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: Overrides = None,
     progress: bool = False,
 ) -> Path:
     """Explore an environment (Phase 1), and return the run's folder.
@@ -68,54 +67,50 @@ def run(
     With `workers=0` all is done in this process, where a debugger can reach it.
     `db` is the URL of a PostgreSQL database to keep the run in, and `ray` the HOST:PORT of a cluster to explore on.
     """
-    worker_count(workers)
-    limits = parse_limits(frames, time, until, GOALS["explore"])
-    explorer = os.fspath(explorer) if isinstance(explorer, os.PathLike) else explorer
-    values = gather(config, settings) | keywords(cells=cells, selector=selector, explorer=explorer, seed=seed)
-    values |= keywords(returning=returning)
-    training_limits = parse_limits(robustify_frames, None) or (MASTERED if robustify else {})
-    if training_limits and not limits:
+    limits = parse_limits(frames, time, until, SEARCH_GOALS)
+    phase_2_limits = parse_limits(robustify_frames, None) or (MASTERED if robustify else {})
+    values = combine(
+        gather(config), settings, cells=cells, selector=selector, explorer=explorer, seed=seed, returning=returning
+    )
+    if phase_2_limits and not limits:
         raise GoExploreError("Training starts when exploring ends, so give --frames, --time or --until.")
-    return start_run(env, values, limits, training_limits, out, db, start_from, workers, ray, device, progress)
-
-
-def start_run(
-    env: str | Factory,
-    values: dict[str, Any],
-    limits: Limits,
-    training_limits: Limits,
-    out: Location | None,
-    db: str | None,
-    start_from: Location | None = None,
-    workers: int | None = None,
-    ray: str | None = None,
-    device: str | None = None,
-    progress: bool = False,
-) -> Path:
-    observer, known = Progress(progress), list[State]()
     if values.get("returning") == "policy" and (start_from is not None or ray):
         raise GoExploreError(f"--return policy cannot be used with {'--ray' if ray else '--from'}.")
-    if out is not None:
-        refuse_existing(Path(out))
-    with using_code(True):  # whatever it names, the user has just typed
-        with watched(workers, values, limits), _saving_crashes_of_checks(out):
-            if start_from is not None:
-                values, known = _inherit(Path(start_from), env, values)
-            env_spec, chosen, plan = plan_run(env, values, training_limits, device, observer.warn)
-            plan |= {} if start_from is None else {"start_from": str(start_from)}
-            policy = _explorers_policy(chosen.explorer, env_spec) if EXPLORERS_POLICY in plan else None
-        directory = new_folder(env_spec.short_name) if out is None else Path(out)
-        server = reach_server(db)
-        with joining(ray, workers) as cluster, watched(workers, values, limits):
-            with observer:
-                if chosen.returning == "policy":
-                    from goexplore.training.returning.job import create  # imports torch
+    request = Request("explore", env, values, Progress(progress), limits, phase_2_limits, start_from)
+    with using_code(True):  # Whatever it names, the user has just typed.
+        return JobRunner(workers, device, progress, ray).start(request, out, db)
 
-                    with saving_crashes(None, directory):
-                        create(directory, server, env_spec, chosen, limits, plan[EXPLORERS_AGENT], observer.warn)
-                else:
-                    exploring.create(directory, server, env_spec, chosen, limits, plan, observer, known, policy)
-            return run_stored(directory, {}, None if ray else workers, device, progress, cluster)
+
+def solve(
+    env: str | Factory,
+    *,
+    out: Location | None = None,
+    db: str | None = None,
+    cells: Code = None,
+    seed: int | None = None,
+    frames: Number = None,
+    time: Number = None,
+    until: Until = None,
+    success: Number = None,
+    workers: int | None = None,
+    device: str | None = None,
+    config: Location | None = None,
+    settings: Overrides = None,
+    progress: bool = False,
+) -> Path:
+    """Train a policy that succeeds on new seeds, by searching those that it fails. Returns the job's folder.
+
+    The arguments are those of `run`, and `until` takes success=SHARE or mean=SCORE.
+    `success` is the least score of a success, in place of what the environment says.
+    In Atari it is `run` and then `robustify`.
+    """
+    keywords = {"cells": cells, "seed": seed, f"{PHASE_2}.success": parse_score(success, "success")}
+    values = combine(gather(config), settings, **keywords)
+    with using_code(True):
+        has_seeds = EnvSpec.of(env).traits.seed_matters
+        limits = parse_limits(frames, time, until, KINDS["solve" if has_seeds else "robustify"].goals)
+        request = Request("solve", env, values, Progress(progress), limits)
+        return JobRunner(workers, device, progress).start(request if has_seeds else in_two_phases(request), out, db)
 
 
 def robustify(
@@ -123,20 +118,20 @@ def robustify(
     out: Location | None = None,
     db: str | None = None,
     best: str = "auto",
-    cells: str | Callable[..., Any] | None = None,
+    cells: Code = None,
     agent: str | None = None,
     obs: str | None = None,
     seed: int | None = None,
     start_from: Location | None = None,
     trust: bool = False,
-    frames: int | str | None = None,
-    time: float | str | None = None,
+    frames: Number = None,
+    time: Number = None,
     until: Until = None,
-    success: float | str | None = None,
+    success: Number = None,
     workers: int | None = None,
     device: str | None = None,
     config: Location | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: Overrides = None,
     progress: bool = False,
 ) -> Path:
     """Train a policy from runs or demonstration files (Phase 2), and return the job's folder.
@@ -144,31 +139,24 @@ def robustify(
     Progress along them is tracked through `cells`, which by default are those of the first run that has its own.
     `start_from` is a job whose policy is trained further. `success` is the least score of a success.
     """
-    worker_count(workers)
-    limits, warn = parse_limits(frames, time, until, GOALS["robustify"]), Progress(progress).warn
-    # One file may serve both phases, so what only Phase 1 takes is left out.
-    unprefixed, prefixed = split_off(PHASE_2, split_off(EXPLORERS_AGENT, split_off("env", gather(config))[0])[0])
-    others = ExploreSettings.model_fields.keys() - RobustifySettings.model_fields.keys()
-    values = {name: value for name, value in unprefixed.items() if name not in others} | prefixed
-    values |= _unprefixed(gather(None, settings)) | keywords(cells=cells, agent=agent, obs=obs, seed=seed)
-    values |= keywords(success=parse_score(success, "success"))
-    inherits_cells = RobustifySettings.parse(values).knowledge and "cells" not in values
+    kind = KINDS["robustify"]
+    limits = parse_limits(frames, time, until, kind.goals)
+    in_file = {name: value for name, value in gather(config).items() if not _is_only_for_phase_1(name)}
+    success = parse_score(success, "success")
+    values = combine(in_file, settings, cells=cells, agent=agent, obs=obs, seed=seed, success=success)
+    given = kind.route(values).agent
+    inherits_cells = RobustifySettings.parse(given).knowledge and "cells" not in given
     if not sources:
         raise GoExploreError("Give at least one run or demonstration file.")
     trust_servers(trust, *sources)
-    with using_code(trust, *sources, typed=values.values()), watched(workers, values, limits):
-        found = [trajectory_in(Path(source), best) for source in sources]
-        directory = new_folder(f"{found[0].env_spec.short_name}-policy") if out is None else Path(out)
-        refuse_existing(directory)
-        values |= {"cells": _cells_of(map(Path, sources), warn)} if inherits_cells else {}
-        start, implied = _policy_to_start_from(start_from)
-        implied |= {"warm_up": 0} if start else {}
-        _, chosen = settle_agent(found[0].env_spec, RobustifySettings, implied | values, "robustifier", device, warn)
-
-        from robustify.job import create  # imports torch
-
-        create(directory, reach_server(db), found, chosen, limits, warn, start)
-        return run_stored(directory, {}, workers, device, progress)
+    observer = Progress(progress)
+    with using_code(trust, *sources, typed=given.values()):
+        with watched(workers, given, limits):
+            demos = [trajectory_in(Path(source), best) for source in sources]
+        if inherits_cells:
+            values["cells"] = _cells_of(map(Path, sources), observer.warn)
+        request = Request("robustify", demos[0].env, values, observer, limits, {}, start_from, demos)
+        return JobRunner(workers, device, progress).start(request, out, db)
 
 
 def train(
@@ -180,42 +168,31 @@ def train(
     obs: str | None = None,
     seed: int | None = None,
     start_from: Location | None = None,
-    frames: int | str | None = None,
-    time: float | str | None = None,
+    frames: Number = None,
+    time: Number = None,
     until: Until = None,
     workers: int | None = None,
     device: str | None = None,
     config: Location | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: Overrides = None,
     progress: bool = False,
 ) -> Path:
     """Train an agent alone, from reset, and return the job's folder. `start_from` is a job to fine-tune."""
-    worker_count(workers)
-    limits = parse_limits(frames, time, until, GOALS["train"])
-    values = _unprefixed(gather(config, settings)) | keywords(agent=agent, obs=obs, seed=seed)
-
-    if out is not None:
-        refuse_existing(Path(out))
-
-    from goexplore.training.job import create  # imports torch
-
-    with using_code(True), watched(workers, values, limits):
-        start, implied = _policy_to_start_from(start_from)
-        with _saving_crashes_of_checks(out):
-            spec, chosen = plan_training(env, implied | values, device, Progress(progress).warn)
-        directory = new_folder(f"{EnvSpec(id=spec.env).short_name}-{chosen.agent}") if out is None else Path(out)
-        create(directory, reach_server(db), spec, chosen, limits, start)
-        return run_stored(directory, {}, workers, device, progress)
+    limits = parse_limits(frames, time, until, KINDS["train"].goals)
+    values = combine(gather(config), settings, agent=agent, obs=obs, seed=seed)
+    request = Request("train", env, values, Progress(progress), limits, start_from=start_from)
+    with using_code(True):
+        return JobRunner(workers, device, progress).start(request, out, db)
 
 
 def resume(
     directory: Location,
     *,
     phase: str | None = None,
-    frames: int | str | None = None,
-    time: float | str | None = None,
+    frames: Number = None,
+    time: Number = None,
     until: Until = None,
-    success: float | str | None = None,
+    success: Number = None,
     workers: int | None = None,
     ray: str | None = None,
     device: str | None = None,
@@ -227,100 +204,82 @@ def resume(
     Once a run's Phase 2 has begun, that is the job, unless `phase` is "explore" or `until` names a goal of Phase 1.
     `success` changes the least score of a success, after `solve` or `robustify`.
     """
-    worker_count(workers)
     if phase not in (None, "explore", "robustify"):
         raise GoExploreError(f"phase must be explore or robustify, not {phase!r}.")
-    directory, goals = Path(directory), [until] if isinstance(until, str) else list(until or [])
-    explores = phase == "explore" or (
-        not phase and any(split_goal(goal)[0].lower() not in GOALS["robustify"] + GOALS["train"] for goal in goals)
-    )
-    current = directory if explores else phase_2_of(directory) or directory
+    directory = Path(directory)
+    goals = goals_in(until)
+    has_goal_of_phase_1 = any(split_goal(goal)[0].lower() not in KINDS["solve"].goals for goal in goals)
+    explores = phase == "explore" if phase else has_goal_of_phase_1
+    phase_2 = None if explores else phase_2_of(directory)
     trust_servers(trust, directory)
-    with open_reader(current) as reader:
+    with open_reader(phase_2 or directory) as reader:
         job = reader.job
     if phase and phase != job.kind:
         raise GoExploreError(f"{directory} has no {phase} phase to resume.")
-    limits = parse_limits(frames, time, goals, GOALS[job.kind])
-    changes = keywords(success=parse_score(success, "success"))
-    if changes and "success" not in GOALS[job.kind]:
+    kind = kind_of(job)
+    limits = parse_limits(frames, time, goals, kind.goals)
+    changes = combine({}, None, success=parse_score(success, "success"))
+    if changes and "success" not in kind.goals:
         raise GoExploreError("--success is for a job of `solve` or `robustify`.")
-    with using_code(trust, current):
-        with watched(workers, job.settings, limits):
-            _load_code(job)
-        with (
-            joining(ray if job.kind == "explore" and not job.returns_by_policy else None, workers) as cluster,
-            watched(workers, job.settings, limits),
-        ):
-            now = run_stored(current, limits, None if cluster else workers, device, progress, cluster, changes)
-    return directory if now == current else now.parent if current != directory and now.name == PHASE_2 else now
+    runner = JobRunner(workers, device, progress, ray if kind is KINDS["explore"] else None)
+    with using_code(trust, phase_2 or directory), runner.joined(job.settings, limits):
+        _load_code(job)
+        return (runner.run_phase_2 if phase_2 else runner.run)(directory, limits, changes)
 
 
-def _saving_crashes_of_checks(out: Location | None) -> AbstractContextManager[None]:
-    """They come before a job's folder has its name."""
-    return saving_crashes(None, new_folder("crash") if out is None else Path(out))
+def combine(in_file: Values, settings: Overrides, **keywords: Any) -> Values:
+    """All that a user has given, in the order in which it wins: the file, `settings`, and then the keywords.
+
+    Within each of those, a name with a prefix wins. A function goes by a name that the workers know.
+    """
+    named = {name: _by_name(value) for name, value in keywords.items() if value is not None}
+    values: Values = {}
+    for layer in (in_file, gather(None, settings), gather(None, named)):
+        for name in sorted(layer, key=lambda name: "." in name):
+            values.pop(name, None)
+            values[name] = layer[name]
+    return values
 
 
-def _inherit(source: Path, env: str | Factory, values: dict[str, Any]) -> tuple[dict[str, Any], list[State]]:
-    """Its actions mean the same only with its reset seed and its environment's arguments, so those are the defaults."""
-    ours = EnvSpec.of(env)
-    theirs, known = states_in(source, ours)
-    inherited = {f"env.{name}": value for name, value in theirs.kwargs.items()}
-    if (
-        not ours.is_atari
-        and ExploreSettings.parse({"reset_seed": values.get("reset_seed", theirs.seed)}).reset_seed != theirs.seed
-    ):
-        raise GoExploreError(f"{source} has reset_seed {theirs.seed}, and its actions would mean nothing with another.")
-    return inherited | {"reset_seed": theirs.seed} | values, known
+def _by_name(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return registry.share(value) if callable(value) else value
 
 
-def _explorers_policy(folder: str, env_spec: EnvSpec) -> dict[str, bytes]:
-    """The file that the run keeps of it, so that it goes on alike whatever becomes of the original."""
-    from goexplore.api.evaluate import find_policy  # these import torch
-    from goexplore.policies.policy import read_policy_file
-    from goexplore.training.explorer import POLICY_FILE, check_policy
+def in_two_phases(request: Request) -> Request:
+    """A run with a planned Phase 2, which share the request's frames and time."""
+    budgets = {name: limit for name, limit in request.limits.items() if name != "success"}
+    for_search: Limits = {name: math.ceil(_SHARE_OF_PHASE_1 * limit) for name, limit in budgets.items()}
+    for_training = request.limits | {name: max(limit - for_search[name], 1) for name, limit in budgets.items()}
+    return request._replace(kind="explore", limits=for_search or _PHASE_1, phase_2_limits=for_training or MASTERED)
 
-    path = find_policy(Path(folder), latest=False)
-    check_policy(saved := read_policy_file(path), str(path), env_spec)
-    return {POLICY_FILE: saved}
+
+def _is_only_for_phase_1(name: str) -> bool:
+    """One file may serve both phases."""
+    is_for_search = name in ExploreSettings.model_fields and name not in RobustifySettings.model_fields
+    return is_for_search or name.startswith(("env.", "agent."))
 
 
 def _load_code(job: JobRecord) -> None:
     """All that a job, its explorer or its planned Phase 2 names, so that a refusal comes first and not in a worker."""
-    tables = [job.settings, job.settings.get(PHASE_2, {}).get("settings", {})]
-    if job.kind in ("explore", "solve"):
-        tables.append(job.settings.get(EXPLORERS_AGENT if job.kind == "explore" else SEARCH, {}))
-    for name in (table.get(role, "") for table in tables for role in ("cells", "selector", "explorer", "bonus")):
-        if ":" in name and name != job.settings.get(EXPLORERS_POLICY):
-            registry.load_reference(name)
+    for table in kind_of(job).tables:
+        for role in ("cells", "selector", "explorer", "bonus"):
+            name = table.stored(job).get(role, "")
+            if ":" in name and name != job.settings.get(EXPLORERS_POLICY):
+                registry.load_reference(name)
     env_spec_of(job)
 
 
-def _cells_of(sources: Iterable[Path], warn: Callable[[str], None]) -> str:
+def _cells_of(sources: Iterable[Path], warn: Warn) -> str:
+    """Those of the first run that has its own, if they can be loaded."""
     for source in (each for each in sources if not is_demonstration(each)):
         with open_reader(source) as reader:
             name: str = reader.job.settings["cells"]
-        try:
-            registry.find("cells", name, KINDS)
-        except GoExploreError as error:
-            warn(f"The cells of {source} will not guide training. {error}")
-        else:
-            if name not in KINDS:
+        if name not in catalogue.KINDS:
+            try:
+                registry.find("cells", name, {})
                 return registry.usual_name(name)
+            except GoExploreError as error:
+                warn(f"The cells of {source} will not guide training. {error}")
     return "auto"
-
-
-def _unprefixed(values: Mapping[str, Any]) -> dict[str, Any]:
-    """A command that trains one agent takes its settings with or without the prefix of their table."""
-    return {name.removeprefix(f"{PHASE_2}.").removeprefix(f"{EXPLORERS_AGENT}."): values[name] for name in values}
-
-
-def _policy_to_start_from(location: Location | None) -> tuple["Policy | None", dict[str, Any]]:
-    """Also returns the settings that follow from it, unless others are given."""
-    if location is None:
-        return None, {}
-
-    from goexplore.api.evaluate import load_policy  # imports torch
-
-    policy = load_policy(location)
-    seen = policy.spec.preprocessor
-    return policy, {} if seen.parts else {"obs": seen.obs, "encoder": "sparse" if seen.is_sparse else "cnn"}

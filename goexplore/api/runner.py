@@ -1,132 +1,155 @@
-"""Running a stored job, whatever its kind, and then the job that it has planned.
+"""The one way in which jobs start and go on: plan, store, open and run.
 
 Whatever needs torch or Ray is imported only when it is used.
 """
 
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
-from archive.database import server_of
-from archive.writer import open_writer
+from archive.database import reach_server, server_of
+from archive.writer import open_writer, refuse_existing
 from goexplore import jobs
-from goexplore.api.concealing import conceal_in_files
-from goexplore.api.folders import PHASE_2, phase_2_of
-from goexplore.api.plans import EXPLORERS_AGENT, EXPLORERS_POLICY
+from goexplore.api.folders import PHASE_2, Location, conceal_in_files, new_folder, phase_2_of
+from goexplore.api.kinds import KINDS, kind_of, make_plan
+from goexplore.api.plans import EXPLORERS_AGENT, EXPLORERS_POLICY, Request, Values
+from goexplore.api.scope import watched
 from goexplore.api.sources import trajectory_in
 from goexplore.crashes import saving_crashes
-from goexplore.envs import is_atari
 from goexplore.envs.spec import EnvSpec
 from goexplore.limits import Limits
 from goexplore.search.explorers import ExplorerLearner
 from goexplore.search.job import ExploreJob
 from goexplore.views.progress import Progress
-from goexplore.workers.pool import local_workers, worker_count
+from goexplore.workers.cluster.connection import joining
+from goexplore.workers.pool import worker_count
 from robustify.settings import RobustifySettings
 
 if TYPE_CHECKING:
     from goexplore.workers.cluster.pool import Cluster
 
-# A planned Phase 2 that has no limit on frames gets this one, as its share of successes may be out of reach.
-_MOST_FRAMES_IN_ATARI, _MOST_FRAMES_ELSEWHERE = 20_000_000, 500_000
+# A planned Phase 2 that has no limit on frames gets one of these, as its share of successes may be out of reach.
+_MOST_QUICK_FRAMES, _MOST_FRAMES = 500_000, 20_000_000
 
 
-def run_stored(
-    directory: Path,
-    given: Limits,
-    workers: int | None,
-    device: str | None,
-    progress: bool,
-    cluster: "Cluster | None" = None,
-    changes: Mapping[str, Any] | None = None,
-) -> Path:
-    """Returns the job's folder, which may have been renamed meanwhile.
+@dataclass
+class JobRunner:
+    """It has what one command may use to run jobs. Call it inside `using_code`."""
 
-    Only exploring uses the cluster. `changes` are settings that take the place of the stored ones.
-    """
-    with Progress(progress) as observer:
-        try:
-            with (
-                open_writer(directory, observer.say) as writer,
-                jobs.Context(writer, worker_count(workers), device, observer, given) as context,
-            ):
-                if changes:
-                    context.commit(settings={**context.record.settings, **changes})
-                conceal_in_files(context.directory)
-                record = context.record
-                if (
-                    workers is None
-                    and (record.kind == "train" or record.returns_by_policy)
-                    and not is_atari(record.env)
+    workers: int | None
+    device: str | None
+    progress: bool
+    ray: str | None = None
+    _cluster: "Cluster | None" = None
+
+    def __post_init__(self) -> None:
+        worker_count(self.workers)
+
+    def start(self, request: Request, out: Location | None, db: str | None) -> Path:
+        """Returns the job's folder."""
+        if out is not None:
+            refuse_existing(Path(out))
+        given = KINDS[request.kind].route(request.values)
+        with self.joined(given.agent | given.search, request.limits):
+            with saving_crashes(None, Path(out or new_folder("crash"))):
+                plan = make_plan(request._replace(device=self.device))
+            directory = Path(out or new_folder(plan.env_spec.short_name + plan.suffix))
+            with request.observer:
+                plan.create(directory, reach_server(db))
+            return self.run(directory, {}, {})
+
+    @contextmanager
+    def joined(self, settings: Values, limits: Limits) -> Iterator[None]:
+        """The block has the cluster, if there is one, and is watched for hangs."""
+        with joining(self.ray, self.workers) as self._cluster, watched(self.workers, settings, limits):
+            yield
+
+    def run(self, directory: Path, given: Limits, changes: Values) -> Path:
+        """Run a stored job, and then the Phase 2 that it has planned. `changes` replace some of its settings.
+
+        Returns the job's folder, which may have been renamed meanwhile.
+        """
+        workers = worker_count(None if self.ray else self.workers)
+        with Progress(self.progress) as observer:
+            try:
+                with (
+                    open_writer(directory, observer.say) as writer,
+                    jobs.Context(writer, workers, self.device, observer, given) as context,
                 ):
-                    context.workers = 0  # a small task's steps cost less than sending them between processes
-                job = _open(context, given, cluster)
-                doing = "Exploring" if record.kind == "explore" else "Training a policy for"
-                observer.say(f"{doing} {record.env} in {directory}. Ctrl-C saves and stops.")
-                try:
-                    with saving_crashes(EnvSpec.of_job(record), directory):
-                        met = jobs.run(job, context, given)
-                finally:
-                    if context.directory != directory:
-                        observer.say(f"{directory} is now {context.directory}, and the job has followed it.")
-                        directory = context.directory
-                limit = "time" if met[0] == "seconds" else met[0]
-                observer.say(f"Reached the {limit} limit. To go further, give `goexplore resume` a new one.")
-                has_more = PHASE_2 in record.settings and not phase_2_of(directory)
-                if has_more:
+                    if changes:
+                        context.commit(settings=context.record.settings | changes)
+                    try:
+                        self._run_to_limit(context, directory)
+                    finally:
+                        if context.directory != directory:
+                            observer.say(f"{directory} is now {context.directory}, and the job has followed it.")
+                            directory = context.directory
+                    if PHASE_2 not in context.record.settings or phase_2_of(directory):
+                        return directory
                     _create_phase_2(context)
-        except KeyboardInterrupt:
-            phase = " --phase explore" if phase_2_of(directory) else ""
-            observer.say(f"To continue: goexplore resume {shlex.quote(str(directory))}{phase}")
-            raise
-    if has_more and (now := run_stored(directory / PHASE_2, {}, workers, device, progress)).name == PHASE_2:
-        return now.parent
-    return directory
+            except KeyboardInterrupt:
+                phase = " --phase explore" if phase_2_of(directory) else ""
+                observer.say(f"To continue: goexplore resume {shlex.quote(str(directory))}{phase}")
+                raise
+        return self.run_phase_2(directory, {}, {})
+
+    def run_phase_2(self, directory: Path, given: Limits, changes: Values) -> Path:
+        """Returns the folder of its run, unless it has been moved out of that."""
+        now = self.run(directory / PHASE_2, given, changes)
+        return now.parent if now.name == PHASE_2 else now
+
+    def _run_to_limit(self, context: jobs.Context, directory: Path) -> None:
+        record = context.record
+        env_spec = EnvSpec.of_job(record)
+        kind = kind_of(record)
+        conceal_in_files(directory)
+        if self.workers is None and kind.only_collects and env_spec.traits.has_quick_steps:
+            context.workers = 0
+        if self._cluster and record.kind == "explore":
+            from goexplore.api.cluster import workers_on
+
+            context.start_workers = workers_on(self._cluster, record, context.observer.say)
+        job = resolve_name(kind.opener)(context)
+        doing = "Exploring" if record.kind == "explore" else "Training a policy for"
+        context.observer.say(f"{doing} {record.env} in {directory}. Ctrl-C saves and stops.")
+        with saving_crashes(env_spec, directory):
+            limit = jobs.run(job, context)[0].replace("seconds", "time")
+        context.observer.say(f"Reached the {limit} limit. To go further, give `goexplore resume` a new one.")
 
 
-def _open(context: jobs.Context, given: Limits, cluster: "Cluster | None") -> jobs.Job:
-    record = context.record
-    if record.kind == "train":
-        from goexplore.training.job import TrainJob
-
-        return TrainJob(context)
-    if record.kind == "robustify":
-        from robustify.job import RobustifyJob
-
-        return RobustifyJob(context)
-    if record.kind == "solve":
-        from robustify.solving.job import SolveJob
-
-        return SolveJob(context)
-    if record.returns_by_policy:
-        from goexplore.training.returning.job import ReturnJob
-
-        return ReturnJob(context, given)
-
-    start_workers = local_workers(context.workers)
+def open_run(context: jobs.Context) -> jobs.Job:
+    settings = context.record.settings
     make_learner: Callable[[], ExplorerLearner] | None = None
-    if cluster:
-        from goexplore.api.cluster import workers_on
-
-        start_workers = workers_on(cluster, record, context.observer.say)
-    if EXPLORERS_AGENT in record.settings:
+    if EXPLORERS_AGENT in settings:
         from goexplore.training.explorer import AgentLearner
 
-        make_learner = partial(AgentLearner, context, record.settings[EXPLORERS_AGENT])
-    elif EXPLORERS_POLICY in record.settings:
+        make_learner = partial(AgentLearner, context, settings[EXPLORERS_AGENT])
+    elif EXPLORERS_POLICY in settings:
         from goexplore.training.explorer import TrainedExplorer
 
         make_learner = partial(TrainedExplorer, context)
-    return ExploreJob(context, given, start_workers, make_learner)
+    return ExploreJob(context, context.given, context.start_workers, make_learner)
+
+
+def open_returning(context: jobs.Context) -> jobs.Job:
+    from goexplore.training.returning.job import ReturnJob
+
+    return ReturnJob(context, context.given)
 
 
 def _create_phase_2(context: jobs.Context) -> None:
     from robustify.job import create
 
-    directory, plan, in_atari = context.directory, context.record.settings[PHASE_2], is_atari(context.record.env)
-    limits = {"frames": _MOST_FRAMES_IN_ATARI if in_atari else _MOST_FRAMES_ELSEWHERE} | plan["limits"]
-    settings = RobustifySettings.of_stored(RobustifySettings.in_effect(plan["settings"], in_atari))
-    demos, warn = [trajectory_in(directory)], context.observer.warn
-    create(directory / PHASE_2, server_of(directory), demos, settings, limits, warn, needs_success=False)
+    directory = context.directory
+    plan = context.record.settings[PHASE_2]
+    demo = trajectory_in(directory)
+    limits = {"frames": _MOST_QUICK_FRAMES if demo.env_spec.traits.has_quick_steps else _MOST_FRAMES} | plan["limits"]
+    settings = RobustifySettings.of_stored(plan["settings"])
+    create(
+        directory / PHASE_2, server_of(directory), [demo], settings, limits, context.observer.warn, needs_success=False
+    )
