@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from archive import upgrade_search
+from archive import upgrade_paths, upgrade_search
 from archive.credentials import conceal_stored
 from archive.upgrade_agents import policy_spec as policy_spec
 
@@ -50,9 +50,11 @@ def job_settings(stored: Stored) -> Stored:
 
 
 def job_counters(stored: Stored) -> Stored:
-    if "policy" not in stored:
-        return upgrade_search.counters(stored)
-    return _renamed(stored, {"bearings": "position"}) | {"policy": policy_spec(stored["policy"])}
+    if "policy" in stored:
+        counters = _renamed(stored, {"bearings": "position"}) | {"policy": policy_spec(stored["policy"])}
+    else:
+        counters = upgrade_search.counters(stored)
+    return upgrade_paths.counters(counters)
 
 
 def checkpoint_notes(stored: Stored) -> Stored:
