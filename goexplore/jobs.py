@@ -176,6 +176,22 @@ def _deferred_interrupt() -> Iterator[threading.Event]:
         raise KeyboardInterrupt
 
 
+class NewJob(NamedTuple):
+    """What a job of any kind is created with."""
+
+    directory: Path
+    server: Address | None  # Without one, its database is in its folder.
+    limits: Limits
+    observer: Observer
+
+    def store(
+        self, kind: str, env: str, settings: dict[str, Any], counters: dict[str, Any], *packages: str
+    ) -> AbstractContextManager[Connection]:
+        """With whatever the caller adds. The versions of `packages` are noted beside the usual ones."""
+        columns = {"kind": kind, "env": env, "settings": settings, "limits": self.limits, "counters": counters}
+        return create_job(self.directory, self.server, versions=versions(*packages), **columns)
+
+
 def create(
     directory: Path,
     server: Address | None,
