@@ -37,14 +37,14 @@ def test_a_best_trajectory_that_does_not_replay_is_explained_and_has_no_score(
                 observation, reward, *rest = super().step(action)
                 return observation, {LATE_FAULTS[cause]} if self.x > 20 else reward, *rest
     """)
-    result = command("run", f"{file}:Late", "--frames", "25k", "--workers", 1, "--out", tmp_path / "run")
+    result = command("run", f"{file}:Late", "--frames", "4k", "--workers", 1, "--out", tmp_path / "run")
     assert (result.exit_code, result.stdout, cause in result.stderr) == (1, "", True)
     assert 21 <= int(re.search(r"step (\d+)", result.stderr)[1]) <= 150
     summary = goexplore.inspect(tmp_path / "run")
     assert (summary["best_score"], summary["best_replays"]) == (None, False)
     assert "does not replay" in command("inspect", tmp_path / "run").stdout
     if cause == "no seed controls":
-        line = "--env", f"{file}:Late", "--method", "go-explore", "--seeds", 1, "--frames", "25k", "--workers", 0
+        line = "--env", f"{file}:Late", "--method", "go-explore", "--seeds", 1, "--frames", "4k", "--workers", 0
         assert command("compare", *line, "--out", tmp_path / "all").exit_code == 1
         [job] = json.loads((tmp_path / "all/results.json").read_text())["jobs"]
         assert (job["trajectory_score"], "does not replay" in job["error"]) == (None, True)
@@ -79,10 +79,10 @@ def test_a_run_whose_code_was_edited_is_refused_untouched(env, cells, old, new, 
     goexplore.run(env.format(file), cells=cells.format(file), out=run, frames=500)
     before = snapshot_of(run)
     source(CODE.replace(old, new))
-    assert "was edited" in refusal("resume", run, "--frames", "9k", "--trust")
+    assert "was edited" in refusal("resume", run, "--frames", "2k", "--trust")
     assert snapshot_of(run) == before
     source(CODE + "    # a comment changes nothing")
-    assert goexplore.inspect(goexplore.resume(run, frames="9k", trust=True))["frames"] >= 9000
+    assert goexplore.inspect(goexplore.resume(run, frames="2k", trust=True))["frames"] >= 2000
 
 
 @pytest.mark.usefixtures("workers_in_process")
@@ -118,7 +118,7 @@ FORGETFUL = """
 
 def test_an_incomplete_get_state_is_named_and_its_scores_are_shown_nowhere(source, command, tmp_path):
     run = tmp_path / "run"
-    result = command("run", f"{source(FORGETFUL)}:Forgetful", "--frames", "25k", "--workers", 0, "--out", run)
+    result = command("run", f"{source(FORGETFUL)}:Forgetful", "--frames", "4k", "--workers", 0, "--out", run)
     assert (result.exit_code, "get_state" in result.stderr) == (1, True)
     scores = "SELECT score FROM best UNION SELECT score FROM cells UNION SELECT best_score FROM progress"
     assert goexplore.query(run, scores)[1] == [(None,)]

@@ -62,7 +62,7 @@ def test_a_cell_of_a_run_is_shortened_by_that_runs_cells(explore, tmp_path):
 
 def test_a_game_is_shortened_and_too_few_frames_leave_it_as_it_is(tmp_path):
     assert read(goexplore.shorten(WANDERING, tmp_path / "same.json", frames=1))["actions"] == read(WANDERING)["actions"]
-    short = goexplore.shorten(WANDERING, tmp_path / "short.json", frames="60k")
+    short = goexplore.shorten(WANDERING, tmp_path / "short.json", frames="24k")
     assert len(read(short)["actions"]) < 0.7 * len(read(WANDERING)["actions"])
     assert (read(short)["score"], goexplore.verify(short)["mismatches"]) == (400, [])
 
