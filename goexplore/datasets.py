@@ -12,14 +12,16 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector.utils import concatenate, create_empty_array
 
 from archive import credentials
-from goexplore import demonstrations, registry
+from goexplore import registry
 from goexplore.demonstrations import Demonstration
+from goexplore.envs.simulator import stock_simulator
 from goexplore.errors import GoExploreError
+from goexplore.playback import play
 
 _LONGEST_TEXT = 10_000
 
@@ -46,16 +48,14 @@ def write_minari(trajectories: Sequence[Demonstration], folder: Path) -> None:
         patch.dict(os.environ, MINARI_DATASETS_PATH=draft),
         warnings.catch_warnings(action="ignore", category=UserWarning),  # that no author is named
     ):
-        simulator = demonstrations.stock_simulator(trajectories[0].env_spec, obs_type="rgb")
+        simulator = stock_simulator(trajectories[0].env_spec, obs_type="rgb")
         env = simulator.layers[0]
         space = _storable(env.observation_space)
-        spec = (
-            env.spec if env.spec and isinstance(env.spec.entry_point, str) and space is env.observation_space else None
-        )
+        is_recoverable = env.spec and isinstance(env.spec.entry_point, str) and space is env.observation_space
         dataset = minari.create_dataset_from_buffers(
             folder.name,
             [],
-            env=spec and _without_secrets(spec),
+            env=_without_secrets(env.spec) if is_recoverable else None,
             observation_space=space,
             action_space=env.action_space,
             algorithm_name="Go-Explore",
@@ -81,32 +81,27 @@ def _storable(space: Any) -> Any:
     """Minari knows only Gymnasium's own spaces. Another that holds text, as MiniGrid's mission does, becomes Text."""
     if isinstance(space, spaces.Dict) and any(_storable(inner) is not inner for inner in space.values()):
         return spaces.Dict({key: _storable(inner) for key, inner in space.items()})
-    return (
-        space
-        if type(space).__module__.startswith("gymnasium.")
-        else spaces.Text(_LONGEST_TEXT, charset=string.printable)
-    )
+    is_known = type(space).__module__.startswith("gymnasium.")
+    return space if is_known else spaces.Text(_LONGEST_TEXT, charset=string.printable)
 
 
 def _stacked(space: Any, items: Sequence[Any]) -> Any:
-    if isinstance(space, spaces.Dict):
-        return {key: _stacked(inner, [item[key] for item in items]) for key, inner in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(map(_stacked, space, zip(*items, strict=True)))
-    return list(items) if isinstance(space, spaces.Text) else np.array(items, space.dtype)
+    return concatenate(space, items, create_empty_array(space, len(items)))
 
 
 def _episode(space: Any, trajectory: Demonstration) -> dict[str, Any]:
-    simulator = demonstrations.stock_simulator(trajectory.env_spec, obs_type="rgb")
-    observations, rewards = [deepcopy(simulator.observation)], []
-    for action in trajectory.actions:
-        rewards.append(simulator.step(action)[0])
+    """One that does not terminate counts as truncated."""
+    simulator = stock_simulator(trajectory.env_spec, obs_type="rgb")
+    observations = [deepcopy(simulator.observation)]
+    rewards = []
+    for step in play(simulator, trajectory.actions):
+        rewards.append(step.reward)
         observations.append(deepcopy(simulator.observation))
-    actions, before_the_last = list(map(simulator.controls.to_env, trajectory.actions)), [False] * (len(rewards) - 1)
+    before_the_last = [False] * (len(rewards) - 1)
     return {
         "seed": trajectory.seed,
         "observations": _stacked(space, observations),
-        "actions": _stacked(simulator.layers[0].action_space, actions),
+        "actions": _stacked(simulator.layers[0].action_space, list(map(simulator.controls.to_env, trajectory.actions))),
         "rewards": rewards,
         "terminations": [*before_the_last, simulator.has_terminated],
         "truncations": [*before_the_last, not simulator.has_terminated],

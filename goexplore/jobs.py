@@ -66,7 +66,10 @@ class Context(ExitStack):
 
     def __init__(self, writer: Writer, workers: int, device: str | None, observer: Observer, given: Limits) -> None:
         super().__init__()
-        self.writer, self.workers, self.device, self.observer = writer, workers, device, observer
+        self.writer = writer
+        self.workers = workers
+        self.device = device
+        self.observer = observer
         self.given = given  # the new limits of this start
         self.start_workers = local_workers(workers)
         self.record = writer.transact(read_job)

@@ -90,32 +90,39 @@ def watching(timeout: float, time_limit: float, clean_up: Callable[[], None]) ->
     if threading.current_thread() is not threading.main_thread():  # no other can be interrupted
         yield
         return
-    has_ended, causes, deadline = threading.Event(), list[str](), time.monotonic() + max(time_limit, _START_UP_SECONDS)
+    has_ended = threading.Event()
+    causes: list[str] = []  # for the main thread to raise
+    deadline = time.monotonic() + max(time_limit, _START_UP_SECONDS)
 
     def interrupt(*_: object) -> None:
         if causes:
             raise Hang(causes.pop())
 
     def watch() -> None:
-        call, since, longest, is_interrupted = None, 0.0, 0.0, False
+        call = None
+        since = longest = 0.0  # when that call was first seen, and the seconds of the longest that has returned
+        is_interrupted = False
         while not has_ended.wait(_TICK_SECONDS):
-            now, (current, place) = time.monotonic(), _call_in_hand()
+            now = time.monotonic()
+            current, place = _call_in_hand()
             if current is None or current != call:
-                longest = max(longest, now - since) if call and not is_interrupted else longest
-                call, since, is_interrupted = current, now, False
+                if call and not is_interrupted:
+                    longest = max(longest, now - since)
+                call = current
+                since = now
+                is_interrupted = False
             elif now - since >= (min(grace(longest), timeout) if should_stop() else timeout):
                 limit = " (worker_timeout)" if now - since >= timeout else ""
                 cause = f"The environment gave no answer for {now - since:.0f} s{limit}, at {place}."
                 if is_interrupted and may_end_process.is_set():
-                    print(f"Error: {cause} The job is as it was last saved.", file=sys.stderr, flush=True)
-                    cleaner = threading.Thread(target=clean_up)
-                    cleaner.start()
-                    cleaner.join(_GRACE_SECONDS)
-                    os._exit(1)
-                causes[:], since, is_interrupted = [cause], now, True
+                    _end_process(cause, clean_up)
+                causes[:] = [cause]
+                since = now
+                is_interrupted = True
                 _signal_main_thread()
 
-    previous, watcher = signal.signal(_SIGNAL, interrupt), threading.Thread(target=watch, daemon=True)
+    previous = signal.signal(_SIGNAL, interrupt)
+    watcher = threading.Thread(target=watch, daemon=True)
     stop_when(lambda: time.monotonic() > deadline)
     watcher.start()
     try:
@@ -125,6 +132,14 @@ def watching(timeout: float, time_limit: float, clean_up: Callable[[], None]) ->
         has_ended.set()
         watcher.join()
         signal.signal(_SIGNAL, previous)
+
+
+def _end_process(cause: str, clean_up: Callable[[], None]) -> None:
+    print(f"Error: {cause} The job is as it was last saved.", file=sys.stderr, flush=True)
+    cleaner = threading.Thread(target=clean_up)  # as it may hang too
+    cleaner.start()
+    cleaner.join(_GRACE_SECONDS)
+    os._exit(1)
 
 
 def _call_in_hand() -> tuple[tuple[int, int] | None, str]:

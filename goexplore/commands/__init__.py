@@ -1,1 +1,1 @@
-"""Thin Click commands over the public functions. Heavy imports wait until a command runs."""
+"""What the commands in `cli.py` share."""

@@ -6,15 +6,12 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from pathlib import Path
 from typing import Any, TextIO
 
 import click
 
-import goexplore
 from goexplore import watchdog
 from goexplore.errors import GoExploreError, describe_users_error
-from goexplore.views import summary
 
 _INTERRUPTED = 130
 
@@ -91,7 +88,3 @@ def output() -> TextIO:
 
 def echo(result: object) -> None:
     click.echo(result, file=output())
-
-
-def show(directory: Path) -> None:
-    echo(summary.of_job(goexplore.inspect(directory)))
