@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector.utils import concatenate, create_empty_array
 
 from archive import credentials
 from goexplore import registry
@@ -86,7 +86,11 @@ def _storable(space: Any) -> Any:
 
 
 def _stacked(space: Any, items: Sequence[Any]) -> Any:
-    return concatenate(space, items, create_empty_array(space, len(items)))
+    if isinstance(space, spaces.Dict):
+        return {key: _stacked(inner, [item[key] for item in items]) for key, inner in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(_stacked, space, zip(*items, strict=True)))
+    return list(items) if isinstance(space, spaces.Text) else np.array(items, space.dtype)
 
 
 def _episode(space: Any, trajectory: Demonstration) -> dict[str, Any]:

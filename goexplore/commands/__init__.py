@@ -1,1 +1,1 @@
-"""What the commands in `cli.py` share."""
+"""The command line."""
