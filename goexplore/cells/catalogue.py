@@ -12,7 +12,7 @@ from goexplore.cells.base import Cells, FeatureCells
 from goexplore.cells.downscale import ATOM_RESOLUTION, Axis, DownscaledCells, Resolution
 from goexplore.cells.observation import ObservationCells
 from goexplore.cells.ram_map import RamMap
-from goexplore.envs.games import find_game, screen_shape
+from goexplore.envs.games import screen_shape
 from goexplore.envs.observations import Part
 from goexplore.envs.simulator import Simulator, make_simulator
 from goexplore.envs.spec import EnvSpec
@@ -56,8 +56,12 @@ def resolve_cells(name: str, env_spec: EnvSpec) -> str:
 
 
 def domain_of(env_spec: EnvSpec, knowledge: bool = True) -> ModuleType | None:
-    """What is known about a game: its `cell`, `refine` and `remember` for `FeatureCells`, and its `POLICY_INPUTS`."""
-    return DOMAINS.get(find_game(env_spec.id)) if knowledge and env_spec.is_atari else None
+    """What is known about a game.
+
+    Each module has `cell`, `refine` and `remember` for `FeatureCells`, `beside` and `HEURISTICS` for the search, and
+    `POLICY_INPUTS` for training.
+    """
+    return DOMAINS.get(env_spec.rom or "") if knowledge else None
 
 
 def feature_cells(env_spec: EnvSpec, knowledge: bool, name: str = "auto") -> FeatureCells | None:
@@ -70,7 +74,7 @@ def feature_cells(env_spec: EnvSpec, knowledge: bool, name: str = "auto") -> Fea
 
 def simulator_for(name: str, env_spec: EnvSpec) -> Simulator:
     """One that restores whatever these cells look at."""
-    return make_simulator(env_spec, shows=env_spec.is_atari and name not in READING_RAM)
+    return make_simulator(env_spec, shows=env_spec.traits.screen_lags and name not in READING_RAM)
 
 
 class CellParams(NamedTuple):
