@@ -1,89 +1,87 @@
 """The agents alone, on the small tasks."""
 
-import tempfile
 import tomllib
-from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import click
 import gymnasium
 
 import goexplore
-from benchmarks import results
-from benchmarks.compare import COMPARISONS
+from benchmarks.compare import COMPARISONS, compared
+from benchmarks.harness import Bench, Result, Trial, command, pick
 
 MAZE, NEW_MAZE = "goexplore/Maze-1-v0", "goexplore/Maze-2-v0"
 MAZE_FRAMES, CURIOUS_FRAMES = "60k", "30k"
-_EPISODES = 50
-
-Result = dict[str, Any]
-Trials = Iterator[tuple[str, Callable[[], Result]]]
+GOAL = 0.5  # the mean score of the last 100 episodes
+SEEDS, EPISODES = range(3), 50
 
 
-def solve(env: str, frames: int | str, goal: float, settings: dict[str, Any], start_from: Path | None = None) -> Result:
-    """Train until the last 100 episodes reach the goal on average."""
-    with tempfile.TemporaryDirectory() as out:
-        goexplore.train(env, out=out, frames=frames, until=f"mean={goal}", settings=settings, start_from=start_from)
-        summary = goexplore.inspect(out)
-    return {"solved": summary["mean"] >= goal} | {name: summary[name] for name in ("frames", "episodes", "mean")}
-
-
-def compared(table: str, agent: str) -> Result:
-    """One method of a file in benchmarks/comparisons."""
-    with tempfile.TemporaryDirectory() as out:
-        file = COMPARISONS / f"{table}.toml"
-        jobs = goexplore.compare(file, methods=[agent], evaluation_episodes=0, out=out, progress=True)["jobs"]
+def one_method(table: str, agent: str, bench: Bench) -> Result:
+    """Of a file in benchmarks/comparisons."""
+    jobs = compared(table, bench, methods=[agent], evaluation_episodes=0)["jobs"]
     if any(job["error"] for job in jobs):
         raise SystemExit(f"A job of {table}/{agent} failed.")
-    keys = {"solved": "solved", "frames": "frames", "episodes": "episodes", "mean": "training_score"}
-    return {f"seed{job['seed']}": {name: job[key] for name, key in keys.items()} for job in jobs}
+    return {
+        f"seed{job['seed']}": pick(job, "solved", "frames", "episodes") | {"mean": job["training_score"]}
+        for job in jobs
+    }
 
 
-def coverage(job: Path | None, seed: int) -> Result:
+def learn_new_maze(bench: Bench, settings: Result, start_from: Path | None = None) -> Result:
+    summary = bench.job(
+        goexplore.train, NEW_MAZE, MAZE_FRAMES, until=f"mean={GOAL}", settings=settings, start_from=start_from
+    )
+    return {"solved": (summary["mean"] or 0) >= GOAL} | pick(summary, "frames", "episodes", "mean")
+
+
+def tiles_of_an_episode(env: gymnasium.Env[Any, Any], policy: Any) -> set[tuple[int, int]]:
+    observation, _ = env.reset()
+    state = None
+    tiles = {(0, 0)}
+    while True:
+        action, state = policy.predict(observation, state) if policy else (env.action_space.sample(), None)
+        observation, _, terminated, truncated, _ = env.step(action)
+        tiles.add(env.get_wrapper_attr("position"))
+        if terminated or truncated:
+            return tiles
+
+
+def coverage(bench: Bench, policy: Any, seed: int) -> Result:
     """The tiles of the maze that a policy, or with None random actions, visits."""
-    env, policy, visits = gymnasium.make(MAZE), job and goexplore.load_policy(job), []
+    env = gymnasium.make(MAZE)
     env.action_space.seed(seed)
     if policy:
         policy.set_random_seed(seed)
-    for _ in range(_EPISODES):
-        (observation, _), state, tiles, is_over = env.reset(), None, {(0, 0)}, False
-        while not is_over:
-            action, state = policy.predict(observation, state) if policy else (env.action_space.sample(), None)
-            observation, _, terminated, truncated, _ = env.step(action)
-            tiles.add(env.get_wrapper_attr("position"))
-            is_over = terminated or truncated
-        visits.append(tiles)
-    return {"an_episode": fmean(map(len, visits)), "in_all": len(set().union(*visits))}
+    visits = [tiles_of_an_episode(env, policy) for _ in bench.some(range(EPISODES))]
+    return {"an_episode": fmean(map(len, visits)), "in_all": len(set[Any]().union(*visits))}
 
 
-def curiosity(seed: int) -> Result:
-    with tempfile.TemporaryDirectory() as out:
-        settings = {"agent": "icm", "seed": seed}
-        curious = goexplore.train(MAZE, out=out, frames=CURIOUS_FRAMES, settings=settings | {"extrinsic": False})
-        return {
-            "tiles": {"icm": coverage(curious, seed), "random": coverage(None, seed)},
-            "fine_tuned": solve(NEW_MAZE, MAZE_FRAMES, 0.5, settings, start_from=curious),
-            "afresh": solve(NEW_MAZE, MAZE_FRAMES, 0.5, settings),
-        }
+def curiosity_on(bench: Bench, seed: int) -> Result:
+    settings = {"agent": "icm", "seed": seed}
+    curious = bench.within("curious")
+    curious.job(goexplore.train, MAZE, CURIOUS_FRAMES, settings=settings | {"extrinsic": False})
+    policy = goexplore.load_policy(curious.folder)
+    return {
+        "tiles": {"icm": coverage(bench, policy, seed), "random": coverage(bench, None, seed)},
+        "fine_tuned": learn_new_maze(bench.within("fine_tuned"), settings, start_from=curious.folder),
+        "afresh": learn_new_maze(bench.within("afresh"), settings),
+    }
 
 
-def trials() -> Trials:
-    for table in ("maze", "noise"):
-        for agent in tomllib.loads((COMPARISONS / f"{table}.toml").read_text())["methods"]:
-            yield f"{table}/{agent}", partial(compared, table, agent)
-    yield "curiosity/icm", lambda: {f"seed{seed}": curiosity(seed) for seed in range(3)}
+def curiosity(bench: Bench) -> Result:
+    return {f"seed{seed}": curiosity_on(bench.within(f"seed{seed}"), seed) for seed in bench.some(SEEDS)}
 
 
-@click.command(help=f"{__doc__} PATTERNS choose trials, as in 'maze/*' or 'noise/icm'.")
-@click.argument("patterns", nargs=-1, required=True)
-def main(patterns: tuple[str, ...]) -> None:
-    for name, measure in trials():
-        if any(map(Path(name).match, patterns)):
-            results.save(f"agents/{name}", measure())
+TRIALS: dict[str, Trial] = {
+    f"{table}/{agent}": partial(one_method, table, agent)
+    for table in ("maze", "noise")
+    for agent in tomllib.loads((COMPARISONS / f"{table}.toml").read_text())["methods"]
+}
+TRIALS["curiosity/icm"] = curiosity
 
+main = command(__doc__, "agents", TRIALS)
 
 if __name__ == "__main__":
     main()

@@ -1,25 +1,34 @@
-"""Run files of benchmarks/comparisons, as `goexplore compare` does, and record their results."""
+"""Runs files of benchmarks/comparisons, as `goexplore compare` does, and records their results."""
 
+from functools import partial
 from pathlib import Path
-
-import click
+from typing import Any
 
 import goexplore
-from benchmarks import results
+from benchmarks.harness import SMOKE_FRAMES, Bench, Result, command, pick
 
 COMPARISONS = Path(__file__).with_name("comparisons")
-_NAMES = sorted(path.stem for path in COMPARISONS.iterdir())
+_OF_OTHER_BENCHMARKS = ("detachment", "maze", "noise")
 
 
-@click.command(help=__doc__)
-@click.argument("names", nargs=-1, required=True, type=click.Choice(_NAMES))
-@click.option("--runs", type=Path, default="runs/benchmarks/comparisons", help="Jobs found here are resumed.")
-@click.option("--workers", type=int)
-def main(names: tuple[str, ...], runs: Path, workers: int | None) -> None:
-    for name in names:
-        compared = goexplore.compare(COMPARISONS / f"{name}.toml", out=runs / name, workers=workers, progress=True)
-        results.save(f"comparisons/{name}", {part: compared[part] for part in ("table", "jobs", "definitions")})
+def compared(name: str, bench: Bench, **arguments: Any) -> Result:
+    # An interval needs two seeds.
+    scale: Result = bench.shrink({}, to={"seeds": 2, "frames": SMOKE_FRAMES})
+    file = COMPARISONS / f"{name}.toml"
+    return goexplore.compare(file, out=bench.folder, workers=bench.workers, progress=True, **scale, **arguments)
 
+
+def measure(name: str, bench: Bench) -> Result:
+    return pick(compared(name, bench), "table", "jobs", "definitions")
+
+
+TRIALS = {
+    path.stem: partial(measure, path.stem)
+    for path in sorted(COMPARISONS.glob("*.toml"))
+    if path.stem not in _OF_OTHER_BENCHMARKS
+}
+
+main = command(__doc__, "comparisons", TRIALS, resumes=True)
 
 if __name__ == "__main__":
     main()

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from benchmarks.results import DATA
+from benchmarks.harness import DATA, Bench, command
 
 Points = list[dict[str, float]]
 
@@ -35,7 +36,7 @@ def search_points(result: dict[str, Any]) -> Points:
     return [dict(zip(result["curve_columns"], row, strict=True)) for row in result["curve"]]
 
 
-def draw(panels: list[Panel], points_in: Callable[[dict[str, Any]], Points], out: str, **style: Any) -> None:
+def draw(panels: list[Panel], points_in: Callable[[dict[str, Any]], Points], out: Path, **style: Any) -> None:
     rows = len(panels) // 2
     figure = Figure(figsize=(10, 3 * rows), layout="constrained")
     for axes, (pattern, measure, title) in zip(figure.subplots(rows, 2).flat, panels, strict=True):
@@ -48,10 +49,12 @@ def draw(panels: list[Panel], points_in: Callable[[dict[str, Any]], Points], out
     figure.savefig(out, dpi=90)
 
 
-def main() -> None:
-    draw(SEARCHES, search_points, "docs/images/curves.png", drawstyle="steps-post", markevery=[-1])
-    draw(POLICIES, lambda result: result["evaluations"], "docs/images/learning.png", markersize=3)
+def draw_both(bench: Bench) -> None:
+    draw(SEARCHES, search_points, bench.output("docs/images/curves.png"), drawstyle="steps-post", markevery=[-1])
+    draw(POLICIES, lambda result: result["evaluations"], bench.output("docs/images/learning.png"), markersize=3)
 
+
+main = command(__doc__, "", {"curves": draw_both})
 
 if __name__ == "__main__":
     main()

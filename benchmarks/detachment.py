@@ -7,21 +7,19 @@ from functools import cache
 from io import FileIO
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import click
 import numpy as np
 
-import goexplore
-from benchmarks import results
-from benchmarks.compare import COMPARISONS
+from benchmarks.compare import compared
+from benchmarks.harness import DATA, Bench, Result, command
 from goexplore.comparison.statistics import estimate
 from goexplore.envs.tasks import Array, TwoArms
 from goexplore.units import format_count
 from goexplore.views.tables import write_table
 
-FILE = COMPARISONS / "detachment.toml"
-RESULT, PICTURE = "comparisons/detachment", "docs/images/detachment.png"
+RECORDED = DATA / "comparisons/detachment.json"
+PICTURE = "docs/images/detachment.png"
 ARM = max(TwoArms.depths.values())
 
 _FOOTPRINTS = "footprints"  # in a job's folder: a signed byte for the depth after each step
@@ -31,7 +29,8 @@ _MOST_UNMERGED_STEPS = 16 * 80  # a batch of rollouts is still in flight when a 
 
 class WatchedTwoArms(TwoArms):
     def _act(self, action: int) -> tuple[float, bool, bool]:
-        outcome, job = super()._act(action), os.environ.get("GOEXPLORE_JOB")
+        outcome = super()._act(action)
+        job = os.environ.get("GOEXPLORE_JOB")
         if job and Path(job, "archive.db").exists():  # before that come the start-up checks
             _footprints(job).write(self.depths[self.position].to_bytes(signed=True))
         return outcome
@@ -42,20 +41,22 @@ def _footprints(job: str) -> FileIO:
     return Path(job, _FOOTPRINTS).open("ab", buffering=0)
 
 
-def measure(out: Path, workers: int | None) -> dict[str, Any]:
-    compared = goexplore.compare(FILE, out=out, workers=workers, progress=True)
-    budget, found = compared["definitions"][0]["frames"], {}
-    for job in compared["jobs"]:
+def measure(bench: Bench) -> Result:
+    comparison = compared("detachment", bench, methods=bench.shrink((), to=("ppo", "go-explore")))
+    budget = comparison["definitions"][0]["frames"]
+    measured = {"frames": budget, "versions": comparison["versions"]}
+    for job in comparison["jobs"]:
         if job["error"]:
             raise SystemExit("A job failed.")
-        depths = np.fromfile(out / job["folder"] / _FOOTPRINTS, np.int8)
+        folder = bench.folder / job["folder"]
+        depths = np.fromfile(folder / _FOOTPRINTS, np.int8)
         if not 0 <= len(depths) - job["frames"] <= _MOST_UNMERGED_STEPS * job["restores"]:
-            raise SystemExit(f"Some steps were played twice. Delete {out / job['folder']}, and run this again.")
-        found[f"{job['method']}/seed{job['seed']}"] = {"cells": job["cells"]} | _summary(depths[:budget])
-    return {"frames": budget, "versions": compared["versions"], **found}
+            raise SystemExit(f"Some steps were played twice. Delete {folder}, and run this again.")
+        measured[f"{job['method']}/seed{job['seed']}"] = {"cells": job["cells"]} | _summary(depths[:budget])
+    return measured
 
 
-def _summary(depths: Array) -> dict[str, Any]:
+def _summary(depths: Array) -> Result:
     periods = np.array_split(depths.astype(int), _PERIODS)
     visits = np.bincount(np.concatenate(periods) + ARM, minlength=2 * ARM + 1)
     return {
@@ -65,19 +66,22 @@ def _summary(depths: Array) -> dict[str, Any]:
     }
 
 
-def by_method(result: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
-    methods: dict[str, list[dict[str, Any]]] = {}
+def by_method(result: Result) -> dict[str, list[Result]]:
+    methods: dict[str, list[Result]] = {}
     for key, seed in result.items():
         if "/seed" in key:
             methods.setdefault(key.rpartition("/")[0], []).append(seed)
     return methods
 
 
-def tabulate(result: dict[str, Any]) -> None:
-    rows, period = [], result["frames"] // _PERIODS
+def tabulate(result: Result) -> None:
+    period = result["frames"] // _PERIODS
+    rows = []
     for method, seeds in by_method(result).items():
         reach = np.array([[seed["west"], seed["east"]] for seed in seeds])  # seed, arm, period
-        ever, early, lately = reach.max(2), reach[..., :2].max(2), reach[..., -_PERIODS // 4 :].max(2)
+        ever = reach.max(2)
+        early = reach[..., :2].max(2)
+        lately = reach[..., -_PERIODS // 4 :].max(2)
         tiles = (early.sum(1), ever.sum(1), ever.min(1))
         rows.append(
             {"method": method}
@@ -100,18 +104,19 @@ def _absence(reach: Array) -> int:
     return max((len(list(run)) for is_away, run in groupby((reach < known / 2) & (known < ARM)) if is_away), default=0)
 
 
-def draw(result: dict[str, Any]) -> None:
+def draw(result: Result, out: Path) -> None:
     from matplotlib import colormaps  # slow to import, and every worker imports this file
     from matplotlib.colors import LogNorm
     from matplotlib.figure import Figure
 
-    methods, maze = by_method(result), TwoArms()
+    methods = by_method(result)
+    maze = TwoArms()
     figure = Figure(figsize=(11, 1.75 * len(methods)), layout="constrained")
     grid = figure.subplots(len(methods), 2, width_ratios=(1, 1.7), sharex="col")
     colours = colormaps["viridis"].with_extremes(bad="white", under="#d9d9d9")
     thousands = np.linspace(0, result["frames"] / 1000, _PERIODS + 1)[1:]
     for (plan, course), (method, seeds) in zip(grid, methods.items(), strict=True):
-        visits = np.full(maze.observation_space.shape, np.nan)
+        visits = np.full(maze.observation_space.shape or (), np.nan)
         for tile, depth in maze.depths.items():
             visits[tile] = seeds[0]["visits"][depth + ARM] or 0.5
         image = plan.imshow(visits, cmap=colours, norm=LogNorm(1, result["frames"] / 10))
@@ -132,20 +137,23 @@ def draw(result: dict[str, Any]) -> None:
     )
     grid[-1, 1].set_xlabel("thousands of frames")
     figure.colorbar(image, ax=grid[:, 0], location="bottom", pad=0.01, shrink=0.7, label="visits, seed 0; grey: none")
-    figure.savefig(PICTURE, dpi=90)
+    figure.savefig(out, dpi=90)
 
 
-@click.command(help=__doc__)
-@click.option("--out", type=click.Path(path_type=Path), default="runs/detachment", help="The comparison's folder.")
-@click.option("--workers", type=int)
-@click.option("--recorded", is_flag=True, help="Run nothing, and use the results in data/.")
-def main(out: Path, workers: int | None, recorded: bool) -> None:
-    if not recorded:
-        results.save(RESULT, measure(out, workers))
-    result = json.loads((results.DATA / f"{RESULT}.json").read_text())
+def show(bench: Bench, recorded: bool) -> Result | None:
+    result = json.loads(RECORDED.read_text()) if recorded else measure(bench)
     tabulate(result)
-    draw(result)
+    draw(result, bench.output(PICTURE))
+    return None if recorded else result
 
+
+main = command(
+    __doc__,
+    "comparisons",
+    {"detachment": show},
+    click.Option(["--recorded"], is_flag=True, help="Run nothing, and use the results in data/."),
+    resumes=True,
+)
 
 if __name__ == "__main__":
     main()

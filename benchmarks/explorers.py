@@ -1,50 +1,52 @@
 """Agents as Phase 1's explorer, beside random actions: the rooms of Montezuma's Revenge that downscaled cells find."""
 
-import tempfile
 import time
+from functools import partial
 from pathlib import Path
-from typing import Any
-
-import click
 
 import goexplore
 from archive.persistence import load_archive
 from archive.reader import open_reader
-from benchmarks import results
+from benchmarks.harness import MONTEZUMA, Bench, Result, command, pick
 from goexplore.cells.montezuma_revenge import ROOM
 from goexplore.envs.atari import Atari
 
-GAME, FRAMES, SEEDS = "montezuma_revenge", "1M", range(3)
-AGENTS = ("count", "rnd", "noisy-dqn")
+FRAMES, SEEDS = "1M", range(3)
+EXPLORERS: dict[str, Result] = {"varied": {}} | {
+    agent: {"agent.knowledge": False} for agent in ("count", "rnd", "noisy-dqn")
+}
 
 
-def count_rooms(directory: Path) -> int:
+def count_rooms(run: Path) -> int:
     """The search is not told which byte holds the room."""
-    with open_reader(directory) as reader:
+    with open_reader(run) as reader:
         cells = load_archive(reader.connection).cells.values()
-    simulator, rooms = Atari(GAME), set()
+    simulator = Atari(MONTEZUMA)
+    rooms = set()
     for cell in cells:
+        assert cell.state.snapshot
         simulator.restore(cell.state.snapshot)
         rooms.add(simulator.ram[ROOM])
     return len(rooms)
 
 
-def explore(explorer: str, seed: int) -> dict[str, Any]:
-    settings = {"cells": "downscale", "explorer": explorer} | ({"agent.knowledge": False} if explorer in AGENTS else {})
-    with tempfile.TemporaryDirectory() as out:
-        began = time.process_time()
-        directory = goexplore.run(GAME, out=out, frames=FRAMES, seed=seed, workers=0, settings=settings)
-        measured, summary = {"processor_seconds": round(time.process_time() - began)}, goexplore.inspect(directory)
-        measured |= {name: summary[name] for name in ("frames", "cells", "best_score")}
-        return measured | {"rooms": count_rooms(directory), "mismatches": goexplore.verify(out, sample=3)["mismatches"]}
+def explore(explorer: str, seed: int, bench: Bench) -> Result:
+    settings = {"cells": "downscale", "explorer": explorer} | EXPLORERS[explorer]
+    began = time.process_time()
+    summary = bench.job(goexplore.run, MONTEZUMA, FRAMES, seed=seed, settings=settings)
+    return {
+        "processor_seconds": round(time.process_time() - began),  # of this process, so it is whole only without workers
+        **pick(summary, "frames", "cells", "best_score"),
+        "rooms": count_rooms(bench.folder),
+        "mismatches": goexplore.verify(bench.folder, sample=3)["mismatches"],
+    }
 
 
-@click.command(help=__doc__)
-@click.argument("explorers", nargs=-1, required=True, type=click.Choice(["varied", *AGENTS]))
-def main(explorers: tuple[str, ...]) -> None:
-    for explorer in explorers:
-        results.save(f"agents/explorers/{explorer}", {f"seed{seed}": explore(explorer, seed) for seed in SEEDS})
+def measure(explorer: str, bench: Bench) -> Result:
+    return {f"seed{seed}": explore(explorer, seed, bench.within(f"seed{seed}")) for seed in bench.some(SEEDS)}
 
+
+main = command(__doc__, "agents/explorers", {name: partial(measure, name) for name in EXPLORERS}, workers=0)
 
 if __name__ == "__main__":
     main()

@@ -1,26 +1,26 @@
 """Draws the pictures in docs/algorithms, from the functions that they explain."""
 
 import json
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
 from matplotlib.figure import Figure
 
 from archive.memory import Cell, Region
+from benchmarks.harness import DEMONSTRATIONS, Bench, command
 from goexplore import demonstrations
 from goexplore.agents.bonuses.cts import pseudo_count_bonus
 from goexplore.agents.bonuses.pixelcnn import decayed_bonus
 from goexplore.agents.learners.ppo import clipped_loss
 from goexplore.agents.learners.sac import optimistic_shift, upper_bound
 from goexplore.agents.posteriors.regression import covariance_root
-from goexplore.cells.downscale import ATOM_RESOLUTION, Grid, integral_image
+from goexplore.cells.downscale import ATOM_RESOLUTION, BoxGrid, integral_image
 from goexplore.envs.simulator import make_simulator
 from goexplore.search.selectors.frontier import ExploredEdges
 from robustify.curriculum import Curriculum, Outcome, Stage
 from robustify.settings import RobustifySettings
-
-ROOT = Path(__file__).parent.parent
 
 
 def exploring(figure: Figure) -> None:
@@ -37,12 +37,12 @@ def exploring(figure: Figure) -> None:
 
 
 def cells(figure: Figure) -> None:
-    demo = demonstrations.read(ROOT / "data/demonstrations/montezuma_revenge_wandering.json")
+    demo = demonstrations.read(DEMONSTRATIONS / "montezuma_revenge_wandering.json")
     simulator, screens = make_simulator(demo.env_spec, shows=True), []
     for action in demo.actions[:52]:
         simulator.step(action)
         screens.append(simulator.grey.copy())
-    grid, (width, height, _) = Grid(ATOM_RESOLUTION, screens[0].shape), ATOM_RESOLUTION
+    grid, (width, height, _) = BoxGrid(ATOM_RESOLUTION, screens[0].shape), ATOM_RESOLUTION
     boxes = np.array([grid.shrink(integral_image(screen)).reshape(height, width) for screen in screens])
     is_new = {step: (boxes[:step] != boxes[step]).all(axis=0) for step in range(20, len(boxes))}
     step = max(is_new, key=lambda step: is_new[step].sum())
@@ -117,7 +117,15 @@ def uncertainty(figure: Figure) -> None:
     axes.legend(loc="lower left", ncols=3)
 
 
+def save(draw: Callable[[Figure], None], bench: Bench) -> None:
+    figure = Figure(figsize=(8, 2.8), layout="constrained")
+    draw(figure)
+    figure.savefig(bench.output(f"docs/algorithms/{draw.__name__}.png"), dpi=bench.shrink(100, to=20))
+
+
+PICTURES = (exploring, cells, robustifying, ppo, sac, bonuses, uncertainty)
+
+main = command(__doc__, "", {draw.__name__: partial(save, draw) for draw in PICTURES})
+
 if __name__ == "__main__":
-    for draw in (exploring, cells, robustifying, ppo, sac, bonuses, uncertainty):
-        draw(figure := Figure(figsize=(8, 2.8), layout="constrained"))
-        figure.savefig(ROOT / f"docs/algorithms/{draw.__name__}.png", dpi=100)
+    main()

@@ -1,25 +1,33 @@
 """Phase 1 in MiniGrid, with default settings, on five layouts. Breadth-first search gives the shortest solutions."""
 
 import copy
-import tempfile
 import time
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
-import click
 import gymnasium
 
 import goexplore
-from benchmarks import results
+from benchmarks.harness import Bench, Result, command, pick
 
-_SOLVED = {"until": "score=0.01", "frames": "200k"}
-TASKS: dict[str, dict[str, Any]] = {
-    "MultiRoom-N6": _SOLVED,
-    "KeyCorridorS6R3": _SOLVED,
-    "DoorKey-8x8": {"frames": "20k"},
-    "MultiRoom-N6 without trying each action": _SOLVED | {"frames": "30k", "settings": {"try_each_action": False}},
+
+class GridTask(NamedTuple):
+    name: str
+    frames: str
+    until: str | None = "score=0.01"  # without a goal, its solution is compared with the shortest
+    settings: Result = {}  # noqa: RUF012 (never changed)
+
+
+TASKS = {
+    "MultiRoom-N6": GridTask("MultiRoom-N6", "200k"),
+    "KeyCorridorS6R3": GridTask("KeyCorridorS6R3", "200k"),
+    "DoorKey-8x8": GridTask("DoorKey-8x8", "20k", until=None),
+    "MultiRoom-N6 without trying each action": GridTask("MultiRoom-N6", "30k", settings={"heuristics": "-expansions"}),
 }
-_LAYOUTS, _STEPS_TIMED = 5, 10_000
+SMOKE_TASKS = {"DoorKey-5x5": GridTask("DoorKey-5x5", "20k", until=None)}
+LAYOUTS = range(5)
+
+_STEPS_TIMED = 10_000
 _DROP = 4  # never needed in DoorKey
 
 
@@ -27,7 +35,8 @@ def shortest_solution(env_id: str, seed: int) -> int:
     """Of DoorKey, whose state is the agent's place and direction, the key and the door."""
     start: Any = gymnasium.make(env_id).unwrapped
     start.reset(seed=seed)
-    seen, queue = set(), deque([start])
+    seen = set()
+    queue = deque([start])
     while True:
         before = queue.popleft()
         for action in set(range(before.action_space.n)) - {_DROP}:
@@ -39,38 +48,34 @@ def shortest_solution(env_id: str, seed: int) -> int:
                 queue.append(env)
 
 
-def bare_speed(env_id: str) -> float:
+def bare_speed(env_id: str, steps: int) -> int:
     env = gymnasium.make(env_id)
     env.reset(seed=0)
     began = time.perf_counter()
-    for _ in range(_STEPS_TIMED):
-        if any(env.step(env.action_space.sample())[2:4]):
+    for _ in range(steps):
+        _, _, terminated, truncated, _ = env.step(env.action_space.sample())
+        if terminated or truncated:
             env.reset(seed=0)
-    return _STEPS_TIMED / (time.perf_counter() - began)
+    return round(steps / (time.perf_counter() - began))
 
 
-def measure(env_id: str, seed: int, options: dict[str, Any], workers: int | None) -> dict[str, Any]:
-    settings = options.get("settings", {}) | {"reset_seed": seed}
-    with tempfile.TemporaryDirectory() as out:
-        run = goexplore.run(env_id, out=out, seed=seed, workers=workers, **options | {"settings": settings})
-        summary = goexplore.inspect(run)
-    kept = ("frames", "overhead_frames", "seconds", "cells", "best_score", "best_length", "best_replays")
-    return {name: summary[name] for name in kept} | (
-        {} if "until" in options else {"shortest": shortest_solution(env_id, seed)}
-    )
+def explore(bench: Bench, env_id: str, task: GridTask, seed: int) -> Result:
+    settings = task.settings | {"reset_seed": seed}
+    summary = bench.job(goexplore.run, env_id, task.frames, until=task.until, seed=seed, settings=settings)
+    kept = pick(summary, "frames", "overhead_frames", "seconds", "cells", "best_score", "best_length", "best_replays")
+    return kept if task.until else kept | {"shortest": shortest_solution(env_id, seed)}
 
 
-@click.command(help=__doc__)
-@click.option("--workers", type=int, help="Only the times depend on this.")
-def main(workers: int | None) -> None:
-    measured: dict[str, Any] = {"workers": workers}
-    for task, options in TASKS.items():
-        env_id = f"minigrid:MiniGrid-{task.split()[0]}-v0"
-        layouts = [measure(env_id, seed, options, workers) for seed in range(_LAYOUTS)]
-        results.save(
-            "grid_worlds", measured := measured | {task: {"bare_speed": round(bare_speed(env_id)), "layouts": layouts}}
-        )
+def measure(bench: Bench) -> Result:
+    measured: Result = {"workers": bench.workers}
+    for title, task in bench.shrink(TASKS, to=SMOKE_TASKS).items():
+        env_id = f"minigrid:MiniGrid-{task.name}-v0"
+        layouts = [explore(bench.within(f"{title}/{seed}"), env_id, task, seed) for seed in bench.some(LAYOUTS)]
+        measured[title] = {"bare_speed": bare_speed(env_id, bench.shrink(_STEPS_TIMED, to=100)), "layouts": layouts}
+    return measured
 
+
+main = command(__doc__, "", {"grid_worlds": measure})
 
 if __name__ == "__main__":
     main()

@@ -1,66 +1,51 @@
 """Curiosity and Go-Explore in ViZDoom's maze, with the same steps. It needs the `vizdoom` extra."""
 
-from fnmatch import fnmatch
-from pathlib import Path
-from typing import Any
-
-import click
+from functools import partial
 
 import goexplore
-from benchmarks import results
+from benchmarks.harness import Bench, Result, command, pick
 
-TASKS = {"sparse": "goexplore/MyWayHome-Sparse-v0", "very-sparse": "goexplore/MyWayHome-VerySparse-v0"}
-AGENTS = ("ppo", "icm", "icm-pixels")
-CELLS: dict[str, dict[str, Any]] = {
-    "screens": {},
-    "position": {"cells": "examples/my_way_home.py:cell"},
-}
-TRIALS = [*(("sparse", method) for method in (*AGENTS, *CELLS)), ("very-sparse", "position")]
-STEPS, VEST = 2_000_000, 0.5  # an episode scores more than this only with the vest
+SPARSE, VERY_SPARSE = "goexplore/MyWayHome-Sparse-v0", "goexplore/MyWayHome-VerySparse-v0"
+POSITION = {"cells": "examples/my_way_home.py:cell"}
+STEPS = 2_000_000
+VEST = 0.5  # an episode scores more than this only with the vest
 
 
-def go_explore(env: str, cells: str, shared: dict[str, Any]) -> dict[str, Any]:
+def go_explore(env: str, cells: Result, bench: Bench) -> Result:
     """Phase 2 has the steps that the search leaves, and ends sooner if its evaluations succeed."""
-    settings = CELLS[cells] | {"rollout_steps": 100}
-    search = goexplore.inspect(goexplore.run(env, frames=STEPS, until=f"score={VEST}", settings=settings, **shared))
-    found = {"search": {name: search[name] for name in ("frames", "cells", "best_score", "best_length")}}
+    settings = cells | {"rollout_steps": 100}
+    search = bench.job(goexplore.run, env, STEPS, until=f"score={VEST}", smoke_frames=100, settings=settings)
+    found = {"search": pick(search, "frames", "cells", "best_score", "best_length")}
     if search["best_score"] < VEST:
         return found
-    run, job = shared["out"], shared["out"] / "robustify"
-    limits: dict[str, Any] = {"frames": STEPS - search["frames"], "until": "success=0.97"}
-    goexplore.robustify(run, trust=True, **limits, **shared | {"out": job})
-    return found | evaluate(job)
+    training = bench.within("robustify")
+    summary = training.job(
+        goexplore.robustify, bench.folder, STEPS - search["frames"], until="success=0.97", trust=True
+    )
+    return found | scored(training, summary)
 
 
-def train_alone(env: str, agent: str, shared: dict[str, Any]) -> dict[str, Any]:
-    if not (job := shared["out"]).exists():
-        goexplore.train(env, agent=agent, frames=1, **shared)
-    goexplore.resume(job, frames=STEPS, workers=0, progress=True)
-    curve = goexplore.query(job, "SELECT frames, value FROM measures WHERE name = 'score/mean'")[1]
-    return evaluate(job) | {"curve": curve}
+def train_alone(env: str, agent: str, bench: Bench) -> Result:
+    settings: Result = bench.shrink({}, to={"num_envs": 1})
+    summary = bench.job(goexplore.train, env, STEPS, smoke_frames=32, agent=agent, settings=settings)
+    curve = bench.rows("SELECT frames, value FROM measures WHERE name = 'score/mean'")
+    return scored(bench, summary) | {"curve": curve}
 
 
-def evaluate(job: Path) -> dict[str, Any]:
-    summary, played = goexplore.inspect(job), goexplore.evaluate(job, workers=0, trust=True)
-    measured = {name: summary[name] for name in ("frames", "settings")} | {"noise": played["noise"]}
-    return measured | {"vests": sum(score > VEST for score in played["scores"])}
+def scored(bench: Bench, summary: Result) -> Result:
+    played = bench.evaluate()
+    vests = sum(score > VEST for score in played["scores"])
+    return pick(summary, "frames", "settings") | {"noise": played["noise"], "vests": vests}
 
 
-@click.command(help=f"{__doc__} PATTERN chooses trials, as in 'sparse/icm*'.")
-@click.argument("pattern", default="*")
-@click.option("--seed", default=0)
-@click.option("--runs", type=Path, default="runs/benchmarks/my_way_home", help="Agents found here are resumed.")
-def main(pattern: str, seed: int, runs: Path) -> None:
-    for task, method in TRIALS:
-        if fnmatch(f"{task}/{method}", pattern):
-            name = f"{task}/{method}-seed{seed}"
-            shared: dict[str, Any] = {"out": runs / name, "seed": seed, "workers": 0, "progress": True}
-            if method in AGENTS:
-                measured = train_alone(TASKS[task], method, shared)
-            else:
-                measured = go_explore(TASKS[task], method, shared)
-            results.save(f"my_way_home/{name}", measured)
+TRIALS = {
+    **{f"sparse/{agent}-seed0": partial(train_alone, SPARSE, agent) for agent in ("ppo", "icm", "icm-pixels")},
+    "sparse/screens-seed0": partial(go_explore, SPARSE, {}),
+    "sparse/position-seed0": partial(go_explore, SPARSE, POSITION),
+    "very-sparse/position-seed0": partial(go_explore, VERY_SPARSE, POSITION),
+}
 
+main = command(__doc__, "my_way_home", TRIALS, resumes=True, workers=0)
 
 if __name__ == "__main__":
     main()

@@ -1,18 +1,20 @@
 """What `goexplore evaluate` says about each of the policies in data/policies."""
 
-import click
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
-import goexplore
-from benchmarks import results
+from benchmarks.harness import DATA, Bench, Result, command
 
 
-@click.command(help=__doc__)
-@click.argument("pattern", default="*")
-@click.option("--workers", type=int)
-def main(pattern: str, workers: int | None) -> None:
-    for folder in sorted((results.DATA / "policies").glob(pattern)):
-        results.save(f"shipped/{folder.name}", goexplore.evaluate(folder, workers=workers, progress=True))
+def measure(policy: Path, bench: Bench) -> Result:
+    return replace(bench, folder=policy).evaluate()
 
+
+POLICIES = ("montezuma_revenge", "montezuma_revenge_general", "montezuma_revenge_pixels", "pitfall")
+TRIALS = {name: partial(measure, DATA / "policies" / name) for name in POLICIES}
+
+main = command(__doc__, "shipped", TRIALS)
 
 if __name__ == "__main__":
     main()

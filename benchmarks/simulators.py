@@ -1,30 +1,31 @@
 """Memory and speed where a snapshot could be large. Run it on a quiet machine."""
 
-import statistics
 import subprocess
-import sys
-import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from functools import partial
+from statistics import fmean
 from typing import Any
 
-import click
 import gymnasium
 import numpy as np
 import psutil
 
 import goexplore
-from benchmarks import results
+from benchmarks.harness import Bench, Result, command
+from benchmarks.timing import command_line, workers_flag
 from goexplore.envs.spec import EnvSpec
 from goexplore.workers.pool import worker_count
 
 MAZE = "PointMaze_Medium-v3"
+ROUNDS = 3
 
-_BARE_STEPS, _ROUNDS = 100_000, 3
+_BARE_STEPS = 100_000
+_POLLING_SECONDS = 0.1
 
 
-class Hallway(gymnasium.Env):
+class Hallway(gymnasium.Env[Any, Any]):
     """Its camera gives 0.9 MB of noise at every step."""
 
     action_space = gymnasium.spaces.Discrete(4)
@@ -37,7 +38,8 @@ class Hallway(gymnasium.Env):
 
     def step(self, action: int) -> Any:
         across, down = [(-1, 0), (1, 0), (0, -1), (0, 1)][action]
-        self.x, self.y = min(max(self.x + across, 0), 2000), min(max(self.y + down, 0), 4)
+        self.x = min(max(self.x + across, 0), 2000)
+        self.y = min(max(self.y + down, 0), 4)
         return self._NOISE[:, self.x : self.x + 640].copy(), 0, False, False, {}
 
 
@@ -45,29 +47,32 @@ def place(state: goexplore.GameState) -> dict[str, int]:
     return {"x": state.env.x, "y": state.env.y}
 
 
-def bare_loop(seed: int) -> float:
+def bare_loop(steps: int, seed: int) -> float:
     env = EnvSpec.of(MAZE).make()
-    actions = np.random.default_rng(seed).uniform(-1, 1, (_BARE_STEPS, 2)).astype(np.float32)
+    actions = np.random.default_rng(seed).uniform(-1, 1, (steps, 2)).astype(np.float32)
     env.reset(seed=seed)
     began = time.perf_counter()
     for action in actions:
-        if any(env.step(action)[2:4]):
+        _, _, terminated, truncated, _ = env.step(action)
+        if terminated or truncated:
             env.reset()
-    return _BARE_STEPS / (time.perf_counter() - began)
+    return steps / (time.perf_counter() - began)
 
 
-def explore(*arguments: str) -> dict[str, float]:
+def explore(bench: Bench, frames: str, *arguments: str) -> Result:
     """The whole command. Its memory is the most that all of its processes held at once."""
-    with tempfile.TemporaryDirectory() as out:
-        began, peak = time.perf_counter(), 0
-        process = psutil.Popen(
-            [sys.executable, "-m", "cli", "run", *arguments, "--out", out], stdout=subprocess.DEVNULL
-        )
-        while process.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children()]))
-            time.sleep(0.1)
-        seconds, summary = time.perf_counter() - began, goexplore.inspect(out)
+    flags = ("--frames", bench.shrink(frames, to=100), "--out", bench.folder, *workers_flag(bench))
+    began = time.perf_counter()
+    process = psutil.Popen(command_line("run", *arguments, *flags), stdout=subprocess.DEVNULL)
+    peak = 0
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children()]))
+        time.sleep(_POLLING_SECONDS)
+    seconds = time.perf_counter() - began
+    if process.returncode:
+        raise SystemExit("goexplore run failed.")
+    summary = goexplore.inspect(bench.folder)
     return {
         "cells": summary["cells"],
         "peak_mb": round(peak / 1e6),
@@ -75,16 +80,21 @@ def explore(*arguments: str) -> dict[str, float]:
     }
 
 
-@click.command(help=__doc__)
-def main() -> None:
-    rounds, cores = [], worker_count(None)
-    for _ in range(_ROUNDS):
-        with ProcessPoolExecutor(cores) as pool:
-            bare = statistics.mean(pool.map(bare_loop, range(cores)))
-        rounds.append(explore(MAZE, "--frames", "100k") | {"bare_on_one_core": round(bare)})
-    hallway = explore(f"{__file__}:Hallway", "--cells", f"{__file__}:place", "--frames", "20k")
-    results.save("simulators", {"point_maze": rounds, "hallway": hallway})
+def maze_round(bench: Bench) -> Result:
+    cores = worker_count(bench.workers) or 1
+    with ProcessPoolExecutor(cores) as pool:
+        bare = fmean(pool.map(partial(bare_loop, bench.shrink(_BARE_STEPS, to=100)), range(cores)))
+    return explore(bench, "100k", MAZE) | {"bare_on_one_core": round(bare)}
 
+
+def measure(bench: Bench) -> Result:
+    return {
+        "point_maze": [maze_round(bench.within(f"maze-{number}")) for number in bench.some(range(ROUNDS))],
+        "hallway": explore(bench.within("hallway"), "20k", f"{__file__}:Hallway", "--cells", f"{__file__}:place"),
+    }
+
+
+main = command(__doc__, "", {"simulators": measure})
 
 if __name__ == "__main__":
     main()

@@ -18,7 +18,8 @@ import psutil
 
 import goexplore
 from archive.database import holds_job, server_of
-from benchmarks import results
+from benchmarks.harness import MONTEZUMA, Bench, Result, command, pick
+from benchmarks.timing import command_line, workers_flag
 from goexplore.units import parse_count
 
 # Bytes: a few times what a cell takes, and what a run with none does.
@@ -49,14 +50,16 @@ def progress(directory: Path) -> tuple[int, int]:
 
 def stored_bytes(directory: Path) -> int:
     if server_of(directory):
-        return goexplore.query(directory, _SCHEMA_BYTES)[1][0][0]
+        return int(goexplore.query(directory, _SCHEMA_BYTES)[1][0][0])
     return sum(path.stat().st_size for path in directory.glob("archive.db*"))
 
 
 def live(arguments: list[object], directory: Path, kill_at: float, rng: random.Random) -> Life:
     """Run a command until it ends, or kill it soon after it has saved that many frames."""
-    began, memory, worker, frames_before = time.monotonic(), 0, 0, progress(directory)[0]
-    process = psutil.Popen([sys.executable, "-m", "cli", *map(str, arguments)], stdout=subprocess.DEVNULL)
+    began = time.monotonic()
+    frames_before, _ = progress(directory)
+    memory = worker = 0
+    process = psutil.Popen(command_line(*arguments), stdout=subprocess.DEVNULL)
     try:
         while process.poll() is None and progress(directory)[0] <= max(kill_at, frames_before):
             with suppress(psutil.NoSuchProcess):
@@ -65,7 +68,8 @@ def live(arguments: list[object], directory: Path, kill_at: float, rng: random.R
             time.sleep(_POLLING_SECONDS)
         with suppress(psutil.TimeoutExpired):
             process.wait(rng.uniform(0, 2))  # anywhere between two commits, or within one
-        status, stored = process.poll(), stored_bytes(directory)
+        status = process.poll()
+        stored = stored_bytes(directory)
     finally:
         with suppress(psutil.NoSuchProcess):
             process.kill()
@@ -85,36 +89,45 @@ def faults_of(lives: list[Life]) -> list[str]:
     return faults
 
 
-@click.command(help=__doc__)
-@click.option("--out", type=click.Path(path_type=Path), default="runs/soak", show_default=True)
-@click.option("--frames", default="50M", show_default=True)
-@click.option("--kills", default=20, show_default=True)
-@click.option("--sample", default=1000, show_default=True, help="Cells to verify.")
-@click.option("--workers", type=int)
-@click.option("--db", metavar="URL")
-@click.option("--ray", metavar="ADDRESS")
-def main(out: Path, frames: str, kills: int, sample: int, workers: int | None, db: str | None, ray: str | None) -> None:
-    total, rng = parse_count(frames, "frames"), random.Random(0)
-    where = [*(["--workers", workers] if workers else []), *(["--ray", ray] if ray else [])]
-    start = ["run", "montezuma_revenge", "--frames", total, "--out", out, *(["--db", db] if db else [])]
-    moments, record = [*sorted(rng.uniform(0, total) for _ in range(kills)), float("inf")], out / "lives.json"
+def measure(bench: Bench, frames: str, kills: int, sample: int, db: str | None, ray: str | None) -> Result:
+    out = bench.folder
+    total = parse_count(bench.frames(frames), "frames")
+    start = ["run", MONTEZUMA, "--frames", total, "--out", out, *(["--db", db] if db else [])]
+    where = [*workers_flag(bench), *(["--ray", ray] if ray else [])]
+    rng = random.Random(0)
+    moments = [*sorted(rng.uniform(0, total) for _ in bench.some(range(kills))), float("inf")]
+    record = out / "lives.json"
     lives = [Life(*row) for row in json.loads(record.read_text())] if record.exists() else []
     for kill_at in moments[len(lives) :]:
         arguments = ["resume", out] if holds_job(out) else start
         lives.append(live([*arguments, *where], out, kill_at, rng))
         record.write_text(json.dumps(lives))
         print(lives[-1], file=sys.stderr)
-    verified, summary = goexplore.verify(out, sample=sample, progress=True), goexplore.inspect(out)
-    faults = verified["mismatches"] + faults_of(lives)
-    results.save(
-        "soak",
-        {name: summary[name] for name in ("frames", "seconds", "cells", "level", "rooms", "best_score", "fingerprint")}
-        | {"database": "postgres" if db else "sqlite", "on_ray": bool(ray), "kills": sum(life.killed for life in lives)}
-        | {"verified_cells": verified["cells"], "faults": faults, "columns": Life._fields, "lives": lives},
-    )
-    if faults:
+    verified = goexplore.verify(out, sample=bench.shrink(sample, to=3), progress=True)
+    if faults := verified["mismatches"] + faults_of(lives):
         raise SystemExit("\n".join(faults))
+    return {
+        **pick(goexplore.inspect(out), "frames", "seconds", "cells", "level", "rooms", "best_score", "fingerprint"),
+        "database": "postgres" if db else "sqlite",
+        "on_ray": bool(ray),
+        "kills": sum(life.killed for life in lives),
+        "verified_cells": verified["cells"],
+        "columns": Life._fields,
+        "lives": lives,
+    }
 
+
+main = command(
+    __doc__,
+    "",
+    {"soak": measure},
+    click.Option(["--frames"], default="50M", show_default=True),
+    click.Option(["--kills"], default=20, show_default=True),
+    click.Option(["--sample"], default=1000, show_default=True, help="Cells to verify."),
+    click.Option(["--db"], metavar="URL"),
+    click.Option(["--ray"], metavar="ADDRESS"),
+    resumes=True,
+)
 
 if __name__ == "__main__":
     main()

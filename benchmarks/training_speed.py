@@ -1,83 +1,61 @@
-"""Phase 2 beside a bare emulator loop, and beside Stable-Baselines3's PPO. Run it on a quiet machine.
+"""Phase 2 beside a bare emulator loop, and beside Stable-Baselines3's PPO. Run it on a quiet machine."""
 
-It needs `pip install stable-baselines3`.
-"""
-
-import statistics
-import tempfile
-import time
-from pathlib import Path
-from typing import Any
+from statistics import fmean
 
 import click
-import gymnasium
 from stable_baselines3 import PPO
-from stable_baselines3.common.atari_wrappers import WarpFrame
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
 
 import goexplore
-from benchmarks import results
-from benchmarks.speed import GAME, bare_speed
-from goexplore.envs.games import make_stock
-from goexplore.envs.spec import FRAMES_PER_STEP
+from benchmarks.baseline import FRAMES_A_STEP, baseline_speeds, small_screens
+from benchmarks.harness import MONTEZUMA, Bench, Result, command
+from benchmarks.timing import bare_speed, time_command, workers_flag
 from goexplore.units import parse_count
-from robustify.settings import RobustifySettings
 
-_ENVS, _STACKED = 32, 4
-_SETTINGS = RobustifySettings()
-
-
-def small_screens() -> gymnasium.Env[Any, Any]:
-    return WarpFrame(make_stock(GAME))
+OBSERVATIONS = ("ram", "pixels")
+BASELINE_ENVS = 32
+BASELINE_SHARE = 0.02  # of the frames, as its speed is steady
 
 
-def baseline_speed(kind: type[DummyVecEnv | SubprocVecEnv], frames: int) -> float:
-    """With its usual CNN, and Phase 2's epochs and minibatches. Its start-up is left out, in its favour."""
-    envs = VecFrameStack(kind([small_screens] * _ENVS), _STACKED)
-    learner = PPO(
-        "CnnPolicy",
-        envs,
-        n_steps=_SETTINGS.num_steps,
-        batch_size=_ENVS * _SETTINGS.num_steps // _SETTINGS.num_minibatches,
-        n_epochs=_SETTINGS.n_epochs,
-        device="cpu",
+def baseline(bench: Bench, frames: int, settings: Result) -> dict[str, int]:
+    """With its usual CNN, and the epochs and minibatches in Phase 2's settings."""
+    envs, steps = bench.shrink((BASELINE_ENVS, settings["num_steps"]), to=(1, 2 * settings["num_minibatches"]))
+    return baseline_speeds(
+        bench,
+        PPO,
+        [small_screens] * envs,
+        warm_up_steps=1,
+        steps=round(BASELINE_SHARE * frames / FRAMES_A_STEP),
+        n_steps=steps,
+        batch_size=envs * steps // settings["num_minibatches"],
+        n_epochs=settings["n_epochs"],
     )
-    learner.learn(1)
-    began = time.perf_counter()
-    learner.learn(frames // FRAMES_PER_STEP, reset_num_timesteps=False)
-    seconds = time.perf_counter() - began
-    envs.close()
-    return (learner.num_timesteps - _ENVS * _SETTINGS.num_steps) * FRAMES_PER_STEP / seconds
 
 
-def own_speed(source: Path, frames: int, *flags: str) -> float:
-    """The whole command: starting, preparing, training and evaluating."""
-    with tempfile.TemporaryDirectory() as out:
-        cost = results.time_command("robustify", source, "--out", out, "--frames", frames, "--device", "cpu", *flags)
-        return goexplore.inspect(out)["frames"] / cost.seconds  # type: ignore[no-any-return]
-
-
-@click.command(help=__doc__)
-@click.option("--frames", default="1M", help="Stable-Baselines3, which is steady, gets a fiftieth.")
-def main(frames: str) -> None:
-    count = parse_count(frames, "frames")
-    with tempfile.TemporaryDirectory() as folder:
-        source = goexplore.run(GAME, out=folder, until="score=400")
-        first, ram = bare_speed(), own_speed(source, count)
-        second, pixels, third = bare_speed(), own_speed(source, count, "--obs", "pixels"), bare_speed()
-    baselines = {kind.__name__: round(baseline_speed(kind, count // 50)) for kind in (DummyVecEnv, SubprocVecEnv)}
-    measured = {
-        "frames": count,
-        "bare_before_between_and_after": [round(first), round(second), round(third)],
-        "ram": round(ram),
-        "ram_share_of_bare": round(ram / statistics.mean([first, second]), 3),
-        "pixels": round(pixels),
-        "pixels_share_of_bare": round(pixels / statistics.mean([second, third]), 3),
-        "stable_baselines3": baselines,
-        "times_the_faster": round(pixels / max(baselines.values()), 2),
+def measure(bench: Bench, frames: str) -> Result:
+    """Phase 2's speed is that of the whole command: starting, preparing, training and evaluating."""
+    budget = parse_count(bench.frames(frames), "frames")
+    search = bench.within("search")
+    game, goal = bench.shrink((MONTEZUMA, "score=400"), to=("ms_pacman", "score=10"))
+    search.job(goexplore.run, game, "10M", until=goal)
+    bare = [bare_speed(bench)]
+    measured: Result = {"frames": budget}
+    for obs in bench.shrink(OBSERVATIONS, to=OBSERVATIONS[-1:]):
+        out = bench.folder / obs
+        flags = ("--obs", obs, "--frames", budget, "--device", "cpu", *workers_flag(bench))
+        seconds = time_command("robustify", search.folder, "--out", out, *flags).seconds
+        bare.append(bare_speed(bench))
+        summary = goexplore.inspect(out)
+        measured[obs] = round(summary["frames"] / seconds)
+        measured[f"{obs}_share_of_bare"] = round(measured[obs] / fmean(bare[-2:]), 3)
+    theirs = baseline(bench, budget, summary["settings"])
+    return measured | {
+        "bare_before_between_and_after": list(map(round, bare)),
+        "stable_baselines3": theirs,
+        "times_the_faster": round(measured["pixels"] / max(theirs.values()), 2),
     }
-    results.save("training_speed", measured)
 
+
+main = command(__doc__, "", {"training_speed": measure}, click.Option(["--frames"], default="1M", show_default=True))
 
 if __name__ == "__main__":
     main()
