@@ -29,10 +29,10 @@ def contents(directory):
     return {path.relative_to(directory): path.read_bytes() for path in directory.rglob("*") if path.is_file()}
 
 
-def test_a_job_follows_its_folder_and_leaves_another_in_its_place_alone(spawn, tmp_path):
+def test_a_job_follows_its_folder_and_leaves_another_in_its_place_alone(hasty, tmp_path):
     other = goexplore.train(CHAIN, out=tmp_path / "other", frames=1)
     before, place, moved = contents(other), tmp_path / "job", tmp_path / "moved"
-    process = spawn("train", CHAIN, "--out", place)
+    process = hasty("train", CHAIN, "--out", place)
     wait_for(lambda: frames_in(place) > 0)
     place.rename(moved)
     other.rename(place)

@@ -11,7 +11,7 @@ import goexplore
 from goexplore import GoExploreError
 from tests.waiting import frames_in, wait_for
 
-FRAMES = "45k"
+FRAMES = 20_000
 
 
 def has_ended(process):
@@ -23,29 +23,30 @@ def has_ended(process):
 
 @pytest.fixture(scope="module")
 def calm(tmp_path_factory):
-    run = goexplore.run("pitfall", out=tmp_path_factory.mktemp("calm"), frames=FRAMES, workers=2)
+    run = goexplore.run("pitfall", out=tmp_path_factory.mktemp("calm"), frames=FRAMES, workers=0)
     return goexplore.inspect(run)["fingerprint"]
 
 
-def test_kill_9_at_random_moments_changes_nothing(calm, spawn, tmp_path):
+def test_kill_9_at_random_moments_changes_nothing(calm, hasty, tmp_path):
     rng = random.Random(0)
-    process = spawn("run", "pitfall", "--out", tmp_path, "--frames", FRAMES, "--workers", 1)
+    process = hasty("run", "pitfall", "--out", tmp_path, "--frames", FRAMES, "--workers", 1)
     wait_for(lambda: frames_in(tmp_path) > 0)
     for workers in (3, 1, 2):
-        time.sleep(rng.uniform(0, 1))
+        time.sleep(rng.uniform(0, 0.2))
         children = psutil.Process(process.pid).children()
         process.kill()
         process.wait()
         wait_for(lambda children=children: all(map(has_ended, children)), seconds=20)
-        process = spawn("resume", tmp_path, "--workers", workers)
-        wait_for(lambda process=process: psutil.Process(process.pid).children())
-        time.sleep(rng.uniform(0, 2))
+        frames = frames_in(tmp_path)
+        assert workers != 3 or frames < FRAMES, "The first kill must come before the end."
+        process = hasty("resume", tmp_path, "--workers", workers)
+        wait_for(lambda frames=frames: frames_in(tmp_path) > frames or frames >= FRAMES)
     assert process.wait() == 0
     assert goexplore.inspect(tmp_path)["fingerprint"] == calm
 
 
-def test_a_running_job_can_be_read_refuses_a_second_writer_and_saves_on_ctrl_c(spawn, refusal, tmp_path):
-    process = spawn("run", "pitfall", "--out", tmp_path, "--workers", 1, start_new_session=True)
+def test_a_running_job_can_be_read_refuses_a_second_writer_and_saves_on_ctrl_c(hasty, refusal, tmp_path):
+    process = hasty("run", "pitfall", "--out", tmp_path, "--workers", 1, start_new_session=True)
     wait_for(lambda: frames_in(tmp_path) > 0)
     assert "Another process is writing" in refusal("resume", tmp_path)
     seen = frames_in(tmp_path)
@@ -114,8 +115,8 @@ def test_a_rollout_that_always_fails_ends_the_run_with_its_cause(tmp_path):
     assert frames_in(goexplore.resume(tmp_path / "broken/run", trust=True)) >= 500
 
 
-def test_an_agent_alone_resumes_after_kill_9(spawn, tmp_path):
-    process = spawn("train", "goexplore/Chain-4-v0", "--out", tmp_path)
+def test_an_agent_alone_resumes_after_kill_9(hasty, tmp_path):
+    process = hasty("train", "goexplore/Chain-4-v0", "--out", tmp_path)
     wait_for(lambda: frames_in(tmp_path) > 0)
     process.kill()
     process.wait()

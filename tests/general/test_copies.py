@@ -2,10 +2,12 @@
 
 import json
 import shutil
+import textwrap
 
 import pytest
 
 import goexplore
+from tests.general.conftest import HEADER
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -22,15 +24,27 @@ PAYING = """
 """
 
 
-@pytest.fixture(params=["today", "release 2"])
-def original(request, source, tmp_path):
-    file = source(PAYING, name="original/src/env.py")
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """Where it was made, and a copy of it as it was then."""
+    root = tmp_path_factory.mktemp("project")
+    file = root / "original/src/env.py"
+    file.parent.mkdir(parents=True)
+    file.write_text(HEADER + textwrap.dedent(PAYING))
     (file.parent / "prizes_of_copies.py").write_text("PRIZE = 100")
-    run = tmp_path / "original/runs/first"
-    goexplore.run(f"{file}:Paying", out=run, until="score=100", robustify_frames="1k", settings=QUICK)
-    for origin in run.rglob("job.origin") if request.param == "release 2" else ():
+    run = root / "original/runs/first"
+    goexplore.run(f"{file}:Paying", out=run, until="score=100", robustify_frames="1k", workers=0, settings=QUICK)
+    return root / "original", shutil.copytree(root / "original", tmp_path_factory.mktemp("kept") / "kept")
+
+
+@pytest.fixture(params=["today", "release 2"])
+def original(request, project):
+    place, kept = project
+    shutil.rmtree(place.parent)
+    shutil.copytree(kept, place)
+    for origin in place.rglob("job.origin") if request.param == "release 2" else ():
         origin.unlink()
-    return tmp_path / "original"
+    return place
 
 
 def edit(path, old, new):
@@ -44,7 +58,7 @@ def is_sound(project):
 @pytest.mark.parametrize("place", ["copy", "elsewhere/deep/copy", "original/backup"])
 def test_each_command_runs_the_copys_file(original, place, refusal, tmp_path):
     copy = shutil.move(shutil.copytree(original, tmp_path / "on the way/copy"), tmp_path / "moved")
-    copy = shutil.copytree(copy, tmp_path / place)
+    copy = shutil.copytree(copy, original.parent / place)
     run = copy / "runs/first"
     demo = goexplore.export(run, copy / "demo.json", trust=True)
     assert json.loads(demo.read_text())["env"] == "src/env.py:Paying"

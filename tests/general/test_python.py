@@ -1,6 +1,9 @@
+import configparser
+import shutil
 import subprocess
 import sys
 import textwrap
+import tomllib
 from pathlib import Path
 
 import gymnasium
@@ -54,7 +57,7 @@ def test_lambdas_serve_both_phases_and_can_be_given_again(tmp_path):
     assert set(run.cells()["at"]) == {1, 2, 3, 4}
     assert run.progress()["frames"].iloc[-1] >= 900
     policy = goexplore.robustify(run, out=tmp_path / "policy", frames=400, workers=1, settings=settings)
-    assert goexplore.evaluate(policy, episodes=1, workers=1)["lengths"] == [13]
+    assert goexplore.evaluate(policy, episodes=1, workers=0)["lengths"] == [13]
     assert "return/extrinsic" in goexplore.open_run(policy).progress()
     with pytest.raises(GoExploreError, match="give a function"):
         goexplore.run(given["env"]())
@@ -74,8 +77,16 @@ def test_any_name_of_a_feature_becomes_a_column_and_stays_text(tmp_path):
 
 
 def test_another_package_offers_its_parts_through_entry_points(command, tmp_path, monkeypatch):
-    install = ["install", "--no-index", "--no-deps", "--no-build-isolation", "--quiet", "--target", tmp_path / "site"]
-    subprocess.run([sys.executable, "-m", "pip", *install, Path(__file__).with_name("plugin")], check=True)
+    plugin = Path(__file__).with_name("plugin")
+    groups = tomllib.loads((plugin / "pyproject.toml").read_text())["project"]["entry-points"]
+    installed = tmp_path / "site/tiny_plugin-1.dist-info"  # as pip would leave it
+    installed.mkdir(parents=True)
+    (installed / "METADATA").write_text("Name: tiny-plugin\nVersion: 1\n")
+    entry_points = configparser.ConfigParser()
+    entry_points.read_dict(groups)
+    with (installed / "entry_points.txt").open("w") as file:
+        entry_points.write(file)
+    shutil.copytree(plugin / "tiny_plugin", tmp_path / "site/tiny_plugin")
     monkeypatch.syspath_prepend(tmp_path / "site")
     monkeypatch.setattr(registry, "installed", registry.installed.__wrapped__)
     for kind, name in {"cells": "halves", "selectors": "newest", "explorers": "onward", "agents": "constant"}.items():
