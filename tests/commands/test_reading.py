@@ -85,7 +85,7 @@ def test_list(kind, name, command):
     [
         (["--help"], {"torch", "gymnasium", "sqlalchemy"}),
         (["inspect", "{run}"], {"torch", "gymnasium"}),
-        (["run", "pong", "--frames", "1", "--out", "{new}"], {"torch"}),
+        (["run", "pong", "--frames", "1", "--set", "batch_size=1", "--workers", "1", "--out", "{new}"], {"torch"}),
     ],
 )
 def test_quick_commands_leave_slow_imports_alone(arguments, spared, first_key_run, spawn, tmp_path, monkeypatch):

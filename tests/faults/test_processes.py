@@ -11,7 +11,7 @@ import goexplore
 from goexplore import GoExploreError
 from tests.waiting import frames_in, wait_for
 
-FRAMES = 20_000
+FRAMES = 15_000
 
 
 def has_ended(process):

@@ -19,7 +19,7 @@ CAR = "MountainCarContinuous-v0"
 
 @pytest.fixture(scope="module")
 def car(tmp_path_factory):
-    return goexplore.run(CAR, out=tmp_path_factory.mktemp("car"), until="score=50", frames="100k", workers=1)
+    return goexplore.run(CAR, out=tmp_path_factory.mktemp("car"), until="score=50", frames="100k", workers=0)
 
 
 def test_continuous_actions_replay_in_stock_gymnasium(car, tmp_path):
@@ -64,7 +64,7 @@ def test_where_steps_only_cost_a_goal_needs_a_finished_episode(tmp_path):
 def test_the_archive_ignores_workers_and_pauses_and_no_stored_snapshot_is_unpickled(tmp_path):
     settings = {"env": {"map_name": "8x8"}}
     whole = goexplore.run("FrozenLake-v1", out=tmp_path / "whole", frames="2k", workers=2, settings=settings)
-    paused = goexplore.run("FrozenLake-v1", out=tmp_path / "paused", frames=500, workers=1, settings=settings)
+    paused = goexplore.run("FrozenLake-v1", out=tmp_path / "paused", frames=500, workers=0, settings=settings)
 
     class Trap:
         def __reduce__(self):
@@ -74,7 +74,7 @@ def test_the_archive_ignores_workers_and_pauses_and_no_stored_snapshot_is_unpick
         for table in ("t_cells", "t_planned"):
             assert database.execute(f"SELECT max(length(snapshot)) FROM {table}").fetchall() == [(0,)]
             database.execute(f"UPDATE {table} SET snapshot = ?", [pickle.dumps(Trap())])
-    goexplore.resume(paused, frames="2k", workers=1)
+    goexplore.resume(paused, frames="2k", workers=0)
     assert goexplore.inspect(paused)["fingerprint"] == goexplore.inspect(whole)["fingerprint"]
     assert goexplore.verify(paused)["mismatches"] == [] and not (tmp_path / "sprung").exists()
     assert goexplore.open_run(paused).cells()["obs"].max() > 16
@@ -120,7 +120,7 @@ def test_an_exception_in_a_users_code_shows_its_frames_and_loses_nothing(command
     assert "rollouts.py" not in errors
     assert goexplore.inspect(tmp_path / "run")["cells"] > 8
     (tmp_path / "broken").unlink()
-    assert command("resume", tmp_path / "run", "--trust", "--workers", 1).exit_code == 0
+    assert command("resume", tmp_path / "run", "--trust", "--workers", 0).exit_code == 0
 
     errors = command(*start, f"{tmp_path}/cells.py:at_once", "--out", tmp_path / "none").stderr
     assert "line 7, in at_once" in errors and "starting.py" not in errors and not (tmp_path / "none").exists()

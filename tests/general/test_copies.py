@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import textwrap
 
 import pytest
@@ -40,6 +41,7 @@ def project(tmp_path_factory):
 @pytest.fixture(params=["today", "release 2"])
 def original(request, project):
     place, kept = project
+    sys.modules.pop("prizes_of_copies", None)  # It may be from a copy that is about to go.
     shutil.rmtree(place.parent)
     shutil.copytree(kept, place)
     for origin in place.rglob("job.origin") if request.param == "release 2" else ():

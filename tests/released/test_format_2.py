@@ -50,6 +50,11 @@ def test_training_resumes_with_what_it_had_learnt(name, job):
     assert goexplore.evaluate(job, workers=0, latest=True)["mean"] > POLICIES[name]
 
 
+@pytest.mark.parametrize("name", ["chain/robustify"])
+def test_a_job_keeps_the_ppo_that_it_stored(job):
+    assert goexplore.inspect(job)["settings"]["sure_probability"] == 0.9
+
+
 @pytest.mark.parametrize("name", ["sparse"])
 def test_training_from_sparse_features_resumes_with_its_stages(job):
     def stages():

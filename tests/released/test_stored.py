@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 import goexplore
+from archive import upgrade
+from archive.reader import open_reader
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -57,6 +59,26 @@ def test_settings_that_release_1_stored_but_did_not_use_stay_unused(released):
     used = goexplore.inspect(job)["settings"]
     assert (used["retry_share"], used["stage_reward"], used["reward_scale"]) == (0, 0, "peak")
     assert used["gamma"] == stored["settings"]["gamma"]
+
+
+@pytest.mark.parametrize("job", TRAININGS)
+def test_a_job_of_release_1_keeps_its_plain_ppo(job, released):
+    assert goexplore.inspect(released / job)["settings"]["sure_probability"] == 1
+    goexplore.resume(released / job, frames=1, workers=1, device="cpu")
+    [(stored,)] = goexplore.query(released / job, "SELECT settings FROM t_job")[1]
+    assert json.loads(stored)["sure_probability"] == 1
+
+
+def test_the_phase_2_that_release_1_planned_has_plain_ppo_and_trains_all_stages(released):
+    planned = goexplore.inspect(released / "chain")["settings"]["robustify"]["settings"]
+    assert (planned["sure_probability"], planned["frontier"]) == (1, 0)
+
+
+@pytest.mark.parametrize("job", [*RUNS, *TRAININGS])
+def test_upgrading_twice_changes_nothing_more(job, released):
+    with open_reader(released / job) as reader:
+        assert upgrade.job_settings(reader.job.settings) == reader.job.settings
+        assert upgrade.job_counters(reader.job.counters) == reader.job.counters
 
 
 def test_a_limit_that_phase_2_had_reached_gives_way_to_one_of_another_kind(released):
