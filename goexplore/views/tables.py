@@ -1,4 +1,4 @@
-"""Rows of values as an aligned table, CSV or JSON."""
+"""Text for a terminal or a file, and rows of values as an aligned table, CSV or JSON."""
 
 import csv
 import io
@@ -19,6 +19,10 @@ _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
 def printable(text: str) -> str:
     """Control characters would move the cursor or recolour the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def columns_and_rows(records: Sequence[Mapping[str, Any]]) -> tuple[list[str], Rows]:
@@ -50,6 +54,12 @@ def write_csv(columns: Sequence[str], rows: Rows, out: TextIO) -> None:
         line = io.StringIO()
         csv.writer(line, lineterminator="\r\n").writerow(map(_as_text, row))
         out.write(line.getvalue().removesuffix("\r\n") + "\n")
+
+
+def as_csv(columns: Sequence[str], rows: Rows) -> str:
+    out = io.StringIO()
+    write_csv(columns, rows, out)
+    return out.getvalue()
 
 
 def write_json(columns: Sequence[str], rows: Rows, out: TextIO) -> None:

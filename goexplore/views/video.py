@@ -1,36 +1,59 @@
 """MP4 and GIF files, written a picture at a time."""
 
-from collections.abc import Iterable
-from fractions import Fraction
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 
 import av
 import cv2
 import numpy as np
 
-from goexplore.envs.atari import FRAMES_PER_SECOND
-from goexplore.envs.spec import FRAMES_PER_STEP, Bytes
+from goexplore.envs.simulator import Simulator
+from goexplore.envs.spec import Bytes
+from goexplore.envs.traits import Traits
 from goexplore.errors import GoExploreError
 from goexplore.files import Output
 from goexplore.units import format_score
 
-PICTURES_A_SECOND = FRAMES_PER_SECOND // FRAMES_PER_STEP
+PICTURES_A_SECOND = 15  # With a picture for each step, this is the true speed of an Atari game.
 
-_PIXEL_WIDTH, _PIXEL_HEIGHT = 4, 2  # a television drew the console's pixels about twice as wide as tall
 _WIDTH, _CAPTION_HEIGHT = 640, 28
-_WORD_WIDTH = 54  # pixels, with a margin
-_LEAST_LIKENESS = 0.8  # a correlation
+_WORD_WIDTH = 54  # The word "score" takes this many pixels, with its margin.
+_LEAST_CORRELATION = 0.8
+_COLOUR_STEP = 51  # This leaves six levels of each primary, and their 216 colours fit a GIF's palette.
 
 
 class Shot(NamedTuple):
-    """The game after one step."""
+    """An environment after one step."""
 
     screen: Bytes
     title: str
     score: float
     step: int
-    is_atari: bool = True
+    traits: Traits
+
+    @classmethod
+    def of(cls, simulator: Simulator, title: str, score: float, step: int) -> Self:
+        return cls(simulator.rgb, title, score, step, simulator.env_spec.traits)
+
+    def resized(self, width: float) -> Any:
+        """The screen in its true proportions. Its sides are even, as H.264 needs."""
+        rows, columns = self.screen.shape[:2]
+        height = width * rows / columns / (2 if self.traits.has_wide_pixels else 1)
+        size = [2 * max(round(side / 2), 1) for side in (width, height)]
+        return cv2.resize(self.screen, size, interpolation=cv2.INTER_AREA)
+
+    def captioned(self) -> Bytes:
+        text = f"{self.title}    score {format_score(self.score)}    frame {self.step * self.traits.frames_a_step:,}"
+        return np.vstack([self.resized(_WIDTH), cv2.cvtColor(_caption(text), cv2.COLOR_GRAY2RGB)])
+
+
+def _caption(text: str) -> Bytes:
+    caption = np.zeros((_CAPTION_HEIGHT, _WIDTH), np.uint8)
+    cv2.putText(caption, text, (10, 19), cv2.FONT_HERSHEY_SIMPLEX, 0.55, 255)
+    return caption // 64 * 85  # Four greys keep the letters smooth, and leave a GIF's palette to the game.
 
 
 def _has_our_caption(path: Path) -> bool:
@@ -43,8 +66,7 @@ def _has_our_caption(path: Path) -> bool:
     if picture.shape[1] != _WIDTH or len(picture) <= _CAPTION_HEIGHT:
         return False
     word = _caption("score")[:, :_WORD_WIDTH]
-    likeness = cv2.matchTemplate(picture[-_CAPTION_HEIGHT:], word, cv2.TM_CCOEFF_NORMED)
-    return bool(likeness.max() >= _LEAST_LIKENESS)
+    return bool(cv2.matchTemplate(picture[-_CAPTION_HEIGHT:], word, cv2.TM_CCOEFF_NORMED).max() >= _LEAST_CORRELATION)
 
 
 _OUTPUT = Output("video", _has_our_caption)
@@ -57,71 +79,52 @@ def check_video(path: Path) -> None:
 
 
 def write_video(path: Path, shots: Iterable[Shot]) -> None:
-    with _OUTPUT.replacing(path) as draft:
-        if path.suffix.lower() == ".mp4":
-            encode_mp4(f"file:{draft}", map(draw, shots), {"crf": "18", "preset": "veryfast"})
-        else:
-            pictures = (draw(shot) if shot.is_atari else _in_few_colours(draw(shot)) for shot in shots)
-            with av.open(f"file:{draft}", "w", format="gif") as container:
-                _encode(container, "gif", {}, map(_Palette().frame, pictures))
+    is_gif = path.suffix.lower() == ".gif"
+    options = {} if is_gif else {"crf": "18", "preset": "veryfast", "movflags": "+faststart"}
+    with _OUTPUT.replacing(path) as draft, recording(f"file:{draft}", options, is_gif) as record:
+        for shot in shots:
+            picture = shot.captioned()
+            if is_gif and not shot.traits.has_wide_pixels:  # A console's own colours are few enough.
+                picture = np.round(picture / _COLOUR_STEP).astype(np.uint8) * _COLOUR_STEP
+            record(picture)
 
 
-def encode_mp4(file: str | IO[bytes], pictures: Iterable[Bytes], options: dict[str, str]) -> None:
-    """The pictures' sides are even, and the options are x264's."""
-    planes: Iterable[Any] = (cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420) for picture in pictures)
-    streams_early = {"movflags": "+faststart"} if isinstance(file, str) else {}  # which reopens the file by name
-    with av.open(file, "w", format="mp4", options=streams_early) as container:
-        _encode(container, "libx264", options, (av.VideoFrame.from_ndarray(each, "yuv420p") for each in planes))
+@contextmanager
+def recording(file: str | IO[bytes], options: dict[str, str], is_gif: bool = False) -> Iterator[Callable[[Bytes], None]]:
+    """Yields a function that adds a picture to the video. The options are FFmpeg's."""
+    to_frame = _Palette().frame if is_gif else _yuv_frame
+    numbers = count()
+    with av.open(file, "w", format="gif" if is_gif else "mp4", options=options) as container:
+        stream: Any = container.add_stream("gif" if is_gif else "libx264", PICTURES_A_SECOND)
+
+        def record(picture: Bytes) -> None:
+            frame = to_frame(picture)
+            frame.pts = next(numbers)
+            if frame.pts == 0:
+                stream.width, stream.height, stream.pix_fmt = frame.width, frame.height, frame.format.name
+            container.mux(stream.encode(frame))
+
+        yield record
+        container.mux(stream.encode())
 
 
-def _encode(container: Any, codec: str, options: dict[str, str], frames: Iterable[av.VideoFrame]) -> None:
-    stream = container.add_stream(codec, PICTURES_A_SECOND, options)
-    for number, frame in enumerate(frames):
-        if number == 0:
-            stream.width, stream.height, stream.pix_fmt = frame.width, frame.height, frame.format.name
-        frame.pts, frame.time_base = number, Fraction(1, PICTURES_A_SECOND)
-        container.mux(stream.encode(frame))
-    container.mux(stream.encode())
-
-
-def _in_few_colours(picture: Bytes) -> Bytes:
-    """Six levels of each primary fit a GIF's palette, as the console's own colours do."""
-    return (np.round(picture / 51) * 51).astype(np.uint8)
-
-
-def draw(shot: Shot) -> Bytes:
-    height, width = shot.screen.shape[:2]
-    size = (
-        (_PIXEL_WIDTH * width, _PIXEL_HEIGHT * height)
-        if shot.is_atari
-        else (_WIDTH, 2 * max(_WIDTH * height // width // 2, 1))
-    )
-    is_blocky = shot.is_atari or width <= _WIDTH // 4
-    screen = cv2.resize(shot.screen, size, interpolation=cv2.INTER_NEAREST if is_blocky else cv2.INTER_LINEAR)
-    frame = shot.step * (FRAMES_PER_STEP if shot.is_atari else 1)
-    text = f"{shot.title}    score {format_score(shot.score)}    frame {frame:,}"
-    return np.vstack([screen, cv2.cvtColor(_caption(text), cv2.COLOR_GRAY2RGB)]).astype(np.uint8)
-
-
-def _caption(text: str) -> Bytes:
-    caption = np.zeros((_CAPTION_HEIGHT, _WIDTH), np.uint8)
-    cv2.putText(caption, text, (10, 19), cv2.FONT_HERSHEY_SIMPLEX, 0.55, 255)
-    return caption // 64 * 85  # four greys keep the letters smooth and leave the GIF's palette to the game
+def _yuv_frame(picture: Any) -> av.VideoFrame:
+    planes: Any = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)
+    return av.VideoFrame.from_ndarray(planes, "yuv420p")
 
 
 class _Palette:
-    """The console has 128 colours, so a GIF can hold each one exactly."""
+    """A GIF's colours, in the order in which they were first seen. Each is held exactly."""
 
     def __init__(self) -> None:
-        self._index_of = np.zeros(1 << 24, np.uint8)  # by colour; 0 until the colour is seen
-        self._argb = np.zeros((256, 4), np.uint8)
-        self._argb[:, 0] = 255
-        self._used = 1
+        self._index_of = np.zeros(1 << 24, np.uint8)  # This is 0 for a colour that has not been seen.
+        self._argb = np.full((256, 4), 255, np.uint8)
+        self._used = 0
 
     def frame(self, picture: Bytes) -> av.VideoFrame:
         colours = picture @ np.array([1 << 16, 1 << 8, 1], np.int32)
         for colour in np.unique(colours[self._index_of[colours] == 0]):
+            self._used += 1
             self._index_of[colour] = self._used
             self._argb[self._used, 1:] = list(int(colour).to_bytes(3))
-            self._used += 1
-        return av.VideoFrame.from_ndarray((self._index_of[colours], self._argb), format="pal8")  # type: ignore[arg-type]
+        return av.VideoFrame.from_ndarray((self._index_of[colours], self._argb), "pal8")  # type: ignore[arg-type]

@@ -1,136 +1,102 @@
-"""What jobs have recorded against frames, with jobs of one kind overlaid, and Phase 2's stages."""
+"""What jobs have recorded against frames, with jobs of one kind overlaid, and the course of Phase 2's stages."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+from sqlalchemy import Row, text
 
 from archive.reader import SCORE_CURVE, Reader
-from goexplore.views.report.charts import Chart, Series, bar_chart, curve_chart
+from goexplore.views.report.charts import Chart, Series
 
+StageHistory = list[Row[Any]]  # These are one stage's rows of the `curriculum` view, with one for each save.
 
-class _Curve(NamedTuple):
-    title: str
-    unit: str
-    sql: str  # gives `frames` and `value`
-
-
+# Each curve has a title, a unit, and a query that gives `frames` and `value`.
+EVALUATED_MEAN = "SELECT frames, mean AS value FROM evaluations"
+TRAINING_MEAN = "SELECT frames, value FROM measures WHERE name = 'score/mean'"
+_EVALUATED_SUCCESS = "SELECT frames, 100 * success AS value FROM evaluations"
 _CURVES = {
-    "explore": (
-        _Curve("Best trajectory's score", "score", SCORE_CURVE),
-        _Curve("Cells", "cells in the archive", "SELECT frames, cells AS value FROM progress"),
-        _Curve("Rooms", "rooms reached", "SELECT frames, rooms AS value FROM progress WHERE rooms IS NOT NULL"),
-    ),
-    "robustify": (
-        _Curve("Policy's score in evaluations", "mean score", "SELECT frames, mean AS value FROM evaluations"),
-        _Curve(
-            "Episodes that succeed in evaluations",
-            "% of an evaluation",
-            "SELECT frames, 100 * success AS value FROM evaluations",
-        ),
-        _Curve(
+    "explore": [
+        ("Best trajectory's score", "score", SCORE_CURVE),
+        ("Cells", "cells in the archive", "SELECT frames, cells AS value FROM progress"),
+        ("Rooms", "rooms reached", "SELECT frames, rooms AS value FROM progress"),
+    ],
+    "robustify": [
+        ("Policy's score in evaluations", "mean score", EVALUATED_MEAN),
+        ("Episodes that succeed in evaluations", "% of an evaluation", _EVALUATED_SUCCESS),
+        (
             "Steps left to move back",
             "steps, over all stages",
-            "SELECT frames, sum(start - first) AS value FROM curriculum GROUP BY frames",
+            "SELECT frames, CAST(sum(start - first) AS bigint) AS value FROM curriculum GROUP BY frames",
         ),
-    ),
-    "solve": (
-        _Curve(
-            "Success on unseen seeds", "% of an evaluation", "SELECT frames, 100 * success AS value FROM evaluations"
-        ),
-        _Curve("Score on unseen seeds", "mean score", "SELECT frames, mean AS value FROM evaluations"),
-        _Curve(
+    ],
+    "solve": [
+        ("Success on unseen seeds", "% of an evaluation", _EVALUATED_SUCCESS),
+        ("Score on unseen seeds", "mean score", EVALUATED_MEAN),
+        (
             "Success while training",
             "% of recent new seeds",
             "SELECT frames, 100 * value AS value FROM measures WHERE name = 'score/success'",
         ),
-        _Curve("Cost of each search", "frames", "SELECT found_at AS frames, frames AS value FROM layouts"),
-    ),
-    "train": (
-        _Curve(
-            "Score while training",
-            "mean of the last 100 episodes",
-            "SELECT frames, value FROM measures WHERE name = 'score/mean'",
-        ),
-    ),
+        ("Cost of each search", "frames", "SELECT found_at AS frames, frames AS value FROM layouts"),
+    ],
+    "train": [("Score while training", "mean of the last 100 episodes", TRAINING_MEAN)],
 }
-_MEASURES = {
-    "return/extrinsic": ("Rewards as the learner gets them", "mean return"),
-    "return/intrinsic": ("Exploration bonus", "mean return"),
-    "sigma/all": ("Noise in the weights", "mean |σ|"),
-    "losses/policy_loss": ("Policy loss", "PPO's clipped objective, negated"),
-    "losses/actor_loss": ("Policy loss", "SAC's soft value, negated"),
-    "losses/value_loss": ("Value loss", "mean squared error"),
-    "losses/td_loss": ("TD loss", "error against the bootstrapped target"),
-    "losses/imitation_loss": ("Imitation loss", "as weighted"),
-    "losses/q_values": ("Action values", "mean"),
-    "losses/entropy": ("Entropy", "nats"),
-    "losses/approx_kl": ("KL divergence from the policy that acted", "nats"),
-    "losses/clipfrac": ("Clip fraction", "share of samples"),
-    "losses/explained_variance": ("Explained variance", "of the returns"),
-    "losses/grad_norm": ("Gradient norm", "before clipping"),
-}
-
-
-def progress_charts(readers: Mapping[str, Reader]) -> list[Chart]:
-    """The jobs, by name, are of one kind. A chart on which none has a point is left out."""
-    kind = next(iter(readers.values())).job.kind
-    measures = [
-        _Curve(title, unit, f"SELECT frames, value FROM measures WHERE name = '{name}'")
-        for name, (title, unit) in _MEASURES.items()
+_MEASURES = [
+    (title, unit, f"SELECT frames, value FROM measures WHERE name = '{name}'")
+    for title, unit, name in [
+        ("Return of training episodes", "mean of their rewards, without a bonus", "return/extrinsic"),
+        ("Exploration bonus", "mean return", "return/intrinsic"),
+        ("Noise in the weights", "mean |σ|", "sigma/all"),
+        ("Policy loss", "PPO's clipped objective, negated", "losses/policy_loss"),
+        ("Policy loss", "SAC's soft value, negated", "losses/actor_loss"),
+        ("Value loss", "mean squared error", "losses/value_loss"),
+        ("TD loss", "error against the bootstrapped target", "losses/td_loss"),
+        ("Imitation loss", "as weighted", "losses/imitation_loss"),
+        ("Action values", "mean", "losses/q_values"),
+        ("Entropy", "nats", "losses/entropy"),
+        ("KL divergence from the policy that acted", "nats", "losses/approx_kl"),
+        ("Clip fraction", "share of samples", "losses/clipfrac"),
+        ("Explained variance", "of the returns", "losses/explained_variance"),
+        ("Gradient norm", "before clipping", "losses/grad_norm"),
     ]
-    charts = []
-    for title, unit, sql in (*_CURVES[kind], *measures):
-        series = [
-            _series(name, reader.rows(f"{sql} ORDER BY frames"), sql == SCORE_CURVE) for name, reader in readers.items()
-        ]
-        if any(each.x for each in series):
-            charts.append(curve_chart(title, series, "frames", unit, legend=len(series) > 1))
-    return charts
+]
 
 
-def _series(name: str, rows: Sequence[Mapping[str, Any]], is_stepped: bool) -> Series:
-    known = [row for row in rows if row["value"] is not None]
-    return Series(name, [row["frames"] for row in known], [row["value"] for row in known], is_stepped=is_stepped)
+def read_curve(reader: Reader, sql: str) -> list[tuple[Any, ...]]:
+    """Its points, as (frames, value)."""
+    return reader.query(f"SELECT frames, value FROM ({sql}) AS curve WHERE value IS NOT NULL ORDER BY frames")[1]
 
 
-class StageHistory(NamedTuple):
-    number: int
-    demonstration: int
-    first: int
-    goal: int
-    frames: list[int]  # of each save
-    starts: list[int]
-    success_rates: list[float | None]
+def progress_charts(readers: Sequence[Reader]) -> Iterator[Chart]:
+    """The jobs are of one kind. A chart on which none has a point is left out."""
+    for title, unit, sql in _CURVES[readers[0].job.kind] + _MEASURES:
+        series = [Series(str(each.directory), read_curve(each, sql), is_stepped=sql == SCORE_CURVE) for each in readers]
+        if any(each.points for each in series):
+            yield Chart(title, "frames", unit, series, has_legend=len(series) > 1)
 
 
 def read_stages(reader: Reader) -> list[StageHistory]:
-    saves = defaultdict(list)
     # Rows from later frames are of training that a crash undid.
-    sql = "SELECT * FROM curriculum WHERE frames <= :frames ORDER BY stage, frames"
-    for row in reader.rows(sql, frames=reader.job.counters["frames"]):
-        saves[row["stage"], row["demonstration"], row["first"], row["goal"]].append(row)
-    return [
-        StageHistory(*stage, *([row[name] for row in rows] for name in ("frames", "start", "success_rate")))
-        for stage, rows in saves.items()
-    ]
+    sql = text("SELECT * FROM curriculum WHERE frames <= :frames ORDER BY stage, frames")
+    saves = reader.connection.execute(sql, {"frames": reader.job.counters["frames"]})
+    return [list(history) for _, history in groupby(saves, lambda save: save.stage)]
 
 
-def curriculum_charts(reader: Reader, stages: list[StageHistory]) -> list[Chart]:
-    demonstrations, charts = reader.rows("SELECT id, length FROM demonstrations ORDER BY id"), []
-    for each in demonstrations:
-        which = f"shortened demonstration {each['id']}" if len(demonstrations) > 1 else "the shortened demonstration"
+def curriculum_charts(reader: Reader, stages: Sequence[StageHistory]) -> Iterator[Chart]:
+    demonstrations = reader.query("SELECT id, length FROM demonstrations ORDER BY id")[1]
+    for number, length in demonstrations:
+        steps = f"step of shortened demonstration {number}"
+        if len(demonstrations) == 1:
+            steps = "step of the shortened demonstration"
         series = [
-            Series(f"stage {stage.number}", stage.frames, stage.starts, stage.starts, [stage.goal] * len(stage.starts))
-            for stage in stages
-            if stage.demonstration == each["id"]
+            Series(f"stage {saves[0].stage}", [(save.frames, save.start, save.start, save.goal) for save in saves])
+            for saves in stages
+            if saves[0].demonstration == number
         ]
         if series:
             note = "A line is one stage's start point, and its band reaches up to the stage's goal."
-            title = "Start points moving back"
-            charts.append(curve_chart(title, series, "frames", f"step of {which}", note=note, legend=False))
-        failures = reader.rows("SELECT * FROM failures WHERE demonstration = :id ORDER BY step", id=each["id"])
-        if heights := {row["step"]: row["episodes"] for row in failures}:
+            yield Chart("Start points moving back", "frames", steps, series, note=note)
+        if failures := reader.query(f"SELECT step, episodes FROM failures WHERE demonstration = {number} ORDER BY 1")[1]:
             note = "Each failed training episode counts at the furthest step that it matched."
-            title = "Where episodes fail"
-            charts.append(bar_chart(title, heights, f"step of {which}", "episodes", end=each["length"], note=note))
-    return charts
+            yield Chart("Where episodes fail", steps, "episodes", bars=failures, x_end=length, note=note)

@@ -1,31 +1,27 @@
-"""Pictures of cells, and the best trajectory as a small video. Both also fill in the map of rooms."""
+"""Pictures and small videos as `data:` addresses, made within a budget of bytes and time."""
 
+import base64
 import math
+import time
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from io import BytesIO
-from typing import Any, NamedTuple
+from itertools import chain, islice, takewhile
+from typing import NamedTuple, Self
 
-import cv2
-from sqlalchemy import bindparam, select
+from PIL import Image
 
-from archive import schema
 from archive.reader import Reader
-from goexplore.cells.catalogue import READING_RAM
 from goexplore.envs.atari import NOOP
 from goexplore.envs.simulator import Simulator
 from goexplore.envs.spec import Bytes
-from goexplore.views.report.page import Budget, Stopwatch
-from goexplore.views.report.pictures import data_address, encode_picture
-from goexplore.views.report.room_map import RoomMap
-from goexplore.views.video import PICTURES_A_SECOND, encode_mp4
+from goexplore.views.video import PICTURES_A_SECOND, Shot, recording
 
-_SNAPSHOT = select(schema.cells.c.snapshot).where(schema.cells.c.id == bindparam("id"))
-
-MOST_PICTURES = 1500
-_LONGEST_SIDE = 480  # pixels
-_HEAD_START = 0.1  # the share of the time that may be used before any step is due
-_OVERTIME = 1.25  # at this share of the time, the video ends wherever it is
+MOST_PICTURES = 1500  # A video has no more.
+_LONGEST_SIDE = 480  # A video's longer side has this many pixels, unless the screen is a console's.
+_HEAD_START = 0.1  # This share of a video's time may be used before any step is due.
+_OVERTIME = 1.25  # At this share of its time, a video ends wherever it is.
 
 # The cells whose own trajectory is a beginning of the named one.
 _ON_THE_WAY = """
@@ -35,122 +31,112 @@ _ON_THE_WAY = """
     SELECT length, snapshot FROM t_cells JOIN chain ON segment_id = chain.id WHERE length <= last"""
 
 
-def photograph(
-    reader: Reader, simulator: Simulator, cell_ids: Iterable[int], budget: Budget, rooms: RoomMap | None
-) -> dict[int, str]:
-    """Takes them in order, until the time or the bytes are spent."""
-    pictures, watch, bytes_left = {}, Stopwatch(budget.seconds), budget.picture_bytes
-    for cell_id in cell_ids:
-        _go_to(reader, simulator, cell_id)
-        screen = simulator.rgb
-        pictures[cell_id] = encode_picture(screen)
-        if rooms:
-            rooms.add_pictured_cell(cell_id, simulator.ram, screen)
-        bytes_left -= len(pictures[cell_id])
-        if bytes_left <= 0 or watch.share_used >= 1:
-            break
-    return pictures
+@dataclass(frozen=True)
+class PageBudget:
+    """Bytes are counted as written in the page. A slower machine fits fewer pictures into the seconds."""
+
+    list_bytes: float = 8e6
+    picture_bytes: float = 7e6
+    video_bytes: float = 3e6
+    seconds: float = 18
+    began: float = field(default_factory=time.monotonic)
+
+    @property
+    def time_used(self) -> float:
+        """As a share of the seconds."""
+        return (time.monotonic() - self.began) / self.seconds
+
+    def lasting(self, share: float) -> Self:
+        """The same bytes, and from now on this share of the seconds."""
+        return replace(self, seconds=max(share * self.seconds, 0.01), began=time.monotonic())
+
+    def for_job(self, number: int, jobs: int) -> "PageBudget":
+        """Each has an equal part of the bytes. What the earlier ones have left of the time, the others share."""
+        seconds = self.lasting((1 - self.time_used) / (jobs - number)).seconds
+        return PageBudget(self.list_bytes / jobs, self.picture_bytes / jobs, self.video_bytes / jobs, seconds)
 
 
-def _go_to(reader: Reader, simulator: Simulator, cell_id: int) -> None:
-    if simulator.env_spec.is_atari:
-        snapshot = reader.connection.execute(_SNAPSHOT, {"id": cell_id}).scalar_one()
-        if simulator.is_intact(snapshot):
-            simulator.restore(snapshot)
-            if reader.job.settings["cells"] in READING_RAM:  # such a snapshot leaves the screen stale
-                simulator.play_frames([NOOP])
-            return
-    simulator.reset()
-    for action in reader.cell_trajectory(cell_id).actions:
-        simulator.step(action)
+def encode_picture(screen: Bytes, longest_side: int = 240) -> str:
+    """One that has at most 256 colours loses none of them."""
+    image = Image.fromarray(screen)
+    image.thumbnail((longest_side, longest_side), Image.Resampling.BOX)
+    file = BytesIO()
+    image.save(file, "WEBP", lossless=bool(image.getcolors()), method=0)  # The other methods take four times as long.
+    return _data_address("image/webp", file)
+
+
+def _data_address(media_type: str, file: BytesIO) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 class Film(NamedTuple):
     address: str
-    poster: str  # its last picture
-    steps: int
-    steps_a_picture: int
-    is_cut: bool
-    is_atari: bool
+    poster: str
+    last: Shot
+    is_cut: bool = False
+    steps_a_picture: int = 1
 
 
-def film_best(reader: Reader, simulator: Simulator, budget: Budget, rooms: RoomMap | None) -> Film:
-    actions = reader.best_trajectory().actions
-    stride, is_atari = math.ceil(len(actions) / MOST_PICTURES) or 1, simulator.env_spec.is_atari
-    simulator.rgb  # noqa: B018  The first drawing may be slow, and should not put the video behind time.
-    watch, is_cut = Stopwatch(budget.seconds), False
-
-    def screens() -> Iterator[Bytes]:
-        nonlocal is_cut
-        last = -1
-        for step in _play(simulator, actions, _waypoints(reader, simulator), watch):
-            if rooms and step:
-                rooms.extend_route(simulator.ram, after_cut=step > last + 1)
-            is_cut |= step > last + 1
-            last = step
-            if step in (0, len(actions)):
-                yield simulator.rgb
-            elif step % stride == 0:
-                # Elsewhere there is nothing to skip to, and drawing costs far more than a step.
-                if is_atari or not _is_behind(watch, step, len(actions)):
-                    yield simulator.rgb
-                else:
-                    is_cut = True
-        is_cut |= last < len(actions)
-        if is_atari:
-            simulator.step(NOOP)  # a game draws its points a frame after it pays them
-            yield simulator.rgb
-
-    return Film(
-        encode_film(screens(), len(actions) // stride + 2, budget, is_atari),
-        encode_picture(simulator.rgb, _LONGEST_SIDE),
-        len(actions),
-        stride,
-        is_cut,
-        is_atari,
-    )
-
-
-def encode_film(screens: Iterable[Bytes], most_pictures: int, budget: Budget, is_atari: bool) -> str:
-    seconds, video = most_pictures / PICTURES_A_SECOND, BytesIO()
-    bits_a_second = 6 * budget.video_bytes / (seconds + 1)  # in base 64, a byte of the page holds 6 bits
+def _encode_film(shots: Iterable[Shot], most_pictures: int, budget: PageBudget) -> Film:
+    seconds = most_pictures / PICTURES_A_SECOND
+    bits_a_second = 6 * budget.video_bytes / (seconds + 1)  # In base 64, a byte of the page holds 6 bits.
     most_bits = str(min(max(int(bits_a_second), 1000), 10**7))
     options = {"crf": "22", "preset": "superfast", "threads": "1", "maxrate": most_bits, "bufsize": most_bits}
-    encode_mp4(video, (_resized(screen, is_atari) for screen in screens), options)
-    return data_address("video/mp4", video.getvalue())
+    file = BytesIO()
+    with recording(file, options) as record:
+        for shot in shots:
+            rows, columns = shot.screen.shape[:2]
+            scale = 2 if shot.traits.has_wide_pixels else _LONGEST_SIDE / max(rows, columns)
+            record(shot.resized(scale * columns))
+    return Film(_data_address("video/mp4", file), encode_picture(shot.screen, _LONGEST_SIDE), shot)
 
 
-def _waypoints(reader: Reader, simulator: Simulator) -> dict[int, bytes]:
-    """Snapshots along the best trajectory, by step."""
-    if not simulator.env_spec.is_atari:
-        return {}
-    rows = reader.rows(_ON_THE_WAY, name=reader.best_record()["name"])
-    return {row["length"]: row["snapshot"] for row in rows if simulator.is_intact(row["snapshot"])}
+def film_episode(shots: Iterator[Shot], budget: PageBudget) -> Film:
+    """As much of its beginning as the budget allows."""
+    first = next(shots)
+    budget = budget.lasting(1)  # The time counts from now, as loading torch takes seconds.
+    in_time = takewhile(lambda _: budget.time_used < 1, islice(shots, MOST_PICTURES))
+    film = _encode_film(chain([first], in_time), MOST_PICTURES, budget)
+    return film._replace(is_cut=next(shots, None) is not None)
 
 
-def _is_behind(watch: Stopwatch, step: int, steps: int) -> bool:
-    return watch.share_used > _HEAD_START + (1 - _HEAD_START) * step / steps
+def film_best(reader: Reader, simulator: Simulator, budget: PageBudget, on_step: Callable[[bool], None]) -> Film:
+    """When it is behind time, it skips to the next cell on the way if it can. Otherwise it leaves out pictures.
 
-
-def _play(simulator: Simulator, actions: Sequence[Any], waypoints: dict[int, bytes], watch: Stopwatch) -> Iterator[int]:
-    """Yields each step that the simulator comes to. When it is behind time, it skips to the next waypoint."""
-    stops = sorted(step for step in waypoints if step < len(actions))  # a step must follow, to draw the screen
+    `on_step` is called after each step, and is told whether that followed a skip.
+    """
+    actions = reader.best_trajectory().actions
+    traits = simulator.env_spec.traits
+    stride = math.ceil(len(actions) / MOST_PICTURES) or 1
+    on_the_way = reader.rows(_ON_THE_WAY, name=reader.best_record()["name"]) if traits.stores_snapshots else []
+    snapshots = {row["length"]: row["snapshot"] for row in on_the_way if simulator.is_intact(row["snapshot"])}
+    stops = sorted(step for step in snapshots if step < len(actions))  # A step must follow, to draw the screen.
     simulator.reset()
-    step = 0
-    yield step
-    while step < len(actions) and watch.share_used < _OVERTIME:
-        ahead = bisect_right(stops, step)
-        if ahead < len(stops) and _is_behind(watch, step, len(actions)):
-            step = stops[ahead]
-            simulator.restore(waypoints[step])
-        simulator.step(actions[step])
-        step += 1
-        yield step
+    first = Shot.of(simulator, "", 0, 0)
+    budget = budget.lasting(1)  # The time counts from now, as the first drawing may be slow.
+    is_cut = False
 
+    def shots() -> Iterator[Shot]:
+        nonlocal is_cut
+        yield first
+        step = 0
+        while step < len(actions) and budget.time_used < _OVERTIME:
+            is_behind = budget.time_used > _HEAD_START + (1 - _HEAD_START) * step / len(actions)
+            ahead = bisect_right(stops, step)
+            skips = is_behind and ahead < len(stops)
+            if skips:
+                step = stops[ahead]
+                simulator.restore(snapshots[step])
+            simulator.step(actions[step])
+            step += 1
+            on_step(skips)
+            hurries = is_behind and not traits.stores_snapshots  # There, drawing costs far more than a step.
+            is_cut |= skips or hurries
+            if step == len(actions) or (step % stride == 0 and not hurries):
+                yield Shot.of(simulator, "", 0, step)
+        if traits.screen_lags:
+            simulator.step(NOOP)
+            yield Shot.of(simulator, "", 0, step)
 
-def _resized(screen: Bytes, is_atari: bool) -> Any:
-    height, width = screen.shape[:2]
-    scale = _LONGEST_SIDE / max(height, width)
-    size = (2 * width, height) if is_atari else (width * scale, height * scale)  # the console's pixels were wide
-    even = [2 * math.ceil(side / 2) for side in size]
-    return cv2.resize(screen, even, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_NEAREST)
+    film = _encode_film(shots(), len(actions) // stride + 2, budget)
+    return film._replace(is_cut=is_cut or film.last.step < len(actions), steps_a_picture=stride)

@@ -1,258 +1,144 @@
 """Putting a report together from its jobs."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from markupsafe import Markup
-
-from archive.memory import replay_verdict
-from archive.reader import Reader, can_meet_a_goal
-from goexplore.envs.simulator import Simulator
+from archive.credentials import scrub
+from archive.reader import JobRecord, Reader, can_meet_a_goal
+from goexplore.errors import GoExploreError
 from goexplore.limits import reached
 from goexplore.policies.env import EvalConfig
 from goexplore.units import format_count, format_duration, format_score
-from goexplore.views.policies import best_evaluation, success_rule
+from goexplore.views.facts import Facts, evaluation_at, read_facts
 from goexplore.views.report import diagnosis
-from goexplore.views.report.charts import Chart, place_charts, write_charts
-from goexplore.views.report.commands import Commands
-from goexplore.views.report.curves import StageHistory, curriculum_charts, progress_charts, read_stages
-from goexplore.views.report.exploration import describe_archive
-from goexplore.views.report.page import Budget, Stopwatch, counted, write_page
-from goexplore.views.report.training import film_policy, hardest_place
-from goexplore.views.video import Shot
+from goexplore.views.report.cells import describe_archive
+from goexplore.views.report.charts import place_charts, write_charts
+from goexplore.views.report.curves import curriculum_charts, progress_charts, read_stages
+from goexplore.views.report.film import PageBudget, film_episode
+from goexplore.views.report.page import REPORT, render, write_text
+from goexplore.views.report.subject import Subject
+from goexplore.views.tables import counted
 
-_KINDS = {
-    "explore": "Exploration (Phase 1)",
-    "robustify": "Robustifying (Phase 2)",
-    "solve": "Both phases, on many layouts",
-    "train": "An agent alone",
-}
+_Figure = tuple[str, str, str]  # A card at the top of a job's section has a name, a value and a remark.
 
 
-class Subject(NamedTuple):
-    """A job to report on."""
-
-    reader: Reader
-    commands: Commands
-    using_code: Callable[[], AbstractContextManager[None]]  # Two jobs may each have their own copy of one file.
-    make_simulator: Callable[[], Simulator]  # one that can draw. If it refuses, the page says why.
-    play_policy: Callable[[], Iterator[Shot]] | None  # if the job has one
-
-
-def write_report(path: Path, subjects: Sequence[Subject], budget: Budget) -> None:
-    by_kind = {kind: [each.reader for each in subjects if each.reader.job.kind == kind] for kind in _KINDS}
-    overlaid = {kind: readers for kind, readers in by_kind.items() if len(readers) > 1}
-    shared = {kind: _curves_of(readers) for kind, readers in overlaid.items()}
-    own = [_own_charts(each.reader, has_curves=each.reader.job.kind not in overlaid) for each in subjects]
-    in_sections = [(kind, chart) for kind, charts in shared.items() for chart in charts]
-    for subject, charts in zip(subjects, own, strict=True):
-        in_sections += [(subject.reader.directory.name, chart) for chart in chain(*charts.values())]
-    placed = place_charts(path, in_sections)  # before the pictures, which take the time
-    jobs: list[dict[str, Any]] = []
-    watch = Stopwatch(budget.seconds)
-    share = budget.shared_by(len(subjects))
-    for number, subject in enumerate(subjects):
-        # What one job leaves of the time, the next may use.
-        share = share._replace(seconds=watch.seconds_left / (len(subjects) - number))
+def write_report(path: Path, subjects: Sequence[Subject], budget: PageBudget) -> None:
+    """Several jobs of one kind share their curves, and a table of their figures."""
+    jobs = list(map(_read_section, subjects))
+    by_kind = defaultdict(list)
+    for job in jobs:
+        by_kind[job["kind"]].append(job)
+    shared = {}
+    for kind, alike in by_kind.items():
+        charts = list(progress_charts([job["subject"].reader for job in alike]))
+        if len(alike) > 1:
+            shared[kind] = charts
+        else:
+            alike[0]["charts"] = charts
+    own = [(Path(job["directory"]).name, job["charts"] + job["curriculum_charts"]) for job in jobs]
+    placed = place_charts(path, [*shared.items(), *own])  # This may refuse, so it comes before the slow pictures.
+    budget = budget.lasting(1)
+    for number, (subject, job) in enumerate(zip(subjects, jobs, strict=True)):
+        job["number"] = number + 1
         with subject.using_code():
-            jobs.append(_section(subject, share) | own[number] | {"anchor": f"job-{number + 1}"})
-    comparisons: list[dict[str, Any]] = [
-        {
-            "heading": _KINDS[kind],
-            "rows": _job_rows([job for job in jobs if job["kind"] == kind]),
-            "charts": charts,
-        }
-        for kind, charts in shared.items()
-    ]
-    write_page(
-        path,
-        "report.html",
-        title=", ".join(dict.fromkeys(job["env"] for job in jobs)),
-        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        jobs=jobs,
-        comparisons=comparisons,
-    )
+            job |= _pictures(subject, job, budget.for_job(number, len(jobs)))
+    written = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+    write_text(path, REPORT, render("report.html", jobs=jobs, by_kind=by_kind, shared=shared, written=written))
     write_charts(placed)
 
 
-def _curves_of(readers: Sequence[Reader]) -> list[Chart]:
-    return progress_charts({str(reader.directory): reader for reader in readers})
-
-
-def _own_charts(reader: Reader, has_curves: bool) -> dict[str, list[Chart]]:
-    return {
-        "charts": _curves_of([reader]) if has_curves else [],
-        "curriculum_charts": curriculum_charts(reader, read_stages(reader)),
-    }
-
-
-def _section(subject: Subject, budget: Budget) -> dict[str, Any]:
-    reader, job, commands = subject.reader, subject.reader.job, subject.commands
-    is_search, stages = job.kind == "explore", read_stages(reader)
-    layouts = reader.rows("SELECT * FROM layouts ORDER BY id") if job.kind == "solve" else []
-    cautions = diagnosis.of_search(reader, commands) if is_search else diagnosis.of_phase_2(job, stages, commands)
-    return {
-        "name": str(reader.directory),
-        "kind": job.kind,
-        "heading": _KINDS[job.kind],
-        "env": job.env,
-        "versions": job.versions,
-        "is_unfinished": is_unfinished(reader),
-        "figures": figures(reader),
-        "command": commands.reproducing(),
-        "given_from_python": commands.given_from_python(),
-        "is_repeatable": is_search and "agent" not in job.settings,
+def _read_section(subject: Subject) -> dict[str, Any]:
+    """What `job.html` shows without running the environment."""
+    reader = subject.reader
+    facts = read_facts(reader)
+    stages = read_stages(reader)
+    cautions = diagnosis.of_search(subject) if facts["kind"] == "explore" else diagnosis.of_curriculum(subject, stages)
+    return facts | {
+        "subject": subject,
+        "is_unfinished": _is_unfinished(reader, facts),
+        "figures": {name: (value, remark) for name, value, remark in _figures(reader.job, facts)},
         "cautions": list(cautions),
-        "archive": describe_archive(reader, commands, subject.make_simulator, budget) if is_search else None,
-        "policy": subject.play_policy and film_policy(subject.play_policy, commands, budget),
-        "stages": list(map(_stage_row, stages)),
-        "hardest": hardest_place(reader, stages, commands, subject.make_simulator),
-        "layouts": list(map(_layout_row, layouts)),
-        "evaluate": commands.on_job("evaluate"),
+        "histories": stages,
+        "charts": [],
+        "curriculum_charts": list(curriculum_charts(reader, stages)),
     }
 
 
-def _job_rows(jobs: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    blanks = {figure.name: "" for job in jobs for figure in job["figures"]}
-    return [
-        {"Job": Markup('<a href="#{anchor}">{name}</a>').format(**job)}
-        | blanks
-        | {figure.name: figure.value for figure in job["figures"]}
-        | {"Warnings": len(job["cautions"]) or "none"}
-        for job in jobs
-    ]
+def _pictures(subject: Subject, job: dict[str, Any], budget: PageBudget) -> dict[str, Any]:
+    """The rest of what `job.html` shows."""
+    shown: dict[str, Any] = {"hardest": diagnosis.hardest_place(subject, job["histories"])}
+    if job["kind"] == "explore":
+        shown["archive"] = describe_archive(subject, budget)
+    if job["kind"] != "explore" or subject.reader.job.returns_by_policy:
+        try:
+            shown["episode"] = film_episode(subject.play_policy(), budget)
+        except GoExploreError as error:
+            shown["why_no_episode"] = scrub(str(error))
+    return shown
 
 
-def _stage_row(stage: StageHistory) -> dict[str, Any]:
-    start, rate = stage.starts[-1], stage.success_rates[-1]
-    return {
-        "Stage": stage.number,
-        "Demonstration": stage.demonstration,
-        "First step": f"{stage.first:,}",
-        "Start point": "home" if start == stage.first else f"{start:,}",
-        "Goal": f"{stage.goal:,}",
-        "Episodes that succeed": "not known yet" if rate is None else f"{rate:.0%}",
-    }
-
-
-def _layout_row(layout: dict[str, Any]) -> dict[str, Any]:
-    start = layout["start"]
-    return {
-        "Seed": layout["seed"],
-        "Search ended at frame": f"{layout['found_at']:,}",
-        "Its frames": f"{layout['frames']:,}",
-        "Cells": f"{layout['cells']:,}",
-        "Score": f"{layout['score']:.4g}",
-        "Steps": f"{layout['length']:,}",
-        "Start point": "not solved" if not layout["solved"] else "mastered" if start < 0 else f"{start:,}",
-    }
-
-
-class Figure(NamedTuple):
-    name: str
-    value: str
-    remark: str
-
-
-def figures(reader: Reader) -> list[Figure]:
-    job = reader.job
-    effort = Figure("Frames", format_count(job.counters["frames"]), f"in {format_duration(job.seconds)}")
-    describe = {"explore": _of_search, "robustify": _of_phase_2, "solve": _of_solving, "train": _of_agent}[job.kind]
-    return [*describe(reader), effort]
-
-
-def is_unfinished(reader: Reader) -> bool:
+def _is_unfinished(reader: Reader, facts: Facts) -> bool:
     """Whether it has yet to reach a limit. To ask its lock whether it is running could keep a writer out."""
     job = reader.job
-    standing = job.counters | {"seconds": job.seconds}
-    for latest in reader.rows("SELECT best_score, rooms, level FROM progress ORDER BY frames DESC LIMIT 1"):
-        standing |= latest | {"score": latest["best_score"] if can_meet_a_goal(reader) else None}
-    if reader.rows("SELECT 1 FROM best WHERE name = 'goal'"):
+    standing = job.counters | facts | {"seconds": job.seconds}
+    if can_meet_a_goal(reader):
+        standing["score"] = facts["best_score"]
+    if "goal" in reader.records():
         standing |= dict.fromkeys(job.counters["goals"], 1)
     return not reached(job.limits, standing)
 
 
-def _of_search(reader: Reader) -> list[Figure]:
-    best = reader.best_record()
-    verdict = replay_verdict(reader.job.counters, reader.records().values())
-    remark = f"points in {counted(best['length'], 'step')}{'' if verdict else ', not yet replayed'}"
-    shown = [
-        Figure(
-            "Best trajectory",
-            *(("none", "as it does not replay") if verdict is False else (format_score(best["score"]), remark)),
-        ),
-        Figure("Cells", f"{reader.cell_count():,}", f"from {reader.job.counters['rollouts']:,} rollouts"),
-    ]
-    if reader.job.returns_by_policy:
-        rate = reader.cell(reader.job.counters["best_cell"])["rate"]
-        remark = f"points in {counted(best['length'], 'step')}, reached in {rate:.0%} of recent returns"
-        shown[0] = Figure("Best reliable cell", format_score(best["score"]), remark)
-    for latest in reader.rows("SELECT rooms, level FROM progress ORDER BY frames DESC LIMIT 1"):
-        if latest["rooms"] is not None:
-            shown.append(Figure("Rooms", f"{latest['rooms']:,}", "reached"))
-        if latest["level"] is not None:
-            shown.append(Figure("Level", format_score(latest["level"]), "the highest reached"))
-    return shown
+def _figures(job: JobRecord, facts: Facts) -> Iterator[_Figure]:
+    if job.kind == "explore":
+        yield from _search_figures(facts)
+    elif job.kind == "train":
+        mean = "none yet" if facts["mean"] is None else format_score(facts["mean"])
+        yield "Mean score", mean, "of the last 100 training episodes"
+        yield "Episodes", f"{facts['episodes']:,}", "finished"
+    else:
+        yield from _policy_figures(job, facts)
+    if job.kind == "solve":
+        solved = sum(layout["solved"] for layout in facts["layouts"])
+        searching = format_count(facts["search_frames"])
+        yield "Layouts", f"{solved:,}", f"solved of {len(facts['layouts']):,} searched, in {searching} frames"
+    if job.kind == "robustify":
+        aim = max(facts["demonstrations"], key=lambda each: each["score"])
+        yield "Demonstration", format_score(aim["score"]), f"points in {counted(aim['length'], 'step')}"
+        left = "not known" if facts["steps_left"] is None else f"{facts['steps_left']:,}"
+        yield "Steps left", left, "for the start points to move back"
+    yield "Frames", format_count(facts["frames"]), f"in {format_duration(job.seconds)}"
 
 
-def _of_phase_2(reader: Reader) -> list[Figure]:
-    left = reader.job.counters["steps_left"]
-    [aim] = reader.rows("SELECT score, length FROM demonstrations ORDER BY score DESC LIMIT 1")
-    shown = [Figure("Best policy", "none yet", "evaluations begin once episodes start from reset")]
-    if best := best_evaluation(reader):
-        shown = [
-            Figure("Best policy", format_score(best["mean"]), f"mean score, {_eval_config(reader)}"),
-            *_success(reader, best),
-        ]
-    return [
-        *shown,
-        Figure("Demonstration", format_score(aim["score"]), f"points in {counted(aim['length'], 'step')}"),
-        Figure("Steps left", "not known" if left is None else f"{left:,}", "for the start points to move back"),
-    ]
+def _search_figures(facts: Facts) -> Iterator[_Figure]:
+    score = facts["best_score"]
+    remark = f"points in {counted(facts['best_length'], 'step')}"
+    if score is None:
+        yield "Best trajectory", "none", "as it does not replay"
+    elif cell := facts["best_cell"]:
+        yield "Best reliable cell", format_score(score), f"{remark}, reached in {cell['rate']:.0%} of recent returns"
+    else:
+        yield "Best trajectory", format_score(score), remark if facts["best_replays"] else f"{remark}, not yet replayed"
+    yield "Cells", f"{facts['cells']:,}", f"from {facts['rollouts']:,} rollouts"
+    if facts["rooms"] is not None:
+        yield "Rooms", f"{facts['rooms']:,}", "reached"
+    if facts["level"] is not None:
+        yield "Level", format_score(facts["level"]), "the highest reached"
 
 
-def _of_solving(reader: Reader) -> list[Figure]:
-    [layouts] = reader.rows("SELECT count(*) AS searched, coalesce(sum(solved), 0) AS solved FROM layouts")
-    shown = [Figure("Best policy", "none yet", "no evaluation has finished")]
-    if best := best_evaluation(reader):
-        shown = [
-            Figure("Best policy", format_score(best["mean"]), "mean score, on seeds that training never sees"),
-            *_success(reader, best),
-        ]
-    searching = format_count(reader.job.counters["search_frames"])
-    return [
-        *shown,
-        Figure(
-            "Layouts", f"{layouts['solved']:,}", f"solved of {layouts['searched']:,} searched, in {searching} frames"
-        ),
-    ]
-
-
-def _success(reader: Reader, evaluation: dict[str, Any]) -> list[Figure]:
-    goal = success_rule(reader.job)
-    if goal is None or evaluation["success"] is None:
-        return []
-    cut_short = reader.job.counters.get("short_evaluations", {})
-    episodes = cut_short.get(str(evaluation["frames"]), reader.job.settings["eval_episodes"])
-    count = f"{round(evaluation['success'] * episodes):,} of {counted(episodes, 'episode')}"
-    return [Figure("Success", f"{evaluation['success']:.0%}", f"{count}. A success {goal}.")]
-
-
-def _eval_config(reader: Reader) -> str:
-    stored = reader.job.counters["policy"].get("gym_eval_config")
-    if not stored:
-        return "with sticky actions"
-    eval_config = EvalConfig.model_validate(stored)
-    return f"with {eval_config.describe_noise()}, on {'new seeds' if eval_config.new_seeds else 'the explored seed'}"
-
-
-def _of_agent(reader: Reader) -> list[Figure]:
-    mean, episodes = (reader.job.counters[name] for name in ("mean", "episodes"))
-    return [
-        Figure("Mean score", "none yet" if mean is None else format_score(mean), "of the last 100 training episodes"),
-        Figure("Episodes", f"{episodes:,}", "finished"),
-    ]
+def _policy_figures(job: JobRecord, facts: Facts) -> Iterator[_Figure]:
+    best = evaluation_at(facts, facts["best_evaluation"])
+    if not best:
+        yield "Best policy", "none yet", "no evaluation has finished"
+        return
+    config = EvalConfig(**job.counters["policy"]["eval_config"])
+    remark = f"mean score, with {config.describe_noise()}"
+    if config.env_spec.traits.seed_matters:
+        remark += ", on new seeds" if config.new_seeds else ", on the explored seed"
+    yield "Best policy", format_score(best["mean"]), remark
+    if facts["success_rule"] and best["success"] is not None:
+        episodes = job.counters.get("short_evaluations", {}).get(str(best["frames"]), job.settings["eval_episodes"])
+        count = f"{round(best['success'] * episodes):,} of {counted(episodes, 'episode')}"
+        yield "Success", f"{best['success']:.0%}", f"{count}. A success {facts['success_rule']}."

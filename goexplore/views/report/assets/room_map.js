@@ -1,24 +1,27 @@
 // Draws every level's rooms. Returns a function that shows a cell's room in close-up.
 function drawRoomMap(card, closeUp, archive, show) {
-  const { rooms, columns, spots, ends, spotSize: [spotWidth, spotHeight], window: [left, top, width, height] } = archive.map;
+  const { columns, spots, ends, spotSize: [spotWidth, spotHeight], window: [left, top, width, height] } = archive.map;
+  const rooms = archive.map.rooms.map(([level, room, row, column, picture, route]) => ({ level, room, row, column, picture, route }));
   const keyOf = (level, room) => `${level} ${room}`;
   const nameOf = ({ level, room }) => (level === null ? `Room ${room}` : `Level ${level}, room ${room}`);
-  const roomKeyOf = (spot) => keyOf(...spots[spot]);
+  const roomKeyOf = (spot) => keyOf(...spots[spot][0]);
   const spotsOf = groupBy(archive.bySpot.keys(), roomKeyOf);
   const measure = offer(card.querySelector(".measure"), measuresOf(archive), draw);
+  // A route that ends where it began is labelled once.
+  const namedEnds = Object.entries(ends).filter(([name, place]) => name === "start" || `${place}` !== `${ends.start}`);
   let colourOf, chosen;
 
   // On the whole map a room is the keyboard's stop, and in the close-up each of its spots is.
   function drawSpot(spot, isCloseUp) {
     const cells = archive.bySpot.get(spot);
-    const [, , x, y] = spots[spot];
+    const [, [x, y]] = spots[spot];
     const box = { x: x - spotWidth / 2 + 0.5, y: y - spotHeight / 4, width: spotWidth - 1, height: spotHeight / 2, rx: 2 };
     const onclick = (event) => { event.stopPropagation(); show(cells); };
     const handle = isCloseUp ? choosable(`spot ${spot}`, summary(cells, measure()), onclick) : { onclick };
     return svg("rect", { ...box, ...handle, class: "spot", "data-spot": spot, fill: colourOf(cells) }, tooltip(cells, measure()));
   }
 
-  function drawEnd([name, , , x, y]) {
+  function drawEnd([name, [, [x, y]]]) {
     const inside = { x: Math.min(Math.max(x, left + 26), left + width - 26), y: Math.max(y - 9, top + 14) };
     return svg("text", { class: "route-end", ...inside }, name);
   }
@@ -31,7 +34,7 @@ function drawRoomMap(card, closeUp, archive, show) {
       picture ? svg("image", { href: picture, x: left, y: top, width, height }) : [],
       (spotsOf.get(key) ?? []).map((spot) => drawSpot(spot, isCloseUp)),
       route.map((points) => svg("polyline", { class: "route", points })),
-      ends.filter(([, ...place]) => keyOf(...place) === key).map(drawEnd),
+      namedEnds.filter(([, [place]]) => keyOf(...place) === key).map(drawEnd),
     );
   }
 
