@@ -32,7 +32,7 @@ def attempts_at(directory: Path, number: int, seed: int) -> Iterator[Shot]:
     policy, demos = read_policy(directory / LATEST_FILE), setup.survey()
     policy.set_random_seed(seed)
     env = BackwardEnv(EnvFactory(setup.spec, demos, setup.tracking, RewardFunction(demos, setup.settings)), seed, None)
-    env.plan, is_atari = Plan(stages, []), env.eval_config.env_spec.is_atari
+    env.plan = Plan(stages, [])
     for attempt in range(1, _ATTEMPTS + 1):
         env.start(Start(number - 1, stages[number - 1].start))
         terminated = truncated = False
@@ -40,4 +40,4 @@ def attempts_at(directory: Path, number: int, seed: int) -> Iterator[Shot]:
             [action] = policy.act(stack([env.obs]), is_told=True)
             env.obs = policy.network.remembered(env.obs, 0)
             _, terminated, truncated = env.step(action)
-            yield Shot(env.simulator.rgb, f"stage {number}, try {attempt}", env.score, env.episode.steps, is_atari)
+            yield Shot.of(env.simulator, f"stage {number}, try {attempt}", env.score, env.episode.steps)

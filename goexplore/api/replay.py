@@ -48,7 +48,8 @@ def replay(
     """Write an MP4 or GIF of the best trajectory, a cell, the top cells, the policy, or a stage of training."""
     if sum([cell is not None, top is not None, policy or latest, stage is not None, best != "auto"]) > 1:
         raise GoExploreError("Choose only one of --cell, --top, --policy, --stage and --best.")
-    source, crashes = Path(source), list[Exception]()
+    source = Path(source)
+    crashes: list[Exception] = []
     check_video(Path(out))
     trust_servers(trust, source)
 
@@ -124,7 +125,7 @@ def verify(
     trust_servers(trust, directory)
     if is_demonstration(Path(directory)):
         with using_code(trust, directory):
-            return {"cells": 0, "mismatches": _faults_in([demonstrations.read(Path(directory))])}
+            return {"cells": 0, "mismatches": list(_faults_in(demonstrations.read(Path(directory))))}
     with using_code(trust, directory), open_reader(Path(directory)) as reader:
         reader.require_trajectories()
         env_spec, settings = env_spec_of(reader.job), ExploreSettings.of_stored(reader.job.settings)
@@ -135,7 +136,7 @@ def verify(
         ]
     total = min(wanted or len(archive.cells), len(archive.cells))
     with using_code(trust, directory), Progress(progress) as observer:
-        mismatches = _faults_in(records)
+        mismatches = list(_faults_in(*records))
         for done, fault in enumerate(check_cells(archive, env_spec, settings, wanted), start=1):
             observer.count(done, total, "cells replayed")
             if fault:
@@ -143,24 +144,22 @@ def verify(
     return {"cells": total, "mismatches": mismatches}
 
 
-def _faults_in(trajectories: list[Demonstration]) -> list[str]:
-    faults = []
+def _faults_in(*trajectories: Demonstration) -> Iterator[str]:
     for each in trajectories:
         try:
             demonstrations.check(each)
         except GoExploreError as error:
-            faults.append(str(error))
-    return faults
+            yield str(error)
 
 
 def _shots(demonstration: Demonstration, title: str) -> Iterator[Shot]:
-    is_atari = demonstration.env_spec.is_atari
+    screen_lags = demonstration.env_spec.traits.screen_lags
     for step, (simulator, score) in enumerate(demonstrations.play(demonstration, shows=True)):
-        if step or not is_atari:  # a game's screen may be blank until it has been played
-            yield Shot(simulator.rgb, title, score, step, is_atari)
-    if is_atari:
-        simulator.step(NOOP)  # a game draws its points a frame after it pays them
-        yield Shot(simulator.rgb, title, score, step, is_atari)
+        if step or not screen_lags:
+            yield Shot.of(simulator, title, score, step)
+    if screen_lags:
+        simulator.step(NOOP)  # This draws the last step's points.
+        yield Shot.of(simulator, title, score, step)
 
 
 def _top_shots(directory: Path, count: int) -> Iterator[Shot]:
@@ -183,8 +182,9 @@ def policy_shots(directory: Path, latest: bool = False, seed: int = 0, trims: bo
     evaluator = Evaluator(read_policy(directory, latest)[0], STALL_STEPS, shows=True)
     eval_config = evaluator.env.eval_config
     [seed] = episode_seeds(check_seed(seed), 1, eval_config)
-    title, last = f"policy, {eval_config.describe_noise()}", math.inf
+    title = f"policy, {eval_config.describe_noise()}"
+    last = math.inf
     if trims and (result := evaluator.evaluate(seed)).stalled:
         last = result.steps - STALL_STEPS + _STEPS_OF_A_STALL_FILMED
     for now in takewhile(lambda now: now.steps <= last, evaluator.play(seed)):
-        yield Shot(evaluator.env.simulator.rgb, title, now.score, now.steps, eval_config.env_spec.is_atari)
+        yield Shot.of(evaluator.env.simulator, title, now.score, now.steps)

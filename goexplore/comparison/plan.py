@@ -3,96 +3,65 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
 from archive import credentials, upgrade
 from goexplore import registry
-from goexplore.api.plans import plan_run, plan_solving, plan_training
+from goexplore.api.kinds import make_plan
+from goexplore.api.plans import Request
 from goexplore.api.scope import using_code
-from goexplore.comparison.definition import GO_EXPLORE, SOLVE, Definition, Environment, Method, Values
-from goexplore.envs import is_atari
+from goexplore.comparison.definition import GO_EXPLORE, SOLVE, Definition, Values, Work, restores
+from goexplore.envs.traits import traits_of
 from goexplore.errors import GoExploreError
 from goexplore.limits import parse_limits
 
 JOBS = "jobs"
 
 
-class Work(NamedTuple):
-    """What a method does in an environment, whatever the seed and whatever the two are called."""
-
-    env: str
-    use: str
-    settings: Values
-    frames: int | None
-    seconds: float | None
-    goal: float | None
-    robustify_frames: int | None
-
-    @property
-    def restores(self) -> bool:
-        return self.use in (GO_EXPLORE, SOLVE)
-
-    @property
-    def code(self) -> list[str]:
-        """The user's files and modules that it names."""
-        return sorted(each for each in (self.env, *self.settings.values()) if isinstance(each, str) and ":" in each)
-
-    def settings_with(self, seed: int) -> Values:
-        return self.settings | {"seed": seed} | ({} if self.restores else {"agent": self.use})
-
-
-class Job(NamedTuple):
+class PlannedJob(NamedTuple):
+    environment: str
+    method: str
     work: Work
     seed: int
     folder: Path
     evaluation_episodes: int
 
-
-class Pairing(NamedTuple):
-    """A row of the table."""
-
-    environment: Environment
-    method: Method
-    work: Work
-    jobs: list[Job]
+    @property
+    def settings(self) -> Values:
+        agent = {} if restores(self.work.use) else {"agent": self.work.use}
+        return self.work.settings | agent | {"seed": self.seed}
 
 
-def plan(definition: Definition, directory: Path) -> list[Pairing]:
-    pairings = []
-    for env in definition.environments:
-        for method in definition.methods:
-            settings = {name: _concealed(name, value) for name, value in env.settings_for(method).items()}
-            for name in settings.keys() & {"seed", "agent"}:
-                key = "seeds" if name == "seed" else "use"
-                raise GoExploreError(f"{method.name!r} cannot have the setting {name}. Choose that with `{key}`.")
-            work = Work(env.id, method.use, settings, env.frames, env.seconds, env.goal, method.robustify_frames)
-            folder = directory / JOBS / folder_name(work)
-            episodes = 0 if work.use == GO_EXPLORE and not work.robustify_frames else definition.evaluation_episodes
-            jobs = [Job(work, seed, folder / f"seed{seed}", episodes) for seed in definition.seeds]
-            pairings.append(Pairing(env, method, work, jobs))
-    return pairings
+def plan(definition: Definition, directory: Path) -> Iterator[PlannedJob]:
+    """The seeds of one method in one environment come together. Two methods that do the same share their folders."""
+    for environment, method, work in definition.works:
+        folder = directory / JOBS / folder_name(work)
+        has_policy = work.use != GO_EXPLORE or work.robustify_frames
+        episodes = definition.evaluation_episodes if has_policy else 0
+        for seed in definition.seeds:
+            yield PlannedJob(environment, method, work, seed, folder / f"seed{seed}", episodes)
 
 
-def _concealed(name: str, value: object) -> object:
-    return credentials.conceal(value, [name.removeprefix("env.")]) if name.startswith("env.") else value
+def code_of(work: Work) -> list[str]:
+    """The user's files and modules that it names."""
+    return sorted(each for each in (work.env, *work.settings.values()) if isinstance(each, str) and ":" in each)
 
 
 def folder_name(work: Work) -> str:
     """Stored comparisons find their jobs by it, so it must never change. A new field of `Work` must default to None."""
+    revealed = credentials.reveal(work.settings)
     try:
-        settings = {
-            _hashed_name(name): _spelling(name, value) for name, value in credentials.reveal(work.settings).items()
-        }
+        settings = {_hashed_name(name): _spelling(name, value) for name, value in revealed.items()}
     except TypeError as error:
         raise GoExploreError(f"Settings must be numbers or text, and code FILE.py:NAME. {error}.") from None
     fields = {name: _spelling(name, value) for name, value in work._asdict().items() if value is not None}
     digest = hashlib.sha256(json.dumps(fields | {"settings": settings}, sort_keys=True).encode())
-    for reference in filter(registry.is_file_reference, work.code):
+    for reference in filter(registry.is_file_reference, code_of(work)):
         path = Path(registry.absolute_reference(reference).rpartition(":")[0])
-        digest.update(path.read_bytes() if path.is_file() else b"")  # the check refuses a missing one
+        digest.update(path.read_bytes() if path.is_file() else b"")  # `check` refuses a missing one.
     label = re.sub(r"[^A-Za-z0-9-]", "_", f"{re.split('[:/]', work.env)[-1]:.60}-{work.use:.60}")
     return f"{label}-{digest.hexdigest()[:10]}"
 
@@ -114,20 +83,17 @@ def _spelling(name: str, value: object) -> str:
         return text
 
 
-def check(pairing: Pairing, device: str | None, warn: Callable[[str], None]) -> None:
-    """Refuse, before any job starts, what `run` or `train` would refuse."""
-    work = pairing.work
+def check(job: PlannedJob, device: str | None, warn: Callable[[str], None]) -> None:
+    """Refuse, before any job starts, what its command would refuse."""
+    work = job.work
+    command = {GO_EXPLORE: "explore", SOLVE: "solve"}.get(work.use, "train")
+    phase_2_limits = parse_limits(work.robustify_frames, None)
     try:
+        if work.use == SOLVE and not traits_of(work.env).seed_matters:
+            raise GoExploreError(f"In Atari, seeds change nothing. Use {GO_EXPLORE} with robustify_frames.")
         with using_code(True):
-            if work.use == SOLVE:
-                if is_atari(work.env):
-                    raise GoExploreError(f"In Atari, seeds change nothing. Use {GO_EXPLORE} with robustify_frames.")
-                plan_solving(work.env, work.settings)
-            elif work.restores:
-                chosen = plan_run(work.env, work.settings, parse_limits(work.robustify_frames, None), device, warn)[1]
-                if chosen.returning == "policy":
-                    raise GoExploreError("A comparison's Go-Explore restores. Use `run --return policy` by itself.")
-            else:
-                plan_training(work.env, work.settings_with(seed=0), device, warn)
+            request = Request(command, work.env, job.settings, warn, device=device, phase_2_limits=phase_2_limits)
+            if make_plan(request).kind == "returning":
+                raise GoExploreError("A comparison's Go-Explore restores. Use `run --return policy` by itself.")
     except GoExploreError as error:
-        raise GoExploreError(f"{pairing.method.name!r} in {pairing.environment.name!r}: {error}") from None
+        raise GoExploreError(f"{job.method!r} in {job.environment!r}: {error}") from None

@@ -1,114 +1,119 @@
 """From the jobs' outcomes to a comparison's table and curves."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
 import numpy as np
 
-from goexplore.comparison.plan import Job, Pairing
-from goexplore.comparison.statistics import estimate, normalise, published
+from goexplore.comparison.definition import restores
+from goexplore.comparison.plan import PlannedJob
+from goexplore.comparison.statistics import estimate, normalise
 from goexplore.comparison.worker import Outcome
 from goexplore.units import plain_number
 
 Row = dict[str, Any]
 
 ALL_GAMES = "All Atari games"
-SCORES = ("trajectory_score", "policy_score", "training_score", "trajectory_normalised", "policy_normalised")
-
+ESTIMATE = ("", "_low", "_high")  # Each score has three columns, with these endings.
+_NORMALISED = ("trajectory_normalised", "policy_normalised")
+_SCORES = ("trajectory_score", "policy_score", "training_score", *_NORMALISED)
 _COLUMNS = (
     *("environment", "method", "restores", "seeds", "failed", "goal", "solved", "frames_to_goal", "episodes_to_goal"),
-    *(score + part for score in SCORES for part in ("", "_low", "_high")),
+    *(score + ending for score in _SCORES for ending in ESTIMATE),
     *("frames_to_goal_least", "frames_to_goal_most"),
 )
 _FIGURES = ("frames", "episodes", "seconds", "solved", "cells", "trajectory_score", "training_score")
-_CURVE_POINTS, _MOST_CHANGES, _CURVE_RESAMPLES = 60, 400, 1000
+_CURVE_POINTS = 60
+_CURVE_RESAMPLES = 1000
+_MOST_CHANGES = 400  # A search's curve has a point at each change of its score, unless there are more than this.
 
 
-def sum_up(pairings: Sequence[Pairing], outcomes: Mapping[Path, Outcome], directory: Path) -> dict[str, list[Row]]:
-    jobs = [[_job_row(each, job, outcomes[job.folder], directory) for job in each.jobs] for each in pairings]
+def sum_up(jobs: Sequence[PlannedJob], outcomes: Mapping[Path, Outcome], directory: Path) -> dict[str, list[Row]]:
+    results: dict[str, list[Row]] = {"table": [], "jobs": [], "curves": [], "definitions": []}
+    for (environment, method), group in groupby(jobs, lambda job: (job.environment, job.method)):
+        seeds = list(group)
+        work = seeds[0].work
+        names: Row = {"environment": environment, "method": method}
+        results["definitions"].append(names | work._asdict() | {"evaluation_episodes": seeds[0].evaluation_episodes})
+        names["restores"] = restores(work.use)
+        rows = [names | _job_row(job, outcomes[job.folder], directory) for job in seeds]
+        results["jobs"] += rows
+        results["table"].append(_table_row(rows, _SCORES) | _towards(work.goal, rows))
+        results["curves"] += (names | curve for curve in _curves([outcomes[job.folder] for job in seeds]))
+    results["table"] += _across_games(results["jobs"])
+    return results
+
+
+def _job_row(job: PlannedJob, outcome: Outcome, directory: Path) -> Row:
+    played = outcome.get("policy_scores", [])[: job.evaluation_episodes]
+    policy_score = fmean(played) if played else None
     return {
-        "table": [*map(_table_row, pairings, jobs), *_across_games(pairings, jobs)],
-        "jobs": [row for rows in jobs for row in rows],
-        "curves": [curve for each in pairings for curve in _curves(each, [outcomes[job.folder] for job in each.jobs])],
+        "seed": job.seed,
+        **{name: outcome.get(name) for name in _FIGURES},
+        "policy_score": policy_score,
+        "trajectory_normalised": normalise(job.work.env, outcome.get("trajectory_score")),
+        "policy_normalised": normalise(job.work.env, policy_score),
+        "folder": job.folder.relative_to(directory).as_posix(),
+        "version": outcome.get("version"),
+        "error": outcome.get("error"),
     }
 
 
-def _names(pairing: Pairing) -> Row:
-    return {"environment": pairing.environment.name, "method": pairing.method.name, "restores": pairing.work.restores}
-
-
-def _job_row(pairing: Pairing, job: Job, outcome: Outcome, directory: Path) -> Row:
-    played = outcome.get("policy_scores", [])[: job.evaluation_episodes]
-    row: Row = _names(pairing) | {"seed": job.seed}
-    row |= {name: outcome.get(name) for name in _FIGURES} | {"policy_score": fmean(played) if played else None}
-    is_published = job.work.env in published()
-    for kind in ("trajectory", "policy"):
-        score = row[f"{kind}_score"]
-        row[f"{kind}_normalised"] = normalise(job.work.env, score) if is_published and score is not None else None
-    folder = job.folder.relative_to(directory).as_posix()
-    return row | {"folder": folder, "version": outcome.get("version"), "error": outcome.get("error")}
-
-
-def _table_row(pairing: Pairing, jobs: list[Row]) -> Row:
-    row = dict.fromkeys(_COLUMNS) | _names(pairing) | _tally(jobs) | _estimates(SCORES, [jobs])
-    if pairing.work.goal is not None:
-        solved = [job for job in jobs if job["solved"]]
-        row |= {"goal": plain_number(pairing.work.goal), "solved": len(solved)}
-        for unit in ("frames", "episodes") if solved else ():
-            row[f"{unit}_to_goal"] = plain_number(median(job[unit] for job in solved))
-        if frames := [job["frames"] for job in solved]:
-            row |= {"frames_to_goal_least": min(frames), "frames_to_goal_most": max(frames)}
+def _table_row(jobs: list[Row], scores: Sequence[str]) -> Row:
+    """The jobs are of one method. A finished one without a score is likely the worst, and so the method gets none."""
+    failed = sum(job["error"] is not None for job in jobs)
+    row = dict.fromkeys(_COLUMNS) | {name: jobs[0][name] for name in ("environment", "method", "restores")}
+    row |= {"seeds": len(jobs) - failed, "failed": failed}
+    for score in scores:
+        by_environment = groupby(jobs, lambda job: job["environment"])
+        strata = [[job[score] for job in group if job["error"] is None] for _, group in by_environment]
+        if all(stratum and None not in stratum for stratum in strata):
+            row |= zip((score + ending for ending in ESTIMATE), estimate(*strata), strict=True)
     return row
 
 
-def _across_games(pairings: Sequence[Pairing], jobs: list[list[Row]]) -> Iterator[Row]:
+def _towards(goal: float | None, jobs: list[Row]) -> Row:
+    if goal is None:
+        return {}
+    solved = [job for job in jobs if job["solved"]]
+    row = {"goal": plain_number(goal), "solved": len(solved)}
+    if frames := [job["frames"] for job in solved]:
+        row["frames_to_goal"] = plain_number(median(frames))
+        row["episodes_to_goal"] = plain_number(median(job["episodes"] for job in solved))
+        row |= {"frames_to_goal_least": min(frames), "frames_to_goal_most": max(frames)}
+    return row
+
+
+def _across_games(jobs: list[Row]) -> list[Row]:
     """A method that lacks a game's score gets none, or it would be judged on other games than the rest."""
-    normalised = [score for score in SCORES if score.endswith("normalised")]
-    games = {job["environment"] for rows in jobs for job in rows if any(job[name] is not None for name in normalised)}
-    by_method: dict[str, list[list[Row]]] = {}
-    for pairing, rows in zip(pairings, jobs, strict=True):
-        if len(games) > 1 and pairing.environment.name in games:
-            by_method.setdefault(pairing.method.name, []).append(rows)
-    for method, strata in by_method.items():
-        names = {"environment": ALL_GAMES, "method": method, "restores": strata[0][0]["restores"]}
-        tally = _tally([job for rows in strata for job in rows])
-        yield dict.fromkeys(_COLUMNS) | names | tally | _estimates(normalised, strata)
+    games = {job["environment"] for job in jobs for score in _NORMALISED if job[score] is not None}
+    by_method = defaultdict(list)
+    for job in jobs:
+        if len(games) > 1 and job["environment"] in games:
+            by_method[job["method"]].append(job)
+    return [_table_row(rows, _NORMALISED) | {"environment": ALL_GAMES} for rows in by_method.values()]
 
 
-def _tally(jobs: list[Row]) -> Row:
-    failed = sum(job["error"] is not None for job in jobs)
-    return {"seeds": len(jobs) - failed, "failed": failed}
-
-
-def _estimates(scores: Sequence[str], strata: list[list[Row]]) -> Row:
-    """A finished seed without a score is likely the worst, so the others' alone would flatter the method."""
-    found: Row = {}
-    for name in scores:
-        known = [[job[name] for job in jobs if job["error"] is None] for jobs in strata]
-        if all(stratum and None not in stratum for stratum in known):
-            found |= zip((name, f"{name}_low", f"{name}_high"), map(_rounded, estimate(*known)), strict=True)
-    return found
-
-
-def _curves(pairing: Pairing, outcomes: list[Outcome]) -> Iterator[Row]:
+def _curves(outcomes: list[Outcome]) -> Iterator[Row]:
     """Each seed holds its last known score, also once it has stopped. A curve begins when every seed has one."""
     for kind in ("trajectory", "policy", "both_phases", "unseen", "training"):
         recorded = [_curve_of(each, kind) for each in outcomes if "error" not in each]
         if not (recorded and all(recorded)):
             continue
         seeds = [np.array(points).T for points in recorded]
-        first, last = max(frames[0] for frames, _ in seeds), max(frames[-1] for frames, _ in seeds)
-        grid = np.unique(np.linspace(first, last, _CURVE_POINTS).round().astype(int))
-        if kind == "trajectory":  # it changes seldom, and exactly where
-            changes = np.unique(np.concatenate([at[1:][np.diff(scores) != 0] for at, scores in seeds])).astype(int)
-            changes = changes[changes > first]
-            grid = np.union1d(grid[[0, -1]], changes) if len(changes) <= _MOST_CHANGES else grid
-        held = np.array([scores[np.searchsorted(frames, grid, side="right") - 1] for frames, scores in seeds])
-        estimates = [map(_rounded, estimate(scores, resamples=_CURVE_RESAMPLES)) for scores in held.T]
-        columns = dict(zip(("score", "low", "high"), map(list, zip(*estimates, strict=True)), strict=True))
-        yield _names(pairing) | {"kind": kind, "frames": grid.tolist()} | columns
+        first = max(frames[0] for frames, _ in seeds)
+        last = max(frames[-1] for frames, _ in seeds)
+        changes = {at for frames, scores in seeds for at in frames[1:][np.diff(scores) != 0] if at > first}
+        is_exact = kind == "trajectory" and len(changes) <= _MOST_CHANGES
+        grid = np.unique(np.round([first, *changes, last] if is_exact else np.linspace(first, last, _CURVE_POINTS)))
+        held = [scores[np.searchsorted(frames, grid, side="right") - 1] for frames, scores in seeds]
+        estimates = [estimate(scores, resamples=_CURVE_RESAMPLES) for scores in np.transpose(held)]
+        score, low, high = map(list, zip(*estimates, strict=True))
+        yield {"kind": kind, "frames": grid.astype(int).tolist(), "score": score, "low": low, "high": high}
 
 
 def _curve_of(outcome: Outcome, kind: str) -> Any:
@@ -116,8 +121,3 @@ def _curve_of(outcome: Outcome, kind: str) -> Any:
     if kind == "both_phases":
         return [(outcome["frames"] + frames, score) for frames, score in curves.get("policy", ())]
     return curves.get(kind)
-
-
-def _rounded(number: float | None) -> float | None:
-    """Without the last digits, which are the rounding of sums."""
-    return None if number is None else float(f"{number:.10g}")

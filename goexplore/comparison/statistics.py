@@ -32,13 +32,17 @@ def interquartile_mean(scores: NDArray[Any]) -> Any:
 
 def estimate(*strata: Sequence[float], resamples: int = 10_000) -> Estimate:
     """A stratum is one environment's scores, and is resampled on its own. One seed gives no interval."""
-    value = float(interquartile_mean(np.concatenate(strata)))
+    value = _rounded(interquartile_mean(np.concatenate(strata)))
     if min(map(len, strata)) < 2:
         return Estimate(value, None, None)
     rng = np.random.default_rng(0)
     drawn = np.hstack([rng.choice(sorted(scores), (resamples, len(scores))) for scores in strata])
-    low, high = np.quantile(interquartile_mean(drawn), _TAILS).tolist()
-    return Estimate(value, low, high)
+    return Estimate(value, *map(_rounded, np.quantile(interquartile_mean(drawn), _TAILS)))
+
+
+def _rounded(number: float) -> float:
+    """Without the last digits, which come from the rounding of sums."""
+    return float(f"{number:.10g}")
 
 
 @cache
@@ -48,7 +52,9 @@ def published() -> dict[str, tuple[float, float]]:
     return {env_id(row["game"]): (float(row["random"]), float(row["human"])) for row in rows}
 
 
-def normalise(env: str, score: float) -> float:
+def normalise(env: str, score: float | None) -> float | None:
     """Random play is 0, and the human 100."""
+    if score is None or env not in published():
+        return None
     random, human = published()[env]
     return 100 * (score - random) / (human - random)

@@ -1,14 +1,11 @@
 """The one reading of a job's figures, which `inspect` returns, and which its summary and the report put into words."""
 
-from typing import Any
-
 from archive.memory import replay_verdict
 from archive.reader import Reader
 from archive.upgrade_views import evaluation_counters
 from goexplore.policies.success import SuccessRule
 from goexplore.units import plain_number
-
-Facts = dict[str, Any]
+from goexplore.views.summary import Facts
 
 # By kind of job: the counters that it shows as they are, and its lists of rows.
 _COUNTERS = {
@@ -78,7 +75,3 @@ def _of_evaluations(reader: Reader) -> Facts:
         "best_evaluation": counters["best_evaluation"],
         "success_rule": SuccessRule(**counters["policy"].get("success", {})).describe(),
     }
-
-
-def evaluation_at(facts: Facts, frames: int | None) -> Facts | None:
-    return next((each for each in facts["evaluations"] if each["frames"] == frames), None)

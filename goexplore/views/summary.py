@@ -1,11 +1,15 @@
-"""What `check`, `inspect` and `evaluate` found, in words."""
+"""What `check`, `inspect` and `evaluate` found, in words. The report shows a job's figures in the same words."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
-from goexplore.envs import is_atari
+from goexplore.envs.traits import traits_of
 from goexplore.units import format_count, format_duration, format_score
-from goexplore.views.tables import printable
+from goexplore.views.tables import counted, printable
+
+Facts = dict[str, Any]  # This is what a public function returns, and its command prints with --json.
+Figure = tuple[str, str, str]  # This is a name, a value, and a remark that follows the value.
 
 _MOST_SCORES_LISTED = 8
 _RETURNING = {
@@ -20,70 +24,89 @@ _SEEDS_CHANGE = {
     "numbers": "shift real numbers, so Phase 2 trains on new seeds",
     "layout": "change the layout, so `robustify` keeps to the explored seed, and `solve` is for all",
 }
-_SEEDS = {"new": "new ones", "explored": "the one that was explored"}
 
 
-def of_job(job: dict[str, Any]) -> str:
+def of_job(job: Facts) -> str:
     settings = job["settings"]
-    lines = {
-        "Folder": job["directory"],
-        "Game": job["env"],
-        "Frames": f"{job['frames']:,} in {format_duration(job['seconds'])}",
-        "Policy": None if job["kind"] == "explore" else "{agent} on {obs}, seed {seed}".format(**settings),
-    }
+    lines = {"Folder": job["directory"], "Game": job["env"]}
     if job["kind"] == "explore":
-        restores = not job["best_cell"]
-        lines["Frames"] += f", and {job['overhead_frames']:,} for checks and replays" * restores
-        selector = f"{settings['selector']} selector, " * restores
-        lines |= {
-            "Search": f"{settings['cells']} cells, {selector}{settings['explorer']} explorer, seed {settings['seed']}",
-            "Returning": None if is_atari(job["env"]) and restores else _RETURNING[job["restoring"]],
-            "Cells": f"{job['cells']:,}",
-            "Rooms": job["rooms"],
-            "Level": job["level"],
-            "Best score": _of_best(job),
-            "Fingerprint": job["fingerprint"],
-        }
-    elif job["kind"] == "train":
-        lines["Episodes"] = f"{job['episodes']:,}"
-        if job["mean"] is not None:
-            lines["Mean score"] = f"{format_score(job['mean'])} lately, while training"
-    elif job["kind"] == "solve":
-        layouts = job["layouts"]
-        lines["Frames"] += f", of which {job['search_frames']:,} were for searching"
-        lines["Layouts"] = f"{len(layouts):,} searched, {sum(each['solved'] for each in layouts):,} of them solved"
-        lines |= _of_validations(job)
+        selector = "" if job["best_cell"] else f"{settings['selector']} selector, "
+        lines["Search"] = (
+            f"{settings['cells']} cells, {selector}{settings['explorer']} explorer, seed {settings['seed']}"
+        )
+        if job["best_cell"] or not traits_of(job["env"]).stores_snapshots:
+            lines["Returning"] = _RETURNING[job["restoring"]]
     else:
-        lines |= {
-            "Aiming at": ", ".join(
-                f"{format_score(each['score'])} in {each['length']:,} steps" for each in job["demonstrations"]
-            ),
-            "Stages": "none yet, as the demonstrations are still being prepared"
-            if job["steps_left"] is None
-            else f"{len(job['stages'])}, with {job['steps_left']:,} steps still to move back",
-        }
-        lines |= _of_validations(job)
+        lines["Policy"] = f"{settings['agent']} on {settings['obs']}, seed {settings['seed']}"
+    lines |= {name: f"{value} {remark}" for name, value, remark in figures(job)}
+    if rule := job.get("success_rule"):
+        lines["Success"] = f"if an episode {rule}"
+    lines["Fingerprint"] = job["fingerprint"]
     lines["Made with"] = ", ".join(f"{name} {version}" for name, version in job["versions"].items())
     return _aligned(lines) + (f"\n\n{of_job(job['robustify'])}" if job.get("robustify") else "")
 
 
-def _of_best(job: dict[str, Any]) -> str:
-    if job["best_replays"] is False:
-        return "none, as the best trajectory does not replay"
-    steps = f"{job['best_length']:,} {'step' if job['best_length'] == 1 else 'steps'}"
+def figures(job: Facts) -> Iterator[Figure]:
+    effort = f"in {format_duration(job['seconds'])}"
+    if job["kind"] == "explore":
+        yield "Best score", *_of_best(job)
+        yield "Cells", f"{job['cells']:,}", f"from {counted(job['rollouts'], 'rollout')}"
+        if job["rooms"] is not None:
+            yield "Rooms", f"{job['rooms']:,}", "reached"
+        if job["level"] is not None:
+            yield "Level", format_score(job["level"]), "is the highest reached"
+        if not job["best_cell"]:
+            effort += f", and {job['overhead_frames']:,} for checks and replays"
+    elif job["kind"] == "train":
+        mean = "none yet" if job["mean"] is None else format_score(job["mean"])
+        yield "Mean score", mean, "in the last 100 episodes of training"
+        yield "Episodes", f"{job['episodes']:,}", "finished"
+    elif job["kind"] == "solve":
+        yield from _of_evaluations(job)
+        solved = sum(each["solved"] for each in job["layouts"])
+        yield "Layouts", f"{solved:,}", f"solved, of {len(job['layouts']):,} searched"
+        effort += f", of which {job['search_frames']:,} were for searching"
+    else:
+        yield from _of_evaluations(job)
+        aims = [f"{format_score(each['score'])} in {each['length']:,} steps" for each in job["demonstrations"]]
+        score, _, remark = ", ".join(aims).partition(" ")
+        yield "Aiming at", score, remark
+        if job["steps_left"] is None:
+            yield "Steps left", "not known", "while the demonstrations are being prepared"
+        else:
+            yield "Steps left", f"{job['steps_left']:,}", f"to move back, in {counted(len(job['stages']), 'stage')}"
+    yield "Frames", f"{job['frames']:,}", effort
+
+
+def _of_best(job: Facts) -> tuple[str, str]:
+    if job["best_score"] is None:
+        return "none", "(the best trajectory does not replay)"
     if cell := job["best_cell"]:
-        return f"{format_score(job['best_score'])} in {steps}, at cell {cell['id']} ({_of_returns(cell)})"
-    unchecked = "" if job["best_replays"] else "; not yet replayed"
-    return f"{format_score(job['best_score'])} in {steps} (one trajectory, without sticky actions{unchecked})"
+        remark = f"at cell {cell['id']}, {_of_returns(cell)}"
+    else:
+        remark = "one trajectory, without sticky actions" + ("" if job["best_replays"] else "; not yet replayed")
+    return format_score(job["best_score"]), f"in {counted(job['best_length'], 'step')} ({remark})"
 
 
-def _of_returns(cell: dict[str, Any]) -> str:
+def _of_returns(cell: Facts) -> str:
     if not cell["times_chosen"]:
         return "not yet returned to"
-    return f"reached in {cell['times_reached']:,} of {cell['times_chosen']:,} returns, and {cell['rate']:.0%} of late"
+    in_all = f"{cell['times_reached']:,} of {cell['times_chosen']:,} returns"
+    return f"reached in {in_all}, and in {cell['rate']:.0%} of recent returns"
 
 
-def of_check(found: dict[str, Any]) -> str:
+def _of_evaluations(job: Facts) -> Iterator[Figure]:
+    evaluations = {each["frames"]: each for each in job["evaluations"]}
+    best = evaluations.get(job["best_evaluation"])
+    if not best:
+        yield "Best policy", "none", "has been evaluated yet"
+    for name, each in ("Best policy", best), ("Latest", evaluations.get(max(evaluations, default=None))):
+        if each:
+            success = f"; {each['success']:.0%} succeed" if job["success_rule"] and each["success"] is not None else ""
+            yield name, format_score(each["mean"]), f"on average, at {format_count(each['frames'])} frames{success}"
+
+
+def of_check(found: Facts) -> str:
     """Without its problem."""
     lines = {}
     if found["follows_api"]:
@@ -107,17 +130,7 @@ def of_check(found: dict[str, Any]) -> str:
     return "\n".join(filter(None, map(_aligned, [lines, *others])))
 
 
-def _of_validations(job: dict[str, Any]) -> dict[str, str | None]:
-    evaluations = {each["frames"]: each for each in job["evaluations"]}
-    shown = {"Best policy": job["best_evaluation"], "Latest": max(evaluations, default=None)}
-    lines: dict[str, str | None] = {}
-    for name, each in ((name, evaluations[frames]) for name, frames in shown.items() if frames is not None):
-        success = f"; {each['success']:.0%} succeed" if each["success"] is not None and job["success_rule"] else ""
-        lines[name] = f"a mean of {format_score(each['mean'])} at {format_count(each['frames'])} frames{success}"
-    return lines | {"Success": job["success_rule"] and f"if an episode {job['success_rule']}"}
-
-
-def of_cell(cell: dict[str, Any]) -> str:
+def of_cell(cell: Facts) -> str:
     return _aligned(
         {
             "Cell": cell["id"],
@@ -133,51 +146,38 @@ def of_cell(cell: dict[str, Any]) -> str:
     )
 
 
-def of_evaluation(result: dict[str, Any]) -> str:
+def of_evaluation(result: Facts) -> str:
     scores = result["scores"]
-    in_atari = is_atari(result["env"])
     counts = sorted(Counter(scores).items(), reverse=True)
     spread = f"from {format_score(min(scores))} to {format_score(max(scores))}"
     if len(counts) <= _MOST_SCORES_LISTED:
         spread = ", ".join(f"{format_score(score)} in {count}" for score, count in counts)
-    return _aligned(
-        {
-            "Game": f"{result['env']}, {result['noise']}{', 0 to 30 frames of no-ops, all lives' if in_atari else ''}",
-            "Seeds": None if in_atari else _SEEDS[result["seeds"]],
-            "Episodes": len(scores),
-            "Mean score": format_score(result["mean"]),
-            "Median score": format_score(result["median"]),
-            "Scores": spread,
-            "Success": result["success_rule"]
-            and f"{result['reached_target']} of {len(scores)}. An episode succeeds if it {result['success_rule']}.",
-            "Route": None
-            if result["arrived"] is None
-            else f"followed to its end in {result['arrived']} of {len(scores)}",
-            "Left out": _of_bug(result),
-            "Cut short": _of_cuts(result),
-        }
-    )
+    lines: Facts = {"Game": f"{result['env']}, {result['noise']}"}
+    if traits_of(result["env"]).seed_matters:
+        lines["Seeds"] = "new ones" if result["seeds"] == "new" else "the one that was explored"
+    else:
+        lines["Game"] += ", 0 to 30 frames of no-ops, all lives"
+    lines["Episodes"] = len(scores)
+    lines["Mean score"] = format_score(result["mean"])
+    lines["Median score"] = format_score(result["median"])
+    lines["Scores"] = spread
+    if rule := result["success_rule"]:
+        lines["Success"] = f"{result['reached_target']} of {len(scores)}. An episode succeeds if it {rule}."
+    if result["arrived"] is not None:
+        lines["Route"] = f"followed to its end in {result['arrived']} of {len(scores)}"
+    if won := list(filter(None, result["bug_points"])):
+        lines["Left out"] = (
+            f"{format_score(sum(won))} points that {len(won)} of the episodes won by {result['bug']}. "
+            f"With them the mean is {format_score(result['mean'] + sum(won) / len(scores))}."
+        )
+    from goexplore.envs.spec import MAX_EPISODE_STEPS  # This loads Gymnasium, which --help must not.
 
-
-def _of_bug(result: dict[str, Any]) -> str | None:
-    episodes, points = sum(map(bool, result["bug_points"])), sum(result["bug_points"])
-    if not episodes:
-        return None
-    mean = result["mean"] + points / len(result["scores"])
-    return (
-        f"{format_score(points)} points that {episodes} of the episodes won by {result['bug']}. "
-        f"With them the mean is {format_score(mean)}."
-    )
-
-
-def _of_cuts(result: dict[str, Any]) -> str | None:
     if result["stall_steps"]:
-        return f"{result['stalled']}, after {result['stall_steps']:,} steps without reward"
-    from goexplore.envs.spec import MAX_EPISODE_STEPS  # loads Gymnasium, which --help must not
+        lines["Cut short"] = f"{result['stalled']}, after {result['stall_steps']:,} steps without reward"
+    elif cut := result["lengths"].count(MAX_EPISODE_STEPS):
+        lines["Cut short"] = f"{cut}, after {MAX_EPISODE_STEPS:,} steps, the most that an episode may have"
+    return _aligned(lines)
 
-    cut = result["lengths"].count(MAX_EPISODE_STEPS)
-    return f"{cut}, after {MAX_EPISODE_STEPS:,} steps, the most that an episode may have" if cut else None
 
-
-def _aligned(lines: dict[str, Any]) -> str:
+def _aligned(lines: Facts) -> str:
     return "\n".join(f"{name:<14}{printable(str(value))}" for name, value in lines.items() if value is not None)

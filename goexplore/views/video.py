@@ -90,7 +90,9 @@ def write_video(path: Path, shots: Iterable[Shot]) -> None:
 
 
 @contextmanager
-def recording(file: str | IO[bytes], options: dict[str, str], is_gif: bool = False) -> Iterator[Callable[[Bytes], None]]:
+def recording(
+    file: str | IO[bytes], options: dict[str, str], is_gif: bool = False
+) -> Iterator[Callable[[Bytes], None]]:
     """Yields a function that adds a picture to the video. The options are FFmpeg's."""
     to_frame = _Palette().frame if is_gif else _yuv_frame
     numbers = count()

@@ -82,7 +82,9 @@ def _list_cells(reader: Reader, most_bytes: float) -> tuple[list[str], list[List
             for (cell_id, score, *counts, _, area), features in zip(rows, all_features, strict=True):
                 # A run that has failed its replay has no scores.
                 brief_score = None if score is None else plain_number(float(f"{score:.8g}") if score % 1 else score)
-                cells.append(ListedCell(cell_id, [brief_score, *counts], list(map(features.get, names)), features, area))
+                cells.append(
+                    ListedCell(cell_id, [brief_score, *counts], list(map(features.get, names)), features, area)
+                )
             written = htmlsafe_json_dumps([cell[:3] for cell in cells[-len(rows) :]], separators=(",", ":"))
             most_bytes -= len(written) + _BYTES_FOR_A_SPOT * len(rows)
     return list(names), cells

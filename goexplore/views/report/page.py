@@ -37,6 +37,6 @@ def render(template: str, **values: Any) -> Markup:
     return Markup(_TEMPLATES.get_template(template).render(values))
 
 
-def write_text(path: Path, kind: Output, text: str) -> None:
+def write_file(path: Path, kind: Output, text: str) -> None:
     with kind.replacing(path) as draft:
         draft.write_bytes(text.encode(errors="replace"))  # A folder's name need not be valid Unicode.

@@ -11,18 +11,16 @@ from archive.reader import JobRecord, Reader, can_meet_a_goal
 from goexplore.errors import GoExploreError
 from goexplore.limits import reached
 from goexplore.policies.env import EvalConfig
-from goexplore.units import format_count, format_duration, format_score
-from goexplore.views.facts import Facts, evaluation_at, read_facts
+from goexplore.views.facts import read_facts
 from goexplore.views.report import diagnosis
 from goexplore.views.report.cells import describe_archive
 from goexplore.views.report.charts import place_charts, write_charts
 from goexplore.views.report.curves import curriculum_charts, progress_charts, read_stages
 from goexplore.views.report.film import PageBudget, film_episode
-from goexplore.views.report.page import REPORT, render, write_text
+from goexplore.views.report.page import REPORT, render, write_file
 from goexplore.views.report.subject import Subject
+from goexplore.views.summary import Facts, figures
 from goexplore.views.tables import counted
-
-_Figure = tuple[str, str, str]  # A card at the top of a job's section has a name, a value and a remark.
 
 
 def write_report(path: Path, subjects: Sequence[Subject], budget: PageBudget) -> None:
@@ -46,7 +44,7 @@ def write_report(path: Path, subjects: Sequence[Subject], budget: PageBudget) ->
         with subject.using_code():
             job |= _pictures(subject, job, budget.for_job(number, len(jobs)))
     written = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
-    write_text(path, REPORT, render("report.html", jobs=jobs, by_kind=by_kind, shared=shared, written=written))
+    write_file(path, REPORT, render("report.html", jobs=jobs, by_kind=by_kind, shared=shared, written=written))
     write_charts(placed)
 
 
@@ -59,7 +57,8 @@ def _read_section(subject: Subject) -> dict[str, Any]:
     return facts | {
         "subject": subject,
         "is_unfinished": _is_unfinished(reader, facts),
-        "figures": {name: (value, remark) for name, value, remark in _figures(reader.job, facts)},
+        "figures": {name: (value, remark) for name, value, remark in figures(facts)},
+        "conditions": list(_of_best_evaluation(reader.job, facts)),
         "cautions": list(cautions),
         "histories": stages,
         "charts": [],
@@ -91,54 +90,16 @@ def _is_unfinished(reader: Reader, facts: Facts) -> bool:
     return not reached(job.limits, standing)
 
 
-def _figures(job: JobRecord, facts: Facts) -> Iterator[_Figure]:
-    if job.kind == "explore":
-        yield from _search_figures(facts)
-    elif job.kind == "train":
-        mean = "none yet" if facts["mean"] is None else format_score(facts["mean"])
-        yield "Mean score", mean, "of the last 100 training episodes"
-        yield "Episodes", f"{facts['episodes']:,}", "finished"
-    else:
-        yield from _policy_figures(job, facts)
-    if job.kind == "solve":
-        solved = sum(layout["solved"] for layout in facts["layouts"])
-        searching = format_count(facts["search_frames"])
-        yield "Layouts", f"{solved:,}", f"solved of {len(facts['layouts']):,} searched, in {searching} frames"
-    if job.kind == "robustify":
-        aim = max(facts["demonstrations"], key=lambda each: each["score"])
-        yield "Demonstration", format_score(aim["score"]), f"points in {counted(aim['length'], 'step')}"
-        left = "not known" if facts["steps_left"] is None else f"{facts['steps_left']:,}"
-        yield "Steps left", left, "for the start points to move back"
-    yield "Frames", format_count(facts["frames"]), f"in {format_duration(job.seconds)}"
-
-
-def _search_figures(facts: Facts) -> Iterator[_Figure]:
-    score = facts["best_score"]
-    remark = f"points in {counted(facts['best_length'], 'step')}"
-    if score is None:
-        yield "Best trajectory", "none", "as it does not replay"
-    elif cell := facts["best_cell"]:
-        yield "Best reliable cell", format_score(score), f"{remark}, reached in {cell['rate']:.0%} of recent returns"
-    else:
-        yield "Best trajectory", format_score(score), remark if facts["best_replays"] else f"{remark}, not yet replayed"
-    yield "Cells", f"{facts['cells']:,}", f"from {facts['rollouts']:,} rollouts"
-    if facts["rooms"] is not None:
-        yield "Rooms", f"{facts['rooms']:,}", "reached"
-    if facts["level"] is not None:
-        yield "Level", format_score(facts["level"]), "the highest reached"
-
-
-def _policy_figures(job: JobRecord, facts: Facts) -> Iterator[_Figure]:
-    best = evaluation_at(facts, facts["best_evaluation"])
-    if not best:
-        yield "Best policy", "none yet", "no evaluation has finished"
-        return
-    config = EvalConfig(**job.counters["policy"]["eval_config"])
-    remark = f"mean score, with {config.describe_noise()}"
-    if config.env_spec.traits.seed_matters:
-        remark += ", on new seeds" if config.new_seeds else ", on the explored seed"
-    yield "Best policy", format_score(best["mean"]), remark
-    if facts["success_rule"] and best["success"] is not None:
-        episodes = job.counters.get("short_evaluations", {}).get(str(best["frames"]), job.settings["eval_episodes"])
-        count = f"{round(best['success'] * episodes):,} of {counted(episodes, 'episode')}"
-        yield "Success", f"{best['success']:.0%}", f"{count}. A success {facts['success_rule']}."
+def _of_best_evaluation(job: JobRecord, facts: Facts) -> Iterator[str]:
+    """The conditions under which the best policy got its score."""
+    for best in facts.get("evaluations", ()):
+        if best["frames"] == facts["best_evaluation"]:
+            config = EvalConfig(**job.counters["policy"]["eval_config"])
+            yield f"was evaluated with {config.describe_noise()}"
+            if config.env_spec.traits.seed_matters:
+                yield "on new seeds" if config.new_seeds else "on the explored seed"
+            if facts["success_rule"] and best["success"] is not None:
+                episodes = job.counters.get("short_evaluations", {}).get(
+                    str(best["frames"]), job.settings["eval_episodes"]
+                )
+                yield f"and succeeded in {round(best['success'] * episodes):,} of {counted(episodes, 'episode')}"

@@ -52,7 +52,9 @@ class Subject(NamedTuple):
 
     def given_from_python(self) -> list[str]:
         """The names of objects that no command can load."""
-        return [name for name in (self.reader.job.env, *self.chosen.values()) if str(name).startswith(registry.IN_MEMORY)]
+        return [
+            name for name in (self.reader.job.env, *self.chosen.values()) if str(name).startswith(registry.IN_MEMORY)
+        ]
 
     def _sources(self) -> list[Path]:
         folder = self.reader.directory
