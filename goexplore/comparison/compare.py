@@ -56,7 +56,7 @@ def compare(
     waiting = sorted((job for path, job in distinct.items() if path not in outcomes), key=lambda job: job.seed)
     observer = Progress(progress)
     for job in {job.folder.parent: job for job in waiting if not holds_job(job.folder)}.values():
-        check(job, device, observer.warn)
+        check(job, device, observer)
 
     def record(job: PlannedJob, outcome: Outcome) -> None:
         if held.path != directory:

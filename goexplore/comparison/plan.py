@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from goexplore.comparison.definition import GO_EXPLORE, SOLVE, Definition, Value
 from goexplore.envs.traits import traits_of
 from goexplore.errors import GoExploreError
 from goexplore.limits import parse_limits
+from goexplore.views.progress import Progress
 
 JOBS = "jobs"
 
@@ -83,7 +84,7 @@ def _spelling(name: str, value: object) -> str:
         return text
 
 
-def check(job: PlannedJob, device: str | None, warn: Callable[[str], None]) -> None:
+def check(job: PlannedJob, device: str | None, observer: Progress) -> None:
     """Refuse, before any job starts, what its command would refuse."""
     work = job.work
     command = {GO_EXPLORE: "explore", SOLVE: "solve"}.get(work.use, "train")
@@ -92,7 +93,7 @@ def check(job: PlannedJob, device: str | None, warn: Callable[[str], None]) -> N
         if work.use == SOLVE and not traits_of(work.env).seed_matters:
             raise GoExploreError(f"In Atari, seeds change nothing. Use {GO_EXPLORE} with robustify_frames.")
         with using_code(True):
-            request = Request(command, work.env, job.settings, warn, device=device, phase_2_limits=phase_2_limits)
+            request = Request(command, work.env, job.settings, observer, device=device, phase_2_limits=phase_2_limits)
             if make_plan(request).kind == "returning":
                 raise GoExploreError("A comparison's Go-Explore restores. Use `run --return policy` by itself.")
     except GoExploreError as error:

@@ -148,7 +148,7 @@ def of_cell(cell: Facts) -> str:
 
 def of_evaluation(result: Facts) -> str:
     scores = result["scores"]
-    counts = sorted(Counter(scores).items(), reverse=True)
+    counts = sorted(Counter[float](scores).items(), reverse=True)
     spread = f"from {format_score(min(scores))} to {format_score(max(scores))}"
     if len(counts) <= _MOST_SCORES_LISTED:
         spread = ", ".join(f"{format_score(score)} in {count}" for score, count in counts)

@@ -80,7 +80,7 @@ def check_video(path: Path) -> None:
 
 def write_video(path: Path, shots: Iterable[Shot]) -> None:
     is_gif = path.suffix.lower() == ".gif"
-    options = {} if is_gif else {"crf": "18", "preset": "veryfast", "movflags": "+faststart"}
+    options = {} if is_gif else {"crf": "18", "preset": "veryfast"}
     with _OUTPUT.replacing(path) as draft, recording(f"file:{draft}", options, is_gif) as record:
         for shot in shots:
             picture = shot.captioned()
@@ -93,11 +93,13 @@ def write_video(path: Path, shots: Iterable[Shot]) -> None:
 def recording(
     file: str | IO[bytes], options: dict[str, str], is_gif: bool = False
 ) -> Iterator[Callable[[Bytes], None]]:
-    """Yields a function that adds a picture to the video. The options are FFmpeg's."""
+    """Yields a function that adds a picture to the video. The options are the encoder's."""
     to_frame = _Palette().frame if is_gif else _yuv_frame
     numbers = count()
-    with av.open(file, "w", format="gif" if is_gif else "mp4", options=options) as container:
-        stream: Any = container.add_stream("gif" if is_gif else "libx264", PICTURES_A_SECOND)
+    # This lets a video play before it has loaded. FFmpeg needs the file's name for it.
+    layout = {"movflags": "+faststart"} if isinstance(file, str) and not is_gif else {}
+    with av.open(file, "w", format="gif" if is_gif else "mp4", options=layout) as container:
+        stream: Any = container.add_stream("gif" if is_gif else "libx264", PICTURES_A_SECOND, options)
 
         def record(picture: Bytes) -> None:
             frame = to_frame(picture)

@@ -29,32 +29,32 @@ id = "ms_pacman"
 def planned(tmp_path):
     def make(text=FILE, settings=None, **given):
         (tmp_path / "c.toml").write_bytes(text.encode())
-        return plan(define(tmp_path / "c.toml", given, settings or {}), Path("out"))
+        return list(plan(define(tmp_path / "c.toml", given, settings or {}), Path("out")))
 
     return make
 
 
-def folders(pairings):
-    return [job.folder for each in pairings for job in each.jobs]
+def folders(jobs):
+    return [job.folder for job in jobs]
 
 
 def test_the_most_particular_setting_wins(planned):
-    ppo, dqn, explore, elsewhere, *_ = (each.work for each in planned())
+    ppo, dqn, explore, elsewhere, *_ = (each.work for each in planned(seeds=1))
     assert ppo.settings == {"num_envs": 8, "num_steps": 2, "n_epochs": 2, "clip_range": 0.1}
     assert dqn.settings == {"num_envs": 8, "num_steps": 2, "n_epochs": 3, "clip_range": 0.4}
     assert explore.settings == {"lag": 0, "explorer": "random"}
-    assert [each.method.name for each in planned()[:3]] == ["ppo", "Patient", "go-explore explorer=random"]
+    assert [each.method for each in planned(seeds=1)[:3]] == ["ppo", "Patient", "go-explore explorer=random"]
     assert (ppo.frames, ppo.goal) == (700, 9)
     assert (elsewhere.env, elsewhere.frames, elsewhere.settings["num_steps"]) == ("ALE/MsPacman-v5", 2000, 1)
 
 
 def test_flags_choose_from_the_file_and_override_it(planned):
-    pairings = planned(methods=["patient", "rnd"], frames="1k", seeds="100-102", settings={"train.num_steps": "5"})
-    assert [(each.work.use, each.work.frames, each.work.settings["num_steps"]) for each in pairings] == [
+    jobs = planned(methods=["patient", "rnd"], frames="1k", seeds="100-102", settings={"train.num_steps": "5"})
+    assert [(each.work.use, each.work.frames, each.work.settings["num_steps"]) for each in jobs[::3]] == [
         ("dqn", 1000, "5"),
         ("rnd", 1000, "5"),
     ] * 2
-    assert [job.seed for job in pairings[0].jobs] == [100, 101, 102]
+    assert [job.seed for job in jobs[:3]] == [100, 101, 102]
 
 
 @pytest.mark.parametrize(("listed", "named"), [("noisy_dqn",) * 2, ("GoExplore",) * 2, ("noisy-dqn", "Noisy_DQN")])
@@ -65,8 +65,8 @@ def test_settings_find_their_method_however_it_is_spelt(planned, listed, named):
 
 def test_flags_find_the_files_entries_however_they_are_spelt(planned):
     text = FILE.replace('"ppo"', '{use = "noisy_dqn", num_envs = 3}') + "frames = 123"
-    [pairing] = planned(text, environments=["ALE/MsPacman-v5"], methods=["noisy-dqn"])
-    assert (pairing.work.frames, pairing.work.settings["num_envs"]) == (123, 3)
+    [job] = planned(text, seeds=1, environments=["ALE/MsPacman-v5"], methods=["noisy-dqn"])
+    assert (job.work.frames, job.work.settings["num_envs"]) == (123, 3)
 
 
 def test_an_environments_arguments_reach_every_method_as_typed(planned):
@@ -132,7 +132,7 @@ def test_too_many_jobs_are_refused(planned):
     "path", sorted(Path(__file__).parents[2].glob("benchmarks/comparisons/*.toml")), ids=lambda p: p.stem
 )
 def test_the_benchmarks_files_plan_several_methods(path):
-    assert len({each.method.name for each in plan(define(path, {}, {}), Path("out"))}) > 1
+    assert len({each.method for each in plan(define(path, {}, {}), Path("out"))}) > 1
 
 
 def test_a_windows_path_in_a_method_keeps_its_backslashes():

@@ -36,14 +36,15 @@ def stored(tmp_path):
     return copy
 
 
-def test_a_stored_comparison_resumes_and_gives_the_released_keys(stored, command):
+@pytest.mark.parametrize("names", ["games=2 steps=50", "num_envs=2 num_steps=50"])
+def test_a_stored_comparison_resumes_and_gives_the_released_keys(stored, command, names):
     [run] = stored.glob("jobs/*go-explore*/seed0")
     [outcome] = stored.glob("jobs/*ppo*/seed0/outcome.json")
     before, kept = goexplore.inspect(run), json.loads(outcome.read_text())
     outcome.write_text(json.dumps(kept | {"version": "0.0.9"}))
     file = stored.with_name("chain.toml")
-    file.write_text(FILE.read_text().replace("games=2 steps=50", "num_envs=2 num_steps=50"))  # the upgrade step
-    printed = command("compare", file, "--out", stored, "--workers", 1, "--format", "json")
+    file.write_text(FILE.read_text().replace("games=2 steps=50", names))
+    printed = command("compare", file, "--out", stored, "--workers", 0, "--format", "json")
     assert printed.exit_code == 0
     assert "Running 1 of 2 jobs" in printed.stderr and "left out" not in printed.stderr
     assert "goexplore 0.0.9 and 0.1.0" in printed.stderr
@@ -71,8 +72,8 @@ def test_every_part_of_a_job_gives_the_released_folder_name(tmp_path, monkeypatc
     Path("cells.py").write_text("code")
     method = {"use": "go-explore", "cells": "cells.py:cell", "retune": True, "robustify_frames": "1k", "env.Size": [7]}
     given = {"environments": "CartPole-v1", "methods": [method], "frames": "2M", "time": "1m", "goal": 0.5}
-    [pairing] = plan(define(None, given, {}), Path())
-    assert pairing.jobs[0].folder.as_posix() == "jobs/CartPole-v1-go-explore-7a7ecc8449/seed0"
+    job, *_ = plan(define(None, given, {}), Path())
+    assert job.folder.as_posix() == "jobs/CartPole-v1-go-explore-7a7ecc8449/seed0"
 
 
 def test_a_later_format_is_refused(stored, refusal):

@@ -13,9 +13,8 @@ from goexplore.comparison.results import ALL_GAMES, sum_up
 
 
 def summed(outcomes, **given):
-    pairings = plan(define(None, {"frames": 1000} | given, {}), Path("out"))
-    folders = [job.folder for each in pairings for job in each.jobs]
-    return sum_up(pairings, dict(zip(folders, outcomes, strict=True)), Path("out"))
+    jobs = list(plan(define(None, {"frames": 1000} | given, {}), Path("out")))
+    return sum_up(jobs, {job.folder: outcome for job, outcome in zip(jobs, outcomes, strict=True)}, Path("out"))
 
 
 def test_only_solved_seeds_time_the_goal_and_failed_ones_are_counted_apart():
@@ -28,7 +27,7 @@ def test_only_solved_seeds_time_the_goal_and_failed_ones_are_counted_apart():
     [row] = summed(outcomes, environments=["CartPole-v1"], methods=["ppo"], seeds=4, goal=1)["table"]
     assert (row["seeds"], row["failed"], row["solved"]) == (3, 1, 2)
     assert (row["frames_to_goal"], row["episodes_to_goal"]) == (200, 25)
-    assert page._cells(row)["Frames to goal"] == "200 (100 to 300)"
+    assert dict(page._texts(row))["Frames to goal"] == "200 (100 to 300)"
     assert (row["policy_score"], row["policy_normalised"], row["trajectory_score"]) == (3, None, None)
 
 

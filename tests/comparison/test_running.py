@@ -27,7 +27,7 @@ def selector(archive):
 def test_jobs_that_share_a_worker_give_what_the_commands_give(tmp_path):
     settings = {"num_envs": 4, "num_steps": 60}
     arguments = {"environments": [CHAIN], "methods": ["ppo"], "frames": "3k", "goal": 3, "evaluation_episodes": 3}
-    arguments |= {"settings": {"train": settings}, "out": tmp_path / "all", "workers": 1}
+    arguments |= {"settings": {"train": settings}, "out": tmp_path / "all", "workers": 0}
     results = goexplore.compare(seeds=2, **arguments)
     alone = goexplore.train(CHAIN, out=tmp_path / "one", frames="3k", until="mean=3", settings=settings | {"seed": 1})
     job, summary = results["jobs"][1], goexplore.inspect(alone)
@@ -57,7 +57,7 @@ def test_failed_jobs_are_reported_and_only_they_are_run_again(command, tmp_path)
     assert [(row["seeds"], row["failed"]) for row in json.loads(first.stdout)] == [(1, 2)]
 
     (tmp_path / "fragile.py.mended").touch()
-    second = command(*line, "--seeds", "1,2")
+    second = command(*line, "--seeds", "1,2", "--workers", 0)
     assert (second.exit_code, json.loads(second.stdout)[0]["seeds"]) == (0, 2)
     assert "Running 1 of 2 jobs" in second.stderr
     assert "left out: 1." in second.stderr
@@ -79,7 +79,7 @@ def test_ctrl_c_ends_every_process_and_a_second_comparison_is_kept_out(spawn, re
 @pytest.mark.parametrize(
     ("method", "message"),
     [
-        ("ppo gamez=1", "Did you mean games"),
+        ("ppo num_env=1", "Did you mean num_envs"),
         ("cts", "cannot learn from vector"),
         ("go-explore selector=nope", f"'go-explore selector=nope' in '{CHAIN}': Unknown selector"),
     ],

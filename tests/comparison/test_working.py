@@ -18,8 +18,8 @@ CHAIN = "goexplore/Chain-3-v0"
 def job_of(tmp_path):
 
     def make(env, method, **given):
-        [pairing] = plan(define(None, {"environments": env, "methods": method, "seeds": 1} | given, {}), tmp_path)
-        return pairing.jobs[0]
+        [job] = plan(define(None, {"environments": env, "methods": method, "seeds": 1} | given, {}), tmp_path)
+        return job
 
     return make
 

@@ -23,16 +23,16 @@ def walk(field, tmp_path_factory):
     settings = {"seed": 3, "rollout_steps": 10, "batch_size": 4, "env.size": 7}
     out = tmp_path_factory.mktemp("runs") / MARKUP.replace("/", "")
     return goexplore.run(
-        f"{field}:Field", cells=f"{field}:cell", out=out, until="score=1", workers=1, settings=settings
+        f"{field}:Field", cells=f"{field}:cell", out=out, until="score=1", workers=0, settings=settings
     )
 
 
 @pytest.fixture(scope="session")
 def phase_2(walk, tmp_path_factory):
-    settings = {"warm_up": 0, "num_envs": 8, "window": 2, "move_after": 8, "eval_frames": 300, "eval_episodes": 2}
+    settings = {"warm_up": 0, "num_envs": 8, "eval_frames": 300, "eval_episodes": 2, "gamma": 0.98}
+    settings |= {"window": 2, "move_after": 8, "move_threshold": 0.01}
     out = tmp_path_factory.mktemp("runs") / "policy"
-    settings |= {"move_threshold": 0.01, "move_steps": 20, "gamma": 0.98}
-    return goexplore.robustify(walk, out=out, frames=1000, workers=1, trust=True, settings=settings)
+    return goexplore.robustify(walk, out=out, frames=1000, workers=0, trust=True, settings=settings)
 
 
 @pytest.fixture(scope="module")

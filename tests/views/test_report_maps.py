@@ -10,7 +10,7 @@ from goexplore import demonstrations
 from goexplore.api import report
 from goexplore.envs.atari import Atari
 from goexplore.views.report import film
-from goexplore.views.report.page import Budget, Stopwatch
+from goexplore.views.report.film import PageBudget
 from goexplore.views.report.room_map import ATLASES, RoomMap
 from tests.views.pages import decoded, edited, shown_cell, shown_picture, video_seconds
 
@@ -39,7 +39,7 @@ def pitfall_after(steps, then=()):
 
 
 def test_montezumas_rooms_lie_in_their_pyramid(opened, tmp_path, monkeypatch):
-    monkeypatch.setattr(report, "Budget", lambda: Budget(picture_bytes=100_000))  # enough for one at each spot
+    monkeypatch.setattr(report, "PageBudget", lambda: PageBudget(picture_bytes=100_000))  # enough for one at each spot
     monkeypatch.setattr(film, "MOST_PICTURES", 50)
     run = along("montezuma_revenge_level_1", 1030, tmp_path / "run")
     page = opened(run)
@@ -64,7 +64,7 @@ def test_montezumas_rooms_lie_in_their_pyramid(opened, tmp_path, monkeypatch):
 
 
 def test_pitfall_with_few_bytes_to_spend_and_damaged_snapshots(opened, jungle, tmp_path, monkeypatch):
-    monkeypatch.setattr(report, "Budget", lambda: Budget(list_bytes=5000, picture_bytes=1500))
+    monkeypatch.setattr(report, "PageBudget", lambda: PageBudget(list_bytes=5000, picture_bytes=1500))
     monkeypatch.setattr(film, "MOST_PICTURES", 20)
     page = opened(edited(jungle, tmp_path, "UPDATE t_cells SET snapshot = x'00'"))
     rooms = sorted(page.locator(".room").all(), key=lambda room: room.bounding_box()["x"])
@@ -78,7 +78,7 @@ def test_pitfall_with_few_bytes_to_spend_and_damaged_snapshots(opened, jungle, t
 
 
 def test_a_video_that_is_behind_time_skips_ahead_to_its_true_end(opened, jungle, monkeypatch):
-    monkeypatch.setattr(Stopwatch, "share_used", 1.1)
+    monkeypatch.setattr(PageBudget, "time_used", 1.1)
     page = opened(jungle)
     assert "Parts are left out" in page.inner_text(".film")
     assert 0 < video_seconds(page) < JUNGLE_STEPS / 15 / 2

@@ -1,14 +1,13 @@
-import base64
 import math
 import re
 
-import cv2
 import numpy as np
 import pytest
 
-from goexplore.views.report.charts import Series, curve_chart
-from goexplore.views.report.pictures import encode_picture
+from goexplore.views.report.charts import Chart, Series
+from goexplore.views.report.film import encode_picture
 from goexplore.views.report.room_map import ATLASES
+from tests.views.pages import decoded
 
 
 def points(chart, tag):
@@ -16,8 +15,8 @@ def points(chart, tag):
 
 
 def test_a_curve_and_its_band_meet_their_ticks():
-    series = Series("a", [0, 1000, 2000], [-10, math.nan, 20], [-20, 0, 10], [0, 0, 30])
-    chart = curve_chart("t", [series], "x", "y").__html__()
+    series = Series("a", [(0, -10, -20, 0), (1000, math.nan, 0, 0), (2000, 20, 10, 30)])
+    chart = Chart("t", "x", "y", [series]).__html__()
     x = {label: float(at) for at, label in re.findall(r'tick x" x="(.*?)".*?>(.*?)<', chart)}
     y = {label: float(at) for at, label in re.findall(r'tick y".*? y="(.*?)">(.*?)<', chart)}
     assert points(chart, "polyline") == [(x["0"], y["-10"]), (x["2k"], y["20"])]
@@ -25,19 +24,20 @@ def test_a_curve_and_its_band_meet_their_ticks():
 
 
 def test_a_long_curve_is_thinned_but_keeps_its_end():
-    drawn = points(curve_chart("t", [Series("a", range(100_000), [0] * 99_999 + [1])], "x", "y").__html__(), "polyline")
+    series = Series("a", list(enumerate([0] * 9999 + [1])))
+    drawn = points(Chart("t", "x", "y", [series]).__html__(), "polyline")
     assert len(drawn) < 500
     assert drawn[-1][1] < drawn[0][1]
 
 
-@pytest.mark.parametrize(("colours", "kind"), [(256, "png"), (257, "jpeg")])
-def test_a_picture_is_exact_while_its_colours_fit_a_palette(colours, kind):
+@pytest.mark.parametrize(("colours", "is_exact"), [(256, True), (257, False)])
+def test_a_picture_is_exact_while_its_colours_fit_a_palette(colours, is_exact):
     numbers = np.arange(30 * 50).reshape(30, 50) * colours // (30 * 50)
     screen = np.dstack([numbers // 2, numbers % 2, np.full_like(numbers, 200)]).astype(np.uint8)
-    header, _, content = encode_picture(screen).partition(",")
-    decoded = cv2.imdecode(np.frombuffer(base64.b64decode(content), np.uint8), cv2.IMREAD_COLOR)[..., ::-1]
-    assert header == f"data:image/{kind};base64"
-    assert np.abs(decoded.astype(int) - screen).max() <= (0 if kind == "png" else 12)
+    address = encode_picture(screen)
+    error = np.abs(decoded(address).astype(int) - screen).max()
+    assert address.startswith("data:image/webp;base64,")
+    assert error <= 12 and (error == 0) == is_exact
 
 
 def test_the_jungle_goes_on_to_the_left_of_the_start():

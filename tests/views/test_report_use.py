@@ -12,6 +12,7 @@ import pytest
 
 import goexplore
 from goexplore.envs.atari import Atari
+from goexplore.views.report.film import PageBudget
 from tests.views.pages import decoded, edited, shown_cell, video_seconds
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
@@ -31,7 +32,7 @@ def phone(tab):
 
 @pytest.fixture
 def quick(monkeypatch):
-    monkeypatch.setattr("goexplore.api.report.Budget", lambda: goexplore.views.report.page.Budget(picture_bytes=50_000))
+    monkeypatch.setattr("goexplore.api.report.PageBudget", lambda: PageBudget(picture_bytes=50_000))
 
 
 def focused(page, attribute="data-key"):
@@ -136,8 +137,8 @@ def test_the_policy_is_shown_playing_and_success_has_its_threshold_and_count(ope
     page, best = opened(trained), max(reversed(goexplore.inspect(trained)["evaluations"]), key=lambda row: row["mean"])
     assert video_seconds(page) > 1
     assert "The policy playing" in page.inner_text(".policy")
-    figures = page.inner_text(".figures")
-    successes, episodes = re.search(r"(\d) of (\d) episodes. A success scores at least 1 \(", figures).groups()
+    conditions = page.inner_text(".conditions")
+    successes, episodes = re.search(r"(\d) of (\d) episodes. An episode .* scores at least 1 \(", conditions).groups()
     assert int(successes) == round(int(episodes) * best["success"])
 
 

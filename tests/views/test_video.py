@@ -6,7 +6,8 @@ import pytest
 
 import goexplore
 from goexplore import demonstrations
-from goexplore.views.video import Shot, draw, write_video
+from goexplore.envs.traits import ATARI, Traits
+from goexplore.views.video import Shot, write_video
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -35,14 +36,14 @@ def test_a_gif_has_the_games_own_pixels_at_true_speed(crossing, tmp_path):
 
 
 def test_an_mp4_keeps_its_colours(tmp_path):
-    write_video(tmp_path / "a.mp4", [Shot(np.full((9, 9, 3), (200, 90, 20), np.uint8), "", 0, 0, is_atari=False)])
+    write_video(tmp_path / "a.mp4", [Shot(np.full((9, 9, 3), (200, 90, 20), np.uint8), "", 0, 0, Traits())])
     [(_, picture)] = pictures(tmp_path / "a.mp4")
     assert picture[300, 300].tolist() == pytest.approx([200, 90, 20], abs=4)
 
 
 def test_the_caption_follows_score_and_frame():
     screen = np.zeros((210, 160, 3), np.uint8)
-    assert len({draw(Shot(screen, "", score, step)).tobytes() for score in (0, 1) for step in (1, 2)}) == 4
+    assert len({Shot(screen, "", score, step, ATARI).captioned().tobytes() for score in (0, 1) for step in (1, 2)}) == 4
 
 
 def test_a_cell_and_the_top_cells(first_key_run, tmp_path):
@@ -53,10 +54,10 @@ def test_a_cell_and_the_top_cells(first_key_run, tmp_path):
 
 def test_pictures_are_not_kept(tmp_path):
     tracemalloc.start()
-    write_video(tmp_path / "a.mp4", (Shot(np.full((210, 160, 3), n, np.uint8), "", 0, n) for n in range(200)))
+    write_video(tmp_path / "a.mp4", (Shot(np.full((210, 160, 3), n, np.uint8), "", 0, n, ATARI) for n in range(60)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 30_000_000  # all 200 pictures would take 170 MB
+    assert peak < 10_000_000  # All 60 pictures would take 50 MB.
 
 
 def test_a_failed_replay_leaves_the_old_video(crossing, refusal, tmp_path):
