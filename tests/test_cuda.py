@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import goexplore
-from goexplore.agents.catalogue import AGENTS, BONUSES
+from goexplore.agents.catalogue import AGENTS
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
@@ -21,12 +21,12 @@ HEIST, VAULT = (f"{Path(__file__).parents[1]}/examples/{name}.py:make_env" for n
 def task_for(agent):
     if AGENTS[agent].learner == "sac":
         return "Pendulum-v1", {}
-    is_for_pixels = agent in BONUSES and BONUSES[agent].observations == ("pixels",)
+    is_for_pixels = AGENTS[agent].observations == ("pixels",)
     return ("freeway", {"obs": "pixels", "num_envs": 4}) if is_for_pixels else (CHAIN, {})
 
 
 @pytest.mark.parametrize("agent", AGENTS)
-def test_every_agent_learns_on_the_gpu_and_resumes_on_either_device(agent, tmp_path):
+def test_every_agent_changes_its_weights_on_the_gpu_and_resumes_on_either_device(agent, tmp_path):
     env, settings = task_for(agent)
     goexplore.train(env, out=tmp_path, frames="3k", device="cuda", agent=agent, settings=settings)
     for device in ("cpu", "cuda"):
@@ -56,7 +56,7 @@ def test_phase_2_moves_between_devices(settings, crossing, tmp_path):
     assert goexplore.evaluate(run, episodes=1)["mean"] > 10
 
 
-def test_an_explorer_learns_on_the_gpu(tmp_path):
+def test_the_archive_of_an_explorer_on_the_gpu_replays(tmp_path):
     run = goexplore.run(CHAIN, out=tmp_path, explorer="rnd", frames="2k", device="cuda")
     assert goexplore.verify(run)["mismatches"] == []
 

@@ -1,7 +1,6 @@
 """A memory for what Phase 2 tells a policy in training, and play does not: the clock's phase, and the route's leg."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from goexplore.agents.encoders import SparseTable
 from goexplore.agents.spaces import Array, Observation
-from goexplore.agents.sparse import FEATURE_BYTES, FRAME_BYTES, HASH_BITS, LEG, LEGS, OPENINGS, PHASE, PHASES, set_bits
+from goexplore.agents.sparse import FEATURE_COUNT, FRAME_BYTES, LEG, LEGS, OPENINGS, PHASE, PHASES, bags_of_bits
 
 BELIEF_SIZE = PHASES + LEGS
 
@@ -31,62 +30,54 @@ def update(beliefs: Array, evidence: Array) -> Array:
     counted = np.clip(ratios + _MERE_HINT, -_MOST_EVIDENCE, 0) + _HINT_WEIGHT * ratios
     phases = np.roll(beliefs[:, :PHASES], 1, axis=1) + counted
     phases = np.maximum(phases - phases.max(axis=1, keepdims=True), -_DEEPEST_DOUBT)
-    legs = (beliefs[:, PHASES:] + evidence[:, PHASES:]).argmax(axis=1, keepdims=True)
-    is_doubted = legs != evidence[:, PHASES:].argmax(axis=1, keepdims=True)
-    margins = np.where(
-        is_doubted, np.maximum(beliefs[:, PHASES:].max(axis=1, keepdims=True) - _WEAR, _WEAR), _HYSTERESIS
-    )
+
+    margins = beliefs[:, PHASES:]  # Only the last step's leg has one.
+    logits = evidence[:, PHASES:]
+    legs = (margins + logits).argmax(axis=1, keepdims=True)
+    worn = np.maximum(margins.max(axis=1, keepdims=True) - _WEAR, _WEAR)
+    margins = np.where(legs == logits.argmax(axis=1, keepdims=True), _HYSTERESIS, worn)
     return np.concatenate([phases, margins * (np.arange(LEGS) == legs)], axis=1, dtype=np.float32)
-
-
-def _fill_openings(belief: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    """Release 2 saved only eight. Repeating them changes no belief."""
-    if (openings := state.get(f"{prefix}openings")) is not None:
-        state[f"{prefix}openings"] = openings[torch.arange(OPENINGS) % len(openings)]
 
 
 class BeliefFilter(nn.Module):
     """It learns what one screen says about each, and in play adds that up over time."""
 
-    openings: Tensor  # the frames with which an episode may begin, each with its true phase
-
     def __init__(self) -> None:
         super().__init__()
-        self.table, self.logits = SparseTable(2**HASH_BITS, _WIDTH), nn.Linear(_WIDTH, BELIEF_SIZE)
-        self.register_buffer("openings", torch.zeros(OPENINGS, FRAME_BYTES, dtype=torch.uint8))
-        self.register_load_state_dict_pre_hook(_fill_openings)  # type: ignore[no-untyped-call]
+        self.table = SparseTable(FEATURE_COUNT, _WIDTH)
+        self.logits = nn.Linear(_WIDTH, BELIEF_SIZE)
+        # These are the frames with which an episode may begin, each with its true phase.
+        self.openings = nn.Buffer(torch.zeros(OPENINGS, FRAME_BYTES, dtype=torch.uint8))
 
     def first(self, frames: Array) -> Array:
         """Beliefs just before these first frames: the first leg, and the phases of any openings that match."""
-        openings, beliefs = self.openings.numpy(), np.zeros((len(frames), BELIEF_SIZE), np.float32)
+        openings = self.openings.numpy()
+        beliefs = np.zeros((len(frames), BELIEF_SIZE), np.float32)
         for belief, frame in zip(beliefs, frames, strict=True):
-            matching = openings[(openings[:, :FEATURE_BYTES] == frame[:FEATURE_BYTES]).all(axis=1), PHASE]
-            belief[:PHASES] = -_DEEPEST_DOUBT * ~np.isin((np.arange(PHASES) + 1) % PHASES, matching)
-        beliefs[:, :PHASES] -= beliefs[:, :PHASES].max(axis=1, keepdims=True)
+            phases = openings[(openings[:, :PHASE] == frame[:PHASE]).all(axis=1), PHASE]
+            if len(phases):
+                belief[:PHASES] = -_DEEPEST_DOUBT
+                belief[(phases - 1) % PHASES] = 0
         beliefs[:, PHASES] = _HYSTERESIS
         return beliefs
 
-    def forward(self, frames: Array) -> Tensor:
-        """[batch, FRAME_BYTES] -> logits [batch, BELIEF_SIZE]"""
-        bits = set_bits(frames[:, :FEATURE_BYTES])
-        starts = bits.searchsorted(np.arange(len(frames)) << HASH_BITS)
-        return self.logits(self.table(bits % 2**HASH_BITS, starts))  # type: ignore[no-any-return]
+    def forward(self, frames: Array) -> list[Tensor]:
+        """[batch, FRAME_BYTES] -> the logits of the phases, and those of the legs"""
+        return self.logits(self.table(*bags_of_bits(frames[:, :PHASE]))).split([PHASES, LEGS], dim=1)  # type: ignore[no-any-return]
 
     def loss(self, frames: Array) -> Tensor:
         """For frames that hold the true values."""
-        phases, legs = self(frames).split([PHASES, LEGS], dim=1)
-        true = torch.as_tensor(frames[:, [PHASE, LEG]], dtype=torch.long, device=legs.device)
+        phases, legs = self(frames)
+        true = torch.as_tensor(frames[:, PHASE:], device=legs.device).long()
         return cross_entropy(phases, true[:, 0]) + cross_entropy(legs, true[:, 1])
 
     def fill(self, obs: Observation) -> tuple[Observation, Array]:
         """A batch with the likeliest values in its latest frames, and the `state` for its next step."""
-        latest = obs.frames[:, -1]
-        phases, legs = self(latest).split([PHASES, LEGS], dim=1)
+        frames = obs.frames.copy()
+        latest = frames[:, -1]
+        phases, legs = self(latest)
         evidence = torch.cat([phases.log_softmax(dim=1) + math.log(PHASES), legs], dim=1).numpy()
         beliefs = update(self.first(latest) if obs.state is None else obs.state, evidence)
-        frames = obs.frames.copy()
-        frames[:, -1, PHASE], frames[:, -1, LEG] = (
-            beliefs[:, :PHASES].argmax(axis=1),
-            beliefs[:, PHASES:].argmax(axis=1),
-        )
+        latest[:, PHASE] = beliefs[:, :PHASES].argmax(axis=1)
+        latest[:, LEG] = beliefs[:, PHASES:].argmax(axis=1)
         return obs._replace(frames=frames, state=None), beliefs

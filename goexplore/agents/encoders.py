@@ -1,16 +1,18 @@
 """A network's first layers, for each kind of observation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import Buffer, Parameter
 from torch.nn.functional import embedding, embedding_bag, layer_norm
 
-from goexplore.agents.spaces import Array, Grid
-from goexplore.agents.sparse import FEATURE_BYTES, HASH_BITS, LEGS, PHASE, PHASES, set_bits
+from goexplore.agents.layers import initialise
+from goexplore.agents.spaces import Array, Grid, Spaces
+from goexplore.agents.sparse import FEATURE_BYTES, FEATURE_COUNT, LEGS, PHASE, PHASES, bags_of_bits
 
 WIDTH = 256
 
@@ -24,8 +26,8 @@ _SYMBOL_WIDTH, _GRID_FILTERS = 16, 32
 
 _SPARSE_WIDTH, _PRIVILEGED_WIDTH = 64, 32
 # A sparse feature's rows for being there, for coming and for going. The last two are rare, so they share one half.
-_FEATURES = np.arange(2**HASH_BITS)
-_ROWS = np.concatenate([_FEATURES, len(_FEATURES) + _FEATURES, len(_FEATURES) + _FEATURES[::-1]])
+_FEATURES = np.arange(FEATURE_COUNT)
+_ROWS = np.concatenate([_FEATURES, FEATURE_COUNT + _FEATURES, FEATURE_COUNT + _FEATURES[::-1]])
 _HARMONICS = (1, 2, 4, 8)  # of the clock's period
 _GATE_HARMONICS = (1,) * 6 + (2,) * 6 + (4,) * 3 + (8,)  # a sine and a cosine of each fill _PRIVILEGED_WIDTH
 _PHASE_GAIN, _GATE_GAIN = 8, 3  # so that their few weights learn as fast as a sum of rows does
@@ -41,27 +43,28 @@ class _SumOfRows(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, rows: Tensor, table: Tensor, starts: Tensor) -> Tensor:
-        context.rows, context.table_size, context.starts = rows.numpy(), len(table), starts.numpy()
+        context.bags = rows.numpy(), starts.numpy(), len(table)
         return embedding_bag(rows, table.detach(), starts, mode="sum")
 
     @staticmethod
     def backward(context: Any, gradients: Tensor) -> tuple[None, Tensor, None]:
-        rows, starts = context.rows, context.starts
+        rows, starts, table_size = context.bags
         users = np.arange(len(starts)).repeat(np.diff(starts, append=len(rows)))
         by_row = torch.from_numpy(users[rows.astype(np.uint16).argsort(kind="stable")])  # a radix sort
-        counts = torch.from_numpy(np.bincount(rows, minlength=context.table_size))
+        counts = torch.from_numpy(np.bincount(rows, minlength=table_size))
         return None, embedding_bag(by_row, gradients.contiguous(), counts.cumsum(0) - counts, mode="sum"), None
 
 
 def _sum_of_rows(rows: Tensor, table: Tensor, starts: Tensor | None = None) -> Tensor:
     """[batch, rows] -> [batch, width]. If their numbers differ, `rows` is flat and `starts` [batch] divides it."""
     if starts is None:
-        rows, starts = rows.flatten(), torch.arange(0, rows.numel(), rows.shape[1], device=rows.device)
+        starts = torch.arange(0, rows.numel(), rows.shape[1], device=rows.device)
+        rows = rows.flatten()
     if rows.is_mps:  # MPS lacks `embedding_bag` before torch 2.10.
         return _sum_by_indexing(rows, table, starts)
-    is_slow = rows.is_cpu and table.requires_grad and torch.is_grad_enabled()
-    add_up: Callable[..., Tensor] = _SumOfRows.apply if is_slow else partial(embedding_bag, mode="sum")
-    return add_up(rows, table, starts)
+    if rows.is_cpu and table.requires_grad and torch.is_grad_enabled():
+        return _SumOfRows.apply(rows, table, starts)  # type: ignore[no-any-return, no-untyped-call]
+    return embedding_bag(rows, table, starts, mode="sum")
 
 
 def _sum_by_indexing(rows: Tensor, table: Tensor, starts: Tensor) -> Tensor:
@@ -69,25 +72,40 @@ def _sum_by_indexing(rows: Tensor, table: Tensor, starts: Tensor) -> Tensor:
     return table.new_zeros(len(starts), table.shape[1]).index_add(0, samples, table[rows])
 
 
-class RamEncoder(nn.Module):
+class Encoder(nn.Module):
+    """It maps stacks of frames, [batch, frames, ...], to [batch, width]."""
+
+    width = WIDTH
+
+    def adapt(self, frames: Tensor) -> None:
+        """Learn what is usual from these frames, which are in order of time. Most take their input as it comes."""
+
+
+def make_encoder(spaces: Spaces, octaves: int = 0) -> Encoder:
+    size = spaces.stack_shape[1]
+    if spaces.grid:
+        return GridEncoder(spaces.grid, size)
+    if spaces.obs == "pixels":
+        return SparseEncoder() if spaces.is_sparse else PixelEncoder(spaces.stack_shape)
+    return RamEncoder(size) if spaces.obs == "ram" else VectorEncoder(size, octaves)
+
+
+class RamEncoder(Encoder):
     """A byte is a name more often than an amount, so each of its values gets a vector of its own.
 
     So does whether it has just risen or fallen, which tells the way that things are moving.
     """
 
-    shifts: Tensor
-    offsets: Tensor
-    usual: Tensor
     _kept: tuple[tuple[int, int], Tensor] | None = None
 
     def __init__(self, byte_count: int) -> None:
         super().__init__()
         shifts, self.width = (_OVERLAPPING, WIDTH) if byte_count <= _FEW_BYTES else (_HALVES, WIDTH // 2)
         sizes = torch.tensor([_ROWS_A_RANGE] * len(shifts) + [3]).repeat(byte_count)
-        self.register_buffer("shifts", torch.tensor(shifts), persistent=False)
-        self.register_buffer("offsets", sizes.cumsum(0) - sizes, persistent=False)
-        self.register_buffer("usual", torch.zeros(int(sizes.sum())))
-        self.table = nn.Parameter(torch.randn(int(sizes.sum()), self.width) * 0.5 * len(sizes) ** -0.5)
+        self.shifts = Buffer(torch.tensor(shifts), persistent=False)
+        self.offsets = Buffer(sizes.cumsum(0) - sizes, persistent=False)
+        self.usual = Buffer(torch.zeros(int(sizes.sum())))
+        self.table = Parameter(torch.randn(len(self.usual), self.width) * 0.5 * len(sizes) ** -0.5)
 
     def adapt(self, frames: Tensor) -> None:
         """Take the usual input away from every input. Otherwise the rows of bytes that seldom change all get the
@@ -96,7 +114,6 @@ class RamEncoder(nn.Module):
         self.usual.copy_(rows.flatten().bincount(minlength=len(self.usual)) / len(rows))
 
     def forward(self, frames: Tensor) -> Tensor:
-        """[batch, 2, bytes] -> [batch, width]"""
         table = self.table if torch.is_grad_enabled() else self.table.detach()
         return _sum_of_rows(self._rows(frames), table) - self._usual_sum(table)
 
@@ -116,65 +133,57 @@ class RamEncoder(nn.Module):
         return torch.cat([ranges, (now - before).sign() + 1], dim=2).flatten(1) + self.offsets
 
 
-class GridEncoder(nn.Module):
+class GridEncoder(Encoder):
     """A symbol means the same on every square, so all squares share its vector and a convolution over those.
 
-    Each filter's largest value says that something is in view, wherever it is. Other bytes are read as RAM is.
+    Each filter's largest value says that something is in view, wherever it is. Each half of any other byte has a
+    vector for each of its values. Only the latest frame is read.
     """
 
     width = WIDTH // 2
-    offsets: Tensor
-    others: Tensor
 
     def __init__(self, grid: Grid, byte_count: int) -> None:
         super().__init__()
-        self._grid, self._bytes = grid, slice(grid.first, grid.first + grid.height * grid.width * grid.channels)
-        others = [*range(self._bytes.start), *range(self._bytes.stop, byte_count)]
-        self.register_buffer("offsets", 256 * torch.arange(grid.channels), persistent=False)
-        self.register_buffer("others", torch.tensor(others, dtype=torch.long), persistent=False)
-        self.symbols = nn.Parameter(torch.randn(256 * grid.channels, _SYMBOL_WIDTH) * grid.channels**-0.5)
+        first, height, width, channels = self._grid = grid
+        end = first + height * width * channels
+        self._bytes = slice(first, end)
+        self.offsets = Buffer(256 * torch.arange(channels), persistent=False)
+        self.others = Buffer(torch.tensor([*range(first), *range(end, byte_count)]), persistent=False)
+        self.symbols = Parameter(torch.randn(256 * channels, _SYMBOL_WIDTH) * channels**-0.5)
         self.convolution = nn.Conv2d(_SYMBOL_WIDTH, _GRID_FILTERS, 2)
-        self.linear = nn.Linear(_GRID_FILTERS * (grid.height - 1) * (grid.width - 1), self.width)
+        self.linear = nn.Linear(_GRID_FILTERS * (height - 1) * (width - 1), self.width)
         self.anywhere = nn.Linear(_GRID_FILTERS, self.width, bias=False)
-        self.table = nn.Parameter(torch.randn(32 * len(others), self.width) * 0.1)
-        initialise(self.convolution, gain=2**0.5)
+        self.table = Parameter(torch.randn(32 * len(self.others), self.width) * 0.1)
+        initialise(self.convolution)
         initialise(self.linear, gain=1)
 
-    def adapt(self, frames: Tensor) -> None:
-        """Symbols are taken as they come."""
-
     def forward(self, frames: Tensor) -> Tensor:
-        """[batch, 2, bytes] -> [batch, width]"""
-        now, (_, height, width, channels) = frames[:, -1].long(), self._grid
+        _, height, width, channels = self._grid
+        now = frames[:, -1].long()
         squares = _sum_of_rows(now[:, self._bytes].reshape(-1, channels) + self.offsets, self.symbols)
         filtered = self.convolution(squares.view(-1, height, width, _SYMBOL_WIDTH).permute(0, 3, 1, 2)).relu()
         filtered = filtered.permute(0, 2, 3, 1).flatten(1, 2)  # [batch, squares, filters]
         features: Tensor = self.linear(filtered.flatten(1)) + self.anywhere(filtered.amax(dim=1))
         if not len(self.others):
             return features
-        halves = torch.stack([now[:, self.others] % 16, now[:, self.others] // 16], dim=2).flatten(1)
+        others = now[:, self.others]
+        halves = torch.stack([others % 16, others // 16], dim=2).flatten(1)
         return features + _sum_of_rows(halves + 16 * torch.arange(halves.shape[1], device=now.device), self.table)
 
 
-class PixelEncoder(nn.Module):
-    width = WIDTH
-    background: Tensor
-
+class PixelEncoder(Encoder):
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
-        self.register_buffer("background", torch.zeros(shape[1:]))
+        self.background = Buffer(torch.zeros(shape[1:]))
         self.convolutions = nn.Sequential(nn.Conv2d(shape[0], 16, 8, 4), nn.ReLU(), nn.Conv2d(16, 32, 4, 2), nn.ReLU())
         self.linear = nn.Linear(self.convolutions(torch.zeros(shape)).numel(), self.width)
-        for layer in self.modules():
-            if isinstance(layer, nn.Conv2d | nn.Linear):
-                initialise(layer, gain=2**0.5)
+        initialise(self)
 
     def adapt(self, frames: Tensor) -> None:
         """Take the usual screen away from every input, so that what moves stands out."""
         self.background.copy_(frames.median(dim=0).values)
 
     def forward(self, frames: Tensor) -> Tensor:
-        """[batch, stacked screens, height, width] -> [batch, width]"""
         background = torch.stack([self.background] * frames.shape[1], dim=-1)
         pieces = frames.split(_STACKS_A_THREAD * torch.get_num_threads()) if frames.is_cpu else [frames]
         with torch.autocast("cpu", torch.bfloat16, enabled=_CPU_HAS_BF16):
@@ -192,7 +201,7 @@ class SparseTable(nn.Module):
 
     def __init__(self, rows: int, width: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.randn(rows, width) * 0.01)
+        self.weight = Parameter(torch.randn(rows, width) * 0.01)
 
     def forward(self, rows: Array, starts: Array) -> Tensor:
         """[batch, width]: the sum of each sample's rows, which begin at its entry in `starts`."""
@@ -212,7 +221,7 @@ def _waves(harmonics: Sequence[int]) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], dim=1)
 
 
-class SparseEncoder(nn.Module):
+class SparseEncoder(Encoder):
     """A feature has a vector for being there, one for having just come, and one for having just gone.
 
     The phase and the leg join after the sum has been normalised, or its hundreds of rows would drown them. The
@@ -220,59 +229,36 @@ class SparseEncoder(nn.Module):
     """
 
     width = _SPARSE_WIDTH + _PRIVILEGED_WIDTH
-    waves: Tensor
-    gates: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("waves", _waves(_HARMONICS), persistent=False)
-        self.register_buffer("gates", _GATE_GAIN * _waves(_GATE_HARMONICS), persistent=False)
-        self.timed = nn.Parameter(torch.zeros(_SPARSE_WIDTH, _PRIVILEGED_WIDTH))
-        self.table, self.legs = SparseTable(2 * 2**HASH_BITS, _SPARSE_WIDTH), nn.Embedding(LEGS, self.width)
-        self.phase = nn.Parameter(torch.randn(2 * len(_HARMONICS), self.width) / _PHASE_GAIN * 0.15)
-
-    def adapt(self, frames: Tensor) -> None:
-        """Features are taken as they come."""
+        self.waves = Buffer(_waves(_HARMONICS), persistent=False)
+        self.gates = Buffer(_GATE_GAIN * _waves(_GATE_HARMONICS), persistent=False)
+        self.timed = Parameter(torch.zeros(_SPARSE_WIDTH, _PRIVILEGED_WIDTH))
+        self.table = SparseTable(2 * FEATURE_COUNT, _SPARSE_WIDTH)
+        self.legs = nn.Embedding(LEGS, self.width)
+        self.phase = Parameter(torch.randn(2 * len(_HARMONICS), self.width) / _PHASE_GAIN * 0.15)
 
     def forward(self, frames: Tensor) -> Tensor:
-        """[batch, 2, FRAME_BYTES] -> [batch, width]"""
         before, now = frames[..., :FEATURE_BYTES].cpu().numpy().swapaxes(0, 1)
-        kinds = np.empty((len(now), 3, FEATURE_BYTES), np.uint8)
-        kinds[:, 0], changed = now, now ^ before
-        np.bitwise_and(changed, now, out=kinds[:, 1])
-        np.bitwise_and(changed, before, out=kinds[:, 2])
-        bits, size = set_bits(kinds), 3 * 2**HASH_BITS
-        starts = bits.searchsorted(size * np.arange(len(now)))
-        sums = self.table(_ROWS[bits - (size * np.arange(len(now))).repeat(np.diff(starts, append=len(bits)))], starts)
+        changed = now ^ before
+        bits, starts = bags_of_bits(np.concatenate([now, changed & now, changed & before], axis=1))
+        seen = layer_norm(self.table(_ROWS[bits], starts), [_SPARSE_WIDTH])
         phases, legs = frames[:, -1, PHASE:].long().unbind(1)
-        seen = layer_norm(sums, [_SPARSE_WIDTH])
         seen = torch.cat([seen, seen @ self.timed * self.gates[phases]], dim=1)
         return (seen + self.legs(legs)).addmm(self.waves[phases], self.phase, alpha=_PHASE_GAIN)  # type: ignore[no-any-return]
 
 
-class VectorEncoder(nn.Linear):
+class VectorEncoder(Encoder, nn.Linear):
     """Fourier features (Tancik et al., 2020) let a small network learn sharp borders, which it is otherwise slow to."""
-
-    width = WIDTH
-    frequencies: Tensor
 
     def __init__(self, size: int, octaves: int) -> None:
         super().__init__(size * (1 + 2 * octaves), self.width)
-        self.register_buffer("frequencies", torch.pi * 2 ** torch.arange(octaves), persistent=False)
-
-    def adapt(self, frames: Tensor) -> None:
-        """A vector is taken as it comes."""
+        self.frequencies = Buffer(torch.pi * 2 ** torch.arange(octaves), persistent=False)
 
     def forward(self, frames: Tensor) -> Tensor:
-        """[batch, 1, size] -> [batch, width]"""
         numbers = frames.flatten(1)
         if len(self.frequencies):
             angles = (numbers[..., None] * self.frequencies).flatten(1)
             numbers = torch.cat([numbers, angles.sin() / 2, angles.cos() / 2], dim=1)
         return super().forward(numbers)
-
-
-def initialise(layer: nn.Linear | nn.Conv2d, gain: float) -> None:
-    assert layer.bias is not None
-    nn.init.orthogonal_(layer.weight, gain)
-    nn.init.zeros_(layer.bias)

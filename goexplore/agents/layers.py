@@ -5,9 +5,18 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import Buffer, Parameter
 from torch.nn.functional import linear
 
 _FACTORISED_SIGMA, _INDEPENDENT_SIGMA = 0.5, 0.017
+
+
+def initialise(module: nn.Module, gain: float = 2**0.5) -> None:
+    """Give each of its layers orthogonal weights and a bias of 0. The default gain suits a ReLU."""
+    for layer in module.modules():
+        if isinstance(layer, nn.Linear | nn.Conv2d) and layer.bias is not None:
+            nn.init.orthogonal_(layer.weight, gain)
+            nn.init.zeros_(layer.bias)
 
 
 def signed_root(draws: Tensor) -> Tensor:
@@ -17,20 +26,17 @@ def signed_root(draws: Tensor) -> Tensor:
 class NoisyLinear(nn.Linear):
     """A weight is μ + σ·ε. ε is zero until `redraw`, and is not saved, so a loaded policy plays with its means."""
 
-    weight_noise: Tensor
-    bias_noise: Tensor
-
     def __init__(self, inputs: int, outputs: int, is_factorised: bool) -> None:
         super().__init__(inputs, outputs)
         self._is_factorised = is_factorised
         reach = ((1 if is_factorised else 3) / inputs) ** 0.5
+        nn.init.uniform_(self.weight, -reach, reach)
+        nn.init.uniform_(self.bias, -reach, reach)
         sigma = _FACTORISED_SIGMA / inputs**0.5 if is_factorised else _INDEPENDENT_SIGMA
-        for means in (self.weight, self.bias):
-            nn.init.uniform_(means, -reach, reach)
-        self.weight_sigma = nn.Parameter(torch.full((outputs, inputs), sigma))
-        self.bias_sigma = nn.Parameter(torch.full((outputs,), sigma))
-        self.register_buffer("weight_noise", torch.zeros(outputs, inputs), persistent=False)
-        self.register_buffer("bias_noise", torch.zeros(outputs), persistent=False)
+        self.weight_sigma = Parameter(torch.full_like(self.weight, sigma))
+        self.bias_sigma = Parameter(torch.full_like(self.bias, sigma))
+        self.weight_noise: Tensor = Buffer(torch.zeros(outputs, inputs), persistent=False)
+        self.bias_noise: Tensor = Buffer(torch.zeros(outputs), persistent=False)
 
     def redraw(self, generator: torch.Generator) -> None:
         outputs, inputs = self.weight.shape
@@ -40,7 +46,8 @@ class NoisyLinear(nn.Linear):
             weights = bias.outer(signed_root(torch.randn(inputs, generator=generator)))
         else:
             weights = torch.randn(outputs, inputs, generator=generator)
-        self.weight_noise, self.bias_noise = weights.to(self.weight.device), bias.to(self.weight.device)
+        self.weight_noise = weights.to(self.weight)
+        self.bias_noise = bias.to(self.weight)
 
     def forward(self, inputs: Tensor) -> Tensor:
         weight = self.weight.addcmul(self.weight_sigma, self.weight_noise)
@@ -48,12 +55,14 @@ class NoisyLinear(nn.Linear):
 
 
 class Stack(nn.Module):
+    """Several small networks of the same shape, which one pass runs side by side."""
+
     def __init__(self, members: int, sizes: Sequence[int]) -> None:
         super().__init__()
         self._members = members
         self.weights = nn.ParameterList(torch.randn(members, *shape) / shape[0] ** 0.5 for shape in pairwise(sizes))
         self.biases = nn.ParameterList(torch.zeros(members, 1, outputs) for outputs in sizes[1:])
-        self._layers = [*zip(self.weights, self.biases, strict=True)]  # reading those lists is slow
+        self._layers = [*zip(self.weights, self.biases, strict=True)]  # Reading those lists is slow.
 
     def forward(self, inputs: Tensor, is_frozen: bool = False) -> Tensor:
         """[batch, inputs] -> [batch, members, outputs]. Frozen, it passes gradients on and takes none."""
@@ -77,7 +86,8 @@ class Memory(nn.Module):
 
     def __init__(self, width: int, size: int) -> None:
         super().__init__()
-        self.gru, self.output = nn.GRU(width, size, batch_first=True), nn.Linear(size, width, bias=False)
+        self.gru = nn.GRU(width, size, batch_first=True)
+        self.output = nn.Linear(size, width, bias=False)
 
     def forward(self, features: Tensor, states: Tensor | None, follows: Tensor | None) -> Tensor:
         """[batch, width] -> [batch, width]"""
@@ -86,8 +96,8 @@ class Memory(nn.Module):
         sequences = begins.cumsum(0) - 1
         steps = rows - rows[begins][sequences]
         padded = features.new_zeros(int(sequences[-1]) + 1, int(steps.max()) + 1, features.shape[1])
-        outputs, _ = self.gru(
-            padded.index_put((sequences, steps), features), None if states is None else states[begins][None]
-        )
-        self.states = (found := outputs[sequences, steps]).detach()
-        return self.output(found)  # type: ignore[no-any-return]
+        padded[sequences, steps] = features
+        outputs, _ = self.gru(padded, None if states is None else states[begins][None])
+        new_states = outputs[sequences, steps]
+        self.states = new_states.detach()
+        return self.output(new_states)  # type: ignore[no-any-return]

@@ -2,26 +2,16 @@
 
 from functools import partial
 from statistics import fmean
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
 from goexplore.agents.belief import BeliefFilter
-from goexplore.agents.encoders import (
-    WIDTH,
-    GridEncoder,
-    PixelEncoder,
-    RamEncoder,
-    SparseEncoder,
-    SparseTable,
-    VectorEncoder,
-    initialise,
-)
-from goexplore.agents.layers import Memory, NoisyLinear
-from goexplore.agents.settings import Acting, AgentSettings, LearnerName, Noise, Posterior
+from goexplore.agents.encoders import WIDTH, Encoder, SparseTable, make_encoder
+from goexplore.agents.layers import Memory, NoisyLinear, initialise
+from goexplore.agents.settings import Design
 from goexplore.agents.spaces import GOAL_ROWS, Array, Observation, Spaces, tree_map
 
 _Tree = TypeVar("_Tree")
@@ -43,31 +33,6 @@ def masked(scores: Tensor, action_mask: Tensor | None) -> Tensor:
     return scores.masked_fill(~action_mask.view(len(scores), *[1] * (scores.ndim - 2), -1), _MASKED_SCORE)
 
 
-class Design(BaseModel, frozen=True):
-    """The settings that shape a network."""
-
-    learner: LearnerName = "ppo"
-    noise: Noise = "none"
-    dueling: bool = False
-    value_heads: Literal[1, 2] = 1
-    posterior: Posterior = "none"
-    hidden_units: int = Field(default=64, ge=1, le=1024)
-    members: int = Field(default=10, ge=1, le=256)
-    acting: Acting = "episode"
-    prior_scale: float = Field(default=0, ge=0)
-    prior_variance: float = Field(default=1, gt=0)
-    noise_variance: float = Field(default=1, gt=0)
-    table_size: int = Field(default=2000, ge=1, le=100_000)
-    optimism: float = Field(default=0, ge=0)
-    shift: float = Field(default=0, ge=0)
-    octaves: int = Field(default=0, ge=0, le=8)
-    noise_correlation: float = Field(default=0, ge=0, lt=1)
-
-    @classmethod
-    def of(cls, settings: AgentSettings) -> Self:
-        return cls.model_validate(settings, from_attributes=True)
-
-
 class ExplorationNoise(NamedTuple):
     """The randomness of an agent that is exploring."""
 
@@ -86,21 +51,23 @@ class Choice(NamedTuple):
 class Network(nn.Module):
     """Its torso is the encoder and embeddings of the last action and of any goal, summed and normalised."""
 
-    is_small = False  # its layers have `hidden_units`, and take a vector as it is, with no torso before them
+    is_small = False  # Its layers have `hidden_units`, and take a vector as it is, with no torso before them.
 
     def __init__(self, spaces: Spaces, design: Design) -> None:
         super().__init__()
-        self.spaces, self.design = spaces, design
-        self.belief = BeliefFilter() if spaces.is_privileged else None  # Phase 2 trains it apart
+        self.spaces = spaces
+        self.design = design
+        self.belief = BeliefFilter() if spaces.is_privileged else None  # Phase 2 trains it apart.
         self.mask_model = MaskModel(spaces) if spaces.predicts_masks else None
         self._has_torso = not (self.is_small and spaces.obs == "vector")
         self.hidden_sizes = [design.hidden_units] * (1 if self._has_torso else 2)
         if not self._has_torso:
             self.width = spaces.stack_shape[1]
             return
-        self.encoder = _encoder(spaces, design.octaves)
+        self.encoder = make_encoder(spaces, design.octaves)
         self.width = self.encoder.width
-        self.last_action = (_Actions if spaces.is_continuous else nn.Embedding)(spaces.action_count, self.width)
+        embedding = partial(nn.Linear, bias=False) if spaces.is_continuous else nn.Embedding
+        self.last_action = embedding(spaces.action_count, self.width)
         nn.init.normal_(self.last_action.weight, std=0.1)
         self.norm = nn.LayerNorm(self.width)
         self.memory = Memory(self.width, spaces.memory) if spaces.memory else None
@@ -111,10 +78,9 @@ class Network(nn.Module):
         return next(self.parameters()).device
 
     def adapt(self, frames: Tensor) -> None:
-        if self._has_torso:
-            self.encoder.adapt(frames)
-        if self.mask_model:
-            self.mask_model.encoder.adapt(frames)
+        for part in self.modules():
+            if isinstance(part, Encoder):
+                part.adapt(frames)
 
     def features(self, obs: Observation) -> Tensor:
         """[batch, width]"""
@@ -122,6 +88,8 @@ class Network(nn.Module):
             return obs.frames[:, -1]  # type: ignore[no-any-return]
         frames = obs.frames if self.spaces.reads_stack else _latest_only(obs.frames)
         last_action = obs.last_action if self.spaces.reads_last_action else torch.zeros_like(obs.last_action)
+        if self.spaces.is_continuous:
+            last_action = last_action.clamp(-1, 1)  # as the environment did
         summed = self.encoder(frames) + self.last_action(last_action)
         if self.goals and obs.goal is not None:
             rows = obs.goal[:, 1:].cpu().numpy()
@@ -146,7 +114,7 @@ class Network(nn.Module):
         """As the agent does while it is learning."""
         raise NotImplementedError
 
-    def imitate(self, obs: Observation, actions: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+    def imitate(self, obs: Observation, actions: Tensor, margin: float = 0.1) -> tuple[Tensor, Tensor]:
         """Losses [batch] and values. `actions` has each right action's probability, or a continuous action."""
         raise NotImplementedError
 
@@ -163,35 +131,41 @@ class Network(nn.Module):
     def measures(self) -> dict[str, float]:
         return {}
 
+    def _or_at_random(self, actions: Array, obs: Observation, noise: ExplorationNoise) -> Choice:
+        """For a learner that replays, and so needs no probabilities or values: ε of these actions become random."""
+        count = len(actions)
+        is_random = noise.rng.random(count) < noise.epsilon
+        actions[is_random] = self.spaces.random_actions(count, noise.rng, obs.action_mask)[is_random]
+        zeros = np.zeros(count, np.float32)
+        return Choice(actions, zeros, zeros[:, None])
+
 
 class MaskModel(nn.Module):
     """Which actions the latest frame allows. It shares no layer with the agent, so it suits every learner."""
 
-    was_wrong: Tensor  # for each of the latest steps of training, before it had learnt from that step
-    dones: Tensor  # of the same steps
-
     def __init__(self, spaces: Spaces) -> None:
         super().__init__()
-        self.encoder = _encoder(spaces, octaves=0)
+        self.encoder = make_encoder(spaces)
         width = self.encoder.width
         self.head = nn.Sequential(nn.LayerNorm(width), nn.ReLU(), nn.Linear(width, spaces.action_count))
-        self.register_buffer("was_wrong", torch.ones(_MASKS_JUDGED, dtype=torch.bool))
-        self.register_buffer("dones", torch.zeros(_MASKS_JUDGED, dtype=torch.bool))
+        # These are for each of the latest steps of training, before it had learnt from that step.
+        self.was_wrong: Tensor = nn.Buffer(torch.ones(_MASKS_JUDGED, dtype=torch.bool))
+        self.dones: Tensor = nn.Buffer(~self.was_wrong)
 
     def forward(self, frames: Tensor) -> Tensor:
         """The logits [batch, actions] of being allowed."""
         return self.head(self.encoder(_latest_only(frames)))  # type: ignore[no-any-return]
 
+    @torch.no_grad()
     def masks(self, frames: Tensor) -> Tensor:
         """[batch, actions]. The likeliest action is always allowed."""
         logits: Tensor = self(frames)
         return (logits > 0) | (logits == logits.amax(dim=1, keepdim=True))
 
-    @torch.no_grad()
     def judge(self, frames: Tensor, action_masks: Tensor, dones: Tensor) -> None:
         is_wrong = (self.masks(frames) != action_masks).any(dim=1)
-        self.was_wrong.copy_(torch.cat([self.was_wrong, is_wrong])[-_MASKS_JUDGED:])
-        self.dones.copy_(torch.cat([self.dones, dones])[-_MASKS_JUDGED:])
+        self.was_wrong = torch.cat([self.was_wrong, is_wrong])[-_MASKS_JUDGED:]
+        self.dones = torch.cat([self.dones, dones])[-_MASKS_JUDGED:]
 
     @property
     def is_reliable(self) -> bool:
@@ -204,58 +178,32 @@ def _latest_only(frames: Tensor) -> Tensor:
     return frames[:, -1:].expand_as(frames)
 
 
-class _Actions(nn.Linear):
-    def __init__(self, dimensions: int, width: int) -> None:
-        super().__init__(dimensions, width, bias=False)
-
-    def forward(self, actions: Tensor) -> Tensor:
-        return super().forward(actions.clamp(-1, 1))  # as the environment did
-
-
-def _encoder(spaces: Spaces, octaves: int) -> RamEncoder | GridEncoder | PixelEncoder | SparseEncoder | VectorEncoder:
-    if spaces.grid:
-        return GridEncoder(spaces.grid, spaces.stack_shape[1])
-    if spaces.obs == "pixels":
-        return SparseEncoder() if spaces.is_sparse else PixelEncoder(spaces.stack_shape)
-    size = spaces.stack_shape[1]
-    return RamEncoder(size) if spaces.obs == "ram" else VectorEncoder(size, octaves)
-
-
-def duel(values: Tensor, advantages: Tensor) -> Tensor:
-    """Action values, from a state's value [batch, 1] and advantages [batch, actions] (Wang et al., 2016)."""
-    return values + advantages - advantages.mean(dim=1, keepdim=True)
-
-
 class MlpNetwork(Network):
-    """What PPO and plain DQN share: one hidden layer, perhaps noisy, and then scores and values."""
+    """What PPO and plain DQN share: one hidden layer, and then a score for each action and any values.
+
+    Those three layers may be noisy.
+    """
 
     def __init__(self, spaces: Spaces, design: Design) -> None:
         super().__init__(spaces, design)
         self.hidden = self._layer(self.width, WIDTH, gain=2**0.5)
         self.logits = self._layer(WIDTH, spaces.action_count, gain=0.01)
-        has_values = design.learner == "ppo" or design.dueling
-        self.value = self._layer(WIDTH, design.value_heads, gain=0.1) if has_values else None
+        if design.learner == "ppo":
+            self.value = self._layer(WIDTH, 2 if design.normalise_bonus else 1, gain=0.1)
+        elif design.entry.dueling:
+            self.value = self._layer(WIDTH, 1, gain=0.1)
 
-    def forward(self, obs: Observation) -> tuple[Tensor, Tensor]:
-        hidden = self.hidden(self.features(obs)).relu()
-        scores = self.logits(hidden)
-        if self.value is None:
-            return scores, scores.amax(dim=1, keepdim=True)
-        values = self.value(hidden)
-        return (duel(values, scores) if self.design.learner == "dqn" else scores), values
-
-    def noisy_layers(self) -> dict[str, NoisyLinear]:
-        layers = {"hidden": self.hidden, "actions": self.logits, "value": self.value}
-        return {name: layer for name, layer in layers.items() if isinstance(layer, NoisyLinear)}
+    def _noisy_layers(self) -> dict[str, NoisyLinear]:
+        return {name: layer for name, layer in self.named_children() if isinstance(layer, NoisyLinear)}
 
     def redraw(self, generator: torch.Generator) -> None:
-        for layer in self.noisy_layers().values():
+        for layer in self._noisy_layers().values():
             layer.redraw(generator)
 
     def measures(self) -> dict[str, float]:
         found = {
-            f"sigma/{name}": float(layer.weight_sigma.detach().abs().mean())
-            for name, layer in self.noisy_layers().items()
+            f"sigma/{name.replace('logits', 'actions')}": layer.weight_sigma.abs().mean().item()
+            for name, layer in self._noisy_layers().items()
         }
         return found | {"sigma/all": fmean(found.values())} if found else {}
 

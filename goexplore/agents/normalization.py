@@ -2,35 +2,32 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import Buffer
 
 from goexplore.agents.optimizer import State
 
-_USUAL_STEPS = 10  # the rewards of so many usual steps make one unit
-_HOPEFUL_STEPS = 200_000  # until then, a hopeful agent takes its least reward for less than it seems
+_USUAL_STEPS = 10  # The rewards of so many usual steps make one unit.
+_HOPEFUL_STEPS = 200_000  # Until then, a hopeful agent takes its least reward for less than it seems.
 
 
 class RunningMeanStd(nn.Module):
     """The mean and variance of all the rows so far (Chan et al., 1979)."""
 
-    count: Tensor
-    mean: Tensor
-    variance: Tensor
-
     def __init__(self, shape: tuple[int, ...] = ()) -> None:
         super().__init__()
-        self.register_buffer("count", torch.tensor(0))
-        self.register_buffer("mean", torch.zeros(shape))
-        self.register_buffer("variance", torch.zeros(shape))
+        self.count = Buffer(torch.tensor(0))
+        self.mean = Buffer(torch.zeros(shape))
+        self.variance = Buffer(torch.zeros(shape))
 
     @property
     def deviation(self) -> Tensor:
         return (self.variance + 1e-12).sqrt()
 
     def add(self, rows: Tensor) -> None:
-        self.count += len(rows)
+        share = len(rows) / self.count.add_(len(rows))
         mean = rows.mean(dim=0)
-        share, shift = len(rows) / self.count, mean - self.mean
-        self.mean += share * shift
+        shift = mean - self.mean
+        self.mean.add_(share * shift)
         self.variance.lerp_((rows - mean).square().mean(dim=0), share).add_(share * (1 - share) * shift.square())
 
 
@@ -39,7 +36,9 @@ class ReturnNormalizer(nn.Module):
 
     def __init__(self, gamma: float) -> None:
         super().__init__()
-        self._gamma, self._sums, self.moments = gamma, torch.zeros(1), RunningMeanStd()
+        self._gamma = gamma
+        self._sums = torch.zeros(1)
+        self.moments = RunningMeanStd()
 
     def forward(self, rewards: Tensor) -> Tensor:
         """[steps, envs]"""
@@ -59,6 +58,10 @@ class ReturnNormalizer(nn.Module):
         self._sums = state["sums"]
 
 
+def _total() -> Tensor:
+    return Buffer(torch.zeros((), dtype=torch.float64))
+
+
 class RewardUnit(nn.Module):
     """The number of points that a learner takes for a reward of 1. It is in proportion to the task's rewards.
 
@@ -68,27 +71,16 @@ class RewardUnit(nn.Module):
     until the prize is found. So for a hopeful agent the least reward sets a floor, which falls as the agent plays.
     """
 
-    steps: Tensor
-    episodes: Tensor
-    rewarded_steps: Tensor  # those whose reward was not 0
-    summed_roots: Tensor  # of the rewards' sizes
-    largest_gain: Tensor
-    least_size: Tensor
-    first_count: Tensor  # `_usual_count`, when it was first above 0
-
     def __init__(self, is_hopeful: bool) -> None:
         super().__init__()
         self._is_hopeful = is_hopeful
-        for name in (
-            "steps",
-            "episodes",
-            "rewarded_steps",
-            "summed_roots",
-            "largest_gain",
-            "least_size",
-            "first_count",
-        ):
-            self.register_buffer(name, torch.zeros((), dtype=torch.float64))
+        self.steps = _total()
+        self.episodes = _total()
+        self.rewarded_steps = _total()  # those whose reward was not 0
+        self.summed_roots = _total()  # of the rewards' sizes
+        self.largest_gain = _total()
+        self.least_size = _total()
+        self.first_count = _total()  # `_usual_count`, when it was first above 0
 
     @property
     def points(self) -> float:
@@ -96,10 +88,8 @@ class RewardUnit(nn.Module):
             return 1
         # The mean is taken of square roots, so that a rare large penalty does not make the other rewards vanish.
         usual_size = (self.summed_roots / self.rewarded_steps).square()
-        candidates = [self.largest_gain, usual_size, usual_size * self._usual_count]
-        if self._is_hopeful:
-            candidates.append(self.least_size * self.first_count * _HOPEFUL_STEPS / self.steps)
-        return max(map(float, candidates))
+        floor = self._is_hopeful * self.least_size * self.first_count * _HOPEFUL_STEPS / self.steps
+        return max(map(float, [self.largest_gain, usual_size, usual_size * self._usual_count, floor]))
 
     def add(self, rewards: Tensor, dones: Tensor) -> None:
         sizes = rewards[rewards != 0].abs().double()
@@ -107,15 +97,15 @@ class RewardUnit(nn.Module):
         self.episodes += dones.sum()
         self.rewarded_steps += len(sizes)
         self.summed_roots += sizes.sqrt().sum()
-        self.largest_gain.clamp_(min=float(rewards.max()))
+        self.largest_gain.clamp_(min=rewards.max())
         if not len(sizes):
             return
         if not self.first_count:
-            self.first_count.copy_(self._usual_count)
-            self.least_size.copy_(sizes.min())
+            self.first_count = self._usual_count
+            self.least_size = sizes.min()
         self.least_size.clamp_(max=sizes.min())
 
     @property
     def _usual_count(self) -> Tensor:
         """The mean number of rewards in ten steps, or in an episode if that is shorter."""
-        return self.rewarded_steps / max(float(self.steps) / _USUAL_STEPS, float(self.episodes))
+        return self.rewarded_steps / self.episodes.maximum(self.steps / _USUAL_STEPS)

@@ -2,17 +2,11 @@
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam  # The class `Adam` would import torch's compiler, which takes a second.
 
 State = dict[str, Tensor]
 
-_DECAY, _EPSILON = 0.999, 1e-5  # Adam's β₂ and ε
-
-
-def _with_gradient(gradient: Tensor) -> Tensor:
-    """torch clips the gradients of tensors, and only dense ones."""
-    holder = torch.empty_like(gradient)
-    holder.grad = gradient
-    return holder
+_BETA_2, _EPSILON = 0.999, 1e-5
 
 
 class Optimizer(nn.Module):
@@ -23,49 +17,75 @@ class Optimizer(nn.Module):
 
     def __init__(self, trained: nn.Module, rate: float, max_grad_norm: float = 10, momentum: float = 0.9) -> None:
         super().__init__()
-        self._weights, self._rate, self._max_grad_norm = dict(trained.named_parameters()), rate, max_grad_norm
-        self._adam = torch.optim.Adam(self._weights.values(), rate, (momentum, _DECAY), eps=_EPSILON, fused=True)
-        self._row_moments: State = {}
+        self._weights = dict(trained.named_parameters())
+        self._max_grad_norm = max_grad_norm
+        self._momentum = momentum
+        self._moments: State = {}  # by WEIGHT.KIND, from that weight's first gradient on
+        self.rate = rate
         self.updates = 0
 
-    def set_rate(self, rate: float) -> None:
-        self._rate = self._adam.param_groups[0]["lr"] = rate
+    def set_rate(self, rate: float) -> None:  # TRANSITIONAL
+        self.rate = rate
 
     def step(self, loss: Tensor) -> Tensor:
         """Returns the norm of the gradient, before it was clipped."""
-        self._adam.zero_grad()
+        for weights in self._weights.values():
+            weights.grad = None
         loss.backward()
-        sparse = {}
-        for name, weights in self._weights.items():
-            if weights.grad is not None and weights.grad.is_sparse:
-                sparse[name], weights.grad = weights.grad.coalesce(), None
-        clipped = [*self._weights.values(), *(_with_gradient(each.values()) for each in sparse.values())]
-        norm = nn.utils.clip_grad_norm_(clipped, self._max_grad_norm, foreach=True)
-        self._adam.step()
+        found = {name: weights.grad for name, weights in self._weights.items() if weights.grad is not None}
+        dense = {name: gradient for name, gradient in found.items() if not gradient.is_sparse}
+        sparse = {name: gradient.coalesce() for name, gradient in found.items() if gradient.is_sparse}
+
+        gradients = [*dense.values(), *map(Tensor.values, sparse.values())]
+        norm: Tensor = torch.stack(torch._foreach_norm(gradients)).norm()
+        torch._foreach_mul_(gradients, (self._max_grad_norm / (norm + 1e-6)).clamp(max=1))
+
         self.updates += 1
+        self._step_dense(dense)
         for name, gradient in sparse.items():
             self._step_rows(name, gradient.indices()[0], gradient.values())
         return norm
 
+    @torch.no_grad()
+    def _step_dense(self, gradients: State) -> None:
+        adam(
+            params=[self._weights[name] for name in gradients],
+            grads=list(gradients.values()),
+            exp_avgs=[self._moment(name, "exp_avg") for name in gradients],
+            exp_avg_sqs=[self._moment(name, "exp_avg_sq") for name in gradients],
+            state_steps=[self._moment(name, "step", dimensions=0) for name in gradients],
+            max_exp_avg_sqs=[],
+            lr=self.rate,
+            beta1=self._momentum,
+            beta2=_BETA_2,
+            eps=_EPSILON,
+            weight_decay=0,
+            amsgrad=False,
+            maximize=False,
+            fused=True,
+        )
+
     def _step_rows(self, name: str, rows: Tensor, gradients: Tensor) -> None:
-        table = self._weights[name].detach()
-        moments = self._row_moments.get(name, torch.zeros(len(table))).to(table.device) * _DECAY
-        self._row_moments[name] = moments.index_add_(0, rows, gradients.square().mean(dim=1), alpha=1 - _DECAY)
-        sizes = (moments[rows] / (1 - _DECAY**self.updates)).sqrt() + _EPSILON
-        table.index_add_(0, rows, gradients * (-self._rate / sizes[:, None]))
+        moments = self._moment(name, "row_moments", dimensions=1).mul_(_BETA_2)
+        moments.index_add_(0, rows, gradients.square().mean(dim=1), alpha=1 - _BETA_2)
+        sizes = (moments[rows] / (1 - _BETA_2**self.updates)).sqrt() + _EPSILON
+        self._weights[name].detach().index_add_(0, rows, gradients * (-self.rate / sizes[:, None]))
+
+    def _moment(self, name: str, kind: str, dimensions: int | None = None) -> Tensor:
+        """It has the shape of the weight's first `dimensions`, or of them all."""
+        key = f"{name}.{kind}"
+        if key not in self._moments:
+            weights = self._weights[name]
+            self._moments[key] = weights.new_zeros(weights.shape[:dimensions])
+        return self._moments[key]
 
     def get_extra_state(self) -> State:
-        names, moments = list(self._weights), self._adam.state_dict()["state"]
-        flat = {f"{names[number]}.{kind}": value for number, each in moments.items() for kind, value in each.items()}
-        flat |= {f"{name}.row_moments": value for name, value in self._row_moments.items()}
-        return flat | {"updates": torch.tensor(self.updates)}
+        return self._moments | {"updates": torch.tensor(self.updates)}
 
     def set_extra_state(self, state: State) -> None:
         self.updates = int(state["updates"])
-        self._row_moments = {name: state[key] for name in self._weights if (key := f"{name}.row_moments") in state}
-        moments = {
-            number: {kind: state[f"{name}.{kind}"].clone() for kind in ("step", "exp_avg", "exp_avg_sq")}
-            for number, name in enumerate(self._weights)
-            if f"{name}.step" in state  # a weight that has had no gradient has none
+        self._moments = {
+            key: moment.to(self._weights[key.rpartition(".")[0]].device, copy=True)
+            for key, moment in state.items()
+            if key != "updates"
         }
-        self._adam.load_state_dict(self._adam.state_dict() | {"state": moments})

@@ -7,8 +7,9 @@ import numpy as np
 
 from goexplore.agents.spaces import Array
 
-HASH_BITS = 14
-FEATURE_BYTES = 2**HASH_BITS // 8  # a feature is one bit
+_HASH_BITS = 14
+FEATURE_COUNT = 2**_HASH_BITS
+FEATURE_BYTES = FEATURE_COUNT // 8  # A feature is one bit.
 # Two more bytes of a frame hold what no one screen is sure to show. They are 0 unless Phase 2 or a belief fills them.
 PHASE, LEG, FRAME_BYTES = FEATURE_BYTES, FEATURE_BYTES + 1, FEATURE_BYTES + 2
 PHASES, LEGS = 64, 256
@@ -38,6 +39,14 @@ def set_bits(array: Array) -> Array:
     places = (octets != 0).nonzero()[0]
     bits = np.unpackbits(octets[places], bitorder="little").view(bool).nonzero()[0]
     return np.asarray(places[bits >> 3] << 3 | bits & 7)
+
+
+def bags_of_bits(batch: Array) -> tuple[Array, Array]:
+    """For [batch, bytes]: the numbers of all the set bits, each within its own row, and where each row's begin."""
+    bits = set_bits(batch)
+    firsts = 8 * batch.shape[1] * np.arange(len(batch))
+    starts = bits.searchsorted(firsts)
+    return bits - firsts.repeat(np.diff(starts, append=len(bits))), starts
 
 
 def kept_rows(screen: Array) -> Array:
@@ -113,10 +122,10 @@ def _place(x: int, y: int) -> Array:
 
 def sparse_frame(grey: Array, player: int | None = None, dot: int | None = None) -> Array:
     """[FRAME_BYTES], for a reduced screen: the hash of each feature sets a bit. `player` and `dot` are grey levels."""
-    colours, position = colours_of(grey), locate(grey, player) or locate(grey, dot, LARGEST_DOT)
+    colours = colours_of(grey)
     features = [edges(colours), margins(grey)]
-    if position:
+    if position := locate(grey, player) or locate(grey, dot, LARGEST_DOT):
         features += [_FIRST_NEARBY + surroundings(colours, *position), _place(*position)]
     bits = np.zeros(8 * FRAME_BYTES, bool)
-    bits[np.concatenate(features).astype(np.uint32) * _MULTIPLIER >> (32 - HASH_BITS)] = True
+    bits[np.concatenate(features).astype(np.uint32) * _MULTIPLIER >> (32 - _HASH_BITS)] = True
     return np.packbits(bits, bitorder="little")

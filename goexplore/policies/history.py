@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from goexplore.agents.spaces import Observation
-from goexplore.envs.gym import GymSimulator
 from goexplore.envs.instance import findings_on
+from goexplore.envs.simulator import make_simulator
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.policies.preprocessing import Preprocessor
@@ -27,7 +27,7 @@ _DROPPED_STATES = 2  # One may be from a trial call.
 _ONE_STEP_EPISODES = 50
 
 
-class _Step(NamedTuple):
+class _RandomStep(NamedTuple):
     """Frames are their hashes."""
 
     past: Hashable  # what only a state would tell: the last action and the frame before. None at an episode's start.
@@ -54,7 +54,7 @@ def needs_history(env_spec: EnvSpec, preprocessor: Preprocessor) -> bool:
 
 def _survey(env_spec: EnvSpec, preprocessor: Preprocessor) -> bool:
     playing = _play(env_spec, preprocessor)
-    steps: list[_Step] = []
+    steps: list[_RandomStep] = []
     while more := list(islice(playing, _STEPS_A_ROUND)):
         steps += more
         evidence = max(_evidence(steps, "reward"), _evidence(steps, "next_frame"))
@@ -67,9 +67,9 @@ def _survey(env_spec: EnvSpec, preprocessor: Preprocessor) -> bool:
     return evidence > _LIKELY or (preprocessor.obs == "pixels" and repeated < _LEAST_REPEATED)
 
 
-def _play(env_spec: EnvSpec, preprocessor: Preprocessor) -> Iterator[_Step]:
+def _play(env_spec: EnvSpec, preprocessor: Preprocessor) -> Iterator[_RandomStep]:
     """Each episode has another seed, as one seed may always send a ball the same way."""
-    simulator = GymSimulator(env_spec)
+    simulator = make_simulator(env_spec)
     rng = np.random.default_rng([env_spec.seed, 1])
     seeds = count(env_spec.seed)
     deadline = time.monotonic() + _SURVEY_SECONDS
@@ -82,18 +82,18 @@ def _play(env_spec: EnvSpec, preprocessor: Preprocessor) -> Iterator[_Step]:
         action = simulator.allowed(drawn, rng)
         reward, is_over = simulator.step(action)
         next_frame = hash(preprocessor.frame_at(simulator).tobytes())
-        step = _Step(past, frame, None if simulator.controls.is_continuous else int(action), reward, next_frame)
-        yield step
+        recurring = None if simulator.controls.is_continuous else int(action)
+        yield _RandomStep(past, frame, recurring, reward, next_frame)
         if time.monotonic() > deadline:
             return
-        past = step.action, frame if preprocessor.stack_shape[0] > 1 else None
+        past = recurring, frame if preprocessor.stack_shape[0] > 1 else None
         frame = next_frame
 
 
-def _evidence(steps: Sequence[_Step], outcome: str) -> float:
+def _evidence(steps: Sequence[_RandomStep], outcome: str) -> float:
     """Each step is compared with the last one that had its frame and action. This is the z-score by which their
     outcomes differ more often after different pasts than after the same past."""
-    latest: dict[Hashable, _Step] = {}
+    latest: dict[Hashable, _RandomStep] = {}
     after_same: list[bool] = []
     after_other: list[bool] = []
     for step in steps:

@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from itertools import accumulate
-from operator import attrgetter
+from functools import cached_property, reduce
 from typing import Annotated, Any, Literal, Self
 
 import cv2
@@ -42,20 +40,21 @@ class Preprocessor(BaseModel, frozen=True):
     ram_gaps: tuple[tuple[_Address, _Address], ...] = Field(default=(), max_length=RAM_SIZE)  # one byte less another
     parts: tuple[Part, ...] = ()  # none for a game's RAM or screen
     grid: Grid | None = None
-    is_sparse: bool = False  # a game's screen is seen as sparse features
-    player: int | None = None  # its grey level. Some of those features are then taken around it.
+    is_sparse: bool = False  # A game's screen is seen as sparse features.
+    player: int | None = None  # the player's grey level. Some of those features are then taken around it.
     dot: int | None = None  # the grey level of one that stands for the player where that is not seen
-    max_pool: bool = False  # it expects the screens of an `EnvSpec` that has this
+    max_pool: bool = False  # TRANSITIONAL
     memory: int = Field(default=0, ge=0, le=4096)  # the size of a recurrent network's state
-    has_history: bool = True  # it acts on its last action and on earlier observations too, and so needs a state
+    has_history: bool = False  # It acts on its last action and on earlier observations too, and so needs a state.
 
     @classmethod
-    def of_game(cls, env_spec: EnvSpec, obs: str, knowledge: bool, is_sparse: bool = False) -> Self:
+    def of_game(cls, env_spec: EnvSpec, obs: str, knowledge: bool, is_sparse: bool) -> Self:
+        """A screen hides motion, and with sticky actions the last action may happen next, so it has a history."""
         if obs == "vector":
             raise GoExploreError("An Atari game shows ram or pixels, not a vector.")
         domain = domain_of(env_spec, knowledge)
         inputs: dict[str, Any] = domain.POLICY_INPUTS if domain else {}
-        return cls(obs=obs, is_sparse=is_sparse and obs == "pixels", **inputs)  # type: ignore[arg-type]
+        return cls(obs=obs, is_sparse=is_sparse and obs == "pixels", has_history=True, **inputs)  # type: ignore[arg-type]
 
     @classmethod
     def of_parts(cls, parts: Sequence[Part]) -> Self:
@@ -76,6 +75,10 @@ class Preprocessor(BaseModel, frozen=True):
             raise GoExploreError(f"An observation of {size:,} numbers is past the limit of {MOST_NUMBERS:,}.")
         return made
 
+    def but(self, **changes: Any) -> Self:
+        """`model_copy` would keep the cached properties."""
+        return self.model_validate(self.model_dump() | changes)
+
     @property
     def categories(self) -> int:
         """Of an observation that is one discrete value."""
@@ -83,10 +86,9 @@ class Preprocessor(BaseModel, frozen=True):
 
     @cached_property
     def stack_shape(self) -> tuple[int, ...]:
-        if self.obs == "ram":
-            return _STACKED_RAMS, sum(part.size for part in self.parts) or len(self.ram_bytes) + len(self.ram_gaps)
-        if self.obs == "vector":
-            return 1, sum(map(_width, self.parts))
+        if self.obs != "pixels":
+            width = sum(map(self._width, self.parts)) or len(self.ram_bytes) + len(self.ram_gaps)
+            return _STACKED_RAMS if self.obs == "ram" else 1, width
         if not self.parts:
             return (_STACKED_FEATURES, FRAME_BYTES) if self.is_sparse else (_STACKED_SCREENS, *_HALF_SCREEN)
         sides = (min(side, _LARGEST_IMAGE) for side in self.parts[0].sides)
@@ -106,29 +108,22 @@ class Preprocessor(BaseModel, frozen=True):
         """Whether the earlier frames that it acts on are those in the observation itself."""
         return self.given_frames > 1 and not self.has_history
 
-    @property
-    def inputs(self) -> tuple[object, ...]:
-        """Equal for two that one network can read. A game's chosen bytes do not count when it is seen as pixels."""
-        chosen = (self.ram_bytes, self.ram_gaps) if self.obs == "ram" else None
-        return self.obs, self.stack_shape, self.categories, chosen, self.max_pool
-
     @cached_property
     def goal(self) -> tuple[Part, slice] | None:
         """Where observations have goals: the desired goal, and its place in a frame."""
         parts = {part.path: part for part in self.parts}
-        desired, achieved = parts.get((DESIRED_GOAL,)), parts.get((ACHIEVED_GOAL,))
+        desired = parts.get((DESIRED_GOAL,))
+        achieved = parts.get((ACHIEVED_GOAL,))
         if self.obs == "pixels" or not (desired and achieved) or desired.shape != achieved.shape:
             return None
-        width = _width if self.obs == "vector" else attrgetter("size")
-        first = sum(map(width, self.parts[: self.parts.index(desired)]))
-        return desired, slice(first, first + width(desired))
+        first = sum(map(self._width, self.parts[: self.parts.index(desired)]))
+        return desired, slice(first, first + self._width(desired))
 
     def achieved_goal(self, state: GameState) -> Array | None:
         """As a frame would show it, if it were the desired one."""
         if not self.goal:
             return None
-        part, swapped = self.goal[0], {DESIRED_GOAL: state.observation[ACHIEVED_GOAL]}
-        return np.array(_numbers(part, swapped) if self.obs == "vector" else part.read(swapped).ravel())
+        return np.array(self._read(self.goal[0], {DESIRED_GOAL: state.observation[ACHIEVED_GOAL]}))
 
     @property
     def obs_type(self) -> str:
@@ -137,26 +132,31 @@ class Preprocessor(BaseModel, frozen=True):
 
     def unbatch(self, observation: Any) -> tuple[list[Any], bool]:
         """One raw observation or a batch of them, as a list. Says whether it was a batch, and refuses anything else."""
-        observation = self._channels_last(observation)
-        shape = np.shape(self.parts[0].of(observation) if self.parts else observation)
-        ending = self.parts[0].shape if self.parts else (RAM_SIZE,) if self.obs == "ram" else (3,)
-        extra = len(shape) - (3 if not self.parts and self.obs == "pixels" else len(ending))
-        if extra not in (0, 1) or shape[len(shape) - len(ending) :] != ending:
-            wanted = f"from obs_type={self.obs_type!r}" if not self.parts else f"of shape {ending}"
-            raise GoExploreError(f"This policy needs observations {wanted}, not an array of shape {shape}.")
-        if not self.parts:
+        if self.parts:
+            observation = reduce(_channels_last, self.parts, observation)
+            shape = np.shape(self.parts[0].of(observation))
+            single = self.parts[0].shape
+        else:
             observation = np.asarray(observation, np.uint8)
-        return [self._one_of(observation, row) for row in range(shape[0])] if extra else [observation], bool(extra)
+            if self.obs == "pixels" and observation.shape[-3:-2] == (3,) != observation.shape[-1:]:
+                observation = np.moveaxis(observation, -3, -1)
+            shape = observation.shape
+            single = (RAM_SIZE,) if self.obs == "ram" else (*shape[-3:-1], 3)  # The games' screens differ in size.
+        if shape == single:
+            return [observation], False
+        if shape[1:] == single:
+            return [self._one_of(observation, row) for row in range(shape[0])], True
+        wanted = f"of shape {single}" if self.parts else f"from obs_type={self.obs_type!r}"
+        raise GoExploreError(f"This policy needs observations {wanted}, not an array of shape {shape}.")
 
     def frame(self, observation: Any) -> Array:
         if self.is_sparse:
             return sparse_frame(reduce_screen(observation), self.player, self.dot)
         if self.obs == "pixels":
             return _grey(self.parts[0].picture(observation) if self.parts else observation, self.stack_shape[1:])
-        if self.obs == "vector":
-            return np.concatenate([_numbers(part, observation) for part in self.parts], dtype=np.float32)
         if self.parts:
-            return np.concatenate([part.read(observation).ravel() for part in self.parts]).astype(np.uint8)
+            joined = np.concatenate([self._read(part, observation) for part in self.parts])
+            return joined.astype(np.float32 if self.obs == "vector" else np.uint8)
         ram = observation.tobytes()
         gaps = [(ram[one] - ram[other]) % 256 for one, other in self.ram_gaps]
         return np.frombuffer(bytes([ram[address] for address in self.ram_bytes] + gaps), np.uint8)
@@ -164,7 +164,8 @@ class Preprocessor(BaseModel, frozen=True):
     def stack_in(self, observation: Any) -> Array:
         """For one that `takes_stacks`. Where black pads a stack, an episode's first frame does, as in training."""
         [image] = self.parts
-        axis, depth = image.layout.height_axis, self.stack_shape[0]
+        axis = image.layout.height_axis
+        depth = self.stack_shape[0]
         planes = np.moveaxis(image.read(observation).reshape(image.shape), (axis, axis + 1), (0, 1))
         given = np.split(planes.reshape(*image.sides, -1), self.given_frames, axis=2)[-depth:]
         first = next((at for at, each in enumerate(given) if each.any()), 0)
@@ -172,7 +173,7 @@ class Preprocessor(BaseModel, frozen=True):
         return np.array([_grey(layout.picture(given[max(at, first)]), self.stack_shape[1:]) for at in range(depth)])
 
     def frame_at(self, state: GameState) -> Array:
-        if self.is_sparse and isinstance(state, Atari) and not self.max_pool:
+        if self.is_sparse and isinstance(state, Atari) and not state.env_spec.max_pool:
             return sparse_frame(state.grey_rows(kept_rows), self.player, self.dot)
         is_ram = not self.parts and self.obs == "ram"
         return self.frame(np.frombuffer(state.ram, np.uint8) if is_ram else state.observation)
@@ -182,29 +183,35 @@ class Preprocessor(BaseModel, frozen=True):
     ) -> Observation:
         """With nothing before it, a frame fills the whole stack, and the memory is empty."""
         if previous is None:
-            return self.with_memory(
-                Observation(np.repeat(frame[None], self.stack_shape[0], axis=0), last_action, action_mask)
-            )
+            frames = frame[None].repeat(self.stack_shape[0], axis=0)
+            return self.with_memory(Observation(frames, last_action, action_mask))
         frames = np.concatenate([previous.frames[1:], frame[None]])
         return Observation(frames, last_action, action_mask, state=previous.state)
 
     def with_memory(self, obs: Observation) -> Observation:
         return obs._replace(state=np.zeros(self.memory, np.float32)) if self.memory and obs.state is None else obs
 
-    def _channels_last(self, observation: Any) -> Any:
-        """Stable-Baselines3's VecTransposeImage moves the channels of every image to the front."""
-        if not self.parts:
-            shape = np.shape(observation)
-            is_moved = self.obs == "pixels" and shape[-3:-2] == (3,) and shape[-1] != 3
-            return np.moveaxis(observation, -3, -1) if is_moved else observation
-        for part in self.parts:
-            try:
-                values = part.of(observation)
-            except (LookupError, TypeError):
-                raise GoExploreError(f"This policy needs observations that have a part {part.name}.") from None
-            if len(part.shape) == 3 and part.shape != np.shape(values)[-3:] == (part.shape[2], *part.shape[:2]):
-                observation = _with_part(observation, part.path, np.moveaxis(values, -3, -1))
-        return observation
+    def _width(self, part: Part) -> int:
+        """In a frame of RAM or a vector."""
+        if self.obs == "ram":
+            return part.size
+        return math.prod(_THUMBNAIL) if part.kind == "image" else part.categories or part.size
+
+    def _read(self, part: Part, observation: Any) -> Any:
+        """Its piece of such a frame."""
+        if self.obs == "ram":
+            return part.read(observation).ravel()
+        if part.kind == "image":
+            return _grey(part.picture(observation), _THUMBNAIL).ravel() / 255
+        is_from_0_to_1 = (
+            part.centre == part.scale == (0.5,)
+        )  # Such numbers are often one-hot, which centring would drown.
+        if part.kind == "numbers" and not is_from_0_to_1:
+            return part.standard(observation)
+        values = part.read(observation).ravel()
+        if part.kind == "category":
+            return np.arange(part.categories) == values - part.centre[0]
+        return np.log1p(values, dtype=np.float32) if part.kind == "symbols" else values
 
     def _one_of(self, batch: Any, row: int, depth: int = 0) -> Any:
         """A batch of dictionaries or tuples is one of them that holds batches, as vector environments give it."""
@@ -213,6 +220,17 @@ class Preprocessor(BaseModel, frozen=True):
         if isinstance(batch, tuple) and any(len(part.path) > depth for part in self.parts):
             return tuple(self._one_of(inner, row, depth + 1) for inner in batch)
         return batch[row]
+
+
+def _channels_last(observation: Any, part: Part) -> Any:
+    """Stable-Baselines3's VecTransposeImage moves the channels of every image to the front. This moves them back."""
+    try:
+        values = part.of(observation)
+    except (LookupError, TypeError):
+        raise GoExploreError(f"This policy needs observations that have a part {part.name}.") from None
+    if len(part.shape) == 3 and part.shape != np.shape(values)[-3:] == (part.shape[2], *part.shape[:2]):
+        return _with_part(observation, part.path, np.moveaxis(values, -3, -1))
+    return observation
 
 
 def _with_part(observation: Any, path: Sequence[Any], values: Array) -> Any:
@@ -226,13 +244,12 @@ def _with_part(observation: Any, path: Sequence[Any], values: Array) -> Any:
 
 
 def _find_grid(parts: Sequence[Part]) -> Grid | None:
-    for first, part in zip(accumulate((each.size for each in parts), initial=0), parts, strict=False):
-        if (
-            len(part.shape) in (2, 3)
-            and min(part.shape[:2]) >= _SMALLEST_GRID
-            and math.prod(part.shape[2:]) <= _MOST_CHANNELS
-        ):
-            return Grid(first, part.shape[0], part.shape[1], math.prod(part.shape[2:]))
+    first = 0
+    for part in parts:
+        channels = math.prod(part.shape[2:])
+        if len(part.shape) in (2, 3) and min(part.shape[:2]) >= _SMALLEST_GRID and channels <= _MOST_CHANNELS:
+            return Grid(first, part.shape[0], part.shape[1], channels)
+        first += part.size
     return None
 
 
@@ -240,19 +257,3 @@ def _grey(image: Any, shape: tuple[int, ...]) -> Array:
     image = np.asarray(image, np.uint8)
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.shape[2:] == (3,) else image
     return np.asarray(cv2.resize(grey, shape[::-1], interpolation=cv2.INTER_AREA))
-
-
-def _width(part: Part) -> int:
-    """In a vector."""
-    return math.prod(_THUMBNAIL) if part.kind == "image" else part.categories or part.size
-
-
-def _numbers(part: Part, observation: Any) -> Array:
-    if part.kind == "image":
-        return np.asarray(_grey(part.picture(observation), _THUMBNAIL).ravel() / 255)
-    if part.kind == "category":
-        return np.asarray(np.arange(part.categories) == part.read(observation).ravel() - part.centre[0])
-    if part.kind == "symbols":
-        return np.asarray(np.log1p(part.read(observation).ravel(), dtype=np.float32))
-    is_from_0_to_1 = part.centre == part.scale == (0.5,)  # often one-hot, which centring would drown
-    return part.read(observation).ravel() if is_from_0_to_1 else part.standard(observation)

@@ -1,25 +1,23 @@
 """Everything that training needs to go on, in one file that is replaced whole."""
 
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 from pydantic import BaseModel, ValidationError
-from torch import Tensor, nn
+from torch import nn
 
 from archive import upgrade
 from archive.reader import JobRecord
 from goexplore.agents.optimizer import State
 from goexplore.errors import GoExploreError
 from goexplore.files import replacing
-from goexplore.policies.policy import load_tensors, pack_tensors
+from goexplore.policies.tensor_files import load_tensors, pack_tensors
 
 FILE_NAME = "checkpoint.safetensors"
 
 _SAVED_BYTES_A_SECOND = 10_000_000
 _SOONEST, _LATEST = 2, 50  # seconds
-_OPTIMIZER, _STORED_OPTIMIZER = "optimizer._extra_state", "descent._extra_state"  # how keys end
 _OWNER = "job"  # among the notes
 
 _Notes = TypeVar("_Notes", bound=BaseModel)
@@ -32,10 +30,9 @@ def save_period(directory: Path) -> float:
 
 
 def save(directory: Path, learnt: nn.Module, notes: BaseModel | None = None, job: JobRecord | None = None) -> None:
-    """A module's extra state, which is a dictionary of tensors, is stored under KEY/NAME."""
-    tensors: dict[str, Tensor] = {}
+    """`learnt` has an `agent`, and any other parts. A module's extra state is stored under KEY/NAME."""
+    tensors: State = {}
     for key, state in learnt.state_dict().items():
-        key = key.replace(_OPTIMIZER, _STORED_OPTIMIZER)
         tensors |= {f"{key}/{name}": each for name, each in state.items()} if isinstance(state, dict) else {key: state}
     stored = notes.model_dump() if notes else {}
     if job:
@@ -61,25 +58,29 @@ class Checkpoint:
         except ValidationError as error:
             raise self._misfit() from error
 
-    def has(self, part: str) -> bool:
-        return any(name.startswith(f"{part}.") for name in self._tensors)
+    def has(self, part: str) -> bool:  # TRANSITIONAL
+        return any(name.startswith("average.") for name in self._tensors)
 
-    def restore(self, learnt: nn.Module, optional: Collection[str] = ()) -> None:
-        """The `optional` parts are those that earlier releases did not save. If one is missing, it stays as it is."""
-        own = learnt.state_dict()
-        missing = tuple(f"{part}." for part in optional if not self.has(part))
-        state = {key: each for key, each in own.items() if key.startswith(missing)}
+    def restore(self, learnt: nn.Module, optional: Any = ()) -> set[str]:
+        """Load the `agent`, and those of the other parts that the file has. Returns the names of all that it loaded."""
+        if not isinstance(learnt, nn.ModuleDict):  # TRANSITIONAL
+            learnt = nn.ModuleDict({"agent": learnt})
+        states: dict[str, dict[str, Any]] = {"agent": {}}
         for full_name, tensor in self._tensors.items():
-            key, _, name = full_name.partition("/")
-            key = key if key in own else key.replace(_STORED_OPTIMIZER, _OPTIMIZER)
+            part, _, inner = full_name.partition(".")
+            key, _, name = inner.partition("/")
+            state = states.setdefault(part, {})
             if name:
                 state.setdefault(key, {})[name] = tensor
             else:
                 state[key] = tensor
+        restored = states.keys() & learnt.keys()
         try:
-            learnt.load_state_dict(state)
+            for part in restored:
+                learnt[part].load_state_dict(states[part])
         except (RuntimeError, ValueError, KeyError) as error:
             raise self._misfit() from error
+        return restored
 
     def _misfit(self) -> GoExploreError:
         return GoExploreError(f"{self._path} does not fit this job's agent. Is it from another job?")

@@ -5,12 +5,10 @@ import pytest
 import torch
 
 from goexplore.agents.agent import make_bonus
-from goexplore.agents.bonuses.base import Transitions
-from goexplore.agents.bonuses.cts import Forest, pseudo_count_bonus
-from goexplore.agents.bonuses.hashes import HashedCounts, indecision
-from goexplore.agents.bonuses.icm import surprise
-from goexplore.agents.bonuses.inputs import Inputs
-from goexplore.agents.bonuses.pixelcnn import Density, decayed_bonus
+from goexplore.agents.bonuses.base import Inputs, Transitions
+from goexplore.agents.bonuses.count import HashedCounts, indecision
+from goexplore.agents.bonuses.density import Density, Forest, decayed_bonus, pseudo_count_bonus
+from goexplore.agents.bonuses.prediction import surprise
 from goexplore.agents.catalogue import BONUSES
 from goexplore.agents.normalization import ReturnNormalizer, RunningMeanStd
 from goexplore.agents.settings import AgentSettings

@@ -18,12 +18,12 @@ VECTORS = Spaces("vector", (1, 4), 2)
     [
         ({"agent": "oac"}, VECTORS, "alone", "oac needs continuous actions"),
         ({"agent": "bbq"}, VECTORS._replace(is_continuous=True), "alone", "bbq needs discrete actions"),
-        ({"agent": "rnd", "learner": "sac"}, VECTORS, "explorer", "rnd with learner=sac needs continuous"),
+        ({"agent": "sac", "bonus": "rnd"}, VECTORS, "explorer", "sac needs continuous"),
         ({"agent": "psrl"}, VECTORS, "robustifier", "cannot be the robustifier"),
         ({"agent": "rlsvi"}, Spaces("ram", (2, 128), 18), "explorer", "needs vector observations"),
         ({"agent": "rlsvi"}, Spaces("vector", (1, 5000), 2), "alone", "at most 4,096 features"),
         ({"agent": "ucrl", "table_size": 3}, VECTORS._replace(categories=4), "alone", "has 4 states"),
-        ({"agent": "bbq", "learner": "ppo"}, VECTORS, "alone", "is for learner=dqn"),
+        ({"agent": "bbq", "learner": "ppo"}, VECTORS, "alone", "Unknown setting 'learner'"),
         ({"agent": "bootstrapped-dqn", "noise": "factorised"}, VECTORS, "alone", "without a posterior"),
     ],
 )
@@ -64,4 +64,4 @@ def test_a_faulty_bonus_in_a_file_is_explained(source, cause, tmp_path):
     file.write_text(f"import torch\nfrom goexplore.agents.bonuses.base import Bonus\n{source}")
     settings = {"bonus": f"{file}:Own", "num_envs": 1, "num_steps": 2}
     with pytest.raises(GoExploreError, match=cause):
-        goexplore.train("goexplore/Chain-4-v0", out=tmp_path / "job", frames=1, settings=settings)
+        goexplore.train("goexplore/Chain-4-v0", out=tmp_path / "job", frames=1, workers=0, settings=settings)

@@ -9,7 +9,8 @@ import torch
 
 import goexplore
 from goexplore.agents.agent import make_network
-from goexplore.agents.networks import Design, ExplorationNoise
+from goexplore.agents.networks import ExplorationNoise
+from goexplore.agents.settings import Design
 from goexplore.agents.spaces import Observation, Spaces
 from goexplore.policies.policy import Policy
 from tests.playing import agent_for

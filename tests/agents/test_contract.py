@@ -7,10 +7,11 @@ import gymnasium
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch import nn
 
 import goexplore
-from goexplore.agents.catalogue import AGENTS, BONUSES, LEARNERS, ROLES, observations_of
-from goexplore.policies.policy import load_tensors, pack_tensors
+from goexplore.agents.catalogue import AGENTS, BONUSES, ROLES
+from goexplore.policies.tensor_files import load_tensors, pack_tensors
 from goexplore.training import checkpoint
 from tests.playing import agent_for, rollouts
 
@@ -23,7 +24,7 @@ SMALL = {
     "n_epochs": 1,
     "num_minibatches": 1,
 }
-SMALL |= {"refit_period": 2, "target_period": 3, "random_steps": 16, "horizon": 5}
+SMALL |= {"refit_period": 2, "target_period": 3, "epsilon_steps": 16, "horizon": 5}
 RELEASED = {}
 for path in Path(__file__).parents[1].glob("released/format_*/checkpoints.json"):
     RELEASED |= json.loads(path.read_text())
@@ -32,11 +33,9 @@ PIXELS, VECTORS, CONTINUOUS = "goexplore/Maze-1-v0", "goexplore/Chain-4-v0", "Pe
 
 def task_for(name, choices):
     """The first that the agent fits."""
-    learner = LEARNERS[AGENTS[name].learner]
-    if "discrete" not in learner.actions:
+    if "discrete" not in AGENTS[name].actions:
         return CONTINUOUS
-    observations = set(learner.observations) & set(observations_of(name))
-    return next(env for env in choices if {PIXELS: "pixels", VECTORS: "vector"}[env] in observations)
+    return next(env for env in choices if {PIXELS: "pixels", VECTORS: "vector"}[env] in AGENTS[name].observations)
 
 
 MIXES = [(task_for(name, [PIXELS, VECTORS]), {"agent": name}) for name in AGENTS]
@@ -44,9 +43,7 @@ MIXES += [(task_for(name, [VECTORS, PIXELS]), {"agent": "dqn", "bonus": name}) f
 MIXES += [(CONTINUOUS, {"agent": "icm-pixels"}), (CONTINUOUS, {"agent": "sac", "bonus": "icm"})]
 MIXES += [(VECTORS, {"agent": "psrl", "bonus": "count"}), (VECTORS, {"agent": "ppo", "memory": "true"})]
 
-CASES = [
-    (role, name, task_for(name, [VECTORS, PIXELS])) for name in AGENTS for role in LEARNERS[AGENTS[name].learner].roles
-]
+CASES = [(role, name, task_for(name, [VECTORS, PIXELS])) for name in AGENTS for role in AGENTS[name].roles]
 CASES += [(role, "rnd", CONTINUOUS) for role in ROLES]
 CASES += [("explorer", "bayesian-dqn", "freeway"), ("robustifier", "randomized-prior", "freeway")]
 
@@ -65,7 +62,13 @@ def test_every_released_checkpoint_is_still_compared():
 
 def released_part(folder, layout):
     """A layout has each tensor's name, and its shape but for the first dimension, along which tables grow with play."""
-    return {name: tensor for name, tensor in saved(folder).items() if f"{name} {list(tensor.shape[1:])}" in layout}
+    tensors = {
+        name.removeprefix("agent.")
+        .replace("optimizer.", "descent.")
+        .replace("replay._extra_state/frames", "replay._extra_state/glances"): tensor
+        for name, tensor in saved(folder).items()
+    }
+    return {name: tensor for name, tensor in tensors.items() if f"{name} {list(tensor.shape[1:])}" in layout}
 
 
 @pytest.mark.parametrize(
@@ -77,8 +80,8 @@ def test_a_loaded_agent_goes_on_exactly_as_the_saved_one(env, mix, tmp_path):
         tensor.data.zero_()
     for number, batch in zip(range(4), rollouts(spec, settings, agent), strict=False):
         if number == 2:
-            checkpoint.save(tmp_path, agent)
-            checkpoint.Checkpoint(tmp_path).restore(loaded)
+            checkpoint.save(tmp_path, nn.ModuleDict({"agent": agent}))
+            checkpoint.Checkpoint(tmp_path).restore(nn.ModuleDict({"agent": loaded}))
         for each in (agent, loaded) if number >= 2 else (agent,):
             each.learn(batch)
     torch.testing.assert_close(loaded.state_dict(), agent.state_dict(), rtol=0, atol=0)
@@ -87,7 +90,7 @@ def test_a_loaded_agent_goes_on_exactly_as_the_saved_one(env, mix, tmp_path):
         assert len(tensors) == len(layout), "A released checkpoint would no longer load. It needs a migration."
         (tmp_path / checkpoint.FILE_NAME).write_bytes(pack_tensors(tensors, {}))
         _, _, resumed = agent_for(env, mix | SMALL | {"normalise_rewards": False})  # as a released job has stored it
-        checkpoint.Checkpoint(tmp_path).restore(resumed)
+        checkpoint.Checkpoint(tmp_path).restore(nn.ModuleDict({"agent": resumed}))
         resumed.learn(batch)
 
 
@@ -97,7 +100,7 @@ def alone(name, env, out, _):
 
 def explorer(name, env, out, _):
     settings = {"explorer": name, "batch_size": 2, "rollout_steps": 10, "find_player": False}
-    settings |= {f"agent.{key}": value for key, value in SMALL.items() if key not in ("games", "steps")}
+    settings |= {f"agent.{key}": value for key, value in SMALL.items() if key not in ("num_envs", "num_steps")}
     goexplore.run(env, out=out, frames=200 if env == "freeway" else 25, workers=1, settings=settings)
     return out / "explorer"
 
@@ -155,15 +158,16 @@ def demonstration(crossing, tmp_path_factory):
 
 @pytest.mark.filterwarnings("ignore:.* ignores the setting")
 @pytest.mark.parametrize(("role", "name", "env"), CASES)
-def test_it_learns_reports_resumes_and_leaves_a_policy(role, name, env, demonstration, tmp_path, quick_start):
+def test_it_changes_its_weights_reports_resumes_and_leaves_a_policy(
+    role, name, env, demonstration, tmp_path, quick_start
+):
     folder = {each.__name__: each for each in (alone, explorer, robustifier)}[role](name, env, tmp_path, demonstration)
     before = saved(folder)
     one_more_round(tmp_path)
     after = saved(folder)
 
-    prefix = "agent." if role == "robustifier" else ""
-    assert before[f"{prefix}steps"] < after[f"{prefix}steps"] <= 2 * before[f"{prefix}steps"]
-    weights = [f"{prefix}learner.network.{key}" for key, _ in goexplore.load_policy(folder).network.named_parameters()]
+    assert before["agent.steps"] < after["agent.steps"] <= 2 * before["agent.steps"]
+    weights = [f"agent.learner.network.{key}" for key, _ in goexplore.load_policy(folder).network.named_parameters()]
     assert any(not before[key].equal(after[key]) for key in weights)
 
     has_sigma = "noisy" in name or name in ("bbq", "mnf-dqn")

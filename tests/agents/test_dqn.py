@@ -4,9 +4,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from goexplore.agents.learners.dqn import double_targets, epsilon_at
+from goexplore.agents.agent import Agent
+from goexplore.agents.learners.dqn import double_targets, duel
 from goexplore.agents.learners.off_policy import ReplayBuffer, n_step_returns
-from goexplore.agents.networks import duel
 from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import Observation, RolloutBatch, Spaces
 
@@ -24,8 +24,9 @@ def test_dueling_centres_the_advantages_of_each_state():
 
 
 def test_epsilon_falls_in_a_line():
-    chosen = AgentSettings(epsilon=0.2, epsilon_steps=100)
-    assert [epsilon_at(steps, chosen) for steps in (0, 25, 100, 500)] == pytest.approx([1, 0.8, 0.2, 0.2])
+    chosen = AgentSettings(agent="dqn", epsilon=0.2, epsilon_steps=100, buffer_size=1000)
+    learner = Agent(Spaces("vector", (1, 1), 2), chosen, torch.device("cpu")).learner
+    assert [learner.epsilon(steps) for steps in (0, 25, 100, 500)] == pytest.approx([1, 0.8, 0.2, 0.2])
 
 
 def test_n_step_returns_stop_at_every_end_and_keep_a_value_after_a_truncation():

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-import goexplore
 from goexplore.agents.layers import NoisyLinear, signed_root
-from goexplore.agents.spaces import ActorParams, Observation
+from goexplore.agents.spaces import Observation
 from goexplore.training.collector import BehaviourPolicy
+from tests.playing import agent_for
 
 
 def test_the_signed_root():
@@ -34,15 +34,18 @@ def test_each_kind_of_noise_starts_as_in_the_paper(is_factorised, reach, sigma, 
     assert torch.linalg.matrix_rank(torch.cat([layer.weight_noise, layer.bias_noise[:, None]], dim=1)) == rank
 
 
-@pytest.mark.parametrize("agent", ["noisy-dqn", "noisy-dueling"])
-def test_dqn_keeps_its_noise_for_a_rollout(agent, tmp_path):
+@pytest.mark.parametrize("name", ["noisy-dqn", "noisy-dueling"])
+def test_dqn_keeps_its_noise_for_a_rollout(name):
     """Drawn for every action, it played like uniform random actions, and never crossed Freeway's road."""
-    policy = goexplore.load_policy(goexplore.train("CartPole-v1", agent=agent, out=tmp_path, frames=1, workers=0))
-    weights = {name: tensor.numpy() for name, tensor in policy.network.state_dict().items()}
-    behaviour, rng = BehaviourPolicy(policy.spec), np.random.default_rng(0)
-    obs, values = Observation(np.ones((1, 1, 4), np.float32), np.zeros(1, np.int64)), []
+    spec, _, agent = agent_for("CartPole-v1", {"agent": name})
+    behaviour = BehaviourPolicy(spec)
+    scores = []
+    behaviour._network.logits.register_forward_hook(lambda layer, inputs, output: scores.append(output.sum().item()))
+    obs = Observation(np.ones((1, 1, 4), np.float32), np.zeros(1, np.int64))
+    rng = np.random.default_rng(0)
     for _ in range(3):
-        behaviour.load(ActorParams(weights, 0, 0), rng)
-        values.append({behaviour.choose(obs).values.item() for _ in range(5)})
-    assert [len(each) for each in values] == [1, 1, 1]
-    assert len(set.union(*values)) == 3
+        behaviour.load(agent.actor_params(), rng)
+        for _ in range(5):
+            behaviour.choose(obs)
+    assert [len(set(each)) for each in np.reshape(scores, (3, 5))] == [1, 1, 1]
+    assert len(set(scores)) == 3

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import goexplore
-from goexplore.agents.learners import rlsvi, tabular
-from goexplore.agents.learners.plans import Tally
+from goexplore.agents.learners import planners
+from goexplore.agents.learners.planners import Tally
 from goexplore.agents.settings import AgentSettings
 
 FORMS = ["parameters", "rewards"]
@@ -14,9 +14,11 @@ FORMS = ["parameters", "rewards"]
 
 def rlsvi_plans(features, actions, next_features, counts, rewards, seed=0, **others):
     as_floats = [torch.tensor(each).double() for each in (features, next_features, counts, rewards)]
-    steps = rlsvi.Steps(as_floats[0], torch.tensor(actions), *as_floats[1:])
+    steps = planners.LinearSteps(as_floats[0], torch.tensor(actions), *as_floats[1:])
     settings = AgentSettings(**others).model_copy(update={"members": 20_000})
-    plans = rlsvi.plan(steps, max(actions) + 1, settings, torch.Generator().manual_seed(seed)).flatten(1).numpy()
+    plans = (
+        planners.rlsvi_plans(steps, max(actions) + 1, settings, torch.Generator().manual_seed(seed)).flatten(1).numpy()
+    )
     return plans[0], plans[1:]
 
 
@@ -65,16 +67,16 @@ def model():
     tally = Tally(10)
     steps = torch.tensor([[1, 0, 2], [2, 1, 0], [1, 0, 0], [1, 0, 2], [1, 0, 2]])
     tally.add(steps, torch.tensor([1.0, -4, 1, 1, 1]), torch.zeros(5))
-    return tabular.Model.of(tally.read(unit=1), states=3, actions=2)
+    return planners.TableModel.of(tally.read(unit=1), states=3, actions=2)
 
 
 def test_the_saved_plan_uses_averages_and_avoids_untried_actions(model):
-    plan = tabular.likeliest_plan(model, AgentSettings(gamma=0.5))
+    plan = planners.likeliest_plan(model, AgentSettings(gamma=0.5))
     assert plan.max(axis=1).tolist() == [0, 1 + 0.5 * 0.75 * -4, -4]
 
 
 def test_intervals_narrow_with_the_root_of_the_visits():
-    for_rewards, for_shares = tabular.interval_widths(np.array([0, 1, 4]), states=9, scale=2)
+    for_rewards, for_shares = planners.interval_widths(np.array([0, 1, 4]), states=9, scale=2)
     assert for_rewards == pytest.approx(np.array([2, 2, 1]) * math.sqrt(math.log(5 / 0.05)))
     assert for_shares == pytest.approx(3 * for_rewards)
 
@@ -82,17 +84,18 @@ def test_intervals_narrow_with_the_root_of_the_visits():
 @pytest.mark.parametrize(("width", "expected"), [(0, 2.5), (0.25, 3.625), (1, 6.75), (5, 10)])
 def test_optimism_moves_probability_from_the_worst_successors(width, expected):
     shares, values = np.array([[0.5, 0.25, 0.25]]), np.array([[2.0, 5, 1]])
-    assert tabular.best_expectation(shares, values, 10, np.array([width])).tolist() == [expected]
+    assert planners.best_expectation(shares, values, 10, np.array([width])).tolist() == [expected]
 
 
 def test_an_untried_action_pays_1_and_leads_to_the_best_state(model):
-    plan = tabular.optimistic_plan(model, AgentSettings(gamma=0.5, confidence_scale=0))
+    plan = planners.optimistic_plan(model, AgentSettings(gamma=0.5, optimism=0))
     assert plan == pytest.approx(np.array([[0, 0], [1 + 0.5 * 0.75 * 2, 2], [2, -4]]))
 
 
-def test_psrl_draws_gaussian_rewards_and_dirichlet_shares(model):
-    settings = AgentSettings(noise_variance=2, prior_variance=0.5, prior_count=1).model_copy(update={"members": 20_000})
-    rewards, successors, shares = tabular.draw_models(model, settings, np.random.default_rng(0))
+def test_psrl_draws_gaussian_rewards_and_dirichlet_shares(model, monkeypatch):
+    monkeypatch.setattr(planners, "_PRIOR_COUNT", 1)
+    settings = AgentSettings(noise_variance=2, prior_variance=0.5).model_copy(update={"members": 20_000})
+    rewards, successors, shares = planners.draw_models(model, settings, np.random.default_rng(0))
     # The precision is 2 + 4 / 2. The first share is Beta(3, 2).
     assert (rewards[:, 1, 0].mean(), rewards[:, 1, 0].var()) == pytest.approx((0.5, 0.25), abs=0.01)
     assert (shares[:, 1, 0, 0].mean(), shares[:, 1, 0, 0].var()) == pytest.approx((0.6, 0.04), abs=0.005)
@@ -102,10 +105,12 @@ def test_psrl_draws_gaussian_rewards_and_dirichlet_shares(model):
 
 def test_a_table_that_fills_says_what_to_do(tmp_path):
     with pytest.raises(goexplore.GoExploreError, match="larger table_size"):
-        goexplore.train("CartPole-v1", out=tmp_path, frames="1k", settings={"agent": "psrl", "table_size": 50})
+        goexplore.train(
+            "CartPole-v1", out=tmp_path, workers=0, frames="1k", settings={"agent": "psrl", "table_size": 50}
+        )
 
 
 def test_a_plan_that_diverges_blames_a_setting_that_planners_have(tmp_path):
     settings = {"agent": "rlsvi", "gamma": 1, "horizon": 10_000, "num_envs": 2, "num_steps": 16}
-    with pytest.raises(goexplore.GoExploreError, match="lower discount or horizon"):
-        goexplore.train("CartPole-v1", out=tmp_path, frames=200, settings=settings)
+    with pytest.raises(goexplore.GoExploreError, match="lower gamma or horizon"):
+        goexplore.train("CartPole-v1", out=tmp_path, workers=0, frames=200, settings=settings)

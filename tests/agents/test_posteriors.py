@@ -12,10 +12,16 @@ from goexplore.agents.agent import make_network
 from goexplore.agents.layers import Stack
 from goexplore.agents.learners.dqn import double_targets, masked_loss
 from goexplore.agents.learners.off_policy import ReplaySamples
-from goexplore.agents.networks import Design
-from goexplore.agents.posteriors.ensemble import votes
-from goexplore.agents.posteriors.regression import covariance_root
-from goexplore.agents.posteriors.variational import Coupling, Flow, FlowLayer, GaussianLayer, gaussian_divergence
+from goexplore.agents.learners.posteriors import (
+    Coupling,
+    Flow,
+    FlowLayer,
+    GaussianLayer,
+    covariance_root,
+    gaussian_divergence,
+    votes,
+)
+from goexplore.agents.settings import Design
 from goexplore.agents.spaces import Observation, Spaces
 from tests.playing import agent_for, rollouts
 
@@ -91,24 +97,24 @@ def test_a_stack_is_its_members_run_apart():
 
 
 def test_masks_are_drawn_once_and_the_prior_is_frozen_and_shared_with_the_target():
-    agent, batches = standing_still("randomized-prior", num_envs=10, num_steps=6, mask_share=0.25, prior_scale=3)
+    agent, batches = standing_still("bootstrapped-dqn", num_envs=10, num_steps=6, prior_scale=3)
     network, seen = agent.network, Observation(torch.ones(1, 1, 4), torch.zeros(1).long())
-    prior, masks = network.prior.member_values(seen), []
+    prior, masks = network.prior.q_values(seen), []
     for _ in range(2):
         agent.learn(next(batches))
         masks.append(agent.learner.replay.get_extra_state()["masks"].clone())
     assert masks[1][: len(masks[0])].equal(masks[0])
-    [batch] = agent.learner.replay.distinct(120, 120, torch.Generator())
-    assert batch.masks.float().mean() == pytest.approx(0.25, abs=0.05)
+    batch = agent.learner.replay.read(torch.arange(120))
+    assert batch.masks.float().mean() == pytest.approx(0.5, abs=0.05)
     assert len(prior.unique()) == prior.numel()
     for each in (network, agent.learner.target):
-        torch.testing.assert_close(each.member_values(seen) - each.heads(seen[0][:, 0]), 3 * prior)
+        torch.testing.assert_close(each.q_values(seen) - each.heads(seen[0][:, 0]), 3 * prior)
 
 
 def test_regression_fits_each_action_apart_and_draws_with_the_posteriors_covariance():
-    design = Design(learner="dqn", posterior="regression", hidden_units=2, prior_variance=0.5, noise_variance=2)
+    design = Design(agent="bayesian-dqn", hidden_units=2, prior_variance=0.5, noise_variance=2)
     network = make_network(Spaces("vector", (1, 2), 2), design)
-    network.last_layer = lambda obs: obs.frames[:, 0]
+    network.last_layer = lambda obs: obs.frames
     frames, actions = torch.tensor([[[2.0, 0]], [[2, 2]], [[0, 4]]]), torch.tensor([0, 0, 1])
     network.refit([(ReplaySamples(Observation(frames, None), actions, *[None] * 4), torch.tensor([[1.0], [4], [5]]))])
     # The first action's precision is [[8, 4], [4, 4]] / 2 + 2I, and Φᵀy / 2 is [5, 4].
@@ -131,7 +137,7 @@ def test_the_divergence_of_two_weights():
 
 def test_a_weights_deviation_is_the_softplus_of_its_spread():
     layer = GaussianLayer(99, 100, prior_variance=1)
-    noise = layer.sample(torch.Generator().manual_seed(0), is_scored=False).weights - layer.means
+    noise = layer.sample(torch.Generator().manual_seed(0), is_scored=False)[0] - layer.means
     assert noise.std().item() == pytest.approx(math.log(1 + math.exp(-3)), rel=0.03)
 
 

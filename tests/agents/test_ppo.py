@@ -10,10 +10,10 @@ from goexplore.agents.learners.ppo import clipped_loss, explained_variance, gae,
 from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import Observation, RolloutBatch, Spaces
 
-HALVES = {"gamma": 0.5, "gae_lambda": 0.5, "bonus_discount": 0.25}
+HALVES = {"gamma": 0.5, "gae_lambda": 0.5}
 
 
-def three_steps(heads):
+def three_steps(heads, bonus):
     """Of two environments, the second all zeros. In the first, a truncation and then a terminal step."""
 
     def pad(values):
@@ -21,23 +21,25 @@ def three_steps(heads):
 
     ends, terminals = pad([False, True, True]), pad([False, False, True])
     values, next_values = (pad(each)[..., None].expand(3, 2, heads) for each in ([1.0, 2, 4], [2.0, 6, 16]))
-    return RolloutBatch(None, None, pad([0.0, 1, 8]), None, ends, terminals, values=values, next_values=next_values)
+    batch = RolloutBatch(None, None, pad([0.0, 1, 8]), None, ends, terminals, values=values, next_values=next_values)
+    return batch._replace(bonuses=torch.full((3, 2), bonus))
 
 
 def test_advantages_stop_at_an_episodes_end_but_keep_the_value_of_a_truncation():
     # The errors are 0 + 1 - 1, 1 + 3 - 2 and 8 + 0 - 4. Only the first step has a next one: 0 + 0.25 * 2.
-    found = gae(three_steps(1), torch.zeros(3, 2), AgentSettings(**HALVES))
+    found = gae(three_steps(1, bonus=0), AgentSettings(**HALVES))
     assert found[..., 0].T.tolist() == [[0.5, 2, 4], [0, 0, 0]]
 
 
 def test_one_head_adds_the_bonus_to_the_reward():
-    found = gae(three_steps(1), torch.ones(3, 2), AgentSettings(**HALVES))
+    found = gae(three_steps(1, bonus=1), AgentSettings(**HALVES))
     assert found[:, 0, 0].tolist() == [1.75, 3, 5]
 
 
-def test_a_second_head_has_its_own_discount_and_looks_past_the_terminal_step():
+def test_a_second_head_has_its_own_discount_and_looks_past_the_terminal_step(monkeypatch):
+    monkeypatch.setattr("goexplore.agents.learners.ppo.BONUS_DISCOUNT", 0.25)
     # Its errors are 1 + 0.5 - 1, 1 + 1.5 - 2 and 1 + 4 - 4, and the first gets 0.125 of the second.
-    found = gae(three_steps(2), torch.ones(3, 2), AgentSettings(two_heads=True, **HALVES))
+    found = gae(three_steps(2, bonus=1), AgentSettings(normalise_bonus=True, **HALVES))
     assert found[:, 0].T.tolist() == [[0.5, 2, 4], [0.5625, 0.5, 1]]
 
 
@@ -80,7 +82,9 @@ def test_normalised_rewards_teach_the_same_whatever_their_size(tmp_path):
             return gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda reward: factor * reward)
 
         out, settings = tmp_path / f"{factor}{normalises}", {"num_envs": 2, "normalise_rewards": normalises}
-        return goexplore.load_policy(goexplore.train(env, out=out, frames=1, settings=settings)).network.value.weight
+        return goexplore.load_policy(
+            goexplore.train(env, out=out, frames=1, workers=0, settings=settings)
+        ).network.value.weight
 
     assert learnt(1, True).allclose(learnt(64, True), atol=1e-5)
     assert not learnt(1, False).allclose(learnt(64, False), atol=1e-5)

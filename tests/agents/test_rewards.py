@@ -80,9 +80,9 @@ def test_replayed_rewards_are_in_the_unit_of_the_moment_and_bonuses_as_they_were
     zeros = torch.zeros(2, 2)  # [steps, envs]
     obs = Observation(zeros[..., None, None], zeros)
     batch = RolloutBatch(obs, zeros, torch.tensor([[8.0, 0], [16, 0]]), zeros[..., None], zeros > 0, zeros > 0)
-    replay.add(batch, bonuses=torch.tensor([[1.0, 100], [4, 0]]))
+    replay.add(batch._replace(bonuses=torch.tensor([[1.0, 100], [4, 0]])))
     for unit, returns in ((1, [0, 19, 20, 100]), (4, [0, 7, 8, 100])):
-        [samples] = replay.distinct(4, 4, torch.Generator(), unit)
+        samples = replay.read(torch.arange(4), unit)
         assert sorted(samples.returns.tolist()) == returns
 
 

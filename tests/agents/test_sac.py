@@ -6,8 +6,10 @@ import torch
 from torch.distributions import Normal, kl_divergence
 
 from goexplore.agents.agent import make_network
+from goexplore.agents.catalogue import AGENTS
 from goexplore.agents.learners.sac import optimistic_shift, soft_values, squash, temperature_loss, upper_bound
-from goexplore.agents.networks import Design, ExplorationNoise
+from goexplore.agents.networks import ExplorationNoise
+from goexplore.agents.settings import Design
 from goexplore.agents.spaces import Observation, Spaces
 
 
@@ -41,9 +43,10 @@ def test_the_shift_spends_its_divergence_along_the_slope():
     assert kl_divergence(Normal(shifts[0], deviations), Normal(0, deviations)).sum() == pytest.approx(2)
 
 
-@pytest.mark.parametrize(("shift", "optimism", "expected"), [(0, 3, 0), (0.5, 0, -1), (0.5, 3, 1)])
-def test_oac_explores_where_the_critics_disagree_and_saves_an_unshifted_policy(shift, optimism, expected):
-    design = Design(learner="sac", shift=shift, optimism=optimism)
+@pytest.mark.parametrize(("agent", "optimism", "expected"), [("sac", 3, 0), ("oac", 0, -1), ("oac", 3, 1)])
+def test_oac_explores_where_the_critics_disagree_and_saves_an_unshifted_policy(agent, optimism, expected, monkeypatch):
+    monkeypatch.setitem(AGENTS, "oac", AGENTS["oac"]._replace(shift=0.5))  # which is one deviation
+    design = Design(agent=agent, optimism=optimism)
     network = make_network(Spaces("vector", (1, 1), 1, is_continuous=True), design).requires_grad_(False)
     network.q_values = lambda _, actions: torch.cat([5 + actions, -2 * actions], dim=1)  # the mean falls, the gap grows
     seen, rng = Observation(torch.zeros(2000, 1, 1), torch.zeros(2000, 1)), np.random.default_rng(0)

@@ -31,6 +31,7 @@ def test_other_libraries_names_are_the_same_settings(command, refusal, tmp_path)
         ({"agent": "sac", "optimism": 1, "tau": 0.1}, ["optimism"]),
         ({"agent": "oac", "optimism": 1}, []),
         ({"agent": "count", "hash_bits": 8, "bonus_weight": 1}, ["hash_bits"]),
+        ({"agent": "ucrl", "optimism": 1, "epsilon_steps": 1}, ["epsilon_steps"]),
     ],
 )
 def test_a_setting_that_the_agent_ignores_is_named(values, ignored):

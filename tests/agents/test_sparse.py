@@ -6,6 +6,7 @@ import torch
 import goexplore
 from goexplore import GoExploreError
 from goexplore.agents.encoders import SparseEncoder
+from goexplore.agents.settings import TrainSettings
 from goexplore.agents.sparse import (
     FEATURE_BYTES,
     FRAME_BYTES,
@@ -21,10 +22,18 @@ from goexplore.agents.sparse import (
     sparse_frame,
     surroundings,
 )
-from goexplore.api.plans import plan_training
+from goexplore.api.plans import Request
 from goexplore.envs.atari import Atari
+from goexplore.envs.spec import EnvSpec
 from goexplore.policies.env import PolicyEnv
 from goexplore.policies.policy import Policy
+from goexplore.views.progress import Progress
+
+
+def settled(env, values):
+    """The policy's description and the settings of a new job on a CPU."""
+    request = Request("train", env, {}, Progress(False), device="cpu")
+    return request.settle(EnvSpec.of(env), TrainSettings, values, "alone")
 
 
 def test_bits_are_counted_through_the_whole_array():
@@ -132,7 +141,7 @@ def test_what_a_feature_means_may_turn_with_the_phase():
     ],
 )
 def test_a_new_job_takes_sparse_features_where_they_can_serve(env, settings, encoder):
-    assert plan_training(env, settings, "cpu", print)[1].encoder == encoder
+    assert settled(env, settings)[1].encoder == encoder
 
 
 @pytest.mark.parametrize(
@@ -145,7 +154,7 @@ def test_a_new_job_takes_sparse_features_where_they_can_serve(env, settings, enc
 )
 def test_sparse_features_are_refused_where_they_cannot_serve(env, settings, cause):
     with pytest.raises(GoExploreError, match=cause):
-        plan_training(env, {"encoder": "sparse"} | settings, "cpu", print)
+        settled(env, {"encoder": "sparse"} | settings)
 
 
 @pytest.mark.parametrize("agent", ["ppo", "noisy-dueling", "randomized-prior", "bayesian-dqn", "mnf-dqn"])
@@ -176,7 +185,7 @@ def test_a_policy_is_fine_tuned_with_its_own_encoder(encoder, tmp_path):
 
 
 def test_predict_makes_the_features_that_training_saw_from_stock_screens():
-    spec, _ = plan_training("montezuma_revenge", {"obs": "pixels", "encoder": "sparse"}, "cpu", print)
+    spec, _ = settled("montezuma_revenge", {"obs": "pixels", "encoder": "sparse"})
     policy, training, state = Policy(spec, spec.network()), PolicyEnv(spec.eval_config, spec.preprocessor), None
     stock = gymnasium.make("ALE/MontezumaRevenge-v5", repeat_action_probability=0)
     stock.reset(seed=0)

@@ -8,8 +8,9 @@ import torch
 from goexplore import GoExploreError
 from goexplore.agents.settings import AgentSettings
 from goexplore.envs.spec import EnvSpec
-from goexplore.policies.policy import Policy, load_tensors, make_policy_spec, pack_tensors, read_policy_file
+from goexplore.policies.policy import Policy, make_policy_spec
 from goexplore.policies.routes import Route
+from goexplore.policies.tensor_files import load_tensors, pack_tensors, read_policy_file
 
 
 @pytest.fixture

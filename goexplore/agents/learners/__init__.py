@@ -1,1 +1,1 @@
-"""How agents learn. Each file holds one algorithm with its networks, and `learn` returns its metrics."""
+"""How agents learn. Each algorithm is beside its networks, and `learn` returns its metrics."""

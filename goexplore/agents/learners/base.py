@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from goexplore.agents.networks import Network, as_tensors
+from goexplore.agents.networks import Network
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import Array, RolloutBatch
@@ -26,32 +26,30 @@ def half_shuffled(last_actions: Array, rng: np.random.Generator) -> Array:
 
 
 class Learner(nn.Module):
-    optimizer: Optimizer  # every learner that can robustify has one
+    optimizer: Optimizer  # Every learner that can robustify has one.
     reward_unit = 1.0  # The agent changes it between updates, so rewards are divided by it only when they are used.
 
     def __init__(self, network: Network, settings: AgentSettings) -> None:
         super().__init__()
-        self.network, self._settings = network, settings
-        self.mask_optimizer = Optimizer(network.mask_model, _MASK_LEARNING_RATE) if network.mask_model else None
+        self.network = network
+        self._settings = settings
+        if network.mask_model:
+            self.mask_optimizer = Optimizer(network.mask_model, _MASK_LEARNING_RATE)
 
-    def learn(
-        self, batch: RolloutBatch, bonuses: Tensor, imitation: ImitationLoss, generator: torch.Generator
-    ) -> Metrics:
+    def learn(self, batch: RolloutBatch, imitation: ImitationLoss, generator: torch.Generator) -> Metrics:
         raise NotImplementedError
 
     def learn_masks(self, batch: RolloutBatch, generator: torch.Generator) -> None:
         """Judge the network's mask model on these steps, and then train it on them."""
-        model = self.network.mask_model
-        if not (model and self.mask_optimizer):
+        if not (model := self.network.mask_model):
             return
         fields = batch.obs.frames, batch.obs.action_mask, batch.dones
-        frames, masks, dones = (as_tensors(field.flatten(0, 1), self.network.device) for field in fields)
+        frames, masks, dones = (field.flatten(0, 1).to(self.network.device) for field in fields)
         model.judge(frames, masks, dones)
         for rows in torch.randperm(len(frames), generator=generator).split(_MASK_BATCH):
             self.mask_optimizer.step(binary_cross_entropy_with_logits(model(frames[rows]), masks[rows].float()))
 
-    def retune(self, **changes: float) -> None:
-        """Only for settings that are read anew at each update."""
+    def retune(self, **changes: float) -> None:  # TRANSITIONAL
         self._settings = self._settings.model_copy(update=changes)
 
     def keep_demonstration(self, batch: RolloutBatch) -> None:

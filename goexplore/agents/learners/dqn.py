@@ -1,6 +1,6 @@
 """Double DQN (van Hasselt et al., 2016) with n-step returns: its networks, its loss and its update."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -10,11 +10,9 @@ from torch.nn.functional import huber_loss
 from goexplore.agents.learners.base import ImitationLoss, Metrics
 from goexplore.agents.learners.off_policy import OffPolicyLearner, ReplaySamples
 from goexplore.agents.networks import Choice, ExplorationNoise, MlpNetwork, Network, as_tensors, masked
-from goexplore.agents.optimizer import Optimizer
-from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import Array, Observation
 
-_REFIT_BATCH = 512
+_REFIT_STEPS, _REFIT_BATCH = 10_000, 512
 
 
 def margin_losses(action_values: Tensor, is_right: Tensor, margin: float) -> Tensor:
@@ -24,20 +22,20 @@ def margin_losses(action_values: Tensor, is_right: Tensor, margin: float) -> Ten
 
 
 class QNetwork(Network):
-    """DQN's update makes three passes, each of which gives action values [batch, members, actions]."""
+    """Its passes give action values [batch, members, actions]. Only an ensemble has more than one member."""
 
-    def mean_values(self, obs: Observation) -> Tensor:
-        """[batch, actions]"""
+    def q_values(self, obs: Observation) -> Tensor:
+        """Those of the saved policy."""
         raise NotImplementedError
 
     def forward(self, obs: Observation) -> tuple[Tensor, Tensor]:
-        scores = self.mean_values(obs)
+        scores = self.q_values(obs).mean(dim=1)
         return scores, scores.amax(dim=1, keepdim=True)
 
     def sampled_values(self, obs: Observation, generator: torch.Generator) -> Tensor:
-        """The target network's pass, and by default the other two. Noisy layers give each its own noise."""
+        """The target network's pass, and by default the update's other two. Noisy layers give each its own noise."""
         self.redraw(generator)
-        return self(obs)[0][:, None]  # type: ignore[no-any-return]
+        return self.q_values(obs)
 
     def choosing_values(self, obs: Observation, generator: torch.Generator) -> Tensor:
         return self.sampled_values(obs, generator)
@@ -50,26 +48,34 @@ class QNetwork(Network):
         """Learn what gradients do not, from steps and their targets. They are made only if they are read."""
 
     def act(self, obs: Observation, temperature: float, rng: np.random.Generator) -> Array:
-        return masked(self(obs)[0], obs.action_mask).argmax(dim=1).numpy()
+        return masked(self.q_values(obs)[:, 0], obs.action_mask).argmax(dim=1).numpy()
 
     def explore(self, obs: Observation, noise: ExplorationNoise) -> Choice:
-        count, scores = len(obs.frames), masked(self._exploring_scores(obs, noise), obs.action_mask).numpy()
-        is_random = noise.rng.random(count) < noise.epsilon
-        actions = np.where(
-            is_random, self.spaces.random_actions(count, noise.rng, obs.action_mask), scores.argmax(axis=1)
-        )
-        return Choice(actions, np.zeros(count, np.float32), scores.max(axis=1, keepdims=True))
+        scores = masked(self._exploring_scores(obs, noise), obs.action_mask)
+        return self._or_at_random(scores.numpy().argmax(axis=1), obs, noise)
 
-    def imitate(self, obs: Observation, actions: Tensor, margin: float) -> tuple[Tensor, Tensor]:
-        scores, values = self(obs)
-        return margin_losses(masked(scores, obs.action_mask), actions > 0, margin), values
+    def imitate(self, obs: Observation, actions: Tensor, margin: float = 0.1) -> tuple[Tensor, Tensor]:
+        values = self.q_values(obs)
+        losses = margin_losses(masked(values, obs.action_mask), actions[:, None] > 0, margin)
+        return losses.sum(dim=1), values.mean(dim=1).amax(dim=1, keepdim=True)
 
     def _exploring_scores(self, obs: Observation, noise: ExplorationNoise) -> Tensor:
-        return self(obs)[0]  # type: ignore[no-any-return]
+        """[batch, actions]"""
+        return self.q_values(obs)[:, 0]
+
+
+def duel(values: Tensor, advantages: Tensor) -> Tensor:
+    """Action values, from a state's value [batch, 1] and advantages [batch, actions] (Wang et al., 2016)."""
+    return values + advantages - advantages.mean(dim=1, keepdim=True)
 
 
 class MlpQNetwork(MlpNetwork, QNetwork):
-    """For DQN without a posterior. Its `logits` layer gives action values, or with `dueling` advantages."""
+    """For DQN without a posterior. Its `logits` layer gives action values, or in a dueling network advantages."""
+
+    def q_values(self, obs: Observation) -> Tensor:
+        hidden = self.hidden(self.features(obs)).relu()
+        scores: Tensor = self.logits(hidden)
+        return (duel(self.value(hidden), scores) if self.design.entry.dueling else scores)[:, None]
 
 
 def double_targets(returns: Tensor, discounts: Tensor, choosing: Tensor, valuing: Tensor) -> Tensor:
@@ -82,33 +88,27 @@ def masked_loss(values: Tensor, targets: Tensor, masks: Tensor) -> Tensor:
     return (huber_loss(values, targets, reduction="none") * masks).mean(dim=0).sum()
 
 
-def epsilon_at(steps: int, settings: AgentSettings) -> float:
-    to_go = max(1 - steps / settings.epsilon_steps, 0) if settings.epsilon_steps else 0
-    return settings.epsilon + (1 - settings.epsilon) * to_go
-
-
 class DQN(OffPolicyLearner):
     network: QNetwork
     target: QNetwork
 
-    def __init__(self, network: QNetwork, settings: AgentSettings) -> None:
-        super().__init__(network, settings)
-        self.optimizer = Optimizer(network, settings.learning_rate)
-
     def epsilon(self, steps: int) -> float:
-        return epsilon_at(steps, self._settings)
+        settings = self._settings
+        to_go = 1 - steps / settings.epsilon_steps if steps < settings.epsilon_steps else 0
+        return settings.epsilon + (1 - settings.epsilon) * to_go
 
     def _update(self, imitation: ImitationLoss, generator: torch.Generator) -> Metrics:
-        if self.optimizer.updates % self._settings.refit_period == 0:
+        settings = self._settings
+        if self.optimizer.updates % settings.refit_period == 0:
             self.network.refit(self._examples(generator))
-        if self.optimizer.updates % self._settings.target_period == 0:
+        if self.optimizer.updates % settings.target_period == 0:
             self.target.load_state_dict(self.network.state_dict())
         samples = self._sample(generator)
         targets = self._targets(samples, generator)
         values, divergence = self.network.trained_values(samples.obs, generator)
         taken = values.take_along_dim(samples.actions[:, None, None], dim=2).squeeze(2)
         td_loss = masked_loss(taken, targets, samples.masks)
-        loss = td_loss + self._settings.kl_weight * divergence / len(self.replay)
+        loss = td_loss + settings.kl_weight * divergence / len(self.replay)
         return {"td_loss": td_loss, "q_values": taken.mean()} | self._step(loss, imitation)
 
     @torch.no_grad()
@@ -118,7 +118,8 @@ class DQN(OffPolicyLearner):
         valuing = self.target.sampled_values(samples.next_obs, generator)
         return double_targets(samples.returns[:, None], samples.discounts[:, None], choosing, valuing)
 
-    def _examples(self, generator: torch.Generator) -> Iterator[tuple[ReplaySamples, Tensor]]:
-        for samples in self.replay.distinct(self._settings.refit_size, _REFIT_BATCH, generator, self.reward_unit):
-            samples = as_tensors(samples, self.network.device)
+    def _examples(self, generator: torch.Generator) -> Iterable[tuple[ReplaySamples, Tensor]]:
+        """No step comes twice."""
+        for steps in torch.randperm(len(self.replay), generator=generator)[:_REFIT_STEPS].split(_REFIT_BATCH):
+            samples = as_tensors(self.replay.read(steps, self.reward_unit), self.network.device)
             yield samples, self._targets(samples, generator)

@@ -12,12 +12,12 @@ from torch.distributions import Categorical, Distribution, Independent, Normal
 from torch.nn.functional import cross_entropy
 
 from goexplore.agents.learners.base import ImitationLoss, Learner, Metrics
-from goexplore.agents.networks import Choice, Design, ExplorationNoise, MlpNetwork, Network, as_tensors, masked
+from goexplore.agents.networks import Choice, ExplorationNoise, MlpNetwork, Network, masked
 from goexplore.agents.optimizer import Optimizer
-from goexplore.agents.settings import AgentSettings
+from goexplore.agents.settings import BONUS_DISCOUNT, AgentSettings, Design
 from goexplore.agents.spaces import Array, Observation, RolloutBatch, Spaces, tree_map
 
-_FIRST_LOG_DEVIATION = -0.5  # one action in ten is then clipped
+_FIRST_LOG_DEVIATION = -0.5  # One action in ten is then clipped.
 
 _MAX_GRAD_NORM = 0.5
 _LARGEST_MINIBATCH = 512
@@ -25,18 +25,15 @@ _LARGEST_MINIBATCH = 512
 
 def sample(logits: Tensor, rng: np.random.Generator) -> Array:
     """One action for each row. Adding Gumbel noise and taking the largest is a draw from the softmax."""
-    return np.asarray((logits.numpy() + rng.gumbel(size=logits.shape)).argmax(axis=1), np.int64)
+    return np.argmax(logits.numpy() + rng.gumbel(size=logits.shape), axis=1)  # type: ignore[no-any-return]
 
 
 class ActorCritic(MlpNetwork):
-    def distribution(self, scores: Tensor) -> Distribution:
-        raise NotImplementedError
+    """For discrete actions. The scores are logits."""
 
-
-class CategoricalActorCritic(ActorCritic):
     def forward(self, obs: Observation) -> tuple[Tensor, Tensor]:
-        logits, values = super().forward(obs)
-        return masked(logits, obs.action_mask), values
+        hidden = self.hidden(self.features(obs)).relu()
+        return masked(self.logits(hidden), obs.action_mask), self.value(hidden)
 
     def distribution(self, scores: Tensor) -> Distribution:
         return Categorical(logits=scores, validate_args=False)
@@ -50,7 +47,7 @@ class CategoricalActorCritic(ActorCritic):
         actions = sample(logits, noise.rng)
         return Choice(actions, logits.log_softmax(1).numpy()[range(len(actions)), actions], values.numpy())
 
-    def imitate(self, obs: Observation, actions: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+    def imitate(self, obs: Observation, actions: Tensor, margin: float = 0.1) -> tuple[Tensor, Tensor]:
         logits, values = self(obs)
         return cross_entropy(logits, actions, reduction="none"), values
 
@@ -59,53 +56,55 @@ class GaussianActorCritic(ActorCritic):
     """The scores are the mean action. Its deviation is learnt, and is the same in every state."""
 
     def __init__(self, spaces: Spaces, design: Design) -> None:
+        if design.noise_correlation:  # The last action would betray the noise, and the policy would learn to repeat it.
+            spaces = spaces._replace(reads_last_action=False)
         super().__init__(spaces, design)
         self.log_deviation = nn.Parameter(torch.full((spaces.action_count,), _FIRST_LOG_DEVIATION))
         self._last_noise: Array | None = None  # [envs, dimensions], while exploring
-
-    def forward(self, obs: Observation) -> tuple[Tensor, Tensor]:
-        """The last action would betray correlated noise, and the policy would learn to repeat it."""
-        is_hidden = self.design.noise_correlation
-        return super().forward(obs._replace(last_action=torch.zeros_like(obs.last_action)) if is_hidden else obs)
 
     def distribution(self, scores: Tensor) -> Distribution:
         return Independent(Normal(scores, self.log_deviation.exp(), validate_args=False), 1, validate_args=False)
 
     def act(self, obs: Observation, temperature: float, rng: np.random.Generator) -> Array:
-        means = self(obs)[0]
+        means, _ = self(obs)
         return self._around(means, temperature * rng.standard_normal(means.shape, np.float32)).clamp(-1, 1).numpy()
 
     def explore(self, obs: Observation, noise: ExplorationNoise) -> Choice:
         """The actions are not clipped here, as the update needs their density."""
         means, values = self(obs)
-        drawn, correlation = noise.rng.standard_normal(means.shape, np.float32), self.design.noise_correlation
+        drawn = noise.rng.standard_normal(means.shape, np.float32)
+        correlation = self.design.noise_correlation
         if correlation and self._last_noise is not None:
             drawn = correlation * self._last_noise + math.sqrt(1 - correlation**2) * drawn
-        actions, self._last_noise = self._around(means, drawn), drawn
+        self._last_noise = drawn
+        actions = self._around(means, drawn)
         return Choice(actions.numpy(), self.distribution(means).log_prob(actions).numpy(), values.numpy())
 
-    def imitate(self, obs: Observation, actions: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+    def imitate(self, obs: Observation, actions: Tensor, margin: float = 0.1) -> tuple[Tensor, Tensor]:
         """Only the mean copies. A deviation that did would shrink to nothing, and exploring with it."""
         means, values = self(obs)
         return ((means - actions) / self.log_deviation.detach().exp()).square().sum(dim=1) / 2, values
 
     def measures(self) -> dict[str, float]:
-        return super().measures() | {"policy/deviation": float(self.log_deviation.detach().exp().mean())}
+        return super().measures() | {"policy/deviation": self.log_deviation.exp().mean().item()}
 
     def _around(self, means: Tensor, noise: Array) -> Tensor:
         return means + self.log_deviation.exp() * torch.from_numpy(noise)
 
 
-def gae(batch: RolloutBatch, bonuses: Tensor, settings: AgentSettings) -> Tensor:
+def gae(batch: RolloutBatch, settings: AgentSettings) -> Tensor:
     """Generalised advantage estimates, [steps, envs, heads].
 
-    A second head values the bonus alone. For it an episode's end is no loss, as the next episode has bonuses too.
+    A normalised bonus never reaches zero, so with one head an agent would avoid ending an episode. A second head values
+    that bonus alone. For it an episode's end is no loss, as the next episode has bonuses too.
     """
-    rewards, goes_on = (batch.rewards + bonuses)[..., None], ~batch.terminated[..., None]
-    if settings.two_heads:
-        rewards = torch.stack([batch.rewards, bonuses], dim=-1)
+    rewards = (batch.rewards + batch.bonuses)[..., None]
+    goes_on = ~batch.terminated[..., None]
+    gammas = torch.tensor(settings.gamma)
+    if settings.normalise_bonus:
+        rewards = torch.stack([batch.rewards, batch.bonuses], dim=-1)
         goes_on = torch.cat([goes_on, torch.ones_like(goes_on)], dim=-1)
-    gammas = torch.tensor([settings.gamma, settings.bonus_discount][: settings.value_heads])
+        gammas = torch.tensor([settings.gamma, BONUS_DISCOUNT])
     advantages = (rewards + gammas * goes_on * batch.next_values - batch.values).numpy()
     traces = (gammas * settings.gae_lambda * ~batch.dones[..., None]).numpy()
     for step in reversed(range(len(advantages) - 1)):
@@ -129,7 +128,7 @@ def explained_variance(values: Tensor, returns: Tensor) -> Tensor:
     return 1 - (returns - values).var(correction=0) / returns.var(correction=0)
 
 
-class Samples(NamedTuple):
+class RolloutSamples(NamedTuple):
     obs: Observation
     actions: Tensor
     log_probs: Tensor
@@ -142,50 +141,51 @@ class PPO(Learner):
 
     def __init__(self, network: Network, settings: AgentSettings) -> None:
         super().__init__(network, settings)
-        self.optimizer = Optimizer(network, settings.learning_rate, _MAX_GRAD_NORM, settings.momentum)
+        momentum = 0.0 if settings.entry.is_a2c else 0.9
+        self.optimizer = Optimizer(network, settings.learning_rate, _MAX_GRAD_NORM, momentum)
 
-    def learn(
-        self, batch: RolloutBatch, bonuses: Tensor, imitation: ImitationLoss, generator: torch.Generator
-    ) -> Metrics:
+    def learn(self, batch: RolloutBatch, imitation: ImitationLoss, generator: torch.Generator) -> Metrics:
         """The metrics are means over the minibatches."""
-        settings, count = self._settings, bonuses.numel()
+        settings = self._settings
         self.network.redraw(torch.Generator().manual_seed(int(batch.noise_seeds[0, 0])))  # the policy that acted
-        by_head = gae(batch._replace(rewards=batch.rewards / self.reward_unit), bonuses, settings)
-        advantages, returns = by_head.sum(dim=-1), by_head + batch.values
-        if settings.normalise_advantages:
+        by_head = gae(batch._replace(rewards=batch.rewards / self.reward_unit), settings)
+        returns = by_head + batch.values
+        advantages = by_head.sum(dim=-1)
+        if not settings.entry.is_a2c:
             advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
         if not self.network.spaces.is_continuous:
             # An action that is almost always taken has a true advantage near 0. What is left is the critic's error,
             # which normalising blows up until it unlearns the action. The others still teach, whenever they are tried.
             advantages *= batch.log_probs <= math.log(settings.sure_probability)
         follows = torch.cat([torch.zeros_like(batch.dones[:1]), ~batch.dones[:-1]]) if settings.memory else None
-        samples = Samples(batch.obs._replace(follows=follows), batch.actions, batch.log_probs, advantages, returns)
-        samples = as_tensors(tree_map(lambda field: field.flatten(0, 1), samples), self.network.device)
+        obs = batch.obs._replace(follows=follows)
+        samples = RolloutSamples(obs, batch.actions, batch.log_probs, advantages, returns)
+        samples = tree_map(lambda field: field.flatten(0, 1).to(self.network.device), samples)
 
-        minibatches = max(settings.num_minibatches, math.ceil(count / _LARGEST_MINIBATCH))
         updates = [
             self._update(tree_map(itemgetter(rows), samples), imitation)
             for _ in range(settings.n_epochs)
-            for rows in self._minibatches(bonuses.shape, minibatches, generator)
+            for rows in self._minibatches(*batch.rewards.shape, generator=generator)
         ]
         means = {name: torch.stack([each[name] for each in updates]).mean() for name in updates[0]}
         return means | {"explained_variance": explained_variance(batch.values.sum(dim=-1), returns.sum(dim=-1))}
 
-    def _minibatches(self, shape: torch.Size, count: int, generator: torch.Generator) -> Sequence[Tensor]:
+    def _minibatches(self, steps: int, envs: int, *, generator: torch.Generator) -> Sequence[Tensor]:
         """Rows of the flattened rollout. For a memory, each environment's steps stay together and in order."""
-        steps, envs = shape
+        count = max(self._settings.num_minibatches, math.ceil(steps * envs / _LARGEST_MINIBATCH))
         if not self._settings.memory:
             return torch.randperm(steps * envs, generator=generator).chunk(count)
         by_env = torch.arange(steps * envs).view(steps, envs).T
         return [by_env[chosen].flatten() for chosen in torch.randperm(envs, generator=generator).chunk(count)]
 
-    def _update(self, samples: Samples, imitation: ImitationLoss) -> Metrics:
+    def _update(self, samples: RolloutSamples, imitation: ImitationLoss) -> Metrics:
         settings = self._settings
         scores, values = self.network(samples.obs)
         policy = self.network.distribution(scores)
         log_ratios = policy.log_prob(samples.actions) - samples.log_probs
         policy_loss = clipped_loss(log_ratios, samples.advantages, settings.clip_range)
-        value_loss, entropy = (values - samples.returns).square().sum(dim=1).mean(), policy.entropy().mean()
+        value_loss = (values - samples.returns).square().sum(dim=1).mean()
+        entropy = policy.entropy().mean()
         loss = policy_loss + settings.vf_coef * value_loss - settings.ent_coef * entropy
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
         return metrics | policy_change(log_ratios.detach(), settings.clip_range) | self._step(loss, imitation)

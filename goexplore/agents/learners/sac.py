@@ -1,18 +1,17 @@
-"""Soft actor-critic (Haarnoja et al., 2018). With a `shift`, it explores as OAC does (Ciosek et al., 2019)."""
+"""Soft actor-critic (Haarnoja et al., 2018). With a shift, it explores as OAC does (Ciosek et al., 2019)."""
 
 import math
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import normalize, softplus
 
 from goexplore.agents.layers import Stack
 from goexplore.agents.learners.base import ImitationLoss, Metrics
 from goexplore.agents.learners.off_policy import OffPolicyLearner
-from goexplore.agents.networks import Choice, Design, ExplorationNoise, Network
-from goexplore.agents.optimizer import Optimizer
-from goexplore.agents.settings import AgentSettings
+from goexplore.agents.networks import Choice, ExplorationNoise, Network
+from goexplore.agents.settings import AgentSettings, Design
 from goexplore.agents.spaces import Array, Observation, Spaces
 
 _LOG_DEVIATIONS = (-10, 2)
@@ -32,13 +31,7 @@ def upper_bound(values: Tensor, optimism: float) -> Tensor:
 
 def optimistic_shift(slopes: Tensor, deviations: Tensor, divergence: float) -> Tensor:
     """The move of a Gaussian's mean that gains most on these slopes, for that KL divergence (Ciosek et al., 2019)."""
-    scaled = deviations * slopes
-    return (
-        math.sqrt(2 * divergence)
-        * deviations
-        * scaled
-        / scaled.square().sum(dim=1, keepdim=True).sqrt().clamp(min=1e-12)
-    )
+    return math.sqrt(2 * divergence) * deviations * normalize(deviations * slopes)
 
 
 class SacNetwork(Network):
@@ -72,20 +65,19 @@ class SacNetwork(Network):
         return self.gaussian(self.features(obs))[0].tanh().numpy()
 
     def explore(self, obs: Observation, noise: ExplorationNoise) -> Choice:
-        features, count, rng = self.features(obs), len(obs.frames), noise.rng
+        features = self.features(obs)
         means, deviations = self.gaussian(features)
-        if self.design.shift:
-            means = means + optimistic_shift(self._slopes(features, means), deviations, self.design.shift)
-        own = np.tanh(rng.normal(means.numpy(), deviations.numpy()), dtype=np.float32)
-        actions = np.where(rng.random((count, 1)) < noise.epsilon, self.spaces.random_actions(count, rng), own)
-        return Choice(actions, np.zeros(count, np.float32), np.zeros((count, 1), np.float32))
+        if shift := self.design.entry.shift:
+            means = means + optimistic_shift(self._slopes(features, means), deviations, shift)
+        actions = np.tanh(noise.rng.normal(means.numpy(), deviations.numpy()), dtype=np.float32)
+        return self._or_at_random(actions, obs, noise)
 
-    def imitate(self, obs: Observation, actions: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+    def imitate(self, obs: Observation, actions: Tensor, margin: float = 0.1) -> tuple[Tensor, Tensor]:
         means, values = self(obs)
         return (means - actions).square().sum(dim=1) / 2, values
 
     def measures(self) -> dict[str, float]:
-        return {"policy/temperature": float(self.log_temperature.detach().exp())}
+        return {"policy/temperature": self.log_temperature.exp().item()}
 
     def _slopes(self, features: Tensor, means: Tensor) -> Tensor:
         """Of the upper bound, with respect to the mean before it is squashed."""
@@ -108,24 +100,25 @@ def temperature_loss(log_temperature: Tensor, log_probs: Tensor, dimensions: int
 class SAC(OffPolicyLearner):
     network: SacNetwork
     target: SacNetwork
+    MAX_GRAD_NORM = (
+        math.inf
+    )  # Three losses share one step. Clipping would let the critics' large errors slow the actor.
 
     def __init__(self, network: SacNetwork, settings: AgentSettings) -> None:
         super().__init__(network, settings)
-        # Three losses share one step. Clipping would let the critics' large errors slow the actor.
-        self.optimizer = Optimizer(network, settings.learning_rate, max_grad_norm=math.inf)
-        self._target_weights, self._weights = (
-            [weights.data for weights in each.parameters()] for each in (self.target, network)
-        )
+        self._weights = [weights.data for weights in network.parameters()]
+        self._target_weights: list[Tensor] = list(self.target.parameters())
 
     def epsilon(self, steps: int) -> float:
-        return float(steps < self._settings.random_steps)
+        return float(steps < self._settings.epsilon_steps)
 
     def rescale_temperature(self, factor: float) -> None:
         """When the unit of reward changes, entropy keeps its worth in points, or it would outweigh a new prize."""
         self.network.log_temperature.data += math.log(factor)
 
     def _update(self, imitation: ImitationLoss, generator: torch.Generator) -> Metrics:
-        network, samples = self.network, self._sample(generator)
+        network = self.network
+        samples = self._sample(generator)
         alpha = network.log_temperature.detach().exp()
         next_noise, noise = torch.randn(2, *samples.actions.shape, generator=generator).to(network.device)
         with torch.no_grad():
