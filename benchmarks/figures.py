@@ -31,7 +31,7 @@ def exploring(figure: Figure) -> None:
         factors = [1 + edges.distance(Cell(x, b"", json.dumps({"x": x}), region, None, 0)) for x in xs]
         axes.scatter(xs, [row] * len(xs), c=factors, s=380, marker="s", cmap="Oranges_r", vmin=-3, vmax=9)
         for x, factor in zip(xs, factors, strict=True):
-            axes.text(x, row, factor, ha="center", va="center")
+            axes.text(x, row, f"{factor:g}", ha="center", va="center")
     axes.set(yticks=range(3), yticklabels=spans, ylim=(2.6, -0.6), xticks=range(0, 19, 2), xlabel="the feature x")
     axes.set_title("The factor 1 + d in the cost of each cell, in three regions")
 
@@ -55,7 +55,7 @@ def cells(figure: Figure) -> None:
 
 
 def robustifying(figure: Figure) -> None:
-    settings, rng = RobustifySettings(), np.random.default_rng(0)
+    settings, rng = RobustifySettings.parse({}), np.random.default_rng(0)
     stage, axes = Stage(demo=0, first=0, goal=60, start=28), figure.subplots()
     axes.axvspan(stage.start - 0.5, stage.start + settings.window - 0.5, 0.9, 1, color="C7", label="old window")
     outcomes = [Outcome(0, step, rng.random() < (step - 22) / 25) for step in range(28, 60) for _ in range(20)]
@@ -72,7 +72,7 @@ def ppo(figure: Figure) -> None:
     ratios = torch.linspace(0.5, 1.5, 101)
     for axes, advantage in zip(figure.subplots(1, 2), (1, -1), strict=True):
         axes.plot(ratios, ratios * advantage, ":", color="C7", label="without clipping")
-        axes.plot(ratios, [-clipped_loss(ratio.log(), advantage, 0.2) for ratio in ratios], label="PPO")
+        axes.plot(ratios, [-clipped_loss(ratio.log(), torch.tensor(advantage), 0.2) for ratio in ratios], label="PPO")
         axes.set(title=f"Advantage {advantage:+}", xlabel="probability ratio", ylabel="objective")
     axes.legend()
 

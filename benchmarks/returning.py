@@ -22,7 +22,7 @@ def scored(bench: Bench, summary: Result) -> Result:
 
 
 def return_by_policy(env: str, frames: str, settings: Result, bench: Bench) -> Result:
-    summary = bench.job(goexplore.run, env, frames, returning="policy", settings=settings)
+    summary = bench.job(goexplore.run, env, frames, smoke_frames=2000, returning="policy", settings=settings)
     return scored(bench, summary) | pick(summary, "cells", "rooms", "best_cell") | {"furthest": bench.rows(_FURTHEST)}
 
 

@@ -77,9 +77,9 @@ def test_solving(smoke):
 
 
 def test_returning(smoke):
-    results = smoke("returning", "vault/seed1", "montezuma/count")
-    assert results["returning/vault/seed1"]["cells"] > 5
-    assert results["returning/vault/seed1"]["furthest"]
+    results = smoke("returning", "two-arms/seed1", "montezuma/count")
+    assert results["returning/two-arms/seed1"]["cells"] > 5
+    assert results["returning/two-arms/seed1"]["furthest"]
     assert results["returning/montezuma/count"]["rooms"] == 1
 
 
