@@ -24,14 +24,41 @@ _UNSEEN = 255  # brighter than any of the console's colours
 
 def unwrap_reward(reward: float) -> float:
     """A five- or six-digit score counter that rolls over shows as a loss of nearly all of its range."""
-    if reward <= -90_000:
-        for modulus in (100_000, 1_000_000):
-            if -modulus < reward <= -0.9 * modulus:
-                return reward + modulus
+    for modulus in (100_000, 1_000_000):
+        if -modulus < reward <= -0.9 * modulus:
+            return reward + modulus
     return reward
 
 
-class Atari:
+class Console:
+    """What a cell function sees of a game, whoever drives its emulator."""
+
+    _ale: ale_py.ALEInterface
+
+    @property
+    def info(self) -> dict[str, Any]:
+        return {"lives": self.lives}
+
+    @property
+    def ram(self) -> bytes:
+        return self._ale.getRAM().tobytes()
+
+    signature = ram
+
+    @property
+    def lives(self) -> int:
+        return self._ale.lives()
+
+    @property
+    def grey(self) -> Bytes:
+        return self._ale.getScreenGrayscale()
+
+    @property
+    def rgb(self) -> Bytes:
+        return self._ale.getScreenRGB()
+
+
+class Atari(Console):
     """Stock Gymnasium's emulator, driven directly.
 
     A restore leaves ALE's screen stale. With `restores_screen`, a snapshot holds the state one step early
@@ -40,30 +67,27 @@ class Atari:
 
     actions_a_step = FRAMES_PER_STEP  # that `play_frames` takes
     action_mask = None
+    frames = 0
 
-    def __init__(self, env: str, *, restores_screen: bool = False, max_pool: bool = False, **flavour: int) -> None:
+    def __init__(self, env: str, *, restores_screen: bool = False, max_pool: bool = False, **flavour: Any) -> None:
         self.env_spec = EnvSpec(id=env_id(find_game(env)), kwargs=flavour, max_pool=max_pool)
-        self._stock = make_stock(env, repeat_action_probability=0.0, **flavour).unwrapped
-        self._stock.reset()  # the first gives what a seeded one would, without loading the ROM a second time
-        self._ale = self._stock.ale
+        self.env = make_stock(env, repeat_action_probability=0.0, **flavour).unwrapped
+        self.env.reset()  # the first gives what a seeded one would, without loading the ROM a second time
+        self._ale = self.env.ale
         self._actions = self._ale.getMinimalActionSet()
+        self.action_names = [action.name for action in self._actions]
+        self.controls = Controls.of_count(len(self._actions))
         self._restores_screen = restores_screen
         self._before: tuple[ale_py.ALEState, int] | None = None
         self._is_fresh = True
-        self.action_names = [action.name for action in self._actions]
-        self.controls, self.frames = Controls.of_count(len(self._actions)), 0
-
-        self._ram = np.empty(128, np.uint8)
-        self._grey = np.empty(self._ale.getScreenDims(), np.uint8)
-        self._rgb = np.empty((*self._grey.shape, 3), np.uint8)
-        self._rgb_before = np.empty_like(self._rgb) if max_pool else None  # a frame earlier
-        self._palette_screen, self._greys = np.empty_like(self._grey), np.full(256, _UNSEEN, np.uint8)
+        self._rgb_before = self.rgb if max_pool else None  # a frame earlier
+        self._greys = np.full(256, _UNSEEN, np.uint8)  # by the palette's number for a colour
 
         # Any state is mostly the first one, so with that as a dictionary 7 KB become about 200 bytes.
         first = self._ale.cloneState().serialize()
         dictionary = zstandard.ZstdCompressionDict(first, dict_type=zstandard.DICT_TYPE_RAWCONTENT)
         self._compressor = zstandard.ZstdCompressor(dict_data=dictionary)
-        self._decompressor = zstandard.ZstdDecompressor(dict_data=dictionary)
+        self._decompressor = zstandard.ZstdDecompressor(dictionary)
         # Snapshots from another ROM or another ale-py fail their checksum, like damaged ones.
         self._checksum_seed = zlib.crc32(ale_py.__version__.encode() + first)
 
@@ -72,48 +96,20 @@ class Atari:
         return self.rgb if self._rgb_before is None or self._is_fresh else np.maximum(self.rgb, self._rgb_before)
 
     @property
-    def signature(self) -> bytes:
-        return self.ram
-
-    @property
-    def info(self) -> dict[str, Any]:
-        return {"lives": self.lives}
-
-    @property
-    def env(self) -> Any:
-        return self._stock
-
-    @property
-    def ram(self) -> bytes:
-        self._ale.getRAM(self._ram)
-        return self._ram.tobytes()
-
-    @property
-    def lives(self) -> int:
-        return self._ale.lives()  # type: ignore[no-any-return]
-
-    @property
     def has_terminated(self) -> bool:
-        return self._ale.game_over(with_truncation=False)  # type: ignore[no-any-return]
-
-    @property
-    def grey(self) -> Bytes:
-        self._ale.getScreenGrayscale(self._grey)
-        return self._grey
-
-    @property
-    def rgb(self) -> Bytes:
-        self._ale.getScreenRGB(self._rgb)
-        return self._rgb
+        return self._ale.game_over(with_truncation=False)
 
     def grey_rows(self, choose: Callable[[Bytes], Bytes]) -> Bytes:
         """Just what OpenCV makes of `rgb`, several times as fast. A colour's grey is noted when it first shows."""
-        self._ale.getScreen(self._palette_screen)
-        grey: Bytes = cv2.LUT(choose(self._palette_screen), self._greys)  # type: ignore[assignment]
+        colours = self._ale.getScreen()
+        grey: Bytes = cv2.LUT(choose(colours), self._greys)  # type: ignore[assignment]
         if grey.max() == _UNSEEN:
-            self._greys[self._palette_screen] = cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY)
-            grey = self._greys[choose(self._palette_screen)]
+            self._greys[colours] = cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY)
+            grey = self._greys[choose(colours)]
         return grey
+
+    def restart(self) -> bool:
+        return False
 
     def reseed(self, seed: int) -> None:
         """Without sticky actions, a game leaves nothing to chance."""
@@ -121,8 +117,9 @@ class Atari:
     def reset(self, seed: int | None = None, chance: int | None = None) -> None:
         # Seeding reloads the ROM. That is slow, but in many games a plain reset differs from the first.
         if not self._is_fresh:
-            self._stock.reset(seed=0)
-        self._before, self._is_fresh = None, True
+            self.env.reset(seed=0)
+        self._before = None
+        self._is_fresh = True
 
     def step(self, action: Any) -> tuple[float, bool]:
         if self._restores_screen:
@@ -131,13 +128,13 @@ class Atari:
 
     def play_frames(self, actions: Sequence[int]) -> tuple[float, bool]:
         """One action for each frame, which is how sticky actions are applied."""
-        act, codes = self._ale.act, self._actions
+        act = self._ale.act
         reward = 0.0
         for action in actions[:-1]:
-            reward += act(codes[action])
+            reward += act(self._actions[action])
         if self._rgb_before is not None:
             self._ale.getScreenRGB(self._rgb_before)
-        reward += act(codes[actions[-1]])
+        reward += act(self._actions[actions[-1]])
         self.frames += len(actions)
         self._is_fresh = False
         watchdog.note_answer()
@@ -173,7 +170,8 @@ class Atari:
             for _ in range(2 * FRAMES_PER_STEP):
                 self._ale.act(self._actions[NOOP])
         self._ale.restoreState(ale_py.ALEState(self._decompressor.decompress(snapshot[5:])))
-        self._before, self._is_fresh = None, False
+        self._before = None
+        self._is_fresh = False
         if snapshot[4] != _NO_ACTION:
             self.step(snapshot[4])
 

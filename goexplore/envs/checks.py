@@ -1,38 +1,41 @@
 """The checks that an environment other than an Atari game goes through before a job starts."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Wrapper, spaces, wrappers
 from numpy.typing import NDArray
 
 from goexplore.envs import factory
 from goexplore.envs.controls import Controls, effective_space
-from goexplore.envs.determinism import outcome_of, with_restoring
+from goexplore.envs.determinism import first_episode, seeds_all_its_generators, with_restoring
 from goexplore.envs.games import env_id
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.instance import findings_on
 from goexplore.envs.observations import ObservationError, Part, Survey, fingerprint
 from goexplore.envs.pace import Pace, pace_of, timed_simulator
+from goexplore.envs.snapshots import with_inner_parts
 from goexplore.envs.spec import EnvSpec
-from goexplore.envs.wrappers import may_remember, refuse_normalising, refuse_remembering
-from goexplore.errors import Remark
+from goexplore.errors import GoExploreError, Remark
 
 SEEDS_COMPARED = 8
 
 _STEPS_COMPARED = 100
 _WORTH_A_REMARK = 3  # seconds
+_FORGETFUL = (wrappers.TimeLimit, wrappers.OrderEnforcing)  # `gymnasium.make` adds these
 
 
 class Examination(NamedTuple):
     env_spec: EnvSpec  # with its way of restoring, if that was wanted
-    parts: tuple[Part, ...]  # none if the observations cannot be read
     controls: Controls
-    has_masks: bool
-    frames: int  # that the checks took
-    free_numbers: int  # of the observation: those that play changes, without copies
+    parts: tuple[Part, ...] = ()  # none if the observations cannot be read
+    has_masks: bool = False
+    free_numbers: int = 0  # of the observation: those that play changes, without copies
+    frames: int = 0  # that the checks took
 
 
 def examine(
@@ -47,18 +50,15 @@ def examine(
 
     The ranges of the observations are those met with these `seeds`.
     """
-    findings, key = findings_on(env_spec), (repr(env_spec), returns, reads_observations, tuple(seeds))
-    notices = list[str]()
-    if key not in findings:
-        try:
-            findings[key] = _examine(env_spec, warn, notices, returns, reads_observations, seeds), notices
-        except Exception:
-            for notice in notices:  # they may tell why
-                warn(notice)
-            raise
-    found: Examination = findings[key][0]
-    for notice in findings[key][1]:
-        warn(notice)
+    findings = findings_on(env_spec)
+    key = repr(env_spec), returns, reads_observations, tuple(seeds)
+    found, notices = findings.get(key, (None, []))
+    try:
+        found = found or _examine(env_spec, warn, notices, returns, reads_observations, seeds)
+    finally:
+        for notice in notices:  # before a refusal too, as they may tell why
+            warn(notice)
+    findings[key] = found, notices
     return found
 
 
@@ -70,28 +70,39 @@ def _examine(
     reads_observations: bool,
     seeds: Sequence[int | None],
 ) -> Examination:
-    simulator, survey = timed_simulator(env_spec, remark), None
-    refuse_normalising(simulator)
-    if (seconds := _duration(pace_of(env_spec), returns, len(seeds))) >= _WORTH_A_REMARK:
-        step = f"{1000 * pace_of(env_spec).step:,.1f} ms"
+    simulator = timed_simulator(env_spec, remark)
+    _refuse_normalising(simulator)
+    pace = pace_of(env_spec)
+    if (seconds := _duration(pace, returns, len(seeds))) >= _WORTH_A_REMARK:
+        step = f"{1000 * pace.step:,.1f} ms"
         remark(Remark(f"Checking {env_spec.id}. At {step} a step, that takes about {seconds:,.0f} s."))
+    is_one_episode = returns and len(seeds) == 1  # as in `run`, which trains nothing
+    notices += _notices_on_making(simulator)
+    found = Examination(env_spec, simulator.controls)
     try:
         survey = Survey(simulator, seeds)
     except ObservationError as error:
         if reads_observations:
             raise
         notices.append(f"No policy can be trained here. {error}")
-    is_one_episode = returns and len(seeds) == 1  # as in `run`, which trains nothing
-    notices += _notices(simulator, survey, is_one_episode)
-    frames, parts, has_masks = simulator.frames, survey.parts if survey else (), bool(survey and survey.has_masks)
-    controls, has_wrappers = simulator.controls, may_remember(simulator)
+    else:
+        found = found._replace(parts=survey.parts, has_masks=survey.has_masks, free_numbers=survey.free_numbers)
+        notices += survey.notices.values()
+    texts = [part.name for part in found.parts if part.kind == "text"]
+    if 0 < len(texts) < len(found.parts) and not is_one_episode:  # a search's cells do read text
+        notices.append(
+            f"A policy cannot read text, so it ignores the observation's {' and '.join(texts)}. "
+            "If the task depends on that, add a wrapper that turns it into numbers."
+        )
+    frames = simulator.frames
+    may_remember = any(type(layer) not in _FORGETFUL for layer in simulator.layers[:-1])
     del simulator  # so that it is closed before the next is made, as some environments can be open only once
-    if has_wrappers and not is_one_episode:  # a search of one episode can make them anew for each reset
-        frames += refuse_remembering(env_spec)
+    if may_remember and not is_one_episode:  # a search of one episode can make its wrappers anew for each reset
+        frames += _refuse_remembering(env_spec)
     if returns:
         env_spec, used = with_restoring(env_spec)
         simulator = GymSimulator(env_spec)
-        if not _seeds_all_its_generators(simulator):
+        if not seeds_all_its_generators(simulator):
             notices.append(
                 f"{env_spec.id} draws from a generator that its reset does not seed, such as that of `random`. "
                 "goexplore seeds it, but no other program will replay its trajectories. "
@@ -102,7 +113,7 @@ def _examine(
                 f"{env_spec.id} remembers something of earlier episodes, so what is explored is its very first."
             )
         frames += used + simulator.frames
-    return Examination(env_spec, parts, controls, has_masks, frames, survey.free_numbers if survey else 0)
+    return found._replace(env_spec=env_spec, frames=frames)
 
 
 def _duration(pace: Pace, returns: bool, seeds: int) -> float:
@@ -113,8 +124,8 @@ def _duration(pace: Pace, returns: bool, seeds: int) -> float:
     return steps * pace.step + (seeds + 35) * pace.reset + 10 * pace.making
 
 
-def _notices(simulator: GymSimulator, survey: Survey | None, is_one_episode: bool) -> Iterator[str]:
-    env_spec, controls = simulator.env_spec, simulator.controls
+def _notices_on_making(simulator: GymSimulator) -> Iterator[str]:
+    env_spec = simulator.env_spec
     if type(simulator.env).__module__.startswith("ale_py."):
         game = env_id(simulator.env._game)
         yield (
@@ -126,36 +137,56 @@ def _notices(simulator: GymSimulator, survey: Survey | None, is_one_episode: boo
         if is_no and factory.argument_types(env_spec.id).get(key) is not str:
             yield f"env.{key} is the text {value!r}, which Python takes as true. If you mean false, write false."
     if isinstance(space := effective_space(simulator.layers), spaces.Box) and not space.is_bounded():
-        low, high = min(controls.low), max(controls.high)
+        low, high = min(simulator.controls.low), max(simulator.controls.high)
         yield f"Actions without bounds are tried only from {low:g} to {high:g}. Give action_space its true bounds."
-    if survey:
-        yield from survey.notices.values()
-        if survey.odd_mask is not None:
-            yield f"The action mask {survey.odd_mask!s:.40} does not fit {controls.size:,} actions, and is not used."
-        texts = [part.name for part in survey.parts if part.kind == "text"]
-        if texts and len(texts) < len(survey.parts) and not is_one_episode:  # a search's cells do read text
-            yield (
-                f"A policy cannot read text, so it ignores the observation's {' and '.join(texts)}. "
-                "If the task depends on that, add a wrapper that turns it into numbers."
-            )
 
 
-def _seeds_all_its_generators(simulator: GymSimulator) -> bool:
-    simulator.reset()
-    start, actions, outcomes = fingerprint(simulator.observation), [], []
-    for action, reward, is_over in simulator.wander(pace_of(simulator.env_spec).steps_to_verify(_STEPS_COMPARED)):
-        actions.append(action)
-        outcomes.append((reward, is_over, fingerprint(simulator.observation)))
-        if is_over:
-            break
-    for chance in range(1, SEEDS_COMPARED // 2 + 1):
-        simulator.reset(simulator.env_spec.seed, simulator.env_spec.seed + chance)
-        if fingerprint(simulator.observation) != start or not all(
-            simulator.allows(action) and outcome_of(simulator, action) == outcome
-            for action, outcome in zip(actions, outcomes, strict=True)
-        ):
-            return False
-    return True
+def _refuse_normalising(simulator: GymSimulator) -> None:
+    """Wrappers that keep running statistics in the way of Gymnasium's own, however little random play shows of them."""
+    for layer in with_inner_parts(simulator.layers)[0]:
+        has_statistics = any(type(value).__name__ == "RunningMeanStd" for value in vars(layer).values())
+        if has_statistics and getattr(layer, "update_running_mean", True):
+            freeze = ", or set its update_running_mean to False" if hasattr(layer, "update_running_mean") else ""
+            raise _remembers(simulator.env_spec, type(layer).__name__, freeze)
+
+
+def _refuse_remembering(env_spec: EnvSpec) -> int:
+    """Any wrapper that makes something else of the same episode when it comes again. Returns the frames played."""
+    simulator = GymSimulator(env_spec)
+    first = _outputs(simulator)
+    layers = zip(simulator.layers, first, _outputs(simulator), strict=True)
+    differing = [type(layer) for layer, before, after in layers if before != after]
+    frames = simulator.frames
+    del simulator, layers  # as some environments can be open only once
+    # The innermost is the cause. If a new instance differs too, it adds noise and remembers nothing.
+    if differing and issubclass(differing[-1], Wrapper) and _outputs(GymSimulator(env_spec)) == first:
+        raise _remembers(env_spec, differing[-1].__name__)
+    return frames
+
+
+def _remembers(env_spec: EnvSpec, wrapper: str, other_fix: str = "") -> GoExploreError:
+    return GoExploreError(
+        f"{env_spec.id} cannot be used: {wrapper} remembers past episodes, so a score would depend on what was played "
+        f"before. Remove it, as goexplore scales rewards and observations itself{other_fix}."
+    )
+
+
+def _outputs(simulator: GymSimulator) -> list[list[object]]:
+    """For each layer, what its steps give in the beginning of one episode."""
+    from unittest.mock import patch  # slow to import
+
+    def listen(step: Callable[[Any], Any], heard: list[object], action: Any) -> Any:
+        result = step(action)
+        heard.append(fingerprint(tuple(result[:2])))
+        return result
+
+    outputs: list[list[object]] = []
+    with ExitStack() as stack:
+        for layer in simulator.layers:
+            outputs.append([])
+            stack.enter_context(patch.object(layer, "step", partial(listen, layer.step, outputs[-1])))
+        list(first_episode(simulator))
+    return outputs
 
 
 def what_seeds_change(simulator: GymSimulator, parts: tuple[Part, ...]) -> str:

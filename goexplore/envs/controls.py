@@ -5,7 +5,7 @@ numbers. An agent's is the same number, or an array that spans -1 to 1.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -32,6 +32,21 @@ def effective_space(layers: Sequence[Any]) -> Any:
     return space
 
 
+def members_of(space: Any) -> Iterable[tuple[Any, Any]]:
+    """A Dict's spaces with their keys, or a Tuple's with their numbers."""
+    return space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+
+
+def as_box(space: Any) -> Any:
+    """None for a space of anything but numbers."""
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        return spaces.Box(np.int64(space.start), np.int64(space.start + counts - 1), space.shape, np.int64)
+    if isinstance(space, spaces.MultiBinary):
+        return spaces.Box(0, 1, space.shape, np.uint8)
+    return space if isinstance(space, spaces.Box) else None
+
+
 class Controls(BaseModel, frozen=True):
     shape: tuple[int, ...] = ()
     dtype: str = "int64"
@@ -46,37 +61,32 @@ class Controls(BaseModel, frozen=True):
 
     @classmethod
     def of_space(cls, space: Any) -> Self:
-        if isinstance(space, spaces.Tuple | spaces.Dict):
-            return cls._of_members(space)
-        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-            low, high = space.start, space.start + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
-        elif isinstance(space, spaces.MultiBinary):
-            low, high = np.zeros(space.shape), np.ones(space.shape)
-        elif isinstance(space, spaces.Box):  # where a bound is missing, the range is 2 wide
-            low = np.where(space.bounded_below, space.low, np.where(space.bounded_above, space.high - 2, -1))
-            high = np.where(space.bounded_above, space.high, low + 2)
-        else:
+        controls = cls._of_members(space) if isinstance(space, spaces.Tuple | spaces.Dict) else cls._of_array(space)
+        if controls.size > _MOST_COMBINATIONS:
+            raise GoExploreError(f"The actions {space!s:.80} have more than 2^63 combinations.")
+        return controls
+
+    @classmethod
+    def _of_array(cls, space: Any) -> Self:
+        """Where a bound is missing, the range is 2 wide."""
+        if (box := as_box(space)) is None:
             raise GoExploreError(f"Actions must be discrete, multi-discrete or continuous, not {space!s:.80}.")
-        low, high = (np.ravel(each).tolist() for each in (low, high))
-        return cls(shape=space.shape, dtype=str(space.dtype), low=low, high=high)._within_limit(space)
+        low = np.where(box.bounded_below, box.low, np.where(box.bounded_above, box.high - 2, -1))
+        high = np.where(box.bounded_above, box.high, low + 2)
+        return cls(shape=box.shape, dtype=str(space.dtype), low=tuple(low.flat), high=tuple(high.flat))
 
     @classmethod
     def _of_members(cls, space: Any) -> Self:
-        keyed = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-        members = tuple((key, cls.of_space(inner)) for key, inner in keyed)
-        if len(kinds := {each.is_continuous for _, each in members}) != 1:
+        members = {key: cls.of_space(inner) for key, inner in members_of(space)}
+        if len(kinds := {each.is_continuous for each in members.values()}) != 1:
             raise GoExploreError(
                 f"Actions must be all discrete or all continuous, not {space!s:.80}. "
                 "Put an ActionWrapper around it that takes one kind."
             )
-        low, high = (tuple(bound for _, each in members for bound in getattr(each, side)) for side in ("low", "high"))
+        low = sum((each.low for each in members.values()), ())
+        high = sum((each.high for each in members.values()), ())
         dtype = "float64" if kinds == {True} else "int64"
-        return cls(shape=(len(low),), dtype=dtype, low=low, high=high, members=members)._within_limit(space)
-
-    def _within_limit(self, space: Any) -> Self:
-        if self.size > _MOST_COMBINATIONS:
-            raise GoExploreError(f"The actions {space!s:.80} have more than 2^63 combinations.")
-        return self
+        return cls(shape=(len(low),), dtype=dtype, low=low, high=high, members=tuple(members.items()))
 
     @cached_property
     def is_continuous(self) -> bool:
@@ -135,9 +145,7 @@ class Controls(BaseModel, frozen=True):
         return ((np.subtract(action, self.low) / np.maximum(self._spans, 1e-12)) * 2 - 1).astype(np.float32)
 
     def from_agent(self, action: Any) -> Action:
-        if not self.is_continuous:
-            return int(action)
-        return tuple(self._scaled(action))
+        return tuple(self._scaled(action)) if self.is_continuous else int(action)
 
     def _scaled(self, actions: Any) -> Any:
         shares = ((np.clip(actions, -1, 1, dtype=float) + 1) / 2).round(_DIGITS)

@@ -65,7 +65,8 @@ def make(name: str, given: Mapping[str, Any], renders: bool) -> Any:
 
 def _arguments(name: str, maker: Any, given: Mapping[str, Any], renders: bool) -> dict[str, Any]:
     """Refuses those that the maker does not take."""
-    takes, kwargs = signature(creator(maker)), dict(given)
+    takes = signature(creator(maker))
+    kwargs = dict(given)
     has_any_keyword = any(each.kind is each.VAR_KEYWORD for each in takes.parameters.values())
     if renders and ("render_mode" in takes.parameters or has_any_keyword):
         kwargs["render_mode"] = "rgb_array"
@@ -97,7 +98,8 @@ def typed_arguments(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
 
 def argument_types(name: str) -> dict[str, type]:
     """As far as defaults and annotations tell. A class may pass its arguments on to its bases."""
-    maker, kinds = _maker(name), dict[str, type]()
+    maker = _maker(name)
+    kinds: dict[str, type] = {}
     try:
         made_by = creator(maker)
     except (gymnasium.error.Error, ImportError):  # making it will say so

@@ -38,17 +38,17 @@ def find_game(name: str) -> str:
 
 
 def action_count(env: str) -> int:
-    return int(_spaces(env)[1].n)
+    return len(_emulator(env).getMinimalActionSet())
 
 
 def screen_shape(env: str) -> tuple[int, ...]:
-    return tuple(_spaces(env)[0].shape[:2])
+    return tuple(_emulator(env).getScreenDims())
 
 
 @cache
-def _spaces(env: str) -> tuple[Any, Any]:
-    game = make_stock(env)
-    return game.observation_space, game.action_space
+def _emulator(env: str) -> Any:
+    """One that is only asked about its game, as loading a ROM is slow."""
+    return make_stock(env).unwrapped.ale
 
 
 def make_stock(env: str, **options: Any) -> Any:
@@ -63,12 +63,10 @@ def check_flavour(env: str, kwargs: dict[str, Any]) -> None:
             f"Atari games are played as stock v5 has them, so env.{min(others)} cannot be set. "
             "They take only env.mode and env.difficulty."
         )
-    if kwargs:
-        ale = make_stock(env).unwrapped.ale
-        for name, offered in zip(FLAVOURS, (ale.getAvailableModes(), ale.getAvailableDifficulties()), strict=True):
-            if name in kwargs and (type(kwargs[name]) is not int or kwargs[name] not in offered):
-                choices = ", ".join(map(str, offered))
-                raise GoExploreError(f"{env} has no {name} {kwargs[name]!r:.40}. Choose from {choices}.")
+    for name, value in kwargs.items():
+        offered = _emulator(env).getAvailableModes() if name == "mode" else _emulator(env).getAvailableDifficulties()
+        if type(value) is not int or value not in offered:
+            raise GoExploreError(f"{env} has no {name} {value!r:.40}. Choose from {', '.join(map(str, offered))}.")
 
 
 def v5_of(name: str) -> str | None:

@@ -43,24 +43,16 @@ def seed_all(generators: Iterable[Generator], *entropy: int) -> None:
             each.seed(int(sequence.generate_state(1)[0]))
 
 
-def get_states(generators: Iterable[Generator]) -> list[Any]:
-    return list(map(_state_of, generators))
+def get_states(generators: Iterable[Any]) -> list[Any]:
+    return [each.state if isinstance(each, np.random.BitGenerator) else each.__getstate__() for each in generators]
 
 
-def _state_of(generator: Generator) -> Any:
-    if isinstance(generator, random.Random):
-        return generator.getstate()
-    return generator.state if isinstance(generator, np.random.BitGenerator) else generator.get_state(legacy=False)
-
-
-def set_states(generators: Iterable[Generator], states: Iterable[Any]) -> None:
+def set_states(generators: Iterable[Any], states: Iterable[Any]) -> None:
     for each, state in zip(generators, states, strict=False):
-        if isinstance(each, random.Random):
-            each.setstate(state)
-        elif isinstance(each, np.random.BitGenerator):
+        if isinstance(each, np.random.BitGenerator):
             each.state = state
         else:
-            each.set_state(state)
+            each.__setstate__(state)
 
 
 def pack_globals() -> bytes:
@@ -92,11 +84,13 @@ def with_own_globals(start: Callable[[], Iterable[_Item]], *entropy: int) -> Ite
     """For a user's code that runs between an environment's steps. Neither then changes what the other draws."""
     with globals_preserved():
         seed_all(GLOBALS, *entropy)
-        items, states = iter(start()), get_states(GLOBALS)
+        items = iter(start())
+        states = get_states(GLOBALS)
     while True:
         with globals_preserved():
             set_states(GLOBALS, states)
-            taken, states = list(islice(items, 1)), get_states(GLOBALS)
+            taken = list(islice(items, 1))
+            states = get_states(GLOBALS)
         if not taken:
             return
         yield taken[0]
@@ -114,11 +108,14 @@ class Generators:
 
     def find_shared(self) -> None:
         """After a reset, which may have replaced them. Code that has none is not searched again."""
-        layers, own = self._layers, self.own() if self._is_in_code else []
-        in_spaces = _search(space for layer in layers for space in (layer.action_space, layer.observation_space))[0]
-        found = _search(layers, type(layers[-1]).__module__.partition(".")[0])[0] if self._is_in_code else []
-        in_code = [each for each in found if each not in (*GLOBALS, *own, *in_spaces)]
-        self.shared, self._is_in_code = [*in_spaces, *in_code], bool(in_code)
+        layers = self._layers
+        self.shared, _ = _search(space for layer in layers for space in (layer.action_space, layer.observation_space))
+        if self._is_in_code:
+            known = self.own() + self.shared
+            found, _ = _search(layers, type(layers[-1]).__module__.partition(".")[0])
+            in_code = [each for each in found if each not in known]
+            self.shared += in_code
+            self._is_in_code = bool(in_code)
 
     def by_attribute(self) -> dict[str, list[Generator]]:
         """They are searched for each time, as a reset or a restore may put new ones in the place of the old."""
@@ -150,7 +147,8 @@ def _search(
 ) -> tuple[list[Generator], int]:
     """Also returns how many objects it looked at. With a `package`, it follows what that and the user's code names."""
     passed = set() if passed is None else passed
-    found, queue = list[Generator](), list(roots)
+    found: list[Generator] = []
+    queue = list(roots)
     for thing in queue:
         if id(thing) in passed:
             continue
@@ -158,7 +156,8 @@ def _search(
         if isinstance(thing, np.random.Generator):
             queue.append(thing.bit_generator)
         elif isinstance(thing, Generator):
-            found += [] if isinstance(thing, random.SystemRandom) or (package is None and thing in GLOBALS) else [thing]
+            if not isinstance(thing, random.SystemRandom) and thing not in GLOBALS:
+                found.append(thing)
         else:
             queue += filter(_may_hold_one, _contents(thing, package))
     return found, len(queue)
@@ -198,10 +197,12 @@ def _contents(thing: Any, package: str | None) -> Iterable[Any]:
 
 def _named_by(function: FunctionType, package: str | None) -> Iterator[Any]:
     """The globals that its code mentions, and what it mentions of the modules among them."""
-    codes, scopes, modules = [function.__code__], [function.__globals__], set[ModuleType]()
+    codes = [function.__code__]
     for code in codes:
         codes += (each for each in code.co_consts if isinstance(each, CodeType))
     names = dict.fromkeys(name for code in codes for name in code.co_names)
+    scopes = [function.__globals__]
+    modules = set()
     for scope in scopes:
         for value in (scope[name] for name in names if name in scope):
             yield value

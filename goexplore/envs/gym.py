@@ -7,13 +7,12 @@ import traceback
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import cycle
 from typing import Any, NamedTuple
 
-import ale_py
 import numpy as np
 
 from goexplore import watchdog
-from goexplore.envs.atari import unwrap_reward
 from goexplore.envs.controls import Action, Controls, effective_space
 from goexplore.envs.instance import Instance
 from goexplore.envs.masks import ActionMask, find_mask
@@ -36,7 +35,7 @@ class _Reseeding(NamedTuple):
     seed: int
 
 
-class _History(NamedTuple):
+class History(NamedTuple):
     """A reset, and all that followed it."""
 
     seed: int
@@ -49,22 +48,22 @@ class GymSimulator:
 
     actions_a_step = 1
     action_names: Sequence[str] = ()
-    _observation: Any
-    _info: dict[str, Any]
+    frames = 0
     raw_mask: Any  # as the environment gave it
     action_mask: ActionMask | None
+    _observation: Any
+    _info: dict[str, Any]
+    _parked: tuple[Restoring, bytes] | None = None  # its state, while another simulator has the instance
+    _shows_chance = False  # its first observation depends on a generator that it does not seed
 
     def __init__(self, env_spec: EnvSpec, *, shows: bool = False) -> None:
         self.env_spec = env_spec.drawn() if shows else env_spec
         self.instance = Instance.of(self.env_spec, self)
-        self.frames = 0
-        self._parked: tuple[Restoring, bytes] | None = None
         self.observation_space = self.instance.env.observation_space
         self.controls = Controls.of_space(effective_space(self.layers))
+        self._frames_a_step = env_spec.frames_a_step
         self.reset()
         self._first_sight = self._sight()
-        self._shows_chance = False  # its first observation depends on a generator that it does not seed
-        self._first_ram = self.ram if env_spec.is_atari else None
         self._keeps_observation = _size(self._observation) <= _LARGEST_OBSERVATION_KEPT
 
     @property
@@ -73,9 +72,7 @@ class GymSimulator:
             self._replay(self._history)
         return self._observation
 
-    @property
-    def signature(self) -> Any:
-        return self.ram if self.env_spec.is_atari else self.observation
+    signature = observation
 
     @property
     def info(self) -> dict[str, Any]:
@@ -91,20 +88,16 @@ class GymSimulator:
 
     @property
     def lives(self) -> int:
-        return self.env.ale.lives() if self.env_spec.is_atari else 0
+        return 0
 
     @property
-    def ram(self) -> bytes:
-        return bytes(self._ale.getRAM())
+    def ram(self) -> Any:
+        raise GoExploreError("Only Atari has `ram` and `grey`. Use the state's `observation`, `info` or `env`.")
 
-    @property
-    def grey(self) -> Bytes:
-        return np.asarray(self._ale.getScreenGrayscale())
+    grey = ram
 
     @property
     def rgb(self) -> Bytes:
-        if self.env_spec.is_atari:
-            return np.asarray(self._ale.getScreenRGB())
         env = self._take_turn().env
         try:
             picture = env.render() if env.render_mode == "rgb_array" else None
@@ -133,36 +126,13 @@ class GymSimulator:
         if chance is None or self._shows_chance:
             self._reset(self.env_spec.seed, self.env_spec.seed)
 
-    def _reset(self, seed: int, chance: int) -> None:
-        self._parked = None
-        instance = self._take_turn()
-        self._mask_method = None  # which would keep an environment that is replaced
-        instance.prepare(chance, self.env_spec.remakes)
-        watchdog.note_answer()  # making it and resetting it are two calls
-        if not self.env_spec.is_atari:
-            instance.generators.seed(chance)
-        try:
-            self._observation, self._info = instance.env.reset(seed=seed)
-        except Exception as error:
-            if isinstance(error, TypeError | ValueError):
-                self._refuse_old_api(error, _OLD_RESET, _RESET)
-            vars(error)["episode"] = self.env_spec.but(seed=seed)
-            raise
-        if not isinstance(self._info, Mapping | None):
-            raise GoExploreError(f"{self.env_spec.id} {_RESET}.")
-        self._history = _History(seed, chance, [])
-        instance.generators.find_shared()
-        self._steps, self.has_terminated = 0, False
-        self._mask_method = _mask_method(instance.layers)
-        if self._read_mask():
-            raise GoExploreError(f"The action mask of {self.env_spec.id} allows nothing after reset(seed={seed}).")
-        watchdog.note_answer()
-
     def restart(self) -> bool:
-        """A game's reset without a seed. Says whether that gave the RAM of a seeded one, as in most games it does."""
-        self._observation, self._info = self.instance.env.reset()
-        self._history, self._steps, self.has_terminated = _History(0, 0, []), 0, False
-        return self.ram == self._first_ram
+        """Whether it could begin the same episode again, at less cost than by a `reset`."""
+        return False
+
+    def wait_a_frame(self) -> float:
+        """Returns the points. Only a game has frames within a step."""
+        raise NotImplementedError
 
     def reseed(self, seed: int) -> None:
         """Chance goes another way from here on."""
@@ -175,15 +145,14 @@ class GymSimulator:
         try:
             self._observation, reward, terminated, truncated, self._info = env.step(self.controls.to_env(action))
         except Exception as error:
-            if isinstance(error, TypeError | ValueError):
-                self._refuse_old_api(error, _OLD_STEP, _STEP)
+            self._explain(error, _OLD_STEP, _STEP)
             taken = [event for event in self._history.events if not isinstance(event, _Reseeding)]
             vars(error)["actions_since_reset"] = [*taken, action]  # or since a restore, so whoever uses them checks
-            vars(error)["episode"] = self.env_spec.but(seed=self._history.seed)
             raise
         try:
             points = reward if type(reward) is float else float(np.asarray(reward).item())
-            self.has_terminated, is_over = bool(terminated), bool(terminated) or bool(truncated)
+            self.has_terminated = bool(terminated)
+            is_over = self.has_terminated or bool(truncated)
         except (TypeError, ValueError, OverflowError):
             given = f"{reward!r:.40}, {terminated!r:.40} and {truncated!r:.40}"
             raise GoExploreError(
@@ -195,25 +164,14 @@ class GymSimulator:
                 f"Keep each reward within ±{_LARGEST_REWARD:g}."
             )
         self._history.events.append(action)
-        self._steps, self.frames = self._steps + 1, self.frames + self.env_spec.frames_a_step
+        self._steps += 1
+        self.frames += self._frames_a_step
         is_stuck = self._read_mask(is_over)
-        points = unwrap_reward(points) if self.env_spec.is_atari else points
         watchdog.note_answer()
         return points, is_over or is_stuck or self._steps >= MAX_EPISODE_STEPS
 
     def play_frames(self, actions: Sequence[Action]) -> tuple[float, bool]:
         return self.step(*actions)
-
-    def wait_a_frame(self) -> float:
-        """In a game: one frame of NOOP, which is less than Gymnasium's step. Returns its points."""
-        before = self.rgb
-        points = self._ale.act(ale_py.Action.NOOP)
-        self.frames += 1
-        if self.env_spec.kwargs.get("obs_type") == "ram":
-            self._observation = self._ale.getRAM()
-        else:
-            self._observation = np.maximum(before, self.rgb) if self.env_spec.max_pool else self.rgb
-        return unwrap_reward(float(points))
 
     def allows(self, action: Any) -> bool:
         return self.action_mask is None or self.action_mask.allows(action)
@@ -247,23 +205,43 @@ class GymSimulator:
 
     def wander(self, steps: int, seed: int | None = None) -> Iterator[tuple[Action, float, bool]]:
         """Random play, the same every time: each action, its reward, and whether a reset follows."""
-        rng, episodes = np.random.default_rng(seed or 0), 0
+        rng = np.random.default_rng(seed or 0)
+        mean_holds = cycle(_MEAN_HOLDS)
+        mean_hold = next(mean_holds)
         self.reset(seed)
         for step, fresh in enumerate(self.controls.random(steps, rng)):
-            if not step or rng.random() * _MEAN_HOLDS[episodes % len(_MEAN_HOLDS)] < 1:
+            if not step or rng.random() * mean_hold < 1:
                 action = fresh
             action = self.allowed(action, rng)
             reward, is_over = self.step(action)
             yield action, reward, is_over
             if is_over:
-                episodes += 1
+                mean_hold = next(mean_holds)
                 self.reset(seed)
 
-    @property
-    def _ale(self) -> Any:
-        if not self.env_spec.is_atari:
-            raise GoExploreError("Only Atari has `ram` and `grey`. Use the state's `observation`, `info` or `env`.")
-        return self.env.ale
+    def _reset(self, seed: int, chance: int) -> None:
+        self._parked = None
+        instance = self._take_turn()
+        instance.prepare(chance, self.env_spec.remakes)
+        watchdog.note_answer()  # making it and resetting it are two calls
+        instance.generators.seed(chance)
+        self._begin(History(seed, chance, []), seed)
+        instance.generators.find_shared()
+        if self._read_mask():
+            raise GoExploreError(f"The action mask of {self.env_spec.id} allows nothing after reset(seed={seed}).")
+        watchdog.note_answer()
+
+    def _begin(self, history: History, seed: int | None) -> None:
+        self._history = history
+        self._steps = 0
+        self.has_terminated = False
+        try:
+            self._observation, self._info = self.instance.env.reset(seed=seed)
+        except Exception as error:
+            self._explain(error, _OLD_RESET, _RESET)
+            raise
+        if not isinstance(self._info, Mapping | None):
+            raise GoExploreError(f"{self.env_spec.id} {_RESET}.")
 
     def _sight(self) -> bytes:
         """Equal for equal observations. Those that cannot be pickled all count as equal."""
@@ -287,10 +265,10 @@ class GymSimulator:
         extra = self.instance.copier(way, self.env_spec.first_state).put(snapshot)
         self.instance.made_for = None
         self._observation, history, self._steps, self.has_terminated, mask = extra
-        self._history = history or _History(self.env_spec.seed, self.env_spec.seed, [])
+        self._history = history or History(self.env_spec.seed, self.env_spec.seed, [])
         self.action_mask = mask and ActionMask(mask)
 
-    def _replay(self, history: _History) -> None:
+    def _replay(self, history: History) -> None:
         self.reset(history.seed, history.chance)
         for event in history.events:
             if isinstance(event, _Reseeding):
@@ -304,8 +282,9 @@ class GymSimulator:
         if (last := instance.user and instance.user()) is not self:
             if last:
                 last._park()
-            instance.user, parked, self._parked = weakref.ref(self), self._parked, None
-            if parked:
+            instance.user = weakref.ref(self)
+            if parked := self._parked:
+                self._parked = None
                 kept = self._observation, self._history, self.frames
                 self._put(*parked)
                 self._observation, self._history, self.frames = kept
@@ -320,22 +299,17 @@ class GymSimulator:
     def _read_mask(self, is_over: bool = False) -> bool:
         """Says whether it allows nothing."""
         is_unmasked = is_over or self.controls.is_continuous
-        self.raw_mask = None if is_unmasked else find_mask(self._observation, self._info, self._mask_method)
+        self.raw_mask = None if is_unmasked else find_mask(self._observation, self._info, self.instance.layers)
         self.action_mask = None if self.raw_mask is None else ActionMask.read(self.raw_mask, self.controls)
         return self.action_mask is not None and self.action_mask.is_empty
 
-    def _refuse_old_api(self, error: Exception, sign: str, rule: str) -> None:
+    def _explain(self, error: Exception, old_api_sign: str, rule: str) -> None:
+        """Refuse the old Gym API. Any other exception is told its `episode`, so that it can be reproduced."""
         *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-        if re.search(sign, str(error)) and (module_of(frame) == __name__ or module_of(frame).startswith("gymnasium.")):
+        is_callers = module_of(frame).startswith((__name__, "gymnasium."))
+        if is_callers and isinstance(error, TypeError | ValueError) and re.search(old_api_sign, str(error)):
             raise GoExploreError(f"{self.env_spec.id} {rule}. It seems to follow the old Gym API.") from None
-
-
-def _mask_method(layers: Sequence[Any]) -> Any:
-    """The outermost layer's, as sb3-contrib's MaskablePPO would find it."""
-    for layer in layers:
-        if hasattr(layer, "action_masks"):
-            return lambda: found() if callable(found := layer.action_masks) else found
-    return None
+        vars(error)["episode"] = self.env_spec.but(seed=self._history.seed)
 
 
 def _size(observation: Any) -> int:

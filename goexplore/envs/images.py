@@ -13,7 +13,8 @@ SMALLEST_IMAGE = 20  # pixels a side. A smaller array of bytes is more likely a 
 
 _SMALLEST_FLOAT_IMAGE = 32
 _MOST_PLANES = 48  # in all of a stack's frames
-_RGB, _RGBA = 3, 4
+_RGB = 3
+_RGBA = 4
 
 
 class ImageLayout(BaseModel, frozen=True):
@@ -40,14 +41,16 @@ class ImageLayout(BaseModel, frozen=True):
 
     def unstacked(self, observations: Sequence[NDArray[Any]]) -> Self:
         """It is a stack if, in most of these successive observations, the planes have only moved up by one frame's."""
-        planes, shape = list(map(self._planes, observations)), observations[0].shape
+        planes = list(map(self._planes, observations))
+        shape = observations[0].shape
+        depth = planes[0].shape[2]
         counts = [1, _RGB, _RGBA]
         channels = shape[-1] if len(shape) > self.height_axis + 2 else shape[self.height_axis - 1]
         if channels == _RGB and all((each == each[..., :1]).all() for each in planes):
             counts.remove(1)  # the colours of a still, grey scene would look like a stack
-        for count in (count for count in counts if count < planes[0].shape[2] and planes[0].shape[2] % count == 0):
+        for count in counts:
             moved = sum(np.array_equal(old[..., count:], new[..., :-count]) for old, new in pairwise(planes))
-            if 2 * moved >= len(planes):
+            if count < depth and depth % count == 0 and 2 * moved >= len(planes):
                 return self.model_copy(update={"newest_planes": count})
         return self
 
@@ -59,7 +62,8 @@ class ImageLayout(BaseModel, frozen=True):
 
 def find_layout(box: Any) -> ImageLayout | None:
     """An image has bytes up to 255, or real numbers from 0 to 1 or to 255."""
-    shape, white = box.shape, float(box.high.max()) if box.high.size else 0
+    shape = box.shape
+    white = float(box.high.max(initial=0))
     is_float = box.dtype.kind == "f" and white in (1, 255) and box.high.min() == white and not box.low.any()
     if not (is_float or (box.dtype == np.uint8 and white == 255)):
         return None

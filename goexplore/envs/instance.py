@@ -12,12 +12,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
-from unittest.mock import patch
 
 import gymnasium
 
 from goexplore.envs.generators import GLOBALS, Generators, pack_globals, seed_all
-from goexplore.envs.snapshots import Copier, UnavailableError
+from goexplore.envs.snapshots import Copier
 from goexplore.envs.spec import EnvSpec, Restoring
 
 _MOST_UNUSED = 4  # of one environment. Past that, they are used again in place of new ones.
@@ -28,16 +27,13 @@ _scope: ContextVar[dict[str, dict[object, Any]] | None] = ContextVar("scope", de
 
 
 class Instance:
-    env: Any
-    _is_new: bool
-    made_for: int | None = None  # the chance that it was made with, until a restore brings in another's attributes
+    is_only = False  # a process can have no second one, as with stable-retro's emulator
+    user: Any = None  # the simulator whose state it has, if several must share it
 
     def __init__(self, env_spec: EnvSpec, owner: object) -> None:
         self.env_spec = env_spec
         self.scope = _scope.get()
-        self.is_only = False  # a process can have no second one, as with stable-retro's emulator
         self.owners = weakref.WeakSet([owner])  # it is in use for as long as any of them lives
-        self.user: Any = None  # the simulator whose state it has, if several must share it
         self._chances: dict[bytes, int] = {}  # by the global generators, as its last `__init__` left them
         self._make(env_spec.seed)
 
@@ -47,7 +43,7 @@ class Instance:
         if not any(each.owners for each in _open[:]):
             close_all()
         twins = [
-            each for each in _open[:] if (each.env_spec.id, each.env_spec.kwargs) == (env_spec.id, env_spec.kwargs)
+            each for each in _open[:] if each.env_spec.id == env_spec.id and each.env_spec.kwargs == env_spec.kwargs
         ]
         unused = [each for each in twins if not each.owners and each.env_spec.renders == env_spec.renders]
         if len(unused) >= _MOST_UNUSED:
@@ -61,17 +57,8 @@ class Instance:
                 twins[0].is_only = True
         return twins[0]._shared_with(owner)
 
-    def prepare(self, chance: int, must_be_new: bool) -> None:
-        """For a reset. One whose `__init__` draws, say, a maze from the global generators is made for that chance."""
-        if (must_be_new and not self._is_new) or (self._draws_when_made and chance != self.made_for):
-            self.close()
-            self._make(chance)
-        self._is_new = False
-
     def copier(self, way: Restoring, first_state: bytes) -> Copier:
         """Raises UnavailableError if that way does not exist for this environment."""
-        if way == "replay":
-            raise UnavailableError
         if (way, first_state) not in self._copiers:
             self._copiers[way, first_state] = Copier(self.layers, self.generators, way, first_state)
         return self._copiers[way, first_state]
@@ -95,16 +82,27 @@ class Instance:
 
     def _make(self, chance: int) -> None:
         seed_all(GLOBALS, chance, 2)
-        seeded, self.env = pack_globals(), self.env_spec.make()
-        left = self._chances.setdefault(pack_globals(), chance)  # if two chances end alike, it seeds them itself
-        self._draws_when_made = pack_globals() != seeded and left == chance
-        self._chances, self.made_for, self._is_new = {pack_globals(): left}, chance, True
+        before = pack_globals()
+        self.env: Any = self.env_spec.make()
+        after = pack_globals()
+        first_chance = self._chances.get(after, chance)  # if two chances end alike, it seeds them itself
+        self._chances = {after: first_chance}
+        self._draws_when_made = after != before and first_chance == chance
+        self.made_for: int | None = chance  # until a restore brings in another's attributes
+        self._is_new = True
         self._copiers: dict[tuple[str, bytes], Copier] = {}
         self.layers = [self.env]  # from the outermost wrapper inwards
         while isinstance(self.layers[-1], gymnasium.Wrapper):
             self.layers.append(self.layers[-1].env)
         _open.append(self)
         self.generators = Generators(self.layers)
+
+    def prepare(self, chance: int, must_be_new: bool) -> None:
+        """For a reset. One whose `__init__` draws, say, a maze from the global generators is made for that chance."""
+        if (must_be_new and not self._is_new) or (self._draws_when_made and chance != self.made_for):
+            self.close()
+            self._make(chance)
+        self._is_new = False
 
 
 @contextmanager
@@ -134,6 +132,8 @@ def close_all() -> None:
 @contextmanager
 def _keeping_pygame() -> Iterator[None]:
     """One that is made anew for each episode cannot wait for the others. So only the last to close may end pygame."""
+    from unittest.mock import patch  # slow to import
+
     with ExitStack() as stack:
         for name in ("pygame", "pygame.display", "pygame.font", "pygame.mixer"):
             if name in sys.modules:

@@ -1,7 +1,7 @@
 """Action masks: which of its discrete actions an environment allows in its present state."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -13,14 +13,17 @@ from goexplore.envs.controls import Controls
 _KEYS = ("action_mask", "action_masks")
 
 
-def find_mask(observation: Any, info: Any, method: Callable[[], Any] | None) -> Any:
-    """As the environment gives it, or None."""
+def find_mask(observation: Any, info: Any, layers: Sequence[Any] | None) -> Any:
+    """As the environment gives it, or None. Of its layers the outermost counts, as for sb3-contrib's MaskablePPO."""
     for source in (info, observation):
         if isinstance(source, Mapping):
             for key in _KEYS:
                 if key in source:
                     return source[key]
-    return method() if method else None
+    for layer in layers or ():
+        if hasattr(layer, "action_masks"):
+            return layer.action_masks() if callable(layer.action_masks) else layer.action_masks
+    return None
 
 
 class ActionMask(NamedTuple):
@@ -35,9 +38,10 @@ class ActionMask(NamedTuple):
         None if it fits none of these.
         """
         try:
-            flat, counts = _joined(raw, controls).astype(bool), controls.counts
+            flat = _joined(raw, controls).astype(bool)
         except (ValueError, TypeError, LookupError):
             return None
+        counts = controls.counts
         if len(flat) == sum(counts):
             return cls(np.split(flat, np.cumsum(counts[:-1])) if len(counts) > 1 else [flat])
         return cls([flat]) if len(flat) == math.prod(counts) else None

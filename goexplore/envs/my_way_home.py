@@ -35,7 +35,9 @@ class MyWayHome(gymnasium.Env[Bytes, int]):
             ) from None
         self.observation_space = Box(0, 255, (_SIDE, _SIDE, 1), np.uint8)
         self.action_space = Discrete(len(_BUTTONS) + 1)  # type: ignore[assignment]
-        self.render_mode, self._start, self._folder = render_mode, _STARTS[start], TemporaryDirectory()
+        self.render_mode = render_mode
+        self._start = _STARTS[start]
+        self._folder = TemporaryDirectory()
         game = self._game = vizdoom.DoomGame()
         game.load_config(str(Path(vizdoom.scenarios_path, "my_way_home.cfg")))
         game.set_window_visible(False)

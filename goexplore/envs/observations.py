@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, reduce
 from operator import getitem
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from goexplore.envs.controls import as_box, members_of
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.images import ImageLayout, find_layout
 from goexplore.envs.pace import pace_of
@@ -18,12 +19,17 @@ from goexplore.errors import GoExploreError
 
 MOST_NUMBERS = 100_000
 
-DESIRED_GOAL, ACHIEVED_GOAL = "desired_goal", "achieved_goal"  # the keys of Gymnasium-Robotics' GoalEnv
+# The keys of Gymnasium-Robotics' GoalEnv.
+DESIRED_GOAL = "desired_goal"
+ACHIEVED_GOAL = "achieved_goal"
 
-_SAMPLED_STEPS, _IMAGES_COMPARED = 1000, 24
+_SAMPLED_STEPS = 1000
+_IMAGES_COMPARED = 24
 _WIDEST_RANGE = 1e6  # bounds further apart than this only stand for "unbounded"
 _WIDEST_WHOLE_RANGE = 255  # as for symbols. Wider ones are amounts, too many to tell all apart.
-_CELLS_AIMED_AT, _FEWEST_BINS, _MOST_BINS = 4096, 3, 24
+_CELLS_AIMED_AT = 4096
+_FEWEST_BINS = 3
+_MOST_BINS = 24
 _FIX = "Make observation_space and the observations agree."
 
 _Path = tuple[str | int, ...]
@@ -88,15 +94,15 @@ class Part(BaseModel, frozen=True):
             values = np.asarray(None)
         if values.dtype.kind not in "biuf":
             raise ObservationError(f"The environment's {self.name} should hold numbers, but is {value!r:.60}. {_FIX}")
-        if values.size != self.size or (
-            self.kind == "image" and values.squeeze().shape != tuple(side for side in self.shape if side > 1)
-        ):
-            raise ObservationError(
-                f"The environment's {self.name} has shape {values.shape}, and its space {self.shape}. {_FIX}"
-            )
+        is_turned = self.kind == "image" and values.squeeze().shape != tuple(side for side in self.shape if side > 1)
+        if values.size != self.size or is_turned:
+            raise ObservationError(self.misshapen(values))
         if values.dtype.kind == "f" and self.kind in ("symbols", "category"):
             self.refuse_fractions(values)
         return values
+
+    def misshapen(self, values: NDArray[Any]) -> str:
+        return f"The environment's {self.name} has shape {values.shape}, and its space {self.shape}. {_FIX}"
 
     def refuse_fractions(self, values: NDArray[Any]) -> None:
         if len(fractions := values[values % 1 != 0]):
@@ -114,8 +120,10 @@ class Part(BaseModel, frozen=True):
 
 
 class Standardizer:
-    """These parts' numbers, in a row. Bounded ones run from -1 to 1. The others are mostly there too, and grow only
-    with their logarithm."""
+    """These parts' numbers, in a row.
+
+    Bounded ones run from -1 to 1. The others are mostly there too, and grow only with their logarithm.
+    """
 
     def __init__(self, parts: Sequence[Part]) -> None:
         self._parts = parts
@@ -147,9 +155,7 @@ def bins_for(numbers: int) -> int:
 def fingerprint(observation: Any) -> object:
     """Equal for equal observations, and unharmed by an environment that reuses its arrays."""
     if isinstance(observation, Mapping | tuple):
-        return [
-            fingerprint(each) for each in (observation.values() if isinstance(observation, Mapping) else observation)
-        ]
+        return list(map(fingerprint, observation.values() if isinstance(observation, Mapping) else observation))
     try:
         values = np.asarray(observation)
     except ValueError:  # a list of arrays of different shapes
@@ -157,96 +163,76 @@ def fingerprint(observation: Any) -> object:
     return hash(repr(observation) if values.dtype.kind in "OU" else values.tobytes())
 
 
+class _Leaf(NamedTuple):
+    """A part under survey."""
+
+    part: Part
+    box: Any  # its space, or None for text
+    samples: list[NDArray[Any]]  # of numbers only
+
+
 class Survey:
     """What random play shows of the observations. Raises ObservationError for those that cannot be read."""
 
+    has_masks = False
+
     def __init__(self, simulator: GymSimulator, seeds: Sequence[int | None] = (None,)) -> None:
         """Its steps are shared among these seeds. None is the simulator's own."""
-        self.notices: dict[str, str] = {}  # at most one for each part
-        self.has_masks, self.odd_mask = False, None
-        leaves = list(_leaves((), simulator.observation_space))
-        parts = [_part(path, space, simulator) for path, space in leaves]
+        self.notices: dict[str, str] = {}  # at most one on each subject
+        leaves = list(_leaves((), simulator.observation_space, simulator))
+        numbers = [leaf for leaf in leaves if leaf.part.kind == "numbers"]
         simulator.reset()
-        boxes = [_as_box(space) for _, space in leaves]
-        samples: list[list[Any]] = [[] for _ in parts]
-        self._look(simulator, parts, boxes, [[] for _ in parts])
-        pace, has_ranges = pace_of(simulator.env_spec), any(part.kind == "numbers" for part in parts)
-        steps = pace.steps_to_measure(_SAMPLED_STEPS) if has_ranges else pace.steps_to_verify(_SAMPLED_STEPS)
+        self._look(simulator, leaves)
+        pace = pace_of(simulator.env_spec)
+        steps = pace.steps_to_measure(_SAMPLED_STEPS) if numbers else pace.steps_to_verify(_SAMPLED_STEPS)
         # Where staying in place pays, trying each action from exact cells would chase those points to the end.
         pays_for_staying = False
         for seed in seeds:
-            sight: object = None
+            before: object = None
             for _, reward, is_over in simulator.wander(max(steps // len(seeds), 1), seed):
-                self._look(simulator, parts, boxes, samples)
-                before, sight = sight, fingerprint(simulator.observation)
+                self._look(simulator, leaves)
+                for part, _, samples in numbers:
+                    samples.append(part.read(simulator.observation).flatten())
+                sight = fingerprint(simulator.observation)
                 pays_for_staying |= reward > 0 and sight == before
-                sight = None if is_over else sight
-        bins = automatic_bins(parts)
-        self.parts = tuple(
-            _with_ranges(part, box, seen, bins, not pays_for_staying) if part.kind == "numbers" else part
-            for part, box, seen in zip(parts, boxes, samples, strict=True)
-        )
-        numbers = [np.reshape(seen, (len(seeds), len(seen) // len(seeds), -1)) for seen in samples if seen]
+                before = None if is_over else sight
+        bins = automatic_bins([leaf.part for leaf in numbers])
+        self.parts = tuple(_with_ranges(leaf, bins, pays_for_staying) if leaf.samples else leaf.part for leaf in leaves)
         has_reals = any(part.is_binned(0) for part in self.parts)
-        self.free_numbers = _count_free(np.concatenate(numbers, axis=2)) if has_reals else 0
+        self.free_numbers = _count_free(np.hstack([leaf.samples for leaf in numbers]), len(seeds)) if has_reals else 0
 
-    def _look(
-        self, simulator: GymSimulator, parts: Sequence[Part], boxes: Sequence[Any], samples: list[list[Any]]
-    ) -> None:
-        self.has_masks |= simulator.action_mask is not None
-        if simulator.action_mask is None and simulator.raw_mask is not None:
-            self.odd_mask = simulator.raw_mask
-        observation, space = simulator.observation, simulator.observation_space
-        for part, box, seen in zip(parts, boxes, samples, strict=True):
+    def _look(self, simulator: GymSimulator, leaves: Sequence[_Leaf]) -> None:
+        if simulator.action_mask is not None:
+            self.has_masks = True
+        elif simulator.raw_mask is not None:
+            self.notices["a mask"] = (
+                f"The action mask {simulator.raw_mask!s:.40} does not fit {simulator.controls.size:,} actions, "
+                "and is not used."
+            )
+        observation = simulator.observation
+        for part, box, _ in leaves:
             values = part.read(observation)
             if box is None:
                 continue
             if values.dtype.kind == "f" and box.dtype.kind != "f":
                 part.refuse_fractions(values)
             if values.shape != part.shape:
-                self.notices[part.name] = (
-                    f"The environment's {part.name} has shape {values.shape}, and its space {part.shape}. {_FIX}"
-                )
-            values = values.reshape(part.shape)
-            if part.name not in self.notices and len(outside := values[_is_outside(values, box)]):
-                self.notices[part.name] = (
-                    f"The environment's {part.name} holds {outside[0]:g}, outside its space's bounds. {_FIX}"
-                )
-            if part.kind == "numbers":
-                seen.append(values.copy())
-        if (
-            isinstance(space, spaces.Dict)
-            and isinstance(observation, Mapping)
-            and (extra := observation.keys() - space.keys())
-        ):
-            self.notices[""] = (
+                self.notices[part.name] = part.misshapen(values)
+            elif len(outside := values[_is_outside(values, box)]):
+                notice = f"The environment's {part.name} holds {outside[0]:g}, outside its space's bounds. {_FIX}"
+                self.notices.setdefault(part.name, notice)
+        space = simulator.observation_space
+        are_dictionaries = isinstance(space, spaces.Dict) and isinstance(observation, Mapping)
+        if are_dictionaries and (extra := observation.keys() - space.keys()):
+            self.notices["a key"] = (
                 f"Observations have the key {min(map(repr, extra))}, which their space lacks, so it is not read. {_FIX}"
             )
 
 
-def _count_free(numbers: NDArray[Any]) -> int:
-    """Of [seeds, steps, numbers]: those that play changes, without copies. A goal's place multiplies no cells."""
-    moving = numbers[..., np.ptp(numbers, axis=1).any(axis=0)]
-    return len({column.tobytes() for column in np.moveaxis(moving, 2, 0)})
-
-
-def _leaves(path: _Path, space: Any) -> Iterator[tuple[_Path, Any]]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from _leaves((*path, key), inner)
-    else:
-        yield path, space
-
-
-def _as_box(space: Any) -> Any:
-    """None for a space of anything but numbers."""
-    if isinstance(space, spaces.Discrete):
-        return spaces.Box(int(space.start), int(space.start + space.n - 1), (), np.int64)
-    if isinstance(space, spaces.MultiDiscrete):
-        return spaces.Box(space.start, space.start + space.nvec - 1, dtype=np.int64)
-    if isinstance(space, spaces.MultiBinary):
-        return spaces.Box(0, 1, space.shape, np.uint8)
-    return space if isinstance(space, spaces.Box) else None
+def _count_free(samples: NDArray[Any], seeds: int) -> int:
+    """Of [steps, numbers]: those that play changes, without copies. A goal's place multiplies no cells."""
+    is_moving = np.ptp(np.split(samples, seeds), axis=1).any(axis=0)
+    return len({column.tobytes() for column in samples.T[is_moving]})
 
 
 def _is_outside(values: NDArray[Any], box: Any) -> Any:
@@ -254,30 +240,39 @@ def _is_outside(values: NDArray[Any], box: Any) -> Any:
     return (rounded < box.low) | (rounded > box.high)
 
 
+def _leaves(path: _Path, space: Any, simulator: GymSimulator) -> Iterator[_Leaf]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, inner in members_of(space):
+            yield from _leaves((*path, key), inner, simulator)
+    else:
+        yield _Leaf(_part(path, space, simulator), as_box(space), [])
+
+
 def _part(path: _Path, space: Any, simulator: GymSimulator) -> Part:
     if isinstance(space, spaces.Discrete):
         return Part(path=path, kind="category", categories=int(space.n), centre=(int(space.start),))
-    if (box := _as_box(space)) is None:
-        if isinstance(Part(path=path, kind="text").read(simulator.observation), str):
-            return Part(path=path, kind="text")
+    if (box := as_box(space)) is None:
+        text = Part(path=path, kind="text")
+        if isinstance(text.read(simulator.observation), str):
+            return text
         raise ObservationError(f"Observations must be arrays, discrete values or text, not {space!s:.80}.")
+    size = box.low.size
     if layout := find_layout(box):
-        image = Part(path=path, kind="image", shape=box.shape, layout=layout)
+        image = Part(path=path, kind="image", shape=box.shape)
         seen = [image.read(simulator.observation).reshape(box.shape).copy() for _ in simulator.wander(_IMAGES_COMPARED)]
         layout = layout.unstacked(seen)
-        if layout.is_a_picture(box.shape) or image.size > MOST_NUMBERS:
+        if layout.is_a_picture(box.shape) or size > MOST_NUMBERS:
             return image.model_copy(update={"layout": layout})
-    if math.prod(box.shape) > MOST_NUMBERS:
-        raise ObservationError(
-            f"An observation of {math.prod(box.shape):,} numbers is past the limit of {MOST_NUMBERS:,}."
-        )
+    if size > MOST_NUMBERS:
+        raise ObservationError(f"An observation of {size:,} numbers is past the limit of {MOST_NUMBERS:,}.")
     is_symbols = box.dtype.kind != "f" and box.low.min() >= 0 and box.high.max() <= 255
     return Part(path=path, kind="symbols" if is_symbols else "numbers", shape=box.shape)
 
 
-def _with_ranges(part: Part, box: Any, samples: Sequence[NDArray[Any]], bins: int, may_be_whole: bool) -> Part:
-    low, high = (np.ravel(each).astype(float).clip(-1e300, 1e300) for each in (box.low, box.high))
-    seen, width = np.array(samples, float).reshape(len(samples), -1), high - low
+def _with_ranges(leaf: _Leaf, bins: int, is_never_whole: bool) -> Part:
+    low, high = np.array([leaf.box.low, leaf.box.high], float).reshape(2, -1).clip(-1e300, 1e300)
+    width = high - low
+    seen = np.array(leaf.samples, float)
     deviation = seen.std(axis=0)
     # Bounds are loose if two bins would hold nearly all of random play. A number that it never changes may move by 1.
     spread = np.where(deviation > 1e-9, 4 * deviation, 2)
@@ -291,5 +286,5 @@ def _with_ranges(part: Part, box: Any, samples: Sequence[NDArray[Any]], bins: in
         "slope": np.divide(2, width, out=np.zeros_like(width), where=is_loose),
     }
     fields = {name: tuple((each if len(set(each)) > 1 else each[:1]).tolist()) for name, each in columns.items()}
-    is_whole = may_be_whole and bool((width <= _WIDEST_WHOLE_RANGE).all() and (seen % 1 == 0).all())
-    return Part.model_validate(part.model_dump() | fields | {"is_whole": is_whole})
+    is_whole = not is_never_whole and bool((width <= _WIDEST_WHOLE_RANGE).all() and (seen % 1 == 0).all())
+    return leaf.part.model_copy(update=fields | {"is_whole": is_whole})

@@ -4,9 +4,8 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from statistics import median
-from typing import NamedTuple
+from statistics import mean, median
+from typing import Any, NamedTuple
 
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.instance import findings_on
@@ -14,10 +13,12 @@ from goexplore.envs.spec import EnvSpec
 from goexplore.errors import Remark
 
 _PATIENCE_SECONDS = 1.5  # before a user is told what the wait is for
-_TIMED_STEPS, _TIMED_RESETS = 20, 5
+_TIMED_STEPS = 20
+_TIMED_RESETS = 5
 _TIMED_SECONDS = 0.5  # after which fewer will do
 _STEPS_AN_EPISODE = 100  # that are assumed if none ends among the timed steps
-_QUICK_STEP, _SLOW_STEP = 0.002, 0.015  # seconds
+_QUICK_STEP = 0.002  # seconds
+_SLOW_STEP = 0.015
 _FEWEST_STEPS = 5
 
 
@@ -26,7 +27,7 @@ class Pace(NamedTuple):
 
     step: float = 0  # with its share of the resets
     reset: float = 0
-    making: float = 0
+    making: float = 0  # with its first reset
 
     def steps_to_verify(self, wanted: int) -> int:
         """For a check that only looks for faults. It takes no longer than it would with quick steps."""
@@ -44,45 +45,29 @@ def pace_of(env_spec: EnvSpec) -> Pace:
 
 
 def timed_simulator(env_spec: EnvSpec, warn: Callable[[str], None]) -> GymSimulator:
-    """A new one, after a few steps from which `pace_of` knows its pace."""
-    with _remarking_if_slow(f"Checking {env_spec.id}. It is slow to start, so this may take a minute or more.", warn):
+    """A new one, after a few resets and steps from which `pace_of` knows its pace."""
+    remark = Remark(f"Checking {env_spec.id}. It is slow to start, so this may take a minute or more.")
+    timer = threading.Timer(_PATIENCE_SECONDS, warn, [remark])
+    timer.start()
+    try:
         began = time.perf_counter()
         simulator = GymSimulator(env_spec)
-        made = time.perf_counter()
-        reset = _time_resets(simulator)
-        step = _time_steps(simulator, reset)
-    findings_on(env_spec).setdefault("pace", Pace(step, reset, max(made - began - reset, 0)))
+        making = time.perf_counter() - began
+        # A busy machine may hold up any one call, but it hardly changes the quickest or the median.
+        reset = min(seconds for seconds, _ in _timed(map(simulator.reset, [None] * _TIMED_RESETS), fewest=1))
+        durations, steps = zip(*_timed(simulator.wander(_TIMED_STEPS), fewest=3), strict=True)
+    finally:
+        timer.cancel()
+    resets_a_step = max(mean(is_over for *_, is_over in steps), 1 / _STEPS_AN_EPISODE)
+    findings_on(env_spec).setdefault("pace", Pace(median(durations) + reset * resets_a_step, reset, making))
     return simulator
 
 
-def _time_resets(simulator: GymSimulator) -> float:
-    """The quickest, as a busy machine may hold up any one."""
-    durations = list[float]()
-    while len(durations) < _TIMED_RESETS and sum(durations) < _TIMED_SECONDS:
-        began = time.perf_counter()
-        simulator.reset()
-        durations.append(time.perf_counter() - began)
-    return min(durations)
-
-
-def _time_steps(simulator: GymSimulator, reset: float) -> float:
-    """The median, which a busy machine hardly changes."""
-    durations, endings = list[float](), 0
-    last = began = time.perf_counter()
-    for _, _, is_over in simulator.wander(_TIMED_STEPS):
-        durations.append(time.perf_counter() - last)
+def _timed(work: Iterator[Any], fewest: int) -> Iterator[tuple[float, Any]]:
+    """Each item after the seconds that it took, until they have taken long enough."""
+    began = last = time.perf_counter()
+    for count, item in enumerate(work, start=1):
+        yield time.perf_counter() - last, item
         last = time.perf_counter()
-        endings += is_over
-        if len(durations) >= 3 and last - began > _TIMED_SECONDS + reset:
-            break
-    return median(durations) + reset * max(endings / len(durations), 1 / _STEPS_AN_EPISODE)
-
-
-@contextmanager
-def _remarking_if_slow(remark: str, warn: Callable[[str], None]) -> Iterator[None]:
-    timer = threading.Timer(_PATIENCE_SECONDS, warn, [Remark(remark)])
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
+        if count >= fewest and last - began > _TIMED_SECONDS:
+            return

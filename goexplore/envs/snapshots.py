@@ -19,10 +19,7 @@ from gymnasium.utils import EzPickle
 from goexplore.envs.generators import DESCRIPTIONS, Generators, get_states, pack_globals, set_states, unpack_globals
 from goexplore.envs.spec import Restoring
 
-OWN_METHODS = (("get_state", "set_state"), ("clone_state", "restore_state"), ("snapshot", "restore"))
-
-# Gymnasium's own families, and their tables that never change.
-_FAMILIES = {"gymnasium.envs.classic_control": frozenset[str](), "gymnasium.envs.toy_text": frozenset({"P"})}
+_OWN_METHODS = (("get_state", "set_state"), ("clone_state", "restore_state"), ("snapshot", "restore"))
 _LAGGING = ("xpos", "xipos", "xquat", "site_xpos")  # MuJoCo's tasks read these as they were a sub-step earlier
 _PLACES = ("body_pos", "body_quat", "site_pos")  # in a MuJoCo model, where a reset may put things
 
@@ -33,22 +30,25 @@ class UnavailableError(Exception):
 
 class Copier:
     def __init__(self, layers: Sequence[Any], generators: Generators, way: Restoring, first_state: bytes) -> None:
-        core, self._generators = layers[-1], generators
-        self._core, self._copied, self._left_out = core, list(layers), DESCRIPTIONS
-        self._own, self._engines = None, list[Any]()
+        self._core = layers[-1]
+        self._generators = generators
+        self._copied = list(layers)
+        self._left_out = DESCRIPTIONS
+        self._own = None  # the names of the methods that get and set its state
+        self._engines: list[Any] = []
         if way == "own":
-            self._own = next((pair for pair in OWN_METHODS if all(hasattr(core, name) for name in pair)), None)
+            self._own = next((pair for pair in _OWN_METHODS if all(hasattr(self._core, name) for name in pair)), None)
             self._copied.pop()
             if not self._own:
                 raise UnavailableError
         elif way == "family":
             self._copied, self._engines = with_inner_parts(layers)
-            modules = [kind.__module__ for kind in type(core).__mro__]
-            tables = [names for family, names in _FAMILIES.items() if any(each.startswith(family) for each in modules)]
-            self._left_out = DESCRIPTIONS.union(*tables)
-            if not (tables or self._engines):
+            packages = {kind.__module__.rpartition(".")[0] for kind in type(self._core).__mro__}
+            if "gymnasium.envs.toy_text" in packages:
+                self._left_out |= {"P"}  # its table of transitions, which never changes
+            elif not ("gymnasium.envs.classic_control" in packages or self._engines):
                 raise UnavailableError
-        self._cores = [each for each in self._copied if not isinstance(each, gymnasium.Wrapper)] or [core]
+        self._cores = [each for each in self._copied if not isinstance(each, gymnasium.Wrapper)] or [self._core]
         dictionary, parameters = _dictionary(first_state)
         self._compressor = zstandard.ZstdCompressor(dict_data=dictionary, compression_params=parameters)
         self._decompressor = zstandard.ZstdDecompressor(dictionary)

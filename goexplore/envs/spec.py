@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, field_validator
 
 from archive import credentials
 from goexplore import registry
-from goexplore.envs import factory, is_atari
+from goexplore.envs import factory
 from goexplore.envs.games import check_flavour, env_id, find_game, make_stock
 from goexplore.envs.traits import ATARI, Traits, traits_of
 from goexplore.errors import GoExploreError
@@ -54,7 +54,7 @@ class EnvSpec(BaseModel, frozen=True):
         except (TypeError, ValueError) as error:
             raise GoExploreError(f"An environment's arguments are stored as JSON: {error}. Use a factory.") from None
         name = _identify(env)
-        if not is_atari(name):
+        if traits_of(name) is not ATARI:
             return cls(id=name, kwargs=factory.typed_arguments(name, credentials.reveal(stored)), seed=seed)
         if seed:
             raise GoExploreError("Without sticky actions no Atari game depends on a seed, so reset_seed cannot be set.")
@@ -64,8 +64,7 @@ class EnvSpec(BaseModel, frozen=True):
     @classmethod
     def of_job(cls, job: "JobRecord") -> Self:
         if policy := job.counters.get("policy"):
-            stored = policy.get("gym_eval_config") or {"env_spec": {"id": job.env, "kwargs": policy.get("flavour", {})}}
-            return cls.model_validate(stored["env_spec"])
+            return cls.model_validate(policy["eval_config"]["env_spec"])
         return cls(
             id=job.env,
             kwargs=job.settings.get("env", {}),
@@ -76,7 +75,7 @@ class EnvSpec(BaseModel, frozen=True):
 
     @property
     def is_atari(self) -> bool:
-        return is_atari(self.id)
+        return self.traits is ATARI
 
     @property
     def traits(self) -> Traits:

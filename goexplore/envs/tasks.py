@@ -15,10 +15,17 @@ Tile = tuple[int, int]  # row, column
 _MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))  # clockwise from up
 
 
+def _beside(tile: Tile, move: int) -> Tile:
+    down, across = _MOVES[move]
+    return tile[0] + down, tile[1] + across
+
+
 class _Task(gymnasium.Env[Array, int]):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 15}  # noqa: RUF012 (Gymnasium's own form)
 
-    def __init__(self, render_mode: str | None) -> None:
+    def __init__(self, observation_space: Box, actions: int, render_mode: str | None) -> None:
+        self.observation_space = observation_space
+        self.action_space: Any = Discrete(actions)
         self.render_mode = render_mode
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
@@ -50,8 +57,7 @@ class DeepSea(_Task):
     """Osband et al. (2020). Each step sinks a row. Only going right at every step pays: 1, less 0.01 for the effort."""
 
     def __init__(self, size: int, render_mode: str | None = None) -> None:
-        super().__init__(render_mode)
-        self.observation_space, self.action_space = Box(0, 1, (size, size)), Discrete(2)  # type: ignore[assignment]
+        super().__init__(Box(0, 1, (size, size)), 2, render_mode)
         self._size = size
         self._right = np.random.default_rng(size).integers(2, size=(size, size))  # the action for it, in each square
 
@@ -74,8 +80,7 @@ class Chain(_Task):
     """Osband et al. (2016). Pushing at the near end pays 0.001, and at the far end 1. The best return is 10."""
 
     def __init__(self, size: int, render_mode: str | None = None) -> None:
-        super().__init__(render_mode)
-        self.observation_space, self.action_space = Box(0, 1, (size,)), Discrete(2)  # type: ignore[assignment]
+        super().__init__(Box(0, 1, (size,)), 2, render_mode)
         self._size = size
 
     def _begin(self) -> None:
@@ -96,19 +101,23 @@ class Maze(_Task):
     The bottom 40% of the image is blank, or with `noisy` is new noise at every step.
     """
 
-    _ROWS, _COLUMNS, _TILE_PIXELS, _SIDE, _NOISY_ROWS = 7, 13, 3, 42, 17
-    _GOAL_DISTANCE, _MOST_STEPS = 20, 50
+    _ROWS, _COLUMNS = 7, 13  # of tiles
+    _TILE_PIXELS = 3
+    _SIDE = 42
+    _NOISY_ROWS = 17  # of pixels
+    _GOAL_DISTANCE = 20
+    _MOST_STEPS = 50
 
     def __init__(self, layout: int, noisy: bool = False, render_mode: str | None = None) -> None:
-        super().__init__(render_mode)
-        self.observation_space = Box(0, 255, (self._SIDE, self._SIDE, 3), np.uint8)
-        self.action_space, self._noisy = Discrete(len(_MOVES)), noisy  # type: ignore[assignment]
-        rng, self.distances = np.random.default_rng(layout), dict[Tile, int]()
+        self._empty = np.zeros((self._SIDE, self._SIDE, 3), np.uint8)
+        super().__init__(Box(0, 255, self._empty.shape, np.uint8), len(_MOVES), render_mode)
+        self._noisy = noisy
+        self.distances: dict[Tile, int] = {}
+        rng = np.random.default_rng(layout)
         while self._GOAL_DISTANCE not in self.distances.values():
             self.distances = {(0, 0): 0}
             self._dig((0, 0), rng)
         self.goal = next(tile for tile, distance in self.distances.items() if distance == self._GOAL_DISTANCE)
-        self._empty = np.zeros((self._SIDE, self._SIDE, 3), np.uint8)
         for tile in self.distances:
             self._paint(self._empty, tile, 160 if tile == self.goal else 80)
 
@@ -117,8 +126,9 @@ class Maze(_Task):
 
     def _dig(self, room: Tile, rng: np.random.Generator) -> None:
         """A depth-first search through every other tile."""
-        for down, across in rng.permutation(_MOVES).tolist():
-            door, beyond = ((room[0] + far * down, room[1] + far * across) for far in (1, 2))
+        for move in rng.permutation(len(_MOVES)):
+            door = _beside(room, move)
+            beyond = _beside(door, move)
             if 0 <= beyond[0] < self._ROWS and 0 <= beyond[1] < self._COLUMNS and beyond not in self.distances:
                 self.distances |= {door: self.distances[room] + 1, beyond: self.distances[room] + 2}
                 self._dig(beyond, rng)
@@ -131,8 +141,7 @@ class Maze(_Task):
         self.position = (0, 0)
 
     def _act(self, action: int) -> tuple[float, bool, bool]:
-        down, across = _MOVES[action]
-        if (wanted := (self.position[0] + down, self.position[1] + across)) in self.distances:
+        if (wanted := _beside(self.position, action)) in self.distances:
             self.position = wanted
         return float(self.position == self.goal), self.position == self.goal, self._steps == self._MOST_STEPS
 
@@ -147,11 +156,13 @@ class Maze(_Task):
 
 def _two_spirals(side: int) -> dict[Tile, int]:
     """Each tile's steps from the top middle one: positive in the east, and negative in the west."""
-    depths, row, east = {(0, side): 0}, 0, 0
+    row, east = 0, 0
+    depths = {(row, side): 0}
     lengths = [side, *(length for length in range(side - 1, 0, -2) for _ in range(2))]
     for turn, length in enumerate(lengths, start=1):
-        for down, across in [_MOVES[turn % 4]] * length:
-            row, east, depth = row + down, east + across, len(depths) // 2 + 1
+        for _ in range(length):
+            row, east = _beside((row, east), turn % 4)
+            depth = len(depths) // 2 + 1
             depths |= {(row, side + east): depth, (row, side - east): -depth}
     return depths
 
@@ -162,13 +173,13 @@ class TwoArms(_Task):
     An episode's 120 steps are enough to reach the end of one, and not of both.
     """
 
-    _SIDE, _MOST_STEPS = 11, 120
+    _SIDE = 11
+    _MOST_STEPS = 120
     _SHAPE = _SIDE, 2 * _SIDE + 1
     depths = _two_spirals(_SIDE)  # on the class, so that a snapshot does not copy it
 
     def __init__(self, render_mode: str | None = None) -> None:
-        super().__init__(render_mode)
-        self.observation_space, self.action_space = Box(0, 1, self._SHAPE), Discrete(len(_MOVES))  # type: ignore[assignment]
+        super().__init__(Box(0, 1, self._SHAPE), len(_MOVES), render_mode)
 
     def render(self) -> Any:
         grey = np.zeros(self._SHAPE, np.uint8)
@@ -180,8 +191,7 @@ class TwoArms(_Task):
         self.position = (0, self._SIDE)
 
     def _act(self, action: int) -> tuple[float, bool, bool]:
-        down, across = _MOVES[action]
-        if (wanted := (self.position[0] + down, self.position[1] + across)) in self.depths:
+        if (wanted := _beside(self.position, action)) in self.depths:
             self.position = wanted
         return 0.0, False, self._steps == self._MOST_STEPS
 

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from goexplore.envs import is_atari
-
 
 class Traits(NamedTuple):
     """The values here are those of any Gymnasium environment, and `ATARI` has those of the games."""
@@ -35,4 +33,4 @@ _OTHERS = Traits()
 
 def traits_of(env: str) -> Traits:
     """Of an id as jobs store it."""
-    return ATARI if is_atari(env) else _OTHERS
+    return ATARI if env.startswith("ALE/") else _OTHERS
