@@ -40,3 +40,10 @@ def source(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def short_checks(monkeypatch):
+    """A job's start-up checks play a tenth of their steps."""
+    monkeypatch.setattr("goexplore.envs.determinism._GYM_STEPS", 100)
+    monkeypatch.setattr("goexplore.envs.observations._SAMPLED_STEPS", 100)

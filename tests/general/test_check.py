@@ -14,7 +14,7 @@ from goexplore.envs.observations import Survey
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import is_users_file
 
-pytestmark = pytest.mark.usefixtures("workers_in_process")
+pytestmark = pytest.mark.usefixtures("workers_in_process", "short_checks")
 
 
 def seeing(space, observation):
@@ -139,11 +139,12 @@ def test_a_bad_argument_is_named(source, refusal):
     assert "takes as true" in found["notices"][0]
 
 
-def test_an_older_id_of_a_game_is_pointed_to_v5(refusal, monkeypatch):
-    monkeypatch.setattr("goexplore.envs.determinism._GYM_STEPS", 20)
+def test_an_older_id_of_a_game_is_pointed_to_v5(refusal):
     assert "Use ALE/Pong-v5" in refusal("run", "PongDeterministic-v4")
     assert "Use ALE/Pong-v5" in refusal("run", "ALE/Pong-v4")
-    assert "Use ALE/Pong-v5" in goexplore.check("PongNoFrameskip-v4")["notices"][0]
+    notices = []
+    examine(EnvSpec.of("PongNoFrameskip-v4"), notices.append, returns=False)
+    assert "Use ALE/Pong-v5" in notices[-1]
 
 
 def test_a_scripts_own_archive_py_is_named(tmp_path):

@@ -1,6 +1,9 @@
 """However a command ends, it saves its job, closes its environments and leaves no process."""
 
-import signal
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -40,6 +43,22 @@ def env(source):
     return f"{source(OWNER)}:make"
 
 
+@pytest.fixture
+def impatient():
+    """Starts a command as a process of its own, which soon gives up on a hang once it is to stop."""
+    script = "from goexplore import watchdog as w; w._GRACE_SECONDS = w._START_UP_SECONDS = 0.5; import cli; cli.main()"
+    with ExitStack() as stack:
+
+        def start(*arguments):
+            line = [sys.executable, "-c", script, *map(str, arguments)]
+            process = stack.enter_context(subprocess.Popen(line, stderr=subprocess.PIPE, text=True))
+            stack.callback(process.kill)
+            return process
+
+        yield start
+
+
+@pytest.mark.usefixtures("short_checks")
 def test_every_function_closes_its_environments(env, tmp_path):
     settings = {
         "robustify.num_envs": 4,
@@ -58,12 +77,12 @@ def test_every_function_closes_its_environments(env, tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["os._exit(3)", "sys.exit(0)"])
-def test_a_worker_that_ends_itself_fails_the_job_and_leaves_no_process(fault, env, spawn, tmp_path):
-    process = spawn("run", env, "--out", tmp_path / "run", "--workers", 1)
-    wait_for(lambda: frames_in(tmp_path / "run") > 0)
-    (tmp_path / "fault").write_text(fault)
-    errors = process.communicate()[1]
-    assert (process.returncode, "status 3" in errors or "called sys.exit(0)" in errors) == (1, True)
+@pytest.mark.usefixtures("short_checks")
+def test_a_worker_that_ends_itself_fails_the_job_and_leaves_no_process(fault, env, command, tmp_path):
+    (tmp_path / "fault").write_text(f"if os.getpid() != {os.getpid()} and self.x > 10: {fault}")
+    result = command("run", env, "--out", tmp_path / "run", "--workers", 1)
+    assert result.exit_code == 1
+    assert "status 3" in result.stderr or "called sys.exit(0)" in result.stderr
     wait_for(lambda: not any(map(is_alive, left_open(tmp_path))), seconds=10)
 
 
@@ -92,9 +111,9 @@ for _ in range(2):
     ],
     ids=["timeout", "time", "SIGTERM", "in C"],
 )
-def test_a_hang_in_the_checks_ends(hang, flags, status, env, spawn, tmp_path):
+def test_a_hang_in_the_checks_ends(hang, flags, status, env, impatient, tmp_path):
     (tmp_path / "fault").write_text(hang)
-    process = spawn("run", env, "--out", tmp_path / "run", *flags)
+    process = impatient("run", env, "--out", tmp_path / "run", *flags)
     if not flags:
         wait_for((tmp_path / "reached").exists)
         process.terminate()
@@ -106,27 +125,43 @@ def test_a_hang_in_the_checks_ends(hang, flags, status, env, spawn, tmp_path):
     assert ("gave no answer" if flags else "Stopped") in process.communicate()[1]
 
 
-@pytest.mark.parametrize(
-    ("flags", "status"),
-    [(("--set", "worker_timeout=2"), 1), (("--time", 8), 0), ((), 130), (("--workers", 1), 130)],
-    ids=["timeout", "time", "SIGTERM", "SIGTERM with a worker"],
-)
-def test_a_hang_in_training_ends_with_the_job_saved(flags, status, env, spawn, tmp_path):
-    process = spawn("train", env, "--out", tmp_path / "job", "--set", "num_envs=1", *flags)
-    wait_for(lambda: frames_in(tmp_path / "job") > 0)
-    (tmp_path / "fault").write_text(HANG)
-    wait_for(lambda: (tmp_path / "reached").exists() or process.poll() is not None)
-    if status == 130:
-        process.send_signal(signal.SIGTERM)
-    assert process.wait(timeout=90) == status
-    assert left_open(tmp_path) == []
-    (tmp_path / "fault").unlink()
-    frames = frames_in(tmp_path / "job")
-    assert frames_in(goexplore.resume(tmp_path / "job", frames=frames + 1, time=60, trust=True)) > frames > 0
+HANG_IN_TRAINING = f"""
+self.steps_in_job = getattr(self, "steps_in_job", 0) + (HERE / "job/archive.db").exists()
+if self.steps_in_job > 40:
+    (HERE / "hanging").touch()
+    {HANG}
+"""
+TRAINING = ("--set", "num_envs=1", "--set", "num_steps=8")
+
+
+def assert_saved_and_closed(folder):
+    assert left_open(folder) == []
+    (folder / "fault").unlink()
+    frames = frames_in(folder / "job")
+    assert frames_in(goexplore.resume(folder / "job", frames=frames + 1, time=60, trust=True)) > frames > 0
+
+
+@pytest.mark.usefixtures("short_checks")
+@pytest.mark.parametrize(("flags", "status"), [(("--set", "worker_timeout=1"), 1), (("--time", 2), 0)], ids=str)
+def test_a_hang_in_training_ends_with_the_job_saved(flags, status, env, command, tmp_path, monkeypatch):
+    monkeypatch.setattr("goexplore.watchdog._GRACE_SECONDS", 0.5)
+    (tmp_path / "fault").write_text(HANG_IN_TRAINING)
+    assert command("train", env, "--out", tmp_path / "job", *TRAINING, *flags).exit_code == status
+    assert_saved_and_closed(tmp_path)
+
+
+@pytest.mark.parametrize("flags", [(), ("--workers", 1)], ids=["here", "in a worker"])
+def test_sigterm_ends_a_hang_in_training_with_the_job_saved(flags, env, impatient, tmp_path):
+    (tmp_path / "fault").write_text(HANG_IN_TRAINING)
+    process = impatient("train", env, "--out", tmp_path / "job", *TRAINING, *flags)
+    wait_for((tmp_path / "hanging").exists)
+    process.terminate()
+    assert process.wait(timeout=90) == 130
+    assert_saved_and_closed(tmp_path)
 
 
 def test_a_run_that_hangs_when_its_time_is_up_still_replays_its_score(source, tmp_path, monkeypatch):
     monkeypatch.setattr("goexplore.watchdog._GRACE_SECONDS", 0.5)
     file = source(f"class make(Maze):\n def step(self, a): return {HANG} if self.x > 20 else super().step(a)")
-    run = goexplore.run(f"{file}:make", out=tmp_path / "run", time=3, workers=0)
+    run = goexplore.run(f"{file}:make", out=tmp_path / "run", time=1, workers=0)
     assert goexplore.inspect(run)["best_replays"] is True

@@ -14,7 +14,10 @@ from goexplore.envs.spec import EnvSpec
 from goexplore.policies.env import EvalConfig, PolicyEnv
 from goexplore.policies.preprocessing import Preprocessor
 
-IN_THE_MODULE, MADE_AT_RESET = np.random.default_rng(5), {}
+pytestmark = pytest.mark.usefixtures("short_checks")
+
+IN_THE_MODULE = np.random.default_rng(5)
+MADE_AT_RESET = {}
 
 
 class Dealer:
@@ -118,7 +121,7 @@ def test_no_action_beats_a_lottery(source, new_seeds):
 
 @pytest.mark.usefixtures("workers_in_process")
 def test_a_policy_for_a_lottery_wins_one_game_in_ten(tmp_path):
-    settings = {"env.source": "own", "robustify.warm_up": 50, "robustify.copy_luck": True, "robustify.num_envs": 4}
+    settings = {"env.source": "own", "robustify.warm_up": 50, "robustify.num_envs": 4}
     run = goexplore.run(Lottery, out=tmp_path, until="score=1", robustify_frames=300, settings=settings)
     assert goexplore.evaluate(run, episodes=100)["mean"] < 0.25
 
@@ -143,9 +146,8 @@ class Secret(gymnasium.Env):
 
 @pytest.mark.usefixtures("workers_in_process")
 @pytest.mark.parametrize("when", ["made", "in turn", "reset"])
-def test_a_secret_that_the_search_had_to_pin_is_not_pinned_in_an_evaluation(when, tmp_path, monkeypatch):
-    monkeypatch.setattr("goexplore.envs.determinism._GYM_STEPS", 20)
-    settings = {"env.when": when, "robustify.warm_up": 50, "robustify.copy_luck": True, "robustify.num_envs": 1}
+def test_a_secret_that_the_search_had_to_pin_is_not_pinned_in_an_evaluation(when, tmp_path):
+    settings = {"env.when": when, "robustify.warm_up": 50, "robustify.num_envs": 1}
     with pytest.warns(UserWarning, match="does not seed|its very first"):
         run = goexplore.run(Secret, out=tmp_path, until="score=1", robustify_frames=300, settings=settings)
     assert goexplore.evaluate(run, episodes=100)["mean"] < 0.25

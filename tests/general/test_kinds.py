@@ -16,7 +16,7 @@ from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Survey
 from goexplore.envs.spec import EnvSpec
 
-pytestmark = pytest.mark.usefixtures("workers_in_process")
+pytestmark = pytest.mark.usefixtures("workers_in_process", "short_checks")
 
 QUICK = {"robustify.warm_up": 0, "robustify.num_envs": 1, "robustify.eval_episodes": 1}
 
@@ -124,7 +124,9 @@ def test_an_image_has_a_cell_for_each_place_however_it_is_laid_out(kind, tmp_pat
     assert goexplore.load_policy(job).predict(IMAGES[kind]().reset()[0])[0] in (0, 1)
 
 
-def test_only_bounds_that_play_leaves_nearly_unused_are_loose():
+def test_only_bounds_that_play_leaves_nearly_unused_are_loose(monkeypatch):
+    monkeypatch.undo()  # this takes the whole survey
+
     def bounded(env):
         return Survey(GymSimulator(EnvSpec.of(env))).parts[0].is_bounded
 

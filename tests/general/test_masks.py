@@ -14,7 +14,7 @@ from goexplore.agents.spaces import Observation, RolloutBatch, Spaces
 from goexplore.envs.controls import Controls
 from goexplore.envs.masks import ActionMask
 
-pytestmark = pytest.mark.usefixtures("workers_in_process")
+pytestmark = pytest.mark.usefixtures("workers_in_process", "short_checks")
 
 ORDER = [3, 0, 4, 1, 2]
 

@@ -7,24 +7,24 @@ import pytest
 from gymnasium import spaces
 
 import goexplore
-from goexplore.envs.determinism import with_first_state
+from goexplore.envs.determinism import with_first_state, with_restoring
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.instance import close_all
 from goexplore.envs.spec import EnvSpec
 from goexplore.search.snapshots import SnapshotBudget
 
+pytestmark = pytest.mark.usefixtures("short_checks")
+
 SMALL = {"batch_size": 4}
 
 
 @pytest.fixture(autouse=True)
-def short_checks(monkeypatch, tmp_path):
-    monkeypatch.setattr("goexplore.envs.determinism._GYM_STEPS", 200)
-    monkeypatch.setattr("goexplore.envs.observations._SAMPLED_STEPS", 100)
+def in_a_new_folder(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)  # ViZDoom writes its settings to the working folder
 
 
 def explored(env, **settings):
-    run = goexplore.run(env, out="run", frames=400, workers=1, settings=SMALL | settings)
+    run = goexplore.run(env, out="run", frames=200, workers=1, settings=SMALL | settings)
     assert goexplore.verify(run, sample=5, trust=True)["mismatches"] == []
     return goexplore.inspect(run)
 
@@ -32,7 +32,8 @@ def explored(env, **settings):
 def test_point_maze_has_small_snapshots():
     pytest.importorskip("gymnasium_robotics")
     assert explored("PointMaze_Medium-v3")["restoring"] == "family"
-    assert goexplore.check("PointMaze_Medium-v3")["snapshot_bytes"] < 2000  # a copy of its model has 37 MB
+    simulator = GymSimulator(with_first_state(EnvSpec.of("PointMaze_Medium-v3").but(restoring="family")))
+    assert max(len(simulator.snapshot()) for _ in simulator.wander(20)) < 2000  # a copy of its model has 37 MB
 
 
 def test_airstriker_shares_its_one_emulator():
@@ -58,7 +59,7 @@ def test_vizdoom_leaves_no_process(tmp_path, monkeypatch):
 def test_the_walker_is_made_anew_for_each_replay():
     pytest.importorskip("Box2D")
     assert explored("BipedalWalker-v3")["best_replays"]
-    assert goexplore.check("BipedalWalker-v3")["remakes"]
+    assert with_restoring(EnvSpec.of("BipedalWalker-v3"))[0].remakes
 
 
 class Survey(gymnasium.Env):

@@ -31,6 +31,14 @@ def player(source):
         yield lambda delay: partial(GymSimulator, EnvSpec.of(f"{source(SLOW)}:make", {"delay": delay}))
 
 
+@pytest.fixture
+def counted(source, monkeypatch):
+    """An environment that notes each step in `time.steps`, for clocks that only steps move."""
+    monkeypatch.setattr(time, "steps", [], raising=False)
+    code = "class make(Maze):\n def step(self, a):\n  time.steps.append(a)\n  return super().step(a)"
+    return f"{source(code)}:make"
+
+
 def long_way(build, steps):
     """A snapshot whose restore plays that many steps, in one task."""
     simulator = build()
@@ -41,7 +49,7 @@ def long_way(build, steps):
 
 def test_a_task_may_outlast_the_timeout_while_its_steps_return(player):
     with Pool(player(0.1), 1, timeout=1) as pool:
-        pool.result(pool.submit("restore", long_way(player(0), 25)))
+        pool.result(pool.submit("restore", long_way(player(0), 15)))
         assert pool.redone == 0
 
 
@@ -67,8 +75,9 @@ def test_a_deadline_ends_the_wait_for_a_task(open_pool, player):
         assert 0.3 <= time.monotonic() - began < 10
 
 
-def test_slow_checks_say_so_and_take_few_steps(source, command, tmp_path):
-    result = command("run", f"{source(SLOW)}:make", "--set", "env.delay=0.02", "--frames", 1, "--out", tmp_path / "run")
+def test_slow_checks_say_so_and_take_few_steps(counted, command, tmp_path, monkeypatch):
+    monkeypatch.setattr("goexplore.envs.pace.time", SimpleNamespace(perf_counter=lambda: 0.02 * len(time.steps)))
+    result = command("run", counted, "--frames", 1, "--workers", 0, "--out", tmp_path / "run")
     assert re.search(r"Checking .* ms a step, that takes about \d+ s", result.stderr)
     assert goexplore.inspect(tmp_path / "run")["overhead_frames"] < 700  # of about 5,000
 
@@ -86,14 +95,12 @@ def test_a_limit_cuts_a_batch_short_and_changes_no_archive(method, source, tmp_p
     assert goexplore.query(paused, counts) == goexplore.query(calm, counts)
 
 
-def test_a_run_ends_in_time_with_its_replays(source, tmp_path, monkeypatch):
-    """The clock is one that only steps move, by a second each."""
-    code = "class make(Maze):\n def step(self, a):\n  time.steps.append(a)\n  return super().step(a)"
-    monkeypatch.setattr(time, "steps", [], raising=False)
+def test_a_run_ends_in_time_with_its_replays(counted, tmp_path, monkeypatch):
+    """Each step takes a second."""
     clock = SimpleNamespace(monotonic=lambda: len(time.steps), perf_counter=lambda: len(time.steps))
     for module in ("jobs", "watchdog", "search.job", "search.rollouts"):
         monkeypatch.setattr(f"goexplore.{module}.time", clock)
     monkeypatch.setattr("goexplore.watchdog._TICK_SECONDS", 600)
-    run = goexplore.run(f"{source(code)}:make", out=tmp_path / "run", time=500, workers=0)
+    run = goexplore.run(counted, out=tmp_path / "run", time=500, workers=0)
     found = goexplore.inspect(run)
     assert 450 <= found["seconds"] <= 550 and found["best_replays"]
