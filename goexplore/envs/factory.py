@@ -15,9 +15,8 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from archive import credentials
 from goexplore import registry
 from goexplore.envs.games import v5_of
-from goexplore.errors import GoExploreError, users_frames
+from goexplore.errors import GoExploreError, refuse_own_name, users_frames
 from goexplore.registration import LARGEST_SIZE, MAZE_LAYOUTS
-from goexplore.shadows import refuse_own_name
 from goexplore.units import parse_number
 
 TASKS = (
