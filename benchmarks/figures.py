@@ -9,6 +9,7 @@ import torch
 from matplotlib.figure import Figure
 
 from archive.memory import Cell, Region
+from archive.trajectories import State
 from benchmarks.harness import DEMONSTRATIONS, Bench, command
 from goexplore import demonstrations
 from goexplore.agents.bonuses.cts import pseudo_count_bonus
@@ -24,11 +25,13 @@ from robustify.settings import RobustifySettings
 
 
 def exploring(figure: Figure) -> None:
-    axes, edges = figure.subplots(), ExploredEdges(0, 18)
+    axes = figure.subplots()
+    edges = ExploredEdges(0, 18)
     spans = {"entered from the left": (0, 11), "entered in the middle": (5, 14), "crossed": (0, 18)}
     for row, (left, right) in enumerate(spans.values()):
-        region, xs = Region(row, "", 0, left=left, right=right), range(left, right + 1)
-        factors = [1 + edges.distance(Cell(x, b"", json.dumps({"x": x}), region, None, 0)) for x in xs]
+        region = Region(row, "", 0, left=left, right=right)
+        xs = range(left, right + 1)
+        factors = [1 + edges.distance(Cell(x, b"", json.dumps({"x": x}), region, State.after(b""), 0)) for x in xs]
         axes.scatter(xs, [row] * len(xs), c=factors, s=380, marker="s", cmap="Oranges_r", vmin=-3, vmax=9)
         for x, factor in zip(xs, factors, strict=True):
             axes.text(x, row, f"{factor:g}", ha="center", va="center")
@@ -38,11 +41,13 @@ def exploring(figure: Figure) -> None:
 
 def cells(figure: Figure) -> None:
     demo = demonstrations.read(DEMONSTRATIONS / "montezuma_revenge_wandering.json")
-    simulator, screens = make_simulator(demo.env_spec, shows=True), []
+    simulator = make_simulator(demo.env_spec, shows=True)
+    screens = []
     for action in demo.actions[:52]:
         simulator.step(action)
         screens.append(simulator.grey.copy())
-    grid, (width, height, _) = BoxGrid(ATOM_RESOLUTION, screens[0].shape), ATOM_RESOLUTION
+    grid = BoxGrid(ATOM_RESOLUTION, screens[0].shape)
+    width, height, _ = ATOM_RESOLUTION
     boxes = np.array([grid.shrink(integral_image(screen)).reshape(height, width) for screen in screens])
     is_new = {step: (boxes[:step] != boxes[step]).all(axis=0) for step in range(20, len(boxes))}
     step = max(is_new, key=lambda step: is_new[step].sum())
@@ -55,8 +60,10 @@ def cells(figure: Figure) -> None:
 
 
 def robustifying(figure: Figure) -> None:
-    settings, rng = RobustifySettings.parse({}), np.random.default_rng(0)
-    stage, axes = Stage(demo=0, first=0, goal=60, start=28), figure.subplots()
+    settings = RobustifySettings.parse({})
+    rng = np.random.default_rng(0)
+    stage = Stage(demo=0, first=0, goal=60, start=28)
+    axes = figure.subplots()
     axes.axvspan(stage.start - 0.5, stage.start + settings.window - 0.5, 0.9, 1, color="C7", label="old window")
     outcomes = [Outcome(0, step, rng.random() < (step - 22) / 25) for step in range(28, 60) for _ in range(20)]
     Curriculum([stage], settings).record(outcomes)
@@ -78,12 +85,15 @@ def ppo(figure: Figure) -> None:
 
 
 def sac(figure: Figure) -> None:
-    raw, deviation = torch.linspace(-1.5, 1.5, 301, requires_grad=True), torch.tensor([[0.2]])
+    raw = torch.linspace(-1.5, 1.5, 301, requires_grad=True)
+    deviation = torch.tensor([[0.2]])
     critics = torch.stack([1 - 2 * (raw.tanh() + 0.1) ** 2, 1.3 - (raw.tanh() - 0.2) ** 2], dim=1)
-    bound, mean = upper_bound(critics, 2), int(critics.amin(dim=1).argmax())
+    bound = upper_bound(critics, 2)
+    mean = int(critics.amin(dim=1).argmax())
     [slopes] = torch.autograd.grad(bound.sum(), raw)
-    raw, critics, (values, policies) = raw.detach(), critics.detach(), figure.subplots(1, 2)
-    values.plot(raw, critics, color="C7", label=["the two critics", None])
+    raw = raw.detach()
+    values, policies = figure.subplots(1, 2)
+    values.plot(raw, critics.detach(), color="C7", label=["the two critics", None])
     values.plot(raw, bound.detach(), color="C1", label="upper bound U")
     shift = optimistic_shift(slopes[mean].view(1, 1), deviation, 3).item()
     for name, centre in {"SAC": raw[mean], "OAC": raw[mean] + shift}.items():
@@ -94,7 +104,8 @@ def sac(figure: Figure) -> None:
 
 
 def bonuses(figure: Figure) -> None:
-    axes, gains = figure.subplots(), torch.logspace(-3, 3, 200)
+    axes = figure.subplots()
+    gains = torch.logspace(-3, 3, 200)
     axes.loglog(gains, pseudo_count_bonus(gains), label="cts")
     for updates in (1, 10_000):
         axes.loglog(gains, decayed_bonus(gains, updates), label=f"pixelcnn at update {updates:,}")
@@ -103,8 +114,11 @@ def bonuses(figure: Figure) -> None:
 
 
 def uncertainty(figure: Figure) -> None:
-    axes, generator, noise_variance = figure.subplots(), torch.Generator().manual_seed(0), 0.01
-    states, seen = torch.linspace(0, 10, 200).double(), torch.linspace(0.3, 4, 12).double()
+    axes = figure.subplots()
+    generator = torch.Generator().manual_seed(0)
+    noise_variance = 0.01
+    states = torch.linspace(0, 10, 200).double()
+    seen = torch.linspace(0.3, 4, 12).double()
     everywhere, features = ((-((each[:, None] - torch.arange(11)) ** 2)).exp() for each in (states, seen))
     targets = seen.sin() / 2 + noise_variance**0.5 * torch.randn(len(seen), generator=generator)
     root = covariance_root(features.T @ features, 1, noise_variance)

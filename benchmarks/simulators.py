@@ -26,21 +26,27 @@ _POLLING_SECONDS = 0.1
 
 
 class Hallway(gymnasium.Env[Any, Any]):
-    """Its camera gives 0.9 MB of noise at every step."""
+    """At its full height, its camera gives 0.9 MB of noise at every step."""
 
     action_space = gymnasium.spaces.Discrete(4)
-    observation_space = gymnasium.spaces.Box(0, 255, (480, 640, 3), np.uint8)
     _NOISE = np.random.default_rng(0).integers(256, size=(480, 2640, 3), dtype=np.uint8)
+
+    def __init__(self, height: int = 480) -> None:
+        self.height = height
+        self.observation_space = gymnasium.spaces.Box(0, 255, (height, 640, 3), np.uint8)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         self.x = self.y = 0
-        return self._NOISE[:, :640].copy(), {}
+        return self._picture(), {}
 
     def step(self, action: int) -> Any:
         across, down = [(-1, 0), (1, 0), (0, -1), (0, 1)][action]
         self.x = min(max(self.x + across, 0), 2000)
         self.y = min(max(self.y + down, 0), 4)
-        return self._NOISE[:, self.x : self.x + 640].copy(), 0, False, False, {}
+        return self._picture(), 0, False, False, {}
+
+    def _picture(self) -> Any:
+        return self._NOISE[: self.height, self.x : self.x + 640].copy()
 
 
 def place(state: goexplore.GameState) -> dict[str, int]:
@@ -88,9 +94,11 @@ def maze_round(bench: Bench) -> Result:
 
 
 def measure(bench: Bench) -> Result:
+    camera = f"env.height={bench.shrink(480, to=8)}"
+    hallway = (f"{__file__}:Hallway", "--cells", f"{__file__}:place", "--set", camera)
     return {
         "point_maze": [maze_round(bench.within(f"maze-{number}")) for number in bench.some(range(ROUNDS))],
-        "hallway": explore(bench.within("hallway"), "20k", f"{__file__}:Hallway", "--cells", f"{__file__}:place"),
+        "hallway": explore(bench.within("hallway"), "20k", *hallway),
     }
 
 
