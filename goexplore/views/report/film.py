@@ -61,7 +61,8 @@ def encode_picture(screen: Bytes, longest_side: int = 240) -> str:
     image = Image.fromarray(screen)
     image.thumbnail((longest_side, longest_side), Image.Resampling.BOX)
     file = BytesIO()
-    image.save(file, "WEBP", lossless=bool(image.getcolors()), method=0)  # The other methods take four times as long.
+    is_lossless = bool(image.getcolors())
+    image.save(file, "WEBP", lossless=is_lossless, quality=0 if is_lossless else 80, method=1)  # 0 is least effort.
     return _data_address("image/webp", file)
 
 
