@@ -17,7 +17,10 @@ OWN_PACKAGES = ("goexplore", "robustify", "archive", "cli")
 CALLS_ENVIRONMENTS = ("goexplore.envs.gym", "goexplore.envs.factory", "goexplore.envs.instance")  # modules
 
 _LIBRARIES = (*(get_paths()[name] for name in ("stdlib", "purelib", "platlib")), "<frozen")
-_MOST_FRAMES, _FRAMES_OF_A_LIBRARY = 8, 2
+_MOST_FRAMES = 8
+_FRAMES_OF_A_LIBRARY = 2
+
+Place = tuple[FrameType, int]  # a frame of a traceback, and its line
 
 
 class GoExploreError(Exception):
@@ -56,12 +59,12 @@ def after_actions(earlier: Callable[[], Iterable[Any]]) -> Iterator[None]:
 def describe_users_error(error: BaseException) -> str | None:
     """The exception and its frames, if it came from a user's code or from an installed environment."""
     frames = _frames(error)
-    shown = [each for each in dropwhile(lambda each: not _is_users(each[0]), frames) if not _is_own(each[0])]
     who = "Your code"
+    shown = [each for each in dropwhile(lambda each: not _is_users(each[0]), frames) if not _is_own(each[0])]
     if not shown and not (isinstance(error, SyntaxError) and error.filename and Path(error.filename).is_file()):
-        last_own = max((at for at, (frame, _) in enumerate(frames) if _is_own(frame)), default=None)
-        shown, who = frames[(last_own or 0) + 1 :][-_FRAMES_OF_A_LIBRARY:], "The environment"
-        if last_own is None or not shown or module_of(frames[last_own][0]) not in CALLS_ENVIRONMENTS:
+        who = "The environment"
+        shown = _frames_of_environment(frames)
+        if not shown:
             return None
     if isinstance(error, SystemExit):
         frame, line = shown[-1]
@@ -73,6 +76,14 @@ def describe_users_error(error: BaseException) -> str | None:
     return f"{who} raised an exception.\n{''.join(lines).rstrip()}"
 
 
+def _frames_of_environment(frames: list[Place]) -> list[Place]:
+    """The innermost ones, if our last frame was a call into an environment."""
+    for at, (frame, _) in reversed(list(enumerate(frames))):
+        if _is_own(frame):
+            return frames[at + 1 :][-_FRAMES_OF_A_LIBRARY:] if module_of(frame) in CALLS_ENVIRONMENTS else []
+    return []
+
+
 def refuse_own_name(module: str, folder: Path) -> None:
     """Refuse a user's module that has the name of one of our packages, as Python has one module of each name."""
     ours = Path(__file__).resolve().parents[1]
@@ -81,7 +92,7 @@ def refuse_own_name(module: str, folder: Path) -> None:
             raise GoExploreError(f"{path} has the name of goexplore's own module `{module}`. Rename it.")
 
 
-def users_frames(error: BaseException) -> list[tuple[FrameType, int]]:
+def users_frames(error: BaseException) -> list[Place]:
     return [each for each in _frames(error) if _is_users(each[0])]
 
 
@@ -104,7 +115,7 @@ def _is_installed(file: Path) -> bool:
     return False
 
 
-def _frames(error: BaseException) -> list[tuple[FrameType, int]]:
+def _frames(error: BaseException) -> list[Place]:
     """Those of the program that called goexplore are left out."""
     return list(dropwhile(lambda each: not _is_own(each[0]), traceback.walk_tb(error.__traceback__)))
 

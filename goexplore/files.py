@@ -12,7 +12,8 @@ from typing import NamedTuple
 from archive.layout import is_name_of_a_jobs_file
 from goexplore.errors import GoExploreError
 
-_RETRIES, _RETRY_SECONDS = 100, 0.1
+_RETRIES = 100
+_RETRY_SECONDS = 0.1
 _HEAD_BYTES = 100_000
 
 

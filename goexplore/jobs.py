@@ -113,49 +113,55 @@ class Context(ExitStack):
         self.record = self.record._replace(**columns)
 
 
-def run(job: Job, context: Context) -> list[str]:
-    """Returns the limits that were reached. Ctrl-C or SIGTERM saves the job, and then raises KeyboardInterrupt."""
-
-    def look(seconds: float) -> Standing:
-        values, unsettled, details = job.status()
-        standing = {**values, "seconds": seconds}
-        context.observer.update(standing, context.limits, details)
-        return standing | dict.fromkeys(unsettled)
-
-    def is_out_of_time() -> bool:
-        return context.seconds >= context.limits.get("seconds", math.inf)
-
-    standing = look(context.record.seconds)  # however slow the start-up was, a new limit on time allows some work
+def run(job: Job, context: Context) -> str:
+    """Returns the limit that was reached. Ctrl-C or SIGTERM saves the job, and then raises KeyboardInterrupt."""
+    # The start-up's time is left out here, so that a new limit on time allows some work however slow that was.
+    standing = _show(job, context, context.record.seconds)
     context.limits = extend(context.limits, context.given, standing)
     with _deferred_interrupt() as interrupt:
-        watchdog.stop_when(interrupt.is_set, is_out_of_time)
+        watchdog.stop_when(interrupt.is_set, lambda: context.seconds >= context.limits.get("seconds", math.inf))
         job.save()
-        saved_at = context.seconds
         try:
-            try:
-                while not (met := reached(context.limits, standing)) and not interrupt.is_set():
-                    job.advance()
-                    standing = {**look(context.seconds), "seconds": context.seconds + job.closing_seconds()}
-                    if context.seconds - saved_at >= job.save_period:
-                        job.save()
-                        saved_at = context.seconds
-            except watchdog.Hang as hang:
-                if not watchdog.should_stop():
-                    raise
-                context.observer.say(f"{hang} The job ends without that last part.")
-                met = ["seconds"]
-            watchdog.stop_when(interrupt.is_set)  # finishing may take the job past its time
+            limit = _advance(job, context, standing, interrupt)
+            watchdog.stop_when(interrupt.is_set)  # Finishing may take the job past its time.
             if not interrupt.is_set():
                 job.finish()
         except watchdog.Hang as hang:
             job.save()
             raise watchdog.Hang(f"{hang} The job is saved.") from None
         except (Exception, SystemExit) as error:
-            if isinstance(error, TaskError) or describe_users_error(error):  # what was done before these is sound
+            if isinstance(error, TaskError) or describe_users_error(error):  # What was done before these is sound.
                 job.save()
             raise
         job.save()
-    return met
+    return limit
+
+
+def _advance(job: Job, context: Context, standing: Standing, interrupt: threading.Event) -> str:
+    """Until an interrupt or a limit, which it returns."""
+    saved_at = context.seconds
+    try:
+        while not interrupt.is_set():
+            if met := reached(context.limits, standing):
+                return met[0]
+            job.advance()
+            standing = {**_show(job, context, context.seconds), "seconds": context.seconds + job.closing_seconds()}
+            if context.seconds - saved_at >= job.save_period:
+                job.save()
+                saved_at = context.seconds
+    except watchdog.Hang as hang:
+        if not watchdog.should_stop():
+            raise
+        context.observer.say(f"{hang} The job ends without that last part.")
+    return "seconds"
+
+
+def _show(job: Job, context: Context, seconds: float) -> Standing:
+    """Returns the values that can end the job."""
+    values, unsettled, details = job.status()
+    standing = {**values, "seconds": seconds}
+    context.observer.update(standing, context.limits, details)
+    return standing | dict.fromkeys(unsettled)
 
 
 @contextmanager

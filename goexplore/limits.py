@@ -49,7 +49,8 @@ class Allowance(NamedTuple):
 UNLIMITED = Allowance()
 
 # A job ends within a tenth of its limit. These are the shares by which a rollout and an evaluation may pass it.
-ROLLOUT_OVERRUN, EVALUATION_OVERRUN = 0.03, 0.08
+ROLLOUT_OVERRUN = 0.03
+EVALUATION_OVERRUN = 0.08
 
 
 def parse_score(value: float | str | None, name: str) -> float | None:

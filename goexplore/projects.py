@@ -25,17 +25,19 @@ def locate(stored: str, near: Sequence[Path]) -> Path:
 
 def own_copy(stored: str, place: Path) -> Path:
     """The file that was copied along with this job or demonstration, or else the stored one."""
-    path, origin = Path(stored), read_origin(place)
+    path = Path(stored)
+    origin = read_origin(place)
     if origin == str(place):
         return path
     if origin and (copy := _placed_as_before(stored, origin, place)) and copy != path:
         return copy
-    # Releases 1 and 2 noted no origin. A namesake is then a copy if the original has this job in the same place.
+    # A demonstration has no origin, and a job may lack one. A namesake is then a copy if the original project has
+    # this job in the same place.
     namesakes = list(_namesakes(path, place))
     for namesake, twin in namesakes:
         if is_jobs_folder(twin) or twin.is_file():
             return namesake
-    # One within the job's own folder is a note of what was run.
+    # A namesake within the job's own folder is only its user's note of what was run.
     job = place.parent if place.name == PHASE_2 else place
     rival = next((each for each, _ in namesakes if not each.is_relative_to(job)), None)
     if origin or not rival or not path.is_file() or place.is_relative_to(path.parent):

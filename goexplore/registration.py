@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
-LARGEST_SIZE, MAZE_LAYOUTS = 256, 9
+LARGEST_SIZE = 256
+MAZE_LAYOUTS = 9
 
 
 def _register() -> None:

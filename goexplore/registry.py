@@ -52,7 +52,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     names = sorted(known)
     if len(names) <= _LONGEST_LIST:
         return f" Choose from {', '.join(names)}."
-    typed, spellings = name.lower()[:100], {each.lower(): each for each in names}
+    typed = name.lower()[:100]
+    spellings = {each.lower(): each for each in names}
     close = difflib.get_close_matches(typed, spellings, n=3, cutoff=0.6)
     close += [each for each in spellings if typed and typed in each and each not in close]
     return f" Did you mean {' or '.join(spellings[each] for each in close[:3])}?" if close else ""

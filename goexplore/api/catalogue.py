@@ -1,7 +1,6 @@
 """What can be chosen by name."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from inspect import get_annotations
 from typing import Any
 
 from goexplore import registry
@@ -11,28 +10,33 @@ from goexplore.cells.catalogue import DOMAINS, KINDS
 from goexplore.envs.games import env_id, games
 from goexplore.search.explorers import EXPLORERS
 from goexplore.search.selectors import SELECTORS
-from goexplore.settings import ExploreSettings, Settings
+from goexplore.settings import ExploreSettings
 from goexplore.training.returning.settings import ReturnSettings
 from robustify.settings import RobustifySettings
 from robustify.solving.settings import SolveSettings
 
 
-def available(kind: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+Row = tuple[Any, ...]
+
+# Those of Phase 2, each with the prefix under which it is listed. A name is listed with the first that has it.
+_TRAINING = {
+    AgentSettings: "agent.",
+    TrainSettings: "",
+    RobustifySettings: "robustify.",
+    SolveSettings: "solve.",
+    ReturnSettings: "",
+}
+
+
+def available(kind: str) -> tuple[list[str], list[Row]]:
     """Column names and rows."""
-    if kind == "envs":
-        rows = [(game, env_id(game), "domain" if game in DOMAINS else "downscale") for game in games()]
-        return ["name", "id", "cells"], list(rows)
-    if kind == "settings":
-        models = (
-            ("", ExploreSettings),
-            ("agent.", AgentSettings),
-            ("robustify.", RobustifySettings),
-            ("solve.", SolveSettings),
-            ("", TrainSettings),
-            ("", ReturnSettings),
-        )
-        return ["name", "default", "description"], [row for each in models for row in _settings(*each)]
     agents = all_agents()
+    if kind == "envs":
+        return ["name", "id", "cells"], [
+            (game, env_id(game), "domain" if game in DOMAINS else "downscale") for game in games()
+        ]
+    if kind == "settings":
+        return ["name", "default", "description"], [row for group in setting_groups() for row in group]
     if kind == "agents":
         columns = ["name", "roles", "actions", "observations", "description"]
         return columns, [(name, *map(", ".join, _fits(entry)), entry.description) for name, entry in agents.items()]
@@ -46,12 +50,16 @@ def available(kind: str) -> tuple[list[str], list[tuple[Any, ...]]]:
     return ["name", "description"], list(described.items())
 
 
-def _settings(prefix: str, model: type[Settings]) -> Iterator[tuple[Any, ...]]:
-    """Those that the model has not from the one before it in the list."""
-    before = AgentSettings if issubclass(model, TrainSettings) else Settings
-    for name, field in model.model_fields.items():
-        if name in get_annotations(model) or name not in before.model_fields or model is ExploreSettings:
-            yield prefix + name, field.default, field.description
+def setting_groups() -> Iterator[list[Row]]:
+    """Phase 1's settings, and then those of each of `_TRAINING`."""
+    yield [(name, field.default, field.description) for name, field in ExploreSettings.model_fields.items()]
+    listed = {"seed"}
+    for model, prefix in _TRAINING.items():
+        fields = model.model_fields
+        yield [
+            (prefix + name, field.default, field.description) for name, field in fields.items() if name not in listed
+        ]
+        listed.update(fields)
 
 
 def _fits(agent: AgentEntry) -> tuple[Sequence[str], ...]:

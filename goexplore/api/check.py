@@ -37,7 +37,8 @@ _KEYS = (
     *("remakes", "snapshot_bytes", "snapshot_seconds", "restore_seconds", "steps", "steps_per_second"),
     *("cells", "features", "cells_seen", "seeds_change", "refusals"),
 )
-_STEPS, _SNAPSHOTS = 500, 10
+_STEPS = 500
+_SNAPSHOTS = 10
 _MEAN_HOLD = 4  # steps
 
 

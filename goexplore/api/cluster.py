@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from archive.reader import JobRecord
-from goexplore.envs.games import find_game
 from goexplore.envs.spec import EnvSpec
 from goexplore.settings import ExploreSettings
 from goexplore.workers.cluster.host import Needs
@@ -14,11 +13,13 @@ from goexplore.workers.pool import StartWorkers
 
 
 def workers_on(cluster: Cluster, job: JobRecord, say: Callable[[str], None]) -> StartWorkers:
-    env_spec, settings = EnvSpec.of_job(job), ExploreSettings.of_stored(job.settings)
+    env_spec = EnvSpec.of_job(job)
+    settings = ExploreSettings.of_stored(job.settings)
     references = env_spec.id, settings.cells, settings.explorer
     imports = imports_of(references, [env_spec])
-    needs = Needs.here([find_game(env_spec.id)] if env_spec.is_atari else [], imports.packages)
-    at_once, cpus = settings.batch_size * (settings.lag + 1), min(cluster.cpus(), cluster.most_workers)
+    needs = Needs.here([env_spec.rom] if env_spec.rom else [], imports.packages)
+    at_once = settings.batch_size * (settings.lag + 1)
+    cpus = min(cluster.cpus(), cluster.most_workers)
     if at_once < 2 * cpus:
         say(
             f"This run has {at_once:,} rollouts under way at once, too few to keep {cpus:,} CPUs busy. "

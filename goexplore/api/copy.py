@@ -16,7 +16,8 @@ _NOT_COPIED = (f"{database.FILE_NAME}*", POINTER_NAME, LOCK_NAME, HOST_NAME, "*.
 
 def copy(directory: Location, out: Location, *, db: str | None = None, trust: bool = False) -> Path:
     """Copy a job with its policies and its Phase 2, into SQLite or the PostgreSQL database `db`. Returns `out`."""
-    source, target = Path(directory), Path(out).resolve()
+    source = Path(directory)
+    target = Path(out).resolve()
     database.locate(source)
     if target.is_relative_to(source.resolve()):
         raise GoExploreError(f"{out} is within the job. Choose another --out.")

@@ -34,7 +34,8 @@ if TYPE_CHECKING:
     from goexplore.workers.cluster.pool import Cluster
 
 # A planned Phase 2 that has no limit on frames gets one of these, as its share of successes may be out of reach.
-_MOST_QUICK_FRAMES, _MOST_FRAMES = 500_000, 20_000_000
+_MOST_FRAMES = 20_000_000
+_MOST_QUICK_FRAMES = 500_000  # where steps are quick, as they are outside Atari
 
 
 @dataclass
@@ -118,7 +119,7 @@ class JobRunner:
         doing = "Exploring" if record.kind == "explore" else "Training a policy for"
         context.observer.say(f"{doing} {record.env} in {directory}. Ctrl-C saves and stops.")
         with saving_crashes(env_spec, directory):
-            limit = jobs.run(job, context)[0].replace("seconds", "time")
+            limit = jobs.run(job, context).replace("seconds", "time")
         context.observer.say(f"Reached the {limit} limit. To go further, give `goexplore resume` a new one.")
 
 

@@ -44,7 +44,8 @@ def trajectory_in(source: Path, best: str = "auto", cell: int | None = None, for
 def top_trajectories(directory: Path, count: int) -> dict[int, Demonstration]:
     """By cell. They come from one reading, as a running search may replace cells."""
     with open_reader(directory) as reader:
-        cells, env_spec = reader.top_cells(count), env_spec_of(reader.job)
+        env_spec = env_spec_of(reader.job)
+        cells = reader.top_cells(count)
         return {cell: Demonstration.of(env_spec, *reader.cell_trajectory(cell), f"Cell {cell}") for cell in cells}
 
 
