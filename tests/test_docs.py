@@ -1,11 +1,16 @@
 import json
+import os
 import re
+from itertools import chain
 from pathlib import Path
 
 import pytest
 
 import goexplore
-from goexplore.settings import ALIASES
+from goexplore.api.catalogue import setting_groups
+from goexplore.api.kinds import KINDS
+from goexplore.envs.spec import EnvSpec
+from goexplore.settings import ALIASES, ExploreSettings
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -50,11 +55,76 @@ def test_a_useful_query_finds_rows(sql, first_key_run, trained):
     assert goexplore.query(trained if "curriculum" in sql else first_key_run, sql)[1]
 
 
-def test_the_settings_page_is_the_list_of_settings(command):
-    listed = json.loads(command("list", "settings", "--json").stdout)
-    assert settings_rows("| Setting |") == [
-        f"| `{each['name']}` | `{json.dumps(each['default'])}` | {each['description']} |" for each in listed
+def table(header, rows):
+    return "\n".join(
+        [f"| {' | '.join(header)} |", "|---" * len(header) + "|", *(f"| {' | '.join(row)} |" for row in rows)]
+    )
+
+
+def other_defaults(listed, columns):
+    """A row for each listed setting that has another default in any of the columns."""
+    rows = []
+    for name, default, _ in listed:
+        name = name.rpartition(".")[2]
+        values = [getattr(settings, name, default) for settings in columns.values()]
+        if any(value != default for value in values):
+            rows.append([f"`{name}`", *("" if value == default else shown(value) for value in values)])
+    return table(["Setting", *columns], rows)
+
+
+def shown(value):
+    return f"`{json.dumps(float(f'{value:.4g}') if isinstance(value, float) and value % 1 else value)}`".replace(
+        ".0`", "`"
+    )
+
+
+def tables_of_settings():
+    """In the order of the page."""
+
+    def defaults(kind, env, place=-1, **values):
+        chosen = KINDS[kind].tables[place]
+        return chosen.model.parse(chosen.defaults | values, EnvSpec(id=env).is_atari)
+
+    game, task = "ALE/Pong-v5", "CartPole-v1"
+    phase_1, *phase_2 = filter(None, setting_groups())
+    lists = [
+        table(["Setting", "Default", "Meaning"], ([f"`{name}`", shown(default), text] for name, default, text in group))
+        for group in (phase_1, *phase_2)
     ]
+    searches = {
+        "Outside Atari": defaults("explore", task, 0),
+        "In `solve`": defaults("solve", task, 0),
+        "`method=paper`": defaults("explore", game, 0, method="paper"),
+    }
+    trainings = {
+        "`train` outside Atari": defaults("train", task),
+        "`robustify`": defaults("robustify", game),
+        "The same outside Atari": defaults("robustify", task),
+        "The same with `method=paper`": defaults("robustify", game, method="paper"),
+        "`solve`": defaults("solve", task),
+        "`--return policy`": defaults("returning", game, 1),
+        "That outside Atari": defaults("returning", task, 1),
+    }
+    return [lists[0], other_defaults(phase_1, searches), *lists[1:], other_defaults(chain(*phase_2), trainings)]
+
+
+def test_the_settings_page_has_the_settings_and_their_defaults():
+    """With UPDATE_SNAPSHOTS=1 in the environment, this first writes the page's tables anew."""
+    page = ROOT / "docs/reference/settings.md"
+    tables = tables_of_settings()
+    pattern = r"^\| Setting \|.*(?:\n\|.*)*"
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        fresh = iter(tables)
+        page.write_text(re.sub(pattern, lambda _: next(fresh), page.read_text(), flags=re.MULTILINE))
+    assert re.findall(pattern, page.read_text(), re.MULTILINE) == tables
+
+
+def test_the_list_of_settings_is_short_and_names_each_once_for_each_phase(command):
+    names = [each["name"] for each in json.loads(command("list", "settings", "--json").stdout)]
+    assert names == [name for group in setting_groups() for name, *_ in group]
+    of_phase_2 = [name.rpartition(".")[2] for name in names[len(ExploreSettings.model_fields) :]]
+    assert len(set(of_phase_2)) == len(of_phase_2)
+    assert len(names) <= 110
 
 
 def test_the_settings_page_has_every_other_name():

@@ -15,7 +15,6 @@ from goexplore.training.returning.settings import ReturnSettings
 from robustify.settings import RobustifySettings
 from robustify.solving.settings import SolveSettings
 
-
 Row = tuple[Any, ...]
 
 # Those of Phase 2, each with the prefix under which it is listed. A name is listed with the first that has it.
