@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from archive import upgrade_paths, upgrade_search
+from archive import upgrade_agents, upgrade_paths, upgrade_search
 from archive.credentials import conceal_stored
 from archive.upgrade_agents import policy_spec as policy_spec
 
@@ -39,6 +39,7 @@ def job_settings(stored: Stored) -> Stored:
     settings = _renamed(stored, RENAMED_SETTINGS)
     if "discount" in stored and "sure_probability" not in stored:
         settings |= _release_1_agent(stored)
+    settings = upgrade_agents.agent_settings(settings)
     if "selector" in settings:
         settings = upgrade_search.settings(settings)
     for table in ("agent", "search"):

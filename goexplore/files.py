@@ -58,6 +58,10 @@ class Output(NamedTuple):
             yield draft
             self.check(path)  # something else may have come there during the work
 
+    def write_text(self, path: Path, text: str) -> None:
+        with self.replacing(path) as draft:
+            draft.write_text(text, encoding="utf-8", errors="replace")
+
 
 def _is_reserved(path: Path) -> bool:
     """An empty file, such as `mktemp` makes, only holds a name. An empty module is part of a package."""

@@ -1,10 +1,10 @@
 """What can be chosen by name."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from goexplore import registry
-from goexplore.agents.catalogue import LEARNERS, AgentEntry, all_agents, observations_of
+from goexplore.agents.catalogue import all_agents
 from goexplore.agents.settings import AgentSettings, TrainSettings
 from goexplore.cells.catalogue import DOMAINS, KINDS
 from goexplore.envs.games import env_id, games
@@ -38,7 +38,10 @@ def available(kind: str) -> tuple[list[str], list[Row]]:
         return ["name", "default", "description"], [row for group in setting_groups() for row in group]
     if kind == "agents":
         columns = ["name", "roles", "actions", "observations", "description"]
-        return columns, [(name, *map(", ".join, _fits(entry)), entry.description) for name, entry in agents.items()]
+        return columns, [
+            (name, *map(", ".join, (entry.roles, entry.actions, entry.observations)), entry.description)
+            for name, entry in agents.items()
+        ]
     described = {
         "cells": dict(KINDS),
         "selectors": _summaries(SELECTORS),
@@ -59,12 +62,6 @@ def setting_groups() -> Iterator[list[Row]]:
             (prefix + name, field.default, field.description) for name, field in fields.items() if name not in listed
         ]
         listed.update(fields)
-
-
-def _fits(agent: AgentEntry) -> tuple[Sequence[str], ...]:
-    """Its roles, actions and observations."""
-    learner, for_bonus = LEARNERS[agent.learner], observations_of(agent.defaults.get("bonus"))
-    return learner.roles, learner.actions, [each for each in learner.observations if each in for_bonus]
 
 
 def _summaries(things: Mapping[str, object]) -> dict[str, str]:

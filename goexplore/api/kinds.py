@@ -16,7 +16,7 @@ from goexplore.training.returning.settings import SHARED, ReturnSettings
 from robustify.settings import RobustifySettings
 from robustify.solving.settings import SEARCH, SEARCH_DEFAULTS, SOLVE, SolveSettings
 
-_DECIDE_DEFAULTS = ("method", "agent", "learner", "bonus", "encoder")  # the settings on which other defaults depend
+_DECIDE_DEFAULTS = ("method", "agent", "bonus", "encoder")  # the settings on which other defaults depend
 
 
 class SettingsTable(NamedTuple):

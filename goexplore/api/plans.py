@@ -193,12 +193,6 @@ def plan_run(env: Any, values: Any, limits: Any, device: Any, warn: Any) -> Any:
     return None, make_plan(Request("explore", env, values, Progress(False), {}, limits, device=device)).search, None
 
 
-def plan_solving(env: Any, values: Any) -> Any:
-    from goexplore.api.kinds import make_plan
-
-    return make_plan(Request("solve", env, values, Progress(False)))
-
-
 def _settle_search(env: str | Factory, given: RoutedSettings) -> tuple[EnvSpec, ExploreSettings]:
     env_spec = EnvSpec.of(env, given.env, ExploreSettings.parse(given.search).reset_seed)
     return env_spec, exploring.resolve(ExploreSettings.parse(given.search, env_spec.is_atari), env_spec)
@@ -231,7 +225,7 @@ def _inherit(source: Path, ours: EnvSpec, given: RoutedSettings) -> tuple[Routed
 def _explorers_policy(folder: str, env_spec: EnvSpec) -> dict[str, bytes]:
     """The file that the run keeps of it, so that it goes on alike whatever becomes of the original."""
     from goexplore.api.evaluate import find_policy
-    from goexplore.policies.policy import read_policy_file
+    from goexplore.policies.tensor_files import read_policy_file
     from goexplore.training.explorer import POLICY_FILE, check_policy
 
     path = find_policy(Path(folder), latest=False)

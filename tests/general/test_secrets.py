@@ -17,7 +17,7 @@ from gymnasium.envs.toy_text import FrozenLakeEnv
 
 import goexplore
 from archive import credentials
-from goexplore.policies.policy import load_tensors
+from goexplore.policies.tensor_files import load_tensors
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 

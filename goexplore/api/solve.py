@@ -1,3 +1,0 @@
-"""Moved."""
-
-from goexplore.api.run import solve as solve
