@@ -11,8 +11,11 @@ from sqlalchemy import Connection, insert, update
 
 from archive import database, layout, schema
 from archive.folder import Folder, hold
+from archive.memory import Counters
 from archive.postgres.address import Address
-from archive.reader import read_job, read_job_as_stored
+from archive.reader import open_reader, read_job, read_job_as_stored
+from archive.rows import all_rows, put_rows
+from archive.views import update_views
 from goexplore.errors import GoExploreError
 
 
@@ -49,6 +52,16 @@ def create_job(directory: Path, server: Address | None = None, **job: Any) -> It
             fresh = {"id": 1, "created": datetime.now(UTC).isoformat(timespec="seconds"), "seconds": 0}
             connection.execute(insert(schema.job).values(fresh | job))
             yield connection
+
+
+def copy_database(source: Path, target: Path, server: Address | None) -> None:
+    """As it stood at one commit, even if the job is running. The copy may be of either kind."""
+    with open_reader(source) as reader, create_job(target, server, **reader.job._asdict()) as connection:
+        for table in schema.metadata.sorted_tables:
+            if table is not schema.job:
+                put_rows(connection, table, (row._asdict() for row in all_rows(reader.connection, table)))
+        if reader.job.kind == "explore":
+            update_views(connection, Counters.of_stored(reader.job.counters))
 
 
 def _upgrade_job(connection: Connection) -> bool:

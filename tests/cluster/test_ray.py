@@ -1,6 +1,7 @@
 """Runs and comparisons on a cluster whose nodes come and go."""
 
 import importlib
+import json
 import os
 import shutil
 from functools import partial
@@ -10,6 +11,7 @@ import ale_py
 import pytest
 
 import goexplore
+from benchmarks import ray_speed
 from goexplore import GoExploreError
 from goexplore.workers.cluster.connection import joining
 from tests.cluster.postgres_server import PASSWORD
@@ -149,6 +151,13 @@ def test_jobs_see_no_gpu_unless_they_ask_and_then_each_sees_its_own(nodes, tmp_p
                 return sorted(pool.result(pool.submit("getenv", "CUDA_VISIBLE_DEVICES")) for pool in (one, other))
 
     assert (seen(None), seen("cuda")) == (["", ""], ["0", "1"])
+
+
+def test_the_benchmark_of_rays_speed_runs(nodes, tmp_path):
+    nodes.add()
+    ray_speed.main([nodes.address, "--workers", "1", "--smoke", str(tmp_path)], standalone_mode=False)
+    result = json.loads((tmp_path / "data/ray_speed.json").read_text())
+    assert result["frames_a_second"]["ray"][0] > 0  # it has also compared the two fingerprints
 
 
 def test_a_wrong_address_or_token_is_refused_before_a_folder_is_made(nodes, refusal, spawn, tmp_path):

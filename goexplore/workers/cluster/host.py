@@ -6,7 +6,7 @@ the task's doing. This module travels by value, and imports nothing at its top t
 
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Collection
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -19,13 +19,13 @@ class Needs(NamedTuple):
     """What a node must have, to do the work as this machine would."""
 
     versions: dict[str, str]
-    games: Sequence[str]
+    games: Collection[str]
     shared_file: str | None  # only if tasks use this machine's files
     working_folder: str
     gpu_share: float = 0  # of one, for each worker
 
     @classmethod
-    def here(cls, games: Sequence[str], packages: Sequence[str], shared_file: Path | None = None) -> "Needs":
+    def here(cls, games: Collection[str], packages: Collection[str], shared_file: Path | None = None) -> "Needs":
         versions = {package: _version(package) for package in (*_PACKAGES, *packages)}
         return cls(versions, games, str(shared_file.absolute()) if shared_file else None, str(Path.cwd()))
 

@@ -5,15 +5,20 @@ import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Any
 
 import ray
 
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import Cause, GoExploreError
+from goexplore.registry import is_file_reference
 from goexplore.workers.cluster import host
 from goexplore.workers.cluster.host import Greeting, Needs
-from goexplore.workers.pool import ATTEMPTS, Task, TaskError, Workers
+from goexplore.workers.cluster.imports import imports_of
+from goexplore.workers.cluster.parcel import pack
+from goexplore.workers.pool import ATTEMPTS, StartWorkers, Task, TaskError, Workers
 
 _STAFFING_SECONDS = 2
 _POLLING_SECONDS = 0.5
@@ -37,6 +42,27 @@ class Cluster:
         """On the nodes that are alive and not refused."""
         usable = (node for node in ray.nodes() if node["Alive"] and node["NodeID"] not in self.refusals)
         return sum(int(node["Resources"].get("CPU", 0)) for node in usable)
+
+    def workers_for(
+        self,
+        references: Collection[str],
+        env_specs: Collection[EnvSpec],
+        size: int,
+        say: Callable[[str], None],
+        shared_file: Path | None = None,
+        uses_gpu: bool = False,
+    ) -> StartWorkers:
+        """Pools whose workers have these environments, and the code that the references name.
+
+        With a `shared_file`, a node must see that file, and reads a user's files itself.
+        """
+        imports = imports_of(references, env_specs)
+        needs = Needs.here({each.rom for each in env_specs if each.rom}, imports.packages, shared_file)
+        needs = needs._replace(gpu_share=self.gpu_share() if uses_gpu else 0)
+        sent = [name for name in references if not (shared_file and is_file_reference(name))]
+        return lambda build, timeout: ClusterPool(
+            self, needs, pack(build, sent, imports.sources, env_specs), size, timeout, say
+        )
 
     def gpu_share(self) -> float:
         """For each worker, so that Ray spreads them over all GPUs."""
