@@ -60,7 +60,7 @@ class Output(NamedTuple):
 
     def write_text(self, path: Path, text: str) -> None:
         with self.replacing(path) as draft:
-            draft.write_text(text, encoding="utf-8", errors="replace")
+            draft.write_bytes(text.encode(errors="replace"))  # It may name a folder, which need not be valid Unicode.
 
 
 def _is_reserved(path: Path) -> bool:
