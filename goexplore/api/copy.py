@@ -5,9 +5,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from archive import database
-from archive.copy import copy_database
 from archive.layout import HOST_NAME, LOCK_NAME, ORIGIN_NAME, POINTER_NAME
 from archive.postgres.address import Address
+from archive.writer import copy_database
 from goexplore.api.folders import Location, conceal_in_files, trust_servers
 from goexplore.errors import GoExploreError
 

@@ -25,6 +25,7 @@ from goexplore.envs.spec import EnvSpec
 from goexplore.limits import Limits
 from goexplore.search.explorers import ExplorerLearner
 from goexplore.search.job import ExploreJob
+from goexplore.settings import ExploreSettings
 from goexplore.views.progress import Progress
 from goexplore.workers.cluster.connection import joining
 from goexplore.workers.pool import worker_count
@@ -112,9 +113,7 @@ class JobRunner:
         if self.workers is None and kind.only_collects and env_spec.traits.has_quick_steps:
             context.workers = 0
         if self._cluster and record.kind == "explore":
-            from goexplore.api.cluster import workers_on
-
-            context.start_workers = workers_on(self._cluster, record, context.observer.say)
+            _use_cluster(self._cluster, context, env_spec)
         job = resolve_name(kind.opener)(context)
         doing = "Exploring" if record.kind == "explore" else "Training a policy for"
         context.observer.say(f"{doing} {record.env} in {directory}. Ctrl-C saves and stops.")
@@ -141,6 +140,20 @@ def open_returning(context: jobs.Context) -> jobs.Job:
     from goexplore.training.returning.job import ReturnJob
 
     return ReturnJob(context, context.given)
+
+
+def _use_cluster(cluster: "Cluster", context: jobs.Context, env_spec: EnvSpec) -> None:
+    settings = ExploreSettings.of_stored(context.record.settings)
+    say = context.observer.say
+    at_once = settings.batch_size * (settings.lag + 1)
+    cpus = min(cluster.cpus(), cluster.most_workers)
+    if at_once < 2 * cpus:
+        say(
+            f"This run has {at_once:,} rollouts under way at once, too few to keep {cpus:,} CPUs busy. "
+            f"For that, start one with --set batch_size={4 * cpus}."
+        )
+    references = env_spec.id, settings.cells, settings.explorer
+    context.start_workers = cluster.workers_for(references, [env_spec], min(cluster.most_workers, at_once), say)
 
 
 def _create_phase_2(context: jobs.Context) -> None:
