@@ -14,10 +14,14 @@ from goexplore.agents.sparse import FEATURE_COUNT, FRAME_BYTES, LEG, LEGS, OPENI
 BELIEF_SIZE = PHASES + LEGS
 
 _WIDTH = 16
-# In nats. Where a player stands hints at the phase and the leg, and that hint may be wrong for many steps on end.
+
+# These are in nats. Where a player stands hints at the phase and the leg, but may mislead for many steps on end.
 _DEEPEST_DOUBT = 80  # how far a phase may fall behind the best, so that a clock that is reset is found again
-_MERE_HINT, _MOST_EVIDENCE, _HINT_WEIGHT = 1, 3, 0.01
-_HYSTERESIS, _WEAR = 4, 0.05  # by how much a screen must favour another leg, and how much less for each that has
+_MERE_HINT = 1  # Evidence against a phase counts in full only beyond this,
+_HINT_WEIGHT = 0.01  # and otherwise by this share.
+_MOST_EVIDENCE = 3  # from one screen
+_HYSTERESIS = 4  # A screen must favour another leg by this margin to change the belief.
+_WEAR = 0.05  # That margin falls by so much for each screen in a row that favours another leg.
 
 
 def update(beliefs: Array, evidence: Array) -> Array:
@@ -40,7 +44,7 @@ def update(beliefs: Array, evidence: Array) -> Array:
 
 
 class BeliefFilter(nn.Module):
-    """It learns what one screen says about each, and in play adds that up over time."""
+    """It learns what one screen says about the phase and the leg, and in play adds that up over time."""
 
     def __init__(self) -> None:
         super().__init__()

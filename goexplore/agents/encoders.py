@@ -25,7 +25,8 @@ _ROWS_A_RANGE = 16
 _SYMBOL_WIDTH, _GRID_FILTERS = 16, 32
 
 _SPARSE_WIDTH, _PRIVILEGED_WIDTH = 64, 32
-# A sparse feature's rows for being there, for coming and for going. The last two are rare, so they share one half.
+# These are a sparse feature's rows for being there, for coming and for going. The last two are rare, so they share the
+# second half of the table, in opposite orders.
 _FEATURES = np.arange(FEATURE_COUNT)
 _ROWS = np.concatenate([_FEATURES, FEATURE_COUNT + _FEATURES, FEATURE_COUNT + _FEATURES[::-1]])
 _HARMONICS = (1, 2, 4, 8)  # of the clock's period
@@ -118,11 +119,11 @@ class RamEncoder(Encoder):
         return _sum_of_rows(self._rows(frames), table) - self._usual_sum(table)
 
     def _usual_sum(self, table: Tensor) -> Tensor:
-        """It reads the whole table, which for an actor's few observations would be most of the work."""
+        """An actor keeps this until its weights change, as reading the whole table would be most of its work."""
         if not torch.is_inference_mode_enabled() or table.is_inference():
             self._kept = None
             return self.usual @ table
-        versions = self.table._version, self.usual._version  # which loading other weights changes
+        versions = self.table._version, self.usual._version  # Loading other weights changes these.
         if self._kept is None or self._kept[0] != versions:
             self._kept = versions, self.usual @ table
         return self._kept[1]

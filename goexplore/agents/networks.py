@@ -123,7 +123,7 @@ class Network(nn.Module):
 
     def realise(self, draw: Any) -> list[Tensor]:
         """What exploring needs of a draw, given the weights as they now are."""
-        return []
+        return [] if draw is None else [draw]
 
     def redraw(self, generator: torch.Generator) -> None:
         """New noise for the passes that follow."""

@@ -22,20 +22,22 @@ class Grid(NamedTuple):
 
 
 class Spaces(NamedTuple):
+    """What a network is given, and what it must choose."""
+
     obs: str  # "ram", "pixels" or "vector"
     stack_shape: tuple[int, ...]  # [frames, ...]
     action_count: int  # or, if they are continuous, the dimensions of one
-    is_continuous: bool = False  # an action is then float32 [dimensions], meant for -1 to 1
+    is_continuous: bool = False  # An action is then float32 [dimensions], meant for -1 to 1.
     categories: int = 0  # of a discrete observation, which arrives one-hot
-    has_masks: bool = False  # every observation then has an action mask
+    has_masks: bool = False  # Every observation then has an action mask.
     grid: Grid | None = None
     memory: int = 0  # the size of a recurrent network's state
-    is_sparse: bool = False  # a frame of pixels is then the bits of its sparse features
-    is_privileged: bool = False  # training adds to those what a belief filter must estimate in play
-    has_goals: bool = False  # it is told a cell to go to
+    is_sparse: bool = False  # A frame of pixels is then the bits of its sparse features.
+    is_privileged: bool = False  # Training adds to those what a belief filter must estimate in play.
+    has_goals: bool = False  # It is told a cell to go to.
     reads_last_action: bool = True
-    reads_stack: bool = True  # otherwise it acts on the latest frame alone
-    predicts_masks: bool = False  # it also learns which actions a frame allows, for play without masks
+    reads_stack: bool = True  # Otherwise it acts on the latest frame alone.
+    predicts_masks: bool = False  # It also learns which actions a frame allows, for play without masks.
 
     def random_actions(self, count: int, rng: np.random.Generator, action_masks: Any = None) -> Array:
         if action_masks is not None:
@@ -49,7 +51,7 @@ class Observation(NamedTuple):
     """All that a network is given. Collectors and PPO carry every field, and replay buffers the first three."""
 
     frames: Any  # [..., frames, ...]: the latest preprocessed observations, oldest first
-    last_action: Any  # with sticky actions, it may be the one that happens next
+    last_action: Any  # With sticky actions, it may be the one that happens next.
     action_mask: Any = None  # [..., actions]: True for those that are allowed
     goal: Any = None  # [..., 1 + terms]: a place on a route, and the rows that describe the cell after it
     state: Any = None  # [..., memory]: a recurrent network's, before this step. None: an empty one.
@@ -71,13 +73,13 @@ class RolloutBatch(NamedTuple):
     actions: Any
     rewards: Any
     next_frames: Any  # what the step led to, even if its episode ended there
-    dones: Any  # the next step belongs to another episode
-    terminated: Any  # and nothing could have followed this one
+    dones: Any  # The next step belongs to another episode.
+    terminated: Any  # Nothing could have followed this step. An episode that is only done was truncated.
     cells: Any = None  # a number for the cell that it led to, if the bonus counts those
     # The next four come from the network that acted, so a demonstration has none.
     log_probs: Any = None
     values: Any = None  # [steps, envs, heads]
-    next_values: Any = None  # after a terminal step, they are those of the next episode's start
+    next_values: Any = None  # After a terminal step, they are those of the next episode's start.
     noise_seeds: Any = None
     next_action_masks: Any = None  # those that go with `next_frames`
     bonuses: Any = None  # The agent adds these, in the learner's unit, before it learns.

@@ -16,10 +16,10 @@ PHASES, LEGS = 64, 256
 OPENINGS = 31  # A game's episode begins with 0 to 30 frames of no-ops, and a belief filter saves the screen of each.
 
 HEIGHT, WIDTH = 105, 160  # every second row
-_BANDS, _STRIPS = 15, 4  # the first lie across the screen, and the second run down it
+_BANDS, _STRIPS = 15, 4  # Bands lie across the screen, and strips run down it.
 _STRIP_STARTS = np.arange(0, HEIGHT * WIDTH, WIDTH // _STRIPS)
 _LINE_STARTS = np.concatenate([WIDTH * np.arange(_BANDS), WIDTH * _BANDS + HEIGHT * np.arange(_STRIPS)])
-# By grey level. A set of them is one word.
+# Each grey level has a colour, which is one bit of a 64-bit word. A set of colours is therefore one word too.
 _COLOURS = np.left_shift(np.uint64(1), np.arange(256, dtype=np.uint64) % 64)
 _MULTIPLIER = np.uint32(2_654_435_761)  # Knuth's, for hashing
 
@@ -34,7 +34,7 @@ _FIRST_NEARBY, _FIRST_PLACE = 2**18, 2**19  # past the numbers of the edges
 
 
 def set_bits(array: Array) -> Array:
-    """Their numbers, counted through the whole array. Most bytes are 0, so those are passed over first."""
+    """The numbers of the set bits, counted through the whole array. It passes over bytes of 0 first, as most are."""
     octets = array.ravel().view(np.uint8)
     places = (octets != 0).nonzero()[0]
     bits = np.unpackbits(octets[places], bitorder="little").view(bool).nonzero()[0]
@@ -50,7 +50,7 @@ def bags_of_bits(batch: Array) -> tuple[Array, Array]:
 
 
 def kept_rows(screen: Array) -> Array:
-    """HEIGHT of them. A few games have a taller screen."""
+    """Every second row, or HEIGHT evenly spaced ones in the few games that have a taller screen."""
     return screen[::2] if len(screen) == 2 * HEIGHT else screen[np.arange(HEIGHT) * len(screen) // HEIGHT]
 
 
@@ -60,7 +60,8 @@ def reduce_screen(rgb: Array) -> Array:
 
 
 def colours_of(grey: Array) -> Array:
-    return cv2.LUT(grey, _COLOURS.view(np.float64)).view(np.uint64)  # which only copies, and takes no 64-bit integers
+    """OpenCV looks up no 64-bit integers, but it only copies, so they can pass for floats."""
+    return cv2.LUT(grey, _COLOURS.view(np.float64)).view(np.uint64)
 
 
 def margins(grey: Array) -> Array:

@@ -17,7 +17,7 @@ from goexplore.policies.tensor_files import load_tensors, pack_tensors
 FILE_NAME = "checkpoint.safetensors"
 
 _SAVED_BYTES_A_SECOND = 10_000_000
-_SOONEST, _LATEST = 2, 50  # seconds
+_SHORTEST_PERIOD, _LONGEST_PERIOD = 2, 50  # seconds
 _OWNER = "job"  # among the notes
 
 _Notes = TypeVar("_Notes", bound=BaseModel)
@@ -26,7 +26,8 @@ _Arrays = TypeVar("_Arrays", bound=tuple[Any, ...])
 
 def save_period(directory: Path) -> float:
     """A large replay buffer is saved less often."""
-    return min(max((directory / FILE_NAME).stat().st_size / _SAVED_BYTES_A_SECOND, _SOONEST), _LATEST)
+    seconds = (directory / FILE_NAME).stat().st_size / _SAVED_BYTES_A_SECOND
+    return min(max(seconds, _SHORTEST_PERIOD), _LONGEST_PERIOD)
 
 
 def save(directory: Path, learnt: nn.Module, notes: BaseModel | None = None, job: JobRecord | None = None) -> None:

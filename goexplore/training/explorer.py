@@ -33,7 +33,7 @@ from goexplore.training.saving import policy_of, read_policy
 FOLDER = "explorer"
 POLICY_FILE = f"{FOLDER}/{BEST_FILE}"
 
-_CHANCE_OF_STRAYING = (0.01, 0.5)  # at each step. A rollout draws it log-uniformly.
+_CHANCE_OF_STRAYING = (0.01, 0.5)  # A rollout draws its chance for each step log-uniformly from this range.
 _MEAN_HOLD = 3  # steps, of a random action
 
 

@@ -59,6 +59,8 @@ class Count(Bonus):
 
 
 class HashedCounts(Counts):
+    """A vector's key is the signs of its random projection."""
+
     def __init__(self, size: int, bits: int) -> None:
         super().__init__()
         self.projection = nn.Buffer(torch.randn(size, bits))

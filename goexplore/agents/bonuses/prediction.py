@@ -53,10 +53,10 @@ def surprise(predicted: Tensor, actual: Tensor) -> Tensor:
     return (predicted - actual).square().sum(dim=1) / 2
 
 
-class PixelICM(Bonus):
-    """Curiosity (Pathak et al., 2017) predicts what an action leads to.
+class ICM(Bonus):
+    """Curiosity (Pathak et al., 2017) predicts the features that an action leads to.
 
-    This is the paper's control, which predicts the whole observation, noise and all.
+    The features are learnt only by telling the action, so they leave out what no action changes.
     """
 
     def __init__(self, spaces: Spaces, settings: AgentSettings) -> None:
@@ -85,24 +85,24 @@ class PixelICM(Bonus):
         return self.forward_model(torch.cat([features, _ACTION_LENGTH * actions], dim=1))  # type: ignore[no-any-return]
 
     def _add_models(self, action_count: int) -> None:
-        self.forward_model = two_layers(FEATURES + action_count, self.inputs.size)
-
-    def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
-        """Each step's surprise, and the loss."""
-        surprises = surprise(self._predict(self.encoder(before), actions), after.flatten(1))
-        return surprises, surprises.mean()
-
-
-class ICM(PixelICM):
-    """This predicts features. They are learnt only by telling the action, so they leave out what no action changes."""
-
-    def _add_models(self, action_count: int) -> None:
         self.inverse_model = two_layers(2 * FEATURES, action_count)
         self.forward_model = two_layers(FEATURES + action_count, FEATURES)
 
     def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+        """Each step's surprise, and the loss."""
         now, then = self.encoder(torch.cat([before, after])).chunk(2)
         told = self.inverse_model(torch.cat([now, then], dim=1))
         inverse_loss = surprise(told, actions).mean() if self.spaces.is_continuous else cross_entropy(told, actions)
         surprises = surprise(self._predict(now.detach(), actions), then.detach())
         return surprises, (1 - _FORWARD_SHARE) * inverse_loss + _FORWARD_SHARE * surprises.mean()
+
+
+class PixelICM(ICM):
+    """The paper's control. It predicts the whole observation, noise and all."""
+
+    def _add_models(self, action_count: int) -> None:
+        self.forward_model = two_layers(FEATURES + action_count, self.inputs.size)
+
+    def _assess(self, before: Tensor, actions: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+        surprises = surprise(self._predict(self.encoder(before), actions), after.flatten(1))
+        return surprises, surprises.mean()

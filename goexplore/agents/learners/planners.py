@@ -49,9 +49,6 @@ class Plans(QNetwork):
     def draw(self, rng: np.random.Generator) -> Tensor:
         return self.exploring[rng.integers(len(self.exploring))].clone()
 
-    def realise(self, draw: Tensor) -> list[Tensor]:
-        return [draw]
-
     def q_values(self, obs: Observation) -> Tensor:
         return self._read(self.best.expand(len(obs.frames), -1, -1), obs.frames[:, -1])[:, None]
 

@@ -50,11 +50,8 @@ class Ensemble(QNetwork):
     def act(self, obs: Observation, temperature: float, rng: np.random.Generator) -> Array:
         return votes(masked(self.q_values(obs), obs.action_mask)).argmax(dim=1).numpy()
 
-    def draw(self, rng: np.random.Generator) -> int:
-        return int(rng.integers(self.design.members))
-
-    def realise(self, draw: int) -> list[Tensor]:
-        return [torch.tensor(draw)]
+    def draw(self, rng: np.random.Generator) -> Tensor:
+        return torch.tensor(rng.integers(self.design.members))
 
     def _exploring_scores(self, obs: Observation, noise: ExplorationNoise) -> Tensor:
         values = masked(self.q_values(obs), obs.action_mask)
