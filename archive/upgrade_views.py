@@ -10,4 +10,4 @@ def evaluation_counters(stored: dict[str, Any], evaluations: Sequence[dict[str, 
     best = max(
         evaluations, key=lambda row: (str(row["frames"]) not in cut_short, row["mean"], row["frames"]), default={}
     )
-    return {"best_evaluation": best.get("frames"), "short_evaluations": cut_short} | stored
+    return {"best_evaluation": best.get("frames")} | stored

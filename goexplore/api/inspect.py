@@ -61,8 +61,12 @@ class Run:
 
     def query(self, sql: str) -> "pandas.DataFrame":
         """The rows of one read-only SQL statement."""
-        import pandas
-
+        try:
+            import pandas
+        except ImportError:
+            raise GoExploreError(
+                "Run's tables need the extra `pandas`. In goexplore's folder: pip install '.[pandas]'"
+            ) from None
         columns, rows = query(self.directory, sql)
         return pandas.DataFrame(rows, columns=columns)
 

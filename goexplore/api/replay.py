@@ -11,13 +11,7 @@ from archive.reader import open_reader
 from goexplore import demonstrations
 from goexplore.api.folders import Location, trust_servers
 from goexplore.api.scope import using_code
-from goexplore.api.sources import (
-    env_spec_of,
-    is_demonstration,
-    refuse_empty,
-    top_trajectories,
-    trajectory_in,
-)
+from goexplore.api.sources import env_spec_of, is_demonstration, refuse_empty, top_trajectories, trajectory_in
 from goexplore.datasets import check_dataset, write_minari
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.atari import NOOP
@@ -28,7 +22,7 @@ from goexplore.units import parse_count
 from goexplore.views.progress import Progress
 from goexplore.views.video import Shot, check_video, write_video
 
-_STEPS_OF_A_STALL_FILMED = 150  # ten seconds of the five minutes
+_STEPS_OF_A_STALL_FILMED = 150  # These are ten seconds, of the five minutes after which a game is given up.
 
 
 def replay(
@@ -97,24 +91,25 @@ def export(
     """
     if format not in ("json", "minari") or (top is not None and format != "minari"):
         raise GoExploreError("The format is json, for one trajectory, or minari, which also takes --top.")
+    source = Path(directory)
+    path = Path(out)
     if format == "minari":
-        check_dataset(Path(out))
+        check_dataset(path)
     else:
-        demonstrations.OUTPUT.check(Path(out))
-    trust_servers(trust, directory)
-    with using_code(trust, directory):
-        found = [trajectory_in(Path(directory), best, cell, foremost=True)]
-        refuse_empty(found[0])
-        if top is not None:
-            others = top_trajectories(Path(directory), parse_count(top, "top")).values()
-            found += [each for each in others if each.actions and each.actions != found[0].actions]
+        demonstrations.OUTPUT.check(path)
+    trust_servers(trust, source)
+    with using_code(trust, source):
+        first = trajectory_in(source, best, cell, foremost=True)
+        refuse_empty(first)
+        others = {} if top is None else top_trajectories(source, parse_count(top, "top"))
+        found = [first, *(each for each in others.values() if each.actions and each.actions != first.actions)]
         for each in found:
             demonstrations.check(each)
         if format == "minari":
-            write_minari(found, Path(out))
+            write_minari(found, path)
         else:
-            demonstrations.write(found[0], Path(out))
-    return Path(out)
+            demonstrations.write(first, path)
+    return path
 
 
 def verify(
@@ -122,22 +117,23 @@ def verify(
 ) -> dict[str, Any]:
     """Replay a run or a demonstration. Returns how many `cells` were checked, and a line for any `mismatches`."""
     wanted = None if sample is None else parse_count(sample, "sample")
-    trust_servers(trust, directory)
-    if is_demonstration(Path(directory)):
-        with using_code(trust, directory):
-            return {"cells": 0, "mismatches": list(_faults_in(demonstrations.read(Path(directory))))}
-    with using_code(trust, directory), open_reader(Path(directory)) as reader:
-        reader.require_trajectories()
-        env_spec, settings = env_spec_of(reader.job), ExploreSettings.of_stored(reader.job.settings)
-        archive = load_archive(reader.connection)
-        records = [
-            Demonstration.of(env_spec, *reader.best_trajectory(name), f"The best trajectory ({name})")
-            for name in archive.records
-        ]
-    total = min(wanted or len(archive.cells), len(archive.cells))
-    with using_code(trust, directory), Progress(progress) as observer:
+    source = Path(directory)
+    trust_servers(trust, source)
+    with using_code(trust, source), Progress(progress) as observer:
+        if is_demonstration(source):
+            return {"cells": 0, "mismatches": list(_faults_in(demonstrations.read(source)))}
+        with open_reader(source) as reader:
+            reader.require_trajectories()
+            env_spec = env_spec_of(reader.job)
+            archive = load_archive(reader.connection)
+            records = [
+                Demonstration.of(env_spec, *reader.best_trajectory(name), f"The best trajectory ({name})")
+                for name in archive.records
+            ]
         mismatches = list(_faults_in(*records))
-        for done, fault in enumerate(check_cells(archive, env_spec, settings, wanted), start=1):
+        total = min(wanted or len(archive.cells), len(archive.cells))
+        faults = check_cells(archive, env_spec, ExploreSettings.of_stored(reader.job.settings), wanted)
+        for done, fault in enumerate(faults, start=1):
             observer.count(done, total, "cells replayed")
             if fault:
                 mismatches.append(fault)

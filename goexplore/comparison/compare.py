@@ -11,8 +11,7 @@ from goexplore.comparison import folder, table
 from goexplore.comparison.definition import Entry, define
 from goexplore.comparison.plan import JOBS, PlannedJob, check, plan
 from goexplore.comparison.results import sum_up
-from goexplore.comparison.scheduler import spread
-from goexplore.comparison.worker import Outcome
+from goexplore.comparison.worker import Outcome, spread
 from goexplore.errors import GoExploreError
 from goexplore.jobs import versions
 from goexplore.views.progress import Progress

@@ -1,7 +1,13 @@
-"""A worker's part: taking one job to its end, and reading what it achieved."""
+"""Running a comparison's jobs. A worker takes one to its end, reads what it achieved, and is given the next."""
 
+import math
 import os
+import threading
 import warnings
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +21,65 @@ from goexplore.comparison.definition import GO_EXPLORE, SOLVE, restores
 from goexplore.comparison.plan import PlannedJob, code_of, folder_name
 from goexplore.errors import GoExploreError, describe_users_error
 from goexplore.views.report.curves import EVALUATED_MEAN, TRAINING_MEAN, read_curve
+from goexplore.workers.pool import ATTEMPTS, StartWorkers, Task, TaskError
 
 Outcome = dict[str, Any]  # This holds a job's figures and curves, or only its "error".
 
 _FULL_MEAN_EPISODES = 100  # `train` does not count a mean of fewer as reaching its goal.
+
+
+def spread(
+    jobs: Sequence[PlannedJob],
+    workers: int,
+    start_one: StartWorkers,
+    device: str | None,
+    record: Callable[[PlannedJob, Outcome], None],
+    show_progress: Callable[[], None],
+) -> None:
+    """An exception ends the workers, and their jobs stay as they were last saved.
+
+    One job may take a hundred times as long as another, and a pool hands out its tasks early. So each worker is a pool
+    of its own, with a thread that waits for it.
+    """
+    if not workers:
+        for job in jobs:
+            record(job, Runner(device, workers=0).do(job))
+            show_progress()
+        return
+    waiting = deque(jobs)
+    tasks: list[Task] = []
+    lock = threading.Lock()
+
+    def keep_busy() -> None:
+        with start_one(partial(Runner, device), math.inf) as pool:
+            while True:
+                with lock:
+                    if not waiting:
+                        return
+                    job = waiting.popleft()
+                    task = pool.submit("do", job)
+                    tasks.append(task)
+                try:
+                    outcome = pool.result(task)
+                except TaskError as error:
+                    outcome = {"error": f"It was tried {ATTEMPTS} times: {scrub(str(error.cause))}"}
+                if outcome:  # A task that was given up has none.
+                    with lock:
+                        record(job, outcome)
+
+    with ThreadPoolExecutor(workers) as threads:
+        try:
+            busy = {threads.submit(keep_busy) for _ in jobs[:workers]}
+            while busy:
+                ended, busy = wait(busy, timeout=0.5)
+                for thread in ended:
+                    thread.result()  # This raises whatever the thread did.
+                show_progress()
+        finally:
+            with lock:
+                waiting.clear()
+                for task in tasks:
+                    task.done = True  # This ends the wait for it.
 
 
 class Runner:

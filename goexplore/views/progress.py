@@ -18,7 +18,23 @@ from goexplore.limits import Limits, Standing
 from goexplore.units import format_count, format_duration, format_score
 
 _LOG_SECONDS = 10
-_SPEED_SECONDS = 20  # speed is the mean over this long
+_SPEED_SECONDS = 20  # The speed that is shown is the mean over this long.
+_PHRASES = {  # A job's values, in the order of the progress line. `score` is the value written as one.
+    "cells": "{:,} cells",
+    "rooms": "rooms {}",
+    "level": "level {}",
+    "layouts": "{:,} layouts solved",
+    "score/success": "{:.0%} of training episodes succeed",
+    "steps_left": "{:,} steps to move back",
+    "mean_score": "evaluated at {:,.0f}",
+    "success": "{:.0%} of whole episodes succeed",
+    "episodes": "{:,} episodes",
+    "score": "best (not yet replayed) {score}",
+    "mean": "mean score {score}",
+    "return/extrinsic": "extrinsic {score}",
+    "return/intrinsic": "intrinsic {score}",
+    "sigma/all": "|σ| {score}",
+}
 
 
 class Progress:
@@ -27,8 +43,9 @@ class Progress:
     def __init__(self, shown: bool = True) -> None:
         self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False, emoji=False)
         self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
-        self._history: deque[tuple[float, float]] = deque()  # (when, frames)
-        self._unlogged, self._warnings = "", set[str]()
+        self._history: deque[tuple[float, float]] = deque()  # Each entry is a time and the frames by then.
+        self._unlogged = ""
+        self._warnings: set[str] = set()
         self._drawn_at = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -38,8 +55,7 @@ class Progress:
 
     def __exit__(self, *exception: object) -> None:
         self._log()
-        if self._live.is_started:
-            self._live.stop()
+        self._live.stop()
 
     def say(self, message: str) -> None:
         self._log()
@@ -50,21 +66,21 @@ class Progress:
         """This is not kept from a caller who has asked for no progress. Each is given once."""
         if isinstance(message, Remark):
             self.say(message)
-            return
-        if message in self._warnings:
-            return
-        self._warnings.add(message)
-        if self._console.quiet:
-            warnings.warn(message, stacklevel=2)
-        self.say(message)
+        elif message not in self._warnings:
+            self._warnings.add(message)
+            if self._console.quiet:
+                warnings.warn(message, stacklevel=2)
+            self.say(message)
 
     def update(self, standing: Standing, limits: Limits, details: Sequence[str] = ()) -> None:
         """The details are shown only on a terminal."""
-        now, history = time.monotonic(), self._history
-        history.append((now, standing["frames"] or 0))
-        while len(history) > 2 and now - history[0][0] > _SPEED_SECONDS:
-            history.popleft()
-        speed = (history[-1][1] - history[0][1]) / (now - history[0][0]) if now > history[0][0] else 0
+        now = time.monotonic()
+        frames = standing["frames"] or 0
+        self._history.append((now, frames))
+        while len(self._history) > 2 and now - self._history[0][0] > _SPEED_SECONDS:
+            self._history.popleft()
+        then, frames_then = self._history[0]
+        speed = (frames - frames_then) / (now - then) if now > then else 0
         shares = [(standing[name] or 0) / limits[name] for name in ("frames", "seconds") if name in limits]
         self._draw(describe(standing, limits, speed), max(shares, default=None), details)
 
@@ -93,31 +109,16 @@ class Progress:
 
 
 def describe(standing: Standing, limits: Limits, speed: float) -> str:
-    frames, seconds = standing["frames"] or 0, standing["seconds"] or 0
     known = {name: value for name, value in standing.items() if value is not None}
+    frames = known.get("frames", 0)
+    seconds = known.get("seconds", 0)
+    phrases = _PHRASES
+    if "rate" in known:  # The search returns by policy.
+        phrases = phrases | {"score": f"reliably ({known['rate']:.0%} of returns) scores {{score}}"}
     parts = [format_duration(seconds), f"{format_count(frames)} frames", f"{format_count(speed)}/s"]
-    formats = {
-        "cells": "{:,} cells",
-        "rooms": "rooms {}",
-        "level": "level {}",
-        "layouts": "{:,} layouts solved",
-        "score/success": "{:.0%} of training episodes succeed",
-        "steps_left": "{:,} steps to move back",
-        "mean_score": "evaluated at {:,.0f}",
-        "success": "{:.0%} of whole episodes succeed",
-        "episodes": "{:,} episodes",
-    }
-    parts += [text.format(known[name]) for name, text in formats.items() if name in known]
-    labels = {
-        "score": "best (not yet replayed)",
-        "mean": "mean score",
-        "return/extrinsic": "extrinsic",
-        "return/intrinsic": "intrinsic",
-        "sigma/all": "|σ|",
-    }
-    if "rate" in known:
-        labels["score"] = f"reliably ({known['rate']:.0%} of returns) scores"
-    parts += [f"{label} {format_score(known[name])}" for name, label in labels.items() if name in known]
+    parts += [
+        text.format(known[name], score=format_score(known[name])) for name, text in phrases.items() if name in known
+    ]
     waits = [limits["seconds"] - seconds] if "seconds" in limits else []
     if "frames" in limits and speed:
         waits.append((limits["frames"] - frames) / speed)

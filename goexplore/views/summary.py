@@ -39,8 +39,6 @@ def of_job(job: Facts) -> str:
     else:
         lines["Policy"] = f"{settings['agent']} on {settings['obs']}, seed {settings['seed']}"
     lines |= {name: f"{value} {remark}" for name, value, remark in figures(job)}
-    if rule := job.get("success_rule"):
-        lines["Success"] = f"if an episode {rule}"
     lines["Fingerprint"] = job["fingerprint"]
     lines["Made with"] = ", ".join(f"{name} {version}" for name, version in job["versions"].items())
     return _aligned(lines) + (f"\n\n{of_job(job['robustify'])}" if job.get("robustify") else "")
@@ -49,7 +47,7 @@ def of_job(job: Facts) -> str:
 def figures(job: Facts) -> Iterator[Figure]:
     effort = f"in {format_duration(job['seconds'])}"
     if job["kind"] == "explore":
-        yield "Best score", *_of_best(job)
+        yield "Reliable cell" if job["best_cell"] else "Best score", *_of_best(job)
         yield "Cells", f"{job['cells']:,}", f"from {counted(job['rollouts'], 'rollout')}"
         if job["rooms"] is not None:
             yield "Rooms", f"{job['rooms']:,}", "reached"
@@ -82,7 +80,7 @@ def _of_best(job: Facts) -> tuple[str, str]:
     if job["best_score"] is None:
         return "none", "(the best trajectory does not replay)"
     if cell := job["best_cell"]:
-        remark = f"at cell {cell['id']}, {_of_returns(cell)}"
+        remark = f"cell {cell['id']}, {_of_returns(cell)}"
     else:
         remark = "one trajectory, without sticky actions" + ("" if job["best_replays"] else "; not yet replayed")
     return format_score(job["best_score"]), f"in {counted(job['best_length'], 'step')} ({remark})"
@@ -96,14 +94,22 @@ def _of_returns(cell: Facts) -> str:
 
 
 def _of_evaluations(job: Facts) -> Iterator[Figure]:
-    evaluations = {each["frames"]: each for each in job["evaluations"]}
-    best = evaluations.get(job["best_evaluation"])
-    if not best:
-        yield "Best policy", "none", "has been evaluated yet"
-    for name, each in ("Best policy", best), ("Latest", evaluations.get(max(evaluations, default=None))):
-        if each:
-            success = f"; {each['success']:.0%} succeed" if job["success_rule"] and each["success"] is not None else ""
+    rule = job["success_rule"]
+    best = best_evaluation(job)
+    if best:
+        for name, each in ("Best policy", best), ("Latest", job["evaluations"][-1]):
+            success = f"; {each['success']:.0%} succeed" if rule and each["success"] is not None else ""
             yield name, format_score(each["mean"]), f"on average, at {format_count(each['frames'])} frames{success}"
+    else:
+        yield "Best policy", "none", "has been evaluated yet"
+    if rule:
+        share = "not known" if best.get("success") is None else f"{best['success']:.0%}"
+        yield "Success", share, f"for the best policy. An episode succeeds if it {rule}."
+
+
+def best_evaluation(job: Facts) -> Facts:
+    """It is empty if there is none."""
+    return next((each for each in job.get("evaluations", ()) if each["frames"] == job["best_evaluation"]), {})
 
 
 def of_check(found: Facts) -> str:

@@ -137,9 +137,10 @@ def test_the_policy_is_shown_playing_and_success_has_its_threshold_and_count(ope
     page, best = opened(trained), max(reversed(goexplore.inspect(trained)["evaluations"]), key=lambda row: row["mean"])
     assert video_seconds(page) > 1
     assert "The policy playing" in page.inner_text(".policy")
-    conditions = page.inner_text(".conditions")
-    successes, episodes = re.search(r"(\d) of (\d) episodes. An episode .* scores at least 1 \(", conditions).groups()
-    assert int(successes) == round(int(episodes) * best["success"])
+    success = page.locator(".figures .card", has_text="Success").inner_text()
+    assert f"{best['success']:.0%}" in success and "An episode succeeds if it scores at least 1 (" in success
+    episodes = re.search(r"evaluated in (\d) episodes, with sticky actions", page.inner_text(".conditions"))[1]
+    assert (int(episodes) * best["success"]).is_integer()
 
 
 def test_without_trust_the_policy_is_not_played_and_the_page_says_why(opened, phase_2):

@@ -45,7 +45,7 @@ _CURVES = {
 _MEASURES = [
     (title, unit, f"SELECT frames, value FROM measures WHERE name = '{name}'")
     for title, unit, name in [
-        ("Return of training episodes", "mean of their rewards, without a bonus", "return/extrinsic"),
+        ("Return of training episodes", "mean, without any bonus", "return/extrinsic"),
         ("Exploration bonus", "mean return", "return/intrinsic"),
         ("Noise in the weights", "mean |σ|", "sigma/all"),
         ("Policy loss", "PPO's clipped objective, negated", "losses/policy_loss"),

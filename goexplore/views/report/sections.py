@@ -1,7 +1,7 @@
 """Putting a report together from its jobs."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from goexplore.views.report.curves import curriculum_charts, progress_charts, re
 from goexplore.views.report.film import PageBudget, film_episode
 from goexplore.views.report.page import REPORT, render, write_file
 from goexplore.views.report.subject import Subject
-from goexplore.views.summary import Facts, figures
+from goexplore.views.summary import Facts, best_evaluation, figures
 from goexplore.views.tables import counted
 
 
@@ -52,13 +52,14 @@ def _read_section(subject: Subject) -> dict[str, Any]:
     """What `job.html` shows without running the environment."""
     reader = subject.reader
     facts = read_facts(reader)
+    best = best_evaluation(facts)
     stages = read_stages(reader)
     cautions = diagnosis.of_search(subject) if facts["kind"] == "explore" else diagnosis.of_curriculum(subject, stages)
     return facts | {
         "subject": subject,
         "is_unfinished": _is_unfinished(reader, facts),
         "figures": {name: (value, remark) for name, value, remark in figures(facts)},
-        "conditions": list(_of_best_evaluation(reader.job, facts)),
+        "conditions": best and _conditions(reader.job, best),
         "cautions": list(cautions),
         "histories": stages,
         "charts": [],
@@ -90,16 +91,11 @@ def _is_unfinished(reader: Reader, facts: Facts) -> bool:
     return not reached(job.limits, standing)
 
 
-def _of_best_evaluation(job: JobRecord, facts: Facts) -> Iterator[str]:
-    """The conditions under which the best policy got its score."""
-    for best in facts.get("evaluations", ()):
-        if best["frames"] == facts["best_evaluation"]:
-            config = EvalConfig(**job.counters["policy"]["eval_config"])
-            yield f"was evaluated with {config.describe_noise()}"
-            if config.env_spec.traits.seed_matters:
-                yield "on new seeds" if config.new_seeds else "on the explored seed"
-            if facts["success_rule"] and best["success"] is not None:
-                episodes = job.counters.get("short_evaluations", {}).get(
-                    str(best["frames"]), job.settings["eval_episodes"]
-                )
-                yield f"and succeeded in {round(best['success'] * episodes):,} of {counted(episodes, 'episode')}"
+def _conditions(job: JobRecord, evaluation: Facts) -> str:
+    """Those under which a policy got its score."""
+    config = EvalConfig(**job.counters["policy"]["eval_config"])
+    episodes = job.counters.get("short_evaluations", {}).get(str(evaluation["frames"]), job.settings["eval_episodes"])
+    words = f"{counted(episodes, 'episode')}, with {config.describe_noise()}"
+    if config.env_spec.traits.seed_matters:
+        words += ", on new seeds" if config.new_seeds else ", on the explored seed"
+    return words
