@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 from archive.database import holds_job
 from goexplore.api.folders import Location
+from goexplore.api.scope import using_code
 from goexplore.comparison import folder, table
 from goexplore.comparison.definition import Entry, define
-from goexplore.comparison.plan import JOBS, PlannedJob, check, plan
+from goexplore.comparison.plan import JOBS, PlannedJob, check, needs_of, plan
 from goexplore.comparison.results import sum_up
 from goexplore.comparison.worker import Outcome, spread
 from goexplore.errors import GoExploreError
@@ -48,6 +50,7 @@ def compare(
     title = "Comparison" if file is None else Path(file).stem
     directory = Path("runs", title if file else "comparison") if out is None else Path(out)
     size = worker_count(workers)
+
     jobs = list(plan(definition, directory))
     distinct = {job.folder: job for job in jobs}
     outcomes = {path: outcome for path, job in distinct.items() if (outcome := folder.read_outcome(job))}
@@ -75,10 +78,11 @@ def compare(
             observer.say(f"Running {count} in {directory}. After Ctrl-C, the same command resumes.")
         start_one = local_workers(1)
         if cluster:
-            from goexplore.comparison.cluster import single_workers_on  # This imports Ray.
-
             size = min(cluster.most_workers, max(cluster.cpus(), 1))
-            start_one = stack.enter_context(single_workers_on(cluster, waiting, directory, device, observer.say))
+            # Jobs write their own folders, so a node must see the very same one. This new file shows whether it does.
+            proof = Path(stack.enter_context(NamedTemporaryFile(dir=directory, prefix=".shared-")).name)
+            with using_code(True):
+                start_one = cluster.workers_for(*needs_of(waiting), 1, observer.say, proof, uses_gpu=device == "cuda")
         spread(
             waiting, size, start_one, device, record, lambda: observer.count(len(outcomes), len(distinct), "jobs done")
         )

@@ -13,7 +13,7 @@ from goexplore.comparison.plan import PlannedJob
 from goexplore.comparison.worker import Outcome
 from goexplore.errors import GoExploreError
 from goexplore.files import Output, head_of, replacing
-from goexplore.views.report.page import COMPARISON, write_file
+from goexplore.views.report.page import COMPARISON
 from goexplore.views.tables import as_csv, columns_and_rows
 
 PAGE = "report.html"
@@ -70,14 +70,6 @@ def _write_json(path: Path, value: object) -> None:
 
 
 def write_results(directory: Path, results: dict[str, Any]) -> None:
-    """The JSON has a row to a line, so that a diff shows which figure changed."""
-
-    def lines(value: Any) -> str:
-        if not isinstance(value, list):
-            return json.dumps(value)
-        return "[\n" + ",\n".join(f"    {json.dumps(row)}" for row in value) + "\n  ]"
-
-    members = ",\n".join(f'  "{key}": {lines(value)}' for key, value in results.items())
-    write_file(directory / "results.json", _FIGURES, f"{{\n{members}\n}}\n")
+    _FIGURES.write_text(directory / "results.json", json.dumps(results, indent=1) + "\n")
     for name in ("table", "jobs"):
-        write_file(directory / f"{name}.csv", _TABLE, as_csv(*columns_and_rows(results[name])))
+        _TABLE.write_text(directory / f"{name}.csv", as_csv(*columns_and_rows(results[name])))

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -14,9 +14,11 @@ from goexplore.api.kinds import make_plan
 from goexplore.api.plans import Request
 from goexplore.api.scope import using_code
 from goexplore.comparison.definition import GO_EXPLORE, SOLVE, Definition, Values, Work, restores
+from goexplore.envs.spec import EnvSpec
 from goexplore.envs.traits import traits_of
 from goexplore.errors import GoExploreError
 from goexplore.limits import parse_limits
+from goexplore.settings import split_off
 from goexplore.views.progress import Progress
 
 JOBS = "jobs"
@@ -49,6 +51,17 @@ def plan(definition: Definition, directory: Path) -> Iterator[PlannedJob]:
 def code_of(work: Work) -> list[str]:
     """The user's files and modules that it names."""
     return sorted(each for each in (work.env, *work.settings.values()) if isinstance(each, str) and ":" in each)
+
+
+def needs_of(jobs: Iterable[PlannedJob]) -> tuple[set[str], list[EnvSpec]]:
+    """For a cluster's node: whatever they name that may be code, and their environments."""
+    names = set()
+    env_specs = []
+    for work in {job.folder.parent: job.work for job in jobs}.values():
+        settings, arguments = split_off("env", work.settings)
+        names |= {registry.absolute_reference(str(name)) for name in (work.env, *settings.values())}
+        env_specs.append(EnvSpec.of(work.env, arguments))
+    return names, env_specs
 
 
 def folder_name(work: Work) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TextIO
 from goexplore.comparison.results import ESTIMATE, Row
 from goexplore.units import format_score
 from goexplore.views.report.charts import Chart, Series, place_charts, write_charts
-from goexplore.views.report.page import COMPARISON, render, write_file
+from goexplore.views.report.page import COMPARISON, render
 from goexplore.views.tables import printable, write_table
 
 _SCORES = {
@@ -102,7 +102,7 @@ def write_report(path: Path, title: str, results: Mapping[str, Any]) -> None:
     placed = place_charts(path, charts.items())
     notes = [*_notes(sections), *version_warnings(results["jobs"])]
     page = render("comparison.html", title=title, notes=notes, sections=sections, charts=charts, results=results)
-    write_file(path, COMPARISON, page)
+    COMPARISON.write_text(path, page)
     write_charts(placed)
 
 

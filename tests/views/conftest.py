@@ -35,7 +35,7 @@ def phase_2(walk, tmp_path_factory):
     return goexplore.robustify(walk, out=out, frames=1000, workers=0, trust=True, settings=settings)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def tab():
     chromium = shutil.which("chromium")
     assert chromium, "These tests need `chromium` on the PATH."

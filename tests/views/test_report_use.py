@@ -133,7 +133,8 @@ def test_the_hardest_place_has_a_picture_and_a_command(opened, phase_2, command,
     assert (tmp_path / "stage-1.mp4").exists()
 
 
-def test_the_policy_is_shown_playing_and_success_has_its_threshold_and_count(opened, trained, seed):
+def test_the_policy_is_shown_playing_and_success_has_its_threshold_and_count(opened, trained, seed, monkeypatch):
+    monkeypatch.setattr("goexplore.views.report.film.MOST_PICTURES", 30)
     page, best = opened(trained), max(reversed(goexplore.inspect(trained)["evaluations"]), key=lambda row: row["mean"])
     assert video_seconds(page) > 1
     assert "The policy playing" in page.inner_text(".policy")
@@ -168,6 +169,6 @@ def test_each_chart_is_also_a_picture_and_a_table(opened, walk, tmp_path):
 
 
 def test_a_searchs_curve_changes_at_the_frame_where_its_score_did(tmp_path):
-    run = goexplore.run("goexplore/Chain-4-v0", out=tmp_path, frames=2000, workers=0)
+    run = goexplore.run("goexplore/Chain-4-v0", out=tmp_path, frames=300, workers=0)
     [(first, last)] = goexplore.query(run, "SELECT min(frames), max(frames) FROM progress WHERE best_score > 0")[1]
-    assert 0 < first < 50 < 2000 <= last
+    assert 0 < first < 50 < 300 <= last

@@ -1,23 +1,20 @@
 import shlex
 import signal
-import time
 
 import pytest
 
 import goexplore
 from tests.views.pages import edited, warnings
+from tests.waiting import wait_for
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
 
 def test_a_running_job_with_coarse_cells_and_no_pictures(opened, field, spawn, command, tmp_path):
-    run = tmp_path / "running"
-    settings = ["--set=bins=2", "--set=env.draws=false", "--set=rollout_steps=5"]
-    process = spawn("run", f"{field}:Field", "--out", run, "--workers", 0, *settings)
-    deadline = time.monotonic() + 60
-    while not (run / "archive.db").exists() or goexplore.inspect(run)["rollouts"] < 500:
-        assert process.poll() is None and time.monotonic() < deadline
-        time.sleep(0.3)
+    settings = {"bins": 2, "env.draws": False, "rollout_steps": 5}
+    run = goexplore.run(f"{field}:Field", out=tmp_path / "running", frames=2500, workers=0, settings=settings)
+    process = spawn("resume", run, "--frames", "1B", "--workers", 0, "--trust")
+    wait_for(lambda: goexplore.inspect(run)["limits"] == {"frames": 1e9})
     process.send_signal(signal.SIGSTOP)  # It keeps its database open, and leaves the processor to the report.
     page = opened(run, trust=True)
     assert process.poll() is None

@@ -17,6 +17,11 @@ def pictures(path):
         return [(frame.time, frame.to_ndarray(format="rgb24")) for frame in container.decode(video=0)]
 
 
+def picture_count(path):
+    with av.open(str(path)) as container:
+        return container.streams.video[0].frames
+
+
 def test_an_mp4_is_h264_at_true_speed_and_starts_before_it_has_loaded(crossing, command, tmp_path):
     out = tmp_path / "une vidéo: 1.mp4"
     assert command("replay", crossing, "-o", out).stdout == f"{out}\n"
@@ -48,8 +53,8 @@ def test_the_caption_follows_score_and_frame():
 
 def test_a_cell_and_the_top_cells(first_key_run, tmp_path):
     _, top = goexplore.query(first_key_run, "SELECT id, length FROM cells ORDER BY score DESC, length, id LIMIT 2")
-    assert len(pictures(goexplore.replay(first_key_run, tmp_path / "a.mp4", cell=1))) == 2
-    assert len(pictures(goexplore.replay(first_key_run, tmp_path / "b.mp4", top=2))) == top[0][1] + top[1][1] + 2
+    assert picture_count(goexplore.replay(first_key_run, tmp_path / "a.mp4", cell=1)) == 2
+    assert picture_count(goexplore.replay(first_key_run, tmp_path / "b.mp4", top=2)) == top[0][1] + top[1][1] + 2
 
 
 def test_pictures_are_not_kept(tmp_path):
@@ -63,7 +68,8 @@ def test_pictures_are_not_kept(tmp_path):
 def test_a_failed_replay_leaves_the_old_video(crossing, refusal, tmp_path):
     untrue, out = tmp_path / "untrue.json", tmp_path / "old.mp4"
     untrue.write_text(crossing.read_text().replace('"score": 1', '"score": 2'))
-    old = goexplore.replay(crossing, out).read_bytes()
+    write_video(out, [Shot(np.zeros((9, 9, 3), np.uint8), "", 0, 0, Traits())])
+    old = out.read_bytes()
     assert "claims a score of 2" in refusal("replay", untrue, "-o", out)
     assert "must end in .mp4 or .gif" in refusal("replay", crossing, "-o", tmp_path / "a.avi")
     assert out.read_bytes() == old

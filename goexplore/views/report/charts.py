@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from goexplore.files import Output, head_of
 from goexplore.units import format_count
-from goexplore.views.report.page import render, write_file
+from goexplore.views.report.page import render
 from goexplore.views.tables import as_csv
 
 Point = Sequence[float]  # This is x and y. In a curve with a band, the band's low and high follow.
@@ -120,5 +120,5 @@ def place_charts(page: Path, sections: Iterable[tuple[str, Iterable[Chart]]]) ->
 
 def write_charts(placed: Mapping[Path, Chart]) -> None:
     for path, chart in placed.items():
-        write_file(path, _DRAWING, chart.draw("chart.svg"))
-        write_file(path.with_suffix(".csv"), _NUMBERS, chart.numbers())
+        _DRAWING.write_text(path, chart.draw("chart.svg"))
+        _NUMBERS.write_text(path.with_suffix(".csv"), chart.numbers())

@@ -126,9 +126,9 @@ def of_curriculum(subject: Subject, stages: Sequence[StageHistory]) -> Iterator[
     yield Caution(
         "The curriculum has stalled",
         evidence,
-        f"Train again with `--set spare_steps={3 * settings['spare_steps'] or 40}` if episodes run out of time, or with "
-        f"`--set imitation_weight={3 * settings['imitation_weight'] or 0.1:g}` if they stray from the demonstration. "
-        "To see which, watch some:",
+        f"Train again with `--set spare_steps={3 * settings['spare_steps'] or 40}` if episodes run out of time, or "
+        f"with `--set imitation_weight={3 * settings['imitation_weight'] or 0.1:g}` if they stray from the "
+        "demonstration. To see which, watch some:",
         subject.command("replay", "--stage", number, "-o", "stall.mp4"),
     )
 

@@ -35,8 +35,3 @@ _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 def render(template: str, **values: Any) -> Markup:
     """A file in `templates/`. Every value is escaped, unless it is itself rendered markup."""
     return Markup(_TEMPLATES.get_template(template).render(values))
-
-
-def write_file(path: Path, kind: Output, text: str) -> None:
-    with kind.replacing(path) as draft:
-        draft.write_bytes(text.encode(errors="replace"))  # A folder's name need not be valid Unicode.

@@ -17,7 +17,7 @@ from goexplore.views.report.cells import describe_archive
 from goexplore.views.report.charts import place_charts, write_charts
 from goexplore.views.report.curves import curriculum_charts, progress_charts, read_stages
 from goexplore.views.report.film import PageBudget, film_episode
-from goexplore.views.report.page import REPORT, render, write_file
+from goexplore.views.report.page import REPORT, render
 from goexplore.views.report.subject import Subject
 from goexplore.views.summary import Facts, best_evaluation, figures
 from goexplore.views.tables import counted
@@ -44,7 +44,7 @@ def write_report(path: Path, subjects: Sequence[Subject], budget: PageBudget) ->
         with subject.using_code():
             job |= _pictures(subject, job, budget.for_job(number, len(jobs)))
     written = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
-    write_file(path, REPORT, render("report.html", jobs=jobs, by_kind=by_kind, shared=shared, written=written))
+    REPORT.write_text(path, render("report.html", jobs=jobs, by_kind=by_kind, shared=shared, written=written))
     write_charts(placed)
 
 
