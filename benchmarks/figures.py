@@ -12,11 +12,10 @@ from archive.memory import Cell, Region
 from archive.trajectories import State
 from benchmarks.harness import DEMONSTRATIONS, Bench, command
 from goexplore import demonstrations
-from goexplore.agents.bonuses.cts import pseudo_count_bonus
-from goexplore.agents.bonuses.pixelcnn import decayed_bonus
+from goexplore.agents.bonuses.density import decayed_bonus, pseudo_count_bonus
+from goexplore.agents.learners.posteriors import covariance_root
 from goexplore.agents.learners.ppo import clipped_loss
 from goexplore.agents.learners.sac import optimistic_shift, upper_bound
-from goexplore.agents.posteriors.regression import covariance_root
 from goexplore.cells.downscale import ATOM_RESOLUTION, BoxGrid, integral_image
 from goexplore.envs.simulator import make_simulator
 from goexplore.search.selectors.frontier import ExploredEdges
