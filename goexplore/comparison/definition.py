@@ -19,7 +19,8 @@ from goexplore.units import parse_count
 Values = dict[str, Any]
 Entry = str | Mapping[str, Any]
 
-GO_EXPLORE, SOLVE = "go-explore", "solve"
+GO_EXPLORE = "go-explore"
+SOLVE = "solve"
 
 _LIMITS = ("frames", "time", "goal")
 _TABLES = ("train", "run", "env")  # These hold settings for agents alone, for Go-Explore, and for the environment.

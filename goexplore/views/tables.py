@@ -64,7 +64,7 @@ def as_csv(columns: Sequence[str], rows: Rows) -> str:
 
 def write_json(columns: Sequence[str], rows: Rows, out: TextIO) -> None:
     keys: list[str] = []
-    for column in columns:  # a join can repeat a name, and an object would keep only its last value
+    for column in columns:  # A join can repeat a name, and an object would keep only its last value.
         while column in keys:
             column += "_"
         keys.append(column)

@@ -19,7 +19,8 @@ from goexplore.units import format_score
 
 PICTURES_A_SECOND = 15  # With a picture for each step, this is the true speed of an Atari game.
 
-_WIDTH, _CAPTION_HEIGHT = 640, 28
+_WIDTH = 640
+_CAPTION_HEIGHT = 28
 _WORD_WIDTH = 54  # The word "score" takes this many pixels, with its margin.
 _LEAST_CORRELATION = 0.8
 _COLOUR_STEP = 51  # This leaves six levels of each primary, and their 216 colours fit a GIF's palette.

@@ -28,7 +28,7 @@ _STALLED_EPISODES = 1000  # A stage has stalled after the steps of so many episo
 _STALLED_SHARE = 0.25  # if they are this share of the training.
 _MOST_STAGES_NAMED = 8
 _RANGES = {"bins": (2, 10_000), "cell_fraction": (0, 1), "width": (1, 160), "height": (1, 210), "levels": (2, 256)}
-_COUNT_CELLS = """SELECT count(*), max(found_at), count(*) FILTER (WHERE 2 * found_at >= {frames}) FROM cells"""
+_COUNT_CELLS = "SELECT count(*), max(found_at), count(*) FILTER (WHERE 2 * found_at >= {frames}) FROM cells"
 
 
 class Caution(NamedTuple):

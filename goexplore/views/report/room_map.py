@@ -20,7 +20,9 @@ _SPOT_WIDTH, _SPOT_HEIGHT = 8, 16  # Domain cells divide a room into spots of th
 _SCREENS_A_ROOM = 5  # Their median shows the room without whatever moves in it.
 _LONGEST_STRIDE = 24  # A player who moves by more pixels in one step was put there, as after a death.
 _PYRAMID_MIDDLE = max(column for _, column in montezuma_revenge.PYRAMID)
-_PITFALL_START, _PITFALL_ROOMS, _PITFALL_COLUMNS = 196, 255, 8
+_PITFALL_START = 196
+_PITFALL_ROOMS = 255
+_PITFALL_COLUMNS = 8
 
 
 class Atlas(NamedTuple):
