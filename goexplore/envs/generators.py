@@ -65,7 +65,7 @@ def unpack_globals(packed: bytes) -> None:
 
 @lru_cache(maxsize=8)
 def _unpacked(packed: bytes) -> Any:
-    """Most environments never draw from them, so one state comes again and again. NumPy sets a list sooner."""
+    """Most environments never draw from them, so one state recurs. NumPy sets a list faster than an array."""
     own, numpys = pickle.loads(packed)
     return own, numpys | {"state": {name: np.asarray(value).tolist() for name, value in numpys["state"].items()}}
 
@@ -104,7 +104,7 @@ class Generators:
         self._barren: set[tuple[int, str]] = set()  # large attributes without any, which are not searched again
         self._is_in_code = True
         self.find_shared()
-        self._is_in_code = True  # until a first reset has had the chance to make one
+        self._is_in_code = True  # Even if its code has none yet, the first reset may make one.
 
     def find_shared(self) -> None:
         """After a reset, which may have replaced them. Code that has none is not searched again."""
@@ -136,7 +136,7 @@ class Generators:
         return [each for _, found in sorted(self.by_attribute().items()) for each in found]
 
     def seed(self, *entropy: int) -> None:
-        """An attribute's streams go by its name, as a reset may add others."""
+        """An attribute's streams depend on its name and not on its place, as a reset may add other attributes."""
         seed_all([*GLOBALS, *self.shared], *entropy)
         for name, found in self.by_attribute().items():
             seed_all(found, *entropy, 2**32 + zlib.crc32(name.encode()))

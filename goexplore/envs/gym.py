@@ -44,7 +44,11 @@ class History(NamedTuple):
 
 
 class GymSimulator:
-    """One that `shows` can be drawn."""
+    """One that `shows` can be drawn.
+
+    An episode has two seeds. The environment's `reset` is given the `seed`. Just before that, every generator that it
+    can reach is seeded from the `chance`, which therefore decides whatever the environment does not seed itself.
+    """
 
     actions_a_step = 1
     action_names: Sequence[str] = ()
@@ -113,9 +117,9 @@ class GymSimulator:
         return np.broadcast_to(np.atleast_3d(picture)[..., :3], (*picture.shape[:2], 3)).astype(np.uint8, order="C")
 
     def reset(self, seed: int | None = None, chance: int | None = None) -> None:
-        """Whatever generators the environment does not seed itself start from `chance`, by default the same seed.
+        """By default the chance is the seed.
 
-        Without a seed it starts as the explored episode does. So `chance` is then used only if that does not show.
+        Without a seed it starts as the explored episode does, so a chance that would change that start is not used.
         """
         if seed is not None:
             self._reset(seed, seed if chance is None else chance)
@@ -135,7 +139,7 @@ class GymSimulator:
         raise NotImplementedError
 
     def reseed(self, seed: int) -> None:
-        """Chance goes another way from here on."""
+        """All generators start anew, so that the episode goes on with other luck."""
         self._take_turn().generators.seed(seed, 1)
         self._history.events.append(_Reseeding(seed))
 
@@ -146,8 +150,9 @@ class GymSimulator:
             self._observation, reward, terminated, truncated, self._info = env.step(self.controls.to_env(action))
         except Exception as error:
             self._explain(error, _OLD_STEP, _STEP)
+            # A restore may have cut the history short, so whoever uses these must check that they raise it again.
             taken = [event for event in self._history.events if not isinstance(event, _Reseeding)]
-            vars(error)["actions_since_reset"] = [*taken, action]  # or since a restore, so whoever uses them checks
+            vars(error)["actions_since_reset"] = [*taken, action]
             raise
         try:
             points = reward if type(reward) is float else float(np.asarray(reward).item())
@@ -223,7 +228,7 @@ class GymSimulator:
         self._parked = None
         instance = self._take_turn()
         instance.prepare(chance, self.env_spec.remakes)
-        watchdog.note_answer()  # making it and resetting it are two calls
+        watchdog.note_answer()  # Making it and resetting it each have their own timeout.
         instance.generators.seed(chance)
         self._begin(History(seed, chance, []), seed)
         instance.generators.find_shared()
@@ -250,6 +255,7 @@ class GymSimulator:
         return b""
 
     def _extra(self) -> tuple[Any, ...]:
+        """The simulator's own part of a snapshot. In place of a large observation, it has the way to replay it."""
         seen = (self._observation, None) if self._keeps_observation else (None, self._history)
         return *seen, self._steps, self.has_terminated, self.action_mask and list(self.action_mask.parts)
 
@@ -291,6 +297,7 @@ class GymSimulator:
         return instance
 
     def _park(self) -> None:
+        """The family's way is tried first, as a job that restores nothing would otherwise replay at every turn."""
         with suppress(UnavailableError):
             self._parked = "family", self._take("family")
             return
@@ -306,8 +313,8 @@ class GymSimulator:
     def _explain(self, error: Exception, old_api_sign: str, rule: str) -> None:
         """Refuse the old Gym API. Any other exception is told its `episode`, so that it can be reproduced."""
         *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-        is_callers = module_of(frame).startswith((__name__, "gymnasium."))
-        if is_callers and isinstance(error, TypeError | ValueError) and re.search(old_api_sign, str(error)):
+        is_in_caller = module_of(frame).startswith((__name__, "gymnasium."))
+        if is_in_caller and isinstance(error, TypeError | ValueError) and re.search(old_api_sign, str(error)):
             raise GoExploreError(f"{self.env_spec.id} {rule}. It seems to follow the old Gym API.") from None
         vars(error)["episode"] = self.env_spec.but(seed=self._history.seed)
 

@@ -27,6 +27,8 @@ _scope: ContextVar[dict[str, dict[object, Any]] | None] = ContextVar("scope", de
 
 
 class Instance:
+    """An environment, with its wrappers and its random generators."""
+
     is_only = False  # a process can have no second one, as with stable-retro's emulator
     user: Any = None  # the simulator whose state it has, if several must share it
 
@@ -34,12 +36,12 @@ class Instance:
         self.env_spec = env_spec
         self.scope = _scope.get()
         self.owners = weakref.WeakSet([owner])  # it is in use for as long as any of them lives
-        self._chances: dict[bytes, int] = {}  # by the global generators, as its last `__init__` left them
+        self._chances: dict[bytes, int] = {}  # the first chance that left the global generators as they last were
         self._make(env_spec.seed)
 
     @classmethod
     def of(cls, env_spec: EnvSpec, owner: object) -> "Instance":
-        """A new one, or else one of many that are unused, or the one that keeps another from being made."""
+        """It is new, unless unused ones have piled up or the process can have only one."""
         if not any(each.owners for each in _open[:]):
             close_all()
         twins = [
@@ -85,10 +87,11 @@ class Instance:
         before = pack_globals()
         self.env: Any = self.env_spec.make()
         after = pack_globals()
-        first_chance = self._chances.get(after, chance)  # if two chances end alike, it seeds them itself
+        # If two chances leave the global generators alike, it seeds them itself, and need not be made for each.
+        first_chance = self._chances.get(after, chance)
         self._chances = {after: first_chance}
         self._draws_when_made = after != before and first_chance == chance
-        self.made_for: int | None = chance  # until a restore brings in another's attributes
+        self.made_for: int | None = chance  # None once a restore has brought in another instance's attributes
         self._is_new = True
         self._copiers: dict[tuple[str, bytes], Copier] = {}
         self.layers = [self.env]  # from the outermost wrapper inwards
@@ -131,7 +134,7 @@ def close_all() -> None:
 
 @contextmanager
 def _keeping_pygame() -> Iterator[None]:
-    """One that is made anew for each episode cannot wait for the others. So only the last to close may end pygame."""
+    """Hold back `pygame.quit`, as one that is made anew for each episode cannot wait for the others to close."""
     from unittest.mock import patch  # slow to import
 
     with ExitStack() as stack:

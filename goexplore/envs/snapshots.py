@@ -29,6 +29,8 @@ class UnavailableError(Exception):
 
 
 class Copier:
+    """It pickles the attributes of an environment's layers, and asks for the state of whatever cannot be pickled."""
+
     def __init__(self, layers: Sequence[Any], generators: Generators, way: Restoring, first_state: bytes) -> None:
         self._core = layers[-1]
         self._generators = generators
@@ -82,7 +84,7 @@ class Copier:
         return extra
 
     def _lasting(self) -> list[Any]:
-        """These are changed in place, so that whatever refers to one goes on doing so."""
+        """The objects that a restore changes in place. A pickle refers to each by its number, and holds no copy."""
         return [*self._copied, self._core, *(each.np_random for each in self._cores), *self._engines]
 
     def _uncopied_generators(self) -> list[Any]:

@@ -9,7 +9,7 @@ class Traits(NamedTuple):
     frames_a_step: int = 1
     has_wide_pixels: bool = False  # Its screen has a few colours, in pixels that are twice as wide as they are high.
     screen_lags: bool = False  # Only a step draws the screen, which shows points one step after they were paid.
-    seed_matters: bool = True  # The seed of a reset decides the start. Otherwise, random no-ops vary the start.
+    seed_matters: bool = True  # The seed of a reset decides the start. Otherwise random no-ops vary it.
     stores_snapshots: bool = False  # They are small and safe to load, so each cell's is stored and none is budgeted.
     is_user_code: bool = True  # It may raise, import modules or draw from the global generators, so it is examined.
     pays_in_points: bool = False  # Rewards come seldom, in fixed amounts of any size, and so mark the way.
