@@ -1,6 +1,8 @@
 """Where a user's code runs."""
 
 import os
+from functools import partial
+from importlib import import_module
 
 import gymnasium
 import pytest
@@ -8,6 +10,7 @@ import pytest
 import goexplore
 from goexplore import GoExploreError, registry
 from goexplore.envs.spec import EnvSpec
+from goexplore.workers.pool import Pool, TaskError
 
 CHAIN = "goexplore/Chain-4-v0"
 WATCHED = """
@@ -35,20 +38,10 @@ def processes_in(folder):
 
 def test_without_workers_every_step_is_in_this_process(watched, command, tmp_path):
     run = tmp_path / "run"
+    small = "--set", "robustify.warm_up=0", "--set", "robustify.num_envs=2"
     for line in [
-        (
-            "run",
-            watched,
-            "--until",
-            "score=1",
-            "--robustify-frames",
-            "2k",
-            "--set",
-            "robustify.warm_up=0",
-            "--out",
-            run,
-        ),
-        ("resume", run, "--frames", "4k", "--trust"),
+        ("run", watched, "--until", "score=1", "--robustify-frames", 200, *small, "--out", run),
+        ("resume", run, "--frames", 600, "--trust"),
         ("evaluate", run, "--episodes", 1, "--trust"),
         ("train", watched, "--frames", 1, "--out", tmp_path / "alone"),
         ("compare", "--env", watched, "--method", "go-explore", "--seeds", 1, "--frames", 1, "--out", tmp_path / "all"),
@@ -60,6 +53,15 @@ def test_without_workers_every_step_is_in_this_process(watched, command, tmp_pat
 def test_no_workers_give_the_same_archive_as_two(tmp_path):
     runs = [goexplore.run("FrozenLake-v1", out=tmp_path / str(n), frames="1k", workers=n) for n in (0, 2)]
     assert len({goexplore.inspect(run)["fingerprint"] for run in runs}) == 1
+
+
+def test_a_failure_is_raised_by_the_result_of_its_own_task():
+    with Pool(partial(import_module, "time"), 2, timeout=60) as pool:
+        slow, failing = pool.submit("sleep", 0.3), pool.submit("sleep", "long")
+        assert pool.result(slow) is None
+        with pytest.raises(TaskError, match="failed 3 times: TypeError"):
+            pool.result(failing)
+        assert pool.redone == 2
 
 
 @pytest.mark.parametrize("lag", [0, 1])

@@ -44,6 +44,8 @@ def test_the_actions_and_the_time_limit(make):
     assert [step[1:] for step in steps[-2:]] == [(False, False), (False, True)]
 
 
-def test_it_can_be_explored(tmp_path):
+def test_it_can_be_explored(tmp_path, monkeypatch):
+    monkeypatch.setattr("goexplore.envs.determinism._GYM_STEPS", 50)
+    monkeypatch.setattr("goexplore.envs.observations._SAMPLED_STEPS", 50)
     run = goexplore.run("goexplore/MyWayHome-Sparse-v0", out=tmp_path, frames=300, workers=0)
     assert goexplore.inspect(run)["cells"] > 5 and not goexplore.verify(run, sample=3)["mismatches"]

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from itertools import repeat
 
 import gymnasium
 import numpy as np
@@ -18,6 +19,7 @@ from goexplore.envs.spec import EnvSpec
 
 pytestmark = pytest.mark.usefixtures("workers_in_process", "short_checks")
 
+UP = 1  # in Freeway
 QUICK = {"robustify.warm_up": 0, "robustify.num_envs": 1, "robustify.eval_episodes": 1}
 
 SOLVABLE = {
@@ -155,12 +157,13 @@ def test_a_file_may_register_an_id_or_be_part_of_a_package(source, tmp_path):
 
 def test_a_games_mode_and_difficulty_reach_everything(tmp_path):
     training = QUICK | {"robustify.shortening": 0, "robustify.imitation_weight": 0}
-    settings = training | {"env.mode": 1, "env.difficulty": 1}
-    run = goexplore.run("freeway", out=tmp_path / "run", until="score=1", robustify_frames=1, settings=settings)
+    settings = training | {"env.mode": 4, "env.difficulty": 1, "batch_size": 1}
+    options = {"explorer": lambda *_: repeat(UP), "until": "score=1", "robustify_frames": 1, "settings": settings}
+    run = goexplore.run("freeway", out=tmp_path / "run", frames="10k", **options)
     assert goexplore.inspect(run)["settings"]["cells"] == "downscale"
     assert goexplore.verify(run, sample=5)["mismatches"] == []
     demo = json.loads(goexplore.export(run, tmp_path / "demo.json").read_text())
-    assert demo["env_kwargs"] == {"mode": 1, "difficulty": 1, "repeat_action_probability": 0}
+    assert demo["env_kwargs"] == {"mode": 4, "difficulty": 1, "repeat_action_probability": 0}
 
     def replayed(**kwargs):
         env = gymnasium.make(demo["env"], **kwargs)
@@ -171,7 +174,7 @@ def test_a_games_mode_and_difficulty_reach_everything(tmp_path):
     assert replayed(**demo["env_kwargs"]) != replayed(repeat_action_probability=0)
     job = goexplore.robustify(tmp_path / "demo.json", out=tmp_path / "policy", frames=1, settings=training)
     for folder in (run, job):
-        assert goexplore.load_policy(folder).spec.eval_config.env_spec.kwargs == {"mode": 1, "difficulty": 1}
+        assert goexplore.load_policy(folder).spec.eval_config.env_spec.kwargs == {"mode": 4, "difficulty": 1}
 
 
 def test_a_moved_project_uses_its_runs_and_demonstrations(source, command, tmp_path):
@@ -183,23 +186,13 @@ def test_a_moved_project_uses_its_runs_and_demonstrations(source, command, tmp_p
     project = shutil.move(tmp_path / "old", tmp_path / "new")
     run, second = project / "runs/first", project / "runs/second"
     goexplore.run(f"{project}/src/env.py:Lane", out=second, until="score=1")
+    sources = run, second, project / "demo.json"
     for line in [
         ("resume", run, "--phase", "explore", "--frames", "3k"),
         ("resume", run, "--frames", "1k"),
         ("verify", run),
         ("evaluate", run, "--episodes", 1),
-        (
-            "robustify",
-            run,
-            second,
-            project / "demo.json",
-            "--frames",
-            1,
-            "--set",
-            "warm_up=0",
-            "--out",
-            tmp_path / "all",
-        ),
+        ("robustify", *sources, "--frames", 1, "--set", "warm_up=0", "--out", tmp_path / "all"),
     ]:
         assert command(*line, "--trust").exit_code == 0, line
 

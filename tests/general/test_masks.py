@@ -7,7 +7,7 @@ import torch
 from gymnasium import spaces
 
 import goexplore
-from goexplore.agents.catalogue import LEARNERS, all_agents
+from goexplore.agents.catalogue import all_agents
 from goexplore.agents.learners.off_policy import ReplayBuffer
 from goexplore.agents.networks import as_tensors
 from goexplore.agents.spaces import Observation, RolloutBatch, Spaces
@@ -69,7 +69,7 @@ def test_both_phases_keep_to_the_mask_even_with_sticky_actions(where, tmp_path):
     assert play(goexplore.load_policy(run), where) == 5
 
 
-DISCRETE = [name for name, each in all_agents().items() if "discrete" in LEARNERS[each.learner].actions]
+DISCRETE = [name for name, each in all_agents().items() if "discrete" in each.actions]
 
 
 @pytest.mark.parametrize("agent", sorted(set(DISCRETE) - {"cts", "pixelcnn"}))  # those two need pixels

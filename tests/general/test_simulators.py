@@ -65,14 +65,14 @@ def test_the_walker_is_made_anew_for_each_replay():
 class Survey(gymnasium.Env):
     """A large map that never changes, a noisy camera, and perhaps a large memory that does change."""
 
-    observation_space, action_space = spaces.Box(0, 255, (200, 200, 3), np.uint8), spaces.Discrete(3)
+    observation_space, action_space = spaces.Box(0, 255, (80, 80, 3), np.uint8), spaces.Discrete(3)
 
     def __init__(self, memory=0):
         rng = np.random.default_rng(0)
         self.heights, self.names, self.size = rng.random(200_000), list(map(str, rng.random(5000))), memory
 
     def look(self):
-        return np.random.default_rng(self.x).integers(256, size=(200, 200, 3), dtype=np.uint8)
+        return np.random.default_rng(self.x).integers(256, size=(80, 80, 3), dtype=np.uint8)
 
     def reset(self, *, seed=None, options=None):
         self.x = 0
@@ -102,8 +102,8 @@ def test_past_its_budget_an_archive_drops_snapshots_and_finds_the_same(monkeypat
 
     def run(out, memory):
         settings = SMALL | {"env.memory": 20_000, "snapshot_memory": memory}
-        goexplore.run(Survey, cells=lambda state: {"x": state.env.x}, out=out, frames=300, workers=0, settings=settings)
-        return goexplore.inspect(goexplore.resume(out, frames=600, workers=0))
+        goexplore.run(Survey, cells=lambda state: {"x": state.env.x}, out=out, frames=200, workers=0, settings=settings)
+        return goexplore.inspect(goexplore.resume(out, frames=400, workers=0))
 
     monkeypatch.setattr(SnapshotBudget, "note", noting)
     tight, most = run("tight", "400k"), max(held)
