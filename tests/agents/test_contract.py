@@ -179,9 +179,3 @@ def test_it_changes_its_weights_reports_resumes_and_leaves_a_policy(
     on_board = EventAccumulator(str(folder / "tensorboard")).Reload().Tags()["scalars"]
     for found in (in_database, on_board):
         assert {measure: measure in found for measure in wanted} == wanted
-
-
-@pytest.fixture
-def quick_start(monkeypatch, workers_in_process):
-    """Starting workers and checking restores take longer than all the rest. The tests of the commands do both."""
-    monkeypatch.setattr("goexplore.search.job.find_opening", lambda env: (0, 0))
