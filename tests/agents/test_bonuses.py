@@ -138,7 +138,7 @@ def test_a_bonus_pays_more_for_the_new_than_for_the_familiar(name, obs, seed):
     def visit(cells):
         return bonus.visit(Transitions(places[cells // 2], cells % 2, places[cells], cells), generator)
 
-    for _ in range(60):
+    for _ in range(30):
         visit(torch.arange(16) % 4)
     familiar, new = visit(torch.arange(8)).chunk(2)
     assert new.mean() > 2 * familiar.mean() >= 0

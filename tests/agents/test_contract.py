@@ -156,11 +156,9 @@ def demonstration(crossing, tmp_path_factory):
     return make
 
 
-@pytest.mark.filterwarnings("ignore:.* ignores the setting")
+@pytest.mark.filterwarnings("ignore:.* ignores the setting", "ignore:The limit was reached")
 @pytest.mark.parametrize(("role", "name", "env"), CASES)
-def test_it_changes_its_weights_reports_resumes_and_leaves_a_policy(
-    role, name, env, demonstration, tmp_path, quick_start
-):
+def test_it_changes_its_weights_reports_resumes_and_leaves_a_policy(role, name, env, demonstration, tmp_path):
     folder = {each.__name__: each for each in (alone, explorer, robustifier)}[role](name, env, tmp_path, demonstration)
     before = saved(folder)
     one_more_round(tmp_path)

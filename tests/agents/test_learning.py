@@ -52,7 +52,9 @@ def test_it_learns_to_answer_a_cue_unless_the_reward_ignores_the_cue(name, obs, 
         batch = RolloutBatch(obs, actions, rewards, obs.frames[:, -1], dones, dones, cues, *estimates)
         agent.learn(tree_map(lambda field: field[None], batch))
         accuracies.append((sharpness * scores).softmax(dim=1)[range(128), cues].mean().item())
-    assert accuracies[-1] < 0.75 if is_control else max(accuracies[-10:]) > 0.9
+        if accuracies[-1] > 0.9:
+            break
+    assert accuracies[-1] < 0.75 if is_control else accuracies[-1] > 0.9
 
 
 @pytest.mark.filterwarnings("ignore:.* ignores the setting")

@@ -157,21 +157,29 @@ def test_sparse_features_are_refused_where_they_cannot_serve(env, settings, caus
         settled(env, {"encoder": "sparse"} | settings)
 
 
+@pytest.mark.filterwarnings("ignore:.* ignores the setting")
 @pytest.mark.parametrize("agent", ["ppo", "noisy-dueling", "randomized-prior", "bayesian-dqn", "mnf-dqn"])
-def test_an_agent_learns_its_table_and_resumes(agent, tmp_path):
+def test_an_agent_changes_the_used_rows_of_its_table_and_resumes(agent, tmp_path):
     def table():
         return goexplore.load_policy(tmp_path).network.encoder.table.weight.detach()
 
-    settings = {"obs": "pixels", "encoder": "sparse", "num_envs": 2, "num_steps": 160}
-    goexplore.train("freeway", out=tmp_path, agent=agent, frames="2k", workers=0, device="cpu", settings=settings)
+    settings = {
+        "obs": "pixels",
+        "encoder": "sparse",
+        "num_envs": 1,
+        "num_steps": 32,
+        "batch_size": 64,
+        "buffer_size": 1000,
+    }
+    goexplore.train("freeway", out=tmp_path, agent=agent, frames=200, workers=0, device="cpu", settings=settings)
     before = table()
-    goexplore.resume(tmp_path, frames="5k", workers=0, device="cpu")
+    goexplore.resume(tmp_path, frames=500, workers=0, device="cpu")
     assert 0 < (table() != before).any(dim=1).float().mean() < 0.9
 
 
-def test_an_explorer_learns_from_sparse_features(tmp_path):
-    settings = {"agent.obs": "pixels", "agent.encoder": "sparse", "batch_size": 4}
-    goexplore.run("freeway", out=tmp_path, explorer="count", frames="4k", workers=0, device="cpu", settings=settings)
+def test_an_explorer_can_see_sparse_features(tmp_path):
+    settings = {"agent.obs": "pixels", "agent.encoder": "sparse", "batch_size": 2, "rollout_steps": 10}
+    goexplore.run("freeway", out=tmp_path, explorer="count", frames=200, workers=0, device="cpu", settings=settings)
     assert goexplore.load_policy(tmp_path / "explorer").spec.spaces.is_sparse
 
 

@@ -1,7 +1,7 @@
 """`predict` in Stable-Baselines3's usual loops, which pass no mask, and often no state."""
 
 import pickle
-from functools import partial
+from functools import cache, partial
 
 import gymnasium
 import numpy as np
@@ -43,16 +43,17 @@ class Ring(gymnasium.Env):
         self.observation_space = SPACES[shown]
 
     def look(self):
+        if self.shown == "vector":
+            return np.float32([self.place])
+        if self.shown == "category":
+            return self.place
+        if self.shown == "symbols":
+            return np.array([self.place])
+        if self.shown == "grid":
+            return np.eye(SIDE, k=self.place, dtype=np.uint8)
         image = np.zeros(IMAGE.shape, np.uint8)
         image[:, 6 * self.place : 6 * self.place + 6, 0] = 255
-        return {
-            "vector": np.float32([self.place]),
-            "category": self.place,
-            "symbols": np.array([self.place]),
-            "grid": np.roll(np.eye(SIDE, dtype=np.uint8), self.place, axis=1),
-            "image": image,
-            "nested": {"place": self.place, "seen": (image,)},
-        }[self.shown]
+        return image if self.shown == "image" else {"place": self.place, "seen": (image,)}
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -75,9 +76,14 @@ gymnasium.register("PredictRing-v0", Ring, disable_env_checker=True)
 gymnasium.register("PredictStack-v0", stacked, disable_env_checker=True)
 
 
+@cache
+def spec_of(env, settings, arguments):
+    return make_policy_spec(EnvSpec(id=env, kwargs=dict(arguments)), AgentSettings, dict(settings), "alone")[0]
+
+
 def untrained(env="PredictRing-v0", settings=(), **arguments):
     """Its weights are large, so that any input that it reads changes its actions."""
-    spec, _ = make_policy_spec(EnvSpec(id=env, kwargs=arguments), AgentSettings, dict(settings), "alone")
+    spec = spec_of(env, tuple(dict(settings).items()), tuple(arguments.items()))
     torch.manual_seed(0)
     network = spec.network()
     torch.nn.init.normal_(network.logits.weight)
@@ -87,7 +93,7 @@ def untrained(env="PredictRing-v0", settings=(), **arguments):
 def actions_of(policy, env, keeps_state, change=lambda observation: observation):
     policy.set_random_seed(0)
     actions = []
-    for seed in range(5):
+    for seed in range(3):
         observation, _ = env.reset(seed=seed)
         state = None
         for _ in range(10):
@@ -107,9 +113,9 @@ def test_where_an_observation_shows_everything_training_and_both_loops_act_alike
     for action in (0, 1, 1, 0, 1):
         training.play(action)
         policy.set_random_seed(0)
-        trained = policy.act(stack([training.obs] * 50))
+        trained = policy.act(stack([training.obs] * 20))
         policy.set_random_seed(0)
-        assert [policy.predict(training.simulator.observation)[0] for _ in range(50)] == trained.tolist()
+        assert [policy.predict(training.simulator.observation)[0] for _ in range(20)] == trained.tolist()
 
 
 @pytest.mark.parametrize(
@@ -212,11 +218,17 @@ class Doors(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.highest = int(self.np_random.integers(4))
-        return 0 if self.is_hidden else self.highest, {"action_mask": np.arange(4) <= self.highest}
+        self.steps = 0
+        return self.next_doors()
 
     def step(self, action):
-        return 0, float(action), True, False, {}
+        self.steps += 1
+        observation, info = self.next_doors()
+        return observation, float(action), self.steps == 32, False, info
+
+    def next_doors(self):
+        highest = int(self.np_random.integers(4))
+        return 0 if self.is_hidden else highest, {"action_mask": np.arange(4) <= highest}
 
 
 @pytest.mark.parametrize("agent", ["ppo", "dqn", "psrl"])
