@@ -18,7 +18,7 @@ from robustify.solving.settings import SolveSettings
 Row = tuple[Any, ...]
 
 # Those of Phase 2, each with the prefix under which it is listed. A name is listed with the first that has it.
-_TRAINING = {
+_TRAINING: dict[type[AgentSettings], str] = {
     AgentSettings: "agent.",
     TrainSettings: "",
     RobustifySettings: "robustify.",
