@@ -48,8 +48,7 @@ def policy_spec(stored: Stored) -> Stored:
     senses = stored["senses"]
     spec = stored | {"preprocessor": {"has_history": True} | senses, "design": agent_settings(stored.get("design", {}))}
     if conditions := stored.get("conditions"):
-        eval_config = conditions | {"env_spec": conditions["recipe"]}
-        return spec | {"eval_config": eval_config, "gym_eval_config": eval_config}
+        return spec | {"eval_config": conditions | {"env_spec": conditions["recipe"]}}
     spec["eval_config"] = {
         "env_spec": {
             "id": stored["env"],

@@ -147,6 +147,3 @@ def is_agent(name: str) -> bool:
 
 def observations_of(bonus: Any) -> tuple[str, ...]:
     return BONUSES[bonus].observations if bonus in BONUSES else OBSERVATIONS
-
-
-LEARNERS = {entry.learner: entry for entry in reversed(AGENTS.values())}  # TRANSITIONAL

@@ -25,8 +25,8 @@ BONUS_DISCOUNT = 0.99  # in the sum by which a bonus is normalised, and in its o
 _READ_BY = {
     "learning_rate": "ppo dqn sac",
     "gae_lambda n_epochs num_minibatches clip_range ent_coef vf_coef sure_probability": "ppo",
-    "imitation temperature noise_correlation lucky_lambda": "ppo",
-    "target_period epsilon margin": "dqn",
+    "temperature noise_correlation": "ppo",
+    "target_period epsilon": "dqn",
     "n_steps replay_ratio batch_size epsilon_steps": "dqn sac",
     "buffer_size": "dqn sac rlsvi ucrl psrl",
     "hidden_units": "ensemble regression gaussian flow sac",
@@ -191,10 +191,6 @@ class AgentSettings(Design, Settings):
             for name in given
             if name in unread
         ]
-
-    @property
-    def title(self) -> str:  # TRANSITIONAL
-        return self.agent
 
     @property
     def suits_sparse_features(self) -> bool:

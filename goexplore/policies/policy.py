@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from pydantic import BaseModel, Field, computed_field
+from pydantic import BaseModel, Field
 
 from archive import upgrade
 from goexplore.agents.agent import check_fit, make_network
@@ -52,15 +52,9 @@ class PolicySpec(BaseModel, frozen=True):
     is_trained: bool = True
 
     # TRANSITIONAL
-    @computed_field  # type: ignore[prop-decorator]
     @property
     def gym_eval_config(self) -> EvalConfig | None:
         return None if self.eval_config.env_spec.is_atari else self.eval_config
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def flavour(self) -> dict[str, Any]:
-        return self.eval_config.env_spec.kwargs if self.eval_config.env_spec.is_atari else {}
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         changes = dict(update or {})

@@ -110,13 +110,13 @@ class Tally(nn.Module):
     def __init__(self, most: int) -> None:
         super().__init__()
         self._most = most
-        self._totals: dict[bytes, tuple[float, float, float]] = {}  # a step's count, rewards and bonuses
+        self._totals: dict[bytes, Array] = {}  # a step's count, rewards and bonuses
 
-    def add(self, rows: Tensor, rewards: Tensor, bonuses: Tensor) -> None:
-        for row, reward, bonus in zip(rows.float().numpy(), rewards.tolist(), bonuses.tolist(), strict=True):
+    def add(self, rows: Tensor, rewards: Tensor, bonuses: Tensor, counts: Tensor | float = 1) -> None:
+        totals = np.column_stack(np.broadcast_arrays(counts, rewards, bonuses)).astype(float)
+        for row, total in zip(rows.float().numpy(), totals, strict=True):
             key = row.tobytes()
-            count, summed_rewards, summed_bonuses = self._totals.get(key, (0, 0, 0))
-            self._totals[key] = count + 1, summed_rewards + reward, summed_bonuses + bonus
+            self._totals[key] = self._totals.get(key, 0) + total
         for key in list(self._totals)[: -self._most]:
             del self._totals[key]
 
@@ -126,13 +126,13 @@ class Tally(nn.Module):
 
     def get_extra_state(self) -> State:
         rows = np.frombuffer(bytearray().join(self._totals), np.float32).reshape(len(self._totals) or 1, -1)
-        totals = np.array([*self._totals.values()], float).reshape(-1, 3)
+        totals = np.reshape([*self._totals.values()], (-1, 3))
         counts, rewards, bonuses = map(torch.tensor, totals.T)
         return {"rows": torch.from_numpy(rows[: len(counts)]), "counts": counts, "rewards": rewards, "bonuses": bonuses}
 
     def set_extra_state(self, state: State) -> None:
-        totals = zip(state["counts"].tolist(), state["rewards"].tolist(), state["bonuses"].tolist(), strict=True)
-        self._totals = {row.tobytes(): total for row, total in zip(state["rows"].numpy(), totals, strict=True)}
+        self._totals = {}
+        self.add(**state)
 
 
 class LinearSteps(NamedTuple):

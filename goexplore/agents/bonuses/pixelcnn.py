@@ -1,1 +1,0 @@
-from goexplore.agents.bonuses.density import decayed_bonus as decayed_bonus  # TRANSITIONAL
