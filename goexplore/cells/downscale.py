@@ -65,9 +65,6 @@ class BoxGrid:
         return ((a + b - c - d).T // self._sum_per_level).astype(np.uint8)  # type: ignore[no-any-return]
 
 
-Grid = BoxGrid
-
-
 def integral_image(grey: Bytes) -> NDArray[Any]:
     return cv2.integral(grey).ravel()
 
