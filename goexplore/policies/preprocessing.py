@@ -137,17 +137,19 @@ class Preprocessor(BaseModel, frozen=True):
             shape = np.shape(self.parts[0].of(observation))
             single = self.parts[0].shape
         else:
+            shape = np.shape(observation)
+            if self.obs == "pixels" and shape[-3:-2] == (3,) != shape[-1:]:  # Its channels come first.
+                return self.unbatch(np.moveaxis(observation, -3, -1))
+            sides = shape[-3:-1] if len(shape) > 2 else (0, 0)  # A screen of any size will do.
+            single = (RAM_SIZE,) if self.obs == "ram" else (*sides, 3)
+        if single not in (shape, shape[1:]):
+            wanted = f"of shape {single}" if self.parts else f"from obs_type={self.obs_type!r}"
+            raise GoExploreError(f"This policy needs observations {wanted}, not an array of shape {shape}.")
+        if not self.parts:
             observation = np.asarray(observation, np.uint8)
-            if self.obs == "pixels" and observation.shape[-3:-2] == (3,) != observation.shape[-1:]:
-                observation = np.moveaxis(observation, -3, -1)
-            shape = observation.shape
-            single = (RAM_SIZE,) if self.obs == "ram" else (*shape[-3:-1], 3)  # The games' screens differ in size.
         if shape == single:
             return [observation], False
-        if shape[1:] == single:
-            return [self._one_of(observation, row) for row in range(shape[0])], True
-        wanted = f"of shape {single}" if self.parts else f"from obs_type={self.obs_type!r}"
-        raise GoExploreError(f"This policy needs observations {wanted}, not an array of shape {shape}.")
+        return [self._one_of(observation, row) for row in range(shape[0])], True
 
     def frame(self, observation: Any) -> Array:
         if self.is_sparse:
@@ -192,20 +194,19 @@ class Preprocessor(BaseModel, frozen=True):
         return obs._replace(state=np.zeros(self.memory, np.float32)) if self.memory and obs.state is None else obs
 
     def _width(self, part: Part) -> int:
-        """In a frame of RAM or a vector."""
+        """The length of what `_read` gives."""
         if self.obs == "ram":
             return part.size
         return math.prod(_THUMBNAIL) if part.kind == "image" else part.categories or part.size
 
     def _read(self, part: Part, observation: Any) -> Any:
-        """Its piece of such a frame."""
+        """A part's piece of a frame of RAM or a vector."""
         if self.obs == "ram":
             return part.read(observation).ravel()
         if part.kind == "image":
             return _grey(part.picture(observation), _THUMBNAIL).ravel() / 255
-        is_from_0_to_1 = (
-            part.centre == part.scale == (0.5,)
-        )  # Such numbers are often one-hot, which centring would drown.
+        # Numbers from 0 to 1 are often one-hot, which centring would drown.
+        is_from_0_to_1 = part.centre == part.scale == (0.5,)
         if part.kind == "numbers" and not is_from_0_to_1:
             return part.standard(observation)
         values = part.read(observation).ravel()
