@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack
 
 from archive import upgrade_search
 from archive.trajectories import Action, Actions, SegmentTree, State
 
 KEY_BYTES = 12  # of a cell's key, before any suffix
+
+Transition = tuple[str, str]  # It leads from a place to the next.
+Route = list[tuple[str, list[int]]]  # Each place has the actions that lead to the next.
+_State = TypeVar("_State")
 
 
 @dataclass(slots=True, eq=False)
@@ -64,20 +68,14 @@ class Plan(TypedDict, total=False):
     """How a rollout differs from a plain one. It is stored as JSON."""
 
     actions: Actions  # to play in place of exploring
-    opening: list[Action]  # actions to play first
+    opening: list[Action]  # to play first
     steps: int  # to explore for
-    route: list[tuple[str, list[int]]]  # to follow first: places, each with the actions that lead to the next
-    progress: float  # at that route's start
-    attempt: int  # at that route's exit, from 1
-    hurries: bool  # along that route, as time is short
-    tours: bool  # that route is a leg of the tour
-    expands: bool  # it is a rollout of one step for each action
-    refines: bool  # its region is stuck
-    is_short: bool  # only its first moves matter
-    sees_ends: bool  # a goal may be met in an episode's last state
-
-
-Proposal = tuple[Cell, Plan]  # the cell is its start
+    route: Route  # to follow first
+    patience: int  # The route is given up after so many steps that get no further.
+    hurries: bool  # Time is short along that route.
+    tours: bool  # That route is a leg of the tour.
+    expands: bool  # It is a rollout of one step for each action.
+    refines: bool  # Its region is stuck.
 
 
 class Rollout(NamedTuple):
@@ -91,80 +89,44 @@ class Rollout(NamedTuple):
     plan: Plan = Plan()
 
 
-class RoomEvidence(TypedDict):
-    """Rollouts that ended in another scene, the others, and how many of each changed each byte of RAM."""
-
-    cuts: int
-    others: int
-    changed_in_cuts: list[int]
-    changed_in_others: list[int]
-    changes: list[int]  # the steps of all those rollouts that changed each byte
-    values: list[int]  # a bit for each value that a byte has had at the end of one
-
-
-class Tour(TypedDict):
-    stops: list[tuple[str, list[str]]]  # so far: each one's cell, by its key in hex, and the prizes still to be won
-    furthest: int  # the most steps at a stop
-    failures: int  # legs since then
-    setbacks: dict[str, int]  # by transition, as SOURCE>TARGET: the legs of any tour that have failed there
-    next_at: int  # the frames before which no other begins
-
-
-def _no_evidence() -> RoomEvidence:
-    return RoomEvidence(
-        cuts=0, others=0, changed_in_cuts=[0] * 128, changed_in_others=[0] * 128, changes=[0] * 128, values=[0] * 128
-    )
-
-
 @dataclass
 class Counters:
+    """All that a run stores outside its tables of cells, regions and trajectories."""
+
     frames: int = 0
     overhead_frames: int = 0
     rollouts: int = 0
     redone_rollouts: int = 0
     last_cell_id: int = 0
-    feature_columns: list[str] = field(default_factory=list)
-    text_features: list[str] = field(default_factory=list)  # the others have only ever been numbers
-    # Outside Atari: the way back to a state, whose snapshots are never stored, and what an observation consists of.
-    restoring: str | None = None
-    remakes: bool = False  # every reset needs a new instance of the environment
-    parts: list[dict[str, Any]] = field(default_factory=list)
-    # By name, for each record that has been played again from reset: its score, its length, and whether it gave that.
-    replays: dict[str, tuple[float, int, bool]] = field(default_factory=dict)
-    goals: list[str] = field(default_factory=list)  # on features. The record "goal" is the best way to any of them.
-    # The most steps that any trajectory has lived, and the rollouts that died just then, having begun well before.
-    horizon: int = 0
-    deaths_at_horizon: int = 0
-    step_limit: int = 0  # the last horizon at which many have died
-    tour: Tour = field(default_factory=lambda: Tour(stops=[], furthest=0, failures=0, setbacks={}, next_at=0))
-    last_room: list[Any] = field(default_factory=list)  # the name of the region from which the newest level was entered
-    last_room_rollouts: int = 0  # from it, since then
-    # Downscaled cells: [width, height, levels], and when they were last tuned.
-    resolution: list[int] | None = None
-    tuned_at_frames: int = 0
-    tuned_at_cells: int = 0
-    samples: int = 0
-    swept: int = 0  # downscaled cells: rollouts of the present sweep through the episode
-    room_byte: int | None = None  # downscaled cells: the byte of RAM that has been found to name the room
-    player_axes: list[list[int]] = field(default_factory=list)  # downscaled cells, if no screen shows the player
-    probed_at_frames: int = 0  # when more of those were last looked for
-    room_byte_at_cuts: int = 0  # the evidence on which it was last changed
-    room_evidence: RoomEvidence = field(default_factory=_no_evidence)
-    ram_map: dict[str, Any] | None = None  # RAM cells: the bytes that they read
-    # Where a policy returns: the last id of a segment, and the best cell that it reliably reaches.
-    legs: int = 0
-    best_cell: int = 1
     # The batch that a limit may have cut short: its rollouts that are still to be merged, and the number of its first.
     batch_left: int = 0
     batch_start: int = 0
+    feature_columns: list[str] = field(default_factory=list)
+    text_features: list[str] = field(default_factory=list)  # The others have only ever been numbers.
+    goals: list[str] = field(default_factory=list)  # They are on features. The record "goal" is the best way to any.
+    # By name, for each record that has been played again from reset: its score, its length, and whether it gave that.
+    replays: dict[str, tuple[float, int, bool]] = field(default_factory=dict)
+    heuristics: dict[str, dict[str, Any]] = field(default_factory=dict)  # By name: the state of each.
+
+    # Outside Atari: the way back to a state, whose snapshots are never stored, and what an observation consists of.
+    restoring: str | None = None
+    remakes: bool = False  # Every reset needs a new instance of the environment.
+    parts: list[dict[str, Any]] = field(default_factory=list)
+
+    # What the run has settled about its downscaled or RAM cells.
+    resolution: list[int] | None = None  # width, height and grey levels
+    room_byte: int | None = None
+    player_axes: list[list[int]] = field(default_factory=list)  # These are found only if no screen shows the player.
+    ram_map: dict[str, Any] | None = None
+    samples: int = 0  # The screens that have been sampled since the last re-tuning.
+
+    # Where a policy returns: the last id of a segment, and the best cell that it reliably reaches.
+    legs: int = 0
+    best_cell: int = 1
 
     @classmethod
-    def of_stored(cls, stored: Mapping[str, Any]) -> Counters:
-        return cls(**upgrade_search.counters(dict(stored)))
-
-    def __post_init__(self) -> None:
-        if "values" not in self.room_evidence:  # format 1 kept too little to go on from
-            self.room_evidence = _no_evidence()
+    def of_stored(cls, stored: dict[str, Any]) -> Counters:
+        return cls(**upgrade_search.counters(stored))
 
 
 @dataclass
@@ -175,32 +137,55 @@ class Changes:
     regions: set[Region] = field(default_factory=set)
     samples: dict[int, bytes] = field(default_factory=dict)
     looks: dict[str, int] = field(default_factory=dict)
-    transitions: dict[tuple[str, str], bytes] = field(default_factory=dict)
+    transitions: dict[Transition, bytes] = field(default_factory=dict)
 
 
 class Archive:
     def __init__(self, counters: Counters | None = None) -> None:
+        self.counters = counters or Counters()
         self.cells: dict[bytes, Cell] = {}  # in the order of their ids
         self.regions: dict[tuple[str, float, str], Region] = {}
-        self.looks: dict[str, int] = {}  # downscaled cells: the atoms of each area's first screen
-        self.transitions: dict[tuple[str, str], bytes] = {}  # the fewest actions that led from one place to the next
-        self.places: set[str] = set()  # that they lead to
-        self.claimants: defaultdict[Region, list[Cell]] = defaultdict(list)  # the cells that have an `atom`
-        # "score": the best trajectory; "finished": the best whole episode; "goal": the best way to a goal
+        # "score" is the best trajectory, "finished" the best whole episode, and "goal" the best way to a goal.
         self.records: dict[str, State] = {}
         self.planned: deque[Rollout] = deque()
-        self.samples: dict[int, bytes] = {}  # a ring of recent compressed screens, by slot
-        self.counters = counters or Counters()
+        self.transitions: dict[Transition, bytes] = {}  # The fewest actions that led from one place to the next.
+        self.looks: dict[str, int] = {}  # Downscaled cells: the atoms of each area's first screen.
+        self.samples: dict[int, bytes] = {}  # A ring of recent compressed screens, by slot.
         self.tree = SegmentTree()
         self.changes = Changes()
 
+        # These follow from the above, and are not stored.
+        self.cells_in: dict[Region, set[Cell]] = {}
+        self.regions_of = defaultdict[str, list[Region]](list)  # by area
+        self.places: set[str] = set()  # Transitions lead to them.
+
+    @property
+    def root(self) -> Cell:
+        return next(iter(self.cells.values()))
+
+    def state_of(self, heuristic: str, kind: Callable[..., _State]) -> _State:
+        """A heuristic's dataclass, as it was stored. Whatever is later assigned to its fields is stored too."""
+        state = kind(**self.counters.heuristics.get(heuristic, {}))
+        self.counters.heuristics[heuristic] = vars(state)
+        return state
+
     def region(self, area: str, progress: float, key_rooms: str = "") -> Region:
         """The region of that name, which is made if it is new."""
-        name = area, progress, key_rooms
-        if name not in self.regions:
-            self.regions[name] = Region(len(self.regions) + 1, area, progress, key_rooms=key_rooms)
-            self.changes.regions.add(self.regions[name])
-        return self.regions[name]
+        region = self.regions.get((area, progress, key_rooms))
+        if region is None:
+            region = Region(len(self.regions) + 1, area, progress, key_rooms=key_rooms)
+            self.index_region(region)
+            self.changes.regions.add(region)
+        return region
+
+    def index_region(self, region: Region) -> None:
+        self.regions[region.name] = region
+        self.regions_of[region.area].append(region)
+        self.cells_in[region] = set()
+
+    def index_cell(self, cell: Cell) -> None:
+        self.cells[cell.key] = cell
+        self.cells_in[cell.region].add(cell)
 
     def add_area(self, look: int, prefix: str = "") -> str:
         area = f"{prefix}screen={len(self.looks) + 1}"
@@ -210,7 +195,7 @@ class Archive:
     def add_cell(self, key: bytes, features: str | None, region: Region, state: State) -> Cell:
         self.counters.last_cell_id += 1
         cell = Cell(self.counters.last_cell_id, key, features, region, state, self.counters.frames)
-        self.cells[key] = cell
+        self.index_cell(cell)
         self.tree.hold(state.segment)
         self.changes.cells.add(cell)
         return cell
@@ -220,44 +205,31 @@ class Archive:
         is_longer = len(cell.key) > KEY_BYTES and self.counters.resolution is None
         return self.cells.get(cell.key[:KEY_BYTES]) if is_longer else None
 
-    def replace_state(self, cell: Cell, state: State) -> None:
+    def replace_state(self, cell: Cell, state: State, region: Region | None = None) -> None:
         self.tree.hold(state.segment)
         self.tree.release(cell.state.segment)
-        cell.state, cell.is_expanded = state, False
+        cell.state = state
+        cell.is_expanded = False
+        if region:
+            self.cells_in[cell.region].remove(cell)
+            cell.region = region
+            self.index_cell(cell)
         self.changes.cells.add(cell)
 
     def rekey(self, keys: list[bytes]) -> None:
         """Give each cell its new key. Of cells that now share one, the best stays: safe first, then by merit."""
-        winners: dict[bytes, Cell] = {}
+        rivals = defaultdict[bytes, list[Cell]](list)
         for cell, key in zip(self.cells.values(), keys, strict=True):
             cell.key = key
-            rival = winners.setdefault(key, cell)
-            if (cell.safe, cell.state.merit) > (rival.safe, rival.state.merit):
-                winners[key] = cell
-        kept = {}
-        for cell in self.cells.values():
-            if winners[cell.key] is cell:
-                kept[cell.key] = cell
-            else:
-                self.tree.release(cell.state.segment)
-                self.changes.dropped_cells.append(cell.id)
-        self.cells = kept
-        self.index_claimants()
-        self.changes.cells = set(kept.values())
+            rivals[key].append(cell)
+        winners = {max(cells, key=lambda cell: (cell.safe, cell.state.merit)) for cells in rivals.values()}
+        for cell in set(self.cells.values()) - winners:
+            self.tree.release(cell.state.segment)
+            self.cells_in[cell.region].remove(cell)
+            self.changes.dropped_cells.append(cell.id)
+        self.cells = {cell.key: cell for cell in self.cells.values() if cell in winners}
+        self.changes.cells = winners
         self.changes.counted_cells.clear()
-
-    def set_atom(self, cell: Cell, atom: int | None) -> None:
-        if cell.atom is not None:
-            self.claimants[cell.region].remove(cell)
-        if atom is not None:
-            self.claimants[cell.region].append(cell)
-        cell.atom = atom
-
-    def index_claimants(self) -> None:
-        self.claimants.clear()
-        for cell in self.cells.values():
-            if cell.atom is not None:
-                self.claimants[cell.region].append(cell)
 
     def offer_record(self, name: str, state: State) -> bool:
         """Whether the state beat the record, and took its place."""
@@ -298,12 +270,14 @@ class Archive:
         self.tree.release(rollout.start.segment)
 
     def add_sample(self, screen: bytes, capacity: int) -> None:
-        slot = self.counters.samples % capacity
+        slot = min(len(self.samples), self.counters.samples % capacity)
         self.samples[slot] = self.changes.samples[slot] = screen
         self.counters.samples += 1
 
     def clear_samples(self) -> None:
-        self.samples, self.changes.samples, self.counters.samples = {}, {}, 0
+        self.samples.clear()
+        self.changes.samples.clear()
+        self.counters.samples = 0
 
     def mark_stored(self) -> None:
         self.changes = Changes()

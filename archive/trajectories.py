@@ -41,6 +41,10 @@ class Segment:
     actions: Actions
     holders: int = 0
 
+    @property
+    def parent_id(self) -> int | None:
+        return None if self.parent is None else self.parent.id
+
 
 @dataclass(slots=True, eq=False)
 class State:
@@ -64,15 +68,32 @@ class State:
 
     def lineage(self) -> dict[Segment, int]:
         """Its segments, from the last to the first, each with the step up to which the trajectory follows it."""
-        ends, segment = {self.segment: self.length}, self.segment
+        segment = self.segment
+        ends = {segment: self.length}
         while segment.parent is not None:
-            ends[segment.parent], segment = segment.start, segment.parent
+            ends[segment.parent] = segment.start
+            segment = segment.parent
         return ends
 
     @property
     def merit(self) -> tuple[float, int]:
         """Orders trajectories: the higher score, then the shorter."""
         return self.score, -self.length
+
+
+def stops_along(states: Iterable[State]) -> dict[Segment, list[tuple[int, State | Segment]]]:
+    """For each segment on the ways to these states: the states in it and the segments that leave it, by their step."""
+    stops: dict[Segment, list[tuple[int, State | Segment]]] = {}
+    for state in states:
+        stop: tuple[int, State | Segment] = state.length, state
+        segment: Segment | None = state.segment
+        while segment is not None and segment not in stops:
+            stops[segment] = [stop]
+            stop = segment.start, segment
+            segment = segment.parent
+        if segment is not None:
+            stops[segment].append(stop)
+    return {segment: sorted(along, key=lambda stop: stop[0]) for segment, along in stops.items()}
 
 
 class SegmentTree:

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
@@ -13,6 +13,9 @@ from goexplore.errors import GoExploreError
 from goexplore.files import read_text
 from goexplore.registry import suggestion
 from goexplore.units import parse_duration, parse_number
+
+if TYPE_CHECKING:
+    from goexplore.envs.spec import EnvSpec
 
 _LARGEST_CONFIG = 1_000_000  # bytes
 # The parser's time and memory grow with the square of the parts of a dotted key.
@@ -30,6 +33,21 @@ ALIASES = {
     "clip_coef": "clip_range",
     "n_eval_episodes": "eval_episodes",
     "exploration_final_eps": "epsilon",
+}
+
+# Whether each is on, unless the setting `heuristics` or a game's domain cells switch it. `method=paper` has none on.
+HEURISTICS = {
+    "stopping": True,
+    "lives": True,
+    "twins": True,
+    "expansions": True,
+    "routes": True,
+    "tours": False,
+    "last_room": False,
+    "atoms": True,
+    "room_byte": True,
+    "hidden_player": True,
+    "sweeps": True,
 }
 
 
@@ -118,6 +136,10 @@ class Settings(BaseModel):
             raise GoExploreError(f"The setting {name} cannot be {problem['input']!r:.60}: {rule}.") from None
 
     @classmethod
+    def parse_for(cls, env_spec: "EnvSpec", values: Mapping[str, Any]) -> Self:
+        return cls.parse(values, env_spec.is_atari)
+
+    @classmethod
     def of_stored(cls, stored: Mapping[str, Any]) -> Self:
         """What a job has stored beside them is left out: other tables, and settings that no longer exist."""
         return cls.parse({name: stored[name] for name in cls.model_fields if name in stored})
@@ -135,6 +157,7 @@ class ExploreSettings(Settings):
     )
     selector: str = Field("frontier", min_length=1, description="How cells are chosen to return to.")
     explorer: str = Field("varied", min_length=1, description="How actions are chosen after a return.")
+    heuristics: str = Field("", description="Parts of the search to switch off or on, as in `-routes,-twins,+tours`.")
     reset_seed: int = Field(0, ge=0, lt=2**63, description="Outside Atari: the seed of the episode that is explored.")
     bins: int = Field(
         0, ge=0, le=10_000, description="Observation cells: bins for each number. 0: by how many there are."
@@ -144,17 +167,8 @@ class ExploreSettings(Settings):
     batch_size: int = Field(16, ge=1, le=10_000, description="Rollouts selected at once.")
     lag: int = Field(1, ge=0, le=64, description="Batches that run while an earlier one is merged.")
     repeat_probability: float = Field(0.95, ge=0, lt=1, description="`random` repeats its action this often.")
-    stop_at_death: bool = Field(True, description="End a rollout when a life is lost.")
     safe_steps: int = Field(
         16, ge=0, le=1000, description="A state is safe once play has lived this long after it. 0: all are."
-    )
-    stuck_after: int = Field(60, ge=0, description="Rollouts without a new cell until a region is stuck. 0: never.")
-    try_each_action: bool = Field(True, description="Few actions and exact cells: try each once from every cell.")
-    reuse_routes: bool = Field(True, description="Try the known ways out of a room with each inventory and level.")
-    tours: bool = Field(True, description="Once time runs out, plan a better order on the known ways, and follow it.")
-    last_room_rollouts: int = Field(512, ge=0, description="Rollouts for a level's last room, before the next level's.")
-    keep_lives: bool = Field(
-        True, description="Of two ways to a cell, prefer that with more lives, whatever the score."
     )
     probe_frames: int = Field(
         500_000, ge=1, le=10_000_000, description="RAM cells: frames spent on finding their bytes."
@@ -162,18 +176,7 @@ class ExploreSettings(Settings):
     width: int = Field(20, ge=1, le=160, description="Downscaled cells and images: boxes across, until re-tuned.")
     height: int = Field(21, ge=1, le=210, description="Downscaled cells and images: boxes down, until re-tuned.")
     levels: int = Field(8, ge=2, le=256, description="Downscaled cells and images: grey levels, until re-tuned.")
-    novel_only: bool = Field(True, description="Downscaled cells: keep a screen only if it has a new novelty atom.")
-    find_rooms: bool = Field(True, description="Downscaled cells: look for a byte of RAM that tells rooms apart.")
-    find_player: bool = Field(True, description="Downscaled cells: if no screen shows the player, look for it in RAM.")
-    sweep_rollouts: int = Field(
-        16, ge=0, description="Downscaled cells: a sweep's rollouts for every 32 steps of the game. 0: no sweeps."
-    )
     retune: bool = Field(False, description="Downscaled cells: re-tune the resolution during the run.")
-    retune_first: int = Field(100_000, ge=1, description="Downscaled cells: frames before the first re-tuning.")
-    retune_every: int = Field(40_000_000, ge=1, description="The most frames between two re-tunings.")
-    retune_cells: int = Field(50_000, ge=1, description="Re-tune when the archive grows past this many cells.")
-    sample_rate: float = Field(0.02, gt=0, le=1, description="The share of screens kept for re-tuning.")
-    sample_size: int = Field(1000, ge=2, le=10_000, description="How many of the latest such screens are kept.")
     cell_fraction: float = Field(0.125, gt=0, le=1, description="Re-tuning aims at this many cells a screen.")
     worker_timeout: float = Field(120, gt=0, description="Seconds after which a silent worker or step is given up.")
     snapshot_memory: int = Field(
@@ -188,22 +191,25 @@ class ExploreSettings(Settings):
         "rollout_steps": 100,
         "batch_size": 100,
         "lag": 0,
-        "stop_at_death": False,
         "safe_steps": 0,
-        "stuck_after": 0,
-        "try_each_action": False,
-        "reuse_routes": False,
-        "tours": False,
-        "last_room_rollouts": 0,
-        "keep_lives": False,
         "width": 11,
         "height": 8,
-        "novel_only": False,
-        "find_rooms": False,
-        "find_player": False,
-        "sweep_rollouts": 0,
         "retune": True,
-        "retune_first": 60_000,  # after the second batch, which is the first to end past 10,000 steps
-        "sample_rate": 0.01,
-        "sample_size": 10_000,
     }
+
+    @field_validator("heuristics")
+    @classmethod
+    def _read_switches(cls, text: str) -> str:
+        """Each name is left with its last switch."""
+        switches = {switch[1:]: switch for switch in text.replace(",", " ").split()}
+        for name, switch in switches.items():
+            if switch[0] not in "+-" or name not in HEURISTICS:
+                raise GoExploreError(
+                    f"The setting heuristics cannot have {switch!r:.60}. "
+                    f"Put - or + before each of: {', '.join(HEURISTICS)}."
+                )
+        return ",".join(switches.values())
+
+    def uses(self, heuristic: str) -> bool:
+        is_usual = HEURISTICS[heuristic] and self.method != "paper"
+        return f"-{heuristic}" not in self.heuristics if is_usual else f"+{heuristic}" in self.heuristics

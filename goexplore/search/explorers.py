@@ -11,9 +11,11 @@ from goexplore.settings import ExploreSettings
 
 Explorer = Callable[[Simulator, ExploreSettings, np.random.Generator], Iterator[Action]]
 
-_MEAN_HOLD_RANGE, _USUAL_STEPS = (2, 16), 80  # steps. A rollout of another length holds in proportion.
-# There, a turn or a pick-up may be wanted just once. The third of rollouts that draw less than 1 hold nothing.
-_MEAN_HOLD_RANGE_OUTSIDE_ATARI = (0.25, 16)
+# The range of the mean steps for which `varied` holds an action. Where a turn or a pick-up may be wanted just once, the
+# third of rollouts that draw less than 1 hold nothing.
+_MEAN_HOLDS = (0.25, 16)
+# Where a single step changes too little, the range is this for a rollout of 80 steps, and in proportion for others.
+_LONG_MEAN_HOLDS, _USUAL_STEPS = (2, 16), 80
 
 
 class ExplorerActor(Protocol):
@@ -58,9 +60,9 @@ def varied(simulator: Simulator, settings: ExploreSettings, rng: np.random.Gener
 
 def varied_change(simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator) -> float:
     """The chance, at each step of one rollout, that a new action is chosen."""
-    is_atari = simulator.env_spec.is_atari
-    mean_hold = np.exp(rng.uniform(*np.log(_MEAN_HOLD_RANGE if is_atari else _MEAN_HOLD_RANGE_OUTSIDE_ATARI)))
-    scale = settings.rollout_steps / _USUAL_STEPS if is_atari else 1
+    holds_long = simulator.env_spec.traits.holds_actions
+    mean_hold = np.exp(rng.uniform(*np.log(_LONG_MEAN_HOLDS if holds_long else _MEAN_HOLDS)))
+    scale = settings.rollout_steps / _USUAL_STEPS if holds_long else 1
     return float(1 / (mean_hold * scale))
 
 

@@ -9,43 +9,37 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from archive.memory import Archive, Counters
 from archive.persistence import load_archive, save_archive
 from archive.postgres.address import Address
-from archive.trajectories import Action, Segment, State, as_actions
+from archive.trajectories import State
 from archive.writer import refuse_existing
 from goexplore import jobs, registry, watchdog
 from goexplore.agents.catalogue import all_agents
 from goexplore.cells import catalogue
 from goexplore.cells.attributes import find_attributes
-from goexplore.cells.base import Cells, cell_at
 from goexplore.cells.ram import find_hidden_player
 from goexplore.crashes import saving_crashes
 from goexplore.envs.checks import Examination, examine
-from goexplore.envs.determinism import find_opening, with_first_state
+from goexplore.envs.determinism import find_opening, opening_steps, with_first_state
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Part
-from goexplore.envs.simulator import Simulator
-from goexplore.envs.spec import MAX_EPISODE_STEPS, EnvSpec
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.files import replacing
 from goexplore.limits import Limits
-from goexplore.search.expansions import MOST_ACTIONS
 from goexplore.search.explorers import EXPLORERS, ExplorerLearner
+from goexplore.search.heuristics.expansions import count_branches
+from goexplore.search.local import LocalSearch, add_root
 from goexplore.search.loop import Search
-from goexplore.search.merge import find_region
 from goexplore.search.probing import probe
 from goexplore.search.rebuild import rebuild_snapshots
 from goexplore.search.records import replay_records
 from goexplore.search.rollouts import RolloutWorker
-from goexplore.search.seeding import seed_archive
 from goexplore.search.selectors import SELECTORS
 from goexplore.search.snapshots import SnapshotBudget
 from goexplore.search.standing import Standing, set_goals
 from goexplore.settings import ExploreSettings
-from goexplore.workers.pool import StartWorkers
 
 # The shares of its limits by which a run may pass them.
 _FRAMES_TO_END_A_BATCH = 0.02
@@ -69,7 +63,11 @@ def resolve(settings: ExploreSettings, env_spec: EnvSpec) -> ExploreSettings:
         resolved["explorer"] = str(Path(settings.explorer).resolve())
     else:
         registry.find("explorer", settings.explorer, {**EXPLORERS, **all_agents()})
-    return settings.model_copy(update=resolved | {"cells": catalogue.resolve_cells(settings.cells, env_spec)})
+    resolved["cells"] = catalogue.resolve_cells(settings.cells, env_spec)
+    game = catalogue.domain_of(env_spec, resolved["cells"] == "domain")
+    if game and (wanted := game.HEURISTICS.get(settings.method)):
+        resolved["heuristics"] = f"+{wanted},{settings.heuristics}"  # Of two switches for one name, the later holds.
+    return ExploreSettings.parse(settings.model_dump() | resolved)
 
 
 def create(
@@ -91,9 +89,8 @@ def create(
             observer.say(f"The bytes of RAM: {ram_map.describe()}.")
         set_goals(archive, settings, limits, observer.warn)
         if known:
-            worker = RolloutWorker(restorable(env_spec, archive.counters), settings, archive.counters.parts)
-            for played, total in seed_archive(archive, known, worker, settings):
-                observer.count(played, total, "steps replayed")
+            search = LocalSearch(archive, restorable(env_spec, archive.counters), settings)
+            search.start_from(known, partial(observer.count, unit="steps replayed"))
     stored = settings.model_dump() | {"env": env_spec.kwargs} | extra
     with jobs.create(directory, server, "explore", env_spec.id, stored, limits, {}) as connection:
         save_archive(connection, archive)
@@ -108,36 +105,34 @@ def restorable(env_spec: EnvSpec, counters: Counters) -> EnvSpec:
     return with_first_state(env_spec.but(restoring=counters.restoring or "own", remakes=counters.remakes))
 
 
+def open_job(context: jobs.Context, make_learner: Callable[[], ExplorerLearner] | None = None) -> jobs.Job:
+    return ExploreJob(context, None, None, make_learner)
+
+
 class ExploreJob(jobs.Job):
     def __init__(
-        self,
-        context: jobs.Context,
-        given: Limits,
-        start_workers: StartWorkers,
-        make_learner: Callable[[], ExplorerLearner] | None,
+        self, context: jobs.Context, given: Any, start: Any, make_learner: Callable[[], ExplorerLearner] | None
     ) -> None:
-        record, self._context = context.record, context
-        settings, self._env_spec = ExploreSettings.of_stored(record.settings), with_first_state(EnvSpec.of_job(record))
+        self._context = context
+        env_spec = self._env_spec = with_first_state(EnvSpec.of_job(context.record))
+        settings = ExploreSettings.of_stored(context.record.settings)
         with _garbage_collection_paused():
             archive = context.writer.transact(load_archive)
-        self._standing = Standing(context, archive, settings, given)
+        self._standing = Standing(context, archive, settings)
         began = time.monotonic()
-        simulator = catalogue.simulator_for(settings.cells, self._env_spec)
+        simulator = catalogue.simulator_for(settings.cells, env_spec)
         self._opening_seconds = time.monotonic() - began
-        self._rollout_steps = settings.rollout_steps
-        budget = None if self._env_spec.is_atari else SnapshotBudget(settings.snapshot_memory)  # a game's are stored
+        budget = SnapshotBudget.of(env_spec, settings)
         if rebuilt := rebuild_snapshots(archive, settings, simulator, budget):
             context.observer.say(f"Rebuilt {rebuilt} damaged or outdated snapshots by replay.")
         archive.counters.overhead_frames += simulator.frames
         learner = self._learner = make_learner() if make_learner else None
-        build = partial(
-            RolloutWorker, self._env_spec, settings, archive.counters.parts, learner.make_actor if learner else None
-        )
-        self._pool = context.enter_context(start_workers(build, settings.worker_timeout))
+        make_actor = learner.make_actor if learner else None
+        build = partial(RolloutWorker, env_spec, settings, archive.counters.parts, make_actor)
+        pool = context.enter_context((start or context.start_workers)(build, settings.worker_timeout))
+        branches = count_branches(archive, settings, simulator)
         with _garbage_collection_paused():
-            self._search = Search(
-                archive, settings, self._pool, learner, budget, count_branches(archive, settings, simulator)
-            )
+            self._search = Search(archive, env_spec, settings, pool, branches, budget, learner)
 
     def advance(self) -> None:
         most_frames = self._context.limits.get("frames", math.inf) * (1 + _FRAMES_TO_END_A_BATCH)
@@ -157,11 +152,12 @@ class ExploreJob(jobs.Job):
         search = self._search
         step = search.seconds / max(search.steps, 1)
         ends = {(record.segment, record.length) for record in search.archive.records.values()}
-        replays = sum(self._opening_seconds + length * step for _, length in ends) + self._rollout_steps * step
+        steps = sum(length for _, length in ends) + search.settings.rollout_steps
+        replays = len(ends) * self._opening_seconds + steps * step
         return max(replays - _TIME_TO_CLOSE * self._context.limits.get("seconds", math.inf), 0)
 
     def status(self) -> jobs.Status:
-        return self._standing.status(self._search.extent, self._learner.measures() if self._learner else {})
+        return self._standing.status(self._learner.measures() if self._learner else {})
 
     def finish(self) -> None:
         if fault := replay_records(self._search.archive, self._env_spec):
@@ -169,22 +165,12 @@ class ExploreJob(jobs.Job):
             raise GoExploreError(fault)
 
     def save(self) -> None:
-        archive = self._search.archive
+        counters, pool = self._search.archive.counters, self._search.pool
         if self._learner:
-            self.save_period = self._learner.save(archive.counters.frames)
-        archive.counters.redone_rollouts += self._pool.redone
-        self._pool.redone = 0
-        self._standing.commit(self._search.extent)
-
-
-def count_branches(archive: Archive, settings: ExploreSettings, simulator: Simulator) -> int:
-    """The number of actions, if each is worth trying once. It is not where a step seldom leaves its cell."""
-    controls = simulator.controls
-    if not settings.try_each_action or settings.explorer != "varied" or simulator.env_spec.is_atari:
-        return 0
-    parts = map(Part.model_validate, archive.counters.parts)
-    is_binned = any(part.kind == "image" or part.is_binned(settings.bins) for part in parts)
-    return 0 if is_binned or controls.is_continuous or controls.size > MOST_ACTIONS else controls.size
+            self.save_period = self._learner.save(counters.frames)
+        counters.redone_rollouts += pool.redone
+        pool.redone = 0
+        self._standing.commit()
 
 
 @contextmanager
@@ -195,7 +181,7 @@ def _garbage_collection_paused() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.freeze()  # with the next line, this files them as old without a scan
+        gc.freeze()  # With the next line, this files them as old without a scan.
         gc.unfreeze()
         if was_enabled:
             gc.enable()
@@ -211,38 +197,37 @@ def first_archive(
     """Once the environment has passed its checks. In the settings, its cells are settled."""
     archive = Archive()
     counters = archive.counters
-    if env_spec.is_atari:
-        noops, frames_checked = find_opening(env_spec)
-        least_steps = noops + 1  # one more, for a screen that can be restored
-    else:
-        found = found or examine(env_spec, warn, returns=True, reads_observations=settings.cells in catalogue.OBSERVING)
-        env_spec, frames_checked, least_steps = found.env_spec, found.frames, 0
-        counters.restoring, counters.remakes = env_spec.restoring, env_spec.remakes
-        if settings.cells in catalogue.OBSERVING:
-            counters.parts = [part.model_dump() for part in found.parts]
-    if found and settings.cells in ("auto", "state"):
-        settings, frames_watched = _with_attributes(settings, env_spec, found.parts)
-        frames_checked += frames_watched
-    elif settings.attributes:
+    _, counters.overhead_frames = find_opening(env_spec)
+    if settings.attributes and settings.cells not in ("auto", "state"):
         raise GoExploreError("The setting attributes is only for state cells.")
+    if env_spec.traits.is_user_code:
+        observes = settings.cells in catalogue.OBSERVING
+        found = found or examine(env_spec, warn, returns=True, reads_observations=observes)
+        env_spec = found.env_spec
+        counters.restoring = env_spec.restoring
+        counters.remakes = env_spec.remakes
+        counters.parts = [part.model_dump() for part in found.parts if observes]
+        counters.overhead_frames += found.frames
+        if settings.cells in ("auto", "state"):
+            settings, frames = _with_attributes(settings, env_spec, found.parts)
+            counters.overhead_frames += frames
     simulator = catalogue.simulator_for(settings.cells, env_spec)
     if settings.cells == "downscale":
         counters.resolution = [settings.width, settings.height, settings.levels]
-        if settings.find_player:
+        if settings.uses("hidden_player"):
             counters.player_axes = [list(axis) for axis in find_hidden_player(simulator) or ()]
     if settings.cells == "ram":
-        screens, for_screens = first_archive(
-            env_spec,
-            ExploreSettings.parse({"cells": "downscale", "seed": settings.seed, "probe_frames": settings.probe_frames}),
-            warn,
-        )
+        shared = settings.model_dump(include={"seed", "probe_frames"})
+        for_screens = ExploreSettings.parse(shared | {"cells": "downscale"})
+        screens, _ = first_archive(env_spec, for_screens, warn)
         ram_map, counters.frames = probe(screens, env_spec, for_screens, count)
-        counters.ram_map, frames_checked = ram_map._asdict(), frames_checked + screens.counters.overhead_frames
+        counters.ram_map = ram_map.model_dump()
+        counters.overhead_frames += screens.counters.overhead_frames
     cells = catalogue.make_cells(settings, catalogue.CellParams.of(counters), counters.parts, simulator)
-    add_root(archive, simulator, cells, least_steps)
-    counters.overhead_frames = frames_checked + simulator.frames
-    if found and settings.cells != "observation":  # the checks have vouched for observations only
-        del simulator  # as some environments can be open only once
+    add_root(archive, simulator, cells, opening_steps(env_spec))
+    counters.overhead_frames += simulator.frames
+    if found and settings.cells != "observation":  # The checks have vouched for observations only.
+        del simulator  # Some environments can be open only once.
         rebuild_snapshots(archive, settings, catalogue.simulator_for(settings.cells, env_spec), None)
     return archive, settings
 
@@ -251,7 +236,8 @@ def _with_attributes(
     settings: ExploreSettings, env_spec: EnvSpec, parts: Sequence[Part]
 ) -> tuple[ExploreSettings, int]:
     """`auto` means state cells if different places look alike, but not by the paper's method. Also returns frames."""
-    names, frames = settings.attributes.replace(",", " ").split(), 0
+    names = settings.attributes.replace(",", " ").split()
+    frames = 0
     if names:
         env = GymSimulator(env_spec).env
         for name in (name for name in names if not hasattr(env, name.partition(".")[0])):
@@ -261,22 +247,3 @@ def _with_attributes(
         names = found if are_needed or settings.cells == "state" else []
     kind = "state" if names or settings.cells == "state" else "observation"
     return settings.model_copy(update={"cells": kind, "attributes": ",".join(names)}), frames
-
-
-def add_root(archive: Archive, simulator: Simulator, cells: Cells, least_steps: int) -> None:
-    """The first cell is the first state of a player who waits that is a place to return to."""
-    simulator.reset()
-    wait, score, rng = simulator.controls.from_agent(simulator.controls.noop), 0.0, np.random.default_rng(0)
-    actions: list[Action] = []
-    for length in range(MAX_EPISODE_STEPS):
-        if length >= least_steps and (cell := cell_at(simulator, cells)):
-            root = State(Segment(0, None, 0, as_actions(actions)), length, score, 0.0, simulator.snapshot())
-            archive.add_cell(cell.key, cell.features, find_region(archive, cell, 0.0), root)
-            archive.offer_record("score", State(root.segment, length, score))
-            return
-        actions.append(simulator.allowed(wait, rng))
-        reward, done = simulator.step(actions[-1])
-        score += reward
-        if done:
-            break
-    raise GoExploreError("The cell function names no cell for a player who waits at the start of the game.")

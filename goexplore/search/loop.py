@@ -2,72 +2,85 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
-from itertools import chain
+from itertools import islice
+from typing import Any
 
-import numpy as np
-
-from archive.memory import Archive, Cell, Plan, Proposal, Region, Rollout
-from goexplore import registry, watchdog
+from archive.memory import Archive, Cell, Plan, Region, Rollout
+from goexplore import watchdog
 from goexplore.cells.catalogue import CellParams
 from goexplore.envs.generators import globals_preserved
+from goexplore.envs.spec import EnvSpec
 from goexplore.errors import after_actions
-from goexplore.search import downscaled, last_room, tours
-from goexplore.search.downscaled import Sweep
-from goexplore.search.expansions import Expansions
 from goexplore.search.explorers import ExplorerLearner
-from goexplore.search.merge import PATIENCE, clear_counts, merge
-from goexplore.search.rollouts import RolloutRequest, RolloutResult, Stream, generator
-from goexplore.search.routes import Routes
-from goexplore.search.selectors import SELECTORS
-from goexplore.search.selectors.frontier import Frontier
-from goexplore.search.selectors.paper import Paper
-from goexplore.search.snapshots import SnapshotBudget, Start
-from goexplore.search.standing import Extent
+from goexplore.search.heuristics import Heuristic, Planning, Proposals
+from goexplore.search.heuristics.expansions import Expansions
+from goexplore.search.heuristics.last_room import LastRoom
+from goexplore.search.heuristics.routes import Routes
+from goexplore.search.heuristics.sweeps import Sweeps
+from goexplore.search.heuristics.tours import Tours
+from goexplore.search.heuristics.tuners import CellTuner, HiddenPlayerTuner, ResolutionTuner, RoomByteTuner
+from goexplore.search.heuristics.twins import Twins
+from goexplore.search.merge import PATIENCE, Merge
+from goexplore.search.rollouts import RolloutReport, RolloutRequest, Stream, generator
+from goexplore.search.selectors import SELECTORS, make_selector
+from goexplore.search.snapshots import RolloutStart, SnapshotBudget
 from goexplore.settings import ExploreSettings
 from goexplore.workers.pool import Task, Workers
 
-# Each time a region has been stuck this many times over, it forgets which novelty atoms its safe cells have shown.
-# Screens with other timing can then become cells, and may lead further.
-_RENEWAL = 3
-_AT_DEAD_ENDS = (2, 4, 6)  # of every 8 rollouts. The odd ones are for uncharted areas.
-_RANDOM_EVERY = 16  # rollouts, even while there are cells to expand, as those may never run out
-
 
 class Search:
+    explores_every = 16  # While there are cells to expand, one turn in so many is left to the explorer.
+
     def __init__(
         self,
         archive: Archive,
+        env_spec: EnvSpec,
         settings: ExploreSettings,
         pool: Workers,
-        learner: ExplorerLearner | None = None,
-        budget: SnapshotBudget | None = None,
         branches: int = 0,
-        rollout_every: int = _RANDOM_EVERY,
+        budget: SnapshotBudget | None = None,
+        learner: ExplorerLearner | None = None,
     ) -> None:
-        """`branches` is the number of actions, if each is to be tried from each cell. Then only one choice in
-        `rollout_every` is left to the explorer."""
-        self._rollout_every = rollout_every
-        self.archive, self._budget, self._branches = archive, budget, branches
-        self._settings, self._pool, self._learner = settings, pool, learner
-        self._params = learner and learner.actor_params()
-        self._make_selector = registry.find("selector", settings.selector, SELECTORS)
-        if (settings.method, settings.selector, settings.cells) == ("paper", "paper", "domain"):
-            self._make_selector = partial(Paper, joins_rooms=True)
+        """`branches` is the number of actions, if each is to be tried from each cell."""
+        self.archive = archive
+        self.env_spec = env_spec
+        self.settings = settings
+        self.pool = pool
+        self.branches = branches
+        self._budget = budget
+        self._learner = learner
+        self._actor_params = learner and learner.actor_params()
+        self._experience: list[Any] = []  # for the learner, from the batch in hand
         # Without workers, a restore would also put back the global generators that a user's selector draws from.
         self._apart = nullcontext if settings.selector in SELECTORS else globals_preserved
-        self._tasks: deque[Task] = deque(map(self._submit, archive.planned))
-        # Of the batch in hand. If it began before a pause, any cell may have been touched.
-        self._touched = list(archive.cells.values()) if archive.counters.batch_left else []
-        self._played: list[RolloutResult] = []
-        self.steps, self.seconds = 0, 0.0  # of the actions in the rollouts that have been merged since it was made
+        self._tasks = deque(map(self._submit, archive.planned))
+        # The steps of the rollouts that this object has merged, and the time that playing them took.
+        self.steps = 0
+        self.seconds = 0.0
         self._index()
+
+    def _index(self) -> None:
+        """A heuristic's proposals go ahead of those of the ones below it."""
+        archive, uses = self.archive, self.settings.uses
+        has_screens = archive.counters.resolution is not None
+        wanted = {
+            Twins: uses("twins"),
+            Expansions: self.branches,
+            LastRoom: uses("last_room"),
+            Tours if uses("tours") else Routes: uses("routes") and not self._learner,
+            Sweeps: has_screens and uses("sweeps"),
+            ResolutionTuner: has_screens and self.settings.retune,
+            RoomByteTuner: has_screens and uses("room_byte"),
+            HiddenPlayerTuner: archive.counters.player_axes,
+        }
+        self.heuristics: list[Heuristic] = [kind(self) for kind, is_wanted in wanted.items() if is_wanted]
+        self.selector = make_selector(archive, self.env_spec, self.settings)
 
     def advance(
         self,
-        on_merge: Callable[[Extent], None] = lambda extent: None,
+        on_merge: Callable[[], None] = lambda: None,
         most_frames: float = math.inf,
         seconds_left: Callable[[], float] = lambda: math.inf,
     ) -> None:
@@ -79,129 +92,97 @@ class Search:
         if not counters.batch_left:
             self._begin_batch()
         while counters.batch_left:
+            rollout = archive.planned[0]
             try:
-                with watchdog.giving_up_after(seconds_left()), self._apart():
-                    branches = self._result(archive.planned[0])
+                with watchdog.giving_up_after(seconds_left()), self._apart(), after_actions(rollout.start.actions):
+                    report = self.pool.result(self._tasks[0])
             except watchdog.TimeIsUp:
                 return
-            self._touched += self._merge(archive.planned[0], branches)
-            self._played += branches
+            self._tasks.popleft()
+            self._merge(rollout, report)
             counters.batch_left -= 1
-            on_merge(self.extent)
+            on_merge()
             if counters.batch_left and counters.frames >= most_frames:
                 return
         self._end_batch()
 
+    def plays_past_deaths(self, region: Region) -> bool:
+        """Only a lost life may lead out of a region that has long yielded nothing."""
+        return not self.settings.uses("stopping") or (self.settings.method != "paper" and region.idle >= PATIENCE)
+
     def _begin_batch(self) -> None:
-        archive, settings = self.archive, self._settings
-        if downscaled.retuning_is_due(archive, settings) and not archive.planned:
-            downscaled.retune(archive, settings, self._pool)
+        archive, settings = self.archive, self.settings
+        due = [each for each in self.heuristics if isinstance(each, CellTuner) and each.is_due()]
+        if due and not archive.planned:
+            for tuner in due:
+                tuner.tune()
             self._index()
-        if not archive.planned or not downscaled.retuning_is_due(archive, settings):
+        if not (due and archive.planned):
             self._plan(settings.batch_size * (settings.lag + 1) - len(archive.planned))
         archive.counters.batch_left = min(len(archive.planned), settings.batch_size)
         archive.counters.batch_start = archive.planned[0].number
 
-    def _end_batch(self) -> None:
+    def _plan(self, count: int) -> None:
+        planning = Planning(generator(self.settings.seed, Stream.SELECTING, self.archive.counters.rollouts))
+        proposals: Proposals = ((self.selector.choose(planning.rng), Plan()) for _ in range(count))
+        for heuristic in reversed(self.heuristics):
+            proposals = heuristic.propose(planning, proposals)
+        for cell, plan in islice(proposals, count):
+            branches = self.branches if "expands" in plan else 1
+            rollout = self.archive.plan(cell, self.plays_past_deaths(cell.region), branches, **plan)
+            self._tasks.append(self._submit(rollout))
+            self._update([cell])
+            planning.turn += 1
+
+    def _submit(self, rollout: Rollout) -> Task:
+        return self.pool.submit("run", self._request(rollout, self.archive.cells[rollout.key].features))
+
+    def _request(self, rollout: Rollout, features: str | None) -> RolloutRequest:
         counters = self.archive.counters
-        if self._settings.method == "paper":
-            renewed = clear_counts(dict.fromkeys(self._touched), counters.batch_start)
-            self.archive.changes.counted_cells.update(renewed)  # the batch's first part may have been saved
-            self._update(renewed)
-        if self._learner:
-            self._learner.learn([result.rollout for result in self._played], counters.frames)
-            self._params = self._learner.actor_params()
-        self._touched.clear()
-        self._played.clear()
+        return RolloutRequest(
+            rollout.number,
+            RolloutStart.of(rollout.start),
+            features,
+            rollout.plan,
+            rollout.past_deaths,
+            bool(counters.goals),
+            CellParams.of(counters),
+            self._actor_params,
+        )
 
-    def _result(self, rollout: Rollout) -> list[RolloutResult]:
-        """One for each of its branches."""
-        with after_actions(rollout.start.actions):
-            result = self._pool.result(self._tasks[0])
-        self._tasks.popleft()
-        return result if "expands" in rollout.plan else [result]
-
-    def _merge(self, rollout: Rollout, branches: list[RolloutResult]) -> list[Cell]:
-        archive, counters, start = self.archive, self.archive.counters, rollout.start
-        counters.frames += branches[0].frames
-        counters.overhead_frames += branches[0].overhead_frames
-        start.snapshot, found = branches[0].rebuilt_start or start.snapshot, set()
-        for number, result in enumerate(branches, start=rollout.number):
-            found.update(merge(archive, rollout._replace(number=number), result, self._settings))
+    def _merge(self, rollout: Rollout, report: RolloutReport) -> None:
+        archive, start = self.archive, rollout.start
+        archive.counters.frames += report.frames
+        archive.counters.overhead_frames += report.overhead_frames
+        start.snapshot = report.rebuilt_start or start.snapshot
+        found: set[Cell] = set()
+        for number, result in enumerate(report.results, start=rollout.number):
+            found |= Merge(archive, self.settings, self.heuristics, rollout._replace(number=number), result).run()
+            self._experience.append(result.experience)
             self.steps += len(result.actions)
             self.seconds += result.seconds
-            for screen in result.screens:
-                archive.add_sample(screen, self._settings.sample_size)
         archive.finish_rollout()
         touched = sorted(found, key=lambda cell: cell.id)
         self._update(touched)
         if self._budget:
             for cell in touched:
                 self._budget.note(cell, is_used=cell.state is start)
-        self.extent.note(touched)
-        return touched
 
-    def _index(self) -> None:
-        archive, settings = self.archive, self._settings
-        self._selector, self._sweep = self._make_selector(archive), Sweep(archive, settings)
-        self._expansions = Expansions(archive) if self._branches else None
-        self._routes = Routes(archive) if settings.reuse_routes and not self._learner else None
-        self.extent = Extent(archive.cells.values())
+    def _end_batch(self) -> None:
+        archive = self.archive
+        if self.settings.method == "paper":
+            # The cells that the batch added or improved are unseen, however many of its rollouts passed them.
+            renewed = [cell for cell in archive.cells.values() if cell.state.segment.id >= archive.counters.batch_start]
+            for cell in renewed:
+                cell.seen = 0
+            archive.changes.counted_cells.update(renewed)
+            self._update(renewed)
+        if self._learner:
+            self._learner.learn(self._experience, archive.counters.frames)
+            self._actor_params = self._learner.actor_params()
+        self._experience = []
 
     def _update(self, cells: list[Cell]) -> None:
-        for index in (self._selector, self._sweep, self._expansions, self._routes):
-            if index:
-                index.update(cells)
-
-    def _plan(self, count: int) -> None:
-        archive, settings = self.archive, self._settings
-        rng = generator(settings.seed, Stream.SELECTING, archive.counters.rollouts)
-        due: Iterator[Proposal] = ((cell, {}) for cell in last_room.sweep(archive, settings.last_room_rollouts))
-        uncharted, is_touring = list[Region](), False
-        if self._routes:
-            # Levels would put the prizes back, and a tour counts each once.
-            is_touring = settings.tours and self.extent.level is None and self._routes.is_late()
-            due = chain(tours.due(archive) if is_touring else (), due, self._routes.due(rng))
-            uncharted = self._routes.uncharted()
-        for number in range(1, count + 1):
-            if self._expansions and number % self._rollout_every:
-                if cell := self._expansions.choose():
-                    self._queue(cell, {"expands": True})
-                    continue
-                # Those under way will bring more cells to expand, at a fraction of a random rollout's cost. But once
-                # they collect points, they may chase small ones to the episode's end, and leave no time for the rest.
-                gains = [rollout.start.gain for rollout in archive.planned if "expands" in rollout.plan]
-                if gains and not any(gains):
-                    break
-            proposal = next(due, None)
-            if not proposal and self._routes and is_touring and number % 8 in _AT_DEAD_ENDS:
-                proposal = self._routes.at_a_dead_end(rng)
-            self._queue(*proposal or self._choose(rng, uncharted if number % 2 else []))
-
-    def _queue(self, cell: Cell, plan: Plan) -> None:
-        archive, settings, region = self.archive, self._settings, cell.region
-        region.is_refined |= 0 < settings.stuck_after <= region.idle and not archive.counters.resolution
-        # Only a lost life may lead out of it.
-        past_deaths = not settings.stop_at_death or (settings.method != "paper" and region.idle >= PATIENCE)
-        plan |= {"refines": True} if region.is_refined else {}
-        plan |= {"sees_ends": True} if archive.counters.goals else {}
-        rollout = archive.plan(cell, past_deaths, self._branches if "expands" in plan else 1, **plan)
-        self._tasks.append(self._submit(rollout))
-        self._update([cell])
-        if settings.stuck_after and region.idle % (settings.stuck_after * _RENEWAL) == 0:
-            region.safe_atoms = 0
-
-    def _choose(self, rng: np.random.Generator, favoured: list[Region]) -> Proposal:
-        cell = self._selector.choose_among(favoured) if isinstance(self._selector, Frontier) else None
-        if cell is None and (swept := self._sweep.choose(rng)):
-            return swept
-        cell = cell or self._selector.choose(rng)
-        return (self._routes and self._routes.propose(cell.region, rng)) or (cell, {})
-
-    def _submit(self, rollout: Rollout) -> Task:
-        cell_params, start = CellParams.of(self.archive.counters), Start.of(rollout.start)
-        features = self.archive.cells[rollout.key].features
-        request = RolloutRequest(
-            rollout.number, start, rollout.past_deaths, cell_params, self._params, rollout.plan, features
-        )
-        return self._pool.submit("expand" if "expands" in rollout.plan else "explore", request)
+        self.selector.update(cells)
+        for heuristic in self.heuristics:
+            heuristic.update(cells)

@@ -1,7 +1,6 @@
 """The short search of screens with which a run of RAM cells begins, to have states in which to find their bytes."""
 
 from collections.abc import Callable
-from functools import partial
 
 from archive.memory import Archive
 from goexplore.cells.ram import in_pixels, map_ram, spread, watch
@@ -9,10 +8,8 @@ from goexplore.cells.ram_map import RamMap
 from goexplore.envs.simulator import make_simulator
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
-from goexplore.search.loop import Search
-from goexplore.search.rollouts import RolloutWorker
+from goexplore.search.local import LocalSearch
 from goexplore.settings import ExploreSettings
-from goexplore.workers.pool import InProcessPool
 
 _STATES, _REPLAYS = 400, 8
 
@@ -21,7 +18,7 @@ def probe(
     archive: Archive, env_spec: EnvSpec, settings: ExploreSettings, count: Callable[[int, int, str], None]
 ) -> tuple[RamMap, int]:
     """Goes on from an archive of downscaled cells. Returns the frames used too."""
-    search = Search(archive, settings, InProcessPool(partial(RolloutWorker, env_spec, settings, [])))
+    search = LocalSearch(archive, env_spec, settings)
     while archive.counters.frames < settings.probe_frames:
         search.advance()
         count(archive.counters.frames, settings.probe_frames, "frames, to find the game's bytes")

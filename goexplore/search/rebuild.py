@@ -2,16 +2,16 @@
 
 import math
 import random
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from archive.memory import KEY_BYTES, Archive, Cell
-from archive.trajectories import Segment, State
+from archive.trajectories import State, stops_along
 from goexplore.cells import catalogue
 from goexplore.cells.base import after, cell_at
 from goexplore.envs.simulator import Simulator
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
+from goexplore.playback import RESET, play_all
 from goexplore.search.snapshots import SnapshotBudget
 from goexplore.settings import ExploreSettings
 from goexplore.units import scores_agree
@@ -25,46 +25,32 @@ def replay_states(simulator: Simulator, states: Iterable[State]) -> Iterator[tup
     No stored snapshot is used. Where trajectories part, the walk takes its own. The score is NaN for a state whose
     actions cannot all be played, as the episode ends before the last.
     """
-    stops: defaultdict[Segment, list[tuple[int, State | Segment]]] = defaultdict(list)
-    roots = []
-    for state in states:
-        stop: tuple[int, State | Segment] = state.length, state
-        segment = state.segment
-        while True:
-            is_known = segment in stops
-            stops[segment].append(stop)
-            if is_known:
-                break
-            if segment.parent is None:
-                roots.append(segment)
-                break
-            stop, segment = (segment.start, segment), segment.parent
-
-    forks: list[tuple[Segment, bytes | None, float, bool]] = [(root, None, 0.0, False) for root in roots]
+    stops = stops_along(states)
+    forks = [(segment, RESET, 0.0, False) for segment in stops if segment.parent is None]
     while forks:
         segment, snapshot, score, is_over = forks.pop()
-        if snapshot is None:
-            simulator.reset()
-        else:
-            simulator.restore(snapshot)
-        played, fork = 0, None
-        for length, target in sorted(stops[segment], key=lambda stop: stop[0]):
+        play_all(simulator, [], snapshot)
+        played = 0
+        for length, target in stops[segment]:
             for action in segment.actions[played : length - segment.start]:
                 legal = action if isinstance(action, tuple) else action % simulator.controls.size
                 points, is_over = (math.nan, True) if is_over else simulator.step(legal)
-                score, fork = score + points, None
+                score += points
+                snapshot = b""
             played = length - segment.start
             if isinstance(target, State):
                 yield target, score
             else:
-                forks.append((target, fork := fork or simulator.snapshot(), score, is_over))
+                snapshot = snapshot or simulator.snapshot()
+                forks.append((target, snapshot, score, is_over))
 
 
 class _Judge:
     """Tells whether the simulator is where a cell says that its actions lead."""
 
     def __init__(self, archive: Archive, settings: ExploreSettings, simulator: Simulator) -> None:
-        params, self._simulator = catalogue.CellParams.of(archive.counters), simulator
+        params = catalogue.CellParams.of(archive.counters)
+        self._simulator = simulator
         self._is_domain = settings.cells == "domain"
         self._cells = catalogue.make_cells(settings, params, archive.counters.parts, simulator)
 
@@ -76,7 +62,7 @@ class _Judge:
         if cell is None:
             return None
         reached = cell_at(self._simulator, after(self._cells, cell.features))
-        if reached is None and self._is_domain:  # release 1 kept a few such states, as at the end of a death
+        if reached is None and self._is_domain:  # Release 1 kept a few such states, as at the end of a death.
             return None
         return None if reached and reached.key == cell.key[:KEY_BYTES] else "its actions lead to another cell"
 
@@ -109,12 +95,13 @@ def rebuild_snapshots(
     starts = [rollout.start for rollout in archive.planned if not simulator.is_intact(rollout.start.snapshot)]
     records = list(archive.records.values()) if archive.counters.restoring else []
     for state, score in replay_states(simulator, [*lost, *starts, *records]):
-        require_fit(state, score, cell := lost.get(state))
+        cell = lost.get(state)
+        require_fit(state, score, cell)
         if state not in records:
             state.snapshot = simulator.snapshot()
         if budget and cell:
             budget.note(cell)
-    if archive.counters.restoring:  # these are never stored, so rebuilding them is no news
+    if archive.counters.restoring:  # These are never stored, so rebuilding them is no news.
         return 0
     if settings.cells not in catalogue.KINDS:
         for cell in list(archive.cells.values())[:: math.ceil(len(archive.cells) / _KEYS_COMPARED)]:
@@ -131,9 +118,9 @@ def check_cells(
     cells = list(archive.cells.values())
     if sample is not None and sample < len(cells):
         cells = random.Random().sample(cells, sample)
-    env_spec = env_spec.but(restoring="replay")  # so that a faulty copy cannot vouch for itself
+    env_spec = env_spec.but(restoring="replay")  # A faulty copy must not vouch for itself.
     simulator = catalogue.simulator_for(settings.cells, env_spec)
-    restored = catalogue.simulator_for(settings.cells, env_spec) if env_spec.is_atari else None
+    restored = catalogue.simulator_for(settings.cells, env_spec) if env_spec.traits.stores_snapshots else None
     judge = _Judge(archive, settings, simulator)
 
     def fault_in_snapshot(cell: Cell, restored: Simulator) -> str | None:

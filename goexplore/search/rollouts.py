@@ -3,7 +3,8 @@
 import math
 import time
 import zlib
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import partial
 from itertools import chain, islice
@@ -15,25 +16,24 @@ from archive.memory import Plan
 from archive.trajectories import Action, Actions, as_actions
 from goexplore import registry
 from goexplore.cells import catalogue
-from goexplore.cells.base import DYING, Cells, Description, after, cell_at
+from goexplore.cells.base import DYING, Cells, Description, after, cell_at, read_features
 from goexplore.cells.catalogue import CellParams
-from goexplore.cells.downscale import BOXES_THAT_MAY_DIFFER, boxes_changed
-from goexplore.cells.ram import Axes, Ends, compare_ends, find_axes
+from goexplore.cells.ram import Ends, compare_ends, find_axes
+from goexplore.cells.ram_map import Axes
 from goexplore.envs.generators import with_own_globals
+from goexplore.envs.simulator import Simulator
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import after_actions
 from goexplore.search.explorers import EXPLORERS, ExplorerActor
-from goexplore.search.guides import Guide, Waypoint, follow
-from goexplore.search.snapshots import SnapshotTaker, Start
+from goexplore.search.guides import Guide, GuideStep, follow
+from goexplore.search.novelty import LONGEST_TRANSITION, Screener
+from goexplore.search.snapshots import RolloutStart, SnapshotTaker
 from goexplore.settings import ExploreSettings
 
-LONGEST_TRANSITION = 2  # steps. A game that flickers for longer must still have cells.
+SAMPLE_RATE = 0.01  # The paper keeps this share of the screens for re-tuning.
 
-_FIRST_PATIENCE, _LATER_PATIENCE = 200, 400  # steps that get an attempt at a route no further
-_MOST_PATIENCE = 8000
-_STEP_COST_ON_A_ROUTE = 0.3
-_SHORT_SHARE = 1 / 3  # of a rollout's steps. What holds up a game is a precise move, which needs many short tries.
-_OUTLIVING_EVERY = 4  # of those that may play past a death have all their steps, as dying takes most of a third
+_STEP_COST_ON_A_ROUTE = 0.3  # Unless time is short, arriving at all matters more than arriving soon.
+_LONGEST_ATTEMPT = 3  # times its patience
 _NOWHERE = Description(b"", None, "", None)
 
 
@@ -47,67 +47,66 @@ def generator(seed: int, stream: Stream, *counts: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, *counts)))
 
 
-class Screener:
-    def __init__(self, start: Description) -> None:
-        self._last = start
-        self._cuts_in_a_row = 0
-        self._shown = 0  # atoms, since the last reward
-
-    def rewarded(self) -> None:
-        self._shown = 0
-
-    def admits(self, screen: Description) -> bool:
-        """Between two rooms the screen may be blank, or lag behind RAM. That would look like an area of its own."""
-        last, self._last = self._last, screen
-        is_cut = screen.area != last.area or boxes_changed(screen.atoms, last.atoms) > BOXES_THAT_MAY_DIFFER
-        self._cuts_in_a_row = self._cuts_in_a_row + 1 if is_cut else 0
-        if 0 < self._cuts_in_a_row <= LONGEST_TRANSITION or not screen.atoms & ~self._shown:
-            return False
-        self._shown |= screen.atoms
-        return True
+def short_rollout(settings: ExploreSettings) -> int:
+    """The steps of a rollout of which only the first moves matter."""
+    return math.ceil(settings.rollout_steps / 3)
 
 
 class RolloutRequest(NamedTuple):
     number: int
-    start: Start
+    start: RolloutStart
+    features: str | None  # of the last cell on the way to the start
+    plan: Plan
     past_deaths: bool
-    cell_params: CellParams = CellParams(None, None, ())
-    params: Any = None  # for an agent's actor
-    plan: Plan = Plan()
-    features: str | None = None  # of the last cell on the way to its start
+    sees_ends: bool  # A goal may be met in an episode's last state.
+    cell_params: CellParams
+    actor_params: Any = None
 
 
 class Visit(NamedTuple):
-    """A rollout's best arrival in a cell. Steps and points count from the rollout's start."""
+    """A state that a rollout has passed. Steps and points count from the rollout's start."""
 
-    step: int
-    points: float
-    gain: float
-    cell: Description
-    snapshot: bytes
+    step: int = 0
+    points: float = 0.0
+    gain: float = 0.0
+    cell: Description = _NOWHERE
+    snapshot: bytes = b""
     lives: int = 0
-    detail: bytes = b""  # what tells it from other states of that cell, if the rollout refines
+    detail: bytes = b""  # If the rollout refines, this tells it from other states of that cell.
 
 
-class RolloutResult(NamedTuple):
-    actions: Actions
-    visits: list[Visit]  # in order of step
-    deaths: list[int]  # the steps at which a life was lost, or the episode ended
-    peak: tuple[float, int]  # the most points, and the first step with them
-    final_points: float | None  # only if the episode ended
-    screens: list[bytes]  # compressed, for re-tuning
+_START = Visit()
+
+
+@dataclass
+class RolloutResult:
+    actions: Actions = b""
+    visits: list[Visit] = field(default_factory=list)  # The best arrival in each cell, in the order of their steps.
+    deaths: list[int] = field(default_factory=list)  # The steps at which a life was lost, or the episode ended.
+    peak: Visit = _START  # The first state with the most points.
+    end: Visit = _START  # It has a snapshot if the actions were given, and a cell if the request `sees_ends`.
+    is_over: bool = False
+    has_lost: bool = False  # One of its deaths was neither a time limit nor a win.
+    has_arrived: bool = False  # The worker's `has_arrived` has ended it.
+    screens: list[bytes] = field(default_factory=list)  # They are compressed, and sampled for re-tuning.
+    ends: Ends | None = None  # The evidence for a room byte.
+    experience: Any = None  # An agent's actor has this for its learner.
+    seconds: float = 0
+
+    def visits_alive(self) -> list[Visit]:
+        """Those before the first death."""
+        return [visit for visit in self.visits if not self.deaths or visit.step < self.deaths[0]]
+
+
+class RolloutReport(NamedTuple):
+    results: list[RolloutResult]  # An expansion has one for each action, and any other rollout just one.
     frames: int
-    ends: Ends | None = None  # the evidence for a room byte
-    rollout: Any = None  # for the learner, if an agent's actor chose the actions
-    rebuilt_start: bytes = b""  # the snapshot that the request lacked
-    overhead_frames: int = 0  # that rebuilding it took
-    has_lost: bool = False  # one of its deaths was neither a time limit nor a win
-    last: Visit | None = None  # its last state, if its actions were given or the plan "sees_ends". It may be no cell.
-    seconds: float = 0  # that its actions took
+    rebuilt_start: bytes = b""  # The snapshot that the request lacked.
+    overhead_frames: int = 0  # Rebuilding it took these.
 
 
 class RolloutWorker:
-    """Lives in a worker. What it finds does not depend on what it did before."""
+    """It lives in a worker. What it finds does not depend on what it did before."""
 
     def __init__(
         self,
@@ -115,179 +114,202 @@ class RolloutWorker:
         settings: ExploreSettings,
         parts: list[dict[str, Any]],
         make_actor: Callable[[], ExplorerActor] | None = None,
+        has_arrived: Callable[[Simulator], bool] | None = None,
     ) -> None:
-        self._settings, self._parts = settings, parts
+        self.settings = settings
         self.simulator = catalogue.simulator_for(settings.cells, env_spec)
-        self._snapshots = SnapshotTaker(self.simulator, settings)
+        self.snapshots = SnapshotTaker(self.simulator, settings)
+        self.has_arrived = has_arrived
         self._actor = make_actor() if make_actor else None
+        self._parts = parts
         self._cells: dict[CellParams, Cells] = {}
 
-    def explore(self, request: RolloutRequest) -> RolloutResult:
-        simulator, plan = self.simulator, request.plan
-        is_stuck = plan.get("refines") and not (request.past_deaths and request.number % _OUTLIVING_EVERY == 0)
-        share = _SHORT_SHARE if (is_stuck and simulator.env_spec.is_atari) or plan.get("is_short") else 1
-        steps = plan.get("steps") or math.ceil(self._settings.rollout_steps * share)
-        settings = self._settings_for(steps)
-        frames_before = simulator.frames
-        rebuilt_start, overhead_frames = self._snapshots.go_to(request.start)
-        rng = generator(settings.seed, Stream.EXPLORING, request.number)
-        sampled_steps = self._sampled_steps(rng)
-        if "actions" in plan:
-            result = self._play(request, plan["actions"], rng)
-        else:
-            route = self._follow(request, rebuilt_start or request.start.snapshot, rng) if "route" in plan else ()
-            chosen = chain(plan.get("opening", route), islice(self._actions(request, settings, rng), steps))
-            result = self._play(request, chosen, rng, sampled_steps, self._actor)
-        frames = simulator.frames - frames_before - overhead_frames
-        return result._replace(frames=frames, rebuilt_start=rebuilt_start, overhead_frames=overhead_frames)
-
-    def _settings_for(self, steps: int) -> ExploreSettings:
-        settings = self._settings
-        return settings if steps == settings.rollout_steps else settings.model_copy(update={"rollout_steps": steps})
-
-    def expand(self, request: RolloutRequest) -> list[RolloutResult]:
-        simulator, frames_before = self.simulator, self.simulator.frames
-        rebuilt_start, overhead_frames = self._snapshots.go_to(request.start, defers_all=True)
-        results: list[RolloutResult] = []
-        for action in list(filter(simulator.allows, range(simulator.controls.size))):
-            if results:
-                simulator.restore(rebuilt_start or request.start.snapshot)
-            results.append(self._play(request, [action], None))
-        frames = simulator.frames - frames_before - overhead_frames
-        results[0] = results[0]._replace(frames=frames, rebuilt_start=rebuilt_start, overhead_frames=overhead_frames)
-        return results
-
-    def _follow(self, request: RolloutRequest, start: bytes, rng: np.random.Generator) -> Actions:
-        """As far along the route as a short search gets. The simulator is left at the start."""
-        simulator, cells = self.simulator, self._cells_for(request)
-        guide = Guide([Waypoint(*each) for each in request.plan["route"]], progress=request.plan["progress"])
-        steps = _FIRST_PATIENCE if request.plan["attempt"] == 1 else _LATER_PATIENCE
-        if "tours" in request.plan:  # it cannot go on without this leg, so each attempt is more patient
-            steps = min(_LATER_PATIENCE * request.plan["attempt"] ** 2, _MOST_PATIENCE)
-        patience = steps * simulator.env_spec.frames_a_step
-        began = advanced = simulator.frames
-        for follower in follow(
-            simulator, cells, guide, start, rng, 1 if request.plan.get("hurries") else _STEP_COST_ON_A_ROUTE
-        ):
-            advanced = advanced if follower.stalled else simulator.frames
-            if simulator.frames > min(advanced + patience, began + 3 * patience):
-                break
-        simulator.restore(start)
-        return follower.best.actions()
-
-    def _play(
-        self,
-        request: RolloutRequest,
-        chosen: Iterable[Action],
-        rng: Any,
-        sampled_steps: Container[int] = (),
-        actor: ExplorerActor | None = None,
-    ) -> RolloutResult:
-        simulator, settings, cells = self.simulator, self._settings, self._cells_for(request)
-        resolution = request.cell_params.resolution
-        refine = getattr(cells, "refine", None) if request.plan.get("refines") else None
-        screener = Screener(self._describe(cells)) if settings.novel_only and resolution else None
-        actions: list[Action] = []
-        arrivals: dict[Hashable, Visit] = {}
-        deaths, screens, rams, first_atoms = [], [], [], 0
-        points = gain = 0.0
-        peak, lives, done, has_lost = (0.0, 0), simulator.lives, False, False
-        began = time.perf_counter()
-        with after_actions(lambda: actions):
-            for step, action in enumerate(chosen, start=1):
-                actions.append(simulator.allowed(action, rng))
-                reward, done = simulator.step(actions[-1])
-                if reward:
-                    points += reward
-                    if screener:
-                        screener.rewarded()
-                    gain += max(reward, 0)
-                    if points > peak[0]:
-                        peak = points, step
-                lives_before, lives = lives, simulator.lives
-                identity = None if done else cells.identify(simulator)
-                has_died = done or identity is DYING or lives < lives_before
-                stops = done or (has_died and not request.past_deaths)
-                if actor:
-                    actor.note(reward, identity, simulator.has_terminated if done else stops)
-                if has_died:
-                    deaths.append(step)
-                    has_lost |= not done or (simulator.has_terminated and reward <= 0)
-                    if stops:
-                        break
-                elif identity is not None:
-                    which = identity, refine(simulator) if refine else b""
-                    if which not in arrivals or points > arrivals[which].points:
-                        cell = cells.describe(identity, simulator)
-                        if screener is None or screener.admits(cell):
-                            captured = self._snapshots.capture(identity, points, actions)
-                            arrivals[which] = Visit(step, points, gain, cell, captured, lives, which[1])
-                # The start itself is often between two rooms.
-                if step >= LONGEST_TRANSITION and settings.find_rooms and resolution:
-                    first_atoms = first_atoms or self._describe(cells).atoms
-                    rams.append(simulator.ram)
-                if step in sampled_steps:
-                    screens.append(zlib.compress(simulator.grey.data, 3))
-            last = self._last_state(request, cells, done)
-
-        visits = sorted(arrivals.values(), key=lambda visit: visit.step)
-        visits = [visit._replace(snapshot=simulator.pack(visit.snapshot)) for visit in visits]  # type: ignore[arg-type]
-        return RolloutResult(
-            *(as_actions(actions), visits, deaths, peak, points if done else None, screens, 0),
-            ends=compare_ends(first_atoms, self._describe(cells).atoms, rams) if rams and not deaths else None,
-            rollout=actor and actor.rollout(),
-            has_lost=has_lost,
-            last=last and Visit(len(actions), points, gain, *last),
-            seconds=time.perf_counter() - began,
-        )
-
-    def _last_state(self, request: RolloutRequest, cells: Cells, is_over: bool) -> tuple[Description, bytes] | None:
-        """A goal may be met only as the episode ends. Given actions may be gone on from."""
-        if not is_over:
-            return (_NOWHERE, self.simulator.snapshot()) if "actions" in request.plan else None
-        cell = cell_at(self.simulator, cells) if request.plan.get("sees_ends") else None
-        return (cell, b"") if cell else None
+    def run(self, request: RolloutRequest) -> RolloutReport:
+        frames_before = self.simulator.frames
+        expands = "expands" in request.plan
+        rebuilt, overhead_frames = self.snapshots.go_to(request.start, defers_all=expands)
+        start = rebuilt or request.start.snapshot
+        results = self._expand(request, start) if expands else [self._explore(request, start)]
+        frames = self.simulator.frames - frames_before - overhead_frames
+        return RolloutReport(results, frames, rebuilt, overhead_frames)
 
     def rekey(self, snapshots: list[bytes], cell_params: CellParams) -> tuple[list[bytes], int]:
         """Each snapshot's key under new parameters, and the frames that drawing their screens took."""
-        simulator, cells = self.simulator, self._cells_at(cell_params)
-        frames_before = simulator.frames
+        frames_before = self.simulator.frames
         keys = []
         for snapshot in snapshots:
-            simulator.restore(snapshot)
-            keys.append(self._describe(cells).key)
-        return keys, simulator.frames - frames_before
+            self.simulator.restore(snapshot)
+            keys.append(_screen(self.simulator, self.cells(cell_params)).key)
+        return keys, self.simulator.frames - frames_before
 
     def probe(self, snapshots: list[bytes]) -> tuple[Axes | None, int]:
         """Where RAM holds the player's position in these states, and the frames that finding out took."""
         frames_before = self.simulator.frames
         return find_axes(self.simulator, snapshots), self.simulator.frames - frames_before
 
-    def _actions(
-        self, request: RolloutRequest, settings: ExploreSettings, rng: np.random.Generator
-    ) -> Iterator[Action]:
+    def cells(self, params: CellParams, features: str | None = None) -> Cells:
+        """For one way on from a cell with these features."""
+        if params not in self._cells:
+            self._cells[params] = catalogue.make_cells(self.settings, params, self._parts, self.simulator)
+        return after(self._cells[params], features)
+
+    def _expand(self, request: RolloutRequest, start: bytes) -> list[RolloutResult]:
         simulator = self.simulator
+        results: list[RolloutResult] = []
+        for action in list(filter(simulator.allows, range(simulator.controls.size))):
+            if results:
+                simulator.restore(start)
+            results.append(_Recorder(self, request).play([action]))
+        return results
+
+    def _explore(self, request: RolloutRequest, start: bytes) -> RolloutResult:
+        plan = request.plan
+        rng = generator(self.settings.seed, Stream.EXPLORING, request.number)
+        recorder = _Recorder(self, request, None if "actions" in plan else self._actor)
+        if self.settings.retune and request.cell_params.resolution:
+            recorder.sample_screens(rng)
+        chosen: Iterable[Action]
+        if "actions" in plan:
+            chosen = plan["actions"]
+        else:
+            opening = self._follow(request, start, rng) if "route" in plan else plan.get("opening", ())
+            chosen = chain(opening, self._explorers_actions(request, rng))
+        return recorder.play(self.simulator.allowed(action, rng) for action in chosen)
+
+    def _follow(self, request: RolloutRequest, start: bytes, rng: np.random.Generator) -> Actions:
+        """As far along the route as a short search gets. The simulator is left at the start."""
+        simulator, plan = self.simulator, request.plan
+        cells = self.cells(request.cell_params, request.features)
+        progress = read_features(request.features).get("progress", 0)
+        guide = Guide([GuideStep(*each) for each in plan["route"]], progress=progress)
+        patience = plan["patience"] * simulator.env_spec.traits.frames_a_step
+        began = advanced = simulator.frames
+        for search in follow(simulator, cells, guide, start, rng, 1 if plan["hurries"] else _STEP_COST_ON_A_ROUTE):
+            if not search.stalled:
+                advanced = simulator.frames
+            if simulator.frames > min(advanced + patience, began + _LONGEST_ATTEMPT * patience):
+                break
+        simulator.restore(start)
+        return search.best.actions()
+
+    def _explorers_actions(self, request: RolloutRequest, rng: np.random.Generator) -> Iterator[Action]:
+        simulator, settings = self.simulator, self.settings
+        if "steps" in request.plan:
+            settings = settings.model_copy(update={"rollout_steps": request.plan["steps"]})
         if self._actor:
-            return self._actor.actions(request.params, simulator, settings, rng)
+            return islice(self._actor.actions(request.actor_params, simulator, settings, rng), settings.rollout_steps)
         choose = partial(registry.find("explorer", settings.explorer, EXPLORERS), simulator, settings, rng)
-        is_own = settings.explorer in EXPLORERS or simulator.env_spec.is_atari
-        chosen = choose() if is_own else with_own_globals(choose, settings.seed, request.number)
-        return (action if isinstance(action, tuple) else int(action) for action in chosen)
+        # A user's explorer and a user's environment must not draw from the same global generators.
+        may_clash = settings.explorer not in EXPLORERS and simulator.env_spec.traits.is_user_code
+        chosen = with_own_globals(choose, settings.seed, request.number) if may_clash else choose()
+        return (each if isinstance(each, tuple) else int(each) for each in islice(chosen, settings.rollout_steps))
 
-    def _sampled_steps(self, rng: np.random.Generator) -> set[int]:
-        if self._settings.cells != "downscale" or not self._settings.retune:
-            return set()
-        draws = rng.random(self._settings.rollout_steps)
-        return set((np.flatnonzero(draws < self._settings.sample_rate) + 1).tolist())
 
-    def _describe(self, cells: Cells) -> Description:
-        """Only for downscaled cells, where every state has one."""
-        return cells.describe(cells.identify(self.simulator), self.simulator)
+class _Recorder:
+    """It plays the actions of one rollout, and notes what they lead to."""
 
-    def _cells_for(self, request: RolloutRequest) -> Cells:
-        return after(self._cells_at(request.cell_params), request.features)
+    def __init__(self, worker: RolloutWorker, request: RolloutRequest, actor: ExplorerActor | None = None) -> None:
+        self._worker = worker
+        self._request = request
+        self._actor = actor
+        self._simulator = worker.simulator
+        self._cells = worker.cells(request.cell_params, request.features)
+        self._refine = getattr(self._cells, "refine", None) if "refines" in request.plan else None
+        self._result = RolloutResult()
+        self._actions: list[Action] = []
+        self._arrivals: dict[Hashable, Visit] = {}
+        self._points = self._gain = 0.0
+        self._lives = self._simulator.lives
 
-    def _cells_at(self, cell_params: CellParams) -> Cells:
-        if cell_params not in self._cells:
-            self._cells[cell_params] = catalogue.make_cells(self._settings, cell_params, self._parts, self.simulator)
-        return self._cells[cell_params]
+        has_screens = request.cell_params.resolution is not None
+        self._screener = None
+        if has_screens and worker.settings.uses("atoms"):
+            self._screener = Screener(_screen(self._simulator, self._cells))
+        self._watches_ram = has_screens and worker.settings.uses("room_byte")
+        self._rams: list[bytes] = []
+        self._sampled_steps: set[int] = set()
+
+    def sample_screens(self, rng: np.random.Generator) -> None:
+        draws = rng.random(self._worker.settings.rollout_steps)
+        self._sampled_steps = set(np.flatnonzero(draws < SAMPLE_RATE) + 1)
+
+    def play(self, chosen: Iterable[Action]) -> RolloutResult:
+        simulator, result = self._simulator, self._result
+        began = time.perf_counter()
+        with after_actions(lambda: self._actions):
+            for action in chosen:
+                if self._step(action):
+                    break
+                self._watch_screen()
+            result.end = self._end()
+        result.actions = as_actions(self._actions)
+        for visit in sorted(self._arrivals.values(), key=lambda visit: visit.step):
+            result.visits.append(visit._replace(snapshot=simulator.pack(visit.snapshot)))  # type: ignore[arg-type]
+        if self._rams and not result.deaths:
+            result.ends = compare_ends(self._first_atoms, _screen(simulator, self._cells).atoms, self._rams)
+        result.experience = self._actor and self._actor.rollout()
+        result.seconds = time.perf_counter() - began
+        return result
+
+    def _step(self, action: Action) -> bool:
+        """Returns whether the rollout stops here."""
+        simulator, result = self._simulator, self._result
+        self._actions.append(action)
+        reward, result.is_over = simulator.step(action)
+        if reward:
+            self._add_points(reward)
+        lives_before = self._lives
+        self._lives = simulator.lives
+        identity = None if result.is_over else self._cells.identify(simulator)
+        has_died = result.is_over or identity is DYING or self._lives < lives_before
+        stops = result.is_over or (has_died and not self._request.past_deaths)
+        if self._actor:
+            self._actor.note(reward, identity, simulator.has_terminated if result.is_over else stops)
+        if has_died:
+            result.deaths.append(len(self._actions))
+            result.has_lost |= not result.is_over or (simulator.has_terminated and reward <= 0)
+        elif identity is not None:
+            self._arrive(identity)
+        if self._worker.has_arrived:
+            result.has_arrived = self._worker.has_arrived(simulator)
+        return stops or result.has_arrived
+
+    def _add_points(self, reward: float) -> None:
+        self._points += reward
+        self._gain += max(reward, 0)
+        if self._points > self._result.peak.points:
+            self._result.peak = Visit(len(self._actions), self._points)
+        if self._screener:
+            self._screener.shown = 0
+
+    def _arrive(self, identity: Hashable) -> None:
+        detail = self._refine(self._simulator) if self._refine else b""
+        earlier = self._arrivals.get((identity, detail))
+        if earlier and earlier.points >= self._points:
+            return
+        cell = self._cells.describe(identity, self._simulator)
+        if self._screener is None or self._screener.admits(cell):
+            captured = self._worker.snapshots.capture(identity, self._points, self._actions)
+            visit = Visit(len(self._actions), self._points, self._gain, cell, captured, self._lives, detail)
+            self._arrivals[identity, detail] = visit
+
+    def _watch_screen(self) -> None:
+        """Gather what the tuners of downscaled cells need."""
+        step = len(self._actions)
+        if self._watches_ram and step >= LONGEST_TRANSITION:  # The start itself is often between two rooms.
+            if not self._rams:
+                self._first_atoms = _screen(self._simulator, self._cells).atoms
+            self._rams.append(self._simulator.ram)
+        if step in self._sampled_steps:
+            self._result.screens.append(zlib.compress(self._simulator.grey.data, 3))
+
+    def _end(self) -> Visit:
+        is_over = self._result.is_over
+        cell = cell_at(self._simulator, self._cells) if is_over and self._request.sees_ends else None
+        snapshot = self._simulator.snapshot() if "actions" in self._request.plan and not is_over else b""
+        return Visit(len(self._actions), self._points, self._gain, cell or _NOWHERE, snapshot)
+
+
+def _screen(simulator: Simulator, cells: Cells) -> Description:
+    """Only for downscaled cells, where every state has one."""
+    return cells.describe(cells.identify(simulator), simulator)

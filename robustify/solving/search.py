@@ -1,14 +1,13 @@
 """Phase 1 on one layout, in one process: from where the policy failed, and with the policy as a guide."""
 
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from archive.memory import Archive, Counters
-from archive.trajectories import Action, Actions, Segment, State, as_actions
+from archive.trajectories import Actions, State, as_actions
 from goexplore.cells import catalogue
 from goexplore.cells.base import Cells
 from goexplore.envs.simulator import Simulator
@@ -17,14 +16,9 @@ from goexplore.policies.env import PolicyEnv
 from goexplore.policies.policy import PolicySpec
 from goexplore.policies.success import read_report
 from goexplore.search.explorers import varied
-from goexplore.search.job import add_root, count_branches
-from goexplore.search.loop import Search
-from goexplore.search.rollouts import RolloutRequest, RolloutResult, RolloutWorker
-from goexplore.search.seeding import seed_archive
-from goexplore.search.snapshots import SnapshotBudget
+from goexplore.search.local import LocalSearch
 from goexplore.settings import ExploreSettings
 from goexplore.training.explorer import PolicyActor
-from goexplore.workers.pool import InProcessPool
 from robustify.solving.episodes import Aim, Recording, record
 
 _GUIDED_EVERY = 4  # choices, while there are cells to expand
@@ -66,39 +60,13 @@ class Finding(NamedTuple):
 class _Guide(PolicyActor):
     """Where no action is tried in turn, half of the rollouts are random, as the policy may never go the right way."""
 
-    def __init__(self, saved: bytes, random_share: float) -> None:
-        super().__init__(saved)
-        self._random_share = random_share
+    random_share = 0.5
 
     def actions(
         self, params: None, simulator: Simulator, settings: ExploreSettings, rng: np.random.Generator
     ) -> Iterator[Any]:
-        is_random = rng.random() < self._random_share
+        is_random = rng.random() < self.random_share
         return varied(simulator, settings, rng) if is_random else super().actions(params, simulator, settings, rng)
-
-
-class _Watcher(RolloutWorker):
-    """It ends a rollout where the environment reports a success, which no reward or cell need show."""
-
-    archive: Archive
-    watches = False
-    arrival: Actions | None = None  # the way to such a success, from reset
-
-    def _play(self, request: RolloutRequest, chosen: Iterable[Action], *others: Any) -> RolloutResult:
-        result = super()._play(request, self._until_arrival(chosen), *others)
-        if self._has_arrived() and not self.arrival:
-            start = next(each.start for each in self.archive.planned if each.number == request.number)
-            self.arrival = as_actions([*start.actions(), *result.actions])
-        return result
-
-    def _until_arrival(self, chosen: Iterable[Action]) -> Iterator[Action]:
-        for action in chosen:
-            yield action
-            if self._has_arrived():
-                return
-
-    def _has_arrived(self) -> bool:
-        return self.watches and bool(read_report(self.simulator.info))
 
 
 class LayoutSearch:
@@ -107,20 +75,15 @@ class LayoutSearch:
         self._env, self._attempt, self._most_frames = env, attempt, most_frames
         settings = task.settings.model_copy(update={"seed": attempt.seed, "reset_seed": attempt.seed})
         env_spec = task.spec.eval_config.env_spec.but(seed=attempt.seed)
-        self._archive = archive = Archive()
-        archive.counters = Counters(restoring=env_spec.restoring, parts=task.parts)
-        branches, self._cells = count_branches(archive, settings, env.simulator), task.make_cells(env.simulator)
-        make_actor = partial(_Guide, guide, 0 if branches else 0.5) if guide else None
-        self._worker = worker = _Watcher(env_spec, settings, task.parts, make_actor)
-        worker.archive = archive
+        self._archive = Archive(Counters(restoring=env_spec.restoring, parts=task.parts))
+        self._cells = task.make_cells(env.simulator)
+        self._watches = False
+        actor = _Guide(guide) if guide else None
         env.simulator.frames = 0
-        add_root(archive, worker.simulator, self._cells, least_steps=0)
-        tried = State(Segment(0, None, 0, attempt.actions), len(attempt.actions), 0)
-        for _ in seed_archive(archive, [tried], worker, settings):
-            pass
-        pool, budget = InProcessPool(lambda: worker), SnapshotBudget(settings.snapshot_memory)
-        often = {"rollout_every": _GUIDED_EVERY} if guide else {}
-        self._search = Search(archive, settings, pool, None, budget, branches, **often)
+        self._search = LocalSearch(self._archive, env_spec, settings, actor, self._has_arrived)
+        if actor and self._search.tries_each_action:
+            actor.random_share = 0
+        self._search.start_from([State.after(attempt.actions)])
         self._tried = set[State]()
         self._found_at: int | None = None  # the frames at which it first had something to learn from
         self._cell_count = self._grew_at = 0
@@ -128,16 +91,16 @@ class LayoutSearch:
     @property
     def frames(self) -> int:
         """Every step, also those that only rebuild a snapshot or replay a trajectory."""
-        return self._worker.simulator.frames + self._env.simulator.frames
+        return self._search.simulator.frames + self._env.simulator.frames
 
     def advance(self, aim: Aim, allowance: Allowance) -> Finding | None:
         """One batch. Returns what was found, once the search is over."""
-        self._worker.watches = aim.rule.given is None
+        self._watches = aim.rule.given is None
         self._search.advance()
         self._note_growth()
-        if self._worker.arrival:
-            return self._finding(self._worker.arrival)
         records = self._archive.records
+        if "arrival" in records:
+            return self._finding(records["arrival"].actions())
         best = records["score"] if records["score"].score > 0 else records.get("finished")
         if best and best not in self._tried and self._may_be_enough(best.score, aim):
             self._tried.add(best)
@@ -151,6 +114,10 @@ class LayoutSearch:
         if best and self._found_at is not None and allowance.is_spent(2 * best.length):  # Its replays take as many.
             return self._finding(best.actions())._replace(is_cut_short=True)
         return None
+
+    def _has_arrived(self, simulator: Simulator) -> bool:
+        """The environment may report a success, which no reward or cell need show."""
+        return self._watches and bool(read_report(simulator.info))
 
     def _note_growth(self) -> None:
         """Another state for a cell that is known already does not count."""

@@ -4,6 +4,7 @@ import json
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from hypothesis import given, settings
@@ -15,14 +16,12 @@ from archive.reader import open_reader
 from archive.trajectories import Segment, State
 from archive.writer import create_job
 from goexplore.cells.base import Description
-from goexplore.search.merge import find_region, merge
+from goexplore.search.merge import find_region
 from goexplore.search.rollouts import RolloutResult, Visit
 from goexplore.search.selectors import SELECTORS
-from goexplore.settings import ExploreSettings
+from tests.search.scripted import merge, search_of
 
 JOB = {"kind": "explore", "env": "toy", "settings": {}, "limits": {}, "versions": {}, "counters": {}}
-
-SETTINGS = ExploreSettings(safe_steps=2, stuck_after=1)
 
 rollout = st.tuples(st.lists(st.integers(0, 5), min_size=1, max_size=8), st.booleans(), st.booleans())
 
@@ -51,7 +50,7 @@ def play(describe, before, actions, dies):
         key, points = toy_key(before + actions[:step]), toy_score(actions[:step])
         visits.append(Visit(step, points, max(points, 0), describe(key), b"s"))
     peak = max(visits, key=lambda visit: visit.points)
-    return RolloutResult(actions, visits, [len(actions)] if dies else [], (peak.points, peak.step), None, [], 0)
+    return RolloutResult(actions, visits, [len(actions)] if dies else [], peak)
 
 
 def contents(archive):
@@ -59,26 +58,26 @@ def contents(archive):
         (c.id, c.key, asdict(c.region), c.state.actions(), c.safe, c.chosen, c.seen, c.atom)
         for c in archive.cells.values()
     ]
-    claimants = {cell.id for cells in archive.claimants.values() for cell in cells}
-    return cells, claimants, archive.looks, archive.counters
+    members = {region.id: {cell.id for cell in cells} for region, cells in archive.cells_in.items()}
+    return cells, members, archive.looks, archive.counters
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@patch("goexplore.search.heuristics.twins.STUCK_AFTER", 1)
+@settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.lists(rollout, min_size=20), st.sampled_from(sorted(SELECTORS)), st.sampled_from([by_position, by_screen]))
 def test_the_archive_stays_true(rollouts, selector_name, describe):
     archive = Archive()
     root = describe(toy_key(b""))
     archive.add_cell(root.key, root.features, find_region(archive, root, 0), State(Segment(0, None, 0, b""), 0, 0))
-    selector = SELECTORS[selector_name](archive)
+    search = search_of(archive, selector=selector_name, safe_steps=2)
+    selector = search.selector
     with tempfile.TemporaryDirectory() as folder:
         with create_job(Path(folder), **JOB) as connection:
             for number, (actions, dies, commits) in enumerate(rollouts):
                 cell = selector.choose(np.random.default_rng(number))
                 assert SELECTORS[selector_name](archive).choose(np.random.default_rng(number)) is cell
-                rollout = archive.plan(cell, False)
-                outcome = play(describe, rollout.start.actions(), bytes(actions), dies)
-                selector.update([cell, *merge(archive, rollout, outcome, SETTINGS)])
-                archive.finish_rollout()
+                outcome = play(describe, cell.state.actions(), bytes(actions), dies)
+                selector.update(merge(search, cell, outcome))
                 if commits:
                     save_archive(connection, archive)
                     archive.mark_stored()

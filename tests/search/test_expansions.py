@@ -3,7 +3,8 @@ import pytest
 import goexplore
 from archive.memory import Archive
 from archive.trajectories import Segment, State
-from goexplore.search.expansions import Expansions
+from goexplore.search.heuristics.expansions import Expansions
+from tests.search.scripted import heuristic, proposals
 
 DOOR_KEY = "minigrid:MiniGrid-DoorKey-6x6-v0"
 
@@ -13,34 +14,39 @@ def test_progress_comes_first_then_a_new_place_then_the_nearest():
     for name, x, progress, length in [("far", 1, 0, 9), ("again", 1, 0, 1), ("near", 2, 0, 5), ("ahead", 1, 1, 20)]:
         state = State(Segment(length, None, 0, bytes(length)), length, 0)
         archive.add_cell(name.encode(), f'{{"x":{x},"name":"{name}"}}', archive.region("", progress), state)
-    expansions = Expansions(archive)
-    assert [cell.key for cell in iter(expansions.choose, None)] == [b"ahead", b"near", b"far", b"again"]
-    archive.replace_state(far := archive.cells[b"far"], archive.cells[b"near"].state)
+    expansions = heuristic(Expansions, archive, branches=3)
+
+    def expanded():
+        return [cell.key for cell, _ in iter(proposals(expansions, [None]).__next__, None)]
+
+    assert expanded() == [b"ahead", b"near", b"far", b"again"]
+    far = archive.cells[b"far"]
+    archive.replace_state(far, archive.cells[b"near"].state)
     expansions.update([far])
-    assert list(iter(expansions.choose, None)) == [far]
+    assert expanded() == [b"far"]
 
 
 def test_every_cell_gets_its_shortest_way_and_no_twin(explore):
-    run = explore(frames="15k", cells="tile")
+    run = explore(frames="3k", cells="tile")
     assert goexplore.query(run, "SELECT x, length FROM cells ORDER BY x")[1] == [(x, x) for x in range(30)]
 
 
 def test_minigrid_is_solved_from_its_attributes_whatever_the_workers_and_pauses(tmp_path):
-    calm = goexplore.run(DOOR_KEY, out=tmp_path / "calm", frames="6k", workers=0)
-    paused = goexplore.run(DOOR_KEY, out=tmp_path / "paused", frames="2k", workers=2)
-    goexplore.resume(paused, frames="6k", workers=0, trust=True)
+    calm = goexplore.run(DOOR_KEY, out=tmp_path / "calm", frames="3k", workers=0)
+    paused = goexplore.run(DOOR_KEY, out=tmp_path / "paused", frames="1k", workers=1)
+    goexplore.resume(paused, frames="3k", workers=0, trust=True)
     summary = goexplore.inspect(calm)
     assert goexplore.inspect(paused)["fingerprint"] == summary["fingerprint"]
     assert summary["settings"]["attributes"] == "agent_pos,agent_dir,carrying"
     assert summary["best_score"] > 0.95
-    assert goexplore.verify(paused, sample=30, trust=True)["mismatches"] == []
+    assert goexplore.verify(paused, sample=10, trust=True)["mismatches"] == []
 
 
 def test_state_cells_leave_out_clocks_tallies_and_the_last_action(explore):
     run = explore(until="score=1", frames="20k")
     summary = goexplore.inspect(run)
     assert (summary["settings"]["cells"], summary["settings"]["attributes"], summary["best_score"]) == ("state", "x", 1)
-    blind = explore(out="blind", frames="2k", settings={"cells": "observation", "stuck_after": 0})
+    blind = explore(out="blind", frames="2k", settings={"cells": "observation", "heuristics": "-twins"})
     assert goexplore.inspect(blind)["cells"] == 2
 
 

@@ -1,30 +1,37 @@
 import pytest
 
 import goexplore
-from archive.memory import Archive
 from archive.trajectories import Segment, State
-from goexplore.search import last_room
+from goexplore.search.heuristics import last_room
+from goexplore.search.rollouts import Visit
+from tests.search.scripted import heuristic, proposals, rooted_archive
 
 
-def test_each_moment_starts_from_the_highest_score_by_then():
-    archive = Archive()
+def test_each_moment_starts_from_the_highest_score_by_then(monkeypatch):
+    monkeypatch.setattr(last_room, "ROLLOUTS", 8)
+    archive = rooted_archive()
     room = archive.region("level=1 room=9", 0)
     for length, score in [(100, 0), (110, 5), (120, 1), (130, 5), (140, 9)]:
         state = State(Segment(length, None, 0, b""), length, score)
         archive.add_cell(bytes([length]), None, room, state)
         archive.offer_record("score", state)
-    last_room.note_entry(archive, archive.region("level=1 room=8", 1), room)
-    assert list(last_room.sweep(archive, 8)) == []
+    archive.plan(archive.root, False)
+    waiting = heuristic(last_room.LastRoom, archive, heuristics="+last_room")
 
-    last_room.note_entry(archive, archive.region("level=2 room=1", 100), room)
-    assert [cell.state.length for cell in last_room.sweep(archive, 8)] == [100, 110, 110, 110, 110, 130, 130, 140]
-    assert list(last_room.sweep(archive, 8)) == []
+    def starts():
+        return [cell.state.length for cell, _ in proposals(waiting)]
+
+    waiting.observe_entry(room, archive.region("level=1 room=8", 1), Visit(), None)
+    assert starts() == []
+    waiting.observe_entry(room, archive.region("level=2 room=1", 100), Visit(), None)
+    assert starts() == [100, 110, 110, 110, 110, 130, 130, 140]
+    assert starts() == []
 
 
-@pytest.mark.parametrize(("rollouts", "prize", "waits"), [(500, 1, True), (0, 1, False), (500, 0, False)])
-def test_a_new_level_waits_if_there_are_points(explore, rollouts, prize, waits):
-    run = explore(
-        "Tower", "run", "storey", until="level=3", settings={"last_room_rollouts": rollouts, "env.prize": prize}
-    )
+@pytest.mark.parametrize(
+    ("switch", "prize", "waits"), [("+last_room", 1, True), ("", 1, False), ("+last_room", 0, False)]
+)
+def test_a_new_level_waits_if_there_are_points(explore, switch, prize, waits):
+    run = explore("Tower", "run", "storey", until="level=3", settings={"heuristics": switch, "env.prize": prize})
     [(chosen,)] = goexplore.query(run, "SELECT times_chosen FROM regions WHERE area = 'level=1 room=2'")[1]
-    assert (chosen >= 500) == waits
+    assert (chosen >= last_room.ROLLOUTS) == waits

@@ -1,29 +1,29 @@
 import pytest
 
-from archive.memory import Archive
-from archive.trajectories import Segment, State
 from goexplore.cells.base import Description
-from goexplore.search.merge import DOOMED_AFTER, merge
+from goexplore.search.heuristics.twins import STUCK_AFTER
+from goexplore.search.merge import DOOMED_AFTER
 from goexplore.search.rollouts import RolloutResult, Visit
-from goexplore.settings import ExploreSettings
-
-SETTINGS = ExploreSettings(safe_steps=5)
+from tests.search.scripted import merge, rooted_archive, search_of
 
 
 @pytest.fixture
 def archive():
-    archive = Archive()
-    archive.add_cell(b"root", None, archive.region(archive.add_area(0), 0), State(Segment(0, None, 0, b"\0"), 1, 0.0))
-    archive.offer_record("score", archive.cells[b"root"].state)
+    return rooted_archive()
+
+
+@pytest.fixture
+def screens(archive):
+    """The first cell's area has a look, as those of downscaled cells have."""
+    archive.looks["start"] = 0
     return archive
 
 
 def roll(archive, step, points=0, *, death=None, origin=b"root", key=b"a", atoms=0, **visit):
     """A rollout of 30 steps, or until its death, that enters one cell."""
-    visits = [Visit(step, points, 0, Description(key, None, "", 0, atoms), b"", **visit)] if step else []
-    result = RolloutResult(bytes(death or 30), visits, [death] if death else [], (0, 0), None, [], 0)
-    merge(archive, archive.plan(archive.cells[origin], False), result, SETTINGS)
-    archive.finish_rollout()
+    visits = [Visit(step, points, 0, Description(key, None, "", 0, atoms), **visit)] if step else []
+    result = RolloutResult(bytes(death or 30), visits, [death] if death else [])
+    merge(search_of(archive, safe_steps=5), archive.cells[origin], result)
     return archive.cells.get(key)
 
 
@@ -49,15 +49,15 @@ def test_a_doomed_cell_yields_to_a_safe_one_with_a_lower_score(archive):
     assert roll(archive, 10).state.score == 0
 
 
-def test_a_screen_is_kept_only_if_it_shows_a_new_atom(archive):
-    assert roll(archive, 1, key=b"a", atoms=0b0101)
-    assert roll(archive, 2, key=b"b", atoms=0b1010)
-    assert not roll(archive, 3, key=b"c", atoms=0b0110)
+def test_a_screen_is_kept_only_if_it_shows_a_new_atom(screens):
+    assert roll(screens, 1, key=b"a", atoms=0b0101)
+    assert roll(screens, 2, key=b"b", atoms=0b1010)
+    assert not roll(screens, 3, key=b"c", atoms=0b0110)
 
 
-def test_a_screen_counts_as_seeing_the_cell_whose_atom_it_repeats(archive):
-    first, second = roll(archive, 1, key=b"a", atoms=0b001), roll(archive, 1, key=b"b", atoms=0b010)
-    roll(archive, 1, key=b"c", atoms=0b101)
+def test_a_screen_counts_as_seeing_the_cell_whose_atom_it_repeats(screens):
+    first, second = roll(screens, 1, key=b"a", atoms=0b001), roll(screens, 1, key=b"b", atoms=0b010)
+    roll(screens, 1, key=b"c", atoms=0b101)
     assert (first.seen, second.seen) == (2, 1)
 
 
@@ -79,7 +79,7 @@ def test_only_a_refined_region_tells_details_apart(archive):
 @pytest.mark.parametrize("lacking", ["idle", "is_deadly", "chosen"])
 def test_other_timings_are_kept_only_for_a_seldom_seen_cell_of_a_stuck_and_deadly_region(lacking, archive):
     region = roll(archive, 2).region
-    needed = {"idle": SETTINGS.stuck_after, "is_deadly": True, "chosen": 100}
+    needed = {"idle": STUCK_AFTER, "is_deadly": True, "chosen": 100}
     for name in needed.keys() - {lacking}:
         setattr(region, name, needed[name])
     roll(archive, 20)
@@ -88,7 +88,7 @@ def test_other_timings_are_kept_only_for_a_seldom_seen_cell_of_a_stuck_and_deadl
     for step in (20, 18, 22, 10):
         roll(archive, step)
     assert [cell.state.length for cell in archive.cells.values()] == [1, 3, 19, 11]
-    assert region.idle == SETTINGS.stuck_after
+    assert region.idle == STUCK_AFTER
 
 
 @pytest.mark.parametrize(("idle", "lengths"), [(499, [1, 3]), (500, [1, 3, 21])])

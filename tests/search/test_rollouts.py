@@ -7,7 +7,7 @@ from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Survey
 from goexplore.envs.spec import EnvSpec
 from goexplore.search.rollouts import RolloutRequest, RolloutWorker
-from goexplore.search.snapshots import Start
+from goexplore.search.snapshots import RolloutStart
 from goexplore.settings import ExploreSettings
 
 
@@ -33,4 +33,6 @@ def test_an_explorer_learns_a_time_limit_as_a_truncation_and_a_true_end_as_a_los
     simulator = GymSimulator(env_spec)
     start, parts = simulator.snapshot(), [part.model_dump() for part in Survey(simulator).parts]
     worker = RolloutWorker(env_spec, ExploreSettings(cells="observation"), parts, Witness)
-    assert worker.explore(RolloutRequest(1, Start(start), False, CellParams(None, None, ()))).rollout == losses
+    request = RolloutRequest(1, RolloutStart(start), None, {}, False, False, CellParams(None, None, ()))
+    [result] = worker.run(request).results
+    assert result.experience == losses

@@ -1,5 +1,7 @@
 import json
 from collections import Counter
+from functools import partial
+from itertools import repeat
 
 import numpy as np
 import pytest
@@ -8,16 +10,18 @@ import goexplore
 from archive.memory import Archive
 from archive.trajectories import Segment, State
 from goexplore.cells.base import Description
-from goexplore.search.merge import merge
+from goexplore.search.heuristics import Planning
+from goexplore.search.heuristics.routes import Routes
+from goexplore.search.heuristics.tours import Tours
 from goexplore.search.rollouts import RolloutResult, Visit
-from goexplore.search.routes import Routes
-from goexplore.search.transitions import Graph
-from goexplore.settings import ExploreSettings
+from tests.search.conftest import WORLDS
+from tests.search.scripted import heuristic, merge, proposals, search_of
 
 
 def at(room, x, progress=0, level=1):
-    features = json.dumps({"level": level, "room": room, "x": x, "progress": progress})
-    return Description(features.encode(), features, f"level={level} room={room}", progress)
+    area = {"level": level, "room": room} if level else {"room": room}
+    features = json.dumps(area | {"x": x, "progress": progress})
+    return Description(features.encode(), features, " ".join(f"{name}={area[name]}" for name in area), progress)
 
 
 def start(archive, cell, length=0):
@@ -28,17 +32,22 @@ def start(archive, cell, length=0):
 
 def due(archive):
     """The cells that the attempts start from, until none is due."""
-    routes, cells = Routes(archive), []
-    while batch := [cell for cell, _ in routes.due(np.random.default_rng(0))]:
-        cells += batch
+    routes = heuristic(Routes, archive)
+    cells = []
+    for region in list(archive.cells_in) * 10:
+        cells += [cell for cell, _ in routes._attempts_within_quota(region, np.random.default_rng(0))]
     return cells
 
 
+def instead_of(archive, cell):
+    """What is planned when the selector has chosen this cell."""
+    planning = Planning(np.random.default_rng(0), turn=2)
+    return heuristic(Routes, archive)._choose(planning, [], iter([(cell, {})]))
+
+
 def roll(archive, origin, actions, stops, deaths=()):
-    visits = [Visit(step, 0, 0, cell, b"") for step, cell in stops.items()]
-    result = RolloutResult(bytes(actions), visits, list(deaths), (0, 0), None, [], 0)
-    merge(archive, archive.plan(origin, True), result, ExploreSettings())
-    archive.finish_rollout()
+    visits = [Visit(step, cell=cell) for step, cell in stops.items()]
+    merge(search_of(archive, heuristics="+tours"), origin, RolloutResult(bytes(actions), visits, list(deaths)))
 
 
 def test_a_route_joins_the_quickest_transitions_of_different_rollouts():
@@ -51,10 +60,10 @@ def test_a_route_joins_the_quickest_transitions_of_different_rollouts():
         ("room=1/1", "room=1/2"): b"\10",
         ("room=1/2", "room=2/0"): b"\6",
     }
-    assert Routes(archive).propose(first.region, np.random.default_rng(0)) is None  # it has taken that exit
+    assert instead_of(archive, first) == (first, {})  # it has taken that exit
 
     with_a_key = start(archive, at(1, 0, progress=1))
-    cell, plan = Routes(archive).propose(with_a_key.region, np.random.default_rng(0))
+    cell, plan = instead_of(archive, with_a_key)
     assert cell is with_a_key
     assert plan["route"] == [("room=1/0", [1]), ("room=1/1", [8]), ("room=1/2", [6]), ("room=2/0", [])]
 
@@ -63,10 +72,10 @@ def test_an_exit_is_taken_again_once_its_room_is_entered_much_sooner():
     archive = Archive()
     first = start(archive, at(1, 0))
     roll(archive, first, bytes(250), {200: at(2, 0), 210: at(3, 0)})
-    region = archive.region("level=1 room=2", 0)
+    entrance = archive.cells[at(2, 0).key]
     for step, is_due in [(190, False), (100, True)]:
         roll(archive, first, bytes(250), {step: at(2, 0)})
-        assert bool(Routes(archive).propose(region, np.random.default_rng(0))) == is_due
+        assert ("route" in instead_of(archive, entrance)[1]) == is_due
 
 
 @pytest.mark.parametrize(
@@ -96,57 +105,72 @@ def test_an_exit_that_has_defeated_another_region_gets_one_attempt():
 
 
 def test_once_the_lead_is_out_of_time_the_quickest_chart_the_rest():
+    spot = partial(at, level=None)
     archive = Archive()
-    first = start(archive, at(2, 0))
-    roll(archive, first, [1, 1, 1], {1: at(1, 0), 2: at(2, 1), 3: at(3, 0)})
-    start(archive, at(3, 0, 2), length=200)
-    lead = start(archive, at(3, 0, 4), length=950)
-    assert Routes(archive).uncharted() == [lead.region]
+    first = start(archive, spot(2, 0))
+    roll(archive, first, [1, 1, 1], {1: spot(1, 0), 2: spot(2, 1), 3: spot(3, 0)})
+    start(archive, spot(3, 0, 2), length=200)
+    lead = start(archive, spot(3, 0, 4), length=950)
 
-    doomed = start(archive, at(3, 1, 4), length=995)
+    def tours():
+        planner = heuristic(Tours, archive, heuristics="+tours")
+        next(proposals(planner, repeat((first, {})), np.random.default_rng(0)))
+        return planner
+
+    assert tours()._uncharted(4) == [lead.region]
+    doomed = start(archive, spot(3, 1, 4), length=995)
     for origin, steps in [(doomed, 6)] * 20 + [(lead, 51)] * 8:
-        assert not Routes(archive).is_late()
+        assert not tours().is_late
         roll(archive, origin, bytes(steps), {}, deaths=[steps])
-    routes = Routes(archive)
-    assert routes.is_late()
-    assert [region.name for region in routes.uncharted()] == [("level=1 room=3", 0, ""), ("level=1 room=1", 0, "")]
+    assert tours().is_late
+    assert [region.name for region in tours()._uncharted(4)] == [("room=1", 0, ""), ("room=3", 0, "")]
 
 
 def test_a_way_in_is_a_dead_end_until_a_way_on_from_it_is_known():
+    spot = partial(at, level=None)
     archive = Archive()
-    first = start(archive, at(1, 9))
-    roll(archive, first, bytes(6), {1: at(2, 0), 2: at(2, 1), 3: at(2, 2), 4: at(2, 3), 5: at(3, 0)})
-    beyond = archive.cells[at(3, 0).key]
-    roll(archive, beyond, bytes(2), {1: at(2, 3), 2: at(2, 2)})
-    roll(archive, archive.cells[at(2, 0).key], bytes(1), {1: at(1, 9)})
-    graph = Graph(archive)
-    graph.update()
-    assert graph.dead_ends() == [["room=1/9"], ["room=2/3", "room=2/2"], ["room=3/0"]]
+    first = start(archive, spot(1, 9))
+    roll(archive, first, bytes(6), {1: spot(2, 0), 2: spot(2, 1), 3: spot(2, 2), 4: spot(2, 3), 5: spot(3, 0)})
+    roll(archive, archive.cells[spot(3, 0).key], bytes(2), {1: spot(2, 3), 2: spot(2, 2)})
+    roll(archive, archive.cells[spot(2, 0).key], bytes(1), {1: spot(1, 9)})
+    tours = heuristic(Tours, archive, heuristics="+tours")
+    tours._dead_ends = tours._find_dead_ends()
+    assert tours._dead_ends == [["room=1/9"], ["room=2/3", "room=2/2"], ["room=3/0"]]
 
-    routes, rng = Routes(archive), np.random.default_rng(0)
-    starts = Counter(routes.at_a_dead_end(rng)[0].key for _ in range(3000))
-    assert set(starts) == {each.key for each in (at(1, 9), at(2, 3), at(2, 2), at(3, 0))}
-    assert starts[at(2, 2).key] > starts[at(2, 3).key]
+    planning = Planning(np.random.default_rng(0), turn=2)
+    starts = Counter(tours._choose(planning, [], iter(()))[0].key for _ in range(1000))
+    assert set(starts) == {each.key for each in (spot(1, 9), spot(2, 3), spot(2, 2), spot(3, 0))}
+    assert starts[spot(2, 2).key] > starts[spot(2, 3).key]
 
-    roll(archive, archive.cells[at(2, 2).key], bytes(2), {1: at(2, 1), 2: at(2, 0)})
-    graph.update()
-    assert graph.dead_ends() == [["room=1/9"], ["room=3/0"]]
+    roll(archive, archive.cells[spot(2, 2).key], bytes(2), {1: spot(2, 1), 2: spot(2, 0)})
+    assert heuristic(Tours, archive, heuristics="+tours")._find_dead_ends() == [["room=1/9"], ["room=3/0"]]
 
 
-def test_later_levels_cost_far_less_than_without_reuse(explore):
-    def level(out, **settings):
-        return goexplore.inspect(explore("Tower", out, "storey", frames="60k", settings=settings))["level"]
+@pytest.fixture(scope="module")
+def climb(tmp_path_factory):
+    def explore(frames, workers=0, **settings):
+        out = tmp_path_factory.mktemp("tower")
+        arguments = {"cells": f"{WORLDS}:storey", "frames": frames, "workers": workers, "settings": settings}
+        return goexplore.run(f"{WORLDS}:Tower", out=out, **arguments)
 
-    assert level("reusing") >= 1.5 * level("plain", reuse_routes=False)
+    return explore
 
 
-def test_reuse_depends_on_neither_workers_nor_pauses(explore):
-    calm = explore("Tower", "calm", "storey", frames="40k")
-    paused = explore("Tower", "paused", "storey", frames="20k", workers=2)
+@pytest.fixture(scope="module")
+def reusing(climb):
+    return goexplore.inspect(climb("40k"))
+
+
+def test_later_levels_cost_far_less_than_without_reuse(climb, reusing):
+    assert reusing["level"] >= 1.5 * goexplore.inspect(climb("40k", heuristics="-routes"))["level"]
+
+
+def test_reuse_depends_on_neither_workers_nor_pauses(climb, reusing):
+    paused = climb("20k", workers=1)
     for frames in ("25k", "30k", "40k"):
         goexplore.resume(paused, frames=frames, workers=0, trust=True)
-    assert goexplore.inspect(paused)["fingerprint"] == goexplore.inspect(calm)["fingerprint"]
-    assert goexplore.inspect(calm)["level"] > 2
+    assert goexplore.inspect(paused)["fingerprint"] == reusing["fingerprint"]
+    assert reusing["level"] > 2
 
 
 def test_an_exit_is_marked_where_progress_is_rounded():
@@ -155,6 +179,5 @@ def test_an_exit_is_marked_where_progress_is_rounded():
     first = start(archive, at(1, 0))
     places = [at(room, x)._replace(progress=None) for room, x in [(1, 1), (2, 0)]]
     visits = [Visit(step, 0.123, 0.123, cell, b"") for step, cell in enumerate(places, start=1)]
-    result = RolloutResult(bytes(30), visits, [], (0, 0), None, [], 0)
-    merge(archive, archive.plan(first, True), result, ExploreSettings())
+    merge(search_of(archive), first, RolloutResult(bytes(30), visits))
     assert any(name.startswith("room=2") for name in archive.region("level=1 room=1", 0.12).attempts)

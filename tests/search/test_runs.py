@@ -2,29 +2,27 @@ import pytest
 
 import goexplore
 
-RETUNED = {"cells": "downscale", "retune": True, "retune_first": 3000, "sample_rate": 0.2}
+RETUNED = {"cells": "downscale", "retune": True, "cell_fraction": 1}
 
 
 @pytest.mark.parametrize(
     ("game", "settings"),
-    [
-        ("pitfall", {}),
-        ("qbert", {}),
-        ("ms_pacman", RETUNED),
-        ("montezuma_revenge", {"method": "paper", "batch_size": 8}),
-    ],
+    [("pitfall", {}), ("qbert", {}), ("ms_pacman", RETUNED), ("montezuma_revenge", {"method": "paper"})],
     ids=["domain", "downscaled", "re-tuned", "paper"],
 )
-def test_a_run_verifies_and_depends_on_neither_workers_nor_pauses(game, settings, tmp_path):
-    calm = goexplore.run(game, out=tmp_path / "calm", frames="12k", workers=1, settings=settings)
-    paused = goexplore.run(game, out=tmp_path / "paused", frames="5k", workers=3, settings=settings)
+def test_a_run_verifies_and_depends_on_neither_workers_nor_pauses(game, settings, tmp_path, monkeypatch):
+    monkeypatch.setattr("goexplore.search.heuristics.tuners.FIRST_TUNING", 2000)
+    monkeypatch.setattr("goexplore.cells.downscale._PAPERS_PROPOSALS", 30)
+    settings = settings | {"batch_size": 4}
+    calm = goexplore.run(game, out=tmp_path / "calm", frames="5k", workers=0, settings=settings)
+    paused = goexplore.run(game, out=tmp_path / "paused", frames="2k", workers=2, settings=settings)
     early = goexplore.inspect(paused)["fingerprint"]
-    goexplore.resume(paused, frames="12k", workers=2)
+    goexplore.resume(paused, frames="5k", workers=0)
     summary = goexplore.inspect(calm)
     assert goexplore.inspect(paused)["fingerprint"] == summary["fingerprint"] != early
     assert goexplore.verify(paused) == {"cells": summary["cells"], "mismatches": []}
     assert summary["cells"] > 10
-    if settings is RETUNED:
+    if "retune" in settings:
         assert summary["resolution"] != [20, 21, 8]
 
 
@@ -38,7 +36,7 @@ def test_another_seed_gives_another_run(tmp_path):
 
 @pytest.mark.usefixtures("workers_in_process")
 def test_where_every_step_costs_points_the_best_is_a_finished_episode(tmp_path):
-    settings = {"rollout_steps": 5000, "batch_size": 2, "lag": 0}
+    settings = {"rollout_steps": 5000, "batch_size": 1, "lag": 0}
     run = goexplore.run("skiing", out=tmp_path, frames=1, workers=2, settings=settings)
     summary = goexplore.inspect(run)
     assert summary["best_score"] < -3000

@@ -1,5 +1,5 @@
 from goexplore.cells.base import Description
-from goexplore.search.rollouts import Screener
+from goexplore.search.novelty import Screener
 
 HALL, CELLAR = (2**50 - 1) << 10, (2**50 - 1) << 60
 

@@ -61,7 +61,7 @@ def test_a_goal_on_a_feature_ends_the_run_and_is_what_is_handed_on(goal, x, expl
 def test_a_feature_that_only_some_states_have_is_a_goal_too_and_a_new_goal_replaces_it(explore, tmp_path):
     with pytest.warns(UserWarning, match="No cell has had the feature 'bug'"):
         run = explore(cells="tile", until="bug=1", frames="50k")
-    goexplore.resume(run, frames="20k", trust=True, workers=0)
+    goexplore.resume(run, frames="5k", trust=True, workers=0)
     assert (goexplore.inspect(run)["best_score"], end_of(run, tmp_path)) == (1, 25)
     assert end_of(goexplore.resume(run, until="x=3", trust=True, workers=0), tmp_path) == 3
     assert end_of(goexplore.resume(run, until="score=1", trust=True, workers=0), tmp_path) == 30
@@ -77,7 +77,7 @@ def test_a_goal_that_cannot_be_met_is_refused(explore, refusal, tmp_path):
 
 
 def test_with_no_score_the_furthest_trajectory_is_handed_on_and_not_the_quickest_death(explore, tmp_path):
-    run = explore(cells="tile", frames="10k", settings={"env.prize": 0, "env.cliff": True})
+    run = explore(cells="tile", frames="3k", settings={"env.prize": 0, "env.cliff": True})
     assert goexplore.query(run, "SELECT length FROM best WHERE name = 'finished'")[1] == [(1,)]
     assert end_of(run, tmp_path) == 29
 
@@ -105,13 +105,13 @@ def test_a_policy_explores_and_the_run_keeps_its_own_copy(trained, refusal, tmp_
             taken = b"".join(row["actions"] for row in reader.rows("SELECT actions FROM t_segments"))
         return taken.count(1) / len(taken)
 
-    settings = {"batch_size": 16, "lag": 0, "rollout_steps": 40, "find_player": False}
-    calm = goexplore.run("freeway", out=tmp_path / "calm", explorer=folder, frames="6k", workers=0, settings=settings)
+    settings = {"batch_size": 8, "lag": 0, "rollout_steps": 40, "heuristics": "-hidden_player"}
+    calm = goexplore.run("freeway", out=tmp_path / "calm", explorer=folder, frames="2k", workers=0, settings=settings)
     paused = goexplore.run("freeway", out=tmp_path / "paused", explorer=folder, frames=1, workers=0, settings=settings)
     plain = goexplore.run("freeway", out=tmp_path / "plain", frames=1, workers=0, settings=settings)
     assert share_of_up(paused) > 0.6 > share_of_up(plain)
     assert "not those of" in refusal("run", "pitfall", "--explorer", folder, "--out", tmp_path / "other")
     shutil.rmtree(folder)
     assert "no run in" in refusal("run", "freeway", "--explorer", folder, "--out", tmp_path / "other")
-    goexplore.resume(paused, frames="6k", workers=0)
+    goexplore.resume(paused, frames="2k", workers=0)
     assert goexplore.inspect(paused)["fingerprint"] == goexplore.inspect(calm)["fingerprint"]

@@ -4,11 +4,13 @@ import goexplore
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
-SETTINGS = {"rollout_steps": 300, "stop_at_death": False, "batch_size": 4, "sweep_rollouts": 2}
+SETTINGS = {"rollout_steps": 300, "heuristics": "-stopping", "batch_size": 4}
 
 
 @pytest.mark.slow
-def test_a_sweep_begins_once_the_game_has_ended_and_goes_on_alike_after_a_pause(tmp_path):
+def test_a_sweep_begins_once_the_game_has_ended_and_goes_on_alike_after_a_pause(tmp_path, monkeypatch):
+    monkeypatch.setattr("goexplore.search.heuristics.sweeps.ROLLOUTS_A_MOMENT", 2)
+
     def explore(name, frames, **changes):
         return goexplore.run("breakout", out=tmp_path / name, frames=frames, workers=2, settings=SETTINGS | changes)
 
@@ -17,7 +19,7 @@ def test_a_sweep_begins_once_the_game_has_ended_and_goes_on_alike_after_a_pause(
 
     calm, unswept, paused = (
         explore("calm", "20k"),
-        explore("unswept", "20k", sweep_rollouts=0),
+        explore("unswept", "20k", heuristics="-stopping,-sweeps"),
         explore("paused", "10k"),
     )
     assert goexplore.query(paused, "SELECT 1 FROM best WHERE name = 'finished'")[1]

@@ -6,8 +6,12 @@ from typing import Protocol
 import numpy as np
 
 from archive.memory import Archive, Cell
+from goexplore import registry
+from goexplore.cells.catalogue import domain_of
+from goexplore.envs.spec import EnvSpec
 from goexplore.search.selectors.frontier import Frontier
 from goexplore.search.selectors.paper import Paper
+from goexplore.settings import ExploreSettings
 
 
 class Selector(Protocol):
@@ -20,3 +24,10 @@ class Selector(Protocol):
 
 
 SELECTORS: dict[str, Callable[[Archive], Selector]] = {"frontier": Frontier, "paper": Paper}
+
+
+def make_selector(archive: Archive, env_spec: EnvSpec, settings: ExploreSettings) -> Selector:
+    game = domain_of(env_spec, settings.cells == "domain")
+    if game and settings.method == settings.selector == "paper":
+        return Paper(archive, game.beside)
+    return registry.find("selector", settings.selector, SELECTORS)(archive)
