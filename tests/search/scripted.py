@@ -54,4 +54,4 @@ def merge(search, origin, result):
     archive = search.archive
     touched = Merge(archive, search.settings, search.heuristics, archive.plan(origin, False), result).run()
     archive.finish_rollout()
-    return touched
+    return sorted(touched, key=lambda cell: cell.id)
