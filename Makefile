@@ -19,7 +19,7 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt --editable '.$(EXTRAS)'
 	@# Compile what the commands import, for those that are run without make in a shell that forbids the cache.
 	@$(BIN)/python -m compileall -q archive goexplore robustify
-	@$(BIN)/python -c 'from goexplore import *; import alembic.command, torch'
+	@$(BIN)/python -c 'from goexplore import *; import alembic.command, cli, tensorboardX, torch'
 	@touch $@ .venv/installed-for-demo
 
 demo: .venv/installed-for-demo

@@ -1,7 +1,6 @@
 """`solve` with default settings, beside agents that get as many frames and the same network, but no restores."""
 
 import time
-import warnings
 from functools import partial
 from itertools import product
 from statistics import fmean
@@ -29,7 +28,6 @@ SHARE_OF_SOLVE = 0.92  # of the frames, so that they also cover the evaluation t
 
 def measure(task: str, method: str, seed: int, bench: Bench) -> Result:
     """An episode succeeds if it scores above 0. Where steps only cost, the mean score is the measure."""
-    warnings.simplefilter("ignore")
     env, frames = TASKS[task]
     began = time.monotonic()
     if method == "solve":
