@@ -3,13 +3,13 @@
 import importlib
 import sys
 
+import gymnasium
 import pytest
 
 from archive import credentials
 from goexplore import registry
 from goexplore.envs.spec import EnvSpec
-from goexplore.workers.cluster.imports import imports_of
-from goexplore.workers.cluster.parcel import pack
+from goexplore.workers.cluster.parcel import Parcel
 
 FILES = {
     "parcel_lake.py": """
@@ -46,21 +46,21 @@ def test_only_what_the_environment_imports_is_sent(given, tmp_path, monkeypatch)
     names = {"file": f"{tmp_path}/parcel_lake.py:make", "module": "parcel_lake:make", "function": lambda: lake.make()}
     with registry.trusting(True):
         env_spec = EnvSpec.of(names[given])
-        imports = imports_of([env_spec.id], [env_spec])
-        assert b"hunter2" not in pack(dict, [env_spec.id], imports.sources, [env_spec])
-    sent = {source.path for source in imports.sources.values()}
+        parcel = Parcel([env_spec.id], [env_spec])
+        assert b"hunter2" not in parcel.pack(dict)
+    sent = {source.path for source in parcel.sources.values()}
     assert sent == {str(tmp_path / name) for name in FILES if "login" not in name}
-    assert any(package.startswith("opencv") for package in imports.packages)
+    assert any(package.startswith("opencv") for package in parcel.packages)
 
 
 def test_the_environments_own_secrets_are_sent():
-    env_spec = EnvSpec(id="FrozenLake-v1", kwargs={"password": "sesame"})
+    env_spec = EnvSpec.of(lambda password: gymnasium.make("FrozenLake-v1"), {"password": "sesame"})
     assert "sesame" not in repr(env_spec)
-    assert b"sesame" in pack(dict, [], {}, [env_spec])
+    assert b"sesame" in Parcel([], [env_spec]).pack(dict)
 
 
 @pytest.mark.parametrize(("env", "package"), [("MiniGrid-Empty-5x5-v0", "minigrid"), ("Hopper-v5", "mujoco")])
 def test_the_packages_behind_an_installed_environment_are_compared(env, package):
     env_spec = EnvSpec.of(env)
-    imports = imports_of([env_spec.id], [env_spec])
-    assert (package in imports.packages, "torch" in imports.packages, imports.sources) == (True, False, {})
+    parcel = Parcel([env_spec.id], [env_spec])
+    assert (package in parcel.packages, "torch" in parcel.packages, parcel.sources) == (True, False, {})

@@ -102,16 +102,7 @@ def _examine(
     if returns:
         env_spec, used = with_restoring(env_spec)
         simulator = GymSimulator(env_spec)
-        if not seeds_all_its_generators(simulator):
-            notices.append(
-                f"{env_spec.id} draws from a generator that its reset does not seed, such as that of `random`. "
-                "goexplore seeds it, but no other program will replay its trajectories. "
-                "Draw from self.np_random instead."
-            )
-        if env_spec.remakes:
-            notices.append(
-                f"{env_spec.id} remembers something of earlier episodes, so what is explored is its very first."
-            )
+        notices += _notices_on_returning(simulator)
         frames += used + simulator.frames
     return found._replace(env_spec=env_spec, frames=frames)
 
@@ -139,6 +130,16 @@ def _notices_on_making(simulator: GymSimulator) -> Iterator[str]:
     if isinstance(space := effective_space(simulator.layers), spaces.Box) and not space.is_bounded():
         low, high = min(simulator.controls.low), max(simulator.controls.high)
         yield f"Actions without bounds are tried only from {low:g} to {high:g}. Give action_space its true bounds."
+
+
+def _notices_on_returning(simulator: GymSimulator) -> Iterator[str]:
+    if not seeds_all_its_generators(simulator):
+        yield (
+            f"{simulator.env_spec.id} draws from a generator that its reset does not seed, such as that of `random`. "
+            "goexplore seeds it, but no other program will replay its trajectories. Draw from self.np_random instead."
+        )
+    if simulator.env_spec.remakes:
+        yield f"{simulator.env_spec.id} remembers something of earlier episodes, so what is explored is its very first."
 
 
 def _refuse_normalising(simulator: GymSimulator) -> None:

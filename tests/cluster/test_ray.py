@@ -139,13 +139,12 @@ def test_a_comparison_gives_the_same_figures(nodes, tmp_path, monkeypatch):
 
 def test_jobs_see_no_gpu_unless_they_ask_and_then_each_sees_its_own(nodes, tmp_path, monkeypatch):
     """Ray only counts these GPUs, so they need not exist."""
-    from goexplore.comparison.cluster import single_workers_on  # imports Ray, which must wait for the fixture
-
     nodes.add(cpus=2, gpus=2)
     monkeypatch.chdir(tmp_path)
 
     def seen(device):
-        with joining(nodes.address, None) as cluster, single_workers_on(cluster, [], tmp_path, device, print) as start:
+        with joining(nodes.address, None) as cluster:
+            start = cluster.workers_for([], [], 1, print, uses_gpu=device == "cuda")
             build = partial(importlib.import_module, "os")
             with start(build, 60) as one, start(build, 60) as other:
                 return sorted(pool.result(pool.submit("getenv", "CUDA_VISIBLE_DEVICES")) for pool in (one, other))

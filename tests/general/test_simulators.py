@@ -1,5 +1,7 @@
 """Real simulators, and what their snapshots may cost."""
 
+import gc
+
 import gymnasium
 import numpy as np
 import psutil
@@ -36,8 +38,10 @@ def test_point_maze_has_small_snapshots():
     assert max(len(simulator.snapshot()) for _ in simulator.wander(20)) < 2000  # a copy of its model has 37 MB
 
 
-def test_airstriker_shares_its_one_emulator():
+def test_airstriker_shares_its_one_emulator(request):
     pytest.importorskip("stable_retro")
+    gc.freeze()  # It collects the garbage whenever it makes a game, which is slow among all of the tests' objects.
+    request.addfinalizer(gc.unfreeze)
     game = {"env.game": "Airstriker-Genesis-v0"}
     assert explored("stable_retro:make", **game)["restoring"] == "family"
     settings = game | {"num_envs": 2, "num_steps": 8}

@@ -22,12 +22,12 @@ class Needs(NamedTuple):
     games: Collection[str]
     shared_file: str | None  # only if tasks use this machine's files
     working_folder: str
-    gpu_share: float = 0  # of one, for each worker
+    gpu_share: float  # of one, for each worker
 
-    @classmethod
-    def here(cls, games: Collection[str], packages: Collection[str], shared_file: Path | None = None) -> "Needs":
-        versions = {package: _version(package) for package in (*_PACKAGES, *packages)}
-        return cls(versions, games, str(shared_file.absolute()) if shared_file else None, str(Path.cwd()))
+
+def versions_of(packages: Collection[str]) -> dict[str, str]:
+    """On this machine, with those that every job needs."""
+    return {package: _version(package) for package in (*_PACKAGES, *sorted(packages))}
 
 
 class Greeting(NamedTuple):

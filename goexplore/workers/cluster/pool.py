@@ -13,11 +13,9 @@ import ray
 
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import Cause, GoExploreError
-from goexplore.registry import is_file_reference
 from goexplore.workers.cluster import host
-from goexplore.workers.cluster.host import Greeting, Needs
-from goexplore.workers.cluster.imports import imports_of
-from goexplore.workers.cluster.parcel import pack
+from goexplore.workers.cluster.host import Greeting, Needs, versions_of
+from goexplore.workers.cluster.parcel import Parcel
 from goexplore.workers.pool import ATTEMPTS, StartWorkers, Task, TaskError, Workers
 
 _STAFFING_SECONDS = 2
@@ -56,15 +54,19 @@ class Cluster:
 
         With a `shared_file`, a node must see that file, and reads a user's files itself.
         """
-        imports = imports_of(references, env_specs)
-        needs = Needs.here({each.rom for each in env_specs if each.rom}, imports.packages, shared_file)
-        needs = needs._replace(gpu_share=self.gpu_share() if uses_gpu else 0)
-        sent = [name for name in references if not (shared_file and is_file_reference(name))]
+        parcel = Parcel(references, env_specs)
+        needs = Needs(
+            versions_of(parcel.packages),
+            {each.rom for each in env_specs if each.rom},
+            shared_file and str(shared_file.absolute()),
+            str(Path.cwd()),
+            self._gpu_share() if uses_gpu else 0,
+        )
         return lambda build, timeout: ClusterPool(
-            self, needs, pack(build, sent, imports.sources, env_specs), size, timeout, say
+            self, needs, parcel.pack(build, shared_file is not None), size, timeout, say
         )
 
-    def gpu_share(self) -> float:
+    def _gpu_share(self) -> float:
         """For each worker, so that Ray spreads them over all GPUs."""
         if not (gpus := float(ray.cluster_resources().get("GPU", 0))):
             raise GoExploreError("The cluster has no GPU. Use --device cpu.")
@@ -84,7 +86,7 @@ class Cluster:
 
 
 class ClusterPool(Workers):
-    """It has up to `size` workers. Each builds what `parcel.pack` has put in the parcel."""
+    """It has up to `size` workers. Each builds what `Parcel.pack` has put in the parcel."""
 
     def __init__(
         self, cluster: Cluster, needs: Needs, parcel: bytes, size: int, timeout: float, say: Callable[[str], None]

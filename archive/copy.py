@@ -1,1 +1,0 @@
-from archive.writer import copy_database as copy_database
