@@ -53,9 +53,10 @@ def test_only_what_the_environment_imports_is_sent(given, tmp_path, monkeypatch)
     assert any(package.startswith("opencv") for package in parcel.packages)
 
 
-def test_the_environments_own_secrets_are_sent():
+def test_the_environments_own_secrets_are_sent(monkeypatch):
     env_spec = EnvSpec.of(lambda password: gymnasium.make("FrozenLake-v1"), {"password": "sesame"})
     assert "sesame" not in repr(env_spec)
+    monkeypatch.setattr(credentials, "known", {})  # as in a later command, which finds them in the user's home
     assert b"sesame" in Parcel([], [env_spec]).pack(dict)
 
 

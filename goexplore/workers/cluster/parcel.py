@@ -40,7 +40,6 @@ class Parcel:
 
     def __init__(self, references: Collection[str], env_specs: Collection[EnvSpec]) -> None:
         self._references = references
-        self._secrets = credentials.values_in([each.kwargs for each in env_specs])
         self.sources: dict[str, _Source] = {}  # by the module's name
         # Only modules that have been imported here count, so the environments are made first.
         waiting = [name for each in env_specs if each.traits.is_user_code for name in _behind_environment(each)]
@@ -54,6 +53,7 @@ class Parcel:
             if source := _source_of(name):
                 self.sources[name] = source
                 waiting += _imported_in(ast.parse(source.text), sys.modules[name].__package__)
+        self._secrets = credentials.values_in([each.kwargs for each in env_specs])  # known since they were made
         providers = metadata.packages_distributions()
         self.packages = {package for name in seen - self.sources.keys() for package in providers.get(_top(name), ())}
 

@@ -58,7 +58,7 @@ class Cluster:
         needs = Needs(
             versions_of(parcel.packages),
             {each.rom for each in env_specs if each.rom},
-            shared_file and str(shared_file.absolute()),
+            str(shared_file.absolute()) if shared_file else None,
             str(Path.cwd()),
             self._gpu_share() if uses_gpu else 0,
         )
