@@ -11,7 +11,6 @@ from typing import Any
 
 from archive.memory import Archive, Counters
 from archive.persistence import load_archive, save_archive
-from archive.postgres.address import Address
 from archive.trajectories import State
 from archive.writer import refuse_existing
 from goexplore import jobs, registry, watchdog
@@ -27,7 +26,6 @@ from goexplore.envs.observations import Part
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.files import replacing
-from goexplore.limits import Limits
 from goexplore.search.explorers import EXPLORERS, ExplorerLearner
 from goexplore.search.heuristics.expansions import count_branches
 from goexplore.search.local import LocalSearch, add_root
@@ -71,28 +69,31 @@ def resolve(settings: ExploreSettings, env_spec: EnvSpec) -> ExploreSettings:
 
 
 def create(
-    directory: Path,
-    server: Address | None,
+    directory: Path, server: Any, env_spec: Any, settings: Any, limits: Any, extra: Any, observer: Any, *rest: Any
+) -> None:
+    create_run(jobs.NewJob(directory, server, limits, observer), env_spec, settings, extra, *rest)
+
+
+def create_run(
+    new: jobs.NewJob,
     env_spec: EnvSpec,
     settings: ExploreSettings,
-    limits: Limits,
     extra: dict[str, Any],
-    observer: jobs.Observer,
     known: Sequence[State] = (),
     files: Mapping[str, bytes] | None = None,
 ) -> None:
     """Store a run that has its first cell, and those on the ways to the `known` states. `extra` joins its settings."""
+    directory, observer = new.directory, new.observer
     refuse_existing(directory)
     with saving_crashes(env_spec, directory):
         archive, settings = first_archive(env_spec, settings, observer.warn, observer.count)
         if ram_map := catalogue.CellParams.of(archive.counters).ram_map:
             observer.say(f"The bytes of RAM: {ram_map.describe()}.")
-        set_goals(archive, settings, limits, observer.warn)
+        set_goals(archive, settings, new.limits, observer.warn)
         if known:
             search = LocalSearch(archive, restorable(env_spec, archive.counters), settings)
             search.start_from(known, partial(observer.count, unit="steps replayed"))
-    stored = settings.model_dump() | {"env": env_spec.kwargs} | extra
-    with jobs.create(directory, server, "explore", env_spec.id, stored, limits, {}) as connection:
+    with new.store("explore", env_spec.id, settings.model_dump() | {"env": env_spec.kwargs} | extra, {}) as connection:
         save_archive(connection, archive)
         for name, content in (files or {}).items():
             (directory / name).parent.mkdir(exist_ok=True)
