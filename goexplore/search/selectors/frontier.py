@@ -10,20 +10,20 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from archive.memory import Archive, Cell, Region
 from goexplore.cells.base import read_features
 
-FAR = 7  # in units of x. A region that has been crossed, or has no positions, is this far from any edge.
-_WALL = 0.12  # of the screen's width: a region that ends this near to the edge has reached it
+FAR = 7  # This is in units of x. A region that has been crossed, or has no positions, is this far from any edge.
+_WALL = 0.12  # A region that ends within this share of the screen's width from its side has reached that side.
 
 _COST_OF_AN_IDLE_ROLLOUT = 0.15
-_COST_OF_A_ROLLOUT_IN_ITS_AREA = 0.4  # from another region, where routes pass on what that one found
+_COST_OF_A_ROLLOUT_IN_ITS_AREA = 0.4  # Routes pass on what the area's other regions have found.
 _COST_OF_A_SPENT_REGION = 500
-_COST_OF_AN_AWAITED_ROUTE = 50  # a known route that is under way will probably spare the random rollouts
+_COST_OF_AN_AWAITED_ROUTE = 50  # A known route that is under way will probably spare the random rollouts.
 _MOST_EXITS = 3
 
 
@@ -52,24 +52,17 @@ class ExploredEdges(NamedTuple):
 
     def distance(self, cell: Cell) -> float:
         """It may only rise as the region widens, so it starts at 0, before any of the region's cells is safe."""
-        left, right = self.of(cell.region)
-        if left is None and right is None and cell.region.left is not None:
-            return FAR
-        x: float | None = read_features(cell.features).get("x")
+        x = read_features(cell.features).get("x")
         if x is None:
             return FAR
-        if left is None and right is None:
+        if cell.region.left is None:
             return 0
-        nearest = min(FAR if left is None else x - left, FAR if right is None else right - x, FAR)
-        return nearest if nearest > 0 else 0
+        left, right = self.of(cell.region)
+        nearest: float = min(FAR if left is None else x - left, FAR if right is None else right - x, FAR)
+        return max(nearest, 0)
 
 
-class _Numbered(Protocol):
-    @property
-    def id(self) -> int: ...
-
-
-T = TypeVar("T", bound=_Numbered)
+T = TypeVar("T", Cell, Region, "Tier")
 
 
 class PriorityQueue(Generic[T]):
@@ -85,7 +78,7 @@ class PriorityQueue(Generic[T]):
 
     def offer(self, item: T) -> None:
         cost = self._cost(item)
-        if cost is not None and cost < self._filed.get(item, float("inf")):
+        if cost is not None and cost < self._filed.get(item, math.inf):
             self._filed[item] = cost
             heapq.heappush(self._heap, (cost, -item.id, item))
 
@@ -121,38 +114,43 @@ class Frontier:
     """The least-visited cell of a region that still yields cells, at a tier that is far ahead."""
 
     def __init__(self, archive: Archive) -> None:
-        self._cells: dict[Region, PriorityQueue[Cell]] = {}
-        self._counted: dict[Region, int] = {}  # how much of a region's `chosen` its tier includes
-        self._chosen_in = Counter[str]()  # by area
         self._archive = archive
-        self._twins: dict[Cell, dict[Cell, None]] = {}  # they share their cell's turns, or they would drown the rest
-        self._awaited: list[Region] = []  # their cost falls when that ends, whichever cells are touched
+        self._cells: dict[Region, PriorityQueue[Cell]] = {}
+        self._counted = Counter[Region]()  # How much of a region's `chosen` its tier includes.
+        self._twins = defaultdict[Cell, set[Cell]](set)  # They share their cell's turns, or they would drown the rest.
+        self._awaited: set[Region] = set()  # Their cost falls when the attempt ends, whichever cells are touched.
         self._tiers: dict[int, Tier] = {}
-        self._tier_queue: PriorityQueue[Tier] = PriorityQueue(self._tier_cost)
+        self._tier_queue = PriorityQueue(self._tier_cost)
         self._tier_ids: list[float] = []  # ascending
-        self._progress_in: defaultdict[str, list[float]] = defaultdict(list)  # by area, ascending
+        self._progress_in = defaultdict[str, list[float]](list)  # by area, ascending
         self._edges = ExploredEdges().widened(archive.regions.values())
         for region in archive.regions.values():
             self._note(region)
         self.update(archive.cells.values())
 
     def update(self, cells: Iterable[Cell]) -> None:
-        cells = list(cells)
-        cells += [first for cell in cells if (first := self._note_twin(cell))]
-        regions = {
-            region: self._note(region) for region in dict.fromkeys([*(cell.region for cell in cells), *self._awaited])
-        }
-        self._awaited = [region for region in regions if region.awaited]
-        before, self._edges = self._edges, self._edges.widened(regions)
+        changed = []
+        regions = set(self._awaited)
         for cell in cells:
-            if not self._archive.first_of(cell):
-                self._cells[cell.region].offer(cell)
-        if self._edges != before:  # a region that had seemed crossed may now have an edge, which makes it cheaper
+            first = self._archive.first_of(cell)
+            if first:
+                self._twins[first].add(cell)
+            changed.append(first or cell)
+            regions |= {cell.region, changed[-1].region}
+        self._awaited = {region for region in regions if region.awaited}
+        for region in regions:
+            self._note(region)
+        before = self._edges
+        self._edges = before.widened(regions)
+        for cell in changed:
+            self._cells[cell.region].offer(cell)
+        if self._edges != before:  # A region that had seemed crossed may now have an edge, which makes it cheaper.
             for region, queue in self._cells.items():
                 if self._edges.of(region) != before.of(region):
                     queue.offer_all_again()
-                    regions[region] = self._note(region)
-        for region, tier in regions.items():
+                    regions.add(region)
+        for region in regions:
+            tier = self._tiers[math.floor(region.progress)]
             tier.regions.offer(region)
             self._tier_queue.offer(tier)
 
@@ -171,11 +169,6 @@ class Frontier:
             [cell, *self._twins.get(cell, ())], key=lambda each: ((1 + each.chosen) * (1 + each.failures), -each.id)
         )
 
-    def _note_twin(self, cell: Cell) -> Cell | None:
-        if first := self._archive.first_of(cell):
-            self._twins.setdefault(first, {})[cell] = None
-        return first
-
     def _tier_cost(self, tier: Tier) -> float | None:
         """The second tier gets a quarter of the first's rollouts, the third a ninth, and so on.
 
@@ -193,7 +186,8 @@ class Frontier:
         if cell_cost is None:
             return None
         distance = FAR if self._edges.of(region) == (None, None) else 0
-        others = self._chosen_in[region.area] - region.chosen if region.attempts else 0
+        siblings = self._archive.regions_of[region.area] if region.attempts else ()
+        others = sum(each.chosen for each in siblings if each is not region)
         rollouts = _COST_OF_AN_IDLE_ROLLOUT * region.idle + _COST_OF_A_ROLLOUT_IN_ITS_AREA * others
         effort = cell_cost + rollouts * (1 + distance)
         overtaken = _count_above(self._progress_in[region.area], region.progress)
@@ -206,10 +200,11 @@ class Frontier:
             return None
         chosen, failures = cell.chosen, cell.failures
         for twin in self._twins.get(cell, ()):
-            chosen, failures = chosen + twin.chosen, min(failures, twin.failures)
+            chosen += twin.chosen
+            failures = min(failures, twin.failures)
         return (1 + chosen + cell.seen) * (1 + failures) * (1 + self._edges.distance(cell))
 
-    def _note(self, region: Region) -> Tier:
+    def _note(self, region: Region) -> None:
         number = math.floor(region.progress)
         if number not in self._tiers:
             self._tiers[number] = Tier(number, PriorityQueue(self._region_cost))
@@ -218,12 +213,8 @@ class Frontier:
             self._cells[region] = PriorityQueue(partial(self._cell_cost, region))
             if region.progress not in self._progress_in[region.area]:
                 insort(self._progress_in[region.area], region.progress)
-        tier = self._tiers[number]
-        uncounted = region.chosen - self._counted.get(region, 0)
-        tier.chosen += uncounted
-        self._chosen_in[region.area] += uncounted
+        self._tiers[number].chosen += region.chosen - self._counted[region]
         self._counted[region] = region.chosen
-        return tier
 
 
 def _count_above(ascending: list[float], value: float) -> int:
