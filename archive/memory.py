@@ -25,19 +25,19 @@ class Region:
     area: str
     progress: float
     chosen: int = 0
-    idle: int = 0  # times chosen since it last gained a cell
-    exits: int = 0  # regions first reached from it
+    idle: int = 0  # The times that it has been chosen since it last gained a cell.
+    exits: int = 0  # So many regions were first reached from it.
     # Downscaled cells: the novelty atoms that its cells have shown, and those that its safe cells have.
     atoms: int = 0
     safe_atoms: int = 0
     # Cells with a position: the least and the greatest x of those that were safe.
     left: float | None = None
     right: float | None = None
-    is_deadly: bool = False  # a rollout from it has lost a life or the game
-    is_refined: bool = False  # it has been stuck, and so tells states apart more finely
-    attempts: dict[str, int] = field(default_factory=dict)  # at each known way out of its room. -1: it has been taken.
-    key_rooms: str = ""  # its cells' feature of that name, which tells two inventories of one size apart
-    awaited: int = 0  # attempts among the planned rollouts. It is not stored, as they are.
+    is_deadly: bool = False  # A rollout from it has lost a life or the game.
+    is_refined: bool = False  # It has been stuck, and so tells states apart more finely.
+    attempts: dict[str, int] = field(default_factory=dict)  # By exit of its room, or -1 once that has been taken.
+    key_rooms: str = ""  # This feature of its cells tells two inventories of one size apart.
+    awaited: int = 0  # The planned rollouts that follow a route from it. This is not stored, as they are.
 
     @property
     def name(self) -> tuple[str, float, str]:
@@ -52,19 +52,19 @@ class Cell:
     region: Region
     state: State
     found_at: int  # the run's frame count
-    safe: bool = True  # some rollout has lived on from this state
-    failures: int = 0  # rollouts that died at once, while it is not known to be safe
+    safe: bool = True  # Some rollout has lived on from its state.
+    failures: int = 0  # So many rollouts have died at once, while it is not known to be safe.
     chosen: int = 0
     seen: int = 0
-    atom: int | None = None  # downscaled cells: the number of one that it was first in its region to show
-    lives: int = 0  # left in its state. 0: unknown, or the game has none.
-    is_expanded: bool = False  # each action has been tried from its state
+    atom: int | None = None  # Downscaled cells: a novelty atom that it was the first in its region to show.
+    lives: int = 0  # They are left in its state. It is 0 if that is unknown, or the game has none.
+    is_expanded: bool = False  # Each action has been tried from its state.
     # Where a policy returns: how many of the `chosen` times it has arrived, and the share of the recent ones.
     reached: int = 0
     rate: float = 0
 
 
-class Plan(TypedDict, total=False):
+class RolloutPlan(TypedDict, total=False):
     """How a rollout differs from a plain one. It is stored as JSON."""
 
     actions: Actions  # to play in place of exploring
@@ -86,7 +86,7 @@ class Rollout(NamedTuple):
     region: Region
     start: State
     past_deaths: bool
-    plan: Plan = Plan()
+    plan: RolloutPlan = RolloutPlan()
 
 
 @dataclass
@@ -132,7 +132,7 @@ class Counters:
 @dataclass
 class Changes:
     cells: set[Cell] = field(default_factory=set)
-    counted_cells: set[Cell] = field(default_factory=set)  # only their counts changed
+    counted_cells: set[Cell] = field(default_factory=set)  # Only their counts have changed.
     dropped_cells: list[int] = field(default_factory=list)
     regions: set[Region] = field(default_factory=set)
     samples: dict[int, bytes] = field(default_factory=dict)
@@ -246,7 +246,7 @@ class Archive:
         if name in self.records:
             self.tree.release(self.records.pop(name).segment)
 
-    def plan(self, cell: Cell, past_deaths: bool, branches: int = 1, **plan: Unpack[Plan]) -> Rollout:
+    def plan(self, cell: Cell, past_deaths: bool, branches: int = 1, **plan: Unpack[RolloutPlan]) -> Rollout:
         """Count the cell as chosen and queue a rollout from it. Each of its branches takes a number."""
         rollout = Rollout(self.counters.rollouts + 1, cell.key, cell.region, cell.state, past_deaths, plan)
         self.counters.rollouts += branches

@@ -29,7 +29,7 @@ from goexplore.files import replacing
 from goexplore.search.explorers import EXPLORERS, ExplorerLearner
 from goexplore.search.heuristics.expansions import count_branches
 from goexplore.search.local import LocalSearch, add_root
-from goexplore.search.loop import Search
+from goexplore.search.loop import ArchiveSearch
 from goexplore.search.probing import probe
 from goexplore.search.rebuild import rebuild_snapshots
 from goexplore.search.records import replay_records
@@ -133,7 +133,7 @@ class ExploreJob(jobs.Job):
         pool = context.enter_context((start or context.start_workers)(build, settings.worker_timeout))
         branches = count_branches(archive, settings, simulator)
         with _garbage_collection_paused():
-            self._search = Search(archive, env_spec, settings, pool, branches, budget, learner)
+            self._search = ArchiveSearch(archive, env_spec, settings, pool, branches, budget, learner)
 
     def advance(self) -> None:
         most_frames = self._context.limits.get("frames", math.inf) * (1 + _FRAMES_TO_END_A_BATCH)

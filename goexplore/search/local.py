@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from archive.memory import Archive, Plan, Rollout
+from archive.memory import Archive, Rollout, RolloutPlan
 from archive.trajectories import Action, Actions, Segment, State, stops_along
 from goexplore.cells.base import Cells, cell_at
 from goexplore.cells.catalogue import CellParams
@@ -14,7 +14,7 @@ from goexplore.envs.spec import MAX_EPISODE_STEPS, EnvSpec
 from goexplore.errors import GoExploreError, after_actions
 from goexplore.search.explorers import ExplorerActor
 from goexplore.search.heuristics.expansions import count_branches
-from goexplore.search.loop import Search
+from goexplore.search.loop import ArchiveSearch
 from goexplore.search.merge import Merge, find_region
 from goexplore.search.rollouts import RolloutWorker
 from goexplore.search.snapshots import SnapshotBudget
@@ -46,7 +46,7 @@ def add_root(archive: Archive, simulator: Simulator, cells: Cells, least_steps: 
     raise GoExploreError("The cell function names no cell for a player who waits at the start of the game.")
 
 
-class LocalSearch(Search):
+class LocalSearch(ArchiveSearch):
     def __init__(
         self,
         archive: Archive,
@@ -101,7 +101,7 @@ class LocalSearch(Search):
         """Merge a rollout of given actions, which no cell was chosen for."""
         archive, root = self.archive, self.archive.root
         archive.counters.rollouts += 1
-        rollout = Rollout(archive.counters.rollouts, root.key, root.region, start, True, Plan(actions=actions))
+        rollout = Rollout(archive.counters.rollouts, root.key, root.region, start, True, RolloutPlan(actions=actions))
         with after_actions(start.actions):
             report = self._worker.run(self._request(rollout, features))
         archive.counters.overhead_frames += report.frames + report.overhead_frames

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from itertools import islice
 from typing import Any
 
-from archive.memory import Archive, Cell, Plan, Region, Rollout
+from archive.memory import Archive, Cell, Region, Rollout, RolloutPlan
 from goexplore import watchdog
 from goexplore.cells.catalogue import CellParams
 from goexplore.envs.generators import globals_preserved
@@ -17,7 +17,7 @@ from goexplore.search.explorers import ExplorerLearner
 from goexplore.search.heuristics import Heuristic, Planning, Proposals
 from goexplore.search.heuristics.expansions import Expansions
 from goexplore.search.heuristics.last_room import LastRoom
-from goexplore.search.heuristics.routes import Routes
+from goexplore.search.heuristics.routes import RouteReuse
 from goexplore.search.heuristics.sweeps import Sweeps
 from goexplore.search.heuristics.tours import Tours
 from goexplore.search.heuristics.tuners import CellTuner, HiddenPlayerTuner, ResolutionTuner, RoomByteTuner
@@ -30,7 +30,7 @@ from goexplore.settings import ExploreSettings
 from goexplore.workers.pool import Task, Workers
 
 
-class Search:
+class ArchiveSearch:
     explores_every = 16  # While there are cells to expand, one turn in so many is left to the explorer.
 
     def __init__(
@@ -69,7 +69,7 @@ class Search:
             Twins: uses("twins"),
             Expansions: self.branches,
             LastRoom: uses("last_room"),
-            Tours if uses("tours") else Routes: uses("routes") and not self._learner,
+            Tours if uses("tours") else RouteReuse: uses("routes") and not self._learner,
             Sweeps: has_screens and uses("sweeps"),
             ResolutionTuner: has_screens and self.settings.retune,
             RoomByteTuner: has_screens and uses("room_byte"),
@@ -124,7 +124,7 @@ class Search:
 
     def _plan(self, count: int) -> None:
         planning = Planning(generator(self.settings.seed, Stream.SELECTING, self.archive.counters.rollouts))
-        proposals: Proposals = ((self.selector.choose(planning.rng), Plan()) for _ in range(count))
+        proposals: Proposals = ((self.selector.choose(planning.rng), RolloutPlan()) for _ in range(count))
         for heuristic in reversed(self.heuristics):
             proposals = heuristic.propose(planning, proposals)
         for cell, plan in islice(proposals, count):

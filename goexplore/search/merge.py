@@ -9,7 +9,7 @@ from goexplore.cells.base import Description, place_of
 from goexplore.limits import meets
 from goexplore.search import novelty
 from goexplore.search.heuristics import Heuristic
-from goexplore.search.rollouts import RolloutResult, Visit
+from goexplore.search.rollouts import RolloutResult, RolloutVisit
 from goexplore.settings import ExploreSettings
 
 # A cell that is not known to be safe is given up as doomed after this many rollouts that die at once.
@@ -68,7 +68,7 @@ class Merge:
         archive.changes.counted_cells |= touched
         return touched
 
-    def keep_twin(self, visit: Visit) -> bytes:
+    def keep_twin(self, visit: RolloutVisit) -> bytes:
         """Keep a state whatever its merit, under a key of its own, which is returned."""
         key = visit.cell.key + self.rollout.number.to_bytes(8)
         state = self.state_of(visit)
@@ -77,7 +77,7 @@ class Merge:
         self._store(key, visit, state, safe=True)
         return key
 
-    def state_of(self, visit: Visit) -> State:
+    def state_of(self, visit: RolloutVisit) -> State:
         start = self.rollout.start
         return State(
             self.segment, start.length + visit.step, start.score + visit.points, start.gain + visit.gain, visit.snapshot
@@ -97,7 +97,7 @@ class Merge:
         horizon = deaths[next_death] - 1 if next_death < len(deaths) else len(self.result.actions)
         return horizon - step >= self._settings.safe_steps
 
-    def _admit(self, visit: Visit) -> None:
+    def _admit(self, visit: RolloutVisit) -> None:
         state = self.state_of(visit)
         key = stored_key(self._archive, visit.cell.key, state)
         if cell := self._offer(key, visit, state):
@@ -107,7 +107,7 @@ class Merge:
                     if not self._offer(key, visit, state):
                         return
 
-    def _offer(self, key: bytes, visit: Visit, state: State) -> Cell | None:
+    def _offer(self, key: bytes, visit: RolloutVisit, state: State) -> Cell | None:
         """Returns the cell of that key, if it already has a state that is as good."""
         cell = self._archive.cells.get(key)
         safe = self._is_safe(visit.step)
@@ -117,7 +117,7 @@ class Merge:
         self._store(key, visit, state, safe)
         return None
 
-    def _improves(self, cell: Cell, visit: Visit, state: State, safe: bool) -> bool:
+    def _improves(self, cell: Cell, visit: RolloutVisit, state: State, safe: bool) -> bool:
         """More lives win, then a higher score, then safety, then fewer steps. Anything safe replaces a doomed state."""
         if safe and cell.failures >= DOOMED_AFTER:
             return True
@@ -125,7 +125,7 @@ class Merge:
             return visit.lives > cell.lives
         return (state.score, safe, -state.length) > (cell.state.score, cell.safe, -cell.state.length)
 
-    def _store(self, key: bytes, visit: Visit, state: State, safe: bool) -> None:
+    def _store(self, key: bytes, visit: RolloutVisit, state: State, safe: bool) -> None:
         archive, found = self._archive, visit.cell
         cell = archive.cells.get(key)
         region = self._enter(cell, visit, state)
@@ -157,7 +157,7 @@ class Merge:
         self._seen.add(cell)
         self._steps_needed = max(self._steps_needed, visit.step)
 
-    def _enter(self, cell: Cell | None, visit: Visit, state: State) -> Region:
+    def _enter(self, cell: Cell | None, visit: RolloutVisit, state: State) -> Region:
         came_from = self._region
         gain = state.gain + sum(heuristic.extra_progress(state) for heuristic in self._heuristics)
         self._region = find_region(self._archive, visit.cell, rounded(self._archive, gain), came_from)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from archive.memory import Plan
+from archive.memory import RolloutPlan
 from archive.trajectories import Action, Actions, as_actions
 from goexplore import registry
 from goexplore.cells import catalogue
@@ -56,14 +56,14 @@ class RolloutRequest(NamedTuple):
     number: int
     start: RolloutStart
     features: str | None  # of the last cell on the way to the start
-    plan: Plan
+    plan: RolloutPlan
     past_deaths: bool
     sees_ends: bool  # A goal may be met in an episode's last state.
     cell_params: CellParams
     actor_params: Any = None
 
 
-class Visit(NamedTuple):
+class RolloutVisit(NamedTuple):
     """A state that a rollout has passed. Steps and points count from the rollout's start."""
 
     step: int = 0
@@ -75,16 +75,18 @@ class Visit(NamedTuple):
     detail: bytes = b""  # If the rollout refines, this tells it from other states of that cell.
 
 
-_START = Visit()
+_START = RolloutVisit()
 
 
 @dataclass
 class RolloutResult:
     actions: Actions = b""
-    visits: list[Visit] = field(default_factory=list)  # The best arrival in each cell, in the order of their steps.
+    visits: list[RolloutVisit] = field(
+        default_factory=list
+    )  # The best arrival in each cell, in the order of their steps.
     deaths: list[int] = field(default_factory=list)  # The steps at which a life was lost, or the episode ended.
-    peak: Visit = _START  # The first state with the most points.
-    end: Visit = _START  # It has a snapshot if the actions were given, and a cell if the request `sees_ends`.
+    peak: RolloutVisit = _START  # The first state with the most points.
+    end: RolloutVisit = _START  # It has a snapshot if the actions were given, and a cell if the request `sees_ends`.
     is_over: bool = False
     has_lost: bool = False  # One of its deaths was neither a time limit nor a win.
     has_arrived: bool = False  # The worker's `has_arrived` has ended it.
@@ -93,7 +95,7 @@ class RolloutResult:
     experience: Any = None  # An agent's actor has this for its learner.
     seconds: float = 0
 
-    def visits_alive(self) -> list[Visit]:
+    def visits_alive(self) -> list[RolloutVisit]:
         """Those before the first death."""
         return [visit for visit in self.visits if not self.deaths or visit.step < self.deaths[0]]
 
@@ -217,7 +219,7 @@ class _Recorder:
         self._refine = getattr(self._cells, "refine", None) if "refines" in request.plan else None
         self._result = RolloutResult()
         self._actions: list[Action] = []
-        self._arrivals: dict[Hashable, Visit] = {}
+        self._arrivals: dict[Hashable, RolloutVisit] = {}
         self._points = self._gain = 0.0
         self._lives = self._simulator.lives
 
@@ -278,7 +280,7 @@ class _Recorder:
         self._points += reward
         self._gain += max(reward, 0)
         if self._points > self._result.peak.points:
-            self._result.peak = Visit(len(self._actions), self._points)
+            self._result.peak = RolloutVisit(len(self._actions), self._points)
         if self._screener:
             self._screener.shown = 0
 
@@ -290,7 +292,7 @@ class _Recorder:
         cell = self._cells.describe(identity, self._simulator)
         if self._screener is None or self._screener.admits(cell):
             captured = self._worker.snapshots.capture(identity, self._points, self._actions)
-            visit = Visit(len(self._actions), self._points, self._gain, cell, captured, self._lives, detail)
+            visit = RolloutVisit(len(self._actions), self._points, self._gain, cell, captured, self._lives, detail)
             self._arrivals[identity, detail] = visit
 
     def _watch_screen(self) -> None:
@@ -303,11 +305,11 @@ class _Recorder:
         if step in self._sampled_steps:
             self._result.screens.append(zlib.compress(self._simulator.grey.data, 3))
 
-    def _end(self) -> Visit:
+    def _end(self) -> RolloutVisit:
         is_over = self._result.is_over
         cell = cell_at(self._simulator, self._cells) if is_over and self._request.sees_ends else None
         snapshot = self._simulator.snapshot() if "actions" in self._request.plan and not is_over else b""
-        return Visit(len(self._actions), self._points, self._gain, cell or _NOWHERE, snapshot)
+        return RolloutVisit(len(self._actions), self._points, self._gain, cell or _NOWHERE, snapshot)
 
 
 def _screen(simulator: Simulator, cells: Cells) -> Description:

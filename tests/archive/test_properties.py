@@ -17,7 +17,7 @@ from archive.trajectories import Segment, State
 from archive.writer import create_job
 from goexplore.cells.base import Description
 from goexplore.search.merge import find_region
-from goexplore.search.rollouts import RolloutResult, Visit
+from goexplore.search.rollouts import RolloutResult, RolloutVisit
 from goexplore.search.selectors import SELECTORS
 from tests.search.scripted import merge, search_of
 
@@ -48,7 +48,7 @@ def play(describe, before, actions, dies):
     visits = []
     for step in range(1, len(actions) + 1):
         key, points = toy_key(before + actions[:step]), toy_score(actions[:step])
-        visits.append(Visit(step, points, max(points, 0), describe(key), b"s"))
+        visits.append(RolloutVisit(step, points, max(points, 0), describe(key), b"s"))
     peak = max(visits, key=lambda visit: visit.points)
     return RolloutResult(actions, visits, [len(actions)] if dies else [], peak)
 

@@ -5,9 +5,9 @@ from archive.trajectories import Segment, State
 from goexplore.cells.base import Description
 from goexplore.envs.spec import EnvSpec
 from goexplore.search.heuristics import Planning
-from goexplore.search.loop import Search
+from goexplore.search.loop import ArchiveSearch
 from goexplore.search.merge import Merge
-from goexplore.search.rollouts import RolloutReport, RolloutResult, Visit
+from goexplore.search.rollouts import RolloutReport, RolloutResult, RolloutVisit
 from goexplore.settings import ExploreSettings
 
 GAME = EnvSpec(id="ALE/MontezumaRevenge-v5")
@@ -25,7 +25,7 @@ class ScriptedWorkers:
 
     def result(self, task):
         steps = self.rollouts.pop(0)
-        visits = [Visit(step, cell=Description(key.encode(), None, "", 0)) for key, step in steps.items()]
+        visits = [RolloutVisit(step, cell=Description(key.encode(), None, "", 0)) for key, step in steps.items()]
         return RolloutReport([RolloutResult(bytes(30), visits)], 0)
 
 
@@ -38,7 +38,7 @@ def rooted_archive():
 
 
 def search_of(archive, workers=None, branches=0, **settings):
-    return Search(archive, GAME, ExploreSettings.parse(settings), workers or ScriptedWorkers(), branches)
+    return ArchiveSearch(archive, GAME, ExploreSettings.parse(settings), workers or ScriptedWorkers(), branches)
 
 
 def heuristic(kind, archive, **settings):

@@ -3,7 +3,7 @@ import pytest
 import goexplore
 from archive.trajectories import Segment, State
 from goexplore.search.heuristics import last_room
-from goexplore.search.rollouts import Visit
+from goexplore.search.rollouts import RolloutVisit
 from tests.search.scripted import heuristic, proposals, rooted_archive
 
 
@@ -21,9 +21,9 @@ def test_each_moment_starts_from_the_highest_score_by_then(monkeypatch):
     def starts():
         return [cell.state.length for cell, _ in proposals(waiting)]
 
-    waiting.observe_entry(room, archive.region("level=1 room=8", 1), Visit(), None)
+    waiting.observe_entry(room, archive.region("level=1 room=8", 1), RolloutVisit(), None)
     assert starts() == []
-    waiting.observe_entry(room, archive.region("level=2 room=1", 100), Visit(), None)
+    waiting.observe_entry(room, archive.region("level=2 room=1", 100), RolloutVisit(), None)
     assert starts() == [100, 110, 110, 110, 110, 130, 130, 140]
     assert starts() == []
 

@@ -3,7 +3,7 @@ import pytest
 from goexplore.cells.base import Description
 from goexplore.search.heuristics.twins import STUCK_AFTER
 from goexplore.search.merge import DOOMED_AFTER
-from goexplore.search.rollouts import RolloutResult, Visit
+from goexplore.search.rollouts import RolloutResult, RolloutVisit
 from tests.search.scripted import merge, rooted_archive, search_of
 
 
@@ -21,7 +21,7 @@ def screens(archive):
 
 def roll(archive, step, points=0, *, death=None, origin=b"root", key=b"a", atoms=0, **visit):
     """A rollout of 30 steps, or until its death, that enters one cell."""
-    visits = [Visit(step, points, 0, Description(key, None, "", 0, atoms), **visit)] if step else []
+    visits = [RolloutVisit(step, points, 0, Description(key, None, "", 0, atoms), **visit)] if step else []
     result = RolloutResult(bytes(death or 30), visits, [death] if death else [])
     merge(search_of(archive, safe_steps=5), archive.cells[origin], result)
     return archive.cells.get(key)

@@ -11,9 +11,9 @@ from archive.memory import Archive
 from archive.trajectories import Segment, State
 from goexplore.cells.base import Description
 from goexplore.search.heuristics import Planning
-from goexplore.search.heuristics.routes import Routes
+from goexplore.search.heuristics.routes import RouteReuse
 from goexplore.search.heuristics.tours import Tours
-from goexplore.search.rollouts import RolloutResult, Visit
+from goexplore.search.rollouts import RolloutResult, RolloutVisit
 from tests.search.conftest import WORLDS
 from tests.search.scripted import heuristic, merge, proposals, search_of
 
@@ -32,7 +32,7 @@ def start(archive, cell, length=0):
 
 def due(archive):
     """The cells that the attempts start from, until none is due."""
-    routes = heuristic(Routes, archive)
+    routes = heuristic(RouteReuse, archive)
     cells = []
     for region in list(archive.cells_in) * 10:
         cells += [cell for cell, _ in routes._attempts_within_quota(region, np.random.default_rng(0))]
@@ -42,11 +42,11 @@ def due(archive):
 def instead_of(archive, cell):
     """What is planned when the selector has chosen this cell."""
     planning = Planning(np.random.default_rng(0), turn=2)
-    return heuristic(Routes, archive)._choose(planning, [], iter([(cell, {})]))
+    return heuristic(RouteReuse, archive)._choose(planning, [], iter([(cell, {})]))
 
 
 def roll(archive, origin, actions, stops, deaths=()):
-    visits = [Visit(step, cell=cell) for step, cell in stops.items()]
+    visits = [RolloutVisit(step, cell=cell) for step, cell in stops.items()]
     merge(search_of(archive, heuristics="+tours"), origin, RolloutResult(bytes(actions), visits, list(deaths)))
 
 
@@ -178,6 +178,6 @@ def test_an_exit_is_marked_where_progress_is_rounded():
     archive.counters.restoring = "copy"
     first = start(archive, at(1, 0))
     places = [at(room, x)._replace(progress=None) for room, x in [(1, 1), (2, 0)]]
-    visits = [Visit(step, 0.123, 0.123, cell, b"") for step, cell in enumerate(places, start=1)]
+    visits = [RolloutVisit(step, 0.123, 0.123, cell, b"") for step, cell in enumerate(places, start=1)]
     merge(search_of(archive), first, RolloutResult(bytes(30), visits))
     assert any(name.startswith("room=2") for name in archive.region("level=1 room=1", 0.12).attempts)

@@ -1,6 +1,6 @@
 """What the search adds to the paper's algorithm. Each heuristic is one file, and the setting `heuristics` has its name.
 
-`Search` lists them, and calls each through the methods of `Heuristic`.
+`ArchiveSearch` lists them, and calls each through the methods of `Heuristic`.
 """
 
 from __future__ import annotations
@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from archive.memory import Cell, Plan, Region
+from archive.memory import Cell, Region, RolloutPlan
 from archive.trajectories import State
-from goexplore.search.rollouts import Visit
+from goexplore.search.rollouts import RolloutVisit
 
 if TYPE_CHECKING:
-    from goexplore.search.loop import Search
+    from goexplore.search.loop import ArchiveSearch
     from goexplore.search.merge import Merge
 
-Proposal = tuple[Cell, Plan]  # The cell is where the rollout starts.
+Proposal = tuple[Cell, RolloutPlan]  # The cell is where the rollout starts.
 Proposals = Iterator[Proposal]
 
 
@@ -37,7 +37,7 @@ class Heuristic:
     So it derives what it can from the archive, and keeps the rest in `archive.state_of`, which is stored.
     """
 
-    def __init__(self, search: Search) -> None:
+    def __init__(self, search: ArchiveSearch) -> None:
         self.search = search
         self.archive = search.archive
         self.settings = search.settings
@@ -59,10 +59,10 @@ class Heuristic:
     def observe(self, merge: Merge) -> None:
         """Learn from a rollout whose visits have just been merged."""
 
-    def observe_entry(self, came_from: Region, region: Region, visit: Visit, steps_saved: int | None) -> None:
+    def observe_entry(self, came_from: Region, region: Region, visit: RolloutVisit, steps_saved: int | None) -> None:
         """A rollout has crossed into a region, and is about to add a cell there, or to improve one by some steps."""
 
-    def twin_suffixes(self, cell: Cell, visit: Visit, state: State) -> list[bytes]:
+    def twin_suffixes(self, cell: Cell, visit: RolloutVisit, state: State) -> list[bytes]:
         """An arrival that is no better than its cell's state is tried again with each of these added to its key."""
         return []
 

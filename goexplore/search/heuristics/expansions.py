@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from archive.memory import Archive, Cell, Plan
+from archive.memory import Archive, Cell, RolloutPlan
 from goexplore.cells.base import place_of
 from goexplore.envs.observations import Part
 from goexplore.envs.simulator import Simulator
@@ -50,7 +50,7 @@ class Expansions(Heuristic):
                 yield next(others)
             elif cell := self._queue.first():
                 cell.is_expanded = True
-                yield cell, Plan(expands=True)
+                yield cell, RolloutPlan(expands=True)
             elif self._more_will_come():
                 return
             else:

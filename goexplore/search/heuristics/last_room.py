@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from archive.memory import Plan, Region
+from archive.memory import Region, RolloutPlan
 from goexplore.cells.base import level_of
 from goexplore.search.heuristics import Heuristic, Planning, Proposals
-from goexplore.search.rollouts import Visit
+from goexplore.search.rollouts import RolloutVisit
 
 ROLLOUTS = 512
 _STEPS_A_CHOICE = 8  # A cell counts as this much earlier for each time that it has been chosen.
@@ -21,7 +21,7 @@ class LastRoom(Heuristic):
     def _setup(self) -> None:
         self._state = self.archive.state_of("last_room", _LastRoomState)
 
-    def observe_entry(self, came_from: Region, region: Region, visit: Visit, steps_saved: int | None) -> None:
+    def observe_entry(self, came_from: Region, region: Region, visit: RolloutVisit, steps_saved: int | None) -> None:
         archive = self.archive
         # With nothing planned, a known trajectory is being replayed, whose next level has not waited.
         is_new_level = level_of(region.area) != level_of(came_from.area) and not archive.cells_in[region]
@@ -42,5 +42,5 @@ class LastRoom(Heuristic):
                     (cell for cell in cells if cell.state.length <= moment),
                     key=lambda cell: (cell.state.score, cell.state.length - _STEPS_A_CHOICE * cell.chosen, -cell.id),
                 )
-                yield start, Plan()
+                yield start, RolloutPlan()
         yield from others

@@ -5,13 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from archive.memory import Cell, Plan, Region
+from archive.memory import Cell, Region, RolloutPlan
 from goexplore.cells.base import Description, place_of, read_features, room_of
 from goexplore.search.guides import mark_of_place
 from goexplore.search.heuristics import Heuristic, Planning, Proposal, Proposals
 from goexplore.search.heuristics.transitions import TransitionGraph, exit_name
 from goexplore.search.merge import Merge, rounded
-from goexplore.search.rollouts import Visit
+from goexplore.search.rollouts import RolloutVisit
 from goexplore.search.selectors.frontier import Frontier
 
 FIRST_PATIENCE, LATER_PATIENCE = 200, 400  # An attempt is given up after so many steps that get no further.
@@ -27,7 +27,7 @@ _MOST_UNDER_WAY = 2  # from one region, apart from first attempts
 _TO_GO_WEIGHT = 1.5  # A route takes this much longer than it promises, as the quickest transitions are seldom matched.
 
 
-class Routes(Heuristic):
+class RouteReuse(Heuristic):
     is_late = False  # Whether time is so short that only a quicker way can bring more progress. Tours decide that.
 
     def _setup(self) -> None:
@@ -40,7 +40,7 @@ class Routes(Heuristic):
             return
         visits = result.visits_alive()
         if "actions" not in merge.rollout.plan:  # Given actions may start from a state that is no cell.
-            visits.insert(0, Visit(cell=_describe(merge.origin)))
+            visits.insert(0, RolloutVisit(cell=_describe(merge.origin)))
         for before, after in pairwise(visits):
             left = before.cell
             source, target = place_of(left.features), mark_of_place(after.cell, left.progress or 0)
@@ -53,7 +53,7 @@ class Routes(Heuristic):
             if name and (region := archive.regions.get((left.area, progress, left.key_rooms))):
                 self._set_attempts(region, name, _TAKEN)
 
-    def observe_entry(self, came_from: Region, region: Region, visit: Visit, steps_saved: int | None) -> None:
+    def observe_entry(self, came_from: Region, region: Region, visit: RolloutVisit, steps_saved: int | None) -> None:
         """A region that is entered for the first time, or much sooner, is to take all of its exits but the way back."""
         is_sooner = not region.chosen if steps_saved is None else steps_saved > _WORTH_CARRYING
         if is_sooner and place_of(visit.cell.features):
@@ -86,7 +86,7 @@ class Routes(Heuristic):
         """Every second turn goes to an uncharted area. The chosen region may then be due for another attempt."""
         selector = self.search.selector
         favoured = selector.choose_among(uncharted) if planning.turn % 2 and isinstance(selector, Frontier) else None
-        cell, plan = (favoured, Plan()) if favoured else next(others)
+        cell, plan = (favoured, RolloutPlan()) if favoured else next(others)
         region = cell.region
         share, name = self._next_exit(region)
         wait = min(_SPACING * share**3, _WIDEST_SPACING * region.attempts.get(name, 0))
@@ -167,7 +167,7 @@ class Routes(Heuristic):
             route.append((place, list(transitions[place, target])))
             place = target
         patience = LATER_PATIENCE if made else FIRST_PATIENCE
-        return start, Plan(route=[*route, (place, [])], patience=patience, hurries=self.is_late)
+        return start, RolloutPlan(route=[*route, (place, [])], patience=patience, hurries=self.is_late)
 
 
 def _describe(cell: Cell) -> Description:

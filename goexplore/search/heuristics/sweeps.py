@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from archive.memory import Cell, Plan
+from archive.memory import Cell, RolloutPlan
 from archive.trajectories import State
 from goexplore.search.heuristics import Heuristic, Planning, Proposal, Proposals
 
@@ -77,7 +77,7 @@ class Sweeps(Heuristic):
             repeated = actions[first : first + rng.integers(steps)]
             opening += repeated
             steps -= len(repeated)
-        return start, Plan(opening=opening, steps=steps)
+        return start, RolloutPlan(opening=opening, steps=steps)
 
     def _file(self, cells: Iterable[Cell]) -> None:
         for cell in cells:

@@ -11,14 +11,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from archive.memory import Plan, Region, Route, Transition
+from archive.memory import Region, RolloutPlan, Route, Transition
 from goexplore.cells.base import level_of, place_of, read_features
 from goexplore.search.guides import mark_of_place
 from goexplore.search.heuristics import Planning, Proposal, Proposals
-from goexplore.search.heuristics.routes import LATER_PATIENCE, Routes
+from goexplore.search.heuristics.routes import LATER_PATIENCE, RouteReuse
 from goexplore.search.heuristics.transitions import Ways, place_of_mark, room_of_place
 from goexplore.search.merge import Merge
-from goexplore.search.rollouts import Visit, short_rollout
+from goexplore.search.rollouts import RolloutVisit, short_rollout
 
 _DEATHS_AT_A_LIMIT = 8
 _WELL_BEFORE = 16  # Each of those rollouts must have lived this many steps, as a doomed state is no limit.
@@ -49,7 +49,7 @@ class _TourState:
     next_at: int = 0  # No tour begins before these frames.
 
 
-class Tours(Routes):
+class Tours(RouteReuse):
     """Routes in a game with a clock."""
 
     def _setup(self) -> None:
@@ -103,7 +103,7 @@ class Tours(Routes):
         patience = min(LATER_PATIENCE * (state.failures + 1) ** 2, _MOST_PATIENCE)
         hurries = state.failures < _FAILURES_IN_A_HURRY
         route = self._route(place_of(start.features), order)
-        return start, Plan(route=route, patience=patience, hurries=hurries, tours=True)
+        return start, RolloutPlan(route=route, patience=patience, hurries=hurries, tours=True)
 
     def _cost(self, source: str, target: str) -> float:
         setbacks = self._state.setbacks.get(f"{source}>{place_of_mark(target)}", 0)
@@ -178,7 +178,7 @@ class Tours(Routes):
         elif state.failures % _FAILURES_A_STEP_BACK == 0:
             del state.stops[max(len(state.stops) - 1 - has_stopped, 1) :]
 
-    def _add_stop(self, merge: Merge, way: list[Visit], progress: float) -> None:
+    def _add_stop(self, merge: Merge, way: list[RolloutVisit], progress: float) -> None:
         """It is kept as a twin, since its cell's own state may have won other prizes."""
         key = merge.keep_twin(way[-1])
         won = set()
@@ -202,7 +202,7 @@ class Tours(Routes):
             starts = [cell for each in regions for cell in archive.cells_in[each] if place_of(cell.features) == place]
             starts.sort(key=lambda cell: cell.id)
             if starts:
-                return starts[rng.integers(len(starts))], Plan(steps=short_rollout(self.settings))
+                return starts[rng.integers(len(starts))], RolloutPlan(steps=short_rollout(self.settings))
         return super()._choose(planning, uncharted, others)
 
     def _find_dead_ends(self) -> list[list[str]]:

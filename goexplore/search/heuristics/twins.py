@@ -5,7 +5,7 @@ from archive.trajectories import State
 from goexplore.search.guides import CYCLE
 from goexplore.search.heuristics import Heuristic, Planning, Proposals
 from goexplore.search.merge import PATIENCE
-from goexplore.search.rollouts import Visit, short_rollout
+from goexplore.search.rollouts import RolloutVisit, short_rollout
 
 STUCK_AFTER = 60  # rollouts without a new cell
 
@@ -33,7 +33,7 @@ class Twins(Heuristic):
                 region.safe_atoms = 0
             yield cell, plan
 
-    def twin_suffixes(self, cell: Cell, visit: Visit, state: State) -> list[bytes]:
+    def twin_suffixes(self, cell: Cell, visit: RolloutVisit, state: State) -> list[bytes]:
         """First for another spot within the cell, and then for another phase of the hazards' cycle.
 
         The quickest way to a cell may always meet a moving hazard at a bad moment.
