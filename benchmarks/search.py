@@ -41,6 +41,7 @@ LEVEL_1 = Exploration(MONTEZUMA, "1.5M", {}, ("level=2",))
 LEVEL_3 = Exploration(MONTEZUMA, "4M", {}, ("level=3",))
 LEVEL_4 = Exploration(MONTEZUMA, "5M", {}, ("level=4",))
 SCREENS = Exploration(MONTEZUMA, "600k", DOWNSCALED)
+VENTURE = Exploration("venture", "250k", DOWNSCALED)
 ABLATIONS: dict[str, tuple[Exploration, Result]] = {
     "frontier": (LEVEL_1._replace(frames="600k"), {"selector": "paper"}),
     "stopping": (LEVEL_1, {"heuristics": "-stopping"}),
@@ -52,6 +53,8 @@ ABLATIONS: dict[str, tuple[Exploration, Result]] = {
     "screens": (SCREENS, {}),
     "varied-on-screens": (SCREENS, {"explorer": "random"}),
     "atoms": (SCREENS, {"heuristics": "-atoms"}),
+    "hidden-player": (VENTURE, {"heuristics": "-hidden_player"}),
+    "venture": (VENTURE, {}),
     "room-byte": (Exploration("private_eye", "1M", DOWNSCALED, ("score=14871",)), {"heuristics": "-room_byte"}),
     "sweeps": (Exploration("freeway", "1M", DOWNSCALED), {"heuristics": "-sweeps"}),
 }
