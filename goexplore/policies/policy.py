@@ -153,13 +153,13 @@ def make_policy_spec(
 ) -> tuple[PolicySpec, _Settings]:
     """An agent's settings and its policy's description, for one environment. Refuses an agent that does not fit."""
     if env_spec.is_atari:
-        settings = kind.parse(values)
+        settings = kind.parse_for(env_spec, values)
         preprocessor = Preprocessor.of_game(env_spec, settings.obs, settings.knowledge, settings.encoder == "sparse")
         eval_config = EvalConfig.of_game(env_spec, action_count(env_spec.id), _opening(env_spec))
     else:
         found = found or examine(env_spec, warn, returns=False)
         preprocessor = Preprocessor.of_parts(found.parts)
-        settings = kind.parse({"obs": preprocessor.obs, **values}, is_atari=False)
+        settings = kind.parse_for(env_spec, {"obs": preprocessor.obs, **values})
         eval_config = EvalConfig(env_spec=env_spec, controls=found.controls, has_masks=found.has_masks)
     if settings.obs != preprocessor.obs:
         raise GoExploreError(f"{env_spec.id} has {preprocessor.obs} observations, so obs cannot be {settings.obs}.")

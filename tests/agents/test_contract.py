@@ -99,7 +99,7 @@ def alone(name, env, out, _):
 
 
 def explorer(name, env, out, _):
-    settings = {"explorer": name, "batch_size": 2, "rollout_steps": 10, "find_player": False}
+    settings = {"explorer": name, "batch_size": 2, "rollout_steps": 10, "heuristics": "-hidden_player"}
     settings |= {f"agent.{key}": value for key, value in SMALL.items() if key not in ("num_envs", "num_steps")}
     goexplore.run(env, out=out, frames=200 if env == "freeway" else 25, workers=1, settings=settings)
     return out / "explorer"

@@ -203,7 +203,7 @@ class RLSVI(Learner):
         weights = rlsvi_plans(steps, network.spaces.action_count, self._settings, generator).float()
         network.best.copy_(weights[0])
         network.exploring.copy_(weights[1:])
-        return {"q_values": (features.float() @ network.best).amax(dim=1).mean()}
+        return {"q_values": (features.float() @ weights[0]).amax(dim=1).mean()}
 
 
 class TableModel(NamedTuple):
@@ -316,7 +316,7 @@ class Tabular(Learner):
         self.tally = Tally(settings.buffer_size)
         if network.spaces.has_masks:
             # An action that is masked whenever its state is met is never tried, and would stay promising for ever.
-            self.is_masked = nn.Buffer(torch.ones_like(network.best, dtype=torch.bool))
+            self.is_masked = nn.Buffer(torch.ones(network.best.shape, dtype=torch.bool))
 
     def learn(self, batch: RolloutBatch, imitation: ImitationLoss, generator: torch.Generator) -> Metrics:
         network = self.network
