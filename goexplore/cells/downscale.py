@@ -13,8 +13,6 @@ from goexplore.cells.base import Description, digest
 from goexplore.envs.simulator import GameState
 from goexplore.envs.spec import Bytes
 
-_PROPOSALS = 300
-
 
 class Resolution(NamedTuple):
     width: int
@@ -105,11 +103,9 @@ class DownscaledCells:
         return Description(digest((place or identity) + room.encode()), None, room, None, atoms)
 
 
-_LEAST_MEAN = Resolution(8, 10, 12)
-_LARGEST = Resolution(40, 52, 255)  # past this a cell tells single sprites' poses apart, and is slow
 _PAPERS_PROPOSALS = 3000
-_PAPERS_LEAST_MEAN = (8, 10.5, 12)
-_SMALLEST, _PAPERS_LARGEST = Resolution(1, 1, 2), Resolution(159, 209, 255)
+_LEAST_MEAN = (8, 10.5, 12)
+_SMALLEST, _LARGEST = Resolution(1, 1, 2), Resolution(159, 209, 255)
 _SCREENS_AT_ONCE = 64  # shrinking 10,000 together to the largest size would take gigabytes
 
 
@@ -142,29 +138,19 @@ class Sample:
         return objective(list(sizes.values()), self._target_cells)
 
 
-def tune(screens: Sequence[Bytes], current: Resolution, fraction: float, rng: np.random.Generator) -> Resolution:
-    """Random search: each proposal is geometric, with the best resolution so far as its mean."""
-    sample = Sample(screens, fraction)
-    best, best_quality = current, sample.quality(current)
-    for _ in range(_PROPOSALS):
-        proposal = Resolution(*rng.geometric(1 / np.maximum(best, _LEAST_MEAN)).tolist())
-        if proposal.levels > 1 and all(np.less_equal(proposal, _LARGEST)):
-            proposal_quality = sample.quality(proposal)
-            if proposal_quality > best_quality:
-                best, best_quality = proposal, proposal_quality
-    return best
-
-
 def tune_as_published(screens: Sequence[Bytes], fraction: float, rng: np.random.Generator) -> Resolution:
-    """The same search over every size, from a random one. No size is tried twice, and a tie goes to the later."""
+    """Random search from a random size. Each proposal is geometric, with the best resolution so far as its mean.
+
+    No size is tried twice, and a tie goes to the later.
+    """
     sample = Sample(screens, fraction)
-    best = Resolution(*rng.integers(_SMALLEST, _PAPERS_LARGEST, endpoint=True).tolist())
+    best = Resolution(*rng.integers(_SMALLEST, _LARGEST, endpoint=True).tolist())
     best_quality = sample.quality(best)
     tried = {best}
     while len(tried) < _PAPERS_PROPOSALS:
-        means = np.maximum((best.width + 1, best.height + 1, best.levels), _PAPERS_LEAST_MEAN)
+        means = np.maximum((best.width + 1, best.height + 1, best.levels), _LEAST_MEAN)
         proposal = Resolution(*rng.geometric(1 / means).tolist())
-        if proposal not in tried and proposal.levels > 1 and all(np.less_equal(proposal, _PAPERS_LARGEST)):
+        if proposal not in tried and proposal.levels > 1 and all(np.less_equal(proposal, _LARGEST)):
             tried.add(proposal)
             proposal_quality = sample.quality(proposal, best_quality)
             if proposal_quality >= best_quality:

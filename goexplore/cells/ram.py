@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from archive.trajectories import Action
 from goexplore.cells.downscale import ATOM_RESOLUTION, Axis, DownscaledCells, is_another_scene
-from goexplore.cells.ram_map import Axes as Axes
-from goexplore.cells.ram_map import RamMap
+from goexplore.cells.ram_map import Axes, RamMap
 from goexplore.envs.atari import NOOP
 from goexplore.envs.simulator import Simulator, make_simulator
 from goexplore.envs.spec import EnvSpec
@@ -281,8 +280,8 @@ def no_evidence() -> RoomEvidence:
 class Ends(NamedTuple):
     """How a rollout's last state differs from its first."""
 
-    is_cut: bool  # the screen shows another scene
-    changed_bytes: list[int]
+    is_cut: bool
+    has_changed: list[bool]  # for each byte
     changes: list[int]  # of each byte, on the way
     last_ram: bytes
 
@@ -291,14 +290,13 @@ def compare_ends(first_atoms: int, last_atoms: int, rams: Sequence[bytes]) -> En
     way = np.frombuffer(b"".join(rams), np.uint8).reshape(len(rams), -1)
     is_cut = is_another_scene(last_atoms, first_atoms)
     changes = np.count_nonzero(np.diff(way, axis=0), axis=0)
-    return Ends(is_cut, np.flatnonzero(way[0] != way[-1]).tolist(), changes.tolist(), rams[-1])
+    return Ends(is_cut, (way[0] != way[-1]).tolist(), changes.tolist(), rams[-1])
 
 
 def weigh(evidence: RoomEvidence, ends: Ends) -> None:
     evidence["cuts" if ends.is_cut else "others"] += 1
     counts = evidence["changed_in_cuts" if ends.is_cut else "changed_in_others"]
-    for byte in ends.changed_bytes:
-        counts[byte] += 1
+    counts[:] = np.add(counts, ends.has_changed).tolist()
     evidence["changes"] = np.add(evidence["changes"], ends.changes).tolist()
     evidence["values"] = [seen | 1 << value for seen, value in zip(evidence["values"], ends.last_ram, strict=True)]
 

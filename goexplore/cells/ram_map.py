@@ -23,9 +23,6 @@ class RamMap(BaseModel, frozen=True):
     grounded: tuple[tuple[int, int], ...] = ()  # bytes, each with its value unless the player jumps or falls
     room_axes: tuple[tuple[int, Axes], ...] = ()  # If there are any, only these rooms have cells, each by its own axes.
 
-    def _asdict(self) -> dict[str, Any]:
-        return self.model_dump()
-
     def cells(self) -> FeatureCells:
         return FeatureCells(self._cell, self._refine, None if self.items is None else _remember)
 

@@ -58,9 +58,6 @@ class GuideStep(NamedTuple):
     entries: tuple[int, ...] = ()  # the steps at which the guide first and last came here
 
 
-Waypoint = GuideStep
-
-
 @dataclass(eq=False, slots=True)
 class GuideNode:
     """A state that the search has reached. Its points and steps count from the guide's start."""

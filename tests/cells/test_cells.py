@@ -7,7 +7,7 @@ import pytest
 from goexplore import DYING, GoExploreError
 from goexplore.cells import montezuma_revenge, pitfall
 from goexplore.cells.base import FeatureCells
-from goexplore.cells.downscale import BoxGrid, Resolution, Sample, integral_image, objective, tune, tune_as_published
+from goexplore.cells.downscale import BoxGrid, Resolution, Sample, integral_image, objective, tune_as_published
 from goexplore.envs.atari import Atari
 
 NOOP, FIRE, RIGHT, LEFT = 0, 1, 3, 4
@@ -77,11 +77,12 @@ def test_the_tuning_objective():
     assert objective([10], 2) == 0
 
 
-def test_tuning_finds_a_resolution_that_tells_screens_apart():
+def test_tuning_finds_a_resolution_that_tells_screens_apart(monkeypatch):
+    monkeypatch.setattr("goexplore.cells.downscale._PAPERS_PROPOSALS", 300)
     screens = np.zeros((16, 210, 160), np.uint8)
     for number, screen in enumerate(screens):
         screen[100:120, number * 10 : number * 10 + 10] = 255
-    found = tune(list(screens), Resolution(1, 1, 2), 0.5, np.random.default_rng(0))
+    found = tune_as_published(list(screens), 0.5, np.random.default_rng(0))
     pictures = {BoxGrid(found, (210, 160)).shrink(integral_image(screen)).tobytes() for screen in screens}
     assert 6 <= len(pictures) <= 10
 

@@ -1,6 +1,5 @@
 import pytest
 
-from archive.memory import Counters
 from goexplore.cells import ram
 
 ROOM, POSITION, COLOUR, CLOCK, NOISE = 9, 1, 2, 3, 4
@@ -9,7 +8,7 @@ ONE_SCENE, ANOTHER = 2**100 - 1, (2**100 - 1) << 100  # atoms
 
 def byte_found(rollouts, present=None, chosen_at_cuts=0):
     """Each rollout is whether its scene changes, and the values that some bytes have at each of its four steps."""
-    evidence = Counters().room_evidence
+    evidence = ram.no_evidence()
     for is_cut, values in rollouts:
         rams = [bytes(values.get(byte, [0] * 4)[step] for byte in range(128)) for step in range(4)]
         ram.weigh(evidence, ram.compare_ends(ONE_SCENE, ANOTHER if is_cut else ONE_SCENE, rams))

@@ -2,13 +2,13 @@ from types import SimpleNamespace
 
 from goexplore.cells.base import DYING
 from robustify.demos.prepared import PreparedDemo, _segment
-from robustify.progress import RewardSegment, Route, Tracker, steps_to_go
+from robustify.progress import DemoRoute, RewardSegment, Tracker, steps_to_go
 
 SEGMENTS = [
     RewardSegment(4, 100, 3, {"a": [0], "b": [1], "c": [2]}, 1, False),
     RewardSegment(9, 300, 6, {"d": [4], "b": [5]}, 1, False),
 ]
-ROUTE = Route(SEGMENTS, has_cells=True)
+ROUTE = DemoRoute(SEGMENTS, has_cells=True)
 
 
 def progress_after(steps, route=ROUTE):
@@ -29,7 +29,9 @@ def test_observations_that_look_alike_are_no_loop():
 
 
 def test_an_observation_counts_for_its_nearest_visit_and_only_within_six_steps():
-    route = Route([RewardSegment(30, float("inf"), 30, {"wall": [1, 3], "x": [2], "far": [10]}, 30, False)], True, True)
+    route = DemoRoute(
+        [RewardSegment(30, float("inf"), 30, {"wall": [1, 3], "x": [2], "far": [10]}, 30, False)], True, True
+    )
     assert rewarded([("wall", 0), ("x", 0), ("wall", 0), ("far", 0), ("x", 5)], route) == [1, 1, 1, 0, -1]
 
 
@@ -48,17 +50,17 @@ def test_a_reward_that_is_missed_can_be_passed_by_at_a_cost():
 def test_where_cells_are_only_positions_a_reward_is_passed_by_only_on_leaving_its_room():
     segments = [SEGMENTS[0]._replace(room="hall"), SEGMENTS[1]]
     for room, made in (("hall", 0), ("cellar", -2)):
-        assert rewarded([("c", 0), ("d", 0)], Route(segments, True, rooms={"c": "hall", "d": room})) == [2, made]
+        assert rewarded([("c", 0), ("d", 0)], DemoRoute(segments, True, rooms={"c": "hall", "d": room})) == [2, made]
 
 
 def test_other_points_are_an_extra_unless_points_are_all_there_is():
     wins = [(None, 50), (None, 50), (None, 300)]
     assert progress_after(wins) == [(0, 0)] * 3
-    assert progress_after(wins, Route(SEGMENTS, has_cells=False)) == [(0, 0), (0, 3), (0, 6)]
+    assert progress_after(wins, DemoRoute(SEGMENTS, has_cells=False)) == [(0, 0), (0, 3), (0, 6)]
 
 
 def test_points_of_the_right_size_count_only_near_the_end_of_their_segment():
-    route = Route([SEGMENTS[0]._replace(nearly_won=2), SEGMENTS[1]], has_cells=True)
+    route = DemoRoute([SEGMENTS[0]._replace(nearly_won=2), SEGMENTS[1]], has_cells=True)
     assert progress_after([("b", 0), (None, 100), ("c", 0), (None, 100)], route) == [(1, 1), (0, 1), (1, 2), (1, 3)]
     assert Tracker(0, 1, 1, 100).is_distraction(route, 100)
 
@@ -70,7 +72,7 @@ def test_points_that_the_demonstration_does_not_win_are_a_distraction_until_its_
 
 
 def test_a_reward_that_comes_again_nearby_is_no_distraction():
-    route = Route([*SEGMENTS, SEGMENTS[1]], has_cells=True)
+    route = DemoRoute([*SEGMENTS, SEGMENTS[1]], has_cells=True)
     near, far = Tracker(1, 3 + 48, 99, 300), Tracker(1, 3 + 49, 99, 300)
     assert [near.is_distraction(route, 100), near.is_distraction(route, 200)] == [False, True]
     assert far.is_distraction(route, 100)
