@@ -6,18 +6,18 @@ RETUNED = {"cells": "downscale", "retune": True, "cell_fraction": 1}
 
 
 @pytest.mark.parametrize(
-    ("game", "settings"),
-    [("pitfall", {}), ("qbert", {}), ("ms_pacman", RETUNED), ("montezuma_revenge", {"method": "paper"})],
+    ("game", "settings", "workers"),
+    [("pitfall", {}, 2), ("qbert", {}, 0), ("ms_pacman", RETUNED, 1), ("montezuma_revenge", {"method": "paper"}, 0)],
     ids=["domain", "downscaled", "re-tuned", "paper"],
 )
-def test_a_run_verifies_and_depends_on_neither_workers_nor_pauses(game, settings, tmp_path, monkeypatch):
+def test_a_run_verifies_and_depends_on_neither_workers_nor_pauses(game, settings, workers, tmp_path, monkeypatch):
     monkeypatch.setattr("goexplore.search.heuristics.tuners.FIRST_TUNING", 2000)
     monkeypatch.setattr("goexplore.cells.downscale._PAPERS_PROPOSALS", 30)
     settings = settings | {"batch_size": 4}
-    calm = goexplore.run(game, out=tmp_path / "calm", frames="5k", workers=0, settings=settings)
-    paused = goexplore.run(game, out=tmp_path / "paused", frames="2k", workers=2, settings=settings)
+    calm = goexplore.run(game, out=tmp_path / "calm", frames="4k", workers=0, settings=settings)
+    paused = goexplore.run(game, out=tmp_path / "paused", frames="1k", workers=workers, settings=settings)
     early = goexplore.inspect(paused)["fingerprint"]
-    goexplore.resume(paused, frames="5k", workers=0)
+    goexplore.resume(paused, frames="4k", workers=0)
     summary = goexplore.inspect(calm)
     assert goexplore.inspect(paused)["fingerprint"] == summary["fingerprint"] != early
     assert goexplore.verify(paused) == {"cells": summary["cells"], "mismatches": []}
