@@ -1,6 +1,8 @@
 """Each benchmark, on a tiny budget. That of Ray is with the cluster's tests."""
 
 import json
+import shutil
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks import robustify, search
+from benchmarks import robustify, search, shipped
 from benchmarks.harness import SMOKE_FRAMES
 from goexplore.settings import ExploreSettings
 from robustify.settings import RobustifySettings
@@ -83,11 +85,14 @@ def test_returning(smoke):
     assert results["returning/montezuma/count"]["rooms"] == 1
 
 
-def test_shipped(smoke):
-    recorded = json.loads((ROOT / "data/shipped/montezuma_revenge.json").read_text())
-    result = smoke("shipped", "montezuma_revenge")["shipped/montezuma_revenge"]
-    assert result.keys() >= recorded.keys()
-    assert result["mean"] >= 400
+def test_shipped(smoke, monkeypatch, tmp_path):
+    """One episode of any shipped policy takes seconds, so a small one stands in."""
+    assert {path.name for path in ROOT.glob("data/policies/*")} == shipped.TRIALS.keys()
+    small = shutil.copytree(ROOT / "tests/released/format_1/alone", tmp_path / "small")
+    monkeypatch.setitem(shipped.TRIALS, "small", partial(shipped.measure, small))
+    result = smoke("shipped", "small")["shipped/small"]
+    assert result.keys() >= json.loads((ROOT / "data/shipped/pitfall.json").read_text()).keys()
+    assert result["scores"] == [result["mean"]]
 
 
 def test_agents(smoke):
@@ -126,7 +131,7 @@ def test_speed(smoke):
 
 
 def test_scale(smoke):
-    result = smoke("scale")["scale"]["500"]
+    result = smoke("scale", in_process=True)["scale"]["500"]
     assert result["selection_microseconds"].keys() == {"frontier", "paper"}
     assert 100 < result["bytes_a_cell"] < 2000
 
@@ -139,7 +144,7 @@ def test_simulators(smoke):
 
 
 def test_training_speed(smoke):
-    result = smoke("training_speed")["training_speed"]
+    result = smoke("training_speed", in_process=True)["training_speed"]
     assert result["pixels"] > 0
     assert result["stable_baselines3"]["DummyVecEnv"] > 0
 
@@ -157,11 +162,11 @@ def test_ensembles(smoke):
 
 
 def test_devices(smoke):
-    assert smoke("devices")["devices"]["sac"]["cpu"] > 0
+    assert smoke("devices", in_process=True)["devices"]["sac"]["cpu"] > 0
 
 
 def test_report(smoke):
-    result = smoke("report")["report"]["montezuma_revenge_level_1"]
+    result = smoke("report", in_process=True)["report"]["montezuma_revenge_level_1"]
     assert (result["cells"], result["cells_listed"], result["best_steps"]) == (50, 50, 20)
 
 
