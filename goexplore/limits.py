@@ -13,7 +13,6 @@ from goexplore.errors import GoExploreError
 from goexplore.units import parse_count, parse_duration, parse_number
 
 SEARCH_GOALS = ("score", "rooms", "level")  # A search also takes goals on features.
-GOALS = {"explore": SEARCH_GOALS}
 
 _SIGNS = {"=": operator.eq, ">=": operator.ge, "<=": operator.le}
 _TRUTH = {"true": 1, "false": 0}

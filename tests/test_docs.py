@@ -83,7 +83,7 @@ def tables_of_settings():
 
     def defaults(kind, env, place=-1, **values):
         chosen = KINDS[kind].tables[place]
-        return chosen.model.parse(chosen.defaults | values, EnvSpec(id=env).is_atari)
+        return chosen.model.parse_for(EnvSpec(id=env), chosen.defaults | values)
 
     game, task = "ALE/Pong-v5", "CartPole-v1"
     phase_1, *phase_2 = filter(None, setting_groups())

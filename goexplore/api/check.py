@@ -28,6 +28,7 @@ from goexplore.envs.pace import pace_of
 from goexplore.envs.simulator import Simulator
 from goexplore.envs.spec import EnvSpec, Factory
 from goexplore.errors import GoExploreError, Remark, describe_users_error
+from goexplore.jobs import NewJob
 from goexplore.search.job import first_archive, restorable
 from goexplore.settings import ExploreSettings, gather
 from goexplore.views.progress import Progress
@@ -143,7 +144,7 @@ def _check_training(request: Request) -> None:
     plan = make_plan(request)
     if plan.kind != "explore":
         with TemporaryDirectory() as folder:
-            plan.create(Path(folder, "job"), None)
+            plan.create(NewJob(Path(folder, "job"), None, {}, request.observer))
 
 
 def _measure(env_spec: EnvSpec, settings: ExploreSettings, archive: Archive) -> Values:

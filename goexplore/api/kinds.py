@@ -152,7 +152,7 @@ def settings_to_repeat(job: JobRecord) -> Values:
 def _not_default(model: type[Settings], stored: Values, implied: Values, env_spec: EnvSpec) -> Values:
     def differing(given: Values) -> Values:
         try:
-            defaults = model.parse(implied | given, env_spec.is_atari).model_dump()
+            defaults = model.parse_for(env_spec, implied | given).model_dump()
         except GoExploreError:  # Its agent is from a package that is not installed here, so its defaults are unknown.
             defaults = dict.fromkeys(model.model_fields)
         return {name: stored[name] for name, default in defaults.items() if stored.get(name, default) != default}

@@ -9,7 +9,6 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from archive.layout import PHASE_2
-from archive.postgres.address import Address
 from archive.trajectories import State
 from goexplore import registry
 from goexplore.agents.catalogue import is_agent
@@ -21,6 +20,7 @@ from goexplore.crashes import saving_crashes
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.spec import EnvSpec, Factory
 from goexplore.errors import GoExploreError
+from goexplore.jobs import NewJob
 from goexplore.limits import NO_LIMITS, Limits
 from goexplore.search import job as exploring
 from goexplore.settings import ExploreSettings, split_off
@@ -81,7 +81,7 @@ class RoutedSettings(NamedTuple):
 class JobPlan(NamedTuple):
     kind: str
     env_spec: EnvSpec
-    create: Callable[[Path, Address | None], None]  # stores the job in a folder, and on a server if there is one
+    create: Callable[[NewJob], None]
     search: ExploreSettings | None = None
     suffix: str = ""  # what follows the environment in the name of a new folder
 
@@ -94,8 +94,6 @@ def plan_explore(request: Request, given: RoutedSettings) -> JobPlan:
         given, known = _inherit(Path(request.start_from), EnvSpec.of(request.env), given)
         extra["start_from"] = str(request.start_from)
     env_spec, search = _settle_search(request.env, given)
-    if (search.method, search.cells) == ("paper", "domain") and "stop_at_death" not in given.search:
-        search = search.model_copy(update={"stop_at_death": env_spec.rom == "montezuma_revenge"})
 
     if is_agent(search.explorer):
         _, agent = request.settle(env_spec, AgentSettings, given.agent | {"agent": search.explorer}, "explorer")
@@ -112,8 +110,9 @@ def plan_explore(request: Request, given: RoutedSettings) -> JobPlan:
         registry.find("cells", training.cells, KINDS)
         extra[PHASE_2] = {"settings": training.model_dump(), "limits": request.phase_2_limits}
 
-    arguments = env_spec, search, request.limits, extra, request.observer, known, files
-    return JobPlan("explore", env_spec, lambda folder, server: exploring.create(folder, server, *arguments), search)
+    return JobPlan(
+        "explore", env_spec, lambda new: exploring.create_run(new, env_spec, search, extra, known, files), search
+    )
 
 
 def plan_returning(request: Request, given: RoutedSettings) -> JobPlan:
@@ -131,9 +130,9 @@ def plan_returning(request: Request, given: RoutedSettings) -> JobPlan:
     if agent.learner != "ppo":
         raise GoExploreError(f"--return policy learns by PPO, and {agent.agent} does not.")
 
-    def store(folder: Path, server: Address | None) -> None:
-        with saving_crashes(None, folder):
-            create(folder, server, env_spec, search, request.limits, agent.model_dump(), request.observer.warn)
+    def store(new: NewJob) -> None:
+        with saving_crashes(None, new.directory):
+            create(new.directory, new.server, env_spec, search, new.limits, agent.model_dump(), new.observer.warn)
 
     return JobPlan("returning", env_spec, store, search)
 
@@ -147,10 +146,13 @@ def plan_solve(request: Request, given: RoutedSettings) -> JobPlan:
         raise GoExploreError("solve restores states. For an environment that cannot, use `run --return policy`.")
     if search.reset_seed or _explores_by_policy(search):
         raise GoExploreError("solve draws its own seeds and explores with its own policy, so leave those unset.")
-    SolveSettings.parse(given.agent, is_atari=False)
+    SolveSettings.parse_for(env_spec, given.agent)
     find_device(request.device)
-    arguments = env_spec, search, given.agent, request.limits, request.observer.warn
-    return JobPlan("solve", env_spec, lambda folder, server: create(folder, server, *arguments))
+
+    def store(new: NewJob) -> None:
+        create(new.directory, new.server, env_spec, search, given.agent, new.limits, new.observer.warn)
+
+    return JobPlan("solve", env_spec, store)
 
 
 def plan_robustify(request: Request, given: RoutedSettings) -> JobPlan:
@@ -161,8 +163,11 @@ def plan_robustify(request: Request, given: RoutedSettings) -> JobPlan:
     if start:
         implied["warm_up"] = 0
     _, settings = request.settle(env_spec, RobustifySettings, implied | given.agent, "robustifier")
-    arguments = request.demonstrations, settings, request.limits, request.observer.warn, start
-    return JobPlan("robustify", env_spec, lambda folder, server: create(folder, server, *arguments), suffix="-policy")
+
+    def store(new: NewJob) -> None:
+        create(new.directory, new.server, request.demonstrations, settings, new.limits, new.observer.warn, start)
+
+    return JobPlan("robustify", env_spec, store, suffix="-policy")
 
 
 def plan_train(request: Request, given: RoutedSettings) -> JobPlan:
@@ -171,10 +176,11 @@ def plan_train(request: Request, given: RoutedSettings) -> JobPlan:
     env_spec = EnvSpec.of(request.env, given.env)
     start, implied = _policy_to_start_from(request.start_from)
     spec, settings = request.settle(env_spec, TrainSettings, implied | given.agent, "alone")
-    arguments = spec, settings, request.limits, start
-    return JobPlan(
-        "train", env_spec, lambda folder, server: create(folder, server, *arguments), suffix=f"-{settings.agent}"
-    )
+
+    def store(new: NewJob) -> None:
+        create(new.directory, new.server, spec, settings, new.limits, start)
+
+    return JobPlan("train", env_spec, store, suffix=f"-{settings.agent}")
 
 
 def plan_training(
@@ -187,15 +193,9 @@ def plan_training(
     return request.settle(EnvSpec.of(env, for_env), TrainSettings, for_agent, "alone")
 
 
-def plan_run(env: Any, values: Any, limits: Any, device: Any, warn: Any) -> Any:
-    from goexplore.api.kinds import make_plan
-
-    return None, make_plan(Request("explore", env, values, Progress(False), {}, limits, device=device)).search, None
-
-
 def _settle_search(env: str | Factory, given: RoutedSettings) -> tuple[EnvSpec, ExploreSettings]:
     env_spec = EnvSpec.of(env, given.env, ExploreSettings.parse(given.search).reset_seed)
-    return env_spec, exploring.resolve(ExploreSettings.parse(given.search, env_spec.is_atari), env_spec)
+    return env_spec, exploring.resolve(ExploreSettings.parse_for(env_spec, given.search), env_spec)
 
 
 def _explores_by_policy(search: ExploreSettings) -> bool:

@@ -4,7 +4,7 @@ Whatever needs torch or Ray is imported only when it is used.
 """
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -23,8 +23,7 @@ from goexplore.api.sources import trajectory_in
 from goexplore.crashes import saving_crashes
 from goexplore.envs.spec import EnvSpec
 from goexplore.limits import Limits
-from goexplore.search.explorers import ExplorerLearner
-from goexplore.search.job import ExploreJob
+from goexplore.search.job import open_job
 from goexplore.settings import ExploreSettings
 from goexplore.views.progress import Progress
 from goexplore.workers.cluster.connection import joining
@@ -62,7 +61,7 @@ class JobRunner:
                 plan = make_plan(request._replace(device=self.device))
             directory = Path(out or new_folder(plan.env_spec.short_name + plan.suffix))
             with request.observer:
-                plan.create(directory, reach_server(db))
+                plan.create(jobs.NewJob(directory, reach_server(db), request.limits, request.observer))
             return self.run(directory, {}, {})
 
     @contextmanager
@@ -124,16 +123,15 @@ class JobRunner:
 
 def open_run(context: jobs.Context) -> jobs.Job:
     settings = context.record.settings
-    make_learner: Callable[[], ExplorerLearner] | None = None
     if EXPLORERS_AGENT in settings:
         from goexplore.training.explorer import AgentLearner
 
-        make_learner = partial(AgentLearner, context, settings[EXPLORERS_AGENT])
-    elif EXPLORERS_POLICY in settings:
+        return open_job(context, partial(AgentLearner, context, settings[EXPLORERS_AGENT]))
+    if EXPLORERS_POLICY in settings:
         from goexplore.training.explorer import TrainedExplorer
 
-        make_learner = partial(TrainedExplorer, context)
-    return ExploreJob(context, context.given, context.start_workers, make_learner)
+        return open_job(context, partial(TrainedExplorer, context))
+    return open_job(context)
 
 
 def open_returning(context: jobs.Context) -> jobs.Job:
