@@ -10,7 +10,7 @@ import goexplore
     [
         (["montezuma"], "Did you mean montezuma_revenge"),
         (["joust"], "needs two players"),
-        (["miniature_golf"], "another reward"),
+        (["miniature_golf"], "after a restore"),
         (["pong", "--cells", "domain"], "domain cells only for"),
         (["pong", "--cells", "missing.py:cell"], "missing.py does not exist"),
         (["pong", "--selector", "papre"], "Choose from frontier, paper"),
