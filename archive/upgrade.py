@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from archive import upgrade_agents, upgrade_paths, upgrade_search
+from archive import upgrade_agents, upgrade_paths, upgrade_search, upgrade_training
 from archive.credentials import conceal_stored
 from archive.upgrade_agents import policy_spec as policy_spec
 
@@ -40,6 +40,7 @@ def job_settings(stored: Stored) -> Stored:
     if "discount" in stored and "sure_probability" not in stored:
         settings |= _release_1_agent(stored)
     settings = upgrade_agents.agent_settings(settings)
+    settings = upgrade_training.phase_2_settings(settings)
     if "selector" in settings:
         settings = upgrade_search.settings(settings)
     for table in ("agent", "search"):
@@ -55,16 +56,14 @@ def job_counters(stored: Stored) -> Stored:
         counters = _renamed(stored, {"bearings": "position"}) | {"policy": policy_spec(stored["policy"])}
     else:
         counters = upgrade_search.counters(stored)
-    return upgrade_paths.counters(counters)
+    return upgrade_training.phase_2_counters(upgrade_paths.counters(counters))
 
 
 def checkpoint_notes(stored: Stored) -> Stored:
     notes = _renamed(stored, {"rounds": "updates", "trials": "validations"})
     if "stages" in notes:
         notes["stages"] = [_renamed(stage, {"course": "demo"}) for stage in notes["stages"]]
-    if "policy" in notes:
-        notes["policy"] = policy_spec(notes["policy"])
-    return notes
+    return upgrade_training.checkpoint_notes(notes)
 
 
 def files_without_secrets(directory: Path) -> Iterator[tuple[Path, bytes]]:

@@ -9,10 +9,12 @@ import numpy as np
 from pydantic import BaseModel
 
 from goexplore.agents.spaces import Array
-from goexplore.agents.sparse import LEGS, OPENINGS, PHASE, PHASES
-from goexplore.envs.simulator import GameState
+from goexplore.agents.sparse import LEG, LEGS, OPENINGS, PHASE, PHASES
+from goexplore.envs.simulator import GameState, Simulator
 from goexplore.envs.spec import FRAMES_PER_STEP
 from goexplore.policies.env import PolicyEnv
+from goexplore.policies.policy import PolicySpec
+from robustify.demo import Demo
 
 _LEAST_STEADINESS = 0.9  # a game may stop its clock for a while
 _SHORTEST_LEG = 16  # steps
@@ -32,8 +34,9 @@ class Clock(BaseModel, frozen=True):
         state.env.ale.setRAM(self.byte, (state.ram[self.byte] + frames) % 256)
 
 
-def opening_frames(env: PolicyEnv, clock: Clock) -> Array:
-    """[OPENINGS, FRAME_BYTES]: what an environment that has just been made shows after each frame of no-ops."""
+def opening_frames(spec: PolicySpec, clock: Clock) -> Array:
+    """[OPENINGS, FRAME_BYTES]: what the stock game shows after each frame of no-ops."""
+    env = PolicyEnv(spec.eval_config, spec.preprocessor, stock=True)
     frames = []
     for _ in range(OPENINGS):
         frames.append(env.obs.frames[-1].copy())
@@ -55,6 +58,23 @@ def find_clocks(rams: Array) -> list[Clock]:
         if (changes[:, byte] == direction * FRAMES_PER_STEP).mean() >= _LEAST_STEADINESS
         and len(np.unique(values // FRAMES_PER_STEP)) >= _LEAST_STEADINESS * phases
     ]
+
+
+def add_privileged_information(demos: Sequence[Demo], clock: Clock | None, simulator: Simulator) -> None:
+    """To their frames and routes. Each has legs of its own, so a policy keeps to one where they part."""
+    first_leg = 0
+    for demo in demos:
+        if clock:
+            for step, snapshot in demo.snapshots.items():
+                simulator.restore(snapshot)
+                demo.frames[step, PHASE] = clock.phase(simulator)
+        if demo.course.route.has_cells:
+            segments = demo.course.route.segments
+            lengths = np.diff([0, *(each.last for each in segments)])
+            legs = number_legs(lengths.tolist(), first_leg)
+            segments[:] = [each._replace(leg=leg) for each, leg in zip(segments, legs, strict=True)]
+            demo.frames[: lengths.sum() + 1, LEG] = [*np.repeat(legs, lengths), legs[-1]]
+            first_leg = legs[-1] + 1
 
 
 def number_legs(lengths: Sequence[int], first: int) -> list[int]:

@@ -5,14 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from goexplore.cells.base import DYING, Cells
-from goexplore.cells.catalogue import progress_cells
-from goexplore.cells.ram_map import RamMap
 from goexplore.envs.simulator import GameState
-from goexplore.envs.spec import EnvSpec
 from goexplore.playback import nearest_visit
-from goexplore.policies.preprocessing import Preprocessor
-from robustify.privileged import Clock
-from robustify.settings import RobustifySettings
 
 Cell = Hashable  # or None where a state has none, or DYING
 
@@ -20,20 +14,6 @@ Cell = Hashable  # or None where a state has none, or DYING
 LONGEST_SKIP = 48
 # Further off than this, a state that only looks the same may well be another.
 _REACH_OF_AN_OBSERVATION = 6
-
-
-class ProgressCells(NamedTuple):
-    """The user's cells, or else the game's, or the player's position as found in RAM, or the observation."""
-
-    env_spec: EnvSpec
-    preprocessor: Preprocessor
-    settings: RobustifySettings
-    position: RamMap | None = None
-    clock: Clock | None = None
-
-    def make(self) -> Cells | None:
-        settings = self.settings
-        return progress_cells(self.env_spec, self.preprocessor.parts, settings.knowledge, settings.cells, self.position)
 
 
 def identify(cells: Cells | None, state: GameState) -> Cell:
@@ -135,6 +115,3 @@ class Tracker:
             if segment.end - self.progress > LONGEST_SKIP:
                 break
         return None
-
-
-Route = DemoRoute

@@ -1,12 +1,14 @@
-"""Phase 2's reward. Episodes, imitation and the demonstrations in a replay buffer all get theirs from here."""
+"""The backward algorithm's reward. Episodes, imitation and the demonstrations in a replay buffer all get it here."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from goexplore.agents.spaces import Array
-from robustify.demos.prepared import PreparedDemo
+from robustify.demo import Demo
 from robustify.settings import RobustifySettings
 
 _PAPERS_MEAN_RETURN = 10
@@ -19,35 +21,40 @@ def discounted_returns(rewards: Array, gamma: float) -> Array:
     return returns
 
 
+@dataclass(frozen=True)
 class RewardFunction:
-    def __init__(self, demos: Sequence[PreparedDemo], settings: RobustifySettings) -> None:
-        self._settings, points = settings, np.concatenate([demo.rewards for demo in demos])
+    """With these defaults it is the environment's own reward."""
+
+    unit: float = 1  # in points
+    limit: float = math.inf  # in units
+    progress_reward: float = 0
+    stage_reward: float = 0
+    failure_penalty: float = 0
+
+    @classmethod
+    def of(cls, demos: Sequence[Demo], settings: RobustifySettings) -> Self:
+        """Each win of a game is worth 1. Where only the final score counts, the demonstrations' values reach 1."""
+        shaping = settings.progress_reward, settings.stage_reward, settings.failure_penalty
+        points = np.concatenate([demo.rewards for demo in demos])
         returns = np.abs(np.concatenate([discounted_returns(demo.rewards, settings.gamma) for demo in demos]))
-        wins = points[points > 0] if (points > 0).any() else [-points.sum() / len(demos)]
-        units = {
-            "least": np.min(wins),
-            "median": np.median(wins),
-            "peak": returns.max(),
-            "paper": returns.mean() / _PAPERS_MEAN_RETURN,
-        }
-        self._unit = float(units[settings.reward_scale]) or 1
-        self._limit = 1 if settings.reward_scale in ("least", "median") else math.inf
+        if settings.is_paper:
+            return cls(float(returns.mean()) / _PAPERS_MEAN_RETURN or 1, math.inf, *shaping)
+        if all(demo.course.par for demo in demos):
+            return cls(float(returns.max()) or 1, math.inf, *shaping)
+        return cls(float(points[points > 0].min()), 1, *shaping)
 
     def __call__(self, points: float, progress: int = 0, passed: bool = False, failed: bool = False) -> float:
-        settings, scaled = self._settings, min(max(points / self._unit, -self._limit), self._limit)
-        return (
-            scaled
-            + settings.progress_reward * progress
-            + settings.stage_reward * passed
-            - settings.failure_penalty * failed
-        )
+        scaled = min(max(points / self.unit, -self.limit), self.limit)
+        return scaled + self.progress_reward * progress + self.stage_reward * passed - self.failure_penalty * failed
 
-    def along(self, demo: PreparedDemo, goals: Sequence[int]) -> Array:
+    def along(self, demo: Demo, goals: Sequence[int]) -> Array:
         """[length]: what an episode would get for the demonstration's very steps. Its stages end at these goals."""
-        tracker, rewards = demo.tracker_at(0), []
-        ahead = [demo.progress[goal] for goal in reversed(goals[:-1])]
+        course = demo.course
+        tracker = course.tracker_at(0)
+        ahead = [course.progress[goal] for goal in reversed(goals[:-1])]
+        rewards = []
         for step, (cell, points) in enumerate(zip(demo.cells[1:], demo.rewards, strict=True), start=1):
-            progress = tracker.follow(demo.route, cell, points)
+            progress = tracker.follow(course.route, cell, points)
             passed = bool(ahead) and tracker.furthest >= ahead[-1]
             if passed:
                 ahead.pop()

@@ -1,4 +1,4 @@
-"""The settings of Phase 2."""
+"""The settings of the backward algorithm, and those that `robustify` adds to them."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
@@ -11,24 +11,50 @@ from goexplore.agents.settings import TrainSettings
 from goexplore.cells.catalogue import KINDS
 from goexplore.envs.spec import MAX_EPISODE_STEPS
 
-_PLAIN = {"stage_steps": MAX_EPISODE_STEPS, "retry_share": 0, "recovery_share": 0, "failure_penalty": 0}  # one stage
+# With these, a demonstration is one stage, only its points and progress are paid, and no failure is returned to.
+_PLAIN = {
+    "stage_steps": MAX_EPISODE_STEPS,
+    "retry_share": 0,
+    "recovery_share": 0,
+    "stage_reward": 0,
+    "failure_penalty": 0,
+}
 _BONUS_SHARE = 0.1
-_FOR_SPARSE = {"learning_rate": 5e-4, "anneal_to": 0.2, "reward_scale": "least"}
-_FOR_DQN = {"imitation_weight": 1, "epsilon_steps": 0}
 
 
-class RobustifySettings(TrainSettings):
+class BackwardSettings(TrainSettings):
+    """Those that `robustify` and `solve` share."""
+
+    start_points: int = Field(0, ge=0, description="The most places in a stage at which episodes start. 0: every step.")
+    window: int = Field(16, ge=1, description="Episodes start at this many of those places at a time.")
+    move_after: int = Field(24, ge=1, description="Episodes from a window between two of its moves.")
+    move_threshold: float = Field(0.2, gt=0, le=1, description="The success rate at which a window stays where it is.")
+    backward_share: float = Field(
+        1, ge=0, le=1, description="The share of environments that start along a demonstration. The others reset."
+    )
+    arrival_share: float = Field(
+        0.7, ge=0, le=1, description="Once a stage is home: the share of starts where the policy enters it."
+    )
+    spare_steps: int = Field(40, ge=0, description="Steps without progress that are allowed on top of the usual.")
+    imitation_weight: float = Field(0.1, ge=0, description="The weight of the imitation loss.")
+    averaging: int = Field(30, ge=1, description="The saved policy averages the weights of about this many updates.")
+    temperature: float = Field(0.5, gt=0, le=100, description="PPO: the saved policy divides its logits by this.")
+    eval_episodes: int = Field(32, ge=1, le=10_000, description="Whole episodes in each evaluation during training.")
+    eval_frames: int = Field(200_000, ge=1, description="The least frames of training between two evaluations.")
+    success: float | None = Field(None, description="The least score of a success, as --success gives it.")
+
+    @property
+    def is_paper(self) -> bool:
+        return False
+
+
+class RobustifySettings(BackwardSettings):
     method: Literal["default", "paper"] = Field("default", description="`paper` follows the paper's algorithm.")
     cells: str = Field("auto", description="Cells to track progress by: FILE.py:NAME. Default: the run's own.")
     find_player: bool = Field(True, description="In a game without cells, if points are rare: find the player in RAM.")
-    egocentric: bool = Field(True, description="With sparse features: find the player on screen, and look around it.")
     max_pool: bool = Field(
         False,
         description="From a game's pixels: see the maximum of a step's last two frames, for sprites that flicker.",
-    )
-    privileged: bool = Field(
-        True,
-        description="With sparse features: train on the clock's phase and the route's leg, and estimate them in play.",
     )
     shortening: int = Field(
         1000, ge=0, description="The most frames spent on shortening a demonstration, for each of its steps."
@@ -37,49 +63,14 @@ class RobustifySettings(TrainSettings):
     frontier: float = Field(
         16, ge=0, description="Train the first stages, until this many failures are expected in them. 0: all stages."
     )
-    window: int = Field(16, ge=1, description="Episodes start up to this many steps after the start point.")
-    move_after: int = Field(24, ge=1, description="Episodes from the window between two moves of a start point.")
-    move_threshold: float = Field(0.2, gt=0, le=1, description="The success rate at which a window stays where it is.")
-    move_steps: int = Field(
-        4, ge=0, description="A move is at most four times this. 0: a twelfth of the stage, with a window to match."
-    )
-    stall_after: int = Field(1000, ge=1, description="Episodes without a gain until a stage is reported as stalled.")
-    reset_share: float = Field(0, ge=0, le=0.5, description="The share of environments that play plain episodes.")
-    arrival_share: float = Field(
-        0.7, ge=0, le=1, description="Once a stage is home: the share of starts where the policy entered it."
-    )
     retry_share: float = Field(0.5, ge=0, le=0.99, description="Episodes that start a little before a failure.")
-    idle_share: float = Field(
-        0.5, ge=0, le=1, description="Retries that first let time pass; with a clock, starts that reset it."
-    )
     recovery_share: float = Field(0.25, ge=0, le=0.99, description="Failures in a mastered stage that play on.")
-    patience: float = Field(1.5, ge=1, description="Steps allowed without progress, for each of the demonstration's.")
-    spare_steps: int = Field(40, ge=0, description="Steps allowed on top of those.")
-    reward_scale: Literal["least", "median", "peak", "paper"] = Field(
-        "median",
-        description="Divide points by the `least` or `median` win and clip, by the `peak` return, or as the `paper`.",
-    )
     progress_reward: float = Field(0.03, ge=0, description="With cells: the reward for a step along the demonstration.")
     stage_reward: float = Field(0.5, ge=0, description="The reward for reaching a stage's goal.")
     failure_penalty: float = Field(0.1, ge=0, description="The cost of a lost life, or of too long without progress.")
-    imitation: Literal["cloning", "self"] = Field(
-        "cloning", description="PPO: behaviour `cloning`, or the paper's `self`-imitation."
-    )
-    margin: float = Field(0.1, ge=0, description="DQN: by how much a demonstrated action should be worth the most.")
-    imitation_weight: float = Field(0.1, ge=0, description="The weight of the imitation loss.")
     timing_blind: bool = Field(True, description="In imitation, hide the bytes that change whatever the player does.")
     warm_up: int = Field(300, ge=0, description="Gradient steps of imitation alone, before the first episode.")
     num_envs: int = Field(0, ge=0, le=4096, description="Environments played at once. 0: 8 a stage, from 32 to 64.")
-    policy_lag: int = Field(1, ge=0, le=1, description="1: collect the next rollout during the update on this one.")
-    gamma: float = Field(0.98, gt=0, le=1, description="The discount: what a reward is worth a step earlier.")
-    gae_lambda: float = Field(0.9, ge=0, le=1, description="PPO: the λ of generalised advantage estimation.")
-    anneal_to: float = Field(
-        1, gt=0, le=1, description="As the stages are mastered, the learning rate falls to this share of its first."
-    )
-    averaging: int = Field(30, ge=1, description="The saved policy averages the weights of about this many updates.")
-    temperature: float = Field(0.5, gt=0, le=100, description="PPO: the saved policy divides its logits by this.")
-    eval_episodes: int = Field(32, ge=1, le=10_000, description="Whole episodes in each evaluation during training.")
-    eval_frames: int = Field(200_000, ge=1, description="The least frames of training between two evaluations.")
     stickiness: float = Field(0.25, ge=0, lt=1, description="Outside Atari: the chance that a discrete action sticks.")
     action_noise: float = Field(
         0.1, ge=0, le=10, description="The deviation added to continuous actions, which span 2."
@@ -87,16 +78,9 @@ class RobustifySettings(TrainSettings):
     seeds: Literal["auto", "explored", "new"] = Field(
         "auto", description="Outside Atari: where episodes start. `auto` is `new`, unless seeds change the layout."
     )
-    success: float | None = Field(None, description="The least score of a success, as --success gives it.")
-    tolerance: float = Field(
-        0.25, ge=0, description="In training, a final score may miss the demonstration's by this share."
-    )
-    copy_luck: bool = Field(False, description="Imitate a demonstration even if it owes its score to luck.")
 
     OUTSIDE_ATARI: ClassVar[dict[str, Any]] = _PLAIN | {
-        "reward_scale": "peak",
-        "stage_reward": 0,
-        "move_steps": 0,
+        "start_points": 48,
         "gamma": 0.99,
         "gae_lambda": 0.95,
         "eval_frames": 20_000,
@@ -106,22 +90,15 @@ class RobustifySettings(TrainSettings):
     PAPER: ClassVar[dict[str, Any]] = _PLAIN | {
         "knowledge": False,
         "find_player": False,
-        "egocentric": False,
-        "privileged": False,
         "shortening": 0,
-        "copy_luck": True,
+        "start_points": 0,
         "window": 32,  # 128 frames
-        "move_steps": 8,
         "move_threshold": 0.1,
-        "reset_share": 1 / 11,  # one share beside those of ten demonstrations
+        "backward_share": 10 / 11,  # The paper has one share of plain episodes beside ten demonstrations.
         "arrival_share": 0,
-        "patience": 1,
         "spare_steps": 13,  # 50 frames
-        "reward_scale": "paper",
         "progress_reward": 0,
-        "stage_reward": 0,
-        "imitation": "self",
-        "imitation_weight": 0.006,  # 0.1, over a batch of which one row in 17 is from a demonstration
+        "imitation_weight": 0.006,  # This is 0.1, over a batch of which one row in 17 is from a demonstration.
         "timing_blind": False,
         "warm_up": 0,
         "policy_lag": 0,
@@ -138,16 +115,14 @@ class RobustifySettings(TrainSettings):
         "temperature": 1,
     }
 
-    @classmethod
-    def in_effect(cls, stored: Mapping[str, Any], is_atari: bool) -> dict[str, Any]:
-        """A job without `reward_scale` is from release 1, which outside Atari stored settings that it did not use."""
-        implied = {"reward_scale": "median"} if is_atari else _PLAIN | {"reward_scale": "peak", "stage_reward": 0}
-        return {**stored} if "reward_scale" in stored else {**stored, **implied, "reset_share": 0}
+    @property
+    def is_paper(self) -> bool:
+        return self.method == "paper"
 
     @property
     def is_privileged(self) -> bool:
         """A recurrent network has a memory of its own, and plain episodes follow no route."""
-        return self.privileged and self.encoder == "sparse" and not self.memory and not self.reset_share
+        return self.encoder == "sparse" and not self.memory and self.backward_share == 1 and not self.is_paper
 
     @field_validator("cells")
     @classmethod
@@ -158,9 +133,11 @@ class RobustifySettings(TrainSettings):
     @classmethod
     def _for_role(cls, defaults: dict[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
         """The route is known here, and its rewards are small and frequent. A full bonus would drown them."""
-        defaults.pop("gamma", None)
+        defaults = {"gae_lambda": 0.9, "policy_lag": 1} | defaults | {"gamma": 0.98}
         if chosen["bonus"] in BONUSES:
             defaults["bonus_weight"] *= _BONUS_SHARE
         if chosen.get("encoder") == "sparse":
-            defaults = _FOR_SPARSE | defaults
-        return defaults | _FOR_DQN if chosen.get("learner") == "dqn" else defaults
+            defaults.setdefault("learning_rate", 5e-4)
+        if chosen.get("learner") == "dqn":
+            defaults |= {"imitation_weight": 1, "epsilon_steps": 0}
+        return defaults

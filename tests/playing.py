@@ -5,14 +5,19 @@ from functools import partial
 import torch
 
 from goexplore.agents.agent import Agent
-from goexplore.api.plans import plan_training
+from goexplore.agents.settings import TrainSettings
+from goexplore.api.plans import Request
+from goexplore.envs.spec import EnvSpec
 from goexplore.training.collector import Collector
 from goexplore.training.job import make_env
+from goexplore.views.progress import Progress
 
 
 def agent_for(env, values):
     """Its policy's description, its settings, and itself."""
-    spec, settings = plan_training(env, values, "cpu", warn=lambda notice: None)
+    spec, settings = Request("train", env, {}, Progress(False), device="cpu").settle(
+        EnvSpec.of(env), TrainSettings, values, "alone"
+    )
     return spec, settings, Agent(spec.spaces, settings, torch.device("cpu"))
 
 

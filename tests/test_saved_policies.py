@@ -10,7 +10,7 @@ import goexplore
 from goexplore.agents.agent import Agent
 from goexplore.agents.networks import as_tensors
 from goexplore.agents.spaces import tree_map
-from goexplore.policies.policy import load_tensors, pack_tensors
+from goexplore.policies.tensor_files import load_tensors, pack_tensors
 from tests.corridors import CORRIDOR, RIGHT, arguments
 
 SMALL = {"num_envs": 2, "num_steps": 8}
@@ -114,7 +114,7 @@ def test_resuming_repairs_a_policy_that_release_2_saved_without_its_buffers(aver
         tensors.get("encoder.usual", tensors.get("average.encoder.usual")).zero_()
         if path.stem == "checkpoint" and not is_solve:  # That held the agent alone.
             tensors = {name.removeprefix("agent."): each for name, each in tensors.items() if name.startswith("agent.")}
-            notes = {"policy": notes["policy"]}
+            notes = {"policy": {}}
         path.write_bytes(pack_tensors({name: each for name, each in tensors.items() if "own." not in name}, notes))
     goexplore.resume(job, workers=0, trust=True)
     whole = tensors_in(averaged / "latest.safetensors")

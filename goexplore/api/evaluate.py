@@ -12,8 +12,10 @@ from goexplore.api.scope import using_code
 from goexplore.cells.catalogue import domain_of
 from goexplore.errors import GoExploreError
 from goexplore.limits import parse_score
-from goexplore.policies.evaluation import STALL_STEPS, Evaluator, episode_seeds
-from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec, read_policy_file
+from goexplore.policies.env import EvalConfig
+from goexplore.policies.evaluation import STALL_STEPS, Evaluator, episode_seeds, play_episodes
+from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec
+from goexplore.policies.tensor_files import read_policy_file
 from goexplore.settings import Settings
 from goexplore.training.device import torch_threads
 from goexplore.units import parse_count, plain_number
@@ -52,31 +54,26 @@ def evaluate(
     count = parse_count(episodes, "episodes")
     if count > _MOST_EPISODES:
         raise GoExploreError(f"episodes must be at most {_MOST_EPISODES:,}, not {count:,}.")
-    first, given = check_seed(seed), parse_score(success, "success")
+    first = check_seed(seed)
+    given = parse_score(success, "success")
     with using_code(trust, directory), Progress(progress) as observer:
         saved, spec = read_policy(Path(directory), latest)
         if not spec.is_trained:
             raise GoExploreError(
                 f"The policy in {directory} has not been trained yet. Give `goexplore resume` a higher limit."
             )
-        eval_config, results = spec.eval_config, []
+        eval_config = _changed(spec.eval_config, seeds, noise)
+        traits = eval_config.env_spec.traits
         rule = spec.success if given is None else spec.success.model_copy(update={"given": given})
-        if seeds is not None:
-            if eval_config.env_spec.is_atari or seeds not in ("explored", "new"):
-                raise GoExploreError("seeds is explored or new, and only outside Atari, where seeds decide the start.")
-            eval_config = eval_config.model_copy(update={"new_seeds": seeds == "new"})
-        if noise is not None:
-            eval_config = eval_config.with_noise(noise)
+        together = 1 if traits.is_user_code else min(math.ceil(count / _LEAST_TASKS), _MOST_TOGETHER)
         build = partial(Evaluator, saved, eval_config=eval_config)
+        results = []
         with open_pool(build, min(worker_count(workers), count), _TASK_TIMEOUT) as pool, torch_threads(1):
             due = episode_seeds(first, count, eval_config)
-            together = min(math.ceil(count / _LEAST_TASKS), _MOST_TOGETHER) if eval_config.env_spec.is_atari else 1
-            for task in [pool.submit("evaluate_together", due[at : at + together]) for at in range(0, count, together)]:
-                results += pool.result(task)
+            for result in play_episodes(pool, ("evaluate_together",), due, together):
+                results.append(result)
                 observer.count(len(results), count, "episodes played")
-            if eval_config.env_spec.is_atari:
-                rule = rule.model_copy(update={"demonstrated": spec.target})  # Releases 1 and 2 stored only that.
-            else:
+            if traits.is_user_code:
                 rule = pool.result(pool.submit("in_environment", rule))
     rule = rule.after(result.ending for result in results)
     scores = [plain_number(result.score) for result in results]
@@ -94,12 +91,20 @@ def evaluate(
         "bug": getattr(domain_of(eval_config.env_spec), "BUG", None),
         "bug_points": [plain_number(result.bug_points) for result in results],
         "stalled": sum(result.stalled for result in results),
-        "stall_steps": STALL_STEPS if eval_config.env_spec.is_atari else None,
+        "stall_steps": STALL_STEPS if traits.pays_in_points else None,
         "temperature": spec.temperature,
         "seed": seed,
         "seeds": "new" if eval_config.new_seeds else "explored",
         "noise": eval_config.describe_noise(),
     }
+
+
+def _changed(eval_config: EvalConfig, seeds: str | None, noise: bool | None) -> EvalConfig:
+    if seeds is not None:
+        if not eval_config.env_spec.traits.seed_matters or seeds not in ("explored", "new"):
+            raise GoExploreError("seeds is explored or new, and only outside Atari, where seeds decide the start.")
+        eval_config = eval_config.model_copy(update={"new_seeds": seeds == "new"})
+    return eval_config if noise is None else eval_config.with_noise(noise)
 
 
 def read_policy(directory: Path, latest: bool) -> tuple[bytes, PolicySpec]:

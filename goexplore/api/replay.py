@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import starmap, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -165,9 +165,9 @@ def _top_shots(directory: Path, count: int) -> Iterator[Shot]:
 
 def _stage_shots(directory: Path, stage: int, seed: int) -> Iterator[Shot]:
     from goexplore.api.evaluate import check_seed, find_policy  # these import torch
-    from robustify.video import attempts_at
+    from robustify.attempts import attempts_at
 
-    return attempts_at(find_policy(directory, latest=True).parent, stage, check_seed(seed))
+    return starmap(Shot.of, attempts_at(find_policy(directory, latest=True).parent, stage, check_seed(seed)))
 
 
 def policy_shots(directory: Path, latest: bool = False, seed: int = 0, trims: bool = True) -> Iterator[Shot]:

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel
 
-from archive.trajectories import Action
+from archive.trajectories import Action, Actions, as_actions
 from goexplore.agents.spaces import Array, Observation
 from goexplore.agents.sparse import OPENINGS
 from goexplore.crashes import note_crash
 from goexplore.envs.controls import Controls
-from goexplore.envs.gym import GymSimulator
 from goexplore.envs.masks import for_network
 from goexplore.envs.simulator import Simulator, make_simulator
 from goexplore.envs.spec import FRAMES_PER_STEP, EnvSpec
@@ -67,12 +66,14 @@ class PolicyEnv:
     score: float
     done: bool
     report: bool | None  # the last thing that this episode's `info` said about success
+    has_arrived: bool  # At some step, that was a success.
     late_frames: int  # In a game: the last action is held for so many more frames, before the next step.
 
     def __init__(
         self, eval_config: EvalConfig, preprocessor: Preprocessor, *, stock: bool = False, shows: bool = False
     ) -> None:
-        self.eval_config, self.preprocessor = eval_config, preprocessor
+        self.eval_config = eval_config
+        self.preprocessor = preprocessor
         self._is_game = eval_config.env_spec.is_atari
         options = {"obs_type": preprocessor.obs_type, "repeat_action_probability": eval_config.noise}
         # One that remembers its episodes, as with a list of levels, would only ever be put to its first.
@@ -100,7 +101,7 @@ class PolicyEnv:
             self.set_state(self._openings[noops])
             return noops
         first_seed = seed if self.eval_config.new_seeds else self.eval_config.env_spec.seed
-        if not (keeps_rom and self._is_game and isinstance(self.simulator, GymSimulator) and self.simulator.restart()):
+        if not (keeps_rom and self.simulator.restart()):
             try:
                 self.simulator.reset(seed if self.eval_config.new_seeds else None, chance=seed)
             except Exception as error:
@@ -111,6 +112,11 @@ class PolicyEnv:
         self._start(first_seed)
         self.wait(noops)
         return noops
+
+    def reset_exactly(self, seed: int) -> None:
+        """Begin an episode as a trajectory from that seed does, with no no-ops."""
+        self.simulator.reset(seed)
+        self._start(seed)
 
     def wait(self, frames: int) -> None:
         """Frames of no-ops at a game's start. The policy sees only the last, as if the episode began there."""
@@ -132,6 +138,10 @@ class PolicyEnv:
         """How the episode has ended, if it goes no further."""
         terminated = self.simulator.has_terminated
         return Ending(self.score, len(self._actions), self._last_reward, terminated, self.done, self.report)
+
+    def way_from_reset(self, steps: int) -> tuple[int, Actions]:
+        """The episode's seed, and so many of its first actions."""
+        return self._seed, as_actions(self._actions[:steps])
 
     def get_state(self) -> EnvState:
         snapshot = self.simulator.snapshot()
@@ -156,6 +166,7 @@ class PolicyEnv:
         self._last_reward = 0.0
         self.late_frames = 0
         self.report = None
+        self.has_arrived = False
         self.done = False
 
     def _play(self, action: Any, by_frame: list[Any]) -> float:
@@ -168,6 +179,7 @@ class PolicyEnv:
             self._actions += by_frame
             if (report := read_report(self.simulator.info)) is not None:
                 self.report = report
+                self.has_arrived |= report
         self.obs = self._observe(action, self.obs)
         self.score += points
         self._last_reward = points
@@ -179,9 +191,12 @@ class PolicyEnv:
 
     def _disturb(self, action: Any) -> list[Any]:
         """What happens in place of an action, by frame. ALE could make it stick, but keeps that out of snapshots."""
-        controls, held, frames, delay = self.eval_config.controls, self._held_action, self.simulator.actions_a_step, 0
+        controls = self.eval_config.controls
         if controls.is_continuous:
             return [controls.from_agent(np.clip(action, -1, 1) + self.rng.normal(0, self._noise, len(action)))]
+        held = self._held_action
+        frames = self.simulator.actions_a_step
+        delay = 0
         while held is not None and delay < frames and self.rng.random() < self._noise and self.simulator.allows(held):
             delay += 1
         self._held_action = self.simulator.allowed(int(action), self.rng) if delay < frames else held

@@ -20,14 +20,8 @@ from goexplore.limits import SEARCH_GOALS, Limits, feature_goals, meets, split_g
 from goexplore.settings import ExploreSettings
 
 
-class Extent:
-    def __init__(self, cells: object) -> None: ...
-
-    def note(self, cells: object) -> None: ...
-
-
 class Standing:
-    def __init__(self, context: jobs.Context, archive: Archive, settings: ExploreSettings, *_: object) -> None:
+    def __init__(self, context: jobs.Context, archive: Archive, settings: ExploreSettings) -> None:
         self._context = context
         self._archive = archive
         self._rows: dict[float | None, dict[str, float | None]] = {}  # By frames: those of `progress` to be stored.
@@ -39,20 +33,19 @@ class Standing:
             kept = {goal: 1 for goal in feature_goals(context.record.limits) if goal not in self._goals_met}
             set_goals(archive, settings, kept | context.given, context.observer.warn)
 
-    def status(self, *given: Any) -> jobs.Status:
+    def status(self, measures: Mapping[str, float]) -> jobs.Status:
         """Where steps only cost, a score means nothing until an episode has finished."""
-        measures = given[-1]
         archive = self._archive
         goals = self._goals_met | dict.fromkeys(archive.counters.goals, int("goal" in archive.records))
         has_a_result = "finished" in archive.records or archive.records["score"].score > 0
-        return jobs.Status(self._figures() | measures | goals, [] if has_a_result else ["score"])
+        return jobs.Status({**self._figures(), **measures, **goals}, [] if has_a_result else ["score"])
 
     def note_gain(self) -> None:
         """So that a curve changes at the frame where the score did, and not at the next save."""
         if self._best_score() != self._score:
             self._note()
 
-    def commit(self, *_: object) -> None:
+    def commit(self) -> None:
         def store(connection: Connection) -> None:
             save_archive(connection, self._archive)
             put_rows(connection, schema.progress, self._rows.values())

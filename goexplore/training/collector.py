@@ -18,7 +18,8 @@ from goexplore.cells.catalogue import cell_number
 from goexplore.jobs import Context
 from goexplore.limits import ROLLOUT_OVERRUN, UNLIMITED, Allowance
 from goexplore.policies.env import PolicyEnv
-from goexplore.policies.policy import PolicySpec
+from goexplore.policies.evaluation import Cutoffs, EpisodeResult, Evaluator
+from goexplore.policies.policy import Policy, PolicySpec
 from goexplore.training.device import torch_threads
 from goexplore.workers.pool import Task, open_pool
 
@@ -37,7 +38,10 @@ class TrainEnv(PolicyEnv):
 
     def __init__(self, spec: PolicySpec, seed: int, reward: Callable[[float], float], counted: Cells | None) -> None:
         super().__init__(spec.eval_config, spec.preprocessor)
-        self.rng, self._seeds, self._reward, self._counted = np.random.default_rng(seed), count(seed), reward, counted
+        self.rng = np.random.default_rng(seed)
+        self._seeds = count(seed)
+        self._reward = reward
+        self._counted = counted  # the cells that the agent's bonus counts
         self.plan: Any = None  # from the job, before each rollout
         self.reports: list[Any] = []  # for the job, after it
 
@@ -46,7 +50,8 @@ class TrainEnv(PolicyEnv):
 
     def step(self, action: Any) -> Step:
         """A continuous action may lie outside -1 to 1. It is clipped, and then scaled."""
-        reward, terminated = self._reward(self.play(action)), self.simulator.has_terminated
+        reward = self._reward(self.play(action))
+        terminated = self.simulator.has_terminated
         if self.done:
             self.reports.append(self.score)
         return Step(reward, terminated, self.done and not terminated)
@@ -106,8 +111,17 @@ class Collector:
 
     def __init__(self, spec: PolicySpec, make_env: Callable[[int, int], TrainEnv]) -> None:
         """`make_env` takes an environment's number and its seed."""
-        self._make_env, self._behaviour = make_env, BehaviourPolicy(spec)
+        self._make_env = make_env
+        self._behaviour = BehaviourPolicy(spec)
         self._envs: list[TrainEnv] = []
+        self._evaluator: Evaluator | None = None
+
+    def evaluate(
+        self, saved_policy: bytes, cutoffs: Cutoffs, seeds: Sequence[int], allowance: Allowance
+    ) -> list[EpisodeResult]:
+        self._evaluator = self._evaluator or Evaluator(saved_policy, *cutoffs, keeps_rom=True)
+        self._evaluator.policy = Policy.load(saved_policy)
+        return self._evaluator.evaluate_together(seeds, allowance)
 
     @torch.inference_mode()
     def collect(
@@ -120,12 +134,15 @@ class Collector:
         allowance: Allowance = UNLIMITED,
     ) -> Collected:
         """The rollout has fewer steps if the allowance runs out, but at least one."""
-        rng, is_fresh = np.random.default_rng(seed), not self._envs
+        rng = np.random.default_rng(seed)
+        is_fresh = not self._envs
         self._behaviour.load(params, rng)
         envs = self._envs or [self._make_env(number, int(rng.integers(*TRAINING_SEEDS))) for number in numbers]
         self._envs = []
         for env in envs:
-            env.plan, env.reports, env.simulator.frames = plan, [], 0
+            env.plan = plan
+            env.reports = []
+            env.simulator.frames = 0
             if is_fresh:
                 env.reset()
         batch = self._roll_out(envs, steps, allowance)
@@ -137,8 +154,11 @@ class Collector:
         )
 
     def _roll_out(self, envs: Sequence[TrainEnv], steps: int, allowance: Allowance) -> RolloutBatch:
-        behaviour, grid, frames = self._behaviour, (steps, len(envs)), envs[0].obs.frames
-        rewards, cells = np.zeros(grid, np.float32), np.zeros(grid, np.int64)
+        behaviour = self._behaviour
+        grid = steps, len(envs)
+        frames = envs[0].obs.frames
+        rewards = np.zeros(grid, np.float32)
+        cells = np.zeros(grid, np.int64)
         terminated, truncated = np.zeros((2, *grid), bool)
         next_frames = np.zeros((*grid, *frames.shape[1:]), frames.dtype)
         seen, choices, final_obs, next_masks = [], [], [], []
@@ -147,9 +167,11 @@ class Collector:
             choices.append(behaviour.choose(seen[-1]))
             for number, (env, action) in enumerate(zip(envs, choices[-1].actions, strict=True)):
                 env.obs = behaviour.remembered(env.obs, number)
-                here, result = (step, number), env.step(action)
+                here = step, number
+                result = env.step(action)
                 rewards[here], terminated[here], truncated[here] = result
-                next_frames[here], cells[here] = env.obs.frames[-1], env.cell()
+                next_frames[here] = env.obs.frames[-1]
+                cells[here] = env.cell()
                 next_masks.append(env.obs.action_mask)
                 if result.truncated:
                     final_obs.append(env.obs)
@@ -176,16 +198,20 @@ class VecEnv:
     With a `policy_lag` of 1 the next rollout is always under way, so it is played by a policy one update old.
     """
 
-    def __init__(self, context: Context, build: Callable[[], Collector], settings: TrainSettings, envs: int) -> None:
+    def __init__(
+        self, context: Context, build: Callable[[], Collector], settings: TrainSettings, envs: int, spec: PolicySpec
+    ) -> None:
         size = min(context.workers, math.ceil(envs / _LEAST_ENVS_A_WORKER))
         self.pool = context.enter_context(open_pool(build, size, settings.worker_timeout))
         context.enter_context(torch_threads(context.workers - size * settings.policy_lag))
-        self._settings, self._shares = settings, np.array_split(np.arange(envs), self.pool.size)
+        self._settings = settings
+        self._shares = np.array_split(np.arange(envs), self.pool.size)
         self._context = context
         self._under_way: deque[list[Task]] = deque()
-        self._rollout_frames = envs * settings.num_steps  # Those of the last one are expected again.
+        # A rollout under way is expected to take as many frames as the last.
+        self._rollout_frames = envs * settings.num_steps * spec.eval_config.env_spec.traits.frames_a_step
 
-    def collect(self, params: ActorParams, frames: int, plan: Callable[[int], Any] = lambda envs: None) -> Collected:
+    def collect(self, params: ActorParams, frames: int, plan: Callable[[int], Any]) -> Collected:
         """`frames` are the job's so far. `plan` makes what a worker's environments are told, given their number."""
         allowance = self._context.allowance(frames, ROLLOUT_OVERRUN)
         while (ahead := len(self._under_way)) <= self._settings.policy_lag:

@@ -1,14 +1,15 @@
 """An agent's measures against frames, in TensorBoard and in the job's `measures` view."""
 
 import os
+import struct
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection
-from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.record_writer import masked_crc32c
 
 from archive.rows import put_measures
 from goexplore.jobs import Context
@@ -24,8 +25,9 @@ class Logger:
         # A SummaryWriter would open its file by name for every write, and the folder may be renamed.
         path = directory / "tensorboard" / f"events.out.tfevents.{time.time():.6f}.{os.getpid()}"
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._board = RecordWriter(context.enter_context(path.open("ab", buffering=0)))
-        self._writer, self._measures = context.writer, measures
+        self._board = context.enter_context(path.open("ab", buffering=0))
+        self._writer = context.writer
+        self._measures = measures
         self._unsaved: dict[int, Measures] = {}
         self._due = float(frames)
         self._write(file_version="brain.Event:2")
@@ -57,4 +59,7 @@ class Logger:
         self._due = frames + min(frames * _GROWTH_BETWEEN_POINTS, _MOST_FRAMES_BETWEEN_POINTS)
 
     def _write(self, **fields: Any) -> None:
-        self._board.write(Event(wall_time=time.time(), **fields).SerializeToString())
+        """A record of TensorBoard's is a length and an event, each followed by its checksum."""
+        event = Event(wall_time=time.time(), **fields).SerializeToString()
+        length = struct.pack("<Q", len(event))
+        self._board.write(b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in (length, event)))

@@ -1,6 +1,5 @@
-"""From the demonstrations that a user gives to those that are trained on: checking, shortening and probing them."""
+"""What is done to the demonstrations before training: they are shortened, and a game's are probed."""
 
-import json
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
@@ -10,236 +9,189 @@ from typing import cast
 
 import numpy as np
 
-from archive.trajectories import Action, Actions
-from goexplore import demonstrations, jobs
-from goexplore.demonstrations import Demonstration
-from goexplore.envs.checks import SEEDS_COMPARED, what_seeds_change
-from goexplore.envs.determinism import find_opening, with_restoring
-from goexplore.envs.gym import GymSimulator
-from goexplore.envs.observations import Survey
-from goexplore.envs.simulator import Simulator, make_simulator
-from goexplore.envs.spec import FRAMES_PER_STEP
-from goexplore.errors import GoExploreError
-from goexplore.policies.env import EvalConfig, PolicyEnv
-from goexplore.policies.policy import PolicySpec
-from goexplore.policies.success import SuccessRule
-from goexplore.search.shortening import replay
-from goexplore.training.saving import warn_if_untrained
+from archive.trajectories import Actions
+from goexplore import jobs
+from goexplore.cells.ram import find_position
+from goexplore.envs.simulator import make_simulator
+from goexplore.playback import RESET, play, play_all
+from goexplore.policies.success import Ending
+from goexplore.training.trainer import UNTRAINED
 from goexplore.units import format_score
-from goexplore.workers.pool import LocalPool, open_pool
-from robustify.demos.prepared import PreparedDemo, Shortcut, StoredDemo
-from robustify.demos.probes import TIMER_PROBES, find_equal_actions, find_player_and_clock, find_position, find_timers
-from robustify.demos.worker import DemoWorker, Search
-from robustify.par import Par
-from robustify.settings import RobustifySettings
-from robustify.storage import Setup
+from goexplore.workers.pool import Workers, open_pool
+from robustify.aim import is_lucky
+from robustify.demo import Demo, Shortcut
+from robustify.demos.probes import TIMER_PROBES, find_equal_actions, find_player_and_clock, find_timers
+from robustify.demos.worker import DemoWorker
+from robustify.setup import Setup, ShortcutSearch, StoredDemo
 
 _SHORTENING_SHARE = 0.1  # of a limit on frames, at most
-_LEAST_FRAMES_A_STEP = 50  # with fewer, the search for a shortcut never reaches the end
-_SHORTEST_SEGMENT = 20  # steps: a shorter one has little to save
+_LEAST_FRAMES_A_STEP = 50  # With fewer, the search for a shortcut never reaches the end.
+_SHORTEST_SEGMENT = 20  # steps. A shorter one has little to save.
 _STEPS_PROBED_A_TASK = 40
 
 
-def check_and_trim(given: Sequence[Demonstration]) -> list[Demonstration]:
-    env, *others = sorted(
-        {f"{each.env} with {json.dumps(each.kwargs, sort_keys=True)}" if each.kwargs else each.env for each in given}
-    )
-    if others:
-        raise GoExploreError(f"One policy plays one game, but the demonstrations are of {env} and {others[0]}.")
-    if given[0].env_spec.is_atari:
-        find_opening(given[0].env_spec)
-    return list(map(_trim, given))
-
-
-def _trim(demo: Demonstration) -> Demonstration:
-    """What follows a game's last points teaches nothing. A game without points to win must be played to its end."""
-    scores, ends = zip(*((score, game.has_terminated) for game, score in demonstrations.play(demo)), strict=True)
-    wins = np.flatnonzero(np.diff(scores) > 0) + 1
-    if demo.env_spec.is_atari and len(wins):
-        return demo._replace(actions=demo.actions[: wins[-1]], score=scores[wins[-1]])
-    if not any(scores) or (demo.env_spec.is_atari and not ends[-1]):
-        raise GoExploreError(f"{demo.source} wins no points, so there is nothing to learn. Explore further.")
-    return demo
-
-
-def gym_eval_config(spec: PolicySpec, settings: RobustifySettings) -> EvalConfig:
-    """A seed that only shifts real numbers is noise. One that changes anything else sets another puzzle."""
-    eval_config = spec.eval_config
-    env_spec, new_seeds = with_restoring(eval_config.env_spec)[0], settings.seeds == "new"
-    if settings.seeds == "auto":
-        simulator = GymSimulator(env_spec)
-        new_seeds = what_seeds_change(simulator, Survey(simulator).parts) != "layout"
-    noise = settings.action_noise if eval_config.controls.is_continuous else settings.stickiness
-    return eval_config.model_copy(update={"env_spec": env_spec, "noise": noise, "new_seeds": new_seeds})
-
-
-def success_rule(spec: PolicySpec, demos: Sequence[Demonstration], given: float | None) -> SuccessRule:
-    """The demonstrations are the best that a search has found, so a success is inferred from them if need be."""
-    if not spec.gym_eval_config:
-        return SuccessRule(given=given, demonstrated=max(demo.score for demo in demos))
-    env = PolicyEnv(spec.eval_config.model_copy(update={"new_seeds": True}), spec.preprocessor)
-    rule = SuccessRule(given=given, is_searched=True).in_environment(env.simulator)
-    for demo in demos:
-        env.reset_to(demo.seed)
-        for action in demo.actions:
-            env.play_exactly(action)
-        rule = rule.after([env.ending()])
-    return rule
-
-
-def is_lucky(simulator: Simulator, seed: int, actions: Sequence[Action], par: Par) -> bool:
-    """The actions mostly fail from their own start, once the environment's chance goes another way."""
-    wins = 0
-    for chance in range(1, SEEDS_COMPARED + 1):
-        score, _ = replay(simulator, seed, actions, seed + chance)
-        wins += par.is_met(score, simulator.has_terminated)
-    return 2 * wins < SEEDS_COMPARED
-
-
 class Preparation(jobs.Job):
-    """It changes the setup in small steps, and can be saved after any. `demos` is set once there are none left."""
+    """It changes the setup in small steps, and can be saved after any. `demos` is set once there are none left.
+
+    A game's demonstration is shortened from each win to the next. Any other has its loops cut out as a whole.
+    """
 
     def __init__(self, context: jobs.Context, setup: Setup) -> None:
-        self._context, self._setup, self._findings = context, setup, setup.findings
-        self._simulator, self._doing = make_simulator(setup.spec.eval_config.env_spec), "Preparing"
-        self._known_starts: dict[int, dict[int, bytes]] = {}
+        self._context = context
+        self._setup = setup
+        self._findings = setup.findings
+        self._has_segments = setup.env_spec.traits.pays_in_points
+        self._simulator = make_simulator(setup.env_spec)
+        self._starts = cache(self._find_starts)
+        self._doing = "Preparing"
         self._steps = self._all_steps()
         context.callback(self._steps.close)
-        self.demos: list[PreparedDemo] | None = None
+        self.demos: list[Demo] | None = None
 
     def advance(self) -> None:
         self._doing = next(self._steps, self._doing)
 
     def status(self) -> jobs.Status:
-        if (counters := self._context.record.counters)["steps_left"] is not None:  # release 1 has already trained it
-            return jobs.Status({name: counters[name] for name in ("frames", "success")}, details=[self._doing])
-        return jobs.Status({"frames": self._findings.frames}, details=[self._doing])
+        counters = self._context.record.counters
+        return jobs.Status({"frames": self._findings.frames, "success": counters["success"]}, details=[self._doing])
 
     def save(self) -> None:
         setup = self._setup
         self._context.commit(setup.put_demos, setup.counters(), settings=setup.settings.model_dump())
 
     def finish(self) -> None:
-        warn_if_untrained(self._context, self._setup.spec, steps=0)
+        if not self._setup.spec.is_trained:
+            self._context.observer.warn(UNTRAINED)
 
     def _all_steps(self) -> Generator[str, None, None]:
         """Yields what it is doing."""
         setup, findings = self._setup, self._findings
         if not findings.is_shortened and findings.searches is None:
-            self._plan()
+            self._find_player()
+            self._plan_searches()
             yield "Preparing"
         with ExitStack() as stack:
-            size, build = self._context.workers, partial(DemoWorker, setup.tracking)
-            pool = cache(lambda: stack.enter_context(open_pool(build, size, setup.settings.worker_timeout)))
+            start = partial(open_pool, partial(DemoWorker, setup), self._context.workers, setup.settings.worker_timeout)
+            pool = cache(lambda: stack.enter_context(start()))
             if not findings.is_shortened:
                 yield from self._shorten(pool()) if findings.searches else ()
-                self._settle()
-            demos = setup.survey()
-            if setup.spec.eval_config.env_spec.is_atari and setup.settings.imitation_weight:
+                self._judge_luck()
+                findings.is_shortened = True
+            demos = setup.record_demos()
+            if setup.env_spec.rom and setup.settings.imitation_weight:
                 yield from self._probe(demos, pool)
-        self.demos, findings.is_complete = demos, True
+        findings.is_complete = True
+        self.demos = demos
 
-    def _plan(self) -> None:
-        setup, settings, say = self._setup, self._setup.settings, self._context.observer.say
-        given, is_atari = [each.demonstration for each in setup.demos], setup.spec.eval_config.env_spec.is_atari
-        if settings.find_player and setup.tracking.make() is None:
-            setup.position, self._findings.frames = find_position(given, settings.stage_steps)
-        if settings.encoder == "sparse" and (settings.egocentric or settings.is_privileged):
-            preprocessor, longest = setup.spec.preprocessor, max(given, key=lambda each: len(each.actions))
-            player, clock, frames = find_player_and_clock(longest, preprocessor.max_pool)
-            # A pretrained policy keeps its own.
-            if settings.egocentric and preprocessor.player is None and preprocessor.dot is None:
-                preprocessor = preprocessor.model_copy(update={"player": player.sprite, "dot": player.dot})
+    def _find_player(self) -> None:
+        """In RAM, if nothing else marks progress, and on the screen, if the policy sees sparse features."""
+        setup, settings = self._setup, self._setup.settings
+        longest = max((each for each, _ in setup.demos), key=lambda each: len(each.actions))
+        if settings.find_player and setup.progress_cells() is None:
+            setup.position, self._findings.frames = find_position(
+                longest.env_spec, longest.actions, settings.stage_steps
+            )
+        if settings.encoder == "sparse" and not settings.is_paper:
+            player, clock, frames = find_player_and_clock(longest, settings.max_pool)
+            preprocessor = setup.spec.preprocessor
+            if preprocessor.player is None and preprocessor.dot is None:  # A pretrained policy keeps its own.
+                preprocessor = preprocessor.but(player=player.sprite, dot=player.dot)
                 setup.spec = setup.spec.model_copy(update={"preprocessor": preprocessor})
-            self._findings.clock = clock if settings.is_privileged else None
+            self._findings.clock = clock if setup.spec.is_privileged else None
             self._findings.frames += frames
+
+    def _plan_searches(self) -> None:
+        setup = self._setup
+        given = [each for each, _ in setup.demos]
         affordable = self._context.limits.get("frames", math.inf) * _SHORTENING_SHARE
-        frames_a_step = int(min(settings.shortening, affordable / sum(len(each.actions) for each in given)))
-        can_search = frames_a_step >= _LEAST_FRAMES_A_STEP and setup.tracking.make() is not None
+        frames_a_step = int(min(setup.settings.shortening, affordable / sum(len(each.actions) for each in given)))
         searches = []
         for number, demo in enumerate(given):
-            say(f"{demo.source} scores {format_score(demo.score)} in {len(demo.actions):,} steps.")
-            spans = [(0, len(demo.actions))] if frames_a_step and not is_atari else []
-            if is_atari and can_search:
-                spans = [
-                    (first, last) for first, last in pairwise(self._starts(number)) if last - first >= _SHORTEST_SEGMENT
-                ]
-                self._findings.frames += FRAMES_PER_STEP * len(demo.actions)
-            searches += [Search(demo=number, first=a, last=b, budget=frames_a_step * (b - a)) for a, b in spans]
+            length = len(demo.actions)
+            self._context.observer.say(f"{demo.source} scores {format_score(demo.score)} in {length:,} steps.")
+            spans = []
+            if not self._has_segments and frames_a_step:
+                spans = [(0, length)]
+            elif frames_a_step >= _LEAST_FRAMES_A_STEP and setup.progress_cells() is not None:
+                segments = pairwise(self._starts(number))
+                spans = [(first, last) for first, last in segments if last - first >= _SHORTEST_SEGMENT]
+                self._findings.frames += setup.env_spec.traits.frames_a_step * length
+            for first, last in spans:
+                budget = frames_a_step * (last - first)
+                searches.append(ShortcutSearch(demo=number, first=first, last=last, budget=budget))
         self._findings.searches = sorted(searches, key=lambda search: -search.budget)
 
-    def _starts(self, number: int) -> dict[int, bytes]:
-        """In a game, the snapshots at a demonstration's start and after each of its wins, by step."""
-        if number not in self._known_starts:
-            simulator = self._simulator
-            simulator.reset()
-            starts = self._known_starts[number] = {0: simulator.snapshot()}
-            for step, action in enumerate(self._setup.demos[number].demonstration.actions, start=1):
-                if simulator.step(action)[0] > 0:
-                    starts[step] = simulator.snapshot()
-        return self._known_starts[number]
+    def _find_starts(self, number: int) -> dict[int, bytes]:
+        """The snapshots at a demonstration's start and after each of its wins, by step."""
+        simulator = self._simulator
+        simulator.reset()
+        starts = {0: simulator.snapshot()}
+        for step, played in enumerate(play(simulator, self._setup.demos[number].demonstration.actions), start=1):
+            if played.reward > 0:
+                starts[step] = simulator.snapshot()
+        return starts
 
-    def _shorten(self, pool: LocalPool) -> Iterator[str]:
+    def _shorten(self, pool: Workers) -> Iterator[str]:
         """A search stays with one worker. After a pause it begins again from the best that it had found."""
-        searches, busy = self._findings.searches or [], dict[int, Search]()
+        searches = self._findings.searches or []
+        busy: dict[int, ShortcutSearch] = {}
         self._context.observer.say("Looking for a shorter way.")
         while searches:
             waiting = (search for search in searches if search not in busy.values())
             busy |= zip([worker for worker in range(pool.size) if worker not in busy], waiting, strict=False)
             tasks = {worker: pool.submit("shorten", *self._request(busy[worker]), worker=worker) for worker in busy}
             for worker, task in tasks.items():
-                search, (actions, has_ended, frames) = busy[worker], pool.result(task)
-                self._keep(search, actions)
-                search.frames += frames
+                actions, has_ended, frames = pool.result(task)
+                self._keep(busy[worker], actions)
+                busy[worker].frames += frames
                 self._findings.frames += frames
                 if has_ended:
                     searches.remove(busy.pop(worker))
             yield f"Shortening: {len(searches):,} segments to go"
 
-    def _request(self, search: Search) -> tuple[Search, int, bytes, Actions]:
+    def _request(self, search: ShortcutSearch) -> tuple[ShortcutSearch, int, bytes, Actions]:
         demo, shortcuts = self._setup.demos[search.demo]
         best = next((each.actions for each in shortcuts if each.first == search.first), None)
-        start = self._starts(search.demo)[search.first] if demo.env_spec.is_atari else b""
+        start = self._starts(search.demo)[search.first] if self._has_segments else RESET
         return search, demo.seed, start, best or demo.actions[search.first : search.last]
 
-    def _keep(self, search: Search, actions: Actions) -> None:
+    def _keep(self, search: ShortcutSearch, actions: Actions) -> None:
         """Every shortcut starts from the demonstration's own state. A cut loop changes the demonstration itself."""
         demo, shortcuts = self._setup.demos[search.demo]
-        if not demo.env_spec.is_atari:
-            if len(actions) < len(demo.actions):
-                demo = demo._replace(actions=actions, score=replay(self._simulator, demo.seed, actions)[0])
-        elif len(actions) < search.last - search.first:
+        if not self._has_segments and len(actions) < len(demo.actions):
+            self._simulator.reset(demo.seed)
+            demo = demo._replace(actions=actions, score=play_all(self._simulator, actions))
+        elif self._has_segments and len(actions) < search.last - search.first:
             others = [each for each in shortcuts if each.first != search.first]
             shortcuts = sorted([*others, Shortcut(search.first, search.last, cast(bytes, actions))])
         self._setup.demos[search.demo] = StoredDemo(demo, shortcuts)
 
-    def _settle(self) -> None:
-        """The score to aim at, and whether the demonstrations are worth imitating."""
-        setup, settings, simulator, say = self._setup, self._setup.settings, self._simulator, self._context.observer.say
-        steps = sum(len(demo.actions) - sum(b - a - len(way) for a, b, way in cuts) for demo, cuts in setup.demos)
-        say(f"Training follows {steps:,} steps.")
+    def _judge_luck(self) -> None:
+        """Whether the demonstrations are worth imitating. The paper always imitates them."""
+        setup, simulator = self._setup, self._simulator
+        say = self._context.observer.say
+        saved = sum(last - first - len(way) for _, shortcuts in setup.demos for first, last, way in shortcuts)
+        say(f"Training follows {sum(len(each.actions) for each, _ in setup.demos) - saved:,} steps.")
+        if not setup.env_spec.traits.seed_matters or setup.settings.is_paper:
+            return
         best = max((each for each, _ in setup.demos), key=lambda each: each.score)
-        if setup.spec.gym_eval_config:
-            simulator.frames = 0
-            simulator.reset(best.seed)
-            for action in best.actions:
-                simulator.step(action)
-            par = Par.of(best.score, simulator.has_terminated, settings.tolerance)
-            if not settings.copy_luck and is_lucky(simulator, best.seed, best.actions, par):
-                say("The score is owed to luck, so those steps give episodes their starts but are not imitated.")
-                setup.settings = settings.model_copy(update={"imitation_weight": 0, "warm_up": 0, "progress_reward": 0})
-            self._findings.frames += simulator.frames
-        setup.spec = setup.spec.model_copy(update={"target": best.score})
-        self._findings.is_shortened = True
+        simulator.frames = 0
+        simulator.reset(best.seed)
+        par = Ending(play_all(simulator, best.actions), len(best.actions), 0, simulator.has_terminated, True)
+        if is_lucky(simulator, best.seed, best.actions, par):
+            say("The score is owed to luck, so those steps give episodes their starts but are not imitated.")
+            unguided = {"imitation_weight": 0, "warm_up": 0, "progress_reward": 0}
+            setup.settings = setup.settings.model_copy(update=unguided)
+        self._findings.frames += simulator.frames
 
-    def _probe(self, demos: Sequence[PreparedDemo], pool: Callable[[], LocalPool]) -> Iterator[str]:
+    def _probe(self, demos: Sequence[Demo], pool: Callable[[], Workers]) -> Iterator[str]:
         findings, settings = self._findings, self._setup.settings
-        steps = [step for demo in demos for step in zip(demo.snapshots, demo.actions.tolist(), strict=False)]
+        steps = [step for demo in demos for step in zip(demo.snapshots.values(), demo.actions.tolist(), strict=False)]
         if findings.timers is None and settings.timing_blind and settings.obs == "ram":
             drawn = [steps[at][0] for at in np.random.default_rng(0).integers(len(steps), size=TIMER_PROBES)]
             findings.timers, frames = pool().result(pool().submit("probe", find_timers, drawn))
             findings.frames += frames
-        while settings.imitation == "cloning" and (left := steps[len(findings.equal_actions) :]):
+        while not settings.is_paper and (left := steps[len(findings.equal_actions) :]):
             firsts = range(0, len(left), _STEPS_PROBED_A_TASK)[: pool().size]
             for task in [pool().submit("probe", find_equal_actions, left[at:][:_STEPS_PROBED_A_TASK]) for at in firsts]:
                 masks, frames = pool().result(task)

@@ -9,9 +9,7 @@ import numpy as np
 
 from goexplore.agents.spaces import Array
 from goexplore.agents.sparse import LARGEST_DOT, LARGEST_PLAYER, PHASES, locate, reduce_screen
-from goexplore.cells import ram
 from goexplore.cells.ram import OPPOSITES, spread
-from goexplore.cells.ram_map import RamMap
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.simulator import Simulator, make_simulator
 from goexplore.playback import play, play_all
@@ -24,13 +22,6 @@ _STATES_PROBED = 200
 _PROBE_STEPS = 3
 _LEAST_CHANGES, _LEAST_AGREEMENT = 4, 0.9  # of a timer
 _LEAST_SHARE_MOVED = 0.1  # of the states. In the others the player is in mid-jump, or the way is blocked.
-
-PositionBytes = RamMap
-
-
-def find_position(demonstrations: Sequence[Demonstration], stage_steps: int) -> tuple[RamMap | None, int]:
-    longest = max(demonstrations, key=lambda each: len(each.actions))
-    return ram.find_position(longest.env_spec, longest.actions, stage_steps)
 
 
 class Player(NamedTuple):

@@ -4,36 +4,27 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 
 from archive.trajectories import Actions
 from goexplore.envs.simulator import make_simulator
 from goexplore.search.shortening import cut_loops, find_shortcuts
-from robustify.progress import ProgressCells
+from robustify.setup import Setup, ShortcutSearch
 
 _FRAMES_A_TASK = 3000
-
-
-class Search(BaseModel):
-    """For a shorter way along these steps of a demonstration."""
-
-    demo: int
-    first: int
-    last: int
-    budget: int  # in frames
-    frames: int = 0  # that it has used
 
 
 class DemoWorker:
     """Each method also returns the frames that it used."""
 
-    def __init__(self, tracking: ProgressCells) -> None:
-        self._tracking, self._simulator = tracking, make_simulator(tracking.env_spec)
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._simulator = make_simulator(setup.env_spec)
         self._under_way: dict[tuple[int, int], Iterator[Actions]] = {}
 
-    def shorten(self, search: Search, seed: int, start: bytes, best: Actions) -> tuple[Actions, bool, int]:
+    def shorten(self, search: ShortcutSearch, seed: int, start: bytes, best: Actions) -> tuple[Actions, bool, int]:
         """Go on with a search, or begin it from the `best` actions so far. Returns those, and whether it has ended."""
-        simulator, key = self._simulator, (search.demo, search.first)
+        simulator = self._simulator
+        key = search.demo, search.first
         steps = self._under_way.pop(key, None) or self._begin(search, seed, start, best)
         simulator.frames = 0
         for best in steps:
@@ -46,12 +37,12 @@ class DemoWorker:
 
     def probe(self, probe: Callable[..., list[Any]], states: list[Any]) -> tuple[list[Any], int]:
         self._simulator.frames = 0
-        return probe(self._simulator, self._tracking.preprocessor, states), self._simulator.frames
+        return probe(self._simulator, self._setup.spec.preprocessor, states), self._simulator.frames
 
-    def _begin(self, search: Search, seed: int, start: bytes, best: Actions) -> Iterator[Actions]:
+    def _begin(self, search: ShortcutSearch, seed: int, start: bytes, best: Actions) -> Iterator[Actions]:
         """After a pause its draws are others, or it would spend its frames on the same tries again."""
-        rng = np.random.default_rng([self._tracking.settings.seed, search.first, search.frames])
-        cells = self._tracking.make()
-        if cells and self._tracking.env_spec.is_atari:
+        rng = np.random.default_rng([self._setup.settings.seed, search.first, search.frames])
+        cells = self._setup.progress_cells()
+        if cells and self._setup.env_spec.traits.pays_in_points:
             return find_shortcuts(self._simulator, cells, start, best, rng, ends_anywhere=True)
         return cut_loops(self._simulator, seed, best)

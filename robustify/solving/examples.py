@@ -3,30 +3,52 @@
 import math
 from collections import deque
 from operator import itemgetter
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from goexplore.agents.networks import Network
 from goexplore.agents.optimizer import State
-from goexplore.agents.spaces import Observation, concatenate, tree_map
+from goexplore.agents.spaces import Array, Observation, concatenate, tree_map
 from goexplore.training.checkpoint import arrays_of, tensors_of
-from goexplore.training.imitation import imitate
-from robustify.solving.episodes import Examples
+from goexplore.training.imitation import SAMPLES, WeightedExamples
+from robustify.demo import Demo
 
-_SAMPLES = 64  # in each update
 _MOST_BYTES = 100_000_000
 
 
-class ImitationBuffer(nn.Module):
-    """The latest examples, up to a number of steps. It is a module so that a checkpoint can hold it."""
+class Examples(NamedTuple):
+    """The steps of one episode, or of several in a row."""
+
+    obs: Observation
+    actions: Array  # as an agent gives them
+    achieved_goals: Any = None  # [steps, goal]: before each action, where observations have goals
+    steps_left: Any = None  # after each, in its episode
+
+    @classmethod
+    def of(cls, obs: Observation, actions: Array, achieved_goals: Array | None) -> Self:
+        """One episode, in which each step has the action before it among these as its last."""
+        steps = np.arange(len(actions))
+        last_actions = np.concatenate([np.zeros_like(actions[:1]), actions[:-1]])
+        return cls(obs._replace(last_action=last_actions, follows=steps > 0), actions, achieved_goals, steps[::-1])
+
+    @classmethod
+    def of_demo(cls, demo: Demo) -> Self:
+        achieved_goals = None if demo.achieved_goals is None else demo.achieved_goals[:-1]
+        return cls.of(demo.observations(np.arange(demo.length)), demo.actions, achieved_goals)
+
+
+class ExampleBuffer(nn.Module):
+    """The latest episodes, up to a number of steps. It is a module so that a checkpoint can hold it."""
 
     _all: Examples | None  # the episodes joined, once that has been needed
 
-    def __init__(self, most_steps: int) -> None:
+    def __init__(self, most_steps: int, draws_episodes: bool = False) -> None:
+        """A network with a memory needs whole episodes."""
         super().__init__()
         self._most_steps = most_steps
+        self._draws_episodes = draws_episodes
         self.clear()
 
     def __len__(self) -> int:
@@ -50,11 +72,13 @@ class ImitationBuffer(nn.Module):
         while self._steps > most_steps and len(self._episodes) > 1:
             self._steps -= len(self._episodes.popleft().actions)
 
-    def draw(self, rng: np.random.Generator, whole_episodes: bool) -> Examples:
-        if not whole_episodes:
-            return tree_map(itemgetter(rng.integers(self._steps, size=_SAMPLES)), self.whole)
-        count = math.ceil(_SAMPLES * len(self._episodes) / self._steps)
-        return concatenate([self._episodes[at] for at in rng.integers(len(self._episodes), size=count)])
+    def draw(self, weight: float, rng: np.random.Generator) -> WeightedExamples:
+        if self._draws_episodes:
+            count = math.ceil(SAMPLES * len(self._episodes) / self._steps)
+            drawn = concatenate([self._episodes[at] for at in rng.integers(len(self._episodes), size=count)])
+        else:
+            drawn = tree_map(itemgetter(rng.integers(self._steps, size=SAMPLES)), self.whole)
+        return WeightedExamples.alike(drawn.obs, drawn.actions, weight)
 
     def get_extra_state(self) -> State:
         state = {"lengths": torch.tensor([len(each.actions) for each in self._episodes], dtype=torch.long)}
@@ -67,13 +91,3 @@ class ImitationBuffer(nn.Module):
             episode = {name: each[first : first + length].clone() for name, each in state.items()}
             self.add(arrays_of(Examples, episode, obs=arrays_of(Observation, episode)))
             first += length
-
-
-def imitation_loss(
-    network: Network, weighted: list[tuple[ImitationBuffer, float]], margin: float, rng: np.random.Generator
-) -> Tensor:
-    """The sum of each buffer's mean loss, times its weight."""
-    drawn = [buffer.draw(rng, whole_episodes=bool(network.spaces.memory)) for buffer, _ in weighted]
-    obs, actions, *_ = concatenate(drawn)
-    losses = imitate(network, obs, actions, margin).split([len(each.actions) for each in drawn])
-    return torch.stack([weight * each.mean() for each, (_, weight) in zip(losses, weighted, strict=True)]).sum()

@@ -10,10 +10,8 @@ from torch import Tensor, nn
 from goexplore.agents.networks import Network, as_tensors
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.spaces import Array, tree_map
-from goexplore.training.imitation import imitate
-from robustify.solving.episodes import Examples
-from robustify.solving.examples import ImitationBuffer
-from robustify.solving.settings import SolveSettings
+from goexplore.training.imitation import WeightedExamples
+from robustify.solving.examples import ExampleBuffer, Examples
 
 _MOST_STEPS, _SAMPLES = 200_000, 128
 _LEARNING_RATE = 1e-3
@@ -26,7 +24,7 @@ def relabel(steps: Examples, rows: Array, ahead: Array, goal: slice) -> tuple[Ex
     drawn = tree_map(itemgetter(rows), steps)
     ahead = np.minimum(ahead, drawn.steps_left)
     drawn.obs.frames[..., goal] = steps.achieved_goals[rows + ahead, None]
-    return drawn._replace(obs=drawn.obs._replace(follows=None)), ahead
+    return drawn._replace(obs=drawn.obs._replace(follows=np.zeros(len(rows), bool))), ahead
 
 
 def expectile_loss(errors: Tensor, expectile: float) -> Tensor:
@@ -36,22 +34,19 @@ def expectile_loss(errors: Tensor, expectile: float) -> Tensor:
 class Hindsight(nn.Module):
     """It has a critic of its own, of how soon a goal is reached, so it need not know what the environment pays."""
 
-    def __init__(self, network: Network, goal: slice, settings: SolveSettings) -> None:
+    def __init__(self, network: Network, goal: slice) -> None:
         super().__init__()
-        self._goal, self._settings = goal, settings
-        self.buffer = ImitationBuffer(_MOST_STEPS)
+        self._goal = goal
+        self.buffer = ExampleBuffer(_MOST_STEPS)
         self.critic = deepcopy(network)
         self.optimizer = Optimizer(self.critic, _LEARNING_RATE)
 
-    def loss(self, network: Network, rng: np.random.Generator) -> Tensor:
+    def draw(self, rng: np.random.Generator) -> WeightedExamples:
         """A step is imitated as far as it led to its goal sooner than the critic expects. The critic learns too."""
-        settings, device = self._settings, network.device
         rows = rng.integers(len(self.buffer), size=_SAMPLES)
         drawn, ahead = relabel(self.buffer.whole, rows, rng.geometric(1 - _GAMMA, _SAMPLES), self._goal)
-        returns = torch.as_tensor(_GAMMA**ahead, dtype=torch.float32, device=device)
-        advantages = returns - self.critic(as_tensors(drawn.obs, device))[1][:, 0]
+        returns = torch.as_tensor(_GAMMA**ahead, dtype=torch.float32, device=self.critic.device)
+        advantages = returns - self.critic(as_tensors(drawn.obs, self.critic.device))[1][:, 0]
         self.optimizer.step(expectile_loss(advantages, _EXPECTILE))
-        weights = advantages.detach().relu() * torch.as_tensor(ahead > 0, device=device)
-        losses = imitate(network, drawn.obs, drawn.actions, settings.margin)
-        loss: Tensor = (weights * losses).sum() / (weights.sum() + 1e-8)
-        return settings.hindsight_weight * loss
+        weights = advantages.detach().relu().cpu().numpy() * (ahead > 0)
+        return WeightedExamples(drawn.obs, drawn.actions, weights / (weights.sum() + 1e-8))

@@ -1,14 +1,14 @@
-"""The `solve` job. It searches the layouts that its policy fails, and trains that policy on all that it has found."""
+"""The `solve` job: the backward algorithm, on demonstrations from searching the layouts that its policy fails."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 import numpy as np
-import torch
 from pydantic import Field
 from sqlalchemy import Connection
 from torch import nn
@@ -16,55 +16,54 @@ from torch import nn
 from archive.postgres.address import Address
 from archive.writer import refuse_existing
 from goexplore import jobs
-from goexplore.agents.agent import RECENT_EPISODES, Agent
-from goexplore.agents.learners.base import ImitationLoss
+from goexplore.agents.agent import RECENT_EPISODES
 from goexplore.crashes import saving_crashes
-from goexplore.envs.checks import examine
+from goexplore.envs.checks import SEEDS_COMPARED, examine
 from goexplore.envs.determinism import with_first_state
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import bins_for
 from goexplore.envs.spec import EnvSpec
-from goexplore.limits import EVALUATION_OVERRUN, Limits
-from goexplore.policies.policy import Policy, PolicySpec, make_policy_spec
+from goexplore.limits import Allowance, Limits
+from goexplore.policies.policy import PolicySpec, make_policy_spec
 from goexplore.policies.success import Ending, SuccessRule, no_success_defined
 from goexplore.search.job import first_archive
 from goexplore.settings import ExploreSettings
-from goexplore.training import checkpoint
-from goexplore.training.average import WeightAverage
-from goexplore.training.collector import TRAINING_SEEDS, VecEnv
-from goexplore.training.device import CPU, find_device, torch_threads
-from goexplore.training.logger import Logger, Measures
-from goexplore.training.saving import policy_of, save_policies, warn_if_untrained
-from robustify.rewards import discounted_returns
-from robustify.solving.episodes import Aim, Recording
-from robustify.solving.examples import ImitationBuffer, imitation_loss
+from goexplore.training.collector import TRAINING_SEEDS, Collected, Collector
+from goexplore.training.device import torch_threads
+from goexplore.training.imitation import Sampler
+from goexplore.training.logger import Measures
+from goexplore.training.trainer import Trainer, ValidationPlan, start_training
+from robustify.aim import Aim
+from robustify.backward import Backward
+from robustify.curriculum import Stage, StageOutcome, new_stage
+from robustify.demo import Demo
+from robustify.env import BackwardPlan
+from robustify.rewards import RewardFunction
+from robustify.solving.env import EpisodeReport
+from robustify.solving.examples import ExampleBuffer, Examples
 from robustify.solving.hindsight import Hindsight
-from robustify.solving.layouts import draw_starts
-from robustify.solving.search import Task
-from robustify.solving.searches import Searches, SearchNotes
+from robustify.solving.layouts import NO_START, Layout, Layouts, SearchNotes
+from robustify.solving.search import SearchAim, SolveTask
 from robustify.solving.settings import SEARCH, SolveSettings, defaults_for
-from robustify.solving.worker import Outcome, Plan, SolveWorker
-from robustify.storage import put_validations
-from robustify.validation import FIRST_SEED, Validations, play_episodes, require_success
+from robustify.solving.worker import SolveWorker
 
 _SEEDS_SURVEYED = 20
-_SOLUTION_STEPS, _OWN_STEPS = 100_000, 5000  # kept to imitate
-_EPISODES_A_TASK, _LEAST_EPISODES = 5, 30
-_EVALUATION_SHARE = 0.15  # of the job's frames, or twice that for the first, until an evaluation is given up
-_LAST_SHARE = 0.1  # of a limit, in which nothing is searched: there would be no time left to learn a solution
-_LEAST_SAVE_PERIOD = 10  # seconds
+_SOLUTION_STEPS, _OWN_STEPS = 100_000, 5000  # are kept to imitate
+_MOST_DEMOS = 64  # Episodes start along this many of the newest. An older one may be beyond the policy for good.
+_ENOUGH_LUCKY_DEMOS = 8
+_RECENT_SOLUTIONS = 15  # Their median is the par.
+_LEAST_EPISODES = 30  # for a share of them to mean anything
+_EVALUATION_SHARE = 0.15  # An evaluation is given up at this share of the job's frames, and the first at twice that.
+_LAST_SHARE = 0.1  # Nothing is searched in this part of a limit, as no time would be left to learn a solution.
 
 
-class Notes(SearchNotes):
-    """What a checkpoint holds beside the weights."""
-
+class SolveNotes(SearchNotes):
     episodes: int = 0  # of training
-    updates: int = 0
-    reward_unit: float | None = None  # in points, for an agent that does not scale its rewards itself
-    # Of the latest training episodes on new seeds: whether they reached the aim, and how they ended.
+    is_lucky: bool | None = None  # It is None until a solution has been put to the test.
+    reward_unit: float | None = None  # in points, for an agent that does not find one itself
+    # Of the latest training episodes from reset: whether they reached the aim, and how they ended.
     recent: list[bool] = Field(default_factory=list)
     endings: list[Ending] = Field(default_factory=list)
-    validations: Validations = Validations()
 
 
 def create(
@@ -79,239 +78,250 @@ def create(
     """Checks the environment, once for all of its seeds."""
     refuse_existing(directory)
     with saving_crashes(env_spec, directory):
-        seeds = range(TRAINING_SEEDS[0], TRAINING_SEEDS[0] + _SEEDS_SURVEYED)
-        found = examine(env_spec, warn, returns=True, seeds=seeds)
+        found = examine(env_spec, warn, returns=True, seeds=range(*TRAINING_SEEDS)[:_SEEDS_SURVEYED])
         if found.free_numbers and not searching.bins:
             searching = searching.model_copy(update={"bins": bins_for(found.free_numbers)})
-        spec, settings = make_policy_spec(
-            found.env_spec, SolveSettings, defaults_for(found) | values, "robustifier", warn, found
-        )
+        chosen = defaults_for(found) | values
+        spec, settings = make_policy_spec(found.env_spec, SolveSettings, chosen, "robustifier", warn, found)
         for notice in settings.notices(values):
             warn(notice)
         archive, searching = first_archive(env_spec, searching, warn, found=found)
     rule = SuccessRule(given=settings.success).in_environment(GymSimulator(env_spec))
     spec = spec.model_copy(update={"temperature": settings.temperature, "success": rule})
-    notes = Notes(frames=archive.counters.overhead_frames, most_frames=settings.search_frames)
+    notes = SolveNotes(frames=archive.counters.overhead_frames, most_frames=settings.search_frames)
     counters = {"policy": spec.model_dump(), "parts": archive.counters.parts, "frames": notes.frames}
     counters |= {"search_frames": 0, "episodes": 0, "success": None, "mean": None}
     stored = settings.model_dump() | {SEARCH: searching.model_dump()}
     with jobs.create(directory, server, "solve", env_spec.id, stored, limits, counters, "torch"):
-        agent = Agent(spec.spaces, settings, CPU)
-        save_policies(directory, Policy(spec, agent.network))
-        average = WeightAverage(agent.network, settings.averaging)
-        checkpoint.save(directory, nn.ModuleDict({"agent": agent, "average": average.module}), notes)
+        start_training(directory, spec, settings, notes)
 
 
-class SolveJob(jobs.Job):
+def open_job(context: jobs.Context) -> jobs.Job:
+    return Trainer(context, FoundDemos(context))
+
+
+class FoundDemos(Backward):
+    """Each solution is a demonstration of one stage, and both have its layout's id as their number."""
+
+    NOTES = SolveNotes
+    notes: SolveNotes
+    settings: SolveSettings
+
     def __init__(self, context: jobs.Context) -> None:
-        self._context = context
-        record = context.record
-        settings = self._settings = SolveSettings.of_stored(record.settings)
-        spec = PolicySpec.model_validate(record.counters["policy"])
-        self._spec = spec.with_env_spec(with_first_state(spec.eval_config.env_spec))
-        task = Task(self._spec, ExploreSettings.of_stored(record.settings[SEARCH]), record.counters["parts"])
-        self._envs = VecEnv(context, partial(SolveWorker, task, settings), settings, settings.num_envs)
-        if settings.obs != "pixels":  # threads would only wait for one another
-            context.enter_context(torch_threads(1))
-        self._agent = Agent(self._spec.spaces, settings, find_device(context.device))
-        self._average = WeightAverage(self._agent.network, settings.averaging)
-        self._solved, self._own = ImitationBuffer(_SOLUTION_STEPS), ImitationBuffer(_OWN_STEPS)
-        self._learnt = nn.ModuleDict({"agent": self._agent, "average": self._average.module, "own": self._own})
-        goal = self._spec.preprocessor.goal if settings.hindsight_weight else None
-        self._hindsight = Hindsight(self._agent.network, goal[1], settings) if goal else None
-        if self._hindsight:
-            self._learnt["hindsight"] = self._hindsight
-        saved = checkpoint.Checkpoint(context.directory, record)
-        notes = self._notes = saved.notes(Notes)
-        self._searches = Searches(context, self._envs.pool, settings, notes, self._keep)
-        endings = self._searches.replay_solutions(_SOLUTION_STEPS)
-        saved.restore(self._learnt, optional=("own", "hindsight"))
-        if self._average.resume(self._agent.network, notes.updates):
-            notes.validations.best_frames = None  # They were all of a network that had lost its buffers.
-        rule = self._rule.in_environment(GymSimulator(spec.eval_config.env_spec)).after(endings)
-        self._announced: str | None = None
-        self._judge_by(rule.model_copy(update={"given": settings.success}))
-        self._logger = Logger(context, context.directory, notes.frames, self._measures)
+        stored = context.record
+        spec = PolicySpec.model_validate(stored.counters["policy"])
+        spec = spec.with_env_spec(with_first_state(spec.eval_config.env_spec))
+        super().__init__(context, spec, SolveSettings.of_stored(stored.settings))
+        searching = ExploreSettings.of_stored(stored.settings[SEARCH])
+        self._task = SolveTask(spec, searching, stored.counters["parts"], self.settings.start_points)
+        self._solutions = ExampleBuffer(_SOLUTION_STEPS, self.settings.memory)
+        self._own = ExampleBuffer(_OWN_STEPS, self.settings.memory)
+        self._hindsight: Hindsight | None = None
+        self._endings = deque[Ending](maxlen=_RECENT_SOLUTIONS)  # of solutions
 
-    def advance(self) -> None:
+    def collector(self) -> Callable[[], Collector]:
+        return partial(SolveWorker, self._task, self.settings, RewardFunction(self.notes.reward_unit or 1))
+
+    def begin(self) -> dict[str, nn.Module]:
+        if self.settings.obs != "pixels":  # Threads would only wait for one another.
+            self.context.enter_context(torch_threads(1))
+        parts: dict[str, nn.Module] = {"own": self._own}
+        if goal := self.spec.preprocessor.goal:
+            parts["hindsight"] = self._hindsight = Hindsight(self.trainer.agent.network, goal[1])
+        self._layouts = Layouts(self.context, self.trainer.envs.pool, self.settings, self.notes)
+        rule = self.rule.in_environment(GymSimulator(self.spec.eval_config.env_spec)).after(self._replay_solutions())
+        self.judge_by(rule.model_copy(update={"given": self.settings.success}))
+        return parts
+
+    def prepare(self, rng: np.random.Generator) -> bool:
         """Training comes first and waits for nothing. The searches get their share of the frames beside it."""
-        notes, searches = self._notes, self._searches
+        notes, layouts = self.notes, self._layouts
         if notes.is_surveyed:
-            require_success(self, self._context, self._spec)
-        allowance = self._context.allowance(notes.frames, overrun=-_LAST_SHARE)
-        if notes.updates and not allowance.is_spent() and searches.plan(self._wants_survey(), self._needs_survey()):
-            guide = self._policy().to_bytes() if searches.solved else None
-            self._judge_by(searches.advance(guide, self._aim(), allowance))
-        else:
-            self._train()
-            if self._validation_is_due():
-                self._validate()
-        self._logger.record_if_due(notes.frames)
-
-    def status(self) -> jobs.Status:
-        unsettled = ["success", "mean"] if self._notes.validations.is_unsettled else []
-        if self._is_in_doubt():
-            unsettled.append("success")
-        return jobs.Status({**self._counters(), "layouts": len(self._searches.solved), **self._measures()}, unsettled)
-
-    def save(self) -> None:
-        """The layouts come first and the checkpoint last, so that it names nothing that was not written."""
-        context, notes = self._context, self._notes
-
-        def store(connection: Connection) -> None:
-            self._searches.store(connection)
-            put_validations(connection, notes.validations.done)
-
-        context.commit(store, self._counters() | notes.validations.counters | {"policy": self._spec.model_dump()})
-        self._searches.unsaved.clear()
-        save_policies(context.directory, self._policy(), notes.validations.is_best(notes.updates, notes.frames))
-        checkpoint.save(context.directory, self._learnt, notes, context.record)
-        self._logger.save(notes.frames)
-        self.save_period = max(checkpoint.save_period(context.directory), _LEAST_SAVE_PERIOD)
-
-    def finish(self) -> None:
-        notes = self._notes
-        warn_if_untrained(self._context, self._spec, int(self._agent.steps))
-        if notes.updates and not notes.validations.is_up_to_date(notes.updates):
-            self._validate()
-        if "success" in self._context.limits and not self._rule.source:
-            self._context.observer.warn(str(no_success_defined(self._spec.env)))
-
-    @property
-    def _rule(self) -> SuccessRule:
-        return self._spec.success
-
-    def _judge_by(self, rule: SuccessRule) -> None:
-        self._spec = self._spec.model_copy(update={"success": rule})
-        self._notes.validations.judge(rule)
-        if rule.source == "inferred" and self._searches.drop_below(rule.mark or 0):
-            self._solved.clear()
-            self._own.clear()
-            self._searches.replay_solutions(_SOLUTION_STEPS)
-        # An inferred mark creeps up with every quicker win, which is no news.
-        news = rule.source and f"{rule.source} {rule.prizes.lesser if rule.source == 'inferred' else ''}"
-        if news != self._announced:
-            self._announced = news
-            self._context.observer.say(
-                f"An episode succeeds if it {rule.describe()}." if news else "The endings no longer show one prize."
-            )
-
-    def _aim(self) -> Aim:
-        scores = [each.score for each in self._notes.endings if each.is_whole]
-        return Aim(self._rule, self._searches.par, fmean(scores) if scores else None)
-
-    def _is_in_doubt(self) -> bool:
-        """What a success is rests on the endings, and no search has yet looked long for better ones."""
-        return self._rule.source in ("inferred", None) and not self._notes.is_surveyed
-
-    def _wants_survey(self) -> bool:
-        """The policy mostly keeps up with the solutions, and there may be better ones."""
-        source, par = self._rule.source, self._searches.par
-        aims_too_low = source in ("given", "threshold") and par is not None and par.score < (self._rule.mark or 0)
-        return self._share_reached > 0.5 and (source in ("inferred", None) or aims_too_low)
-
-    def _needs_survey(self) -> bool:
-        """A limit on successes is about to end the job, or to be refused."""
-        wanted = self._context.limits.get("success")
-        if wanted is None or not self._is_in_doubt() or not self._searches.solved:
+            self.require_success()
+        # Where solutions are luck the policy will always fail some seeds, and a solution gives it no more than starts.
+        if notes.is_lucky and len(self.demos) >= _ENOUGH_LUCKY_DEMOS:
+            layouts.failures.clear()
+        allowance = self.context.allowance(notes.frames, overrun=-_LAST_SHARE)
+        if not notes.updates or allowance.is_spent() or not layouts.plan(self._wants_survey(), self._needs_survey()):
             return False
-        return not self._rule.source or self._share_reached >= wanted
+        guide = self.trainer.policy().to_bytes() if layouts.solved else None
+        for request, finding in layouts.search(guide, self._search_aim(), allowance):
+            demo = finding.demo
+            rule = self.rule.after([demo.ending] if demo else [])
+            is_survey = bool(request.patience) and not finding.is_cut_short
+            self.judge_by(rule.model_copy(update={"is_searched": rule.is_searched or is_survey}))
+            layout = layouts.add(request, finding, is_solved=bool(demo and self._search_aim().is_solution(demo)))
+            if demo and layout.is_solved:
+                layout.start = new_stage(layout.id, 0, demo.length, self.settings).start
+                self._use(layout, demo)
+        if notes.is_lucky is None and layouts.solved:
+            self._judge_luck(layouts.solved[-1], allowance)
+        return True
 
-    def _keep(self, recording: Recording) -> None:
-        self._solved.add(recording.examples)
-        if self._hindsight:
-            self._hindsight.buffer.add(recording.examples)
-        if self._notes.reward_unit is None and self._settings.normalise_rewards != "auto":
-            returns = discounted_returns(np.array(recording.rewards), self._settings.gamma)
-            self._notes.reward_unit = float(np.abs(returns).max()) or 1
+    def par(self) -> Ending | None:
+        endings = sorted(self._endings, key=lambda each: each.score)
+        return endings[(len(endings) - 1) // 2] if endings else None
 
-    def _train(self) -> None:
-        notes, settings, agent, searches = self._notes, self._settings, self._agent, self._searches
-        rng = np.random.default_rng([settings.seed, notes.updates])
-        # Without a solution nothing says how long the task takes. Where luck matters, a careful policy takes longer.
-        is_patient = notes.is_lucky or not searches.solved
-        stall_steps = math.inf if is_patient else max(settings.spare_steps, searches.usual_length)
-        aim, unit = self._aim(), notes.reward_unit or 1
-        batch, outcomes, frames = self._envs.collect(
-            agent.actor_params(),
-            notes.frames,
-            lambda envs: Plan(aim, unit, stall_steps, draw_starts(searches.layouts, 2 * envs, rng)),
-        )
-        for outcome in outcomes:
-            self._note(outcome)
-        self._judge_by(self._rule.after(outcome.ending for outcome in outcomes))
-        if notes.is_lucky:  # much of a long return is chance, so the critic is trusted sooner
-            agent.learner.retune(gae_lambda=settings.lucky_lambda)
-        agent.learn(batch, self._imitation(rng))
-        self._average.update_parameters(agent.network)
-        notes.frames += frames
-        notes.updates += 1
+    def plan(self, envs: int, rng: np.random.Generator) -> BackwardPlan:
+        """Only a solution says how long the task takes. Where luck matters, a careful policy takes longer."""
+        stall_steps = math.inf
+        if self._endings and not self.notes.is_lucky:
+            stall_steps = max(self.settings.spare_steps, median(each.steps for each in self._endings))
+        return super().plan(envs, rng)._replace(stall_steps=stall_steps)
 
-    def _imitation(self, rng: np.random.Generator) -> ImitationLoss:
+    def record(self, collected: Collected, rng: np.random.Generator) -> None:
+        """A solution is mastered once an episode has kept up with it from its first step."""
+        super().record(collected, rng)
+        for number, stage in self.curriculum.stages.items():
+            self._layouts.change(number, stage.start)
+        for outcome in (each for each in collected.reports if isinstance(each, StageOutcome)):
+            if outcome.succeeded and outcome.start == 0 and outcome.stage in self.demos:
+                self._layouts.change(outcome.stage, NO_START)
+                self._forget(outcome.stage)
+        reports = [each for each in collected.reports if isinstance(each, EpisodeReport)]
+        for report in reports:
+            self._note(report)
+        self.judge_by(self.rule.after(each.ending for each in reports))
+
+    def samplers(self) -> list[Sampler]:
         """A search finds some way, and seldom the best. So it is imitated less as the policy comes to keep up."""
-        settings, network = self._settings, self._agent.network
-        shares = (self._solved, 1 - self._share_reached), (self._own, settings.self_imitation)
-        weighted = [(buffer, settings.imitation_weight * share) for buffer, share in shares if buffer and share]
-        losses = [partial(self._hindsight.loss, network)] if self._hindsight and self._hindsight.buffer else []
-        if weighted and settings.imitation_weight and not self._notes.is_lucky:
-            losses.append(partial(imitation_loss, network, weighted, settings.margin))
-        return (lambda: torch.stack([loss(rng) for loss in losses]).sum()) if losses else None
+        weight = 0 if self.notes.is_lucky else self.settings.imitation_weight
+        weights = (self._solutions, weight * (1 - self._share_reached)), (self._own, weight)
+        samplers: list[Sampler] = [partial(buffer.draw, weight) for buffer, weight in weights if buffer and weight]
+        return [*samplers, self._hindsight.draw] if self._hindsight and self._hindsight.buffer else samplers
 
-    @property
-    def _share_reached(self) -> float:
-        """Of recent episodes on new seeds. Successes end sooner than failures, so the first few would flatter."""
-        return sum(self._notes.recent) / max(len(self._notes.recent), _LEAST_EPISODES)
-
-    def _note(self, outcome: Outcome) -> None:
-        notes, searches = self._notes, self._searches
-        notes.episodes += 1
-        if outcome.start:
-            layout, step = outcome.start
-            searches.layouts[layout - 1].move(step, outcome.has_reached)
-            searches.unsaved.add(layout)
-        else:
-            notes.recent = [*notes.recent, outcome.has_reached][-RECENT_EPISODES:]
-            notes.endings = [*notes.endings, outcome.ending][-RECENT_EPISODES:]
-        if outcome.attempt:
-            searches.failures.append(outcome.attempt)
-        if outcome.whole and self._hindsight:
-            self._hindsight.buffer.add(outcome.whole)
-        if outcome.examples:
-            self._own.add(outcome.examples)
-
-    def _validation_is_due(self) -> bool:
-        """A policy that fails plays long episodes, and is not worth them. One that may end the job is, and sooner."""
-        notes, limits = self._notes, self._context.limits
-        usual_score = self._aim().usual_score
+    def validation(self, is_last: bool) -> ValidationPlan | None:
+        """Until training goes well, an evaluation would only take frames from it."""
+        notes, limits = self.notes, self.context.limits
+        usual_score = self._usual_score()
         has_mean = usual_score is not None and usual_score >= limits.get("mean", math.inf)
         is_promising = has_mean or self._share_reached >= limits.get("success", math.inf)
         is_worthwhile = self._share_reached > 0.5 or ("mean" in limits and usual_score is not None)
-        return is_worthwhile and notes.validations.is_due(notes.frames, self._settings.eval_frames, is_promising)
+        is_due = is_worthwhile and notes.validations.is_due(notes.frames, self.settings.eval_frames, is_promising)
+        if is_last and "success" in limits and not self.rule.source:
+            self.context.observer.warn(str(no_success_defined(self.spec.env)))
+        most_frames = _EVALUATION_SHARE * notes.frames * (1 if notes.validations.done else 2)
+        return ValidationPlan(self.settings.eval_episodes, most_frames=most_frames) if is_due or is_last else None
 
-    def _validate(self) -> None:
-        """Always on the same seeds, so that two policies are compared on equal terms."""
-        notes, validations = self._notes, self._notes.validations
-        seeds = range(FIRST_SEED, FIRST_SEED + self._settings.eval_episodes)
-        allowance = self._context.allowance(notes.frames, EVALUATION_OVERRUN)
-        allowance = allowance.at_most(_EVALUATION_SHARE * notes.frames * (1 if validations.done else 2))
-        results = play_episodes(self._envs.pool, self._policy(), seeds, _EPISODES_A_TASK, allowance)
-        notes.frames += sum(result.frames for result in results)
-        if validation := validations.add(results, len(seeds), notes.updates, notes.frames):
-            self._judge_by(self._rule.after(validation.endings))
-            self.save()
-            self._logger.plot(notes.frames, validation.curves)
-            self._context.observer.say(validations.describe_latest())
+    def judge_by(self, rule: SuccessRule) -> None:
+        """Solutions that have turned out to win a lesser prize are none."""
+        super().judge_by(rule)
+        mark = rule.mark if rule.source == "inferred" else None
+        if mark is not None and (lesser := [each for each in self._layouts.solved if each.score < mark]):
+            for layout in lesser:
+                self._layouts.change(layout.id, NO_START, is_solved=False)
+            self._own.clear()
+            self._replay_solutions()
 
-    def _policy(self) -> Policy:
-        return policy_of(self._spec, self._agent, self._average.module)
+    def counters(self) -> dict[str, float | None]:
+        latest = self.notes.validations.latest
+        counts = self.notes.model_dump(include={"search_frames", "episodes"})
+        return super().counters() | counts | {"mean": latest.mean if latest else None}
 
-    def _counters(self) -> dict[str, float | None]:
-        notes = self._notes
-        latest = notes.validations.latest
-        counts = notes.model_dump(include={"frames", "search_frames", "episodes"})
-        return counts | {"success": latest.success if latest else None, "mean": latest.mean if latest else None}
+    def measures(self) -> Measures:
+        endings = self.notes.endings
+        return {"score/success": self.rule.share(endings) if len(endings) >= _LEAST_EPISODES else None}
 
-    def _measures(self) -> Measures:
-        endings = self._notes.endings
-        success = self._rule.share(endings) if len(endings) >= _LEAST_EPISODES else None
-        return self._agent.measures() | {"score/success": success}
+    def status(self) -> jobs.Status:
+        unsettled = ["success", "mean"] if self.notes.validations.is_unsettled else []
+        if self._is_in_doubt():
+            unsettled.append("success")
+        return jobs.Status(self.counters() | {"layouts": len(self._layouts.solved)}, unsettled)
+
+    def store(self, connection: Connection) -> None:
+        super().store(connection)
+        self._layouts.store(connection)
+
+    def save(self) -> None:
+        super().save()
+        self._layouts.unsaved.clear()
+
+    @property
+    def _share_reached(self) -> float:
+        """Of recent episodes from reset. Successes end sooner than failures, so the first few would flatter."""
+        return sum(self.notes.recent) / max(len(self.notes.recent), _LEAST_EPISODES)
+
+    def _usual_score(self) -> float | None:
+        scores = [each.score for each in self.notes.endings if each.is_whole]
+        return fmean(scores) if scores else None
+
+    def _search_aim(self) -> SearchAim:
+        return SearchAim(Aim(self.rule, self.par()), self._usual_score() or 0)
+
+    def _is_in_doubt(self) -> bool:
+        """What a success is rests on the endings, and no search has yet looked long for better ones."""
+        return self.rule.source in ("inferred", None) and not self.notes.is_surveyed
+
+    def _wants_survey(self) -> bool:
+        """The policy mostly keeps up with the solutions, and there may be better ones."""
+        aims_too_low = self.rule.mark is not None and Aim(self.rule, self.par()).least_score < self.rule.mark
+        return self._share_reached > 0.5 and (self.rule.source in ("inferred", None) or aims_too_low)
+
+    def _needs_survey(self) -> bool:
+        """A limit on successes is about to end the job, or to be refused."""
+        wanted = self.context.limits.get("success")
+        if wanted is None or not self._is_in_doubt() or not self._layouts.solved:
+            return False
+        return not self.rule.source or self._share_reached >= wanted
+
+    def _replay_solutions(self) -> list[Ending]:
+        """Begin anew with the newest that fit in the buffer, and with those along which episodes still start."""
+        self._solutions.clear()
+        self._endings.clear()
+        self.demos.clear()
+        self.curriculum.stages.clear()
+        solved = self._layouts.solved
+        unmastered = [each for each in solved if each.start != NO_START][-_MOST_DEMOS:]
+        later_steps = sum(each.length for each in solved)
+        endings = []
+        for layout in solved:
+            later_steps -= layout.length
+            if later_steps < _SOLUTION_STEPS or layout in unmastered:
+                self._use(layout, self._layouts.replay(layout))
+                endings.append(self._endings[-1])
+        return endings
+
+    def _use(self, layout: Layout, demo: Demo) -> None:
+        examples = Examples.of_demo(demo)
+        self._solutions.add(examples)
+        self._endings.append(demo.ending)
+        if self._hindsight:
+            self._hindsight.buffer.add(examples)
+        if layout.start != NO_START:
+            self.demos[layout.id] = demo
+            self.curriculum.stages[layout.id] = Stage(demo=layout.id, first=0, goal=demo.length, start=layout.start)
+        if len(self.demos) > _MOST_DEMOS:
+            self._forget(min(self.demos))
+
+    def _forget(self, number: int) -> None:
+        del self.demos[number]
+        del self.curriculum.stages[number]
+
+    def _note(self, report: EpisodeReport) -> None:
+        notes = self.notes
+        notes.episodes += 1
+        if report.is_from_reset:
+            notes.recent = [*notes.recent, not report.failure][-RECENT_EPISODES:]
+            notes.endings = [*notes.endings, report.ending][-RECENT_EPISODES:]
+        if report.failure:
+            self._layouts.failures.append(report.failure)
+        if report.whole and self._hindsight:
+            self._hindsight.buffer.add(report.whole)
+        if report.lean:
+            self._own.add(report.lean)
+
+    def _judge_luck(self, layout: Layout, allowance: Allowance) -> None:
+        """Whether solutions are worth imitating. That is left open if the job has no frames for it."""
+        if allowance.is_spent(SEEDS_COMPARED * layout.length):
+            return
+        pool = self.trainer.envs.pool
+        task = pool.submit("judge_luck", layout.seed, layout.actions, self._endings[-1])
+        self.notes.is_lucky, frames = pool.result(task)
+        self.notes.frames += frames
+        if self.notes.is_lucky:
+            self.context.observer.say(
+                "The solutions are owed to luck, so they give episodes their starts but are not imitated."
+            )
+
+
+SolveJob = open_job  # TRANSITIONAL

@@ -1,61 +1,161 @@
-"""The layouts that have been searched, and where episodes start along their solutions."""
+"""Which layouts `solve` searches and when, and what it keeps of what they find."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from statistics import fmean
 
 import numpy as np
+from sqlalchemy import Connection
 
+from archive import schema
+from archive.rows import all_rows, put_rows
 from archive.trajectories import Actions
-from goexplore.policies.env import EnvState
-from robustify.par import Par
-from robustify.solving.worker import Start
+from goexplore import jobs
+from goexplore.errors import GoExploreError
+from goexplore.limits import Allowance
+from goexplore.training.collector import TRAINING_SEEDS
+from goexplore.training.trainer import Notes
+from goexplore.units import scores_agree
+from goexplore.workers.pool import Workers
+from robustify.demo import Demo
+from robustify.solving.search import LONG_PATIENCE, SHORT_PATIENCE, Finding, SearchAim, SearchRequest
+from robustify.solving.settings import SolveSettings
 
-_NEWEST_LAYOUTS = 64  # that episodes start in. An older one may be beyond the policy for good.
+NO_START = -1  # A layout that is unsolved or mastered has this in place of a step.
+
+_RECENT_SEARCHES = 4
+_SURVEY_SHARE = 0.1  # of the job's frames
+
+_NOTHING_FOUND = (
+    f"The last {_RECENT_SEARCHES} searches ran out of new cells, and found nothing better than the policy's own play. "
+    "If there is more to win, the cells are too coarse to tell the way there: try --cells state, or your own with "
+    "--cells FILE.py:NAME."
+)
+
+
+class SearchNotes(Notes):
+    search_frames: int = 0
+    survey_frames: int = 0
+    layouts: int = 0  # The database may have more, from just before a crash.
+    most_frames: int  # for a search
+    is_surveyed: bool = False  # A long search, or one that ran out of cells, has looked for better endings.
 
 
 @dataclass
 class Layout:
-    """But for the last two, the fields are a row of the database."""
+    """A row of the database."""
 
     id: int
     seed: int
     found_at: int
     frames: int
     cells: int
-    is_solved: bool
-    score: float
-    length: int
-    actions: Actions
-    start: int  # the step from which episodes begin. -1: the policy has succeeded from the first.
-    starts: dict[int, EnvState] = field(default_factory=dict)  # by step, for as long as episodes begin there
-    par: Par | None = None
-
-    def row(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("starts", "par")}
-
-    def move(self, step: int, succeeded: bool) -> None:
-        """The backward algorithm: two starts back after a success, and one on after a failure."""
-        if self.starts and step == self.start:
-            steps = [-1, *self.starts]
-            at = steps.index(step)
-            self.start = steps[max(at - 2, at > 1) if succeeded else min(at + 1, len(steps) - 1)]
+    is_solved: bool = False
+    score: float = 0
+    length: int = 0
+    actions: Actions = b""
+    start: int = NO_START  # the step at which its window of start points begins
 
 
-def unmastered(layouts: Iterable[Layout]) -> list[Layout]:
-    """Those that episodes may start in."""
-    return [each for each in layouts if each.is_solved and each.start >= 0][-_NEWEST_LAYOUTS:]
+class Layouts:
+    """A *survey* is the search of a new seed for its best ending. Any other is of a seed that the policy has failed."""
 
+    def __init__(self, context: jobs.Context, pool: Workers, settings: SolveSettings, notes: SearchNotes) -> None:
+        self._context = context
+        self._pool = pool
+        self._settings = settings
+        self._notes = notes
+        rows = context.writer.transact(lambda connection: list(all_rows(connection, schema.layouts)))
+        self._all = [Layout(*row) for row in rows[: notes.layouts]]
+        self.failures = deque[SearchRequest](maxlen=pool.size)
+        self.unsaved = set[int]()  # the ids of layouts
+        self._under_way: dict[int, SearchRequest] = {}  # by worker
+        self._in_vain = 0  # searches in a row that ran out of cells
 
-def forget_starts(layouts: Sequence[Layout]) -> None:
-    """Of the layouts that no episode starts in any more, so that memory does not grow with their number."""
-    kept = {each.id for each in unmastered(each for each in layouts if each.starts)}
-    for layout in layouts:
-        if layout.id not in kept:
-            layout.starts = {}
+    @property
+    def solved(self) -> list[Layout]:
+        return [each for each in self._all if each.is_solved]
 
+    def change(self, layout_id: int, start: int, is_solved: bool = True) -> None:
+        layout = self._all[layout_id - 1]
+        if (layout.start, layout.is_solved) != (start, is_solved):
+            layout.start = start
+            layout.is_solved = is_solved
+            self.unsaved.add(layout_id)
 
-def draw_starts(layouts: Iterable[Layout], count: int, rng: np.random.Generator) -> list[Start]:
-    offered = unmastered(each for each in layouts if each.starts)
-    drawn = (offered[at] for at in rng.permutation(len(offered))[:count])
-    return [Start(each.id, each.start, each.length - each.start, each.par, each.starts[each.start]) for each in drawn]
+    def replay(self, layout: Layout) -> Demo:
+        """Only a solution's actions are stored."""
+        demo: Demo = self._pool.result(self._pool.submit("replay", layout.seed, layout.actions))
+        self._notes.frames += demo.length
+        if demo.length != layout.length or not scores_agree(demo.ending.score, layout.score):
+            raise GoExploreError(
+                f"This job cannot go on: the solution of seed {layout.seed} no longer replays. Nothing was changed."
+                "\nIf its environment was edited, undo that or start a new job."
+            )
+        return demo
+
+    def plan(self, wants_survey: bool, needs_survey: bool) -> bool:
+        """Gives idle workers a layout, if the searches have not had their share of frames. Says whether any has one.
+
+        A survey that is only wanted waits until no failure is left to search. One that is needed waits for nothing.
+        """
+        notes = self._notes
+        if notes.search_frames >= self._settings.search_share * notes.frames and not needs_survey:
+            return False
+        wants_survey &= notes.survey_frames < _SURVEY_SHARE * notes.frames and not self.failures
+        for worker in (each for each in range(self._pool.size) if each not in self._under_way):
+            is_surveying = any(each.patience for each in self._under_way.values())
+            seed = int(np.random.default_rng([self._settings.seed, notes.frames, worker]).integers(*TRAINING_SEEDS))
+            if (needs_survey or wants_survey) and not is_surveying:
+                self._under_way[worker] = SearchRequest(seed, patience=LONG_PATIENCE)
+            elif not self.solved:
+                self._under_way[worker] = SearchRequest(seed, patience=SHORT_PATIENCE)
+            elif self.failures:
+                self._under_way[worker] = self.failures.pop()
+        return bool(self._under_way)
+
+    def search(
+        self, guide: bytes | None, aim: SearchAim, allowance: Allowance
+    ) -> Iterator[tuple[SearchRequest, Finding]]:
+        """A little more in each worker that has a layout. Yields those that are over."""
+        notes = self._notes
+        share = allowance.shared_by(len(self._under_way))
+        tasks = {
+            worker: self._pool.submit("search", request, guide, aim, notes.most_frames, share, worker=worker)
+            for worker, request in self._under_way.items()
+        }
+        for worker, (finding, frames) in [(worker, self._pool.result(task)) for worker, task in tasks.items()]:
+            notes.frames += frames
+            notes.search_frames += frames
+            notes.survey_frames += frames if self._under_way[worker].patience else 0
+            if finding:
+                yield self._under_way.pop(worker), finding
+
+    def add(self, request: SearchRequest, finding: Finding, is_solved: bool) -> Layout:
+        notes = self._notes
+        notes.layouts += 1
+        layout = Layout(notes.layouts, request.seed, notes.frames, finding.frames, finding.cells, is_solved)
+        if demo := finding.demo:
+            layout.score = demo.ending.score
+            layout.length = demo.length
+            layout.actions = demo.played[: demo.length]
+        self._all.append(layout)
+        self.unsaved.add(layout.id)
+        if request.patience and not finding.is_cut_short and self.solved:
+            notes.is_surveyed |= finding.frames >= LONG_PATIENCE or finding.is_exhausted
+
+        self._in_vain = self._in_vain + 1 if finding.is_exhausted and not self.solved else 0
+        share_solved = fmean(each.is_solved for each in self._all[-_RECENT_SEARCHES:])
+        if self._in_vain == _RECENT_SEARCHES:
+            self._context.observer.warn(_NOTHING_FOUND)
+        elif not is_solved and finding.frames >= notes.most_frames and share_solved < 0.5:
+            notes.most_frames *= 2
+            self._context.observer.say(
+                f"Seed {layout.seed} was not solved. Searches now get {notes.most_frames:,} frames."
+            )
+        return layout
+
+    def store(self, connection: Connection) -> None:
+        connection.execute(schema.layouts.delete().where(schema.layouts.c.id > len(self._all)))
+        put_rows(connection, schema.layouts, (asdict(self._all[each - 1]) for each in self.unsaved))

@@ -12,6 +12,7 @@ from goexplore.cells import catalogue
 from goexplore.cells.base import Cells
 from goexplore.envs.simulator import Simulator
 from goexplore.limits import Allowance
+from goexplore.playback import without_loops
 from goexplore.policies.env import PolicyEnv
 from goexplore.policies.policy import PolicySpec
 from goexplore.policies.success import read_report
@@ -19,45 +20,59 @@ from goexplore.search.explorers import varied
 from goexplore.search.local import LocalSearch
 from goexplore.settings import ExploreSettings
 from goexplore.training.explorer import PolicyActor
-from robustify.solving.episodes import Aim, Recording, record
+from goexplore.units import scores_agree
+from robustify.aim import Aim
+from robustify.demo import Demo, record
 
-_GUIDED_EVERY = 4  # choices, while there are cells to expand
-# The frames for which a search goes on after its first find, to see whether there is a better ending.
+# A search goes on for so many frames after its first find, to see whether there is a better ending.
 SHORT_PATIENCE, LONG_PATIENCE = 2000, 10_000
-_EXHAUSTED_AFTER, _LEAST_FRAMES = 10, 2000  # times the frames of the last new cell. Some deals cannot be won.
+# Some deals cannot be won. A search is exhausted at this many times the frames of its last new cell, or at the least.
+_EXHAUSTED_AFTER, _LEAST_FRAMES = 10, 2000
 
 
-class Task(NamedTuple):
+class SolveTask(NamedTuple):
     """What never changes in a job."""
 
     spec: PolicySpec
     settings: ExploreSettings
     parts: list[dict[str, Any]]  # of an observation, if the cells read it
+    start_points: int  # along a solution
 
     def make_cells(self, simulator: Simulator) -> Cells:
         return catalogue.make_cells(self.settings, catalogue.CellParams(None, None, ()), self.parts, simulator)
 
 
-class Attempt(NamedTuple):
-    """A layout to search."""
-
+class SearchRequest(NamedTuple):
     seed: int
     actions: Actions = b""  # of an episode that the policy has failed there
     # A survey goes on for so many frames after its first find. Any other search ends once it has reached the aim.
     patience: int = 0
 
 
+class SearchAim(NamedTuple):
+    aim: Aim
+    usual_score: float  # of the policy's whole episodes in training, or 0 until that is known
+
+    def is_unusual(self, score: float) -> bool:
+        return score > self.usual_score and not scores_agree(score, self.usual_score)
+
+    def is_solution(self, demo: Demo) -> bool:
+        """Where the task has a goal or a prize, only a way to that is worth learning."""
+        ending = demo.ending
+        if self.aim.rule.source in ("reported", "inferred"):
+            return self.aim.rule.is_met(ending)
+        return self.aim.is_reached(ending) or (self.is_unusual(ending.score) and ending.has_scored(ending.score))
+
+
 class Finding(NamedTuple):
-    attempt: Attempt
     frames: int
     cells: int
     is_exhausted: bool  # The search ran out of new cells.
-    actions: Actions  # of its best trajectory
-    recording: Recording | None  # None if that has no steps
+    demo: Demo | None  # its best trajectory, unless that has no steps
     is_cut_short: bool = False  # by the job's limit
 
 
-class _Guide(PolicyActor):
+class _GuidingPolicy(PolicyActor):
     """Where no action is tried in turn, half of the rollouts are random, as the policy may never go the right way."""
 
     random_share = 0.5
@@ -70,54 +85,62 @@ class _Guide(PolicyActor):
 
 
 class LayoutSearch:
-    def __init__(self, task: Task, env: PolicyEnv, attempt: Attempt, guide: bytes | None, most_frames: int) -> None:
+    def __init__(
+        self, task: SolveTask, env: PolicyEnv, request: SearchRequest, guide: bytes | None, most_frames: int
+    ) -> None:
         """`env` replays what is found."""
-        self._env, self._attempt, self._most_frames = env, attempt, most_frames
-        settings = task.settings.model_copy(update={"seed": attempt.seed, "reset_seed": attempt.seed})
-        env_spec = task.spec.eval_config.env_spec.but(seed=attempt.seed)
-        self._archive = Archive(Counters(restoring=env_spec.restoring, parts=task.parts))
+        self.request = request
+        self._env = env
+        self._most_frames = most_frames
+        self._start_points = task.start_points
         self._cells = task.make_cells(env.simulator)
-        self._watches = False
-        actor = _Guide(guide) if guide else None
+        self._heeds_reports = False
+        self._tried = set[State]()
+        self._found_at: int | None = None  # the frames at which it first had something to learn from
+        self._cell_count = 0
+        self._grew_at = 0  # the frames at which it last found a cell
         env.simulator.frames = 0
+
+        settings = task.settings.model_copy(update={"seed": request.seed, "reset_seed": request.seed})
+        env_spec = task.spec.eval_config.env_spec.but(seed=request.seed)
+        actor = _GuidingPolicy(guide) if guide else None
+        self._archive = Archive(Counters(restoring=env_spec.restoring, parts=task.parts))
         self._search = LocalSearch(self._archive, env_spec, settings, actor, self._has_arrived)
         if actor and self._search.tries_each_action:
             actor.random_share = 0
-        self._search.start_from([State.after(attempt.actions)])
-        self._tried = set[State]()
-        self._found_at: int | None = None  # the frames at which it first had something to learn from
-        self._cell_count = self._grew_at = 0
+        self._search.start_from([State.after(request.actions)])
 
     @property
     def frames(self) -> int:
         """Every step, also those that only rebuild a snapshot or replay a trajectory."""
         return self._search.simulator.frames + self._env.simulator.frames
 
-    def advance(self, aim: Aim, allowance: Allowance) -> Finding | None:
+    def advance(self, wanted: SearchAim, allowance: Allowance) -> Finding | None:
         """One batch. Returns what was found, once the search is over."""
-        self._watches = aim.rule.given is None
+        aim = wanted.aim
+        self._heeds_reports = aim.rule.given is None
         self._search.advance()
         self._note_growth()
         records = self._archive.records
         if "arrival" in records:
-            return self._finding(records["arrival"].actions())
+            return self._finding(self._record(records["arrival"].actions()))
         best = records["score"] if records["score"].score > 0 else records.get("finished")
         if best and best not in self._tried and self._may_be_enough(best.score, aim):
             self._tried.add(best)
-            recording = self._record(best.actions())
-            if aim.is_reached(recording.ending):
-                return self._finding(best.actions(), recording)
-        if best and self._found_at is None and aim.rule.source != "reported" and aim.is_unusual(best.score):
+            demo = self._record(best.actions())
+            if aim.is_reached(demo.ending):
+                return self._finding(demo)
+        if best and self._found_at is None and aim.rule.source != "reported" and wanted.is_unusual(best.score):
             self._found_at = self.frames
         if self._is_exhausted() or self.frames >= min(self._most_frames, self._last_frame(best)):
-            return self._finding(best.actions() if best else b"")
+            return self._finding(self._record(best.actions()) if best and best.length else None)
         if best and self._found_at is not None and allowance.is_spent(2 * best.length):  # Its replays take as many.
-            return self._finding(best.actions())._replace(is_cut_short=True)
+            return self._finding(self._record(best.actions()))._replace(is_cut_short=True)
         return None
 
     def _has_arrived(self, simulator: Simulator) -> bool:
         """The environment may report a success, which no reward or cell need show."""
-        return self._watches and bool(read_report(simulator.info))
+        return self._heeds_reports and bool(read_report(simulator.info))
 
     def _note_growth(self) -> None:
         """Another state for a cell that is known already does not count."""
@@ -128,37 +151,37 @@ class LayoutSearch:
 
     def _may_be_enough(self, score: float, aim: Aim) -> bool:
         """Whether the score is worth a replay. A survey stops only for a mark that it cannot raise."""
-        rule = aim.rule
-        if self._attempt.patience:
-            marks = [rule.mark] if rule.source in ("given", "threshold") else []
-        else:
-            marks = [rule.mark, aim.par and aim.par.score] if rule.source != "reported" else []
-        return any(mark is not None and score >= mark for mark in marks)
+        has_mark = aim.rule.mark is not None and score >= aim.rule.mark
+        if self.request.patience:
+            return has_mark and aim.rule.source != "inferred"
+        return has_mark or score >= aim.least_score
 
     def _last_frame(self, best: State | None) -> float:
         """A way to lose little may be a quick death, so it is not settled for as soon as a gain is."""
         if self._found_at is None or best is None:
             return self._most_frames
-        patience = self._attempt.patience if best.score > 0 else 0
+        patience = self.request.patience if best.score > 0 else 0
         return self._found_at + (patience or LONG_PATIENCE)
 
     def _is_exhausted(self) -> bool:
         return self.frames >= max(_EXHAUSTED_AFTER * self._grew_at, _LEAST_FRAMES)
 
-    def _finding(self, actions: Actions, recording: Recording | None = None) -> Finding:
-        """Its loops are left out, if a replay shows that they were loops."""
+    def _finding(self, demo: Demo | None) -> Finding:
         is_exhausted = self._is_exhausted()
-        if actions:
-            recording = recording or self._record(actions)
-            actions = actions[: len(recording.rewards)]
-        if recording and len(recording.lean_steps) < len(actions):
-            lean = as_actions(actions[step] for step in recording.lean_steps)
-            shorter = self._record(lean)
-            before, now = recording.ending, shorter.ending
-            ends_alike = (now.terminated, now.report) == (before.terminated, before.report)
-            if ends_alike and (now.report or now.has_scored(before.score)):
-                actions, recording = lean[: len(shorter.rewards)], shorter
-        return Finding(self._attempt, self.frames, len(self._archive.cells), is_exhausted, actions, recording)
+        demo = demo and self._without_loops(demo)
+        return Finding(self.frames, len(self._archive.cells), is_exhausted, demo)
 
-    def _record(self, actions: Actions) -> Recording:
-        return record(self._env, self._cells, self._attempt.seed, actions)
+    def _without_loops(self, demo: Demo) -> Demo:
+        """They are left out only if a replay shows that they were loops."""
+        states = [(cell, frame.tobytes()) for cell, frame in zip(demo.cells, demo.frames[:-1], strict=False)]
+        steps = without_loops(states, demo.rewards.tolist())
+        if len(steps) == demo.length:
+            return demo
+        shorter = self._record(as_actions(demo.played[step] for step in steps))
+        before, now = demo.ending, shorter.ending
+        ends_alike = (now.terminated, now.report) == (before.terminated, before.report)
+        return shorter if ends_alike and (now.report or now.has_scored(before.score)) else demo
+
+    def _record(self, actions: Actions) -> Demo:
+        seed = self.request.seed
+        return record(self._env, seed, actions, self._cells, most_starts=self._start_points, tracks_cells=False)

@@ -92,7 +92,7 @@ def test_inspect_query_and_report_show_how_often_cells_are_reached(vault, comman
     assert counts in command("inspect", vault).stdout
     assert counts in command("inspect", vault, "--cell", best["id"]).stdout
     page = goexplore.report(vault, out=tmp_path / "page.html", trust=True).read_text()
-    assert f"reached in {best['rate']:.0%} of recent returns" in page
+    assert f"in {best['rate']:.0%} of recent returns" in page
     assert "returning=policy" in page
     assert goexplore.replay(vault, tmp_path / "policy.gif", policy=True, trust=True).stat().st_size
 
@@ -148,7 +148,7 @@ class Lottery(Outdoors):
 
 
 def test_a_cell_that_is_always_reached_is_not_reliable_if_its_points_were_luck(tmp_path):
-    run = goexplore.run(Lottery, out=tmp_path, returning="policy", frames="6k", settings={"reliable_rate": 0.9})
+    run = goexplore.run(Lottery, out=tmp_path, returning="policy", frames="6k")
     _, [(chosen, reached)] = goexplore.query(
         run, "SELECT sum(returns.times_chosen), sum(times_reached) FROM returns JOIN cells ON id = cell WHERE score = 1"
     )

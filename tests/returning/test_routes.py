@@ -6,10 +6,9 @@ import pytest
 from archive.memory import Archive
 from goexplore.cells.base import FeatureCells
 from goexplore.policies.routes import Follower, Waypoint, encode
-from goexplore.training.returning.env import Episode, Visit
-from goexplore.training.returning.imitation import Imitation
-from goexplore.training.returning.routes import Routes, add_root
-from goexplore.training.returning.settings import ReturnSettings
+from goexplore.training.returning.env import Entry, Trip
+from goexplore.training.returning.imitation import LegExamples
+from goexplore.training.returning.routes import RouteArchive, add_root
 
 CELLS = FeatureCells(lambda state: None if state.x is None else {"x": state.x})
 
@@ -28,17 +27,17 @@ def places(route, walked):
     return [(follower.look(At(x)), follower.place)[1] for x in walked], follower.has_arrived
 
 
-def new_routes(**settings):
+def new_routes():
     archive = Archive()
     add_root(archive, cell(0))
-    return Routes(archive, ReturnSettings(**settings))
+    return RouteArchive(archive)
 
 
 def walk(routes, xs, scores=None, aim=0, has_succeeded=False, deaths=()):
     """Two steps from each cell to the next."""
     scores = scores or [0] * len(xs)
-    visits = [Visit(cell(x), 2, scores[at], scores[at], at > 0 and at not in deaths) for at, x in enumerate(xs)]
-    routes.merge(Episode(cell(aim).key, visits, has_succeeded=has_succeeded))
+    visits = [Entry(cell(x), 2, scores[at], scores[at], at > 0 and at not in deaths) for at, x in enumerate(xs)]
+    routes.merge(Trip(cell(aim).key, visits, has_succeeded=has_succeeded))
 
 
 def route(routes, x):
@@ -117,39 +116,40 @@ def test_a_cell_is_chosen_less_for_the_steps_spent_in_it_or_aimed_at_it():
     assert shares_chosen(routes) == pytest.approx([1 / 3] * 3, abs=0.015)
 
 
-def test_a_region_is_chosen_less_for_the_square_of_its_steps():
-    routes = new_routes(best_share=0)
+def test_a_region_is_chosen_less_for_the_square_of_its_steps(monkeypatch):
+    monkeypatch.setattr("goexplore.training.returning.routes._BEST_SHARE", 0)
+    routes = new_routes()
     walk(routes, [0, 1, 2, 3], scores=[0, 0, 5, 5])  # the costs are 2 and 2 in one region, and 2 and 1 in the other
     assert shares_chosen(routes) == pytest.approx(np.array([9 / 2, 9 / 2, 16 / 3, 32 / 3]) / 25, abs=0.015)
 
 
 def test_a_leg_is_imitated_from_its_discovery_or_a_failure_until_the_policy_has_passed_it_eight_times():
-    imitation, leg = Imitation(), (cell(0).key.hex(), cell(1).key.hex())
+    imitation, leg = LegExamples(), (cell(0).key.hex(), cell(1).key.hex())
 
     def take(is_explored, improved=()):
-        visits = [Visit(cell(0), 0, 0, 0, False), Visit(cell(1), 1, 0, 0, True, ["a step"], is_explored)]
-        imitation.note(Episode(b"", visits), improved)
+        visits = [Entry(cell(0), 0, 0, 0, False), Entry(cell(1), 1, 0, 0, True, ["a step"], is_explored)]
+        imitation.note(Trip(b"", visits), improved)
         return imitation.passes_left.get(leg)
 
     assert [take(True), take(False, {cell(1).key}), take(True, {cell(1).key}), take(True)] == [None, None, 8, 8]
     assert [take(False) for _ in range(9)] == [7, 6, 5, 4, 3, 2, 1, None, None]
-    imitation.note(Episode(b"", stuck_on=leg), ())
+    imitation.note(Trip(b"", stuck_on=leg), ())
     assert imitation.passes_left == {leg: 8}
 
 
 def test_only_the_passages_that_survived_are_imitated_and_deaths_add_up():
-    imitation, leg = Imitation(), (cell(0).key.hex(), cell(1).key.hex())
+    imitation, leg = LegExamples(), (cell(0).key.hex(), cell(1).key.hex())
     for step, fatal in [("run", {1}), ("wait", set()), ("run", {1}), ("wait longer", set())]:
-        visits = [Visit(cell(0), 0, 0, 0, False), Visit(cell(1), 1, 0, 0, True, [step])]
-        imitation.note(Episode(b"", visits, fatal=fatal), ())
+        visits = [Entry(cell(0), 0, 0, 0, False), Entry(cell(1), 1, 0, 0, True, [step])]
+        imitation.note(Trip(b"", visits, fatal=fatal), ())
     assert imitation.passes_left == {leg: 4 - 1 + 4 - 1}
     assert list(imitation._examples[leg]) == ["wait", "wait longer"]
 
 
 def test_a_passage_is_not_imitated_if_exploring_died_soon_after_it():
-    imitation, leg = Imitation(), (cell(0).key.hex(), cell(1).key.hex())
-    imitation.note(Episode(b"", stuck_on=leg), ())
+    imitation, leg = LegExamples(), (cell(0).key.hex(), cell(1).key.hex())
+    imitation.note(Trip(b"", stuck_on=leg), ())
     for step, survives in [("first", False), ("rash", False), ("careful", True)]:
-        visits = [Visit(cell(0), 0, 0, 0, False), Visit(cell(1), 1, 0, 0, True, [step])]
-        imitation.note(Episode(b"", [*visits, Visit(cell(2), 1, 0, 0, survives, is_explored=True)]), ())
+        visits = [Entry(cell(0), 0, 0, 0, False), Entry(cell(1), 1, 0, 0, True, [step])]
+        imitation.note(Trip(b"", [*visits, Entry(cell(2), 1, 0, 0, survives, is_explored=True)]), ())
     assert list(imitation._examples[leg]) == ["first", "careful"]  # one is better than none

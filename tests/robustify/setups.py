@@ -3,32 +3,34 @@
 from dataclasses import replace
 
 from goexplore.policies.policy import make_policy_spec
-from robustify.curriculum import Plan, Start, cut_into_stages
-from robustify.demos.preparation import check_and_trim, gym_eval_config
-from robustify.demos.prepared import StoredDemo
-from robustify.env import EnvFactory
+from goexplore.policies.success import SuccessRule
+from robustify.aim import Aim
+from robustify.demos.checks import new_setup
+from robustify.env import BackwardPlan
+from robustify.retries import RetryingEnv
 from robustify.rewards import RewardFunction
 from robustify.settings import RobustifySettings
-from robustify.storage import Findings, Setup
 
 
 def setup_of(*given, **values):
-    spec, settings = make_policy_spec(given[0].env_spec, RobustifySettings, values, "robustifier")
-    spec = spec.model_copy(update={"gym_eval_config": spec.gym_eval_config and gym_eval_config(spec, settings)})
-    return Setup(spec, settings, [StoredDemo(each, []) for each in check_and_trim(given)], Findings())
+    _, settings = make_policy_spec(given[0].env_spec, RobustifySettings, values, "robustifier")
+    return new_setup(given, settings, None, warn=lambda notice: None)
 
 
 def changed(setup, **values):
-    return replace(setup, settings=RobustifySettings.parse(values, setup.spec.eval_config.env_spec.is_atari))
+    return replace(setup, settings=RobustifySettings.parse_for(setup.env_spec, values))
 
 
 def env_of(setup, stage=0, start=0, mastery=0):
     """One whose episodes begin at that step, with the demonstrations that it follows."""
-    demos = setup.survey()
-    env = EnvFactory(setup.spec, demos, setup.tracking, RewardFunction(demos, setup.settings)).make(0, seed=0)
-    env.plan = Plan(cut_into_stages(demos, setup.settings), [Start(stage, start)])
+    demos = setup.record_demos()
+    stages = dict(enumerate(setup.stages(demos)))
     if mastery:
-        env.plan.stages[0].start, env.plan.stages[0].success_rate = 0, mastery
+        stages[0].start, stages[0].success_rate = 0, mastery
+    env = RetryingEnv(setup, RewardFunction.of(demos, setup.settings), 0, seed=0)
+    courses = {number: demo.course for number, demo in enumerate(demos)}
+    starts = [setup.start_at(demos[stages[stage].demo], stage, start)]
+    env.plan = BackwardPlan(stages, courses, starts, Aim(SuccessRule(), None))
     env.reset()
     return env, demos
 

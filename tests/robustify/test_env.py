@@ -1,9 +1,12 @@
+import math
+
 import numpy as np
 import pytest
 
 from goexplore import registry
 from goexplore.demonstrations import Demonstration
-from robustify.curriculum import Outcome, SavedStart, Start
+from robustify.curriculum import StageOutcome, Start
+from robustify.retries import RetryingEnv
 from robustify.rewards import RewardFunction
 from tests.robustify.setups import changed, env_of, hold_until_it_ends, setup_of
 
@@ -20,16 +23,16 @@ def test_a_stage_is_passed_by_matching_its_score_and_the_arrival_is_reported(two
     env, _ = env_of(changed(two_crossings, stage_steps=10), start=30)
     assert hold_until_it_ends(UP, env)[-1] == (1 + 0.5, False, True)
     outcome, arrival = env.reports
-    assert outcome == Outcome(0, start=30, succeeded=True, step=43)
-    assert isinstance(arrival, SavedStart)
+    assert outcome == StageOutcome(0, start=30, succeeded=True, step=43)
+    assert isinstance(arrival, Start)
     assert (arrival.stage, arrival.state.score) == (1, 1)
 
 
 def test_running_out_of_time_is_a_failure_and_a_truncation(two_crossings):
-    env, _ = env_of(changed(two_crossings, patience=2, spare_steps=10))
+    env, _ = env_of(changed(two_crossings, spare_steps=10))
     steps = hold_until_it_ends(NOOP, env)
-    assert (len(steps), steps[-1]) == (2 * 43 + 10, (-0.1, False, True))
-    assert env.reports == [Outcome(0, start=0, succeeded=False)]
+    assert (len(steps), steps[-1]) == (math.ceil(1.5 * 43) + 10, (-0.1, False, True))
+    assert env.reports == [StageOutcome(0, start=0, succeeded=False)]
 
 
 def test_in_the_paper_a_lag_of_50_frames_is_terminal_and_a_success_is_a_truncation(two_crossings):
@@ -43,7 +46,7 @@ def test_in_the_paper_a_lag_of_50_frames_is_terminal_and_a_success_is_a_truncati
 
 def test_in_the_paper_cells_do_not_shorten_the_time_to_the_next_reward(to_the_key):
     env, [demo] = env_of(changed(to_the_key, method="paper", knowledge=True))
-    assert demo.route.segments[0].longest_gap < demo.length == env.episode.deadline - 13
+    assert demo.course.route.segments[0].longest_gap < demo.length == env.episode.deadline - 13
 
 
 def test_in_the_paper_an_episode_goes_on_past_a_death(to_the_key):
@@ -57,15 +60,16 @@ def test_a_fall_ends_an_episode_and_the_next_retries_or_plays_on(retry, recovery
     env, _ = env_of(changed(to_the_key, retry_share=retry, recovery_share=recovery), mastery=1)
     steps = hold_until_it_ends(LEFT, env)
     assert len(steps) < 12 and steps[-1].terminated
-    assert env.reports == [Outcome(0, start=0, succeeded=False)]
+    assert env.reports == [StageOutcome(0, start=0, succeeded=False)]
     env.reset()
     assert (env.simulator.lives, env.episode.start) == (lives, None)
     assert len(env.reports[1:]) == (lives == 5)  # the new life's first state is kept as an arrival
     assert not any(env.step(NOOP)[1:])
 
 
-def test_a_failure_is_tried_again_even_after_an_episode_that_did_not_fail(to_the_key):
-    env, [demo] = env_of(changed(to_the_key, retry_share=0.99, idle_share=0))
+def test_a_failure_is_tried_again_even_after_an_episode_that_did_not_fail(to_the_key, monkeypatch):
+    monkeypatch.setattr("robustify.retries._RETIMED_SHARE", 0)
+    env, [demo] = env_of(changed(to_the_key, retry_share=0.99))
     hold_until_it_ends(LEFT, env)
     env.reset()
     assert not any(env.step(action).terminated for action in demo.actions[:3])
@@ -81,8 +85,9 @@ def test_a_stage_that_is_not_yet_mastered_starts_afresh_after_a_fall(to_the_key)
 
 
 @pytest.mark.parametrize(("idle_share", "waits"), [(0, False), (1, True)])
-def test_a_retry_may_first_stand_for_a_while(idle_share, waits, to_the_key):
-    env, _ = env_of(changed(to_the_key, retry_share=0.99, idle_share=idle_share))
+def test_a_retry_may_first_stand_for_a_while(idle_share, waits, to_the_key, monkeypatch):
+    monkeypatch.setattr("robustify.retries._RETIMED_SHARE", idle_share)
+    env, _ = env_of(changed(to_the_key, retry_share=0.99))
     hold_until_it_ends(LEFT, env)
     frames = env.simulator.frames
     env.reset()
@@ -99,23 +104,30 @@ def test_each_demonstration_is_judged_by_its_own_score(stage, succeeds):
 
 def test_outside_atari_cells_can_end_stages_too():
     env, _ = env_of(on_the_chain(10, stickiness=0, stage_steps=4, stage_reward=0.5), start=2)
-    assert [stage.goal for stage in env.plan.stages] == [4, 8, 19]
+    assert [stage.goal for stage in env.plan.stages.values()] == [4, 8, 19]
     env.plan.stages[1].start = 5  # or the episode might run on
     assert [step.reward for step in hold_until_it_ends(1, env)] == pytest.approx([0.03, 0.53])
 
 
-def test_points_are_scaled_in_three_ways():
-    [demo] = on_the_chain(10).survey()
-    demos = [
-        demo._replace(rewards=np.array([0.0, 2, 4, 12]))
-    ]  # at a discount of 1/2, the returns are 3.5, 7, 10 and 12
-    scaled = {
-        scale: RewardFunction(demos, changed(on_the_chain(10), reward_scale=scale, gamma=0.5).settings)
-        for scale in ("least", "median", "peak", "paper")
-    }
-    assert [scaled["median"](2), scaled["median"](-9), scaled["peak"](-24)] == [0.5, -1, -2]
-    assert [scaled["least"](points) for points in (2, 12, -1)] == [1, 1, -0.5]
-    assert scaled["paper"](13) == pytest.approx(13 * 10 / 8.125)
+def test_points_are_scaled_by_the_least_win_or_the_peak_return_or_as_in_the_paper():
+    setup = on_the_chain(10)
+    [demo] = setup.record_demos()
+    demo = demo._replace(rewards=np.array([0.0, 2, 4, 12]))  # At a discount of 1/2, the returns are 3.5, 7, 10 and 12.
+    game = demo._replace(course=demo.course._replace(par=None))
+    usual, paper = (changed(setup, method=method, gamma=0.5).settings for method in ("default", "paper"))
+    assert [RewardFunction.of([game], usual)(points) for points in (2, 12, -1, -9)] == [1, 1, -0.5, -1]
+    assert RewardFunction.of([demo], usual)(-24) == -2
+    assert RewardFunction.of([game], paper)(13) == pytest.approx(13 * 10 / 8.125)
+
+
+def test_in_the_paper_one_environment_in_eleven_plays_plain_episodes():
+    setup = on_the_chain(10, method="paper")
+    first, _ = env_of(setup, start=5)
+    envs = [RetryingEnv(setup, RewardFunction(), number, seed=0) for number in range(22)]
+    for env in envs:
+        env.plan = first.plan
+        env.reset()
+    assert sum(env.episode is None for env in envs) == 2
 
 
 @pytest.mark.parametrize("place", ["game", "chain"])
@@ -125,10 +137,10 @@ def test_a_demonstration_is_given_the_rewards_that_an_episode_gets_for_its_steps
     monkeypatch.setattr("robustify.env._RUNNING_ON", 1)
     setup = to_the_key if place == "game" else on_the_chain(10, stickiness=0)
     env, [demo] = env_of(setup)
-    for stage in env.plan.stages:
+    for stage in env.plan.stages.values():
         stage.start = stage.first
     paid = [env.step(action).reward for action in demo.actions]
-    given = RewardFunction([demo], setup.settings).along(demo, [stage.goal for stage in env.plan.stages])
+    given = RewardFunction.of([demo], setup.settings).along(demo, [stage.goal for stage in env.plan.stages.values()])
     assert given.tolist() == pytest.approx(paid, abs=1e-6)
     assert given[demo.rewards == 0].sum() >= 8 * 0.03  # for progress
 
@@ -136,7 +148,6 @@ def test_a_demonstration_is_given_the_rewards_that_an_episode_gets_for_its_steps
 def test_the_users_own_cells_track_progress():
     setup = on_the_chain(10, stickiness=0, cells=registry.share(lambda state: {"third": state.observation.sum() // 3}))
     env, _ = env_of(setup)
-    env.start(Start(0, 0))
     assert [env.step(action).reward for action in (1, 1, 1, 1, 1, 0)] == pytest.approx([0, 0.03, 0, 0, 0.03, -0.03])
 
 

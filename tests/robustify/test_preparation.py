@@ -9,12 +9,13 @@ import goexplore
 from archive.reader import open_reader
 from goexplore import demonstrations
 from goexplore.cells.montezuma_revenge import CLOCK, ENEMY_X, ROOM, X, Y
+from goexplore.cells.ram import find_position
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.simulator import make_simulator
 from goexplore.search.shortening import cut_loops
-from robustify.demos.probes import find_equal_actions, find_position, find_timers
+from robustify.demos.probes import find_equal_actions, find_timers
 from robustify.demos.worker import DemoWorker
-from robustify.storage import Setup
+from robustify.setup import Setup
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -30,25 +31,23 @@ def stored(job):
         return Setup.read(reader.connection)
 
 
+def position_in(path, steps, stage_steps=40):
+    demo = demonstrations.read(WANDERING.with_name(f"{path}.json"))
+    position, _ = find_position(demo.env_spec, demo.actions[:steps], stage_steps)
+    return position and ([axis.byte for axis in position.axes], position.room)
+
+
 def test_montezumas_room_and_position_are_found_without_knowing_the_game():
-    whole = demonstrations.read(LEVEL_1)
-    position, _ = find_position([whole._replace(actions=whole.actions[:1200])], stage_steps=40)
-    assert position.room_byte == ROOM
-    assert position.ram_map[:3] == (X, Y, ROOM)
-
-
-def position_in(game, steps):
-    demo = demonstrations.read(WANDERING.with_name(f"{game}.json"))
-    return find_position([demo._replace(actions=demo.actions[:steps])], stage_steps=40)[0]
+    assert position_in(LEVEL_1.stem, 1200) == ([X, Y], ROOM)
 
 
 def test_a_car_that_only_drives_across_has_a_position_and_that_is_not_its_speed():
     """Byte 90 is the speed, and byte 31 is shared by the streets that look alike."""
-    assert position_in("private_eye", 2686).ram_map[:3] == (63, 63, 92)
+    assert position_in("private_eye", 2686) == ([63, 63], 92)
 
 
 def test_the_position_is_the_players_and_not_that_of_its_arrow():
-    assert {(x.byte, y.byte) for x, y in position_in("venture", 1000).axes.values()} == {(85, 26)}
+    assert position_in("venture", 1000) == ([85, 26], 19)
 
 
 def test_a_ships_heading_is_not_taken_for_a_position():
@@ -56,33 +55,35 @@ def test_a_ships_heading_is_not_taken_for_a_position():
 
 
 def test_frequent_points_need_no_position():
-    assert find_position([demonstrations.read(WANDERING)], stage_steps=400)[0] is None
+    assert position_in(WANDERING.stem, None, stage_steps=400) is None
 
 
 def prepared(source, out, settings):
-    """A job that has been given just the frames that preparing takes."""
+    """A job that was stopped once it had found the player, and then given one more frame."""
     goexplore.robustify(source, out=out, frames=1, settings=settings)
-    while (summary := goexplore.inspect(out))["steps_left"] is None:
-        goexplore.resume(out, frames=summary["frames"] + 1)
-    return out
+    return goexplore.resume(out, frames=goexplore.inspect(out)["frames"] + 1)
 
 
 def test_a_stored_job_keeps_the_stages_that_the_players_position_gave(tmp_path):
-    run = prepared(WANDERING, tmp_path, {"knowledge": False, "imitation_weight": 0, "shortening": 0})
+    run = prepared(
+        WANDERING,
+        tmp_path,
+        {"knowledge": False, "imitation_weight": 0, "shortening": 0, "num_envs": 1, "eval_episodes": 1},
+    )
     assert len(goexplore.inspect(run)["stages"]) > 2  # points alone would give two
 
 
 def test_the_clock_and_the_skull_are_timers_and_the_player_is_not(to_the_key):
-    [demo], seen = to_the_key.survey(), to_the_key.spec.preprocessor
-    found = find_timers(make_simulator(to_the_key.tracking.env_spec), seen, demo.snapshots[::4])
+    [demo], seen = to_the_key.record_demos(), to_the_key.spec.preprocessor
+    found = find_timers(make_simulator(to_the_key.env_spec), seen, list(demo.snapshots.values())[::4])
     timers = dict(zip(seen.ram_bytes, found, strict=False))
     assert [timers[CLOCK], timers[ENEMY_X], timers[X]] == [True, True, False]
 
 
 def test_all_actions_are_equal_in_mid_jump_but_not_on_the_ground(to_the_key):
-    [demo], every = to_the_key.survey(), 2**18 - 1
-    steps = list(zip(demo.snapshots, demo.actions.tolist(), strict=False))[::4]
-    masks = find_equal_actions(make_simulator(to_the_key.tracking.env_spec), to_the_key.spec.preprocessor, steps)
+    [demo], every = to_the_key.record_demos(), 2**18 - 1
+    steps = list(zip(demo.snapshots.values(), demo.actions.tolist(), strict=False))[::4]
+    masks = find_equal_actions(make_simulator(to_the_key.env_spec), to_the_key.spec.preprocessor, steps)
     assert (np.array(masks) >> demo.actions[::4] & 1).all()
     assert every in masks and masks[0] != every
 
@@ -95,7 +96,9 @@ def test_loops_and_wasted_steps_are_cut():
 @pytest.mark.parametrize(("settings", "steps"), [({}, 6), ({"shortening": 0}, 12), ({"method": "paper"}, 12)], ids=str)
 def test_the_paper_neither_shortens_nor_shapes(settings, steps, saved, tmp_path):
     lake = saved("FrozenLake-v1", DETOURS, 1, env_kwargs={"is_slippery": False})
-    summary = goexplore.inspect(goexplore.robustify(lake, out=tmp_path / "job", frames="2k", settings=settings))
+    summary = goexplore.inspect(
+        goexplore.robustify(lake, out=tmp_path / "job", frames=1000, settings=settings | {"num_envs": 2, "warm_up": 1})
+    )
     assert summary["demonstrations"][0]["length"] == steps
     assert (summary["settings"]["progress_reward"] == 0) == ("method" in settings)
 

@@ -14,7 +14,7 @@ from goexplore.policies.env import PolicyEnv
 from goexplore.policies.evaluation import Evaluator
 from robustify.demos.probes import find_player_and_clock
 from robustify.privileged import Clock, find_clocks, number_legs
-from robustify.storage import Findings
+from robustify.setup import Findings
 from tests.robustify.setups import env_of, setup_of
 from tests.robustify.test_preparation import WANDERING, stored
 
@@ -76,13 +76,15 @@ def test_a_player_who_shares_its_colour_is_not_found():
     assert find_player_and_clock(Demonstration("ALE/Freeway-v5", bytes([1] * 110), 2, ""))[0].sprite is None
 
 
-def test_training_tells_the_true_phase_and_leg_and_meets_every_phase():
-    setup = setup_of(read(WANDERING), obs="pixels", encoder="sparse", idle_share=1)
+def test_training_tells_the_true_phase_and_leg_and_meets_every_phase(monkeypatch):
+    monkeypatch.setattr("robustify.retries._RETIMED_SHARE", 1)
+    setup = setup_of(read(WANDERING), obs="pixels", encoder="sparse")
     clock, spec = Clock(byte=CLOCK, direction=1), setup.spec.model_copy(update={"is_privileged": True})
     setup = replace(setup, spec=spec, findings=Findings(clock=clock))
-    key = setup.survey()[0].route.segments[0].last
+    key = setup.record_demos()[0].course.route.segments[0].last
     env, [demo] = env_of(setup, start=key - 1)
     assert demo.frames[key - 1 : key + 1, LEG].tolist() == [0, 1]
+    assert np.diff(demo.frames[20:24, PHASE]).tolist() == [1, 1, 1]
     phases = set()
     for _ in range(20):
         env.reset()
@@ -119,18 +121,20 @@ def test_with_max_pool_training_sees_what_gymnasiums_wrapper_shows_and_that_has_
     demo = read(WANDERING.with_name("venture.json"))
     write(demo._replace(actions=demo.actions[:156], score=200), tmp_path / "demo.json")
     settings = {"shortening": 0, "imitation_weight": 0, "warm_up": 0, "num_envs": 2, "eval_episodes": 1}
-    settings |= {"max_pool": True, "find_player": False, "privileged": False}
+    settings |= {"max_pool": True, "find_player": False}
     job = goexplore.robustify(
         tmp_path / "demo.json", out=tmp_path / "job", obs="pixels", frames=1, device="cpu", settings=settings
     )
     setup = stored(job)
-    seen, [prepared] = setup.spec.preprocessor, setup.survey()
+    seen, [prepared] = setup.spec.preprocessor, setup.record_demos()
     assert None not in (seen.player, seen.dot)
 
     stock = MaxAndSkipObservation(gymnasium.make(demo.env, frameskip=1, repeat_action_probability=0), skip=4)
     evaluated = PolicyEnv(setup.spec.eval_config.with_noise(False), seen, stock=True)
-    assert (seen.frame(stock.reset(seed=0)[0]) == prepared.frames[0]).all()
-    for action, frame in zip(prepared.actions, prepared.frames[1:], strict=True):
+    frames = prepared.frames.copy()
+    frames[:, PHASE:] = 0  # The screen does not show what is privileged.
+    assert (seen.frame(stock.reset(seed=0)[0]) == frames[0]).all()
+    for action, frame in zip(prepared.actions, frames[1:], strict=True):
         evaluated.play(action)
         assert (seen.frame(stock.step(action)[0]) == frame).all()
         assert (evaluated.obs.frames[-1] == frame).all()

@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from goexplore.cells.base import DYING
-from robustify.demos.prepared import PreparedDemo, _segment
+from robustify.demo import Course, _segment
 from robustify.progress import DemoRoute, RewardSegment, Tracker, steps_to_go
 
 SEGMENTS = [
@@ -81,7 +81,7 @@ def test_a_reward_that_comes_again_nearby_is_no_distraction():
 
 def test_six_steps_without_progress_are_a_wait():
     demo = SimpleNamespace(furthest=[0, 1, *[2] * 8, 3, 4], length=11, route=ROUTE)
-    assert PreparedDemo.is_waiting(demo).nonzero()[0].tolist() == [0, 8, 9]  # a game also opens with one
+    assert Course.is_waiting(demo).nonzero()[0].tolist() == [0, 8, 9]  # a game also opens with one
 
 
 def test_points_of_the_right_size_do_not_count_in_an_earlier_room():

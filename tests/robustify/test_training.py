@@ -104,7 +104,7 @@ def test_an_evaluation_that_was_cut_short_cannot_meet_a_goal(saved, tmp_path):
 
 
 def test_a_planned_phase_2_ends_even_if_it_never_succeeds(monkeypatch, tmp_path):
-    monkeypatch.setattr(runner, "_MOST_FRAMES_ELSEWHERE", 3000)
+    monkeypatch.setattr(runner, "_MOST_QUICK_FRAMES", 3000)
     settings = {"robustify.learning_rate": 1e-12, "robustify.warm_up": 0, "robustify.success": 10}
     run = goexplore.run(CHAIN, out=tmp_path, until="score=10", robustify=True, settings=settings)
     summary = goexplore.inspect(run)["robustify"]
@@ -144,19 +144,21 @@ def test_a_run_that_has_a_phase_2_can_explore_further(refusal, tmp_path):
     assert "no explore phase" in refusal("resume", run / "robustify", "--phase", "explore")
 
 
-def test_the_papers_method_plays_plain_episodes_too_and_has_its_settings_of_ppo(saved, tmp_path):
+def test_the_papers_method_trains_with_its_settings_of_ppo(saved, tmp_path):
     job = goexplore.robustify(saved(CHAIN, [1] * 19, 10), out=tmp_path / "job", frames=99, settings={"method": "paper"})
     settings = goexplore.inspect(job)["settings"]
-    assert [settings[name] for name in ("epochs", "value_weight", "reward_scale")] == [4, 0.25, "paper"]
-    assert round(32 * settings["reset_share"]) == 3
+    assert [settings[name] for name in ("n_epochs", "vf_coef")] == [4, 0.25]
+    assert goexplore.query(job, "SELECT 1 FROM measures WHERE name = 'losses/imitation_loss'")[1]
 
 
-def test_a_learner_that_stands_still_stalls_and_can_be_watched(crossing, command, tmp_path):
+def test_a_learner_that_stands_still_stalls_and_can_be_watched(crossing, command, monkeypatch, tmp_path):
+    monkeypatch.setattr("robustify.job._STALL_AFTER", 1)
     settings = [
-        f"--set={each}" for each in ("learning_rate=1e-12", "stall_after=1", "num_envs=8", "move_after=8", "warm_up=0")
+        f"--set={each}"
+        for each in ("learning_rate=1e-12", "eval_episodes=1", "num_envs=8", "move_after=8", "warm_up=0")
     ]
     settings.append("--set=move_threshold=1")  # at the usual one, random actions may be enough to move on
-    errors = command("robustify", crossing, "--out", tmp_path, "--frames", "12k", *settings).stderr
+    errors = command("robustify", crossing, "--out", tmp_path, "--frames", "8k", *settings).stderr
     assert goexplore.inspect(tmp_path)["steps_left"] >= 10
     assert "Stage 1 has stalled at step" in errors
     assert f"goexplore replay {tmp_path} --stage 1 -o" in errors

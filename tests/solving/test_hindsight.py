@@ -6,12 +6,13 @@ import torch
 import goexplore
 from goexplore.agents.networks import as_tensors
 from goexplore.agents.optimizer import Optimizer
-from goexplore.agents.spaces import Observation
+from goexplore.agents.spaces import Observation, stack
 from goexplore.envs.checks import examine
 from goexplore.envs.spec import EnvSpec
 from goexplore.policies.env import PolicyEnv
 from goexplore.policies.policy import make_policy_spec
-from robustify.solving.episodes import Examples, Moment, examples_of
+from goexplore.training.imitation import imitation_loss
+from robustify.solving.examples import Examples
 from robustify.solving.hindsight import Hindsight, expectile_loss, relabel
 from robustify.solving.settings import SolveSettings, defaults_for
 
@@ -69,21 +70,22 @@ def test_an_achieved_goal_is_scaled_as_a_desired_one():
 
 @pytest.mark.parametrize("is_shuffled", [False, True], ids=["as played", "control"])
 def test_random_walks_teach_the_way_to_any_goal(is_shuffled, seed):
-    spec, settings = make_policy_spec(EnvSpec.of("HindsightLine-v0"), SolveSettings, {}, "robustifier")
+    spec, _ = make_policy_spec(EnvSpec.of("HindsightLine-v0"), SolveSettings, {}, "robustifier")
     torch.manual_seed(seed)
     env, network = PolicyEnv(spec.eval_config, spec.preprocessor), spec.network()
-    hindsight, rng = Hindsight(network, spec.preprocessor.goal[1], settings), np.random.default_rng(seed)
+    hindsight, rng = Hindsight(network, spec.preprocessor.goal[1]), np.random.default_rng(seed)
     for episode in range(150):
         env.reset_to(1000 * seed + episode)
-        moments = []
-        for action in rng.integers(2, size=20):
-            moments.append(Moment(None, env.obs, action, env.preprocessor.achieved_goal(env.simulator)))
+        actions, seen, goals = rng.integers(2, size=20), [], []
+        for action in actions:
+            seen.append(env.obs)
+            goals.append(env.preprocessor.achieved_goal(env.simulator))
             env.play(action)
-        examples = examples_of(moments, 0)
+        examples = Examples.of(stack(seen), actions, np.array(goals))
         hindsight.buffer.add(examples._replace(actions=rng.integers(2, size=20)) if is_shuffled else examples)
     optimizer = Optimizer(network, 1e-3)
     for _ in range(200):
-        optimizer.step(hindsight.loss(network, rng))
+        optimizer.step(imitation_loss(network, [hindsight.draw], rng))
 
     places, gaps = rng.uniform(-7, 7, 500), rng.choice([-2, 2], 500)
     raw = [

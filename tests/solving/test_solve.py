@@ -1,8 +1,6 @@
 import shlex
 import shutil
 import signal
-import subprocess
-import sys
 from html import unescape
 from pathlib import Path
 
@@ -16,6 +14,7 @@ from goexplore.envs.checks import has_many_layouts
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Survey
 from goexplore.envs.spec import EnvSpec
+from robustify.solving.job import FoundDemos
 from tests.waiting import frames_in, wait_for
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
@@ -54,6 +53,16 @@ def test_every_step_counts_and_evaluate_has_seeds_of_its_own(tmp_path, monkeypat
     goexplore.evaluate(job, episodes=10, trust=True, workers=0)
     assert seeds - {None} == set(range(1, 11))
     assert min(before - {None, 0, 1}) == 10**9  # the checks reset with 1, but play only 0
+
+
+def test_only_the_newest_unmastered_solutions_keep_their_states(tmp_path, monkeypatch):
+    kept, plan = [], FoundDemos.plan
+    monkeypatch.setattr("robustify.solving.job._MOST_DEMOS", 2)
+    monkeypatch.setattr(FoundDemos, "plan", lambda self, *a, **k: kept.append(list(self.demos)) or plan(self, *a, **k))
+    settings = SMALL | {"backward_share": 0}  # so that none is mastered
+    summary = goexplore.inspect(goexplore.solve(HEIST, out=tmp_path, frames="14k", workers=0, settings=settings))
+    solved = [each["id"] for each in summary["layouts"] if each["solved"]]
+    assert len(solved) > 2 and kept[-1] == solved[-2:]
 
 
 def test_each_solution_replays_in_stock_gymnasium(begun):
@@ -102,14 +111,12 @@ def test_it_goes_on_from_its_checkpoint_even_if_the_database_is_ahead(begun, tmp
     assert again["evaluations"] == before["evaluations"]
 
 
-def test_a_job_whose_environment_was_edited_is_refused(tmp_path):
+def test_a_job_whose_environment_was_edited_is_refused(spawn, tmp_path):
     source = Path(shutil.copy(HEIST.rpartition(":")[0], tmp_path))
     job = goexplore.solve(f"{source}:make_env", out=tmp_path / "job", frames="10k", workers=0, settings=SMALL)
     source.write_text(source.read_text().replace("float(is_open)", "2.0 * is_open"))
-    result = subprocess.run(
-        [sys.executable, "-m", "cli", "resume", job, "--frames", "11k", "--trust"], capture_output=True
-    )
-    assert b"no longer replays" in result.stderr
+    errors = spawn("resume", job, "--frames", "11k", "--trust", "--workers", 0).communicate()[1]
+    assert "no longer replays" in errors
 
 
 def test_lucky_solutions_are_not_imitated(tmp_path):

@@ -21,6 +21,7 @@ from goexplore.training.returning.settings import ReturnSettings
 
 _WAYPOINT_REWARD, _ARRIVAL_REWARD = 0.1, 0.3  # a tenth of the paper's, so that values are near 1
 _LONGEST_DEATH, _LONGEST_PAUSE, _STEPS_IMITATED = 100, 32, 40
+_EXPLORATIONS = 4  # An episode returns to its cell and explores at most this many times.
 LEGS_BLAMED = 3  # for a lost life
 _MOST_FRAMES_A_STEP = 4  # of the policy. While routes are short, exploring would otherwise swamp a rollout.
 
@@ -28,13 +29,13 @@ Example = tuple[Observation, Any]  # with the action that was taken
 Leg = tuple[str, str]  # from one waypoint's key to another's
 
 
-class Aim(NamedTuple):
+class Destination(NamedTuple):
     waypoints: list[Waypoint]
     longest_leg: int  # in steps
     gain: float  # the sum of its positive rewards
 
 
-class Visit(NamedTuple):
+class Entry(NamedTuple):
     """A cell that was entered."""
 
     cell: Description
@@ -47,9 +48,11 @@ class Visit(NamedTuple):
 
 
 @dataclass
-class Episode:
+class Trip:
+    """One episode of the environment."""
+
     key: bytes  # of the cell that it aims at
-    visits: list[Visit] = field(default_factory=list)
+    visits: list[Entry] = field(default_factory=list)
     arrivals: int = 0
     has_succeeded: bool = False  # it arrived with the route's points
     stuck_on: Leg | None = None
@@ -62,15 +65,17 @@ class ReturnEnv(TrainEnv):
     Exploring and pausing happen within a step, so the learner sees none of them.
     """
 
-    plan: Sequence[Aim]
+    plan: Sequence[Destination]
 
     def __init__(
         self, spec: PolicySpec, searching: ExploreSettings, settings: ReturnSettings, number: int, seed: int
     ) -> None:
         super().__init__(spec, seed, float, None)
         assert spec.route
-        self._cells, self._searching, self._settings = spec.route.cells(self.simulator), searching, settings
-        self._episode: Episode | None = None
+        self._cells = spec.route.cells(self.simulator)
+        self._searching = searching
+        self._settings = settings
+        self._episode: Trip | None = None
         self._examples: deque[Example] = deque(maxlen=_STEPS_IMITATED)
         self._plays_on = False
         self._pause_in: str | None = None  # a waypoint's key
@@ -82,7 +87,8 @@ class ReturnEnv(TrainEnv):
             self._take(self.eval_config.controls.noop)
         if self.done or not self._plays_on:
             self._begin()
-        self._furthest, self._idle = self._follower.place, 0
+        self._furthest = self._follower.place
+        self._idle = 0  # steps without progress
 
     def step(self, action: Any) -> Step:
         follower, episode = self._follower, self._episode
@@ -92,8 +98,10 @@ class ReturnEnv(TrainEnv):
         if has_died:
             episode.fatal.update(range(len(episode.visits))[-LEGS_BLAMED:])
             self._pause_in = follower.key_behind(int(self.rng.integers(LEGS_BLAMED)))
-        passed, has_arrived = max(follower.place - self._furthest, 0), follower.has_arrived and not has_died
-        self._furthest, self._idle = self._furthest + passed, 0 if passed else self._idle + 1
+        has_arrived = follower.has_arrived and not has_died
+        passed = max(follower.place - self._furthest, 0)
+        self._furthest += passed
+        self._idle = 0 if passed else self._idle + 1
         reward = _WAYPOINT_REWARD * passed + _ARRIVAL_REWARD * has_arrived
         # Points outweigh the steps that skipping them would save. Were steps to cost, ending it all would pay.
         reward += min(max(min(self._gain, self._route_gain) - gain, 0), 1)
@@ -101,7 +109,7 @@ class ReturnEnv(TrainEnv):
         truncated = not terminated and (self.done or self._idle >= self._patience)
         episode.arrivals += has_arrived
         episode.has_succeeded |= has_arrived and has_points(self._gain, self._route_gain)
-        self._plays_on = terminated and episode.arrivals < self._settings.explorations
+        self._plays_on = terminated and episode.arrivals < _EXPLORATIONS
         steps = self.simulator.frames / self.eval_config.env_spec.frames_a_step  # in this rollout
         if truncated and not self.done:
             episode.stuck_on = follower.leg
@@ -115,11 +123,15 @@ class ReturnEnv(TrainEnv):
     def _begin(self) -> None:
         self.reports += filter(None, [self._episode])
         aim = self.plan[int(self.rng.integers(len(self.plan)))]
-        self._episode = Episode(bytes.fromhex(aim.waypoints[-1].key))
+        self._episode = Trip(bytes.fromhex(aim.waypoints[-1].key))
         self._follower = Follower(self._cells, aim.waypoints)
-        self._patience, self._route_gain = aim.longest_leg + self._settings.spare_steps, aim.gain
+        self._patience = aim.longest_leg + self._settings.spare_steps
+        self._route_gain = aim.gain
         super().reset()
-        self._steps, self._gain, self._lives, self._follows = 0, 0.0, self.simulator.lives, False
+        self._steps = 0  # since the last cell
+        self._gain = 0.0
+        self._lives = self.simulator.lives
+        self._follows = False  # No life has been lost since the last cell.
         self._look(is_exploring=False)
 
     def _explore(self) -> None:
@@ -145,8 +157,10 @@ class ReturnEnv(TrainEnv):
     def _take(self, action: Any, is_exploring: bool = False) -> bool:
         """Returns whether it cost a life."""
         self._examples.append((self.obs, action))
-        points, lives = self.play(action), self._lives
-        self._steps, self._gain, self._lives = self._steps + 1, self._gain + max(points, 0), self.simulator.lives
+        lives = self._lives
+        self._gain += max(self.play(action), 0)
+        self._steps += 1
+        self._lives = self.simulator.lives
         self._follows &= self._lives >= lives
         self._look(is_exploring)
         self._follows &= self._follower.identity is not DYING
@@ -154,12 +168,13 @@ class ReturnEnv(TrainEnv):
 
     def _look(self, is_exploring: bool) -> None:
         assert self._episode
-        visits, cell = self._episode.visits, self._follower.guide(self)
-        if cell:
+        visits = self._episode.visits
+        if cell := self._follower.guide(self):
             examples = []
             if self._follows:  # in hindsight, this cell was their goal
                 goal = np.array([0, *encode(Waypoint.of(cell), Waypoint.of(visits[-1].cell))])
                 examples = [(obs._replace(goal=goal), action) for obs, action in self._examples]
-            visits.append(Visit(cell, self._steps, self.score, self._gain, self._follows, examples, is_exploring))
-            self._steps, self._follows = 0, True
+            visits.append(Entry(cell, self._steps, self.score, self._gain, self._follows, examples, is_exploring))
+            self._steps = 0
+            self._follows = True
             self._examples.clear()

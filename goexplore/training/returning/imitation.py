@@ -2,27 +2,26 @@
 
 import json
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from itertools import islice, pairwise
 from operator import itemgetter
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from goexplore.agents.learners.base import ImitationLoss, half_shuffled
-from goexplore.agents.networks import Network
 from goexplore.agents.optimizer import State
 from goexplore.agents.spaces import Observation, stack, tree_map
 from goexplore.training.checkpoint import arrays_of, tensors_of
-from goexplore.training.imitation import imitate
-from goexplore.training.returning.env import LEGS_BLAMED, Episode, Example, Leg
+from goexplore.training.imitation import SAMPLES, Sampler, WeightedExamples
+from goexplore.training.returning.env import LEGS_BLAMED, Example, Leg, Trip
 
-_LEGS_KEPT, _STEPS_KEPT, _SAMPLES = 4000, 256, 64
+_LEGS_KEPT = 4000
+_STEPS_KEPT = 256  # of each
 _PASSES_UNTIL_LEARNT, _PASSES_FOR_A_DEATH, _MOST_PASSES = 8, 4, 200
 
 
-class Imitation(nn.Module):
+class LegExamples(nn.Module):
     """It is a module so that a checkpoint holds it."""
 
     def __init__(self) -> None:
@@ -30,7 +29,7 @@ class Imitation(nn.Module):
         self._examples: dict[Leg, deque[Example]] = {}  # the leg that was last passed comes last
         self.passes_left: dict[Leg, int] = {}  # for those that are imitated
 
-    def note(self, episode: Episode, improved: Collection[bytes]) -> None:
+    def note(self, episode: Trip, improved: Collection[bytes]) -> None:
         """A leg is imitated once exploring has improved a cell by it, or a return has got stuck on it or soon died.
 
         Where most routes go one way, a policy comes to ignore its goal, and would never try the other way by itself.
@@ -59,13 +58,18 @@ class Imitation(nn.Module):
             del self._examples[leg]
             passes_left.pop(leg, None)
 
-    def loss(self, network: Network, weight: float, rng: np.random.Generator) -> ImitationLoss:
-        """For each minibatch of one update. A leg is drawn in proportion to the passes that it has left."""
+    def samplers(self, weight: float) -> list[Sampler]:
+        """A leg is drawn in proportion to the passes that it has left, and then one of its steps."""
         wanted = {leg: left for leg, left in self.passes_left.items() if leg in self._examples}
-        if not (wanted and weight):
-            return None
-        legs, shares = [self._examples[leg] for leg in wanted], np.array([*wanted.values()]) / sum(wanted.values())
-        return lambda: weight * _loss_on([legs[at] for at in rng.choice(len(legs), _SAMPLES, p=shares)], network, rng)
+        legs = [self._examples[leg] for leg in wanted]
+        passes = np.array(list(wanted.values()))
+
+        def draw(rng: np.random.Generator) -> WeightedExamples:
+            drawn = (legs[at] for at in rng.choice(len(legs), SAMPLES, p=passes / passes.sum()))
+            observations, actions = zip(*(leg[int(rng.integers(len(leg)))] for leg in drawn), strict=True)
+            return WeightedExamples.alike(stack(observations), np.array(actions), weight)
+
+        return [draw] if wanted and weight else []
 
     def get_extra_state(self) -> State:
         index = {
@@ -90,11 +94,3 @@ class Imitation(nn.Module):
 
     def _want(self, leg: Leg) -> None:
         self.passes_left[leg] = max(self.passes_left.get(leg, 0), _PASSES_UNTIL_LEARNT)
-
-
-def _loss_on(legs: Sequence[Sequence[Example]], network: Network, rng: np.random.Generator) -> Tensor:
-    """On one step of each."""
-    observations, actions = zip(*(leg[int(rng.integers(len(leg)))] for leg in legs), strict=True)
-    obs = stack(observations)
-    obs = obs._replace(last_action=half_shuffled(obs.last_action, rng))
-    return imitate(network, obs, np.array(actions), margin=0).mean()

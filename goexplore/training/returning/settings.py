@@ -17,11 +17,6 @@ class ReturnSettings(TrainSettings):
     spare_steps: int = Field(
         60, ge=1, description="A return fails after this many steps without progress, on top of its longest leg."
     )
-    explorations: int = Field(4, ge=1, description="The most times that an episode returns to its cell and explores.")
-    best_share: float = Field(0.2, ge=0, le=1, description="The share of episodes that aim at the best-scoring cells.")
-    reliable_rate: float = Field(
-        0.5, gt=0, le=1, description="A cell is reliable if this share of recent returns to it arrive."
-    )
     imitation_weight: float = Field(
         0.5, ge=0, description="The weight of imitating legs that are new, forgotten or deadly."
     )
@@ -32,4 +27,4 @@ class ReturnSettings(TrainSettings):
     @classmethod
     def _for_role(cls, defaults: dict[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
         """A route pays often, so the learner need not look far ahead."""
-        return defaults | {"gamma": 0.98, "gae_lambda": 0.9}
+        return {"gae_lambda": 0.9} | defaults | {"gamma": 0.98}

@@ -1,0 +1,85 @@
+"""The training episodes of `solve`. They report what its searches and its imitation need."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from goexplore.agents.spaces import Array, Observation, stack
+from goexplore.playback import without_loops
+from goexplore.policies.success import Ending
+from goexplore.training.collector import Step
+from robustify.env import BackwardEnv
+from robustify.rewards import RewardFunction
+from robustify.solving.examples import Examples
+from robustify.solving.search import SearchRequest, SolveTask
+from robustify.solving.settings import SolveSettings
+
+
+class EpisodeReport(NamedTuple):
+    ending: Ending
+    is_from_reset: bool
+    failure: SearchRequest | None = None  # if it began at reset, and fell short of the aim
+    lean: Examples | None = None  # if it reached the aim in spite of loops, which are left out here
+    whole: Examples | None = None  # where observations have goals
+
+
+class _Moment(NamedTuple):
+    state: Hashable  # A cell alone may be coarse, and an observation alone the same in two places, so it has both.
+    obs: Observation
+    action: Any
+    achieved_goal: Array | None
+
+
+class SolveEnv(BackwardEnv):
+    """An episode from reset is cut short once it gets nowhere."""
+
+    def __init__(
+        self, task: SolveTask, settings: SolveSettings, reward: RewardFunction, number: int, seed: int
+    ) -> None:
+        super().__init__(task.spec, settings, reward, number, seed)
+        self._search_cells = task.make_cells(self.simulator)
+        self._counted = self._search_cells if settings.counts_cells else None
+
+    def reset(self) -> None:
+        super().reset()
+        self._moments: list[_Moment] = []
+        self._rewards: list[float] = []
+        self._seen: set[Hashable] = set()
+        self._news_at = 0  # the last step that met a new state or won points
+        self._steps_to_arrive = 0  # until the environment reported a success, or else all
+
+    def step(self, action: Any) -> Step:
+        state = self._search_cells.identify(self.simulator), self.obs.frames[-1].tobytes()
+        self._moments.append(_Moment(state, self.obs, action, self.preprocessor.achieved_goal(self.simulator)))
+        steps = len(self._moments)
+        if not (self.has_arrived and self.plan.aim.rule.given is None):
+            self._steps_to_arrive = steps
+        step = super().step(action)
+        self._rewards.append(step.reward)
+        if state not in self._seen or step.reward > 0:
+            self._seen.add(state)
+            self._news_at = steps
+        if not self.episode and steps >= self._news_at + self.plan.stall_steps:
+            step = step._replace(truncated=not step.terminated)
+        if step.terminated or step.truncated:
+            self.reports.append(self._report())
+        return step
+
+    def _report(self) -> EpisodeReport:
+        report = EpisodeReport(self.ending(), is_from_reset=not self.episode)
+        if self.preprocessor.goal:
+            report = report._replace(whole=_examples(self._moments))
+        if self.episode and self.episode.has_failed:
+            return report
+        if not self.episode and not self.has_reached(self.plan.aim):
+            return report._replace(failure=SearchRequest(*self.way_from_reset(self._news_at)))
+        moments = self._moments[: self._steps_to_arrive]
+        lean = [moments[step] for step in without_loops([each.state for each in moments], self._rewards)]
+        return report._replace(lean=_examples(lean)) if len(lean) < len(moments) else report
+
+
+def _examples(moments: list[_Moment]) -> Examples:
+    _, observations, actions, goals = zip(*moments, strict=True)
+    obs = stack([each._replace(state=None) for each in observations])
+    return Examples.of(obs, np.array(actions), None if goals[0] is None else np.array(goals))
