@@ -19,7 +19,7 @@ from goexplore.agents.learners.sac import optimistic_shift, upper_bound
 from goexplore.cells.downscale import ATOM_RESOLUTION, BoxGrid, integral_image
 from goexplore.envs.simulator import make_simulator
 from goexplore.search.selectors.frontier import ExploredEdges
-from robustify.curriculum import Curriculum, Outcome, Stage
+from robustify.curriculum import Curriculum, Stage, StageOutcome
 from robustify.settings import RobustifySettings
 
 
@@ -59,13 +59,13 @@ def cells(figure: Figure) -> None:
 
 
 def robustifying(figure: Figure) -> None:
-    settings = RobustifySettings.parse({})
+    settings = RobustifySettings.parse({"start_points": 0})  # every step is one
     rng = np.random.default_rng(0)
     stage = Stage(demo=0, first=0, goal=60, start=28)
     axes = figure.subplots()
     axes.axvspan(stage.start - 0.5, stage.start + settings.window - 0.5, 0.9, 1, color="C7", label="old window")
-    outcomes = [Outcome(0, step, rng.random() < (step - 22) / 25) for step in range(28, 60) for _ in range(20)]
-    Curriculum([stage], settings).record(outcomes)
+    outcomes = [StageOutcome(0, step, rng.random() < (step - 22) / 25) for step in range(28, 60) for _ in range(20)]
+    Curriculum({0: stage}, settings).record(outcomes)
     axes.axvspan(stage.start - 0.5, stage.start + settings.window - 0.5, 0.8, 0.9, color="C1", label="new window")
     colours = ["C1" if step < stage.start + settings.window else "C0" for step in stage.rates]
     axes.bar(list(stage.rates), list(stage.rates.values()), color=colours)
