@@ -15,7 +15,6 @@ from goexplore.envs.games import env_id, find_game, make_stock
 from goexplore.envs.spec import FRAMES_PER_STEP, Bytes, EnvSpec
 from goexplore.errors import GoExploreError
 
-FRAMES_PER_SECOND = 60
 NOOP = 0
 
 _NO_ACTION = 255

@@ -195,10 +195,7 @@ def what_seeds_change(simulator: GymSimulator, parts: tuple[Part, ...]) -> str:
 
     A seed also decides the generators that the environment does not seed itself, as it does in every job.
     """
-    starts = []
-    for seed in range(SEEDS_COMPARED):
-        simulator.reset(seed)
-        starts.append([fingerprint(part.of(simulator.observation)) for part in parts])
+    starts = [[fingerprint(part.of(start)) for part in parts] for start in _starts(simulator)]
     changed = [part for part, *seen in zip(parts, *starts, strict=True) if any(each != seen[0] for each in seen)]
     if any(part.kind != "numbers" or part.is_whole for part in changed):
         return "layout"
@@ -210,13 +207,17 @@ def has_many_layouts(simulator: GymSimulator, parts: tuple[Part, ...]) -> bool:
     if (changed := what_seeds_change(simulator, parts)) != "numbers":
         return changed == "layout"
 
-    def numbers() -> NDArray[Any]:
-        return np.concatenate([part.read(simulator.observation) for part in parts if part.kind == "numbers"], axis=None)
+    def numbers_in(observation: Any) -> NDArray[Any]:
+        return np.concatenate([part.read(observation) for part in parts if part.kind == "numbers"], axis=None)
 
-    starts = []
+    starts = list(map(numbers_in, _starts(simulator)))
+    play = simulator.wander(pace_of(simulator.env_spec).steps_to_measure(_STEPS_COMPARED))
+    played = [numbers_in(simulator.observation) for _ in takewhile(lambda step: not step[2], play)]
+    return len(played) > 1 and bool(np.ptp(starts, axis=0)[np.ptp(played, axis=0) == 0].any())
+
+
+def _starts(simulator: GymSimulator) -> Iterator[Any]:
+    """The first observations of a few seeds."""
     for seed in range(SEEDS_COMPARED):
         simulator.reset(seed)
-        starts.append(numbers())
-    steps = pace_of(simulator.env_spec).steps_to_measure(_STEPS_COMPARED)
-    played = [numbers() for _ in takewhile(lambda step: not step[2], simulator.wander(steps))]
-    return len(played) > 1 and bool(np.ptp(starts, axis=0)[np.ptp(played, axis=0) == 0].any())
+        yield simulator.observation
