@@ -93,7 +93,7 @@ def _tools(
     """The run's own cells, or those that a run would have. The last says whether only the score must be matched."""
     env_spec = given.env_spec
     if is_demonstration(source):
-        settings = exploring.resolve(ExploreSettings.parse({"reset_seed": given.seed}, env_spec.is_atari), env_spec)
+        settings = exploring.resolve(ExploreSettings.parse_for(env_spec, {"reset_seed": given.seed}), env_spec)
         archive, settings = exploring.first_archive(env_spec, settings, warn)
         counters = archive.counters
     else:

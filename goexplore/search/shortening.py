@@ -47,15 +47,15 @@ def cut_loops(
     simulator: Simulator, seed: int, actions: Actions, ends_well: Callable[[], bool] | None = None
 ) -> Iterator[Actions]:
     """Leave out the steps between two equal observations, wherever a replay shows that no points are lost."""
-    score, seen = replay(simulator, seed, actions)
+    score, seen = _replay(simulator, seed, actions)
     step = 0
-    while step < len(actions) and math.isfinite(score):  # a demonstration from elsewhere may have ignored its mask
+    while step < len(actions) and math.isfinite(score):  # A demonstration from elsewhere may have ignored its mask.
         returns = [later for later in range(step + 1, len(actions)) if seen[later] == seen[step]]
         # What looks the same may differ out of sight, so the longest loop may not be one.
         for later in dict.fromkeys(returns[-1:] + returns[:_SHORTEST_LOOPS_TRIED]):
             shorter = [*actions[:step], *actions[later:]]
-            new_score, new_seen = replay(simulator, seed, shorter)
-            # Stopping short also saves costs.
+            new_score, new_seen = _replay(simulator, seed, shorter)
+            # Where steps cost, merely stopping short would raise the score, so the ending must be checked too.
             if new_score >= score and (ends_well() if ends_well else score > 0 or simulator.has_terminated):
                 score, seen = new_score, new_seen
                 actions = as_actions(shorter[: len(seen) - 1])
@@ -65,16 +65,12 @@ def cut_loops(
         yield actions
 
 
-def replay(
-    simulator: Simulator, seed: int, actions: Sequence[Action], chance: int | None = None
-) -> tuple[float, list[object]]:
+def _replay(simulator: Simulator, seed: int, actions: Sequence[Action]) -> tuple[float, list[object]]:
     """The score, and the observations from the first to where the actions or the episode end.
 
     The score is minus infinity if an action is masked when its turn comes.
     """
     simulator.reset(seed)
-    if chance is not None:
-        simulator.reseed(chance)
     score = 0.0
     seen = [fingerprint(simulator.observation)]
     for step in play(simulator, actions, obey_masks=True):
