@@ -229,6 +229,7 @@ class _Recorder:
             self._screener = Screener(_screen(self._simulator, self._cells))
         self._watches_ram = has_screens and worker.settings.uses("room_byte")
         self._rams: list[bytes] = []
+        self._first_atoms = 0  # of the screen at the first of those
         self._sampled_steps: set[int] = set()
 
     def sample_screens(self, rng: np.random.Generator) -> None:

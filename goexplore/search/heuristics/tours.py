@@ -55,6 +55,8 @@ class Tours(RouteReuse):
     def _setup(self) -> None:
         super()._setup()
         self._state = self.archive.state_of("tours", _TourState)
+        self._dead_ends: list[list[str]] = []  # These are found for each batch, and the prizes for each leg.
+        self._prizes = defaultdict[str, list[Transition]](list)
 
     def observe(self, merge: Merge) -> None:
         super().observe(merge)
@@ -63,7 +65,8 @@ class Tours(RouteReuse):
             self._end_leg(merge)
 
     def propose(self, planning: Planning, others: Proposals) -> Proposals:
-        archive, state, lead = self.archive, self._state, self._lead()
+        archive, state = self.archive, self._state
+        lead = self._lead()
         # A new level would put the prizes back, and a tour counts each of them once.
         has_a_limit = self.graph.exits and 0 < state.horizon <= _LEEWAY * state.step_limit and not level_of(lead.area)
         self.is_late = bool(has_a_limit) and self._length(lead) >= _LATE * state.step_limit
@@ -90,7 +93,7 @@ class Tours(RouteReuse):
 
     def _next_leg(self) -> Proposal:
         archive, state = self.archive, self._state
-        self._prizes = defaultdict[str, list[Transition]](list)
+        self._prizes.clear()
         for source, target in archive.transitions:
             if "|+" in target:
                 self._prizes[room_of_place(target)].append((source, target))
