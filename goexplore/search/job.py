@@ -68,12 +68,6 @@ def resolve(settings: ExploreSettings, env_spec: EnvSpec) -> ExploreSettings:
     return ExploreSettings.parse(settings.model_dump() | resolved)
 
 
-def create(
-    directory: Path, server: Any, env_spec: Any, settings: Any, limits: Any, extra: Any, observer: Any, *rest: Any
-) -> None:
-    create_run(jobs.NewJob(directory, server, limits, observer), env_spec, settings, extra, *rest)
-
-
 def create_run(
     new: jobs.NewJob,
     env_spec: EnvSpec,
@@ -107,13 +101,11 @@ def restorable(env_spec: EnvSpec, counters: Counters) -> EnvSpec:
 
 
 def open_job(context: jobs.Context, make_learner: Callable[[], ExplorerLearner] | None = None) -> jobs.Job:
-    return ExploreJob(context, None, None, make_learner)
+    return ExploreJob(context, make_learner)
 
 
 class ExploreJob(jobs.Job):
-    def __init__(
-        self, context: jobs.Context, given: Any, start: Any, make_learner: Callable[[], ExplorerLearner] | None
-    ) -> None:
+    def __init__(self, context: jobs.Context, make_learner: Callable[[], ExplorerLearner] | None) -> None:
         self._context = context
         env_spec = self._env_spec = with_first_state(EnvSpec.of_job(context.record))
         settings = ExploreSettings.of_stored(context.record.settings)
@@ -130,7 +122,7 @@ class ExploreJob(jobs.Job):
         learner = self._learner = make_learner() if make_learner else None
         make_actor = learner.make_actor if learner else None
         build = partial(RolloutWorker, env_spec, settings, archive.counters.parts, make_actor)
-        pool = context.enter_context((start or context.start_workers)(build, settings.worker_timeout))
+        pool = context.enter_context(context.start_workers(build, settings.worker_timeout))
         branches = count_branches(archive, settings, simulator)
         with _garbage_collection_paused():
             self._search = ArchiveSearch(archive, env_spec, settings, pool, branches, budget, learner)
