@@ -89,7 +89,6 @@ class Workers(AbstractContextManager["Workers"]):
         raise NotImplementedError
 
 
-LocalPool = Workers
 # From what each worker is to build, and the seconds for which one may be silent.
 StartWorkers = Callable[[Build, float], Workers]
 
