@@ -164,7 +164,7 @@ def _top_shots(directory: Path, count: int) -> Iterator[Shot]:
 
 
 def _stage_shots(directory: Path, stage: int, seed: int) -> Iterator[Shot]:
-    from goexplore.api.evaluate import check_seed, find_policy  # these import torch
+    from goexplore.api.evaluate import check_seed, find_policy  # These import torch.
     from robustify.attempts import attempts_at
 
     return starmap(Shot.of, attempts_at(find_policy(directory, latest=True).parent, stage, check_seed(seed)))
@@ -172,7 +172,7 @@ def _stage_shots(directory: Path, stage: int, seed: int) -> Iterator[Shot]:
 
 def policy_shots(directory: Path, latest: bool = False, seed: int = 0, trims: bool = True) -> Iterator[Shot]:
     """An episode as `evaluate` plays it. One that `trims` a stall plays it twice, to know where that begins."""
-    from goexplore.api.evaluate import check_seed, read_policy  # these import torch
+    from goexplore.api.evaluate import check_seed, read_policy  # These import torch.
     from goexplore.policies.evaluation import STALL_STEPS, Evaluator, episode_seeds
 
     evaluator = Evaluator(read_policy(directory, latest)[0], STALL_STEPS, shows=True)

@@ -101,7 +101,7 @@ def _of_evaluations(job: Facts) -> Iterator[Figure]:
             success = f"; {each['success']:.0%} succeed" if rule and each["success"] is not None else ""
             yield name, format_score(each["mean"]), f"on average, at {format_count(each['frames'])} frames{success}"
     else:
-        yield "Best policy", "none", "has been evaluated yet"
+        yield "Best policy", "none yet", "(evaluations begin once episodes start from reset)"
     if rule:
         share = "not known" if best.get("success") is None else f"{best['success']:.0%}"
         yield "Success", share, f"for the best policy. An episode succeeds if it {rule}."
