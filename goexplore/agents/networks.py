@@ -114,7 +114,7 @@ class Network(nn.Module):
         """As the agent does while it is learning."""
         raise NotImplementedError
 
-    def imitate(self, obs: Observation, actions: Tensor, margin: float = 0.1) -> tuple[Tensor, Tensor]:
+    def imitate(self, obs: Observation, actions: Tensor) -> tuple[Tensor, Tensor]:
         """Losses [batch] and values. `actions` has each right action's probability, or a continuous action."""
         raise NotImplementedError
 

@@ -24,9 +24,6 @@ class Optimizer(nn.Module):
         self.rate = rate
         self.updates = 0
 
-    def set_rate(self, rate: float) -> None:  # TRANSITIONAL
-        self.rate = rate
-
     def step(self, loss: Tensor) -> Tensor:
         """Returns the norm of the gradient, before it was clipped."""
         for weights in self._weights.values():

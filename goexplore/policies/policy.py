@@ -28,7 +28,6 @@ from goexplore.policies.preprocessing import Preprocessor
 from goexplore.policies.routes import Route, goal_for
 from goexplore.policies.success import SuccessRule
 from goexplore.policies.tensor_files import damaged, load_tensors, pack_tensors
-from goexplore.policies.tensor_files import read_policy_file as read_policy_file  # TRANSITIONAL
 
 BEST_FILE, LATEST_FILE = "policy.safetensors", "latest.safetensors"
 
@@ -44,40 +43,15 @@ class PolicySpec(BaseModel, frozen=True):
     preprocessor: Preprocessor
     design: Design
     temperature: float = Field(default=1, gt=0)
-    target: float | None = None  # TRANSITIONAL
     is_privileged: bool = False
     route: Route | None = None  # for one that is told each next cell
     predicts_masks: bool = False
     success: SuccessRule = SuccessRule()
     is_trained: bool = True
 
-    # TRANSITIONAL
-    @property
-    def gym_eval_config(self) -> EvalConfig | None:
-        return None if self.eval_config.env_spec.is_atari else self.eval_config
-
-    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
-        changes = dict(update or {})
-        eval_config = changes.pop("gym_eval_config", None) or changes.get("eval_config", self.eval_config)
-        if "opening" in changes:
-            eval_config = eval_config.model_copy(update={"opening": changes.pop("opening")})
-        if "preprocessor" in changes and changes["preprocessor"].max_pool:
-            eval_config = eval_config.model_copy(update={"env_spec": eval_config.env_spec.but(max_pool=True)})
-        return super().model_copy(update=changes | {"eval_config": eval_config}, deep=deep)
-
-    # END TRANSITIONAL
-
     @property
     def env(self) -> str:
         return self.eval_config.env_spec.id
-
-    @property
-    def action_count(self) -> int:  # TRANSITIONAL
-        return self.eval_config.controls.size
-
-    @property
-    def is_continuous(self) -> bool:  # TRANSITIONAL
-        return self.eval_config.controls.is_continuous
 
     @property
     def spaces(self) -> Spaces:

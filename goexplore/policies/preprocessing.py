@@ -43,7 +43,6 @@ class Preprocessor(BaseModel, frozen=True):
     is_sparse: bool = False  # A game's screen is seen as sparse features.
     player: int | None = None  # the player's grey level. Some of those features are then taken around it.
     dot: int | None = None  # the grey level of one that stands for the player where that is not seen
-    max_pool: bool = False  # TRANSITIONAL
     memory: int = Field(default=0, ge=0, le=4096)  # the size of a recurrent network's state
     has_history: bool = False  # It acts on its last action and on earlier observations too, and so needs a state.
 

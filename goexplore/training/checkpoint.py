@@ -30,7 +30,7 @@ def save_period(directory: Path) -> float:
     return min(max(seconds, _SHORTEST_PERIOD), _LONGEST_PERIOD)
 
 
-def save(directory: Path, learnt: nn.Module, notes: BaseModel | None = None, job: JobRecord | None = None) -> None:
+def save(directory: Path, learnt: nn.ModuleDict, notes: BaseModel | None = None, job: JobRecord | None = None) -> None:
     """`learnt` has an `agent`, and any other parts. A module's extra state is stored under KEY/NAME."""
     tensors: State = {}
     for key, state in learnt.state_dict().items():
@@ -59,13 +59,8 @@ class Checkpoint:
         except ValidationError as error:
             raise self._misfit() from error
 
-    def has(self, part: str) -> bool:  # TRANSITIONAL
-        return any(name.startswith("average.") for name in self._tensors)
-
-    def restore(self, learnt: nn.Module, optional: Any = ()) -> set[str]:
-        """Load the `agent`, and those of the other parts that the file has. Returns the names of all that it loaded."""
-        if not isinstance(learnt, nn.ModuleDict):  # TRANSITIONAL
-            learnt = nn.ModuleDict({"agent": learnt})
+    def restore(self, learnt: nn.ModuleDict) -> None:
+        """A part that the file lacks is left as it is, but the file must have the `agent`."""
         states: dict[str, dict[str, Any]] = {"agent": {}}
         for full_name, tensor in self._tensors.items():
             part, _, inner = full_name.partition(".")
@@ -75,13 +70,11 @@ class Checkpoint:
                 state.setdefault(key, {})[name] = tensor
             else:
                 state[key] = tensor
-        restored = states.keys() & learnt.keys()
         try:
-            for part in restored:
+            for part in states.keys() & learnt.keys():
                 learnt[part].load_state_dict(states[part])
         except (RuntimeError, ValueError, KeyError) as error:
             raise self._misfit() from error
-        return restored
 
     def _misfit(self) -> GoExploreError:
         return GoExploreError(f"{self._path} does not fit this job's agent. Is it from another job?")

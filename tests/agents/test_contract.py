@@ -15,6 +15,8 @@ from goexplore.policies.tensor_files import load_tensors, pack_tensors
 from goexplore.training import checkpoint
 from tests.playing import agent_for, rollouts
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* ignores the setting", "ignore:The limit was reached")
+
 SMALL = {
     "num_envs": 2,
     "num_steps": 8,
@@ -156,7 +158,6 @@ def demonstration(crossing, tmp_path_factory):
     return make
 
 
-@pytest.mark.filterwarnings("ignore:.* ignores the setting", "ignore:The limit was reached")
 @pytest.mark.parametrize(("role", "name", "env"), CASES)
 def test_it_changes_its_weights_reports_resumes_and_leaves_a_policy(role, name, env, demonstration, tmp_path):
     folder = {each.__name__: each for each in (alone, explorer, robustifier)}[role](name, env, tmp_path, demonstration)

@@ -18,6 +18,8 @@ from robustify.settings import RobustifySettings
 from tests.agents.test_contract import CONTINUOUS, PIXELS, SMALL, VECTORS, task_for
 from tests.playing import agent_for, rollouts
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* ignores the setting")
+
 
 class Thermostat(gymnasium.Env):
     """Each degree by which the setting misses the wish costs `price`. Random play misses by 1.25 a step."""

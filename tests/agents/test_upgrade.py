@@ -67,7 +67,7 @@ def test_a_belief_filters_eight_openings_are_repeated():
 def test_a_checkpoint_restores_the_parts_that_it_has_but_must_have_the_agent(tmp_path):
     saved, loaded = (nn.ModuleDict({name: nn.Linear(1, 1) for name in ("agent", other)}) for other in ("old", "new"))
     checkpoint.save(tmp_path, saved)
-    assert checkpoint.Checkpoint(tmp_path).restore(loaded) == {"agent"}
+    checkpoint.Checkpoint(tmp_path).restore(loaded)
     assert loaded.agent.weight == saved.agent.weight
     del saved["agent"]
     checkpoint.save(tmp_path, saved)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
@@ -10,19 +9,13 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from goexplore.agents.networks import Network
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.settings import AgentSettings
-from goexplore.agents.spaces import Array, RolloutBatch
+from goexplore.agents.spaces import RolloutBatch
 
 ImitationLoss = Callable[[], Tensor] | None
 Metrics = dict[str, Tensor]  # under CleanRL's names, without their prefix `losses/`
 
 _MASK_LEARNING_RATE = 3e-3
 _MASK_BATCH = 64
-
-
-def half_shuffled(last_actions: Array, rng: np.random.Generator) -> Array:
-    """For imitating. Actions are held for long, so given the true last one a policy would only learn to repeat it."""
-    rows = np.arange(len(last_actions))
-    return last_actions[np.where(rng.random(len(rows)) < 0.5, rows, rng.permutation(rows))]
 
 
 class Learner(nn.Module):
@@ -48,9 +41,6 @@ class Learner(nn.Module):
         model.judge(frames, masks, dones)
         for rows in torch.randperm(len(frames), generator=generator).split(_MASK_BATCH):
             self.mask_optimizer.step(binary_cross_entropy_with_logits(model(frames[rows]), masks[rows].float()))
-
-    def retune(self, **changes: float) -> None:  # TRANSITIONAL
-        self._settings = self._settings.model_copy(update=changes)
 
     def keep_demonstration(self, batch: RolloutBatch) -> None:
         """Only a learner with a replay buffer has a use for it."""

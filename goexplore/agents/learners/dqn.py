@@ -12,6 +12,7 @@ from goexplore.agents.learners.off_policy import OffPolicyLearner, ReplaySamples
 from goexplore.agents.networks import Choice, ExplorationNoise, MlpNetwork, Network, as_tensors, masked
 from goexplore.agents.spaces import Array, Observation
 
+_MARGIN = 0.1  # In imitation, a demonstrated action should be worth the most by this much.
 _REFIT_STEPS, _REFIT_BATCH = 10_000, 512
 
 
@@ -54,9 +55,9 @@ class QNetwork(Network):
         scores = masked(self._exploring_scores(obs, noise), obs.action_mask)
         return self._or_at_random(scores.numpy().argmax(axis=1), obs, noise)
 
-    def imitate(self, obs: Observation, actions: Tensor, margin: float = 0.1) -> tuple[Tensor, Tensor]:
+    def imitate(self, obs: Observation, actions: Tensor) -> tuple[Tensor, Tensor]:
         values = self.q_values(obs)
-        losses = margin_losses(masked(values, obs.action_mask), actions[:, None] > 0, margin)
+        losses = margin_losses(masked(values, obs.action_mask), actions[:, None] > 0, _MARGIN)
         return losses.sum(dim=1), values.mean(dim=1).amax(dim=1, keepdim=True)
 
     def _exploring_scores(self, obs: Observation, noise: ExplorationNoise) -> Tensor:

@@ -47,7 +47,7 @@ class ActorCritic(MlpNetwork):
         actions = sample(logits, noise.rng)
         return Choice(actions, logits.log_softmax(1).numpy()[range(len(actions)), actions], values.numpy())
 
-    def imitate(self, obs: Observation, actions: Tensor, margin: float = 0.1) -> tuple[Tensor, Tensor]:
+    def imitate(self, obs: Observation, actions: Tensor) -> tuple[Tensor, Tensor]:
         logits, values = self(obs)
         return cross_entropy(logits, actions, reduction="none"), values
 
@@ -80,7 +80,7 @@ class GaussianActorCritic(ActorCritic):
         actions = self._around(means, drawn)
         return Choice(actions.numpy(), self.distribution(means).log_prob(actions).numpy(), values.numpy())
 
-    def imitate(self, obs: Observation, actions: Tensor, margin: float = 0.1) -> tuple[Tensor, Tensor]:
+    def imitate(self, obs: Observation, actions: Tensor) -> tuple[Tensor, Tensor]:
         """Only the mean copies. A deviation that did would shrink to nothing, and exploring with it."""
         means, values = self(obs)
         return ((means - actions) / self.log_deviation.detach().exp()).square().sum(dim=1) / 2, values

@@ -72,7 +72,7 @@ class SacNetwork(Network):
         actions = np.tanh(noise.rng.normal(means.numpy(), deviations.numpy()), dtype=np.float32)
         return self._or_at_random(actions, obs, noise)
 
-    def imitate(self, obs: Observation, actions: Tensor, margin: float = 0.1) -> tuple[Tensor, Tensor]:
+    def imitate(self, obs: Observation, actions: Tensor) -> tuple[Tensor, Tensor]:
         means, values = self(obs)
         return (means - actions).square().sum(dim=1) / 2, values
 
