@@ -100,12 +100,8 @@ def restorable(env_spec: EnvSpec, counters: Counters) -> EnvSpec:
     return with_first_state(env_spec.but(restoring=counters.restoring or "own", remakes=counters.remakes))
 
 
-def open_job(context: jobs.Context, make_learner: Callable[[], ExplorerLearner] | None = None) -> jobs.Job:
-    return ExploreJob(context, make_learner)
-
-
 class ExploreJob(jobs.Job):
-    def __init__(self, context: jobs.Context, make_learner: Callable[[], ExplorerLearner] | None) -> None:
+    def __init__(self, context: jobs.Context, make_learner: Callable[[], ExplorerLearner] | None = None) -> None:
         self._context = context
         env_spec = self._env_spec = with_first_state(EnvSpec.of_job(context.record))
         settings = ExploreSettings.of_stored(context.record.settings)
@@ -164,6 +160,9 @@ class ExploreJob(jobs.Job):
         counters.redone_rollouts += pool.redone
         pool.redone = 0
         self._standing.commit()
+
+
+open_job = ExploreJob  # Every kind of job is opened by this name.
 
 
 @contextmanager
