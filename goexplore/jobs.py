@@ -201,21 +201,6 @@ class NewJob(NamedTuple):
         return create_job(self.directory, self.server, versions=versions(*packages), **columns)
 
 
-def create(
-    directory: Path,
-    server: Address | None,
-    kind: str,
-    env: str,
-    settings: dict[str, Any],
-    limits: Limits,
-    counters: dict[str, Any],
-    *packages: str,
-) -> AbstractContextManager[Connection]:
-    """Store a new job, with whatever the caller adds. The versions of `packages` are noted beside the usual ones."""
-    columns = {"kind": kind, "env": env, "settings": settings, "limits": limits, "counters": counters}
-    return create_job(directory, server, versions=versions(*packages), **columns)
-
-
 def versions(*others: str) -> dict[str, str]:
     packages = ("goexplore", "ale-py", "gymnasium", "numpy", *others)
     return {"python": python_version()} | {package: version(package) for package in packages}

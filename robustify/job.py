@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
 from statistics import fmean
 
 import numpy as np
@@ -15,14 +14,13 @@ from sqlalchemy import Connection
 from torch import nn
 
 from archive import schema
-from archive.postgres.address import Address
 from archive.rows import put_rows
 from goexplore import jobs
 from goexplore.agents.networks import as_tensors
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.spaces import tree_map
 from goexplore.demonstrations import Demonstration
-from goexplore.limits import ROLLOUT_OVERRUN, Limits
+from goexplore.limits import ROLLOUT_OVERRUN
 from goexplore.policies.evaluation import Cutoffs
 from goexplore.policies.policy import LATEST_FILE, Policy
 from goexplore.policies.success import no_success_defined
@@ -55,12 +53,9 @@ class StageNotes(Notes):
 
 
 def create(
-    directory: Path,
-    server: Address | None,
+    new: jobs.NewJob,
     given: Sequence[Demonstration],
     settings: RobustifySettings,
-    limits: Limits,
-    warn: Callable[[str], None],
     start: Policy | None = None,
     needs_success: bool = True,
 ) -> None:
@@ -68,16 +63,16 @@ def create(
 
     If nothing defines a success, a limit on successes is refused where the job `needs_success`.
     """
-    setup = new_setup(given, settings, start.spec if start else None, warn)
+    setup = new_setup(given, settings, start.spec if start else None, new.observer.warn)
     spec = setup.spec
-    if needs_success and "success" in limits and not spec.success.source:
+    if needs_success and "success" in new.limits and not spec.success.source:
         raise no_success_defined(spec.env)
     counters = setup.counters() | dict.fromkeys(("steps_left", "success", "mean_score"))
     stored = setup.settings.model_dump()
-    with jobs.create(directory, server, "robustify", spec.env, stored, limits, counters, "torch") as connection:
+    with new.store("robustify", spec.env, stored, counters, "torch") as connection:
         setup.put_demos(connection)
         start_training(
-            directory, spec, setup.settings, StageNotes(frames=0, stages=[]), start.network if start else None
+            new.directory, spec, setup.settings, StageNotes(frames=0, stages=[]), start.network if start else None
         )
 
 

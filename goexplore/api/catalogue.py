@@ -12,7 +12,7 @@ from goexplore.search.explorers import EXPLORERS
 from goexplore.search.selectors import SELECTORS
 from goexplore.settings import ExploreSettings
 from goexplore.training.returning.settings import ReturnSettings
-from robustify.settings import RobustifySettings
+from robustify.settings import BackwardSettings, RobustifySettings
 from robustify.solving.settings import SolveSettings
 
 Row = tuple[Any, ...]
@@ -21,6 +21,7 @@ Row = tuple[Any, ...]
 _TRAINING: dict[type[AgentSettings], str] = {
     AgentSettings: "agent.",
     TrainSettings: "",
+    BackwardSettings: "robustify.",
     RobustifySettings: "robustify.",
     SolveSettings: "solve.",
     ReturnSettings: "",

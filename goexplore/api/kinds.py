@@ -85,7 +85,7 @@ KINDS = {
     "returning": JobKind(
         SEARCH_GOALS,
         plans.plan_returning,
-        "goexplore.api.runner:open_returning",
+        "goexplore.training.returning.job:open_job",
         [
             SettingsTable("search", ExploreSettings, bare_names={*SHARED, *_BOTH}),
             SettingsTable("agent", ReturnSettings, (EXPLORERS_AGENT,), (EXPLORERS_AGENT,), inherits=_BOTH),
@@ -96,7 +96,7 @@ KINDS = {
     "solve": JobKind(
         ("success", "mean"),
         plans.plan_solve,
-        "robustify.solving.job:SolveJob",
+        "robustify.solving.job:open_job",
         [
             SettingsTable(
                 "search", ExploreSettings, (SEARCH,), bare_names=ExploreSettings.model_fields, defaults=SEARCH_DEFAULTS
@@ -113,7 +113,7 @@ KINDS = {
     "train": JobKind(
         ("mean",),
         plans.plan_train,
-        "goexplore.training.job:TrainJob",
+        "goexplore.training.job:open_job",
         [SettingsTable("agent", TrainSettings, prefixes=(PHASE_2, EXPLORERS_AGENT))],
         only_collects=True,
     ),

@@ -5,7 +5,6 @@ Whatever is wrong is refused here, before a folder is made. What needs torch is 
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from archive.layout import PHASE_2
@@ -16,14 +15,13 @@ from goexplore.agents.settings import AgentSettings, TrainSettings
 from goexplore.api.folders import Location
 from goexplore.api.sources import states_in
 from goexplore.cells.catalogue import KINDS
-from goexplore.crashes import saving_crashes
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.spec import EnvSpec, Factory
 from goexplore.errors import GoExploreError
 from goexplore.jobs import NewJob
 from goexplore.limits import NO_LIMITS, Limits
 from goexplore.search import job as exploring
-from goexplore.settings import ExploreSettings, split_off
+from goexplore.settings import ExploreSettings
 from goexplore.training.returning.settings import ReturnSettings
 from goexplore.views.progress import Progress
 from robustify.settings import RobustifySettings
@@ -129,12 +127,7 @@ def plan_returning(request: Request, given: RoutedSettings) -> JobPlan:
     _, agent = request.settle(env_spec, ReturnSettings, given.agent, "alone")
     if agent.learner != "ppo":
         raise GoExploreError(f"--return policy learns by PPO, and {agent.agent} does not.")
-
-    def store(new: NewJob) -> None:
-        with saving_crashes(None, new.directory):
-            create(new.directory, new.server, env_spec, search, new.limits, agent.model_dump(), new.observer.warn)
-
-    return JobPlan("returning", env_spec, store, search)
+    return JobPlan("returning", env_spec, lambda new: create(new, env_spec, search, agent.model_dump()))
 
 
 def plan_solve(request: Request, given: RoutedSettings) -> JobPlan:
@@ -148,11 +141,7 @@ def plan_solve(request: Request, given: RoutedSettings) -> JobPlan:
         raise GoExploreError("solve draws its own seeds and explores with its own policy, so leave those unset.")
     SolveSettings.parse_for(env_spec, given.agent)
     find_device(request.device)
-
-    def store(new: NewJob) -> None:
-        create(new.directory, new.server, env_spec, search, given.agent, new.limits, new.observer.warn)
-
-    return JobPlan("solve", env_spec, store)
+    return JobPlan("solve", env_spec, lambda new: create(new, env_spec, search, given.agent))
 
 
 def plan_robustify(request: Request, given: RoutedSettings) -> JobPlan:
@@ -163,11 +152,9 @@ def plan_robustify(request: Request, given: RoutedSettings) -> JobPlan:
     if start:
         implied["warm_up"] = 0
     _, settings = request.settle(env_spec, RobustifySettings, implied | given.agent, "robustifier")
-
-    def store(new: NewJob) -> None:
-        create(new.directory, new.server, request.demonstrations, settings, new.limits, new.observer.warn, start)
-
-    return JobPlan("robustify", env_spec, store, suffix="-policy")
+    return JobPlan(
+        "robustify", env_spec, lambda new: create(new, request.demonstrations, settings, start), suffix="-policy"
+    )
 
 
 def plan_train(request: Request, given: RoutedSettings) -> JobPlan:
@@ -176,21 +163,7 @@ def plan_train(request: Request, given: RoutedSettings) -> JobPlan:
     env_spec = EnvSpec.of(request.env, given.env)
     start, implied = _policy_to_start_from(request.start_from)
     spec, settings = request.settle(env_spec, TrainSettings, implied | given.agent, "alone")
-
-    def store(new: NewJob) -> None:
-        create(new.directory, new.server, spec, settings, new.limits, start)
-
-    return JobPlan("train", env_spec, store, suffix=f"-{settings.agent}")
-
-
-def plan_training(
-    env: str | Factory, values: Values, device: str | None = "cpu", warn: Any = None
-) -> tuple["PolicySpec", TrainSettings]:
-    """The agent that `train` would make."""
-    for_agent, for_env = split_off("env", values)
-    observer: Any = SimpleNamespace(warn=warn)
-    request = Request("train", env, values, observer, device=device)
-    return request.settle(EnvSpec.of(env, for_env), TrainSettings, for_agent, "alone")
+    return JobPlan("train", env_spec, lambda new: create(new, spec, settings, start), suffix=f"-{settings.agent}")
 
 
 def _settle_search(env: str | Factory, given: RoutedSettings) -> tuple[EnvSpec, ExploreSettings]:

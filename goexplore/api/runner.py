@@ -134,12 +134,6 @@ def open_run(context: jobs.Context) -> jobs.Job:
     return open_job(context)
 
 
-def open_returning(context: jobs.Context) -> jobs.Job:
-    from goexplore.training.returning.job import ReturnJob
-
-    return ReturnJob(context, context.given)
-
-
 def _use_cluster(cluster: "Cluster", context: jobs.Context, env_spec: EnvSpec) -> None:
     settings = ExploreSettings.of_stored(context.record.settings)
     say = context.observer.say
@@ -162,6 +156,5 @@ def _create_phase_2(context: jobs.Context) -> None:
     demo = trajectory_in(directory)
     limits = {"frames": _MOST_QUICK_FRAMES if demo.env_spec.traits.has_quick_steps else _MOST_FRAMES} | plan["limits"]
     settings = RobustifySettings.of_stored(plan["settings"])
-    create(
-        directory / PHASE_2, server_of(directory), [demo], settings, limits, context.observer.warn, needs_success=False
-    )
+    new = jobs.NewJob(directory / PHASE_2, server_of(directory), limits, context.observer)
+    create(new, [demo], settings, needs_success=False)

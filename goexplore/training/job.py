@@ -2,18 +2,15 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 from pydantic import Field
 
-from archive.postgres.address import Address
 from goexplore import jobs
 from goexplore.agents.agent import RECENT_EPISODES
 from goexplore.agents.settings import TrainSettings
 from goexplore.cells.catalogue import cells_to_count
-from goexplore.limits import Limits
 from goexplore.policies.policy import Policy, PolicySpec
 from goexplore.training.collector import Collected, Collector, TrainEnv
 from goexplore.training.logger import Measures
@@ -29,19 +26,12 @@ class TrainNotes(Notes):
         return {"frames": self.frames, "episodes": self.episodes, "mean": fmean(self.scores) if self.scores else None}
 
 
-def create(
-    directory: Path,
-    server: Address | None,
-    spec: PolicySpec,
-    settings: TrainSettings,
-    limits: Limits,
-    start: Policy | None,
-) -> None:
+def create(new: jobs.NewJob, spec: PolicySpec, settings: TrainSettings, start: Policy | None) -> None:
     spec = spec.starting_from(start.spec) if start else spec
     notes = TrainNotes(frames=0)
     counters = {**notes.counters, "policy": spec.model_dump()}
-    with jobs.create(directory, server, "train", spec.env, settings.model_dump(), limits, counters, "torch"):
-        start_training(directory, spec, settings, notes, start.network if start else None)
+    with new.store("train", spec.env, settings.model_dump(), counters, "torch"):
+        start_training(new.directory, spec, settings, notes, start.network if start else None)
 
 
 def open_job(context: jobs.Context) -> jobs.Job:
@@ -79,6 +69,3 @@ class FromReset(EpisodeSource):
 
     def save(self) -> None:
         self.context.commit(counters=self.notes.counters)
-
-
-TrainJob = open_job  # TRANSITIONAL

@@ -4,7 +4,6 @@ import math
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
@@ -13,8 +12,6 @@ from pydantic import Field
 from sqlalchemy import Connection
 from torch import nn
 
-from archive.postgres.address import Address
-from archive.writer import refuse_existing
 from goexplore import jobs
 from goexplore.agents.agent import RECENT_EPISODES
 from goexplore.crashes import saving_crashes
@@ -23,7 +20,7 @@ from goexplore.envs.determinism import with_first_state
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import bins_for
 from goexplore.envs.spec import EnvSpec
-from goexplore.limits import Allowance, Limits
+from goexplore.limits import Allowance
 from goexplore.policies.policy import PolicySpec, make_policy_spec
 from goexplore.policies.success import Ending, SuccessRule, no_success_defined
 from goexplore.search.job import first_archive
@@ -66,18 +63,10 @@ class SolveNotes(SearchNotes):
     endings: list[Ending] = Field(default_factory=list)
 
 
-def create(
-    directory: Path,
-    server: Address | None,
-    env_spec: EnvSpec,
-    searching: ExploreSettings,
-    values: dict[str, Any],
-    limits: Limits,
-    warn: Callable[[str], None],
-) -> None:
+def create(new: jobs.NewJob, env_spec: EnvSpec, searching: ExploreSettings, values: dict[str, Any]) -> None:
     """Checks the environment, once for all of its seeds."""
-    refuse_existing(directory)
-    with saving_crashes(env_spec, directory):
+    warn = new.observer.warn
+    with saving_crashes(env_spec, new.directory):
         found = examine(env_spec, warn, returns=True, seeds=range(*TRAINING_SEEDS)[:_SEEDS_SURVEYED])
         if found.free_numbers and not searching.bins:
             searching = searching.model_copy(update={"bins": bins_for(found.free_numbers)})
@@ -92,8 +81,8 @@ def create(
     counters = {"policy": spec.model_dump(), "parts": archive.counters.parts, "frames": notes.frames}
     counters |= {"search_frames": 0, "episodes": 0, "success": None, "mean": None}
     stored = settings.model_dump() | {SEARCH: searching.model_dump()}
-    with jobs.create(directory, server, "solve", env_spec.id, stored, limits, counters, "torch"):
-        start_training(directory, spec, settings, notes)
+    with new.store("solve", env_spec.id, stored, counters, "torch"):
+        start_training(new.directory, spec, settings, notes)
 
 
 def open_job(context: jobs.Context) -> jobs.Job:
@@ -322,6 +311,3 @@ class FoundDemos(Backward):
             self.context.observer.say(
                 "The solutions are owed to luck, so they give episodes their starts but are not imitated."
             )
-
-
-SolveJob = open_job  # TRANSITIONAL

@@ -53,12 +53,12 @@ def test_a_demonstration_is_filmed(name, released, tmp_path):
 def test_settings_that_release_1_stored_but_did_not_use_stay_unused(released):
     """Outside Atari it had one stage, no retries and no reward for a stage, whatever its settings said."""
     job = released / "chain/robustify"
-    stored = goexplore.inspect(job)
-    assert stored["settings"]["retry_share"] == 0.5
-    goexplore.resume(job, frames=stored["frames"] + 1, workers=1, device="cpu")
+    [(stored,)] = goexplore.query(job, "SELECT settings FROM t_job")[1]
+    assert json.loads(stored)["retry_share"] == 0.5
+    goexplore.resume(job, frames=goexplore.inspect(job)["frames"] + 1, workers=1, device="cpu")
     used = goexplore.inspect(job)["settings"]
-    assert (used["retry_share"], used["stage_reward"], used["reward_scale"]) == (0, 0, "peak")
-    assert used["gamma"] == stored["settings"]["gamma"]
+    assert (used["retry_share"], used["stage_reward"], used["start_points"]) == (0, 0, 48)
+    assert used["gamma"] == json.loads(stored)["discount"]
 
 
 @pytest.mark.parametrize("job", TRAININGS)

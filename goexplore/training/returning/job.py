@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,13 @@ from torch import nn
 
 from archive.memory import Archive
 from archive.persistence import load_archive, save_archive
-from archive.postgres.address import Address
 from goexplore import jobs
 from goexplore.cells.catalogue import OBSERVING
+from goexplore.crashes import saving_crashes
 from goexplore.envs.checks import Examination, examine, what_seeds_change
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.spec import MAX_EPISODE_STEPS, EnvSpec
 from goexplore.errors import GoExploreError
-from goexplore.limits import Limits
 from goexplore.policies.env import EvalConfig, PolicyEnv
 from goexplore.policies.policy import LATEST_FILE, PolicySpec, make_policy_spec
 from goexplore.policies.routes import Follower, Route, Waypoint
@@ -33,29 +31,22 @@ from goexplore.training.saving import read_policy
 from goexplore.training.trainer import EpisodeSource, Notes, Trainer, start_training
 
 
-def create(
-    directory: Path,
-    server: Address | None,
-    env_spec: EnvSpec,
-    searching: ExploreSettings,
-    limits: Limits,
-    for_agent: dict[str, Any],
-    warn: Callable[[str], None],
-) -> None:
-    found = examine(env_spec, warn, returns=False) if env_spec.traits.is_user_code else None
-    spec, settings = make_policy_spec(env_spec, ReturnSettings, for_agent, "alone", found=found)
+def create(new: jobs.NewJob, env_spec: EnvSpec, searching: ExploreSettings, for_agent: dict[str, Any]) -> None:
     archive = Archive()
     archive.counters.restoring = "policy"
-    if found and searching.cells in OBSERVING:
-        archive.counters.parts = [part.model_dump() for part in found.parts]
-    route = Route(settings=searching.model_dump(include=CELL_SETTINGS), parts=archive.counters.parts)
-    spec = spec.model_copy(update={"eval_config": _eval_config(spec, settings, found), "route": route})
-    _find_root(archive, spec, route)
-    set_goals(archive, searching, limits, warn)
+    with saving_crashes(None, new.directory):
+        found = examine(env_spec, new.observer.warn, returns=False) if env_spec.traits.is_user_code else None
+        spec, settings = make_policy_spec(env_spec, ReturnSettings, for_agent, "alone", found=found)
+        if found and searching.cells in OBSERVING:
+            archive.counters.parts = [part.model_dump() for part in found.parts]
+        route = Route(settings=searching.model_dump(include=CELL_SETTINGS), parts=archive.counters.parts)
+        spec = spec.model_copy(update={"eval_config": _eval_config(spec, settings, found), "route": route})
+        _find_root(archive, spec, route)
+    set_goals(archive, searching, new.limits, new.observer.warn)
     stored = searching.model_dump() | {"env": env_spec.kwargs, "agent": settings.model_dump()}
-    with jobs.create(directory, server, "explore", env_spec.id, stored, limits, {}, "torch") as connection:
+    with new.store("explore", env_spec.id, stored, {}, "torch") as connection:
         save_archive(connection, archive)
-        start_training(directory, RouteArchive(archive).on_best_route(spec), settings, Notes(frames=0))
+        start_training(new.directory, RouteArchive(archive).on_best_route(spec), settings, Notes(frames=0))
 
 
 def _eval_config(spec: PolicySpec, settings: ReturnSettings, found: Examination | None) -> EvalConfig:
@@ -130,7 +121,3 @@ class GoalConditioned(EpisodeSource):
         self.spec = self._routes.on_best_route(self.spec)
         self._archive.counters.best_cell = self._routes.best.id
         self._standing.commit()
-
-
-def ReturnJob(context: jobs.Context, given: Limits) -> jobs.Job:  # TRANSITIONAL
-    return open_job(context)
