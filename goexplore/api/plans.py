@@ -158,12 +158,14 @@ def plan_robustify(request: Request, given: RoutedSettings) -> JobPlan:
 
 
 def plan_train(request: Request, given: RoutedSettings) -> JobPlan:
-    from goexplore.training.job import create
+    from goexplore.training.job import create_training
 
     env_spec = EnvSpec.of(request.env, given.env)
     start, implied = _policy_to_start_from(request.start_from)
     spec, settings = request.settle(env_spec, TrainSettings, implied | given.agent, "alone")
-    return JobPlan("train", env_spec, lambda new: create(new, spec, settings, start), suffix=f"-{settings.agent}")
+    return JobPlan(
+        "train", env_spec, lambda new: create_training(new, spec, settings, start), suffix=f"-{settings.agent}"
+    )
 
 
 def _settle_search(env: str | Factory, given: RoutedSettings) -> tuple[EnvSpec, ExploreSettings]:
