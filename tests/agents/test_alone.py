@@ -9,9 +9,11 @@ from goexplore import GoExploreError
 from goexplore.agents.networks import Network, as_tensors
 from goexplore.agents.spaces import Observation
 from goexplore.envs.games import make_stock
+from goexplore.jobs import NewJob
 from goexplore.policies.policy import Policy
 from goexplore.policies.preprocessing import Preprocessor
 from goexplore.training import job
+from goexplore.views.progress import Progress
 from tests.playing import agent_for, rollouts
 
 CHAIN = "goexplore/Chain-4-v0"
@@ -59,7 +61,9 @@ def test_a_mask_a_goal_and_a_state_reach_the_network_as_it_acts_and_as_it_learns
 def fine_tune(tmp_path):
     def start(source, target):
         spec, _, agent = agent_for(*source)
-        job.create(tmp_path, None, *agent_for(target[0], target[1] | {"seed": 1})[:2], {}, Policy(spec, agent.network))
+        new = NewJob(tmp_path, None, {}, Progress(False))
+        new_spec, settings, _ = agent_for(target[0], target[1] | {"seed": 1})
+        job.create_training(new, new_spec, settings, Policy(spec, agent.network))
         return agent.network, goexplore.load_policy(tmp_path).network
 
     return start
