@@ -34,8 +34,11 @@ def test_a_job_follows_its_folder_and_leaves_another_in_its_place_alone(hasty, t
     before, place, moved = contents(other), tmp_path / "job", tmp_path / "moved"
     process = hasty("train", CHAIN, "--out", place)
     wait_for(lambda: frames_in(place) > 0)
+    process.send_signal(signal.SIGUSR1)
+    os.waitpid(process.pid, os.WUNTRACED)
     place.rename(moved)
     other.rename(place)
+    process.send_signal(signal.SIGCONT)
     frames, policy = frames_in(moved), (moved / "policy.safetensors").read_bytes()
     wait_for(lambda: frames_in(moved) > frames and (moved / "policy.safetensors").read_bytes() != policy)
     process.terminate()
