@@ -47,14 +47,11 @@ class SolveEnv(BackwardEnv):
         self._rewards: list[float] = []
         self._seen: set[Hashable] = set()
         self._news_at = 0  # the last step that met a new state or won points
-        self._steps_to_arrive = 0  # until the environment reported a success, or else all
 
     def step(self, action: Any) -> Step:
         state = self._search_cells.identify(self.simulator), self.obs.frames[-1].tobytes()
         self._moments.append(_Moment(state, self.obs, action, self.preprocessor.achieved_goal(self.simulator)))
         steps = len(self._moments)
-        if not (self.has_arrived and self.plan.aim.rule.given is None):
-            self._steps_to_arrive = steps
         step = super().step(action)
         self._rewards.append(step.reward)
         if state not in self._seen or step.reward > 0:
@@ -70,11 +67,12 @@ class SolveEnv(BackwardEnv):
         report = EpisodeReport(self.ending(), is_from_reset=not self.episode)
         if self.preprocessor.goal:
             report = report._replace(whole=_examples(self._moments))
-        if self.episode and self.episode.has_failed:
-            return report
-        if not self.episode and not self.has_reached(self.plan.aim):
+        aim = self.plan.aim._replace(par=self.episode.course.par) if self.episode else self.plan.aim
+        if not self.episode and not self.has_reached(aim):
             return report._replace(failure=SearchRequest(*self.way_from_reset(self._news_at)))
-        moments = self._moments[: self._steps_to_arrive]
+        if not aim.is_reached(report.ending):  # One that arrived and left again would teach leaving.
+            return report
+        moments = self._moments
         lean = [moments[step] for step in without_loops([each.state for each in moments], self._rewards)]
         return report._replace(lean=_examples(lean)) if len(lean) < len(moments) else report
 
