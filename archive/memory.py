@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack
 
-from archive import upgrade_search
 from archive.trajectories import Action, Actions, SegmentTree, State
+from archive.upgrade.search import search_counters
 
 KEY_BYTES = 12  # of a cell's key, before any suffix
 
@@ -126,7 +126,7 @@ class Counters:
 
     @classmethod
     def of_stored(cls, stored: dict[str, Any]) -> Counters:
-        return cls(**upgrade_search.counters(stored))
+        return cls(**search_counters(stored))
 
 
 @dataclass

@@ -8,10 +8,11 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, delete, select, update
 
-from archive import schema, upgrade_search
+from archive import schema
 from archive.memory import Archive, Cell, Counters, Region, Rollout
 from archive.rows import all_rows, put_rows
 from archive.trajectories import Segment, State
+from archive.upgrade.search import rollout_plan
 from archive.views import note_features, update_views
 from archive.writer import update_job
 from goexplore.errors import GoExploreError
@@ -105,7 +106,7 @@ def _load(connection: Connection) -> Archive:
         archive.index_cell(Cell(cell_id, key, features, regions[region_id], state(*rest), found_at, *counts))
     for row in rows(schema.planned):
         number, key, region_id, past_deaths, *rest = row
-        archive.enqueue(Rollout(number, key, regions[region_id], state(*rest), past_deaths, upgrade_search.plan(row)))
+        archive.enqueue(Rollout(number, key, regions[region_id], state(*rest), past_deaths, rollout_plan(row)))
     archive.records = {name: state(*rest) for name, *rest in rows(schema.records)}
     archive.transitions = {(source, target): actions for source, target, actions in rows(schema.transitions)}
     archive.looks = {row.area: row.look for row in rows(schema.looks)}

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, func, select, text
 
-from archive import schema, upgrade
+from archive import schema
 from archive.credentials import conceal_stored
 from archive.database import Database, check_format, locate
 from archive.memory import best_record
 from archive.trajectories import Action, Actions, as_actions, checksum
-from archive.upgrade_envs import correct_views
+from archive.upgrade.jobs import job_counters, job_settings
+from archive.upgrade.views import correct_views
 from goexplore.errors import GoExploreError
 
 _LARGEST_ID = 2**63 - 1
@@ -51,8 +52,8 @@ class Trajectory(NamedTuple):
 def read_job(connection: Connection) -> JobRecord:
     """Whatever release stored it, it has the present form, and its environment's secret arguments are placeholders."""
     job = read_job_as_stored(connection)
-    settings = upgrade.job_settings(conceal_stored(job.settings))
-    counters = upgrade.job_counters(conceal_stored(job.counters))
+    settings = job_settings(conceal_stored(job.settings))
+    counters = job_counters(conceal_stored(job.counters))
     return job._replace(settings=settings, counters=counters)
 
 

@@ -5,8 +5,9 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from archive import database, upgrade
+from archive import database
 from archive.layout import PHASE_2 as PHASE_2
+from archive.upgrade.jobs import files_without_secrets
 from goexplore.files import replacing
 
 Location = str | os.PathLike[str]
@@ -30,6 +31,6 @@ def phase_2_of(directory: Path) -> Path | None:
 
 
 def conceal_in_files(directory: Path) -> None:
-    for path, content in upgrade.files_without_secrets(directory):
+    for path, content in files_without_secrets(directory):
         with replacing(path) as draft:
             draft.write_bytes(content)

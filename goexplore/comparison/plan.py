@@ -8,7 +8,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
-from archive import credentials, upgrade
+from archive import credentials
+from archive.upgrade.jobs import EARLIER_NAMES
 from goexplore import registry
 from goexplore.api.kinds import make_plan
 from goexplore.api.plans import Request
@@ -82,7 +83,7 @@ def folder_name(work: Work) -> str:
 
 def _hashed_name(name: str) -> str:
     prefix, dot, last = name.rpartition(".")
-    return name if prefix == "env" else prefix + dot + upgrade.EARLIER_NAMES.get(last, last)
+    return name if prefix == "env" else prefix + dot + EARLIER_NAMES.get(last, last)
 
 
 def _spelling(name: str, value: object) -> str:

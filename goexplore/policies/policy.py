@@ -10,7 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, Field
 
-from archive import upgrade
+from archive.upgrade.agents import policy_spec
 from goexplore.agents.agent import check_fit, make_network
 from goexplore.agents.networks import Network, as_tensors
 from goexplore.agents.settings import AgentSettings, Design
@@ -177,7 +177,7 @@ class Policy:
     def load(cls, saved: bytes, name: str = BEST_FILE) -> Self:
         weights, notes = load_tensors(saved, name)
         try:
-            spec = PolicySpec.model_validate(upgrade.policy_spec(notes))
+            spec = PolicySpec.model_validate(policy_spec(notes))
             if not 0 < spec.eval_config.controls.size <= _MOST_ACTIONS:
                 raise damaged(name, "its number of actions is out of range")
             network = spec.network()

@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
 
-from archive import upgrade_agents
+from archive.upgrade.agents import looks_whole, named_tensors
 from goexplore.agents.optimizer import State
 from goexplore.errors import GoExploreError
 
@@ -35,8 +35,8 @@ def load_tensors(saved: bytes, name: str) -> tuple[State, dict[str, Any]]:
         if found > FORMAT:
             raise GoExploreError(f"{name} has format {found}, from a newer goexplore. Upgrade to open it.")
         checksum = notes.pop("checksum", None)
-        is_whole = upgrade_agents.looks_whole(tensors) if checksum is None else checksum == _checksum(tensors, notes)
-        tensors = upgrade_agents.named_tensors(tensors)
+        is_whole = looks_whole(tensors) if checksum is None else checksum == _checksum(tensors, notes)
+        tensors = named_tensors(tensors)
     except (SafetensorError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:
         raise damaged(name, _UNREADABLE) from error
     if not is_whole:

@@ -7,8 +7,8 @@ import torch
 from pydantic import BaseModel, ValidationError
 from torch import nn
 
-from archive import upgrade
 from archive.reader import JobRecord
+from archive.upgrade.training import checkpoint_notes
 from goexplore.agents.optimizer import State
 from goexplore.errors import GoExploreError
 from goexplore.files import replacing
@@ -55,7 +55,7 @@ class Checkpoint:
 
     def notes(self, kind: type[_Notes]) -> _Notes:
         try:
-            return kind.model_validate(upgrade.checkpoint_notes(self._notes))
+            return kind.model_validate(checkpoint_notes(self._notes))
         except ValidationError as error:
             raise self._misfit() from error
 

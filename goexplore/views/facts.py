@@ -2,7 +2,7 @@
 
 from archive.memory import replay_verdict
 from archive.reader import Reader
-from archive.upgrade_views import evaluation_counters
+from archive.upgrade.training import evaluation_counters
 from goexplore.policies.success import SuccessRule
 from goexplore.units import plain_number
 from goexplore.views.summary import Facts

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from archive.upgrade_agents import agent_settings, named_tensors, policy_spec
+from archive.upgrade.agents import agent_settings, named_tensors, policy_spec
 from goexplore import GoExploreError
 from goexplore.agents.settings import AgentSettings
 from goexplore.policies.policy import PolicySpec

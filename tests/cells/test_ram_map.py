@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import goexplore
-from archive import upgrade_paths
+from archive.upgrade.search import ram_maps
 from goexplore.cells.ram import Sighting, find_room, grounded_values, items_byte
 from goexplore.cells.ram_map import RamMap
 
@@ -51,12 +51,12 @@ OLD_AXES = {"7": [[0, 4], [1, 5]], "8": [[1, 2], [0, 2]]}
     ],
 )
 def test_the_bytes_that_earlier_releases_found_give_the_same_cells(name, stored, places):
-    ram_map = RamMap(**upgrade_paths.counters({name: stored})[name])
+    ram_map = RamMap(**ram_maps({name: stored})[name])
     for room, place in zip((7, 8, 9), places, strict=True):
         found = ram_map.cells().identify(SimpleNamespace(ram=bytes([40, 35, room, 3])))
         assert found == (place and (("room", room), ("x", place[0]), ("y", place[1])))
     again = json.loads(ram_map.model_dump_json())
-    assert RamMap(**upgrade_paths.counters({name: again})[name]) == ram_map
+    assert RamMap(**ram_maps({name: again})[name]) == ram_map
 
 
 def test_the_items_go_back_as_one_is_spent_and_are_not_the_score_or_a_picture():

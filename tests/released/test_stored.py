@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import goexplore
-from archive import upgrade
 from archive.reader import open_reader
+from archive.upgrade.jobs import job_counters, job_settings
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -77,8 +77,8 @@ def test_the_phase_2_that_release_1_planned_has_plain_ppo_and_trains_all_stages(
 @pytest.mark.parametrize("job", [*RUNS, *TRAININGS])
 def test_upgrading_twice_changes_nothing_more(job, released):
     with open_reader(released / job) as reader:
-        assert upgrade.job_settings(reader.job.settings) == reader.job.settings
-        assert upgrade.job_counters(reader.job.counters) == reader.job.counters
+        assert job_settings(reader.job.settings) == reader.job.settings
+        assert job_counters(reader.job.counters) == reader.job.counters
 
 
 def test_a_limit_that_phase_2_had_reached_gives_way_to_one_of_another_kind(released):

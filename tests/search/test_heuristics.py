@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from archive import upgrade_search
 from archive.memory import Counters
+from archive.upgrade.search import rollout_plan, search_settings
 from goexplore import GoExploreError
 from goexplore.cells.ram import no_evidence
 from goexplore.envs.spec import EnvSpec
@@ -50,9 +50,9 @@ def test_a_switch_needs_a_sign_and_a_known_name(text):
     ],
 )
 def test_a_stored_run_keeps_its_heuristics(stored, expected):
-    upgraded = upgrade_search.settings(stored)
+    upgraded = search_settings(stored)
     assert in_use(ExploreSettings.parse(upgraded)) == expected
-    assert upgrade_search.settings(upgraded) == upgraded
+    assert search_settings(upgraded) == upgraded
 
 
 def test_stored_counters_become_the_states_of_the_heuristics():
@@ -79,4 +79,4 @@ def test_stored_counters_become_the_states_of_the_heuristics():
 
 @pytest.mark.parametrize(("plan", "patience"), [({"attempt": 1}, 200), ({"attempt": 3, "tours": True}, 3600)])
 def test_a_stored_attempt_keeps_its_patience(plan, patience):
-    assert upgrade_search.plan(SimpleNamespace(plan=plan))["patience"] == patience
+    assert rollout_plan(SimpleNamespace(plan=plan))["patience"] == patience

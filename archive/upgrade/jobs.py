@@ -1,7 +1,4 @@
-"""All that is known of what earlier releases stored as JSON. The rest of the code sees only the present form.
-
-Each function is given what any release stored, and leaves the present form as it is.
-"""
+"""What releases 1 and 2 stored as a job's settings and counters, and the secrets that they left in its files."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -9,9 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from archive import upgrade_agents, upgrade_paths, upgrade_search, upgrade_training
 from archive.credentials import conceal_stored
-from archive.upgrade_agents import policy_spec as policy_spec
+from archive.upgrade.agents import agent_settings, policy_spec
+from archive.upgrade.search import ram_maps, search_counters, search_settings
+from archive.upgrade.training import phase_2_counters, phase_2_settings
 
 Stored = dict[str, Any]
 
@@ -39,10 +37,10 @@ def job_settings(stored: Stored) -> Stored:
     settings = _renamed(stored, RENAMED_SETTINGS)
     if "discount" in stored and "sure_probability" not in stored:
         settings |= _release_1_agent(stored)
-    settings = upgrade_agents.agent_settings(settings)
-    settings = upgrade_training.phase_2_settings(settings)
+    settings = agent_settings(settings)
+    settings = phase_2_settings(settings)
     if "selector" in settings:
-        settings = upgrade_search.settings(settings)
+        settings = search_settings(settings)
     for table in ("agent", "search"):
         if isinstance(settings.get(table), dict):
             settings[table] = job_settings(settings[table])
@@ -55,15 +53,8 @@ def job_counters(stored: Stored) -> Stored:
     if "policy" in stored:
         counters = _renamed(stored, {"bearings": "position"}) | {"policy": policy_spec(stored["policy"])}
     else:
-        counters = upgrade_search.counters(stored)
-    return upgrade_training.phase_2_counters(upgrade_paths.counters(counters))
-
-
-def checkpoint_notes(stored: Stored) -> Stored:
-    notes = _renamed(stored, {"rounds": "updates", "trials": "validations"})
-    if "stages" in notes:
-        notes["stages"] = [_renamed(stage, {"course": "demo"}) for stage in notes["stages"]]
-    return upgrade_training.checkpoint_notes(notes)
+        counters = search_counters(stored)
+    return phase_2_counters(ram_maps(counters))
 
 
 def files_without_secrets(directory: Path) -> Iterator[tuple[Path, bytes]]:

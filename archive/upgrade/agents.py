@@ -1,4 +1,4 @@
-"""What releases 1 and 2 stored of agents and policies. Each function leaves the present form as it is."""
+"""What releases 1 and 2 stored of agents and policies."""
 
 from typing import Any
 

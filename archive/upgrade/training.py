@@ -1,5 +1,6 @@
-"""What releases 1 and 2 stored of training jobs. Each function leaves the present form as it is."""
+"""What releases 1 and 2 stored of training jobs."""
 
+from collections.abc import Sequence
 from typing import Any
 
 Stored = dict[str, Any]
@@ -28,8 +29,21 @@ def checkpoint_notes(stored: Stored) -> Stored:
     """A run that returned by policy noted only its policy. The best evaluation was chosen anew at each save."""
     if "policy" in stored:
         return {"frames": 0, "updates": _WHOLE_SPAN}
-    validations = stored.get("validations", {})
+    names = {"rounds": "updates", "trials": "validations"}
+    notes = {names.get(name, name): value for name, value in stored.items()}
+    if "stages" in notes:
+        notes["stages"] = [{"demo": stage.get("course")} | stage for stage in notes["stages"]]
+    validations = notes.get("validations", {})
     if validations.get("done") and "best_frames" not in validations:
         best = max(reversed(validations["done"]), key=lambda each: (not each.get("is_partial"), each["mean"]))
-        return stored | {"validations": validations | {"best_frames": best["frames"]}}
-    return stored
+        notes["validations"] = validations | {"best_frames": best["frames"]}
+    return notes
+
+
+def evaluation_counters(stored: Stored, evaluations: Sequence[Stored]) -> Stored:
+    """They kept the policy of the latest evaluation with the highest mean, and preferred one that was not cut short."""
+    cut_short = stored.get("short_evaluations", {})
+    best = max(
+        evaluations, key=lambda row: (str(row["frames"]) not in cut_short, row["mean"], row["frames"]), default={}
+    )
+    return {"best_evaluation": best.get("frames")} | stored

@@ -1,4 +1,4 @@
-"""What releases 1 and 2 stored of Phase 1. Each function leaves the present form as it is."""
+"""What releases 1 and 2 stored of Phase 1."""
 
 from typing import Any
 
@@ -34,7 +34,7 @@ _STATES = {
 }
 
 
-def settings(stored: Stored) -> Stored:
+def search_settings(stored: Stored) -> Stored:
     """A run keeps the heuristics that it had. Only the switches that differ from its method's are listed."""
     present = dict(stored)
     switches = []
@@ -46,7 +46,7 @@ def settings(stored: Stored) -> Stored:
     return present if present == stored else present | {"heuristics": ",".join(switches)}
 
 
-def counters(stored: Stored) -> Stored:
+def search_counters(stored: Stored) -> Stored:
     if "room_evidence" not in stored:
         return stored
     present = dict(stored)
@@ -59,7 +59,7 @@ def counters(stored: Stored) -> Stored:
     return present | {"heuristics": states}
 
 
-def plan(row: Any) -> Any:
+def rollout_plan(row: Any) -> Any:
     """Of a rollout that was under way. Release 1 stored none, and release 2 the number of an attempt at a route."""
     stored = getattr(row, "plan", {})
     if "attempt" not in stored:
@@ -67,3 +67,19 @@ def plan(row: Any) -> Any:
     attempt = stored["attempt"]
     patience = min(400 * attempt**2, 8000) if "tours" in stored else min(200 * attempt, 400)
     return stored | {"patience": patience}
+
+
+def ram_maps(stored: Stored) -> Stored:
+    """A run has its map under `ram_map`, and a Phase 2 job under `position`."""
+    return stored | {name: _ram_map(stored[name]) for name in ("ram_map", "position") if stored.get(name)}
+
+
+def _ram_map(stored: Stored) -> Stored:
+    stored = stored.get("ram_map") or stored
+    if "room_byte" in stored:
+        by_room = [(int(room), axes) for room, axes in stored["axes"].items()]
+        return {"axes": by_room[0][1], "room": stored["room_byte"], "room_axes": by_room}
+    if "x" in stored:
+        kept = {name: stored[name] for name in ("room", "items", "grounded")}
+        return {"axes": [(stored["x"], 8), (stored["y"], 16)], **kept}
+    return stored
