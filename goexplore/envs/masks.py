@@ -1,6 +1,5 @@
 """Action masks: which of its discrete actions an environment allows in its present state."""
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
@@ -21,8 +20,8 @@ def find_mask(observation: Any, info: Any, layers: Sequence[Any] | None) -> Any:
                 if key in source:
                     return source[key]
     for layer in layers or ():
-        if hasattr(layer, "action_masks"):
-            return layer.action_masks() if callable(layer.action_masks) else layer.action_masks
+        if (found := getattr(layer, "action_masks", None)) is not None:
+            return found() if callable(found) else found
     return None
 
 
@@ -44,7 +43,7 @@ class ActionMask(NamedTuple):
         counts = controls.counts
         if len(flat) == sum(counts):
             return cls(np.split(flat, np.cumsum(counts[:-1])) if len(counts) > 1 else [flat])
-        return cls([flat]) if len(flat) == math.prod(counts) else None
+        return cls([flat]) if len(flat) == controls.size else None
 
     @property
     def is_empty(self) -> bool:

@@ -12,7 +12,9 @@ from goexplore.agents.learners.off_policy import ReplayBuffer
 from goexplore.agents.networks import as_tensors
 from goexplore.agents.spaces import Observation, RolloutBatch, Spaces
 from goexplore.envs.controls import Controls
+from goexplore.envs.gym import GymSimulator
 from goexplore.envs.masks import ActionMask
+from goexplore.envs.spec import EnvSpec
 
 pytestmark = pytest.mark.usefixtures("workers_in_process", "short_checks")
 
@@ -129,3 +131,18 @@ def test_predict_takes_a_batch_of_masks_and_refuses_others(tmp_path):
     assert policy.predict(np.ones((5, 5)), action_masks=np.eye(5))[0].tolist() == [0, 1, 2, 3, 4]
     with pytest.raises(goexplore.GoExploreError, match="each of 5 discrete actions"):
         policy.predict(np.ones(5), action_masks=[1, 0])
+
+
+def test_a_mask_that_is_a_property_is_computed_once_a_step():
+    class Counted(Shelf):
+        reads = 0
+
+        @property
+        def action_masks(self):
+            self.reads += 1
+            return self.mask()
+
+    simulator = GymSimulator(EnvSpec.of(lambda: Counted("property")))
+    before = simulator.env.reads
+    simulator.step(3)
+    assert (simulator.env.reads - before, simulator.allows(3), simulator.allows(0)) == (1, False, True)
