@@ -12,7 +12,6 @@ from archive import schema
 from archive.layout import FILE_NAME as FILE_NAME
 from archive.layout import PHASE_2, POINTER_NAME
 from archive.postgres.address import Address, read_pointer
-from archive.sqlite import SqliteFile
 from goexplore.errors import GoExploreError
 
 T = TypeVar("T")
@@ -64,6 +63,8 @@ def locate(directory: Path) -> Database:
 def database_in(directory: Path, server: Address | None) -> Database:
     """It need not exist yet."""
     if server is None:
+        from archive.sqlite import SqliteFile  # Both kinds import this module.
+
         return SqliteFile(directory / FILE_NAME)
 
     from archive.postgres.database import Schema  # needs the extra

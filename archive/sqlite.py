@@ -8,19 +8,15 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 from sqlalchemy import Connection, NullPool, create_engine, event, inspect
 from sqlalchemy.exc import DatabaseError, OperationalError
 
+from archive.database import Result, T, Transact
 from archive.folder import is_written_elsewhere
 from goexplore.errors import EMPTY_QUERY, READ_ONLY, GoExploreError
-
-if TYPE_CHECKING:
-    from archive.database import Result, Transact
-
-T = TypeVar("T")
 
 _HARMLESS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 # What each kind of connection begins with.
@@ -59,7 +55,7 @@ class SqliteFile:
             yield connection
 
     @contextmanager
-    def writing(self, say: Callable[[str], None]) -> Iterator["Transact"]:
+    def writing(self, say: Callable[[str], None]) -> Iterator[Transact]:
         def transact(work: Callable[[Connection], T]) -> T:
             with _storage_errors(self.path), connection.begin():
                 return work(connection)
@@ -73,7 +69,7 @@ class SqliteFile:
             _connect(self.path, "mode=rw", "VACUUM").close()
 
     @contextmanager
-    def query(self, connection: Connection, sql: str) -> Iterator["Result"]:
+    def query(self, connection: Connection, sql: str) -> Iterator[Result]:
         """SQLite itself refuses everything but reading."""
         driver: Any = connection.connection.driver_connection
         # SQLite sets up a table-valued function on first use, by a step that looks like a write.

@@ -22,7 +22,7 @@ from goexplore.errors import GoExploreError, module_of
 
 _LARGEST_REWARD = 1e290  # so that no episode's sum overflows
 _MEAN_HOLDS = (1, 8)  # steps, in turn, of a wandering episode's actions
-_LARGEST_OBSERVATION_KEPT = 16_000  # bytes, in a snapshot
+_LARGEST_OBSERVATION_KEPT = 2**14  # pickled bytes, in a snapshot
 
 _RESET = "must have reset(self, *, seed=None, options=None), which returns (observation, info)"
 _STEP = "must return five values from step: observation, reward, terminated, truncated and info"
@@ -68,7 +68,7 @@ class GymSimulator:
         self._frames_a_step = env_spec.frames_a_step
         self.reset()
         self._first_sight = self._sight()
-        self._keeps_observation = _size(self._observation) <= _LARGEST_OBSERVATION_KEPT
+        self._keeps_observation = len(self._first_sight) <= _LARGEST_OBSERVATION_KEPT
 
     @property
     def observation(self) -> Any:
@@ -317,9 +317,3 @@ class GymSimulator:
         if is_in_caller and isinstance(error, TypeError | ValueError) and re.search(old_api_sign, str(error)):
             raise GoExploreError(f"{self.env_spec.id} {rule}. It seems to follow the old Gym API.") from None
         vars(error)["episode"] = self.env_spec.but(seed=self._history.seed)
-
-
-def _size(observation: Any) -> int:
-    if isinstance(observation, Mapping | tuple):
-        return sum(map(_size, observation.values() if isinstance(observation, Mapping) else observation))
-    return getattr(observation, "nbytes", 0)
