@@ -26,7 +26,7 @@ class Steps(gymnasium.Env):
         return self.x, float(self.x == 4), self.x == 4, False, {}
 """,
     "runs = [goexplore.run(Steps, cells=lambda state: {'x': state.env.x}, seed=n, until='score=1') for n in range(2)]",
-    "job = goexplore.robustify(*runs, frames=1, workers=1, settings={'num_envs': 2})",
+    "job = goexplore.robustify(*runs, frames=500, workers=1, settings={'num_envs': 2})",
     "assert len(goexplore.inspect(job)['demonstrations']) == 2",
     "assert goexplore.evaluate(job, episodes=1, workers=0)['mean'] == goexplore.inspect(first)['best_score'] == 1",
 ]
