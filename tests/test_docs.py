@@ -15,7 +15,7 @@ from goexplore.settings import ALIASES, ExploreSettings
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("data/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted([*ROOT.glob("docs/**/*.md"), *ROOT.glob("data/**/*.md")])]
 
 
 def blocks(page, language):

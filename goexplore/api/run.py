@@ -19,7 +19,7 @@ from goexplore.envs.spec import EnvSpec, Factory
 from goexplore.errors import GoExploreError
 from goexplore.jobs import Warn
 from goexplore.limits import SEARCH_GOALS, Limits, Until, goals_in, parse_limits, parse_score, split_goal
-from goexplore.settings import ExploreSettings, gather
+from goexplore.settings import ExploreSettings, gather, split_off
 from goexplore.views.progress import Progress
 from robustify.settings import RobustifySettings
 
@@ -144,6 +144,8 @@ def robustify(
     in_file = {name: value for name, value in gather(config).items() if not _is_only_for_phase_1(name)}
     success = parse_score(success, "success")
     values = combine(in_file, settings, cells=cells, agent=agent, obs=obs, seed=seed, success=success)
+    for name in split_off("env", values)[1]:
+        raise GoExploreError(f"env.{name} cannot be given here, as a demonstration names its environment's arguments.")
     given = kind.route(values).agent
     inherits_cells = RobustifySettings.parse(given).knowledge and "cells" not in given
     if not sources:
@@ -222,9 +224,11 @@ def resume(
     if changes and "success" not in kind.goals:
         raise GoExploreError("--success is for a job of `solve` or `robustify`.")
     runner = JobRunner(workers, device, progress, ray if kind is KINDS["explore"] else None)
-    with using_code(trust, phase_2 or directory), runner.joined(job.settings, limits):
-        _load_code(job)
-        return (runner.run_phase_2 if phase_2 else runner.run)(directory, limits, changes)
+    with using_code(trust, phase_2 or directory):
+        with watched(workers, job.settings, limits):
+            _load_code(job)
+        with runner.joined(job.settings, limits):
+            return (runner.run_phase_2 if phase_2 else runner.run)(directory, limits, changes)
 
 
 def combine(in_file: Values, settings: Overrides, **keywords: Any) -> Values:

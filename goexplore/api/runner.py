@@ -56,17 +56,21 @@ class JobRunner:
         if out is not None:
             refuse_existing(Path(out))
         given = KINDS[request.kind].route(request.values)
-        with self.joined(given.agent | given.search, request.limits):
-            with saving_crashes(None, Path(out or new_folder("crash"))):
-                plan = make_plan(request._replace(device=self.device))
-            directory = Path(out or new_folder(plan.env_spec.short_name + plan.suffix))
+        settings = given.agent | given.search
+        with watched(self.workers, settings, request.limits), saving_crashes(None, Path(out or new_folder("crash"))):
+            plan = make_plan(request._replace(device=self.device))
+            if self.ray or db:  # Neither is contacted for an environment that cannot be made.
+                plan.env_spec.check()
+        directory = Path(out or new_folder(plan.env_spec.short_name + plan.suffix))
+        new = jobs.NewJob(directory, reach_server(db), request.limits, request.observer)
+        with self.joined(settings, request.limits):
             with request.observer:
-                plan.create(jobs.NewJob(directory, reach_server(db), request.limits, request.observer))
+                plan.create(new)
             return self.run(directory, {}, {})
 
     @contextmanager
     def joined(self, settings: Values, limits: Limits) -> Iterator[None]:
-        """The block has the cluster, if there is one, and is watched for hangs."""
+        """The block has the cluster, if there is one, and is watched for hangs. Check settings and trust first."""
         with joining(self.ray, self.workers) as self._cluster, watched(self.workers, settings, limits):
             yield
 

@@ -59,6 +59,7 @@ def compare(
     observer = Progress(progress)
     for job in {job.folder.parent: job for job in waiting if not holds_job(job.folder)}.values():
         check(job, device, observer)
+    folder.check(directory)
 
     def record(job: PlannedJob, outcome: Outcome) -> None:
         if held.path != directory:

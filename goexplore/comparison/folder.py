@@ -25,8 +25,7 @@ _FIGURES = Output("file of results", lambda path: bool(re.match(rb'\{\s*"table":
 _RESULTS = {PAGE: COMPARISON, "results.json": _FIGURES, "table.csv": _TABLE, "jobs.csv": _TABLE}
 
 
-@contextmanager
-def occupying(directory: Path) -> Iterator[Folder]:
+def check(directory: Path) -> None:
     """It must be new, empty or a comparison's."""
     found = _format_of(directory)
     if found is None:
@@ -36,6 +35,10 @@ def occupying(directory: Path) -> Iterator[Folder]:
         raise GoExploreError(f"{directory} has format {found!r:.20}, from a newer goexplore. Upgrade to open it.")
     for name, output in _RESULTS.items():
         output.check(directory / name)
+
+
+@contextmanager
+def occupying(directory: Path) -> Iterator[Folder]:
     directory.mkdir(parents=True, exist_ok=True)
     with hold(directory) as held:
         _write_json(directory / _MARK, {"format": _FORMAT})

@@ -59,7 +59,6 @@ class Progress:
 
     def say(self, message: str) -> None:
         self._log()
-        self._history.clear()
         self._console.print(message, soft_wrap=True)
 
     def warn(self, message: str) -> None:

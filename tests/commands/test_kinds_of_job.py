@@ -56,6 +56,8 @@ def test_robustify_passes_over_what_a_file_has_for_phase_1(tmp_path):
     assert (settings["seed"], settings["warm_up"], settings["n_epochs"] == 9) == (3, 0, False)
     with pytest.raises(goexplore.GoExploreError, match="Unknown setting 'rollout_steps'"):
         goexplore.robustify(run, out=tmp_path / "none", settings={"rollout_steps": 5})
+    with pytest.raises(goexplore.GoExploreError, match=r"env\.size cannot be given here"):
+        goexplore.robustify(run, out=tmp_path / "none", frames=1, settings={"env.size": 5})
 
 
 @pytest.mark.filterwarnings("ignore:.*before any training")
