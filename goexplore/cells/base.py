@@ -58,15 +58,16 @@ _Identity = tuple[tuple[str, Any], ...]
 _AREA = ("level", "room", "floor")
 _POSITION = ("x", "y", "z")
 _NUMBERS = ("level", "progress", "x")
+_TWIN_HEIGHT = 4  # pixels
 
 
 class FeatureCells:
     def __init__(
-        self, function: CellFunction, refine: Callable[[GameState], bytes] | None = None, remember: Memory | None = None
+        self, function: CellFunction, position: tuple[int, int] | None = None, remember: Memory | None = None
     ) -> None:
-        """`refine` tells apart the states of one cell, where the search is stuck."""
+        """`position` has the bytes of RAM that hold the player's x and y."""
         self._function = function
-        self.refine = refine
+        self._position = position
         self._remember = remember
         self.last: Features = {}  # of the last cell on the way. While it is empty, nothing is remembered.
 
@@ -87,6 +88,13 @@ class FeatureCells:
 
     def describe(self, identity: _Identity, state: GameState) -> Description:
         return _describe(identity)
+
+    def refine(self, state: GameState) -> bytes:
+        """It tells apart the states of one cell, where the search is stuck."""
+        if self._position is None:
+            return b""
+        x, y = self._position
+        return bytes([state.ram[x], state.ram[y] // _TWIN_HEIGHT])
 
 
 def after(cells: Cells, features: str | None) -> Cells:

@@ -58,7 +58,7 @@ def resolve_cells(name: str, env_spec: EnvSpec) -> str:
 def domain_of(env_spec: EnvSpec, knowledge: bool = True) -> ModuleType | None:
     """What is known about a game.
 
-    Each module has `cell`, `refine` and `remember` for `FeatureCells`, `beside` and `HEURISTICS` for the search, and
+    Each module has `cell`, `X`, `Y` and `remember` for `FeatureCells`, `beside` and `HEURISTICS` for the search, and
     `POLICY_INPUTS` for training.
     """
     return DOMAINS.get(env_spec.rom or "") if knowledge else None
@@ -69,7 +69,7 @@ def feature_cells(env_spec: EnvSpec, knowledge: bool, name: str = "auto") -> Fea
     if name not in KINDS:
         return FeatureCells(registry.find("cells", name, {}))
     domain = domain_of(env_spec, knowledge)
-    return FeatureCells(domain.cell, domain.refine, domain.remember) if domain else None
+    return FeatureCells(domain.cell, (domain.X, domain.Y), domain.remember) if domain else None
 
 
 def simulator_for(name: str, env_spec: EnvSpec) -> Simulator:

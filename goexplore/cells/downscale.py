@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from goexplore.cells.base import Description, digest
+from goexplore.cells.base import Cells, Description, digest
 from goexplore.envs.simulator import GameState
 from goexplore.envs.spec import Bytes
 
@@ -87,9 +87,6 @@ class DownscaledCells:
         place = [state.ram[byte] // (_STRIDES_A_PLACE * stride) % _PLACES_AN_AXIS for byte, stride in self._axes]
         return self._grid.shrink(self._flat).tobytes() + bytes(place)
 
-    def atoms(self, state: GameState) -> int:
-        return self.describe(self.identify(state), state).atoms
-
     def describe(self, identity: bytes, state: GameState) -> Description:
         boxes = len(identity) - len(self._axes)
         levels, place = identity[:boxes], identity[boxes:]
@@ -101,6 +98,11 @@ class DownscaledCells:
             atoms |= 1 << (_BOX_ATOMS + (pair * _PLACES_AN_AXIS + across) * _PLACES_AN_AXIS + down)
         # Where the place is known, it alone is the cell, so that a quicker way there can replace a slow one.
         return Description(digest((place or identity) + room.encode()), None, room, None, atoms)
+
+
+def screen_at(state: GameState, cells: Cells) -> Description:
+    """Only for downscaled cells, where every state has one."""
+    return cells.describe(cells.identify(state), state)
 
 
 _PAPERS_PROPOSALS = 3000

@@ -51,9 +51,7 @@ def cell(state: GameState) -> dict[str, float] | Dying | None:
         return DYING
     if ram[JUMP_PHASE] != NOT_JUMPING or ram[FALL_HEIGHT] or ram[PHASE] == FROZEN:
         return None
-    if ram[X] not in INSIDE_X or ram[Y] not in INSIDE_Y:
-        return None
-    if ram[ROOM] == TREASURE_ROOM and is_in_bug(state):
+    if ram[X] not in INSIDE_X or ram[Y] not in INSIDE_Y or is_in_bug(state):
         return None
     level = ram[LEVEL] + 1
     keys = (ram[ITEMS] & KEY_BITS).bit_count()
@@ -78,10 +76,6 @@ def remember(before: Mapping[str, Any], now: Mapping[str, Any], state: GameState
     if now["room"] == TREASURE_ROOM and (before["room"] != TREASURE_ROOM or "time_left" in before):
         features["time_left"] = state.ram[TREASURE_TIMER] // 8
     return features
-
-
-def refine(state: GameState) -> bytes:
-    return bytes([state.ram[X], state.ram[Y] // 4])
 
 
 def beside(room: int, x: int, step: int) -> tuple[int, int]:

@@ -31,9 +31,5 @@ def cell(state: GameState) -> dict[str, int] | Dying | None:
     }
 
 
-def refine(state: GameState) -> bytes:
-    return bytes([state.ram[X], state.ram[Y] // 4])
-
-
 remember = None  # RAM holds all that a cell needs.
 beside = None  # No table says which room is next to which.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archive.trajectories import Action
-from goexplore.cells.downscale import ATOM_RESOLUTION, Axis, DownscaledCells, is_another_scene
+from goexplore.cells.downscale import ATOM_RESOLUTION, Axis, DownscaledCells, is_another_scene, screen_at
 from goexplore.cells.ram_map import Axes, RamMap
 from goexplore.envs.atari import NOOP
 from goexplore.envs.simulator import Simulator, make_simulator
@@ -129,7 +129,7 @@ class Sighting(NamedTuple):
 def watch(simulator: Simulator, actions: Iterable[Action]) -> list[Sighting]:
     cells = DownscaledCells(ATOM_RESOLUTION, simulator.grey.shape)
     return [
-        Sighting(simulator.ram, cells.atoms(simulator), simulator.snapshot(), step.reward)
+        Sighting(simulator.ram, screen_at(simulator, cells).atoms, simulator.snapshot(), step.reward)
         for step in play(simulator, actions, RESET)
     ]
 

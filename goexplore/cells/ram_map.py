@@ -10,7 +10,6 @@ from goexplore.envs.simulator import GameState
 
 Axes = tuple[Axis, Axis]  # across and down
 
-_TWIN_HEIGHT = 4  # pixels
 _ITEM_WORTH = 1 / 8  # of one that is still held, so that a whole byte of them stays within a tier
 
 
@@ -24,7 +23,8 @@ class RamMap(BaseModel, frozen=True):
     room_axes: tuple[tuple[int, Axes], ...] = ()  # If there are any, only these rooms have cells, each by its own axes.
 
     def cells(self) -> FeatureCells:
-        return FeatureCells(self._cell, self._refine, None if self.items is None else _remember)
+        x, y = self.axes
+        return FeatureCells(self._cell, (x.byte, y.byte), None if self.items is None else _remember)
 
     def describe(self) -> str:
         named = {"x": self.axes[0].byte, "y": self.axes[1].byte, "the room": self.room, "the items": self.items}
@@ -45,10 +45,6 @@ class RamMap(BaseModel, frozen=True):
         if self.items is None:
             return place
         return {**place, "items": ram[self.items], "progress": ram[self.items].bit_count() * _ITEM_WORTH}
-
-    def _refine(self, state: GameState) -> bytes:
-        x, y = self.axes
-        return bytes([state.ram[x.byte], state.ram[y.byte] // _TWIN_HEIGHT])
 
 
 def _remember(before: Any, now: Any, state: GameState) -> Features:

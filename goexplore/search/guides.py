@@ -18,7 +18,7 @@ from archive.trajectories import Action, Actions, as_actions
 from goexplore.cells.base import DYING, Cells, Description, cell_at, place_of
 from goexplore.envs.simulator import Simulator
 from goexplore.errors import after_actions
-from goexplore.playback import gains, index_path, nearest_visit, play, without_loops
+from goexplore.playback import gains, index_path, play, without_loops
 from goexplore.search.explorers import held_actions
 
 END = "end"  # the mark of an episode's end, which a cell's key may follow
@@ -100,7 +100,7 @@ class Guide:
         waypoints = self.waypoints
         visits = self._visits.get(mark, ())
         earned = [at for at in visits if node.gain >= waypoints[at].gain and node.score >= waypoints[at].score]
-        return nearest_visit(earned, len(waypoints))
+        return max(earned, default=None)
 
 
 def mark_of_place(cell: Description, progress: float) -> str:

@@ -17,12 +17,14 @@ from goexplore import jobs, registry, watchdog
 from goexplore.agents.catalogue import all_agents
 from goexplore.cells import catalogue
 from goexplore.cells.attributes import find_attributes
-from goexplore.cells.ram import find_hidden_player
+from goexplore.cells.ram import find_hidden_player, in_pixels, map_ram, spread, watch
+from goexplore.cells.ram_map import RamMap
 from goexplore.crashes import saving_crashes
 from goexplore.envs.checks import Examination, examine
 from goexplore.envs.determinism import find_opening, opening_steps, with_first_state
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Part
+from goexplore.envs.simulator import make_simulator
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.files import replacing
@@ -30,9 +32,7 @@ from goexplore.search.explorers import EXPLORERS, ExplorerLearner
 from goexplore.search.heuristics.expansions import count_branches
 from goexplore.search.local import LocalSearch, add_root
 from goexplore.search.loop import ArchiveSearch
-from goexplore.search.probing import probe
-from goexplore.search.rebuild import rebuild_snapshots
-from goexplore.search.records import replay_records
+from goexplore.search.rebuild import rebuild_snapshots, replay_records
 from goexplore.search.rollouts import RolloutWorker
 from goexplore.search.selectors import SELECTORS
 from goexplore.search.snapshots import SnapshotBudget
@@ -42,6 +42,8 @@ from goexplore.settings import ExploreSettings
 # The shares of its limits by which a run may pass them.
 _FRAMES_TO_END_A_BATCH = 0.02
 _TIME_TO_CLOSE = 0.04
+
+_STATES_PROBED, _WAYS_PROBED = 400, 8
 
 
 def names_a_policy(explorer: str) -> bool:
@@ -209,12 +211,10 @@ def first_archive(
         if settings.uses("hidden_player"):
             counters.player_axes = [list(axis) for axis in find_hidden_player(simulator) or ()]
     if settings.cells == "ram":
-        shared = settings.model_dump(include={"seed", "probe_frames"})
-        for_screens = ExploreSettings.parse(shared | {"cells": "downscale"})
-        screens, _ = first_archive(env_spec, for_screens, warn)
-        ram_map, counters.frames = probe(screens, env_spec, for_screens, count)
+        ram_map, spent = _probe(env_spec, settings, warn, count)
         counters.ram_map = ram_map.model_dump()
-        counters.overhead_frames += screens.counters.overhead_frames
+        counters.frames = spent.frames
+        counters.overhead_frames += spent.overhead_frames
     cells = catalogue.make_cells(settings, catalogue.CellParams.of(counters), counters.parts, simulator)
     add_root(archive, simulator, cells, opening_steps(env_spec))
     counters.overhead_frames += simulator.frames
@@ -222,6 +222,30 @@ def first_archive(
         del simulator  # Some environments can be open only once.
         rebuild_snapshots(archive, settings, catalogue.simulator_for(settings.cells, env_spec), None)
     return archive, settings
+
+
+def _probe(
+    env_spec: EnvSpec, settings: ExploreSettings, warn: Callable[[str], None], count: Callable[[int, int, str], None]
+) -> tuple[RamMap, Counters]:
+    """A short search of screens gives the states in which the bytes of RAM cells are found. Also returns its frames."""
+    for_screens = ExploreSettings.parse({"cells": "downscale", "seed": settings.seed})
+    archive, _ = first_archive(env_spec, for_screens, warn)
+    counters = archive.counters
+    search = LocalSearch(archive, env_spec, for_screens)
+    while counters.frames < settings.probe_frames:
+        search.advance()
+        count(counters.frames, settings.probe_frames, "frames, to find the game's bytes")
+    simulator = make_simulator(env_spec, shows=True)
+    states = spread([cell.state for cell in archive.cells.values()], _STATES_PROBED)
+    replayed = [*spread(states, _WAYS_PROBED), max(states, key=lambda state: state.merit)]
+    ways = (watch(simulator, state.actions()) for state in replayed)
+    ram_map = map_ram(simulator, [state.snapshot for state in states], [state.score for state in states], ways)
+    if ram_map is None or ram_map.axes[0].byte == ram_map.axes[1].byte:
+        raise GoExploreError(
+            f"No bytes of {env_spec.short_name}'s RAM follow the joystick both across and down. Use --cells downscale."
+        )
+    counters.frames += simulator.frames
+    return in_pixels(ram_map), counters
 
 
 def _with_attributes(

@@ -20,7 +20,7 @@ from goexplore.search.heuristics.last_room import LastRoom
 from goexplore.search.heuristics.routes import RouteReuse
 from goexplore.search.heuristics.sweeps import Sweeps
 from goexplore.search.heuristics.tours import Tours
-from goexplore.search.heuristics.tuners import CellTuner, HiddenPlayerTuner, ResolutionTuner, RoomByteTuner
+from goexplore.search.heuristics.tuners import CellTuner, HiddenPlayerTuner, ResolutionTuner, RoomByteTuner, tune_cells
 from goexplore.search.heuristics.twins import Twins
 from goexplore.search.merge import PATIENCE, Merge
 from goexplore.search.rollouts import RolloutReport, RolloutRequest, Stream, generator
@@ -114,8 +114,7 @@ class ArchiveSearch:
         archive, settings = self.archive, self.settings
         due = [each for each in self.heuristics if isinstance(each, CellTuner) and each.is_due()]
         if due and not archive.planned:
-            for tuner in due:
-                tuner.tune()
+            tune_cells(due, archive, self.pool)
             self._index()
         if not (due and archive.planned):
             self._plan(settings.batch_size * (settings.lag + 1) - len(archive.planned))

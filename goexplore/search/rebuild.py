@@ -1,22 +1,28 @@
-"""Reaching states by their actions alone: to rebuild their snapshots, and to check an archive."""
+"""Reaching states by their actions alone: to rebuild their snapshots, and to check cells and records."""
 
 import math
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain, count, islice, pairwise, repeat
 
 from archive.memory import KEY_BYTES, Archive, Cell
-from archive.trajectories import State, stops_along
+from archive.trajectories import Actions, State, stops_along
 from goexplore.cells import catalogue
 from goexplore.cells.base import after, cell_at
-from goexplore.envs.simulator import Simulator
+from goexplore.envs.determinism import opening_steps
+from goexplore.envs.observations import fingerprint
+from goexplore.envs.simulator import Simulator, make_simulator, stock_simulator
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
-from goexplore.playback import RESET, play_all
+from goexplore.playback import RESET, PlayedStep, play, play_all
 from goexplore.search.snapshots import SnapshotBudget
 from goexplore.settings import ExploreSettings
-from goexplore.units import scores_agree
+from goexplore.units import format_score, scores_agree
 
 _KEYS_COMPARED = 2000  # of a game's cells, whose snapshots need no rebuilding
+_PAST_THE_END = PlayedStep(0, math.nan, math.nan, True)
+
+_Step = tuple[float, bool, object]  # its reward, whether the episode ended, and its observation
 
 
 def replay_states(simulator: Simulator, states: Iterable[State]) -> Iterator[tuple[State, float]]:
@@ -30,14 +36,16 @@ def replay_states(simulator: Simulator, states: Iterable[State]) -> Iterator[tup
     while forks:
         segment, snapshot, score, is_over = forks.pop()
         play_all(simulator, [], snapshot)
-        played = 0
+        # A damaged action must lead somewhere else, and not raise.
+        actions = (each if isinstance(each, tuple) else each % simulator.controls.size for each in segment.actions)
+        steps = chain(play(simulator, () if is_over else actions), repeat(_PAST_THE_END))
+        reached = segment.start
         for length, target in stops[segment]:
-            for action in segment.actions[played : length - segment.start]:
-                legal = action if isinstance(action, tuple) else action % simulator.controls.size
-                points, is_over = (math.nan, True) if is_over else simulator.step(legal)
-                score += points
-                snapshot = b""
-            played = length - segment.start
+            for step in islice(steps, max(length - reached, 0)):
+                score += step.reward
+                is_over = step.is_over
+                snapshot = b""  # Segments that leave at one step share one snapshot.
+            reached = length
             if isinstance(target, State):
                 yield target, score
             else:
@@ -134,3 +142,81 @@ def check_cells(
         cell = owners[state]
         fault = judge.fault_in(state, score, cell) or (fault_in_snapshot(cell, restored) if restored else None)
         yield fault and f"Cell {cell.id}: {fault}."
+
+
+def replay_records(archive: Archive, env_spec: EnvSpec) -> str | None:
+    """Plays each from reset, and notes its verdict in the counters. Returns what went wrong, if anything did."""
+    counters = archive.counters
+    fault = None
+    played: dict[Actions, list[_Step]] = {}  # one trajectory often holds several records
+    for name, record in archive.records.items():
+        if (actions := record.actions()) not in played:
+            played[actions] = list(_outcomes(stock_simulator(env_spec), actions))
+            counters.overhead_frames += len(played[actions]) * env_spec.frames_a_step
+        steps = played[actions]
+        is_true = len(steps) == record.length and scores_agree(sum(step[0] for step in steps), record.score)
+        counters.replays[name] = record.score, record.length, is_true
+        if not (is_true or fault):
+            why = _explain(archive, env_spec, record, steps)
+            fault = f"The best trajectory does not replay, so this run has no score to show.\n{why}"
+    return fault
+
+
+def _outcomes(simulator: Simulator, actions: Actions, start: bytes | None = None) -> Iterator[_Step]:
+    for step in play(simulator, actions, start):
+        yield step.reward, step.is_over, fingerprint(simulator.signature)
+
+
+def _in_new_simulators(env_spec: EnvSpec, pieces: Sequence[Actions]) -> Iterator[_Step]:
+    """Each piece goes on from a snapshot of the last, as in the search."""
+    start = None
+    for piece in pieces:
+        simulator = make_simulator(env_spec)
+        yield from _outcomes(simulator, piece, start)
+        start = simulator.snapshot()
+
+
+def _in_a_used_simulator(env_spec: EnvSpec, pieces: Sequence[Actions]) -> Iterator[_Step]:
+    """It has played on since it took each piece's snapshot, so whatever a snapshot lacks is left over from that."""
+    simulator = make_simulator(env_spec)
+    starts = []
+    for piece in pieces:
+        starts.append(simulator.snapshot())
+        play_all(simulator, piece)
+    for piece, start in zip(pieces, starts, strict=True):
+        yield from _outcomes(simulator, piece, start)
+
+
+def _explain(archive: Archive, env_spec: EnvSpec, record: State, steps: list[_Step]) -> str:
+    def first_difference(others: Iterator[_Step]) -> int | None:
+        return next((step for step, one, other in zip(count(1), steps, others) if one != other), None)
+
+    actions = record.actions()[: len(steps)]
+    if step := first_difference(_outcomes(stock_simulator(env_spec), actions)):
+        return (
+            f"Two replays from reset part at step {step:,}. The environment has chance there that no seed controls, "
+            "such as a new generator or the time. Draw it from self.np_random."
+        )
+    ends = record.lineage()
+    pieces = [actions[first:last] for first, last in pairwise([0, *sorted(ends.values())])]
+    step = first_difference(_in_new_simulators(env_spec, pieces))
+    if not (step or opening_steps(env_spec)):  # Before a game's opening is over, no snapshot is exact.
+        step = first_difference(_in_a_used_simulator(env_spec, pieces))
+    if step:
+        return (
+            f"After a restore it goes another way at step {step:,}, so the snapshots miss part of the environment's "
+            "state. Keep all of that in its attributes, or give it a get_state and a set_state that have it all."
+        )
+    scores = [0.0, *accumulate(step[0] for step in steps)]
+    states = (cell.state for cell in archive.cells.values())
+    on_the_way = [record, *(state for state in states if state.length <= ends.get(state.segment, -1))]
+    step = min(
+        state.length
+        for state in on_the_way
+        if state.length >= len(scores) or not scores_agree(scores[state.length], state.score)
+    )
+    return (
+        f"By step {step:,} it has gone another way than in the search, and it ends with {format_score(scores[-1])}. "
+        "The environment may differ between processes, as with a draw at import or a loop over a set of strings, "
+        "or remember earlier episodes, or its code was edited."
+    )

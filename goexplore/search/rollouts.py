@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import partial
+from functools import cache, partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from goexplore import registry
 from goexplore.cells import catalogue
 from goexplore.cells.base import DYING, Cells, Description, after, cell_at, read_features
 from goexplore.cells.catalogue import CellParams
+from goexplore.cells.downscale import screen_at
 from goexplore.cells.ram import Ends, compare_ends, find_axes
 from goexplore.cells.ram_map import Axes
 from goexplore.envs.generators import with_own_globals
@@ -81,9 +82,7 @@ _START = RolloutVisit()
 @dataclass
 class RolloutResult:
     actions: Actions = b""
-    visits: list[RolloutVisit] = field(
-        default_factory=list
-    )  # The best arrival in each cell, in the order of their steps.
+    visits: list[RolloutVisit] = field(default_factory=list)  # The best arrival in each cell, in the order of steps.
     deaths: list[int] = field(default_factory=list)  # The steps at which a life was lost, or the episode ended.
     peak: RolloutVisit = _START  # The first state with the most points.
     end: RolloutVisit = _START  # It has a snapshot if the actions were given, and a cell if the request `sees_ends`.
@@ -123,8 +122,7 @@ class RolloutWorker:
         self.snapshots = SnapshotTaker(self.simulator, settings)
         self.has_arrived = has_arrived
         self._actor = make_actor() if make_actor else None
-        self._parts = parts
-        self._cells: dict[CellParams, Cells] = {}
+        self._cells_for = cache(partial(catalogue.make_cells, settings, parts=parts, simulator=self.simulator))
 
     def run(self, request: RolloutRequest) -> RolloutReport:
         frames_before = self.simulator.frames
@@ -141,7 +139,7 @@ class RolloutWorker:
         keys = []
         for snapshot in snapshots:
             self.simulator.restore(snapshot)
-            keys.append(_screen(self.simulator, self.cells(cell_params)).key)
+            keys.append(screen_at(self.simulator, self.cells(cell_params)).key)
         return keys, self.simulator.frames - frames_before
 
     def probe(self, snapshots: list[bytes]) -> tuple[Axes | None, int]:
@@ -151,9 +149,7 @@ class RolloutWorker:
 
     def cells(self, params: CellParams, features: str | None = None) -> Cells:
         """For one way on from a cell with these features."""
-        if params not in self._cells:
-            self._cells[params] = catalogue.make_cells(self.settings, params, self._parts, self.simulator)
-        return after(self._cells[params], features)
+        return after(self._cells_for(params), features)
 
     def _expand(self, request: RolloutRequest, start: bytes) -> list[RolloutResult]:
         simulator = self.simulator
@@ -168,12 +164,12 @@ class RolloutWorker:
         plan = request.plan
         rng = generator(self.settings.seed, Stream.EXPLORING, request.number)
         recorder = _Recorder(self, request, None if "actions" in plan else self._actor)
-        if self.settings.retune and request.cell_params.resolution:
-            recorder.sample_screens(rng)
         chosen: Iterable[Action]
         if "actions" in plan:
             chosen = plan["actions"]
         else:
+            if self.settings.retune and request.cell_params.resolution:
+                recorder.sample_screens(rng)
             opening = self._follow(request, start, rng) if "route" in plan else plan.get("opening", ())
             chosen = chain(opening, self._explorers_actions(request, rng))
         return recorder.play(self.simulator.allowed(action, rng) for action in chosen)
@@ -226,7 +222,7 @@ class _Recorder:
         has_screens = request.cell_params.resolution is not None
         self._screener = None
         if has_screens and worker.settings.uses("atoms"):
-            self._screener = Screener(_screen(self._simulator, self._cells))
+            self._screener = Screener(screen_at(self._simulator, self._cells))
         self._watches_ram = has_screens and worker.settings.uses("room_byte")
         self._rams: list[bytes] = []
         self._first_atoms = 0  # of the screen at the first of those
@@ -249,7 +245,7 @@ class _Recorder:
         for visit in sorted(self._arrivals.values(), key=lambda visit: visit.step):
             result.visits.append(visit._replace(snapshot=simulator.pack(visit.snapshot)))  # type: ignore[arg-type]
         if self._rams and not result.deaths:
-            result.ends = compare_ends(self._first_atoms, _screen(simulator, self._cells).atoms, self._rams)
+            result.ends = compare_ends(self._first_atoms, screen_at(simulator, self._cells).atoms, self._rams)
         result.experience = self._actor and self._actor.rollout()
         result.seconds = time.perf_counter() - began
         return result
@@ -301,7 +297,7 @@ class _Recorder:
         step = len(self._actions)
         if self._watches_ram and step >= LONGEST_TRANSITION:  # The start itself is often between two rooms.
             if not self._rams:
-                self._first_atoms = _screen(self._simulator, self._cells).atoms
+                self._first_atoms = screen_at(self._simulator, self._cells).atoms
             self._rams.append(self._simulator.ram)
         if step in self._sampled_steps:
             self._result.screens.append(zlib.compress(self._simulator.grey.data, 3))
@@ -311,8 +307,3 @@ class _Recorder:
         cell = cell_at(self._simulator, self._cells) if is_over and self._request.sees_ends else None
         snapshot = self._simulator.snapshot() if "actions" in self._request.plan and not is_over else b""
         return RolloutVisit(len(self._actions), self._points, self._gain, cell or _NOWHERE, snapshot)
-
-
-def _screen(simulator: Simulator, cells: Cells) -> Description:
-    """Only for downscaled cells, where every state has one."""
-    return cells.describe(cells.identify(simulator), simulator)

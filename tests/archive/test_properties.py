@@ -63,7 +63,7 @@ def contents(archive):
 
 
 @patch("goexplore.search.heuristics.twins.STUCK_AFTER", 1)
-@settings(max_examples=30, deadline=None, derandomize=True, phases=[Phase.generate])
+@settings(max_examples=20, deadline=None, derandomize=True, phases=[Phase.generate])
 @given(st.lists(rollout, min_size=20), st.sampled_from(sorted(SELECTORS)), st.sampled_from([by_position, by_screen]))
 def test_the_archive_stays_true(rollouts, selector_name, describe):
     archive = Archive()

@@ -8,8 +8,10 @@ import pytest
 from archive.memory import Counters
 from archive.upgrade.search import rollout_plan, search_settings
 from goexplore import GoExploreError
+from goexplore.cells.downscale import Axis
 from goexplore.cells.ram import no_evidence
 from goexplore.envs.spec import EnvSpec
+from goexplore.search.heuristics.tuners import CellTuner, tune_cells
 from goexplore.search.job import resolve
 from goexplore.settings import HEURISTICS, ExploreSettings
 from tests.search.scripted import rooted_archive, search_of
@@ -80,3 +82,17 @@ def test_stored_counters_become_the_states_of_the_heuristics():
 @pytest.mark.parametrize(("plan", "patience"), [({"attempt": 1}, 200), ({"attempt": 3, "tours": True}, 3600)])
 def test_a_stored_attempt_keeps_its_patience(plan, patience):
     assert rollout_plan(SimpleNamespace(plan=plan))["patience"] == patience
+
+
+def test_tuners_that_are_due_together_re_key_the_archive_once(monkeypatch):
+    monkeypatch.setattr("goexplore.cells.ram.room_byte", lambda *_: 7)
+    monkeypatch.setattr("goexplore.search.heuristics.tuners._CELLS_PROBED", 1)
+    answers = {"probe": ((Axis(3, 1), Axis(4, 1)), 10), "rekey": ([b"new"], 100)}
+    pool = SimpleNamespace(submit=lambda method, *_: method, result=answers.get)
+    archive = rooted_archive()
+    archive.counters = Counters(frames=50_000, resolution=[4, 4, 4], player_axes=[[1, 1], [2, 1]])
+    due = [each for each in search_of(archive, pool).heuristics if isinstance(each, CellTuner) and each.is_due()]
+    tune_cells(due, archive, pool)
+    counters = archive.counters
+    assert (counters.room_byte, len(counters.player_axes), list(archive.cells)) == (7, 4, [b"new"])
+    assert counters.frames == 50_110

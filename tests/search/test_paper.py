@@ -7,11 +7,14 @@ from contextlib import closing
 import pytest
 
 import goexplore
+from archive.memory import Archive, Counters
+from archive.trajectories import State
 from goexplore.cells import downscale
 from goexplore.envs.spec import EnvSpec
 from goexplore.search import rollouts
 from goexplore.search.heuristics import tuners
 from goexplore.search.job import resolve
+from goexplore.search.local import LocalSearch
 from goexplore.settings import ExploreSettings
 from tests.search.scripted import ScriptedWorkers, heuristic, rooted_archive, search_of
 
@@ -110,3 +113,11 @@ def test_retuning_clears_the_sample_and_a_pause_does_not_bring_it_back(tmp_path,
     goexplore.resume(paused, frames=2500)
     calm = goexplore.run("freeway", out=tmp_path / "calm", frames=2500, workers=2, settings=settings)
     assert goexplore.inspect(paused)["fingerprint"] == goexplore.inspect(calm)["fingerprint"]
+
+
+def test_a_trajectory_that_a_run_starts_from_is_not_sampled(monkeypatch):
+    monkeypatch.setattr(rollouts, "SAMPLE_RATE", 1)
+    archive = Archive(Counters(resolution=[11, 8, 8]))
+    settings = ExploreSettings.parse({"method": "paper", "cells": "downscale"})
+    LocalSearch(archive, EnvSpec.of("freeway"), settings).start_from([State.after([1] * 5)])
+    assert (archive.counters.rollouts, archive.samples) == (1, {})

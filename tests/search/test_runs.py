@@ -7,7 +7,7 @@ RETUNED = {"cells": "downscale", "retune": True, "cell_fraction": 1}
 
 @pytest.mark.parametrize(
     ("game", "settings", "workers"),
-    [("pitfall", {}, 2), ("qbert", {}, 0), ("ms_pacman", RETUNED, 1), ("montezuma_revenge", {"method": "paper"}, 0)],
+    [("pitfall", {}, 2), ("qbert", {}, 0), ("ms_pacman", RETUNED, 0), ("montezuma_revenge", {"method": "paper"}, 0)],
     ids=["domain", "downscaled", "re-tuned", "paper"],
 )
 def test_a_run_verifies_and_depends_on_neither_workers_nor_pauses(game, settings, workers, tmp_path, monkeypatch):

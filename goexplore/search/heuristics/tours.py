@@ -15,8 +15,7 @@ from archive.memory import Region, RolloutPlan, Route, Transition
 from goexplore.cells.base import level_of, place_of, read_features
 from goexplore.search.guides import mark_of_place
 from goexplore.search.heuristics import Planning, Proposal, Proposals
-from goexplore.search.heuristics.routes import LATER_PATIENCE, RouteReuse
-from goexplore.search.heuristics.transitions import Ways, place_of_mark, room_of_place
+from goexplore.search.heuristics.routes import LATER_PATIENCE, RouteReuse, Ways, place_of_mark, room_of_place
 from goexplore.search.merge import Merge
 from goexplore.search.rollouts import RolloutVisit, short_rollout
 

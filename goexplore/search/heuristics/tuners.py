@@ -3,16 +3,19 @@
 import zlib
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from archive.memory import Archive
 from goexplore.cells import ram
 from goexplore.cells.catalogue import CellParams
 from goexplore.cells.downscale import tune_as_published
 from goexplore.search.heuristics import Heuristic
 from goexplore.search.merge import Merge, stored_key
 from goexplore.search.rollouts import Stream, generator
+from goexplore.workers.pool import Workers
 
 # This is the paper's schedule. Its first tuning follows the second batch, which is the first to end past 10,000 steps.
 FIRST_TUNING, TUNING_PERIOD = 60_000, 40_000_000  # frames
@@ -30,21 +33,30 @@ class CellTuner(Heuristic, ABC):
         """Planning then waits until no rollout is under way, as that would report old keys."""
 
     @abstractmethod
-    def tune(self) -> None: ...
+    def tune(self) -> None:
+        """Change the parameters of the cells, in the archive's counters."""
 
-    def _rekey(self) -> None:
-        archive, pool = self.archive, self.search.pool
+    def note_result(self) -> None:
+        """It has tuned, and the archive has its new keys."""
+
+
+def tune_cells(tuners: Sequence[CellTuner], archive: Archive, pool: Workers) -> None:
+    """The archive is re-keyed only once, as that costs frames and merges cells for good."""
+    before = CellParams.of(archive.counters)
+    for tuner in tuners:
+        tuner.tune()
+    if (params := CellParams.of(archive.counters)) != before:
         states = [cell.state for cell in archive.cells.values()]
         snapshots = [state.snapshot for state in states]
-        tasks = [
-            pool.submit("rekey", snapshots[first : first + _SNAPSHOTS_A_TASK], CellParams.of(archive.counters))
-            for first in range(0, len(snapshots), _SNAPSHOTS_A_TASK)
-        ]
+        firsts = range(0, len(snapshots), _SNAPSHOTS_A_TASK)
+        tasks = [pool.submit("rekey", snapshots[first : first + _SNAPSHOTS_A_TASK], params) for first in firsts]
         keys = []
         for found, frames in map(pool.result, tasks):
             keys += found
             archive.counters.frames += frames
         archive.rekey([stored_key(archive, key, state) for key, state in zip(keys, states, strict=True)])
+    for tuner in tuners:
+        tuner.note_result()
 
 
 @dataclass
@@ -78,12 +90,11 @@ class ResolutionTuner(CellTuner):
         ]
         archive.clear_samples()
         rng = generator(self.settings.seed, Stream.TUNING, counters.rollouts)
-        resolution = list(tune_as_published(screens, self.settings.cell_fraction, rng))
-        if resolution != counters.resolution:
-            counters.resolution = resolution
-            self._rekey()
-        self._last.frames = counters.frames
-        self._last.cells = len(archive.cells)
+        counters.resolution = list(tune_as_published(screens, self.settings.cell_fraction, rng))
+
+    def note_result(self) -> None:
+        self._last.frames = self.archive.counters.frames
+        self._last.cells = len(self.archive.cells)
 
 
 @dataclass
@@ -108,7 +119,6 @@ class RoomByteTuner(CellTuner):
     def tune(self) -> None:
         self.archive.counters.room_byte = self._best_byte()
         self._state.chosen_at_cuts = self._state.evidence["cuts"]
-        self._rekey()
 
     def _best_byte(self) -> int | None:
         return ram.room_byte(self._state.evidence, self.archive.counters.room_byte, self._state.chosen_at_cuts)
@@ -130,11 +140,8 @@ class HiddenPlayerTuner(CellTuner):
             areas[cell.region.area].append(cell.state.snapshot)
         largest = sorted(areas.values(), key=len, reverse=True)[:_AREAS_PROBED]
         tasks = [pool.submit("probe", each[-_CELLS_PROBED:]) for each in largest if len(each) >= _CELLS_PROBED]
-        known = len(counters.player_axes)
         for axes, frames in map(pool.result, tasks):
             counters.frames += frames
             if axes and {axis.byte for axis in axes}.isdisjoint(byte for byte, _ in counters.player_axes):
                 counters.player_axes += map(list, axes)
         self._last.frames = counters.frames
-        if len(counters.player_axes) > known:
-            self._rekey()
