@@ -184,7 +184,9 @@ class AgentSettings(Design, Settings):
 
     def notices(self, given: Iterable[str]) -> list[str]:
         """A line for each of these settings that this agent ignores."""
-        parts = {self.agent, self.learner, self.entry.posterior, "own" if self.has_foreign_bonus else self.bonus}
+        parts = {self.learner, self.entry.posterior, "own" if self.has_foreign_bonus else self.bonus}
+        if self.agent not in BONUSES:  # One that is named after a bonus may have been given another.
+            parts.add(self.agent)
         unread = " ".join(names for names, readers in _READ_BY.items() if parts.isdisjoint(readers.split())).split()
         return [
             f"{self.agent} ignores the setting {name}. {type(self).model_fields[name].description}"

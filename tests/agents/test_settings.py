@@ -31,6 +31,8 @@ def test_other_libraries_names_are_the_same_settings(command, refusal, tmp_path)
         ({"agent": "sac", "optimism": 1, "tau": 0.1}, ["optimism"]),
         ({"agent": "oac", "optimism": 1}, []),
         ({"agent": "count", "hash_bits": 8, "bonus_weight": 1}, ["hash_bits"]),
+        ({"agent": "simhash", "bonus": "rnd", "hash_bits": 8}, ["hash_bits"]),
+        ({"agent": "rnd", "bonus": "none", "bonus_weight": 1}, ["bonus_weight"]),
         ({"agent": "ucrl", "optimism": 1, "epsilon_steps": 1}, ["epsilon_steps"]),
     ],
 )
