@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from goexplore.agents.bonuses.base import Bonus, Transitions, find_bonus
+from goexplore.agents.bonuses.base import Transitions, find_bonus
 from goexplore.agents.catalogue import PLANNERS
 from goexplore.agents.learners.base import ImitationLoss, Learner
 from goexplore.agents.learners.dqn import DQN, MlpQNetwork
@@ -57,10 +57,6 @@ def make_network(spaces: Spaces, design: Design) -> Network:
     return _NETWORKS.get(design.entry.posterior, _NETWORKS[design.learner])(spaces, design)
 
 
-def make_bonus(spaces: Spaces, settings: AgentSettings) -> Bonus:
-    return find_bonus(settings.bonus)(spaces, settings)
-
-
 def check_fit(settings: AgentSettings, spaces: Spaces, role: str) -> None:
     """`role` is "explorer", "robustifier" or "alone". A bonus from a file or another package is loaded, to check it."""
     name = settings.agent
@@ -93,7 +89,7 @@ class Agent(nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed)  # `torch.manual_seed` would also reseed every GPU.
             network = make_network(spaces, settings).to(device)
-            self.bonus = None if settings.bonus == "none" else make_bonus(spaces, settings)
+            self.bonus = None if settings.bonus == "none" else find_bonus(settings.bonus)(spaces, settings)
         self.learner = _LEARNERS[settings.learner](network, settings)
         self.bonus_scale = ReturnNormalizer(BONUS_DISCOUNT)
         self.reward_scale = ReturnNormalizer(settings.gamma) if settings.normalise_rewards is True else nn.Identity()
@@ -115,15 +111,11 @@ class Agent(nn.Module):
 
     def adopt(self, other: Network) -> None:
         """Take the weights that have the same name and shape in another network."""
-        own = self.network.state_dict()
-        fitting = {
-            name: theirs
-            for name, theirs in other.state_dict().items()
-            if name in own and theirs.shape == own[name].shape
-        }
+        shapes = {name: own.shape for name, own in self.network.state_dict().items()}
+        fitting = {name: theirs for name, theirs in other.state_dict().items() if theirs.shape == shapes.get(name)}
         if not fitting:
             raise GoExploreError("That policy has no layer in common with this agent. Choose the agent that learnt it.")
-        self.network.load_state_dict(own | fitting)
+        self.network.load_state_dict(fitting, strict=False)
         self.is_adapted.fill_(True)
 
     def actor_params(self) -> ActorParams:

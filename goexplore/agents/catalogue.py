@@ -6,32 +6,29 @@ from typing import Any, NamedTuple
 from goexplore import registry
 
 ROLES = ("explorer", "robustifier", "alone")
-OBSERVATIONS = ("pixels", "ram", "vector")
 PLANNERS = ("rlsvi", "ucrl", "psrl")  # They take no gradient steps, and so cannot imitate.
+DENSITY_MODELS = ("cts", "pixelcnn")  # These bonuses need pixels.
 
 
 class BonusEntry(NamedTuple):
-    home: str  # MODULE.CLASS, in goexplore.agents.bonuses
+    home: str  # MODULE:CLASS, in goexplore.agents.bonuses
     description: str
     defaults: dict[str, Any]
-    observations: tuple[str, ...] = OBSERVATIONS
 
 
 _FOR_NETWORKS = {"bonus_weight": 0.5, "normalise_bonus": True}  # Their errors have no natural scale.
 
 BONUSES = {
-    "count": BonusEntry("count.Count", "exact counts of cells", {"bonus_weight": 0.1}),
-    "simhash": BonusEntry("count.SimHash", "counts of a random projection", {"bonus_weight": 0.01}),
+    "count": BonusEntry("count:Count", "exact counts of cells", {"bonus_weight": 0.1}),
+    "simhash": BonusEntry("count:SimHash", "counts of a random projection", {"bonus_weight": 0.01}),
     "learned-hash": BonusEntry(
-        "count.LearnedHash", "counts of an autoencoder's binary code", {"bonus_weight": 0.01, "hash_bits": 64}
+        "count:LearnedHash", "counts of an autoencoder's binary code", {"bonus_weight": 0.01, "hash_bits": 64}
     ),
-    "cts": BonusEntry(
-        "density.CTS", "pseudo-counts from a context tree for each pixel", {"bonus_weight": 0.05}, ("pixels",)
-    ),
-    "pixelcnn": BonusEntry("density.PixelCNN", "pseudo-counts from a PixelCNN", _FOR_NETWORKS, ("pixels",)),
-    "rnd": BonusEntry("prediction.RND", "random network distillation", _FOR_NETWORKS | {"gamma": 0.999}),
-    "icm": BonusEntry("prediction.ICM", "curiosity in inverse-dynamics features", _FOR_NETWORKS),
-    "icm-pixels": BonusEntry("prediction.PixelICM", "curiosity about the observation itself", _FOR_NETWORKS),
+    "cts": BonusEntry("density:CTS", "pseudo-counts from a context tree for each pixel", {"bonus_weight": 0.05}),
+    "pixelcnn": BonusEntry("density:PixelCNN", "pseudo-counts from a PixelCNN", _FOR_NETWORKS),
+    "rnd": BonusEntry("prediction:RND", "random network distillation", _FOR_NETWORKS | {"gamma": 0.999}),
+    "icm": BonusEntry("prediction:ICM", "curiosity in inverse-dynamics features", _FOR_NETWORKS),
+    "icm-pixels": BonusEntry("prediction:PixelICM", "curiosity about the observation itself", _FOR_NETWORKS),
 }
 
 
@@ -56,7 +53,9 @@ class AgentEntry(NamedTuple):
 
     @property
     def observations(self) -> tuple[str, ...]:
-        return ("vector",) if self.learner in PLANNERS else observations_of(self.defaults.get("bonus", "none"))
+        if self.learner in PLANNERS:
+            return ("vector",)
+        return ("pixels",) if self.defaults.get("bonus") in DENSITY_MODELS else ("pixels", "ram", "vector")
 
 
 _GREEDY = {"epsilon": 0, "epsilon_steps": 0}
@@ -143,7 +142,3 @@ def all_agents() -> dict[str, AgentEntry]:
 
 def is_agent(name: str) -> bool:
     return name in all_agents()
-
-
-def observations_of(bonus: Any) -> tuple[str, ...]:
-    return BONUSES[bonus].observations if bonus in BONUSES else OBSERVATIONS

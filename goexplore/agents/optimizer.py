@@ -6,7 +6,8 @@ from torch.optim.adam import adam  # The class `Adam` would import torch's compi
 
 State = dict[str, Tensor]
 
-_BETA_2, _EPSILON = 0.999, 1e-5
+_BETA_2 = 0.999
+_EPSILON = 1e-5
 
 
 class Optimizer(nn.Module):

@@ -9,11 +9,11 @@ from goexplore import registry
 from goexplore.agents.catalogue import (
     AGENTS,
     BONUSES,
+    DENSITY_MODELS,
     PLANNERS,
     AgentEntry,
     all_agents,
     installed_agents,
-    observations_of,
 )
 from goexplore.errors import GoExploreError
 from goexplore.settings import Settings
@@ -144,8 +144,9 @@ class AgentSettings(Design, Settings):
 
     @classmethod
     def _of(cls, values: dict[str, Any]) -> Self:
-        agent = _known("agent", values.get("agent", "ppo"), all_agents())
-        entry = all_agents()[agent]
+        agents = all_agents()
+        agent = _known("agent", values.get("agent", "ppo"), agents)
+        entry = agents[agent]
         bonus = str(values.get("bonus", entry.defaults.get("bonus", "none")))
         if not registry.is_file_reference(bonus):
             bonus = _known("bonus", bonus, ["none", *BONUSES, *installed_agents()])
@@ -156,7 +157,7 @@ class AgentSettings(Design, Settings):
         if values.get("obs") == "vector":
             defaults |= entry.for_vectors
         defaults = {name: value for name, value in defaults.items() if name in cls.model_fields}
-        defaults["obs"] = "ram" if "ram" in observations_of(bonus) else "pixels"
+        defaults["obs"] = "pixels" if bonus in DENSITY_MODELS else "ram"
         settings = cls.model_validate(cls._for_role(defaults, chosen | {"learner": entry.learner}) | chosen)
         settings._check_parts()
         return settings
@@ -166,7 +167,7 @@ class AgentSettings(Design, Settings):
         return defaults
 
     def _check_parts(self) -> None:
-        if self.obs not in observations_of(self.bonus):
+        if self.bonus in DENSITY_MODELS and self.obs != "pixels":
             raise GoExploreError(
                 f"{self.bonus} models the pixels of an image, so it cannot learn from {self.obs} observations. "
                 "Give it pixels, or choose another agent, such as rnd."

@@ -28,7 +28,8 @@ _MARGIN_BANDS = [0, 1, -2, -1]
 _SALTS = (2 * np.arange(4 * 7 * 20, dtype=np.uint64).reshape(4, 7, 20) + 3) ** 13 * np.uint64(_MULTIPLIER) ** 2
 
 LARGEST_PLAYER, LARGEST_DOT = 24, 2  # pixels across or rows down
-_TILE, _TILES_ABOVE, _TILES_BELOW, _TILES_ASIDE = 4, 2, 5, 8
+_TILE = 4  # pixels a side
+_TILES_ABOVE, _TILES_BELOW, _TILES_ASIDE = 2, 5, 8
 _COLUMNS_AROUND = np.arange(-_TILE * _TILES_ASIDE, _TILE * _TILES_ASIDE).reshape(-1, _TILE).T
 _FIRST_NEARBY, _FIRST_PLACE = 2**18, 2**19  # past the numbers of the edges
 

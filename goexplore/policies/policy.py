@@ -96,25 +96,23 @@ class PolicySpec(BaseModel, frozen=True):
         if theirs.memory != ours.memory:
             raise GoExploreError(f"To start from that policy, set memory={str(bool(theirs.memory)).lower()}.")
         spec = self.model_copy(update={"preprocessor": ours, "is_trained": source.is_trained})
-        if spec._inputs != source._inputs:
-            raise GoExploreError(f"Cannot start from a policy for {source.env} that has other observations.")
-        if spec._outputs != source._outputs:
-            raise GoExploreError(f"Cannot start from a policy for {source.env} that has other actions.")
+        for kind, own in spec._interface.items():
+            if own != source._interface[kind]:
+                raise GoExploreError(f"Cannot start from a policy for {source.env} that has other {kind}.")
         if source.design.learner != spec.design.learner:
             raise GoExploreError(f"That policy was learnt by {source.design.learner}. Choose the same learner.")
         return spec
 
     @property
-    def _inputs(self) -> tuple[object, ...]:
-        """Equal for two that one network can read. A game's chosen bytes do not count when it is seen as pixels."""
+    def _interface(self) -> dict[str, object]:
+        """Equal for two that one network can serve. A game's chosen bytes do not count when it is seen as pixels."""
         seen = self.preprocessor
-        chosen = (seen.ram_bytes, seen.ram_gaps) if seen.obs == "ram" else None
-        return seen.obs, seen.stack_shape, seen.categories, seen.grid, chosen, self.eval_config.env_spec.max_pool
-
-    @property
-    def _outputs(self) -> tuple[object, ...]:
         config = self.eval_config
-        return config.controls.size, config.controls.is_continuous, config.has_masks
+        chosen = (seen.ram_bytes, seen.ram_gaps) if seen.obs == "ram" else None
+        return {
+            "observations": (seen.obs, seen.stack_shape, seen.categories, seen.grid, chosen, config.env_spec.max_pool),
+            "actions": (config.controls.size, config.controls.is_continuous, config.has_masks),
+        }
 
 
 def make_policy_spec(

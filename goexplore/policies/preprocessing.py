@@ -23,10 +23,12 @@ RAM_SIZE = 128
 
 _HALF_SCREEN = (105, 80)  # height, width
 # Pixels a side. The convolutions would miss the edge of an image between their strides, so it is shrunk to fit.
-_LARGEST_IMAGE, _STRIDE = 84, 8
+_LARGEST_IMAGE = 84
+_STRIDE = 8
 _THUMBNAIL = (16, 16)  # an image that has to join a vector
 _MOST_SYMBOLS = 1024
-_SMALLEST_GRID, _MOST_CHANNELS = 5, 4
+_SMALLEST_GRID = 5  # squares a side
+_MOST_CHANNELS = 4
 _STACKED_SCREENS, _STACKED_RAMS, _STACKED_FEATURES = 4, 2, 2
 
 _Address = Annotated[int, Field(ge=0, lt=RAM_SIZE)]

@@ -59,7 +59,8 @@ def encode(goal: Waypoint, here: Waypoint) -> tuple[int, ...]:
 
     The differences mean the same everywhere, so a way of moving that is learnt in one place is known in all.
     """
-    wanted, now = read_features(goal.features), read_features(here.features)
+    wanted = read_features(goal.features)
+    now = read_features(here.features)
     terms = []
     for name, value in wanted.items():
         if value != now.get(name):

@@ -124,18 +124,14 @@ class AgentLearner:
         if frames:
             checkpoint.Checkpoint(self._directory, record).restore(self._learnt)
         self.make_actor = partial(AgentActor, self._spec, clips_rewards=settings.normalise_rewards != "auto")
+        self.actor_params = self._agent.actor_params
+        self.measures = self._agent.measures
         self._logger = Logger(context, self._directory, frames, self.measures)
         context.enter_context(torch_threads(1))
 
     @property
     def _directory(self) -> Path:
         return self._context.directory / FOLDER
-
-    def actor_params(self) -> ActorParams:
-        return self._agent.actor_params()
-
-    def measures(self) -> dict[str, float]:
-        return self._agent.measures()
 
     def learn(self, rollouts: Sequence[RolloutBatch | None], frames: int) -> None:
         if batches := [each for each in rollouts if each]:

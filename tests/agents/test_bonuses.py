@@ -4,19 +4,18 @@ import numpy as np
 import pytest
 import torch
 
-from goexplore.agents.agent import make_bonus
-from goexplore.agents.bonuses.base import Inputs, Transitions
+from goexplore.agents.bonuses.base import Inputs, Transitions, find_bonus
 from goexplore.agents.bonuses.count import HashedCounts, indecision
 from goexplore.agents.bonuses.density import Density, Forest, decayed_bonus, pseudo_count_bonus
 from goexplore.agents.bonuses.prediction import surprise
-from goexplore.agents.catalogue import BONUSES
+from goexplore.agents.catalogue import AGENTS, BONUSES
 from goexplore.agents.normalization import ReturnNormalizer, RunningMeanStd
 from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import Spaces
 
 
 def bonus_named(name):
-    return make_bonus(Spaces("vector", (1, 4), 2), AgentSettings.parse({"agent": name, "obs": "vector"}))
+    return find_bonus(name)(Spaces("vector", (1, 4), 2), AgentSettings.parse({"agent": name, "obs": "vector"}))
 
 
 def steps_to(vectors, cells=None):
@@ -125,14 +124,14 @@ def test_ram_comes_as_bits_less_their_first_mean():
     assert inputs(torch.tensor([[2]]).byte())[0].tolist() == [-1, 1] + [0] * 5 + [-0.5]
 
 
-@pytest.mark.parametrize(("name", "obs"), [(name, obs) for name in BONUSES for obs in BONUSES[name].observations])
+@pytest.mark.parametrize(("name", "obs"), [(name, obs) for name in BONUSES for obs in AGENTS[name].observations])
 def test_a_bonus_pays_more_for_the_new_than_for_the_familiar(name, obs, seed):
     torch.manual_seed(seed)
     shape = {"pixels": (6, 7), "ram": (12,), "vector": (12,)}[obs]
     places = torch.randint(256, (8, *shape)).byte() if obs != "vector" else torch.randn(8, *shape)
     if obs == "pixels":
         places = places.repeat_interleave(7, dim=1).repeat_interleave(7, dim=2)
-    bonus = make_bonus(Spaces(obs, (1, *places.shape[1:]), 2), AgentSettings.parse({"agent": name, "obs": obs}))
+    bonus = find_bonus(name)(Spaces(obs, (1, *places.shape[1:]), 2), AgentSettings.parse({"agent": name, "obs": obs}))
     generator = torch.Generator().manual_seed(0)
 
     def visit(cells):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import torch
@@ -65,8 +65,7 @@ def find_bonus(name: str) -> type[Bonus]:
 
 def _load(name: str) -> Any:
     if name in BONUSES:
-        module, kind = BONUSES[name].home.split(".")
-        return getattr(import_module(f"goexplore.agents.bonuses.{module}"), kind)
+        return resolve_name(f"goexplore.agents.bonuses.{BONUSES[name].home}")
     if registry.is_file_reference(name):
         return registry.load_reference(name)
     home = registry.installed("agents")[name]

@@ -19,7 +19,8 @@ from goexplore.registry import number_for
 _CODE_BITS = 256
 _NOISE = 0.3  # It is added to the code, so that only bits near 0 or 1 get through.
 _BINARY_WEIGHT = 10
-_POOL, _JOINING_AN_UPDATE = 1024, 64
+_POOL = 1024  # recent observations, on which the autoencoder trains
+_JOINING_AN_UPDATE = 64
 _UPDATES_A_TRAINING = 3  # In between, codes stay as they are.
 
 

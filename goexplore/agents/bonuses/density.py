@@ -23,7 +23,8 @@ _TOTAL, _STAY = LEVELS, LEVELS + 1  # a node's columns, after its count of each 
 _LARGEST_GAIN = 25
 _FRAMES_A_PASS = 256  # This bounds the memory that their paths through the trees take.
 
-_CHANNELS, _KERNEL = 8, 7
+_CHANNELS = 8
+_KERNEL = 7
 _LEARNING_RATE = 1e-4
 _PLACE_SPEED = 2000  # how much faster a pixel's own bias learns than the weights that all pixels share
 _FRAMES_AN_UPDATE = 16

@@ -19,7 +19,8 @@ from goexplore.agents.settings import Design
 from goexplore.agents.spaces import Array, Observation, Spaces
 from goexplore.errors import GoExploreError
 
-_FLOW_UNITS, _COUPLINGS = 16, 2
+_FLOW_UNITS = 16
+_COUPLINGS = 2
 _FIRST_GATE = 2  # so that a new flow changes little
 _FIRST_FACTOR_VARIANCE = 0.1
 

@@ -100,9 +100,8 @@ def temperature_loss(log_temperature: Tensor, log_probs: Tensor, dimensions: int
 class SAC(OffPolicyLearner):
     network: SacNetwork
     target: SacNetwork
-    MAX_GRAD_NORM = (
-        math.inf
-    )  # Three losses share one step. Clipping would let the critics' large errors slow the actor.
+    # Three losses share one step. Clipping would let the critics' large errors slow the actor.
+    MAX_GRAD_NORM = math.inf
 
     def __init__(self, network: SacNetwork, settings: AgentSettings) -> None:
         super().__init__(network, settings)
