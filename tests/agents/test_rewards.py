@@ -13,6 +13,7 @@ from goexplore.agents.learners.off_policy import ReplayBuffer
 from goexplore.agents.normalization import RewardUnit
 from goexplore.agents.settings import TrainSettings
 from goexplore.agents.spaces import Observation, RolloutBatch, Spaces
+from goexplore.envs.spec import EnvSpec
 from goexplore.training.returning.settings import ReturnSettings
 from robustify.settings import RobustifySettings
 from tests.agents.test_contract import CONTINUOUS, PIXELS, SMALL, VECTORS, task_for
@@ -123,7 +124,7 @@ def test_it_learns_from_huge_or_tiny_costs(agent, price, tmp_path, seed):
 
 
 def test_rewards_that_already_have_a_known_size_are_left_alone():
-    outside_atari = [kind.parse({}, is_atari=False) for kind in (RobustifySettings, ReturnSettings)]
+    outside_atari = [kind.parse_for(EnvSpec(id="CartPole-v1"), {}) for kind in (RobustifySettings, ReturnSettings)]
     assert [each.normalise_rewards for each in (TrainSettings.parse({}), *outside_atari)] == [False] * 3
 
 
