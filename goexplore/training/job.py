@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -16,7 +15,6 @@ from goexplore.policies.policy import Policy, PolicySpec
 from goexplore.training.collector import Collected, Collector, TrainEnv
 from goexplore.training.logger import Measures
 from goexplore.training.trainer import EpisodeSource, Notes, Trainer, start_training
-from goexplore.views.progress import Progress
 
 
 class TrainNotes(Notes):
@@ -26,10 +24,6 @@ class TrainNotes(Notes):
     @property
     def counters(self) -> dict[str, float | None]:
         return {"frames": self.frames, "episodes": self.episodes, "mean": fmean(self.scores) if self.scores else None}
-
-
-def create(directory: Any, server: Any, spec: Any, settings: Any, limits: Any, start: Any) -> None:  # TRANSITIONAL
-    create_training(jobs.NewJob(directory, server, limits, Progress(False)), spec, settings, start)
 
 
 def create_training(new: jobs.NewJob, spec: PolicySpec, settings: TrainSettings, start: Policy | None) -> None:
