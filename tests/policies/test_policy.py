@@ -20,6 +20,7 @@ from goexplore.policies.evaluation import Evaluator
 from goexplore.policies.policy import Policy
 from tests.robustify.setups import setup_of
 
+HUNDREDS = 20  # the byte of RAM that has those of Montezuma's score
 SHIPPED = Path(__file__).parents[2] / "data/policies/montezuma_revenge"
 
 
@@ -68,6 +69,13 @@ def test_an_evaluation_is_what_predict_gives_in_stock_gymnasium():
         score, steps = score + reward, steps + 1
     result = evaluation.Evaluator(policy.to_bytes(), enough=400).evaluate(3)
     assert (result.score, result.steps) == (score, steps)
+
+
+def test_points_that_are_won_within_a_games_bug_are_kept_apart(monkeypatch):
+    """Here the bug is to have any score, so the key's points are fair and the door's are not."""
+    monkeypatch.setattr("goexplore.cells.montezuma_revenge.is_in_bug", lambda state: state.ram[HUNDREDS] != 0)
+    result = Evaluator(goexplore.load_policy(SHIPPED).to_bytes(), enough=400).evaluate(3)
+    assert (result.score, result.bug_points) == (100, 300)
 
 
 def test_evaluation_depends_on_its_seed_alone_and_only_reads(trained, command):

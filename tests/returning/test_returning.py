@@ -10,6 +10,7 @@ import pytest
 import goexplore
 from goexplore.envs.atari import Atari
 from goexplore.envs.gym import GymSimulator
+from goexplore.policies.evaluation import Evaluator
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -79,6 +80,14 @@ def test_the_policy_follows_the_saved_route_in_evaluate_and_in_predict(vault, se
             observation, reward, *ended, _ = env.step(action)
         wins += reward
     assert wins >= 18
+
+
+def test_an_episode_has_arrived_only_with_its_routes_points(vault, seed):
+    policy = goexplore.load_policy(vault)
+    policy.spec = policy.spec.model_copy(update={"route": policy.spec.route.model_copy(update={"gain": 2})})
+    with goexplore.api.scope.using_code(True):
+        results = Evaluator(policy.to_bytes()).evaluate_together(range(10))
+    assert any(each.score == 1 for each in results) and not any(each.arrived for each in results)
 
 
 def test_inspect_query_and_report_show_how_often_cells_are_reached(vault, command, tmp_path, seed):

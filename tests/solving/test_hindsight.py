@@ -11,6 +11,7 @@ from goexplore.envs.checks import examine
 from goexplore.envs.spec import EnvSpec
 from goexplore.policies.env import PolicyEnv
 from goexplore.policies.policy import make_policy_spec
+from goexplore.policies.tensor_files import load_tensors
 from goexplore.training.imitation import imitation_loss
 from robustify.solving.examples import Examples
 from robustify.solving.hindsight import Hindsight, expectile_loss, relabel
@@ -103,9 +104,18 @@ def test_a_place_without_a_desired_goal_gets_no_defaults_for_hindsight():
     assert (defaults_for(found).get("search_share"), defaults_for(without).get("search_share")) == (0.1, None)
 
 
+def learnt_in_hindsight(job):
+    tensors, _ = load_tensors((job / "checkpoint.safetensors").read_bytes(), "")
+    return {name: tensor for name, tensor in tensors.items() if name.startswith("hindsight.")}
+
+
 def test_continuous_goals_get_correlated_noise_and_areas(tmp_path):
     settings = {"env.is_continuous": True, "eval_episodes": 1}
     job = goexplore.solve("HindsightLine-v0", out=tmp_path / "job", frames="8k", workers=0, settings=settings)
+    before = learnt_in_hindsight(job)
+    after = learnt_in_hindsight(goexplore.resume(job, workers=0))
+    assert len(before["hindsight.buffer._extra_state/actions"]) > 1000
+    torch.testing.assert_close(after, before, rtol=0, atol=0)
     job = goexplore.resume(job, frames="9k", workers=0)
     design = goexplore.load_policy(job).spec.design
     assert (design.noise_correlation, design.octaves) == (0.9, 2)

@@ -134,7 +134,8 @@ def test_costs_that_show_the_way_need_no_win(tmp_path):
 
 
 def test_a_deal_that_cannot_be_won_is_soon_given_up(tmp_path):
-    job = goexplore.solve("FrozenLake-v1", out=tmp_path, frames="20k", workers=0, settings={"env.desc": ["SH", "HG"]})
+    settings = {"env.desc": ["SH", "HG"], "search_share": 0.9, "eval_episodes": 1}
+    job = goexplore.solve("FrozenLake-v1", out=tmp_path, frames="13k", workers=0, settings=settings)
     layouts = goexplore.inspect(job)["layouts"]
     assert len(layouts) >= 3
     assert not any(each["solved"] for each in layouts)

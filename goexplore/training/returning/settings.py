@@ -27,4 +27,4 @@ class ReturnSettings(TrainSettings):
     @classmethod
     def _for_role(cls, defaults: dict[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
         """A route pays often, so the learner need not look far ahead."""
-        return {"gae_lambda": 0.9} | defaults | {"gamma": 0.98}
+        return defaults | {"gamma": 0.98, "gae_lambda": 0.9}
