@@ -142,7 +142,7 @@ def _check_training(request: Request) -> None:
     if request.kind == "solve" and not EnvSpec.of(request.env).traits.seed_matters:
         request = in_two_phases(request)
     plan = make_plan(request)
-    if plan.kind != "explore":
+    if not plan.search:
         with TemporaryDirectory() as folder:
             plan.create(NewJob(Path(folder, "job"), None, {}, request.observer))
 

@@ -77,10 +77,9 @@ class RoutedSettings(NamedTuple):
 
 
 class JobPlan(NamedTuple):
-    kind: str
     env_spec: EnvSpec
     create: Callable[[NewJob], None]
-    search: ExploreSettings | None = None
+    search: ExploreSettings | None = None  # Only a run that restores has one.
     suffix: str = ""  # what follows the environment in the name of a new folder
 
 
@@ -108,9 +107,7 @@ def plan_explore(request: Request, given: RoutedSettings) -> JobPlan:
         registry.find("cells", training.cells, KINDS)
         extra[PHASE_2] = {"settings": training.model_dump(), "limits": request.phase_2_limits}
 
-    return JobPlan(
-        "explore", env_spec, lambda new: exploring.create_run(new, env_spec, search, extra, known, files), search
-    )
+    return JobPlan(env_spec, lambda new: exploring.create_run(new, env_spec, search, extra, known, files), search)
 
 
 def plan_returning(request: Request, given: RoutedSettings) -> JobPlan:
@@ -127,7 +124,7 @@ def plan_returning(request: Request, given: RoutedSettings) -> JobPlan:
     _, agent = request.settle(env_spec, ReturnSettings, given.agent, "alone")
     if agent.learner != "ppo":
         raise GoExploreError(f"--return policy learns by PPO, and {agent.agent} does not.")
-    return JobPlan("returning", env_spec, lambda new: create(new, env_spec, search, agent.model_dump()))
+    return JobPlan(env_spec, lambda new: create(new, env_spec, search, agent.model_dump()))
 
 
 def plan_solve(request: Request, given: RoutedSettings) -> JobPlan:
@@ -141,7 +138,7 @@ def plan_solve(request: Request, given: RoutedSettings) -> JobPlan:
         raise GoExploreError("solve draws its own seeds and explores with its own policy, so leave those unset.")
     SolveSettings.parse_for(env_spec, given.agent)
     find_device(request.device)
-    return JobPlan("solve", env_spec, lambda new: create(new, env_spec, search, given.agent))
+    return JobPlan(env_spec, lambda new: create(new, env_spec, search, given.agent))
 
 
 def plan_robustify(request: Request, given: RoutedSettings) -> JobPlan:
@@ -152,9 +149,7 @@ def plan_robustify(request: Request, given: RoutedSettings) -> JobPlan:
     if start:
         implied["warm_up"] = 0
     _, settings = request.settle(env_spec, RobustifySettings, implied | given.agent, "robustifier")
-    return JobPlan(
-        "robustify", env_spec, lambda new: create(new, request.demonstrations, settings, start), suffix="-policy"
-    )
+    return JobPlan(env_spec, lambda new: create(new, request.demonstrations, settings, start), suffix="-policy")
 
 
 def plan_train(request: Request, given: RoutedSettings) -> JobPlan:
@@ -163,9 +158,7 @@ def plan_train(request: Request, given: RoutedSettings) -> JobPlan:
     env_spec = EnvSpec.of(request.env, given.env)
     start, implied = _policy_to_start_from(request.start_from)
     spec, settings = request.settle(env_spec, TrainSettings, implied | given.agent, "alone")
-    return JobPlan(
-        "train", env_spec, lambda new: create_training(new, spec, settings, start), suffix=f"-{settings.agent}"
-    )
+    return JobPlan(env_spec, lambda new: create_training(new, spec, settings, start), suffix=f"-{settings.agent}")
 
 
 def _settle_search(env: str | Factory, given: RoutedSettings) -> tuple[EnvSpec, ExploreSettings]:

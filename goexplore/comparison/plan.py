@@ -13,8 +13,9 @@ from archive.upgrade.jobs import EARLIER_NAMES
 from goexplore import registry
 from goexplore.api.kinds import make_plan
 from goexplore.api.plans import Request
+from goexplore.api.run import combine
 from goexplore.api.scope import using_code
-from goexplore.comparison.definition import GO_EXPLORE, SOLVE, Definition, Values, Work, restores
+from goexplore.comparison.definition import GO_EXPLORE, SOLVE, Definition, Work
 from goexplore.envs.spec import EnvSpec
 from goexplore.envs.traits import traits_of
 from goexplore.errors import GoExploreError
@@ -33,10 +34,15 @@ class PlannedJob(NamedTuple):
     folder: Path
     evaluation_episodes: int
 
-    @property
-    def settings(self) -> Values:
-        agent = {} if restores(self.work.use) else {"agent": self.work.use}
-        return self.work.settings | agent | {"seed": self.seed}
+    def request(self, observer: Progress, device: str | None) -> Request:
+        """What its command would ask for."""
+        work = self.work
+        kind = {GO_EXPLORE: "explore", SOLVE: "solve"}.get(work.use, "train")
+        values = combine(work.settings, None, seed=self.seed, agent=work.use if kind == "train" else None)
+        given = {"frames": work.frames, "seconds": work.seconds, "score" if kind == "explore" else "mean": work.goal}
+        limits = {name: limit for name, limit in given.items() if limit is not None}
+        phase_2_limits = parse_limits(work.robustify_frames, None)
+        return Request(kind, work.env, values, observer, limits, phase_2_limits, device=device)
 
 
 def plan(definition: Definition, directory: Path) -> Iterator[PlannedJob]:
@@ -100,15 +106,13 @@ def _spelling(name: str, value: object) -> str:
 
 def check(job: PlannedJob, device: str | None, observer: Progress) -> None:
     """Refuse, before any job starts, what its command would refuse."""
-    work = job.work
-    command = {GO_EXPLORE: "explore", SOLVE: "solve"}.get(work.use, "train")
-    phase_2_limits = parse_limits(work.robustify_frames, None)
+    request = job.request(observer, device)
     try:
-        if work.use == SOLVE and not traits_of(work.env).seed_matters:
+        if job.work.use == SOLVE and not traits_of(job.work.env).seed_matters:
             raise GoExploreError(f"In Atari, seeds change nothing. Use {GO_EXPLORE} with robustify_frames.")
         with using_code(True):
-            request = Request(command, work.env, job.settings, observer, device=device, phase_2_limits=phase_2_limits)
-            if make_plan(request).kind == "returning":
-                raise GoExploreError("A comparison's Go-Explore restores. Use `run --return policy` by itself.")
+            make_plan(request)
+        if request.values.get("returning") == "policy":
+            raise GoExploreError("A comparison's Go-Explore restores. Use `run --return policy` by itself.")
     except GoExploreError as error:
         raise GoExploreError(f"{job.method!r} in {job.environment!r}: {error}") from None

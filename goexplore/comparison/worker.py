@@ -14,12 +14,15 @@ from typing import Any
 from archive.credentials import scrub
 from archive.database import holds_job
 from archive.reader import SCORE_CURVE, can_meet_a_goal, open_reader
-from goexplore.api import run
 from goexplore.api.folders import phase_2_of
+from goexplore.api.run import resume
+from goexplore.api.runner import JobRunner
 from goexplore.api.scope import using_code
 from goexplore.comparison.definition import GO_EXPLORE, SOLVE, restores
 from goexplore.comparison.plan import PlannedJob, code_of, folder_name
 from goexplore.errors import GoExploreError, describe_users_error
+from goexplore.limits import Limits
+from goexplore.views.progress import Progress
 from goexplore.views.report.curves import EVALUATED_MEAN, TRAINING_MEAN, read_curve
 from goexplore.workers.pool import ATTEMPTS, StartWorkers, Task, TaskError
 
@@ -107,29 +110,16 @@ class Runner:
             del os.environ["GOEXPLORE_JOB"]
 
     def _finish(self, job: PlannedJob) -> None:
-        work = job.work
-        goal_name = "score" if work.use == GO_EXPLORE else "mean"
-        given: dict[str, Any] = {"workers": self._workers if restores(work.use) else 0, "device": self._device}
-        if holds_job(job.folder):
-            _require_limits(job.folder, frames=work.frames, seconds=work.seconds, **{goal_name: work.goal})
-            if phase_2 := phase_2_of(job.folder):
-                _require_limits(phase_2, frames=work.robustify_frames)
-            run.resume(job.folder, trust=bool(code_of(work)), **given)
+        request = job.request(Progress(shown=False), self._device)
+        workers = self._workers if restores(job.work.use) else 0
+        if not holds_job(job.folder):
+            with using_code(True):
+                JobRunner(workers, self._device, progress=False).start(request, job.folder, None)
             return
-        until = None if work.goal is None else f"{goal_name}={work.goal}"
-        given |= {
-            "out": job.folder,
-            "frames": work.frames,
-            "time": work.seconds,
-            "until": until,
-            "settings": job.settings,
-        }
-        if work.use == GO_EXPLORE:
-            run.run(work.env, robustify_frames=work.robustify_frames, **given)
-        elif work.use == SOLVE:
-            run.solve(work.env, **given)
-        else:
-            run.train(work.env, **given)
+        _require_limits(job.folder, request.limits)
+        if phase_2 := phase_2_of(job.folder):
+            _require_limits(phase_2, request.phase_2_limits)
+        resume(job.folder, trust=bool(code_of(job.work)), workers=workers, device=self._device)
 
 
 def _refuse_edited_code(job: PlannedJob) -> None:
@@ -138,10 +128,10 @@ def _refuse_edited_code(job: PlannedJob) -> None:
         raise GoExploreError("A Python file that it uses was edited during the comparison.")
 
 
-def _require_limits(folder: Path, **planned: float | None) -> None:
+def _require_limits(folder: Path, planned: Limits) -> None:
     """`resume` may have given a job a larger budget than its rivals have."""
     with open_reader(folder) as reader:
-        if reader.job.limits != {name: limit for name, limit in planned.items() if limit is not None}:
+        if reader.job.limits != planned:
             raise GoExploreError(f"{folder} was given other limits. Move it away, and it is made again.")
 
 

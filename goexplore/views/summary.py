@@ -28,16 +28,19 @@ _SEEDS_CHANGE = {
 
 def of_job(job: Facts) -> str:
     settings = job["settings"]
-    lines = {"Folder": job["directory"], "Game": job["env"]}
+    lines = {"Folder": job["directory"], "Environment": job["env"]}
+    traits = traits_of(job["env"])
     if job["kind"] == "explore":
         selector = "" if job["best_cell"] else f"{settings['selector']} selector, "
         lines["Search"] = (
             f"{settings['cells']} cells, {selector}{settings['explorer']} explorer, seed {settings['seed']}"
         )
-        if job["best_cell"] or not traits_of(job["env"]).stores_snapshots:
+        if job["best_cell"] or not traits.stores_snapshots:
             lines["Returning"] = _RETURNING[job["restoring"]]
     else:
-        lines["Policy"] = f"{settings['agent']} on {settings['obs']}, seed {settings['seed']}"
+        # The examination of a user's environment decides `obs`, whose "ram" then means any discrete values.
+        seeing = "" if traits.is_user_code else f" on {settings['obs']}"
+        lines["Policy"] = f"{settings['agent']}{seeing}, seed {settings['seed']}"
     lines |= {name: f"{value} {remark}" for name, value, remark in figures(job)}
     lines["Fingerprint"] = job["fingerprint"]
     lines["Made with"] = ", ".join(f"{name} {version}" for name, version in job["versions"].items())
@@ -157,12 +160,12 @@ def of_evaluation(result: Facts) -> str:
     counts = sorted(Counter[float](scores).items(), reverse=True)
     spread = f"from {format_score(min(scores))} to {format_score(max(scores))}"
     if len(counts) <= _MOST_SCORES_LISTED:
-        spread = ", ".join(f"{format_score(score)} in {count}" for score, count in counts)
-    lines: Facts = {"Game": f"{result['env']}, {result['noise']}"}
+        spread = ", ".join(f"{format_score(score)} ({counted(count, 'episode')})" for score, count in counts)
+    lines: Facts = {"Environment": f"{result['env']}, {result['noise']}"}
     if traits_of(result["env"]).seed_matters:
         lines["Seeds"] = "new ones" if result["seeds"] == "new" else "the one that was explored"
     else:
-        lines["Game"] += ", 0 to 30 frames of no-ops, all lives"
+        lines["Environment"] += ", 0 to 30 frames of no-ops, all lives"
     lines["Episodes"] = len(scores)
     lines["Mean score"] = format_score(result["mean"])
     lines["Median score"] = format_score(result["median"])

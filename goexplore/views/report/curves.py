@@ -97,8 +97,7 @@ def curriculum_charts(reader: Reader, stages: Sequence[StageHistory]) -> Iterato
         if series:
             note = "A line is one stage's start point, and its band reaches up to the stage's goal."
             yield Chart("Start points moving back", "frames", steps, series, note=note)
-        if failures := reader.query(f"SELECT step, episodes FROM failures WHERE demonstration = {number} ORDER BY 1")[
-            1
-        ]:
+        _, failures = reader.query(f"SELECT step, episodes FROM failures WHERE demonstration = {number} ORDER BY 1")
+        if failures:
             note = "Each failed training episode counts at the furthest step that it matched."
             yield Chart("Where episodes fail", steps, "episodes", bars=failures, x_end=length, note=note)
