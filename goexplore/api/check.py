@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from archive.credentials import scrub
 from archive.memory import Archive
 from goexplore.api.folders import Location
 from goexplore.api.kinds import make_plan
@@ -86,7 +87,8 @@ def check(
         refusals = dict.fromkeys(["run", *training], str(error)) | refusals
     if "run" in refusals:  # Phase 2 starts from a run.
         refusals.setdefault("robustify", refusals["run"])
-    return found | {"problem": refusals.get("run"), "refusals": refusals, "notices": observer.notices}
+    refusals = {command: scrub(why) for command, why in refusals.items()}
+    return found | {"problem": refusals.get("run"), "refusals": refusals, "notices": list(map(scrub, observer.notices))}
 
 
 def _training_requests(run: Request) -> dict[str, Request]:

@@ -52,6 +52,7 @@ def test_a_seed_that_changes_the_layout_is_kept_and_failures_are_placed(command,
     assert failures > 5 and furthest <= goexplore.inspect(run)["best_length"]
     result = command("evaluate", run, "--episodes", 2, "--workers", 1).stdout
     assert "the one that was explored" in result and "0 of 2" in result
+    assert "Policy        ppo, seed 0" in command("inspect", run).stdout  # Taxi has no RAM to speak of.
     assert command("replay", run, "--stage", 1, "-o", tmp_path / "stage.mp4").exit_code == 0
 
 

@@ -121,6 +121,20 @@ def test_the_owner_needs_no_step_and_anyone_else_is_told_how(run, command, refus
     assert command("verify", out / "demo.json", "--trust").exit_code == 0
 
 
+def test_check_hides_a_secret_that_the_environment_quotes(source, command):
+    file = source("""
+        def make(api_key):
+            class Locked(Lane):
+                def step(self, action):
+                    raise ValueError(f"{api_key} is refused")
+
+            return Locked()
+    """)
+    result = command("check", f"{file}:make", "--set", f"env.api_key={SECRET}", "--json")
+    assert "HIDDEN is refused" in json.loads(result.stdout)["problem"]
+    assert SECRET not in result.stdout + result.stderr
+
+
 def test_a_job_that_was_stored_with_secrets_in_clear_hands_none_on(run, command, become, tmp_path):
     env_spec = "$.policy.eval_config.env_spec.kwargs"
     for job, column, path in [(run, "settings", "$.env"), (run / "robustify", "counters", env_spec)]:
