@@ -123,10 +123,11 @@ class Settings(BaseModel):
         return value if number is None else number
 
     @classmethod
-    def parse(cls, values: Mapping[str, Any], is_atari: bool = True) -> Self:
-        defaults = ({} if is_atari else cls.OUTSIDE_ATARI) | (cls.PAPER if values.get("method") == "paper" else {})
+    def parse(cls, values: Mapping[str, Any], defaults: Mapping[str, Any] = {}) -> Self:
+        """The `defaults` replace the class's own, and give way to those of the method."""
+        of_method = cls.PAPER if values.get("method") == "paper" else {}
         try:
-            return cls._of({**defaults, **values})
+            return cls._of({**defaults, **of_method, **values})
         except ValidationError as error:
             problem = error.errors()[0]
             name = str(problem["loc"][0])
@@ -137,7 +138,7 @@ class Settings(BaseModel):
 
     @classmethod
     def parse_for(cls, env_spec: "EnvSpec", values: Mapping[str, Any]) -> Self:
-        return cls.parse(values, env_spec.is_atari)
+        return cls.parse(values, {} if env_spec.is_atari else cls.OUTSIDE_ATARI)
 
     @classmethod
     def of_stored(cls, stored: Mapping[str, Any]) -> Self:
