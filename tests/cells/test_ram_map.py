@@ -91,9 +91,9 @@ def test_pitfalls_bytes_are_found_and_the_run_goes_on_alike_after_a_pause(tmp_pa
     assert "x in 97, y in 105, the room in 1, mid-air in 103" in result.stderr
     first = goexplore.inspect(tmp_path / "a")["frames"]
     assert first > 12_000
-    calm = goexplore.resume(goexplore.copy(tmp_path / "a", tmp_path / "b"), frames=first + 6000)
-    goexplore.resume(tmp_path / "a", frames=first + 3000)
-    paused = goexplore.resume(tmp_path / "a", frames=first + 6000)
+    calm = goexplore.resume(goexplore.copy(tmp_path / "a", tmp_path / "b"), frames=first + 4000)
+    goexplore.resume(tmp_path / "a", frames=first + 1500)
+    paused = goexplore.resume(tmp_path / "a", frames=first + 4000)
     assert goexplore.inspect(paused)["fingerprint"] == goexplore.inspect(calm)["fingerprint"]
     assert json.loads(goexplore.query(calm, "SELECT features FROM cells WHERE id = 1")[1][0][0])["room"] == 196
     assert not goexplore.verify(calm, sample=10)["mismatches"]

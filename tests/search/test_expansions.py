@@ -51,8 +51,9 @@ def test_state_cells_leave_out_clocks_tallies_and_the_last_action(explore):
 
 
 @pytest.mark.parametrize("env", ["FrozenLake-v1", "MountainCar-v0", "goexplore/Chain-4-v0"])
-def test_an_observation_that_says_all_needs_no_attributes(env):
-    assert goexplore.check(env)["cells"] == "observation"
+def test_an_observation_that_says_all_needs_no_attributes(env, tmp_path):
+    run = goexplore.run(env, out=tmp_path, frames=1, workers=0)
+    assert goexplore.inspect(run)["settings"]["cells"] == "observation"
 
 
 def test_attributes_may_be_named_and_a_wrong_one_is_refused(explore):

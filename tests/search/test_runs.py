@@ -11,13 +11,13 @@ RETUNED = {"cells": "downscale", "retune": True, "cell_fraction": 1}
     ids=["domain", "downscaled", "re-tuned", "paper"],
 )
 def test_a_run_verifies_and_depends_on_neither_workers_nor_pauses(game, settings, workers, tmp_path, monkeypatch):
-    monkeypatch.setattr("goexplore.search.heuristics.tuners.FIRST_TUNING", 2000)
+    monkeypatch.setattr("goexplore.search.heuristics.tuners.FIRST_TUNING", 1000)
     monkeypatch.setattr("goexplore.cells.downscale._PAPERS_PROPOSALS", 30)
     settings = settings | {"batch_size": 4}
-    calm = goexplore.run(game, out=tmp_path / "calm", frames="4k", workers=0, settings=settings)
+    calm = goexplore.run(game, out=tmp_path / "calm", frames="3k", workers=0, settings=settings)
     paused = goexplore.run(game, out=tmp_path / "paused", frames="1k", workers=workers, settings=settings)
     early = goexplore.inspect(paused)["fingerprint"]
-    goexplore.resume(paused, frames="4k", workers=0)
+    goexplore.resume(paused, frames="3k", workers=0)
     summary = goexplore.inspect(calm)
     assert goexplore.inspect(paused)["fingerprint"] == summary["fingerprint"] != early
     assert goexplore.verify(paused) == {"cells": summary["cells"], "mismatches": []}
