@@ -277,28 +277,14 @@ def no_evidence() -> RoomEvidence:
     )
 
 
-class Ends(NamedTuple):
-    """How a rollout's last state differs from its first."""
-
-    is_cut: bool
-    has_changed: list[bool]  # for each byte
-    changes: list[int]  # of each byte, on the way
-    last_ram: bytes
-
-
-def compare_ends(first_atoms: int, last_atoms: int, rams: Sequence[bytes]) -> Ends:
+def weigh(evidence: RoomEvidence, is_cut: bool, rams: Sequence[bytes]) -> None:
+    """Add a rollout, which has these RAMs at its steps."""
     way = np.frombuffer(b"".join(rams), np.uint8).reshape(len(rams), -1)
-    is_cut = is_another_scene(last_atoms, first_atoms)
-    changes = np.count_nonzero(np.diff(way, axis=0), axis=0)
-    return Ends(is_cut, (way[0] != way[-1]).tolist(), changes.tolist(), rams[-1])
-
-
-def weigh(evidence: RoomEvidence, ends: Ends) -> None:
-    evidence["cuts" if ends.is_cut else "others"] += 1
-    counts = evidence["changed_in_cuts" if ends.is_cut else "changed_in_others"]
-    counts[:] = np.add(counts, ends.has_changed).tolist()
-    evidence["changes"] = np.add(evidence["changes"], ends.changes).tolist()
-    evidence["values"] = [seen | 1 << value for seen, value in zip(evidence["values"], ends.last_ram, strict=True)]
+    evidence["cuts" if is_cut else "others"] += 1
+    counts = evidence["changed_in_cuts" if is_cut else "changed_in_others"]
+    counts[:] = np.add(counts, way[0] != way[-1]).tolist()
+    evidence["changes"] = (np.count_nonzero(np.diff(way, axis=0), axis=0) + evidence["changes"]).tolist()
+    evidence["values"] = [seen | 1 << value for seen, value in zip(evidence["values"], rams[-1], strict=True)]
 
 
 def room_byte(evidence: RoomEvidence, present: int | None = None, chosen_at_cuts: int = 0) -> int | None:

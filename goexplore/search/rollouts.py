@@ -18,8 +18,8 @@ from goexplore import registry
 from goexplore.cells import catalogue
 from goexplore.cells.base import DYING, Cells, Description, after, cell_at, read_features
 from goexplore.cells.catalogue import CellParams
-from goexplore.cells.downscale import screen_at
-from goexplore.cells.ram import Ends, compare_ends, find_axes
+from goexplore.cells.downscale import is_another_scene, screen_at
+from goexplore.cells.ram import find_axes
 from goexplore.cells.ram_map import Axes
 from goexplore.envs.generators import with_own_globals
 from goexplore.envs.simulator import Simulator
@@ -90,7 +90,8 @@ class RolloutResult:
     has_lost: bool = False  # One of its deaths was neither a time limit nor a win.
     has_arrived: bool = False  # The worker's `has_arrived` has ended it.
     screens: list[bytes] = field(default_factory=list)  # They are compressed, and sampled for re-tuning.
-    ends: Ends | None = None  # The evidence for a room byte.
+    rams: list[bytes] = field(default_factory=list)  # Those of its steps are the evidence for a room byte.
+    changes_scene: bool = False  # between the first of those steps and the last
     experience: Any = None  # An agent's actor has this for its learner.
     seconds: float = 0
 
@@ -224,8 +225,7 @@ class _Recorder:
         if has_screens and worker.settings.uses("atoms"):
             self._screener = Screener(screen_at(self._simulator, self._cells))
         self._watches_ram = has_screens and worker.settings.uses("room_byte")
-        self._rams: list[bytes] = []
-        self._first_atoms = 0  # of the screen at the first of those
+        self._first_atoms = 0  # of the screen at the first of the result's `rams`
         self._sampled_steps: set[int] = set()
 
     def sample_screens(self, rng: np.random.Generator) -> None:
@@ -244,8 +244,8 @@ class _Recorder:
         result.actions = as_actions(self._actions)
         for visit in sorted(self._arrivals.values(), key=lambda visit: visit.step):
             result.visits.append(visit._replace(snapshot=simulator.pack(visit.snapshot)))  # type: ignore[arg-type]
-        if self._rams and not result.deaths:
-            result.ends = compare_ends(self._first_atoms, screen_at(simulator, self._cells).atoms, self._rams)
+        if result.rams:
+            result.changes_scene = is_another_scene(screen_at(simulator, self._cells).atoms, self._first_atoms)
         result.experience = self._actor and self._actor.rollout()
         result.seconds = time.perf_counter() - began
         return result
@@ -296,9 +296,9 @@ class _Recorder:
         """Gather what the tuners of downscaled cells need."""
         step = len(self._actions)
         if self._watches_ram and step >= LONGEST_TRANSITION:  # The start itself is often between two rooms.
-            if not self._rams:
+            if not self._result.rams:
                 self._first_atoms = screen_at(self._simulator, self._cells).atoms
-            self._rams.append(self._simulator.ram)
+            self._result.rams.append(self._simulator.ram)
         if step in self._sampled_steps:
             self._result.screens.append(zlib.compress(self._simulator.grey.data, 3))
 

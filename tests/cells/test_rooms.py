@@ -3,7 +3,6 @@ import pytest
 from goexplore.cells import ram
 
 ROOM, POSITION, COLOUR, CLOCK, NOISE = 9, 1, 2, 3, 4
-ONE_SCENE, ANOTHER = 2**100 - 1, (2**100 - 1) << 100  # atoms
 
 
 def byte_found(rollouts, present=None, chosen_at_cuts=0):
@@ -11,7 +10,7 @@ def byte_found(rollouts, present=None, chosen_at_cuts=0):
     evidence = ram.no_evidence()
     for is_cut, values in rollouts:
         rams = [bytes(values.get(byte, [0] * 4)[step] for byte in range(128)) for step in range(4)]
-        ram.weigh(evidence, ram.compare_ends(ONE_SCENE, ANOTHER if is_cut else ONE_SCENE, rams))
+        ram.weigh(evidence, is_cut, rams)
     return ram.room_byte(evidence, present, chosen_at_cuts)
 
 

@@ -1,4 +1,4 @@
-"""What the search adds to the paper's algorithm. Each heuristic is one file, and the setting `heuristics` has its name.
+"""What the search adds to the paper's algorithm. Each heuristic is a class, which the setting `heuristics` switches.
 
 `ArchiveSearch` lists them, and calls each through the methods of `Heuristic`.
 """

@@ -110,8 +110,9 @@ class RoomByteTuner(CellTuner):
         self._state = self.archive.state_of("room_byte", _RoomByteState)
 
     def observe(self, merge: Merge) -> None:
-        if merge.result.ends:
-            ram.weigh(self._state.evidence, merge.result.ends)
+        result = merge.result
+        if result.rams and not result.deaths:
+            ram.weigh(self._state.evidence, result.changes_scene, result.rams)
 
     def is_due(self) -> bool:
         return self._best_byte() != self.archive.counters.room_byte
