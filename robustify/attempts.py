@@ -34,9 +34,9 @@ def attempts_at(directory: Path, number: int, seed: int) -> Iterator[tuple[Simul
     policy = read_policy(directory / LATEST_FILE)
     policy.set_random_seed(seed)
     demos = setup.record_demos()
-    env = RetryingEnv(setup, RewardFunction(), 0, seed)
+    env = RetryingEnv(setup, 0, seed)
     courses = {at: demo.course for at, demo in enumerate(demos)}
-    env.plan = BackwardPlan(dict(enumerate(stages)), courses, [], Aim(setup.spec.success, None))
+    env.plan = BackwardPlan(dict(enumerate(stages)), courses, [], RewardFunction(), Aim(setup.spec.success, None))
     stage = stages[number - 1]
     for attempt in range(1, _ATTEMPTS + 1):
         episode = env.start(setup.start_at(demos[stage.demo], number - 1, stage.start))

@@ -17,6 +17,7 @@ from robustify.aim import Aim
 from robustify.curriculum import Curriculum, Start
 from robustify.demo import Demo
 from robustify.env import BackwardPlan
+from robustify.rewards import RewardFunction
 from robustify.settings import BackwardSettings
 
 _STARTS_AN_ENV = 2  # are planned for each rollout
@@ -30,6 +31,7 @@ class Backward(EpisodeSource):
         self.averaging = settings.averaging
         self.demos: dict[int, Demo] = {}
         self.curriculum = Curriculum({}, settings)
+        self.reward = RewardFunction()
         self._announced: str | None = None
 
     @property
@@ -46,7 +48,7 @@ class Backward(EpisodeSource):
             for stage, step, arrival in self.curriculum.draw(_STARTS_AN_ENV * envs, rng)
         ]
         courses = {number: demo.course for number, demo in self.demos.items()}
-        return BackwardPlan(self.curriculum.stages, courses, starts, Aim(self.rule, self.par()))
+        return BackwardPlan(self.curriculum.stages, courses, starts, self.reward, Aim(self.rule, self.par()))
 
     def start_at(self, stage: int, step: int) -> Start:
         return start_along(self.demos[self.curriculum.stages[stage].demo], stage, step)

@@ -142,6 +142,8 @@ def record(
                 lives=simulator.lives,
             )
         )
+    if most_starts and len(steps) <= len(actions):  # The episode ended early, so its start points are others.
+        return record(env, seed, actions[: len(steps) - 1], cells, shortcuts, most_starts, tracks_cells)
     taken, rewards, snapshots, frames, masks, goals, visited, areas, _ = zip(*steps, strict=True)
     if not tracks_cells:
         cells = None

@@ -25,6 +25,7 @@ class BackwardPlan(NamedTuple):
     stages: dict[int, Stage]
     courses: dict[int, Course]  # by demonstration
     starts: list[Start]  # to draw from
+    reward: RewardFunction
     aim: Aim  # of an episode from reset
     stall_steps: float = math.inf  # `solve` ends such an episode once it has met nothing new for this long.
 
@@ -48,20 +49,17 @@ class BackwardEnv(TrainEnv):
 
     plan: BackwardPlan
     episode: BackwardEpisode | None = None  # A plain episode, from reset, follows no demonstration.
-    _reward: RewardFunction
 
-    def __init__(
-        self, spec: PolicySpec, settings: BackwardSettings, reward: RewardFunction, number: int, seed: int
-    ) -> None:
-        super().__init__(spec, seed, reward, None)
+    def __init__(self, spec: PolicySpec, settings: BackwardSettings, number: int, seed: int) -> None:
+        super().__init__(spec, seed, lambda points: self.plan.reward(points), None)
         self._settings = settings
         self._cells: Cells | None = None  # that mark progress
-        # This spreads the environments that go backward evenly among the numbers, and so among the workers.
-        self._goes_backward = round((number + 1) * settings.backward_share) > round(number * settings.backward_share)
+        # The first environments play only plain episodes, and one may do so part of the time.
+        self._plain_chance = settings.num_envs * (1 - settings.backward_share) - number
 
     def reset(self) -> None:
         starts = self.plan.starts
-        if starts and self._goes_backward:
+        if starts and self.rng.random() >= self._plain_chance:
             self.start(starts[self.rng.integers(len(starts))])
         else:
             self.episode = None
@@ -95,7 +93,7 @@ class BackwardEnv(TrainEnv):
             is_finished = tracker.furthest >= course.progress[-1]
         episode.has_failed = is_over and not is_finished
         moves_on = not is_over and episode.goal < course.length and tracker.furthest >= course.progress[episode.goal]
-        reward = self._reward(points, progress, is_finished or moves_on, episode.has_failed)
+        reward = self.plan.reward(points, progress, is_finished or moves_on, episode.has_failed)
         if episode.start is not None and (is_over or is_finished or moves_on):
             furthest = course.step_at(tracker.furthest)
             self.reports.append(StageOutcome(episode.stage, episode.start, not episode.has_failed, furthest))
@@ -126,14 +124,14 @@ class BackwardEnv(TrainEnv):
         progress = tracker.follow(route, cell, points)
         # A game may stand still for a while after any reward.
         if tracker.furthest > furthest or (points > 0 and route.has_cells and not episode.course.par):
-            self._allow_time(episode, tracker.furthest)
+            self._allow_time(episode, episode.course.step_at(tracker.furthest))
         return points, progress, has_died
 
     def _begin(self, number: int, tracker: Tracker, start: int | None = None) -> BackwardEpisode:
         stage = self.plan.stages[number]
         course = self.plan.courses[stage.demo]
         self.episode = BackwardEpisode(number, stage.goal, course, tracker, self.simulator.lives, start)
-        self._allow_time(self.episode, tracker.progress)
+        self._allow_time(self.episode, max(course.step_at(tracker.progress), start or 0))
         return self.episode
 
     def _here(self, episode: BackwardEpisode) -> Start:
@@ -148,13 +146,13 @@ class BackwardEnv(TrainEnv):
         self.reports.append(self._here(episode))
         return stage.is_home and self.rng.random() < _RUNNING_ON
 
-    def _allow_time(self, episode: BackwardEpisode, progress: int) -> None:
-        """For one who has come so far: as long as the demonstration takes to come further, and then some.
+    def _allow_time(self, episode: BackwardEpisode, step: int) -> None:
+        """For one who is at this step: as long as the demonstration takes to come further, and then some.
 
         The paper keeps to the demonstration's clock instead, so there a delay is never made good.
         """
         segment = episode.course.route.segments[episode.tracker.segment]
-        steps_left = segment.last - episode.course.step_at(progress)
+        steps_left = segment.last - step
         if not self._settings.is_paper:
             allowed = _PATIENCE * min(steps_left, segment.longest_gap) + self._settings.spare_steps
             episode.deadline = max(episode.deadline, episode.steps + allowed)

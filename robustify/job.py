@@ -118,15 +118,16 @@ class GivenDemos(Backward):
     least_save_period = 10  # Each save adds a row for every stage.
 
     def __init__(self, context: jobs.Context, setup: Setup, demos: list[Demo]) -> None:
+        usual_envs = min(max(_ENVS_A_STAGE * len(setup.stages(demos)), _LEAST_ENVS), _MOST_ENVS)
+        setup.settings = setup.settings.model_copy(update={"num_envs": setup.settings.num_envs or usual_envs})
         super().__init__(context, setup.spec, setup.settings)
         self._setup = setup
         self.demos = dict(enumerate(demos))
-        self.num_envs = self.num_envs or min(max(_ENVS_A_STAGE * len(setup.stages(demos)), _LEAST_ENVS), _MOST_ENVS)
-        self._reward = RewardFunction.of(demos, setup.settings)
+        self.reward = RewardFunction.of(demos, setup.settings)
         self._stalled: set[int] = set()
 
     def collector(self) -> Callable[[], Collector]:
-        return partial(Collector, self.spec, partial(RetryingEnv, self._setup, self._reward))
+        return partial(Collector, self.spec, partial(RetryingEnv, self._setup))
 
     def begin(self) -> dict[str, nn.Module]:
         setup, agent = self._setup, self.trainer.agent
@@ -137,7 +138,7 @@ class GivenDemos(Backward):
             self.context.limits.pop("success", None)
         if not agent.is_adapted:
             agent.adapt(torch.from_numpy(np.concatenate([demo.frames for demo in demos])))
-        self._examples = DemoExamples(setup, demos, self.curriculum, self._reward)
+        self._examples = DemoExamples(setup, demos, self.curriculum, self.reward)
         if self.settings.imitation_weight:
             agent.learner.keep_demonstration(as_tensors(tree_map(lambda field: field[:, None], self._examples.steps)))
         if not (belief := agent.network.belief):

@@ -9,7 +9,6 @@ from goexplore.training.collector import Step
 from robustify.curriculum import Start
 from robustify.env import BackwardEnv, BackwardEpisode
 from robustify.progress import identify
-from robustify.rewards import RewardFunction
 from robustify.settings import RobustifySettings
 from robustify.setup import Setup
 
@@ -23,9 +22,9 @@ _RETIMED_SHARE = 0.5  # This share of starts meet the next hazard at another mom
 class RetryingEnv(BackwardEnv):
     _settings: RobustifySettings
 
-    def __init__(self, setup: Setup, reward: RewardFunction, number: int, seed: int) -> None:
+    def __init__(self, setup: Setup, number: int, seed: int) -> None:
         spec, settings = setup.spec, setup.settings
-        super().__init__(spec, settings, reward, number, seed)
+        super().__init__(spec, settings, number, seed)
         self._cells = setup.progress_cells()
         if settings.counts_cells:
             self._counted = cells_to_count(setup.env_spec, spec.preprocessor.parts, settings.knowledge, settings.cells)

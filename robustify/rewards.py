@@ -21,6 +21,14 @@ def discounted_returns(rewards: Array, gamma: float) -> Array:
     return returns
 
 
+def _sizes_of_returns(demos: Sequence[Demo], gamma: float) -> Array:
+    return np.concatenate([abs(discounted_returns(demo.rewards, gamma)) for demo in demos])
+
+
+def peak_return(demos: Sequence[Demo], gamma: float) -> float:
+    return float(_sizes_of_returns(demos, gamma).max()) or 1
+
+
 @dataclass(frozen=True)
 class RewardFunction:
     """With these defaults it is the environment's own reward."""
@@ -36,11 +44,11 @@ class RewardFunction:
         """Each win of a game is worth 1. Where only the final score counts, the demonstrations' values reach 1."""
         shaping = settings.progress_reward, settings.stage_reward, settings.failure_penalty
         points = np.concatenate([demo.rewards for demo in demos])
-        returns = np.abs(np.concatenate([discounted_returns(demo.rewards, settings.gamma) for demo in demos]))
         if settings.is_paper:
+            returns = _sizes_of_returns(demos, settings.gamma)
             return cls(float(returns.mean()) / _PAPERS_MEAN_RETURN or 1, math.inf, *shaping)
         if all(demo.course.par for demo in demos):
-            return cls(float(returns.max()) or 1, math.inf, *shaping)
+            return cls(peak_return(demos, settings.gamma), math.inf, *shaping)
         return cls(float(points[points > 0].min()), 1, *shaping)
 
     def __call__(self, points: float, progress: int = 0, passed: bool = False, failed: bool = False) -> float:

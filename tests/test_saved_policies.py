@@ -11,6 +11,7 @@ from goexplore.agents.agent import Agent
 from goexplore.agents.networks import as_tensors
 from goexplore.agents.spaces import tree_map
 from goexplore.policies.tensor_files import load_tensors, pack_tensors
+from goexplore.training.average import WeightAverage
 from tests.corridors import CORRIDOR, RIGHT, arguments
 
 SMALL = {"num_envs": 2, "num_steps": 8}
@@ -140,3 +141,13 @@ def test_an_untrained_network_is_not_scored(refusal, tmp_path):
     with pytest.warns(UserWarning, match="before any training"):
         goexplore.solve(CORRIDOR, out=tmp_path, frames=1, workers=0)
     assert "not been trained" in refusal("evaluate", tmp_path, "--trust")
+
+
+@pytest.mark.parametrize(("stored", "is_lost"), [(0, True), (5, False)])
+def test_only_an_empty_buffer_of_the_average_counts_as_lost(stored, is_lost):
+    """One that merely differs, as after an upgrade, must not cost a job its best policy."""
+    network = torch.nn.Linear(1, 1)
+    network.register_buffer("usual", torch.tensor([3.0]))
+    average = WeightAverage(network, 10)
+    average.module.usual.fill_(stored)
+    assert (average.resume(network, 7), average.module.usual.item()) == (is_lost, 3)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 
-import torch
 from torch import Tensor
 from torch.optim.swa_utils import AveragedModel
 
@@ -27,15 +26,10 @@ class WeightAverage(AveragedModel):
         self.requires_grad_(False)
 
     def resume(self, network: Network, updates: int) -> bool:
-        """Call this once `module` has been loaded. It says whether that lacked buffers, as release 2's may."""
+        """Call this once `module` has been loaded. It says whether that had lost a buffer, as release 2's may."""
         self.n_averaged.fill_(updates)
-        return copy_buffers(network, self.module)
-
-
-def copy_buffers(source: Network, target: Network) -> bool:
-    """Says whether any of them differed."""
-    differed = False
-    for theirs, ours in zip(source.buffers(), target.buffers(), strict=True):
-        differed |= not torch.equal(theirs.cpu(), ours.cpu())
-        ours.copy_(theirs)
-    return differed
+        has_lost_one = False
+        for theirs, ours in zip(network.buffers(), self.module.buffers(), strict=True):
+            has_lost_one |= bool(theirs.any() and not ours.any())
+            ours.copy_(theirs)
+        return has_lost_one

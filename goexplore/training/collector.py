@@ -199,8 +199,9 @@ class VecEnv:
     """
 
     def __init__(
-        self, context: Context, build: Callable[[], Collector], settings: TrainSettings, envs: int, spec: PolicySpec
+        self, context: Context, build: Callable[[], Collector], settings: TrainSettings, spec: PolicySpec
     ) -> None:
+        envs = settings.num_envs
         size = min(context.workers, math.ceil(envs / _LEAST_ENVS_A_WORKER))
         self.pool = context.enter_context(open_pool(build, size, settings.worker_timeout))
         context.enter_context(torch_threads(context.workers - size * settings.policy_lag))

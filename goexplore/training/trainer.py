@@ -65,7 +65,6 @@ class EpisodeSource:
         self.context = context
         self.spec = spec
         self.settings = settings
-        self.num_envs = settings.num_envs
 
     def collector(self) -> Callable[[], Collector]:
         """What each worker calls to make its collector."""
@@ -128,7 +127,7 @@ class Trainer(jobs.Job):
         saved = checkpoint.Checkpoint(context.directory, context.record)
         self._notes = source.notes = saved.notes(source.NOTES)
         source.trainer = self
-        self.envs = VecEnv(context, source.collector(), source.settings, source.num_envs, source.spec)
+        self.envs = VecEnv(context, source.collector(), source.settings, source.spec)
         self.agent = Agent(source.spec.spaces, source.settings, find_device(context.device))
         saved.restore(nn.ModuleDict({"agent": self.agent}))
 

@@ -10,7 +10,6 @@ from goexplore.playback import without_loops
 from goexplore.policies.success import Ending
 from goexplore.training.collector import Step
 from robustify.env import BackwardEnv
-from robustify.rewards import RewardFunction
 from robustify.solving.examples import Examples
 from robustify.solving.search import SearchRequest, SolveTask
 from robustify.solving.settings import SolveSettings
@@ -34,10 +33,8 @@ class _Moment(NamedTuple):
 class SolveEnv(BackwardEnv):
     """An episode from reset is cut short once it gets nowhere."""
 
-    def __init__(
-        self, task: SolveTask, settings: SolveSettings, reward: RewardFunction, number: int, seed: int
-    ) -> None:
-        super().__init__(task.spec, settings, reward, number, seed)
+    def __init__(self, task: SolveTask, settings: SolveSettings, number: int, seed: int) -> None:
+        super().__init__(task.spec, settings, number, seed)
         self._search_cells = task.make_cells(self.simulator)
         self._counted = self._search_cells if settings.counts_cells else None
 

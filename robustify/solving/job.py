@@ -35,7 +35,7 @@ from robustify.backward import Backward
 from robustify.curriculum import Stage, StageOutcome, new_stage
 from robustify.demo import Demo
 from robustify.env import BackwardPlan
-from robustify.rewards import RewardFunction
+from robustify.rewards import RewardFunction, peak_return
 from robustify.solving.env import EpisodeReport
 from robustify.solving.examples import ExampleBuffer, Examples
 from robustify.solving.hindsight import Hindsight
@@ -109,7 +109,7 @@ class FoundDemos(Backward):
         self._endings = deque[Ending](maxlen=_RECENT_SOLUTIONS)  # of solutions
 
     def collector(self) -> Callable[[], Collector]:
-        return partial(SolveWorker, self._task, self.settings, RewardFunction(self.notes.reward_unit or 1))
+        return partial(SolveWorker, self._task, self.settings)
 
     def begin(self) -> dict[str, nn.Module]:
         if self.settings.obs != "pixels":  # Threads would only wait for one another.
@@ -271,6 +271,9 @@ class FoundDemos(Backward):
         return endings
 
     def _use(self, layout: Layout, demo: Demo) -> None:
+        if self.settings.normalise_rewards != "auto":
+            self.notes.reward_unit = self.notes.reward_unit or peak_return([demo], self.settings.gamma)
+            self.reward = RewardFunction(self.notes.reward_unit)
         examples = Examples.of_demo(demo)
         self._solutions.add(examples)
         self._endings.append(demo.ending)

@@ -139,7 +139,7 @@ class Layouts:
         if demo := finding.demo:
             layout.score = demo.ending.score
             layout.length = demo.length
-            layout.actions = demo.played[: demo.length]
+            layout.actions = demo.played
         self._all.append(layout)
         self.unsaved.add(layout.id)
         if request.patience and not finding.is_cut_short and self.solved:

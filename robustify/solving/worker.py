@@ -12,7 +12,6 @@ from goexplore.policies.success import Ending
 from goexplore.training.collector import Collector
 from robustify.aim import is_lucky
 from robustify.demo import Demo, record
-from robustify.rewards import RewardFunction
 from robustify.solving.env import SolveEnv
 from robustify.solving.search import Finding, LayoutSearch, SearchAim, SearchRequest, SolveTask
 from robustify.solving.settings import SolveSettings
@@ -21,8 +20,8 @@ _FRAMES_A_TASK = 1000  # A search pauses after this many, so that a job can stop
 
 
 class SolveWorker(Collector):
-    def __init__(self, task: SolveTask, settings: SolveSettings, reward: RewardFunction) -> None:
-        super().__init__(task.spec, partial(SolveEnv, task, settings, reward))
+    def __init__(self, task: SolveTask, settings: SolveSettings) -> None:
+        super().__init__(task.spec, partial(SolveEnv, task, settings))
         self._task = task
         self._search: LayoutSearch | None = None
 

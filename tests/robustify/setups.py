@@ -27,10 +27,10 @@ def env_of(setup, stage=0, start=0, mastery=0):
     stages = dict(enumerate(setup.stages(demos)))
     if mastery:
         stages[0].start, stages[0].success_rate = 0, mastery
-    env = RetryingEnv(setup, RewardFunction.of(demos, setup.settings), 0, seed=0)
+    env = RetryingEnv(setup, 0, seed=0)
     courses = {number: demo.course for number, demo in enumerate(demos)}
     starts = [setup.start_at(demos[stages[stage].demo], stage, start)]
-    env.plan = BackwardPlan(stages, courses, starts, Aim(SuccessRule(), None))
+    env.plan = BackwardPlan(stages, courses, starts, RewardFunction.of(demos, setup.settings), Aim(SuccessRule(), None))
     env.reset()
     return env, demos
 

@@ -6,6 +6,7 @@ import pytest
 from goexplore import registry
 from goexplore.demonstrations import Demonstration
 from robustify.curriculum import StageOutcome, Start
+from robustify.demo import record
 from robustify.retries import RetryingEnv
 from robustify.rewards import RewardFunction
 from tests.robustify.setups import changed, env_of, hold_until_it_ends, setup_of
@@ -120,10 +121,27 @@ def test_points_are_scaled_by_the_least_win_or_the_peak_return_or_as_in_the_pape
     assert RewardFunction.of([game], paper)(13) == pytest.approx(13 * 10 / 8.125)
 
 
+def test_a_lone_environment_goes_backward_for_its_share_of_episodes():
+    env, _ = env_of(on_the_chain(10, num_envs=1, backward_share=0.25), start=5)
+    went_backward = [env.reset() or env.episode is not None for _ in range(400)]
+    assert np.mean(went_backward) == pytest.approx(0.25, abs=0.07)
+
+
+def test_in_the_paper_a_start_after_a_wait_is_not_given_that_wait_again():
+    env, _ = env_of(on_the_chain(10, method="paper"), start=15)  # Its last ten steps stay on one tile.
+    assert env.episode.deadline == 19 - 15 + 13
+
+
+def test_a_demonstration_that_ends_early_has_the_start_points_of_its_true_length():
+    setup = setup_of(Demonstration("FrozenLake-v1", bytes([1, 1, 2, 2, 1, 2]), 1, "", {"is_slippery": False}))
+    demo = record(setup.make_env(), 0, bytes([1, 1, 2, 2, 1, 2, 0, 0]), most_starts=3)
+    assert (demo.length, list(demo.snapshots), len(demo.played)) == (6, [0, 2, 4], 6)
+
+
 def test_in_the_paper_one_environment_in_eleven_plays_plain_episodes():
-    setup = on_the_chain(10, method="paper")
+    setup = on_the_chain(10, method="paper", num_envs=22)
     first, _ = env_of(setup, start=5)
-    envs = [RetryingEnv(setup, RewardFunction(), number, seed=0) for number in range(22)]
+    envs = [RetryingEnv(setup, number, seed=0) for number in range(22)]
     for env in envs:
         env.plan = first.plan
         env.reset()

@@ -50,6 +50,15 @@ def paid_by_the_step(tmp_path_factory):
     return job
 
 
+def test_an_agent_that_finds_no_unit_is_given_that_of_the_first_solution(tmp_path):
+    """So were all of release 2, whose critics would be wrong in another."""
+    settings = arguments(prize=1000) | {"normalise_rewards": False, "eval_episodes": 1}
+    job = goexplore.solve(CORRIDOR, out=tmp_path, frames="9k", workers=0, settings=settings)
+    goexplore.resume(job, frames="11k", workers=0, trust=True)
+    sql = "SELECT value FROM measures WHERE name = 'return/extrinsic' ORDER BY frames DESC LIMIT 1"
+    assert 0.1 < goexplore.query(job, sql)[1][0][0] <= 1
+
+
 def test_without_a_rule_there_is_a_mean_and_no_share(paid_by_the_step, command):
     result = evaluate(paid_by_the_step)
     assert (result["target"], result["reached_target"], result["success_rule"]) == (None, None, None)
