@@ -32,7 +32,8 @@ _ATTRIBUTES = {
 
 def save_archive(connection: Connection, archive: Archive) -> None:
     """Write what has changed. Call `archive.mark_stored()` once the transaction has committed."""
-    changes, counters = archive.changes, archive.counters
+    changes = archive.changes
+    counters = archive.counters
 
     def put_objects(table: Table, objects: Iterable[object], state: str = "") -> None:
         rows = _rows(table.columns.keys(), objects, state)

@@ -145,7 +145,8 @@ def as_text(demonstration: Demonstration, folder: Path) -> str:
 
 def play(demonstration: Demonstration, shows: bool = False) -> Iterator[tuple[Simulator, float]]:
     """Stock Gymnasium and the score, at the start and after each step. Raises where the actions are untrue."""
-    source, actions = demonstration.source, demonstration.actions
+    source = demonstration.source
+    actions = demonstration.actions
     simulator = stock_simulator(demonstration.env_spec, shows)
     for number, action in enumerate(actions):
         if isinstance(action, int) and action >= simulator.controls.size:

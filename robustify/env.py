@@ -82,7 +82,8 @@ class BackwardEnv(TrainEnv):
     def step(self, action: Any) -> Step:
         if not (episode := self.episode):
             return super().step(action)
-        course, tracker = episode.course, episode.tracker
+        course = episode.course
+        tracker = episode.tracker
         points, progress, has_died = self._play_and_track(episode, action)
 
         is_late = episode.steps >= episode.deadline
@@ -111,7 +112,8 @@ class BackwardEnv(TrainEnv):
 
     def _play_and_track(self, episode: BackwardEpisode, action: Any) -> tuple[float, int, bool]:
         """Returns the points that count, the progress made, and whether a death has ended the episode."""
-        route, tracker = episode.course.route, episode.tracker
+        route = episode.course.route
+        tracker = episode.tracker
         points = self.play(action)
         episode.steps += 1
         cell = identify(self._cells, self.simulator)

@@ -103,7 +103,8 @@ class RobustifyJob(jobs.Job):
         self._part.finish()
 
     def _train(self, demos: list[Demo]) -> jobs.Job:
-        context, setup = self._context, self._setup
+        context = self._context
+        setup = self._setup
         if context.record.counters["steps_left"] is None:  # It has yet to train, and preparing may have changed much.
             start = read_policy(context.directory / LATEST_FILE).network if setup.findings.is_pretrained else None
             notes = StageNotes(frames=setup.findings.frames, stages=setup.stages(demos))
@@ -130,7 +131,8 @@ class GivenDemos(Backward):
         return partial(Collector, self.spec, partial(RetryingEnv, self._setup))
 
     def begin(self) -> dict[str, nn.Module]:
-        setup, agent = self._setup, self.trainer.agent
+        setup = self._setup
+        agent = self.trainer.agent
         demos = list(self.demos.values())
         self.curriculum = Curriculum(dict(enumerate(self.notes.stages)), self.settings, self.settings.frontier)
         self.judge_by(setup.success_rule(demos))

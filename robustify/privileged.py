@@ -50,7 +50,8 @@ def find_clocks(rams: Array) -> list[Clock]:
 
     That leaves out one that counts the sixtieths of a second.
     """
-    changes, phases = np.diff(rams, axis=0).view(np.int8), min(len(rams), PHASES)
+    changes = np.diff(rams, axis=0).view(np.int8)
+    phases = min(len(rams), PHASES)
     return [
         Clock(byte=byte, direction=direction)
         for direction in (1, -1)

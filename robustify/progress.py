@@ -78,7 +78,8 @@ class Tracker:
 
     def follow(self, route: DemoRoute, cell: Cell, points: float) -> int:
         """Take note of a step. Returns the progress to reward, which may be negative, and without cells is 0."""
-        segments, has_cells = route.segments, route.has_cells
+        segments = route.segments
+        has_cells = route.has_cells
         before = self.progress
         if points > 0 and (self._is_due(route, points) or not has_cells):  # Without cells, any points count.
             self.owed -= points

@@ -23,7 +23,8 @@ class RetryingEnv(BackwardEnv):
     _settings: RobustifySettings
 
     def __init__(self, setup: Setup, number: int, seed: int) -> None:
-        spec, settings = setup.spec, setup.settings
+        spec = setup.spec
+        settings = setup.settings
         super().__init__(spec, settings, number, seed)
         self._cells = setup.progress_cells()
         if settings.counts_cells:

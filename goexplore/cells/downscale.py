@@ -113,7 +113,8 @@ _SCREENS_AT_ONCE = 64  # shrinking 10,000 together to the largest size would tak
 
 def objective(cell_sizes: Sequence[int], target_cells: float) -> float:
     """How evenly a sample falls into its cells, discounted by how far their number is from the target."""
-    count, total = len(cell_sizes), sum(cell_sizes)
+    count = len(cell_sizes)
+    total = sum(cell_sizes)
     if count == 1:
         return 0.0
     entropy = -sum(size / total * math.log(size / total) for size in cell_sizes)

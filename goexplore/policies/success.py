@@ -63,7 +63,8 @@ class Prizes(BaseModel, frozen=True):
     best_score: float = 0  # of an episode with a prize
 
     def after(self, ending: Ending) -> Self:
-        prize, steps = ending.prize, ending.steps
+        prize = ending.prize
+        steps = ending.steps
         found: dict[str, float] = {"other_points": max(self.other_points, ending.score - prize)}
         if prize:
             found["best_score"] = max(self.best_score, ending.score)
@@ -131,7 +132,8 @@ class SuccessRule(BaseModel, frozen=True):
 
     def after(self, endings: Iterable[Ending]) -> Self:
         """With what these show. Some environments report only at an episode's end, and a better prize may turn up."""
-        prizes, is_reported = self.prizes, self.is_reported
+        prizes = self.prizes
+        is_reported = self.is_reported
         for ending in endings:
             prizes = prizes.after(ending)
             is_reported |= ending.report is not None

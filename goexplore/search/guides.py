@@ -231,7 +231,8 @@ class _Try:
         return self._node().actions()
 
     def arrivals(self, is_stalled: bool) -> Iterator[GuideNode]:
-        simulator, at = self._simulator, self._at
+        simulator = self._simulator
+        at = self._at
         self._plan = iter(self._opening(is_stalled))
         simulator.restore(at.snapshot)
         lives = simulator.lives
@@ -308,7 +309,8 @@ class _Try:
         return True
 
     def _opening(self, is_stalled: bool) -> list[Action]:
-        rng, at = self._rng, self._at
+        rng = self._rng
+        at = self._at
         entries = self._guide.waypoints[at.waypoint].entries
         if entries and is_stalled and rng.random() < _VERBATIM_SHARE:
             return self._verbatim(entries[rng.integers(len(entries))])

@@ -79,7 +79,8 @@ def create_run(
     files: Mapping[str, bytes] | None = None,
 ) -> None:
     """Store a run that has its first cell, and those on the ways to the `known` states. `extra` joins its settings."""
-    directory, observer = new.directory, new.observer
+    directory = new.directory
+    observer = new.observer
     refuse_existing(directory)
     with saving_crashes(env_spec, directory):
         archive, settings = first_archive(env_spec, settings, observer.warn, observer.count)
@@ -156,7 +157,8 @@ class ExploreJob(jobs.Job):
             raise GoExploreError(fault)
 
     def save(self) -> None:
-        counters, pool = self._search.archive.counters, self._search.pool
+        counters = self._search.archive.counters
+        pool = self._search.pool
         if self._learner:
             self.save_period = self._learner.save(counters.frames)
         counters.redone_rollouts += pool.redone

@@ -77,7 +77,8 @@ class LocalSearch(ArchiveSearch):
 
         Shared steps are played once. `count` is told how many have been played, and how many there are.
         """
-        root, stops = self.archive.root, stops_along(states)
+        root = self.archive.root
+        stops = stops_along(states)
         total = sum(along[-1][0] - segment.start for segment, along in stops.items())
         played = 0
         waiting = [(each, State(root.state.segment, 0, 0), root.features) for each in stops if each.parent is None]
@@ -99,7 +100,8 @@ class LocalSearch(ArchiveSearch):
 
     def _replay(self, start: State, features: str | None, actions: Actions) -> Merge:
         """Merge a rollout of given actions, which no cell was chosen for."""
-        archive, root = self.archive, self.archive.root
+        archive = self.archive
+        root = self.archive.root
         archive.counters.rollouts += 1
         rollout = Rollout(archive.counters.rollouts, root.key, root.region, start, True, RolloutPlan(actions=actions))
         with after_actions(start.actions):

@@ -63,7 +63,8 @@ class ArchiveSearch:
 
     def _index(self) -> None:
         """A heuristic's proposals go ahead of those of the ones below it."""
-        archive, uses = self.archive, self.settings.uses
+        archive = self.archive
+        uses = self.settings.uses
         has_screens = archive.counters.resolution is not None
         wanted = {
             Twins: uses("twins"),
@@ -88,7 +89,8 @@ class ArchiveSearch:
 
         The next call finishes a batch that was cut short before it plans any more, so a cut changes no archive.
         """
-        archive, counters = self.archive, self.archive.counters
+        archive = self.archive
+        counters = self.archive.counters
         if not counters.batch_left:
             self._begin_batch()
         while counters.batch_left:
@@ -111,7 +113,8 @@ class ArchiveSearch:
         return not self.settings.uses("stopping") or (self.settings.method != "paper" and region.idle >= PATIENCE)
 
     def _begin_batch(self) -> None:
-        archive, settings = self.archive, self.settings
+        archive = self.archive
+        settings = self.settings
         due = [each for each in self.heuristics if isinstance(each, CellTuner) and each.is_due()]
         if due and not archive.planned:
             tune_cells(due, archive, self.pool)
@@ -150,7 +153,8 @@ class ArchiveSearch:
         )
 
     def _merge(self, rollout: Rollout, report: RolloutReport) -> None:
-        archive, start = self.archive, rollout.start
+        archive = self.archive
+        start = rollout.start
         archive.counters.frames += report.frames
         archive.counters.overhead_frames += report.overhead_frames
         start.snapshot = report.rebuilt_start or start.snapshot

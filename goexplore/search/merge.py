@@ -45,7 +45,9 @@ class Merge:
 
     def run(self) -> set[Cell]:
         """Returns the cells that were added, improved or only counted."""
-        archive, result, region = self._archive, self.result, self.rollout.region
+        archive = self._archive
+        result = self.result
+        region = self.rollout.region
         self._judge_origin()
         if self._counts_atoms:
             screens = (visit.cell.atoms for visit in result.visits if not visit.gain)
@@ -84,7 +86,8 @@ class Merge:
         )
 
     def _judge_origin(self) -> None:
-        origin, start = self.origin, self.rollout.start
+        origin = self.origin
+        start = self.rollout.start
         if not origin.safe and origin.state.segment is start.segment and origin.state.length == start.length:
             origin.safe = self._is_safe(0) or not self.result.deaths
             origin.failures = 0 if origin.safe else origin.failures + 1
@@ -126,7 +129,8 @@ class Merge:
         return (state.score, safe, -state.length) > (cell.state.score, cell.safe, -cell.state.length)
 
     def _store(self, key: bytes, visit: RolloutVisit, state: State, safe: bool) -> None:
-        archive, found = self._archive, visit.cell
+        archive = self._archive
+        found = visit.cell
         cell = archive.cells.get(key)
         region = self._enter(cell, visit, state)
         # A twin is no news, and nor is a place that is known from another region.
@@ -168,7 +172,8 @@ class Merge:
         return self._region
 
     def _offer_records(self) -> None:
-        result, start = self.result, self.rollout.start
+        result = self.result
+        start = self.rollout.start
         offers = [("score", result.peak)]
         if result.is_over:
             offers.append(("finished", result.end))

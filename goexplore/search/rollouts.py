@@ -177,7 +177,8 @@ class RolloutWorker:
 
     def _follow(self, request: RolloutRequest, start: bytes, rng: np.random.Generator) -> Actions:
         """As far along the route as a short search gets. The simulator is left at the start."""
-        simulator, plan = self.simulator, request.plan
+        simulator = self.simulator
+        plan = request.plan
         cells = self.cells(request.cell_params, request.features)
         progress = read_features(request.features).get("progress", 0)
         guide = Guide([GuideStep(*each) for each in plan["route"]], progress=progress)
@@ -192,7 +193,8 @@ class RolloutWorker:
         return search.best.actions()
 
     def _explorers_actions(self, request: RolloutRequest, rng: np.random.Generator) -> Iterator[Action]:
-        simulator, settings = self.simulator, self.settings
+        simulator = self.simulator
+        settings = self.settings
         if "steps" in request.plan:
             settings = settings.model_copy(update={"rollout_steps": request.plan["steps"]})
         if self._actor:
@@ -233,7 +235,8 @@ class _Recorder:
         self._sampled_steps = set(np.flatnonzero(draws < SAMPLE_RATE) + 1)
 
     def play(self, chosen: Iterable[Action]) -> RolloutResult:
-        simulator, result = self._simulator, self._result
+        simulator = self._simulator
+        result = self._result
         began = time.perf_counter()
         with after_actions(lambda: self._actions):
             for action in chosen:
@@ -252,7 +255,8 @@ class _Recorder:
 
     def _step(self, action: Action) -> bool:
         """Returns whether the rollout stops here."""
-        simulator, result = self._simulator, self._result
+        simulator = self._simulator
+        result = self._result
         self._actions.append(action)
         reward, result.is_over = simulator.step(action)
         if reward:

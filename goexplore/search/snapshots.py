@@ -50,7 +50,8 @@ class SnapshotTaker:
 
         Where the arrivals will be a step away, a step is cheaper than a snapshot, and it `defers_all`.
         """
-        snapshot, actions = start.snapshot, start.actions
+        snapshot = start.snapshot
+        actions = start.actions
         if snapshot.startswith(_DEFERRED):
             snapshot, actions = pickle.loads(snapshot.removeprefix(_DEFERRED))
         play_all(self._simulator, actions, snapshot)
@@ -90,7 +91,8 @@ class SnapshotBudget:
         return None if env_spec.traits.stores_snapshots else cls(settings.snapshot_memory)
 
     def note(self, cell: Cell, is_used: bool = False) -> None:
-        size, before = len(cell.state.snapshot), self._sizes.get(cell, 0)
+        size = len(cell.state.snapshot)
+        before = self._sizes.get(cell, 0)
         if size == before and not is_used:
             return
         self._left += before - size

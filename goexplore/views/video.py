@@ -106,7 +106,9 @@ def recording(
             frame = to_frame(picture)
             frame.pts = next(numbers)
             if frame.pts == 0:
-                stream.width, stream.height, stream.pix_fmt = frame.width, frame.height, frame.format.name
+                stream.width = frame.width
+                stream.height = frame.height
+                stream.pix_fmt = frame.format.name
             container.mux(stream.encode(frame))
 
         yield record

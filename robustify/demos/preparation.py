@@ -65,7 +65,8 @@ class Preparation(jobs.Job):
 
     def _all_steps(self) -> Generator[str, None, None]:
         """Yields what it is doing."""
-        setup, findings = self._setup, self._findings
+        setup = self._setup
+        findings = self._findings
         if not findings.is_shortened and findings.searches is None:
             self._find_player()
             self._plan_searches()
@@ -85,7 +86,8 @@ class Preparation(jobs.Job):
 
     def _find_player(self) -> None:
         """In RAM, if nothing else marks progress, and on the screen, if the policy sees sparse features."""
-        setup, settings = self._setup, self._setup.settings
+        setup = self._setup
+        settings = self._setup.settings
         longest = max((each for each, _ in setup.demos), key=lambda each: len(each.actions))
         if settings.find_player and setup.progress_cells() is None:
             setup.position, self._findings.frames = find_position(
@@ -168,7 +170,8 @@ class Preparation(jobs.Job):
 
     def _judge_luck(self) -> None:
         """Whether the demonstrations are worth imitating. The paper always imitates them."""
-        setup, simulator = self._setup, self._simulator
+        setup = self._setup
+        simulator = self._simulator
         say = self._context.observer.say
         saved = sum(last - first - len(way) for _, shortcuts in setup.demos for first, last, way in shortcuts)
         say(f"Training follows {sum(len(each.actions) for each, _ in setup.demos) - saved:,} steps.")
@@ -185,7 +188,8 @@ class Preparation(jobs.Job):
         self._findings.frames += simulator.frames
 
     def _probe(self, demos: Sequence[Demo], pool: Callable[[], Workers]) -> Iterator[str]:
-        findings, settings = self._findings, self._setup.settings
+        findings = self._findings
+        settings = self._setup.settings
         steps = [step for demo in demos for step in zip(demo.snapshots.values(), demo.actions.tolist(), strict=False)]
         if findings.timers is None and settings.timing_blind and settings.obs == "ram":
             drawn = [steps[at][0] for at in np.random.default_rng(0).integers(len(steps), size=TIMER_PROBES)]

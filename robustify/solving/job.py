@@ -124,7 +124,8 @@ class FoundDemos(Backward):
 
     def prepare(self, rng: np.random.Generator) -> bool:
         """Training comes first and waits for nothing. The searches get their share of the frames beside it."""
-        notes, layouts = self.notes, self._layouts
+        notes = self.notes
+        layouts = self._layouts
         if notes.is_surveyed:
             self.require_success()
         # Where solutions are luck the policy will always fail some seeds, and a solution gives it no more than starts.
@@ -181,7 +182,8 @@ class FoundDemos(Backward):
 
     def validation(self, is_last: bool) -> ValidationPlan | None:
         """Until training goes well, an evaluation would only take frames from it."""
-        notes, limits = self.notes, self.context.limits
+        notes = self.notes
+        limits = self.context.limits
         usual_score = self._usual_score()
         has_mean = usual_score is not None and usual_score >= limits.get("mean", math.inf)
         is_promising = has_mean or self._share_reached >= limits.get("success", math.inf)

@@ -178,7 +178,8 @@ class LayoutSearch:
         if len(steps) == demo.length:
             return demo
         shorter = self._record(as_actions(demo.played[step] for step in steps))
-        before, now = demo.ending, shorter.ending
+        before = demo.ending
+        now = shorter.ending
         ends_alike = (now.terminated, now.report) == (before.terminated, before.report)
         return shorter if ends_alike and (now.report or now.has_scored(before.score)) else demo
 

@@ -31,7 +31,8 @@ class LastRoom(Heuristic):
 
     def propose(self, planning: Planning, others: Proposals) -> Proposals:
         """It goes through the time spent in that room, and starts from whatever has scored most by each moment."""
-        archive, state = self.archive, self._state
+        archive = self.archive
+        state = self._state
         if state.region and state.rollouts < ROLLOUTS and archive.records["score"].score > 0:
             cells = archive.cells_in[archive.region(*state.region)]
             lengths = [cell.state.length for cell in cells]

@@ -109,7 +109,8 @@ class RouteReuse(Heuristic):
 
     def observe(self, merge: Merge) -> None:
         """Learn a rollout's transitions up to its first death. Each exit counts as taken by the region that it left."""
-        archive, result = self.archive, merge.result
+        archive = self.archive
+        result = merge.result
         if not isinstance(result.actions, bytes) or not (result.visits and place_of(result.visits[0].cell.features)):
             return
         visits = result.visits_alive()
@@ -117,7 +118,8 @@ class RouteReuse(Heuristic):
             visits.insert(0, RolloutVisit(cell=_describe(merge.origin)))
         for before, after in pairwise(visits):
             left = before.cell
-            source, target = place_of(left.features), mark_of_place(after.cell, left.progress or 0)
+            source = place_of(left.features)
+            target = mark_of_place(after.cell, left.progress or 0)
             name = exit_name(source, target)
             is_a_move = source and source != target and place_of(after.cell.features)
             if not is_a_move or (name and after.step - before.step > _LONGEST_EXIT):

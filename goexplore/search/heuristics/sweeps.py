@@ -54,7 +54,8 @@ class Sweeps(Heuristic):
         return self._state.rollouts > 0 or records["finished"].score >= records["score"].score > 0
 
     def _next_rollout(self, rng: np.random.Generator) -> Proposal | None:
-        state, rollout_steps = self._state, self.settings.rollout_steps
+        state = self._state
+        rollout_steps = self.settings.rollout_steps
         if not self._moments:
             self._file(self.archive.cells.values())
         now = state.rollouts * _MOMENT_STEPS // ROLLOUTS_A_MOMENT

@@ -64,7 +64,8 @@ class Tours(RouteReuse):
             self._end_leg(merge)
 
     def propose(self, planning: Planning, others: Proposals) -> Proposals:
-        archive, state = self.archive, self._state
+        archive = self.archive
+        state = self._state
         lead = self._lead()
         # A new level would put the prizes back, and a tour counts each of them once.
         has_a_limit = self.graph.exits and 0 < state.horizon <= _LEEWAY * state.step_limit and not level_of(lead.area)
@@ -77,7 +78,8 @@ class Tours(RouteReuse):
 
     def _learn_limit(self, merge: Merge) -> None:
         """A game whose clock has run out may never end its episode. But all ways then die at one length."""
-        state, result = self._state, merge.result
+        state = self._state
+        result = merge.result
         lived = len(result.actions)
         while lived in result.deaths:
             lived -= 1
@@ -91,7 +93,8 @@ class Tours(RouteReuse):
             state.step_limit = state.horizon
 
     def _next_leg(self) -> Proposal:
-        archive, state = self.archive, self._state
+        archive = self.archive
+        state = self._state
         self._prizes.clear()
         for source, target in archive.transitions:
             if "|+" in target:
@@ -151,7 +154,8 @@ class Tours(RouteReuse):
 
     def _end_leg(self, merge: Merge) -> None:
         """The next leg begins some steps before this one's furthest waypoint, which may be doomed."""
-        state, visits = self._state, merge.result.visits_alive()
+        state = self._state
+        visits = merge.result.visits_alive()
         marks = [mark for mark, _ in merge.rollout.plan["route"]]
         progress = read_features(merge.origin.features).get("progress", 0)
         numbers = {mark: number for number, mark in enumerate(marks)}
@@ -196,7 +200,8 @@ class Tours(RouteReuse):
 
         So some turns start near the far end of a dead end, in any region, as all that is wanted is a transition.
         """
-        archive, rng = self.archive, planning.rng
+        archive = self.archive
+        rng = planning.rng
         if self._dead_ends and planning.turn % 8 in _DEAD_END_TURNS:
             places = self._dead_ends[rng.integers(len(self._dead_ends))]
             place = places[-int(rng.geometric(_AT_THE_FAR_END)) % len(places)]

@@ -76,14 +76,16 @@ class ResolutionTuner(CellTuner):
             self.archive.add_sample(screen, SAMPLE_SIZE)
 
     def is_due(self) -> bool:
-        archive, last = self.archive, self._last
+        archive = self.archive
+        last = self._last
         next_at = last.frames + TUNING_PERIOD if last.frames else FIRST_TUNING
         # With small batches, an archive that stayed large would be tuned again at once, on a handful of screens.
         most_cells = MOST_CELLS if self.settings.method == "paper" else max(MOST_CELLS, 2 * last.cells)
         return bool(archive.samples) and (archive.counters.frames >= next_at or len(archive.cells) > most_cells)
 
     def tune(self) -> None:
-        archive, counters = self.archive, self.archive.counters
+        archive = self.archive
+        counters = self.archive.counters
         screens = [
             np.frombuffer(zlib.decompress(screen), np.uint8).reshape(-1, _SCREEN_WIDTH)
             for screen in sorted(set(archive.samples.values()))
@@ -135,7 +137,8 @@ class HiddenPlayerTuner(CellTuner):
         return self.archive.counters.frames >= max(_FIRST_PROBING, 2 * self._last.frames)
 
     def tune(self) -> None:
-        counters, pool = self.archive.counters, self.search.pool
+        counters = self.archive.counters
+        pool = self.search.pool
         areas = defaultdict(list)
         for cell in self.archive.cells.values():
             areas[cell.region.area].append(cell.state.snapshot)

@@ -198,7 +198,8 @@ class Frontier:
         """A cell that few rollouts pass through is at an edge of what is known."""
         if cell.region is not region:
             return None
-        chosen, failures = cell.chosen, cell.failures
+        chosen = cell.chosen
+        failures = cell.failures
         for twin in self._twins.get(cell, ()):
             chosen += twin.chosen
             failures = min(failures, twin.failures)

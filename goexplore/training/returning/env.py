@@ -91,7 +91,8 @@ class ReturnEnv(TrainEnv):
         self._idle = 0  # steps without progress
 
     def step(self, action: Any) -> Step:
-        follower, episode = self._follower, self._episode
+        follower = self._follower
+        episode = self._episode
         assert episode
         gain = self._gain
         has_died = self._take_and_pause(action)
