@@ -217,9 +217,10 @@ def _import_file(path: Path, version: int) -> ModuleType:
             return importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
         name = f"{USERS_MODULE}{abs(number_for(bytes(path)))}"
         spec = importlib.util.spec_from_file_location(name, path, loader=SourceFileLoader(name, str(path)))
-        assert spec is not None and spec.loader is not None
+        assert spec is not None
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
+        # Python's cache of bytecode would miss an edit that keeps the file's size and is made within a second.
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     return module
 
 

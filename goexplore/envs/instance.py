@@ -49,6 +49,8 @@ class Instance:
         ]
         unused = [each for each in twins if not each.owners and each.env_spec.renders == env_spec.renders]
         if len(unused) >= _MOST_UNUSED:
+            _open.remove(unused[0])
+            _open.append(unused[0])  # They take turns, as a check that asks for two in a row needs two.
             return unused[0]._shared_with(owner)
         if not (twins and twins[0].is_only):
             try:

@@ -3,6 +3,8 @@
 import pytest
 
 import goexplore
+from goexplore.envs.gym import GymSimulator
+from goexplore.envs.spec import EnvSpec
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -59,8 +61,16 @@ def test_only_what_a_reset_renews_is_part_of_a_cell(kind, source, tmp_path):
     )
 
 
+def test_instances_are_told_apart_while_another_environment_is_in_use(source, tmp_path):
+    """Unused ones cannot be closed then, and so are used again."""
+    in_use = GymSimulator(EnvSpec.of("CartPole-v1"))
+    run = goexplore.run(dark(source, *LEFT_OUT["the instance's number"]), out=tmp_path / "run", frames=1)
+    assert goexplore.inspect(run)["settings"]["attributes"] == "x"
+    assert in_use.instance.owners
+
+
 def test_a_first_cell_that_does_not_recur_is_refused_before_there_is_a_run(source, refusal, tmp_path):
     env = dark(source, *LEFT_OUT["the instance's number"])
-    message = refusal("run", env, "--set", "attributes=x,note", "--out", tmp_path / "run")
+    message = refusal("run", env, "--set", "attributes=x,note", "--frames", 1, "--out", tmp_path / "run")
     assert "differs between instances" in message and "edited" not in message and not (tmp_path / "run").exists()
     assert goexplore.check(env, settings={"attributes": "x,note"})["problem"] in message

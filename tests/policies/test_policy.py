@@ -48,7 +48,7 @@ def test_predict_sees_what_training_saw_and_forgets_at_an_episodes_start(crossin
         screens = np.stack([simulator.rgb] * 2)
         actions, state = policy.predict(screens, state, episode_start=[False, step == 6])
         simulator.step(1)
-    [expected] = setup.survey()[0].observations(np.array([6]), 4).frames
+    [expected] = setup.record_demos()[0].observations(np.array([6])).frames
     assert actions.shape == (2,)
     assert (state.frames[0] == expected).all()
     assert (state.frames[1] == expected[-1]).all()
