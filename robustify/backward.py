@@ -15,7 +15,7 @@ from goexplore.training.collector import Collected
 from goexplore.training.trainer import EpisodeSource
 from robustify.aim import Aim
 from robustify.curriculum import Curriculum, Start
-from robustify.demo import Demo
+from robustify.demo import Course, Demo
 from robustify.env import BackwardPlan
 from robustify.rewards import RewardFunction
 from robustify.settings import BackwardSettings
@@ -29,7 +29,7 @@ class Backward(EpisodeSource):
     def __init__(self, context: jobs.Context, spec: PolicySpec, settings: BackwardSettings) -> None:
         super().__init__(context, spec, settings)
         self.averaging = settings.averaging
-        self.demos: dict[int, Demo] = {}
+        self.courses: dict[int, Course] = {}  # by demonstration
         self.curriculum = Curriculum({}, settings)
         self.reward = RewardFunction()
         self._announced: str | None = None
@@ -47,11 +47,11 @@ class Backward(EpisodeSource):
             arrival._replace(step=step) if arrival else self.start_at(stage, step)
             for stage, step, arrival in self.curriculum.draw(_STARTS_AN_ENV * envs, rng)
         ]
-        courses = {number: demo.course for number, demo in self.demos.items()}
-        return BackwardPlan(self.curriculum.stages, courses, starts, self.reward, Aim(self.rule, self.par()))
+        return BackwardPlan(self.curriculum.stages, self.courses, starts, self.reward, Aim(self.rule, self.par()))
 
     def start_at(self, stage: int, step: int) -> Start:
-        return start_along(self.demos[self.curriculum.stages[stage].demo], stage, step)
+        """The state at one of that stage's start points."""
+        raise NotImplementedError
 
     def record(self, collected: Collected, rng: np.random.Generator) -> None:
         self.curriculum.record(collected.reports)

@@ -123,7 +123,8 @@ class GivenDemos(Backward):
         setup.settings = setup.settings.model_copy(update={"num_envs": setup.settings.num_envs or usual_envs})
         super().__init__(context, setup.spec, setup.settings)
         self._setup = setup
-        self.demos = dict(enumerate(demos))
+        self._demos = demos
+        self.courses = {number: demo.course for number, demo in enumerate(demos)}
         self.reward = RewardFunction.of(demos, setup.settings)
         self._stalled: set[int] = set()
 
@@ -133,7 +134,7 @@ class GivenDemos(Backward):
     def begin(self) -> dict[str, nn.Module]:
         setup = self._setup
         agent = self.trainer.agent
-        demos = list(self.demos.values())
+        demos = self._demos
         self.curriculum = Curriculum(dict(enumerate(self.notes.stages)), self.settings, self.settings.frontier)
         self.judge_by(setup.success_rule(demos))
         if not self.rule.source and "frames" in self.context.limits:  # `run --robustify` has set both limits.
@@ -161,7 +162,7 @@ class GivenDemos(Backward):
         return False
 
     def start_at(self, stage: int, step: int) -> Start:
-        return self._setup.start_at(self.demos[self.curriculum.stages[stage].demo], stage, step)
+        return self._setup.start_at(self._demos[self.curriculum.stages[stage].demo], stage, step)
 
     def record(self, collected: Collected, rng: np.random.Generator) -> None:
         super().record(collected, rng)
@@ -184,7 +185,7 @@ class GivenDemos(Backward):
         starts_from_reset = any(stage.start == 0 for stage in notes.stages)
         if not (is_last or (starts_from_reset and notes.validations.is_due(notes.frames, self.settings.eval_frames))):
             return None
-        courses = [demo.course for demo in self.demos.values()]
+        courses = self.courses.values()
         cutoffs = Cutoffs()
         if not any(course.par for course in courses):
             ends = ([0] + [each.last for each in course.route.segments] for course in courses)
@@ -239,7 +240,7 @@ class GivenDemos(Backward):
             self._stalled.discard(number)
         elif number not in self._stalled:
             self._stalled.add(number)
-            area = self.demos[stage.demo].areas[stage.start]
+            area = self._demos[stage.demo].areas[stage.start]
             self.context.observer.say(
                 f"Stage {number} has stalled at step {stage.start}{f' ({area})' if area else ''}: "
                 f"its last {stage.setbacks:,} episodes have got it no further. To watch some:\n"

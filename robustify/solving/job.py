@@ -31,8 +31,8 @@ from goexplore.training.imitation import Sampler
 from goexplore.training.logger import Measures
 from goexplore.training.trainer import Trainer, ValidationPlan, start_training
 from robustify.aim import Aim
-from robustify.backward import Backward
-from robustify.curriculum import Stage, StageOutcome, new_stage
+from robustify.backward import Backward, start_along
+from robustify.curriculum import Stage, StageOutcome, Start, new_stage
 from robustify.demo import Demo
 from robustify.env import BackwardPlan
 from robustify.rewards import RewardFunction, peak_return
@@ -106,6 +106,7 @@ class FoundDemos(Backward):
         self._solutions = ExampleBuffer(_SOLUTION_STEPS, self.settings.memory)
         self._own = ExampleBuffer(_OWN_STEPS, self.settings.memory)
         self._hindsight: Hindsight | None = None
+        self._starts: dict[int, dict[int, Start]] = {}  # by layout and step. Whole solutions would take much memory.
         self._endings = deque[Ending](maxlen=_RECENT_SOLUTIONS)  # of solutions
 
     def collector(self) -> Callable[[], Collector]:
@@ -129,7 +130,7 @@ class FoundDemos(Backward):
         if notes.is_surveyed:
             self.require_success()
         # Where solutions are luck the policy will always fail some seeds, and a solution gives it no more than starts.
-        if notes.is_lucky and len(self.demos) >= _ENOUGH_LUCKY_DEMOS:
+        if notes.is_lucky and len(self.courses) >= _ENOUGH_LUCKY_DEMOS:
             layouts.failures.clear()
         allowance = self.context.allowance(notes.frames, overrun=-_LAST_SHARE)
         if not notes.updates or allowance.is_spent() or not layouts.plan(self._wants_survey(), self._needs_survey()):
@@ -159,13 +160,16 @@ class FoundDemos(Backward):
             stall_steps = max(self.settings.spare_steps, median(each.steps for each in self._endings))
         return super().plan(envs, rng)._replace(stall_steps=stall_steps)
 
+    def start_at(self, stage: int, step: int) -> Start:
+        return self._starts[stage][step]
+
     def record(self, collected: Collected, rng: np.random.Generator) -> None:
         """A solution is mastered once an episode has kept up with it from its first step."""
         super().record(collected, rng)
         for number, stage in self.curriculum.stages.items():
             self._layouts.change(number, stage.start)
         for outcome in (each for each in collected.reports if isinstance(each, StageOutcome)):
-            if outcome.succeeded and outcome.start == 0 and outcome.stage in self.demos:
+            if outcome.succeeded and outcome.start == 0 and outcome.stage in self.courses:
                 self._layouts.change(outcome.stage, NO_START)
                 self._forget(outcome.stage)
         reports = [each for each in collected.reports if isinstance(each, EpisodeReport)]
@@ -259,8 +263,8 @@ class FoundDemos(Backward):
         """Begin anew with the newest that fit in the buffer, and with those along which episodes still start."""
         self._solutions.clear()
         self._endings.clear()
-        self.demos.clear()
-        self.curriculum.stages.clear()
+        for number in list(self.courses):
+            self._forget(number)
         solved = self._layouts.solved
         unmastered = [each for each in solved if each.start != NO_START][-_MOST_DEMOS:]
         later_steps = sum(each.length for each in solved)
@@ -282,13 +286,15 @@ class FoundDemos(Backward):
         if self._hindsight:
             self._hindsight.buffer.add(examples)
         if layout.start != NO_START:
-            self.demos[layout.id] = demo
+            self.courses[layout.id] = demo.course
+            self._starts[layout.id] = {step: start_along(demo, layout.id, step) for step in demo.snapshots}
             self.curriculum.stages[layout.id] = Stage(demo=layout.id, first=0, goal=demo.length, start=layout.start)
-        if len(self.demos) > _MOST_DEMOS:
-            self._forget(min(self.demos))
+        if len(self.courses) > _MOST_DEMOS:
+            self._forget(min(self.courses))
 
     def _forget(self, number: int) -> None:
-        del self.demos[number]
+        del self.courses[number]
+        del self._starts[number]
         del self.curriculum.stages[number]
 
     def _note(self, report: EpisodeReport) -> None:

@@ -62,7 +62,7 @@ def test_both_phases_in_one_command_and_the_others_follow(command, tmp_path):
         "score=10",
         "--robustify",
         "--robustify-frames",
-        "2k",
+        "20k",
         *("--set", "robustify.warm_up=1", "--set", "robustify.num_envs=4", "--workers", 1),
     )
     explored = goexplore.inspect(tmp_path)

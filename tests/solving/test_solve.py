@@ -58,7 +58,9 @@ def test_every_step_counts_and_evaluate_has_seeds_of_its_own(tmp_path, monkeypat
 def test_only_the_newest_unmastered_solutions_keep_their_states(tmp_path, monkeypatch):
     kept, plan = [], FoundDemos.plan
     monkeypatch.setattr("robustify.solving.job._MOST_DEMOS", 2)
-    monkeypatch.setattr(FoundDemos, "plan", lambda self, *a, **k: kept.append(list(self.demos)) or plan(self, *a, **k))
+    monkeypatch.setattr(
+        FoundDemos, "plan", lambda self, *a, **k: kept.append(list(self._starts)) or plan(self, *a, **k)
+    )
     settings = SMALL | {"backward_share": 0}  # so that none is mastered
     summary = goexplore.inspect(goexplore.solve(HEIST, out=tmp_path, frames="14k", workers=0, settings=settings))
     solved = [each["id"] for each in summary["layouts"] if each["solved"]]
