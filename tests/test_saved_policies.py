@@ -124,6 +124,14 @@ def test_resuming_repairs_a_policy_that_release_2_saved_without_its_buffers(aver
         torch.testing.assert_close(tensors_in(job / f"{name}.safetensors"), whole, rtol=0, atol=0)
 
 
+def test_the_checkpoint_alone_gives_back_the_latest_policy_of_solve(tmp_path):
+    job = goexplore.solve(CORRIDOR, out=tmp_path, frames="8k", workers=0, settings={"eval_episodes": 1})
+    before = tensors_in(job / "latest.safetensors")
+    (job / "latest.safetensors").unlink()
+    goexplore.resume(job, workers=0, trust=True)
+    torch.testing.assert_close(tensors_in(job / "latest.safetensors"), before, rtol=0, atol=0)
+
+
 def test_another_jobs_checkpoint_is_refused(averaged, refusal, tmp_path):
     settings = arguments(seen="symbols", length=12, limit=60) | {"num_envs": 8}
     other = goexplore.run(CORRIDOR, out=tmp_path, returning="policy", seed=1, frames=1, workers=0, settings=settings)

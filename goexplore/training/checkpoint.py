@@ -59,6 +59,9 @@ class Checkpoint:
         except ValidationError as error:
             raise self._misfit() from error
 
+    def has(self, part: str) -> bool:
+        return any(name.startswith(f"{part}.") for name in self._tensors)
+
     def restore(self, learnt: nn.ModuleDict) -> None:
         """A part that the file lacks is left as it is, but the file must have the `agent`."""
         states: dict[str, dict[str, Any]] = {"agent": {}}

@@ -134,10 +134,10 @@ class Trainer(jobs.Job):
         parts = source.begin()
         self._average = WeightAverage(self.agent.network, source.averaging) if source.averaging > 1 else None
         if self._average:
-            # The latest policy is the average, so it stands in where the checkpoint has none.
-            self._average.module.load_state_dict(read_policy(context.directory / LATEST_FILE).network.state_dict())
             parts["average"] = self._average.module
         saved.restore(nn.ModuleDict(parts))
+        if self._average and not saved.has("average"):  # The latest policy is the average, so it stands in.
+            self._average.module.load_state_dict(read_policy(context.directory / LATEST_FILE).network.state_dict())
         self._learnt = nn.ModuleDict({"agent": self.agent, **parts})
         if self._average and self._average.resume(self.agent.network, self._notes.updates):
             self._notes.validations.best_frames = None  # They were all of a network that had lost its buffers.
