@@ -111,8 +111,8 @@ def spawn():
     """Starts a command as a process of its own."""
     processes = []
 
-    def start(*arguments, **options):
-        line = [sys.executable, "-m", "cli", *map(str, arguments)]
+    def start(*arguments, program=("-m", "cli"), **options):
+        line = [sys.executable, *program, *map(str, arguments)]
         processes.append(subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options))
         return processes[-1]
 

@@ -17,6 +17,7 @@ from goexplore.policies.evaluation import STALL_STEPS, Evaluator, episode_seeds,
 from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec
 from goexplore.policies.tensor_files import read_policy_file
 from goexplore.settings import Settings
+from goexplore.training import saving
 from goexplore.training.device import torch_threads
 from goexplore.units import parse_count, plain_number
 from goexplore.views.progress import Progress
@@ -29,8 +30,7 @@ _TASK_TIMEOUT = 3600  # seconds
 
 def load_policy(directory: Location, *, latest: bool = False) -> Policy:
     """The job's best policy. Its `predict` takes stock Gymnasium's observations, as Stable-Baselines3's does."""
-    path = find_policy(Path(directory), latest)
-    return Policy.load(read_policy_file(path), str(path))
+    return saving.read_policy(find_policy(Path(directory), latest))
 
 
 def evaluate(

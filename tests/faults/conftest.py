@@ -1,5 +1,4 @@
-import subprocess
-import sys
+from functools import partial
 
 import pytest
 
@@ -20,19 +19,9 @@ cli.main()
 
 
 @pytest.fixture
-def hasty():
+def hasty(spawn):
     """As `spawn`, but a job saves ten times a second, so that a test need not wait long for it.
 
     SIGUSR1 stops it between two saves, until SIGCONT.
     """
-    processes = []
-
-    def start(*arguments, **options):
-        line = [sys.executable, "-c", HASTY, *map(str, arguments)]
-        processes.append(subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options))
-        return processes[-1]
-
-    yield start
-    for process in processes:
-        process.kill()
-        process.communicate()
+    return partial(spawn, program=("-c", HASTY))
