@@ -113,7 +113,7 @@ class Context(ExitStack):
         self.record = self.record._replace(**columns)
 
 
-def run(job: Job, context: Context) -> str:
+def run(job: Job, context: Context, after_save: Callable[[], None] = lambda: None) -> str:
     """Returns the limit that was reached. Ctrl-C or SIGTERM saves the job, and then raises KeyboardInterrupt."""
     # The start-up's time is left out here, so that a new limit on time allows some work however slow that was.
     standing = _show(job, context, context.record.seconds)
@@ -122,7 +122,7 @@ def run(job: Job, context: Context) -> str:
         watchdog.stop_when(interrupt.is_set, lambda: context.seconds >= context.limits.get("seconds", math.inf))
         job.save()
         try:
-            limit = _advance(job, context, standing, interrupt)
+            limit = _advance(job, context, standing, interrupt, after_save)
             watchdog.stop_when(interrupt.is_set)  # Finishing may take the job past its time.
             if not interrupt.is_set():
                 job.finish()
@@ -137,7 +137,9 @@ def run(job: Job, context: Context) -> str:
     return limit
 
 
-def _advance(job: Job, context: Context, standing: Standing, interrupt: threading.Event) -> str:
+def _advance(
+    job: Job, context: Context, standing: Standing, interrupt: threading.Event, after_save: Callable[[], None]
+) -> str:
     """Until an interrupt or a limit, which it returns."""
     saved_at = context.seconds
     try:
@@ -148,6 +150,7 @@ def _advance(job: Job, context: Context, standing: Standing, interrupt: threadin
             standing = {**_show(job, context, context.seconds), "seconds": context.seconds + job.closing_seconds()}
             if context.seconds - saved_at >= job.save_period:
                 job.save()
+                after_save()
                 saved_at = context.seconds
     except watchdog.Hang as hang:
         if not watchdog.should_stop():

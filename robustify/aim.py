@@ -1,13 +1,8 @@
 """What training and searching try for. It steers them, and is never reported as a success."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from archive.trajectories import Action
-from goexplore.envs.checks import SEEDS_COMPARED
-from goexplore.envs.simulator import Simulator
-from goexplore.playback import play_all
 from goexplore.policies.success import Ending, SuccessRule
 
 _TOLERANCE = 0.25  # An episode keeps up with a demonstration if it misses its score by no more than this share.
@@ -32,15 +27,3 @@ class Aim(NamedTuple):
         must_terminate = self.par is not None and self.par.terminated and self.par.score <= 0
         keeps_up = ending.has_scored(self.least_score) and (ending.terminated or not must_terminate)
         return keeps_up or self.rule.is_met(ending)
-
-
-def is_lucky(simulator: Simulator, seed: int, actions: Sequence[Action], par: Ending) -> bool:
-    """The actions mostly fall short of their own ending, once the environment's chance goes another way."""
-    aim = Aim(SuccessRule(), par)
-    wins = 0
-    for chance in range(1, SEEDS_COMPARED + 1):
-        simulator.reset(seed)
-        simulator.reseed(seed + chance)
-        score = play_all(simulator, actions, obey_masks=True)
-        wins += aim.is_reached(par._replace(score=score, terminated=simulator.has_terminated, is_whole=True))
-    return 2 * wins < SEEDS_COMPARED

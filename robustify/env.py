@@ -27,6 +27,7 @@ class BackwardPlan(NamedTuple):
     starts: list[Start]  # to draw from
     reward: RewardFunction
     aim: Aim  # of an episode from reset
+    lead: float = 1  # `backward_share` is multiplied by this.
     stall_steps: float = math.inf  # `solve` ends such an episode once it has met nothing new for this long.
 
 
@@ -54,12 +55,13 @@ class BackwardEnv(TrainEnv):
         super().__init__(spec, seed, lambda points: self.plan.reward(points), None)
         self._settings = settings
         self._cells: Cells | None = None  # that mark progress
-        # The first environments play only plain episodes, and one may do so part of the time.
-        self._plain_chance = settings.num_envs * (1 - settings.backward_share) - number
+        self._number = number
 
     def reset(self) -> None:
         starts = self.plan.starts
-        if starts and self.rng.random() >= self._plain_chance:
+        # The first environments play only plain episodes, and one may do so part of the time.
+        plain_envs = self._settings.num_envs * (1 - self._settings.backward_share * self.plan.lead)
+        if starts and self.rng.random() >= plain_envs - self._number:
             self.start(starts[self.rng.integers(len(starts))])
         else:
             self.episode = None

@@ -31,6 +31,8 @@ def checkpoint_notes(stored: Stored) -> Stored:
         return {"frames": 0, "updates": _WHOLE_SPAN}
     names = {"rounds": "updates", "trials": "validations"}
     notes = {names.get(name, name): value for name, value in stored.items()}
+    if notes.get("is_lucky"):  # Luck was judged once, for all solutions.
+        notes["earnings"] = {"found": 1, "repeated": 0}
     if "stages" in notes:
         notes["stages"] = [{"demo": stage.get("course")} | stage for stage in notes["stages"]]
     validations = notes.get("validations", {})

@@ -82,13 +82,13 @@ class Encoder(nn.Module):
         """Learn what is usual from these frames, which are in order of time. Most take their input as it comes."""
 
 
-def make_encoder(spaces: Spaces, octaves: int = 0) -> Encoder:
+def make_encoder(spaces: Spaces, width: int = WIDTH, octaves: int = 0) -> Encoder:
     size = spaces.stack_shape[1]
     if spaces.grid:
         return GridEncoder(spaces.grid, size)
     if spaces.obs == "pixels":
         return SparseEncoder() if spaces.is_sparse else PixelEncoder(spaces.stack_shape)
-    return RamEncoder(size) if spaces.obs == "ram" else VectorEncoder(size, octaves)
+    return RamEncoder(size, width) if spaces.obs == "ram" else VectorEncoder(size, width, octaves)
 
 
 class RamEncoder(Encoder):
@@ -99,9 +99,9 @@ class RamEncoder(Encoder):
 
     _kept: tuple[tuple[int, int], Tensor] | None = None
 
-    def __init__(self, byte_count: int) -> None:
+    def __init__(self, byte_count: int, width: int = WIDTH) -> None:
         super().__init__()
-        shifts, self.width = (_OVERLAPPING, WIDTH) if byte_count <= _FEW_BYTES else (_HALVES, WIDTH // 2)
+        shifts, self.width = (_OVERLAPPING, width) if byte_count <= _FEW_BYTES else (_HALVES, min(width, WIDTH // 2))
         sizes = torch.tensor([_ROWS_A_RANGE] * len(shifts) + [3]).repeat(byte_count)
         self.shifts = Buffer(torch.tensor(shifts), persistent=False)
         self.offsets = Buffer(sizes.cumsum(0) - sizes, persistent=False)
@@ -159,8 +159,15 @@ class GridEncoder(Encoder):
         initialise(self.linear, gain=1)
 
     def forward(self, frames: Tensor) -> Tensor:
+        """Many actions change nothing, so an update's views repeat, and each is worth encoding only once."""
+        if not (frames.is_cpu and torch.is_grad_enabled()):
+            return self._encode(frames[:, -1].long())
+        views = frames[:, -1].contiguous().numpy()
+        _, firsts, inverse = np.unique(views.view(f"V{views[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
+        return self._encode(torch.from_numpy(views[firsts]).long()).index_select(0, torch.from_numpy(inverse))
+
+    def _encode(self, now: Tensor) -> Tensor:
         _, height, width, channels = self._grid
-        now = frames[:, -1].long()
         squares = _sum_of_rows(now[:, self._bytes].reshape(-1, channels) + self.offsets, self.symbols)
         filtered = self.convolution(squares.view(-1, height, width, _SYMBOL_WIDTH).permute(0, 3, 1, 2)).relu()
         filtered = filtered.permute(0, 2, 3, 1).flatten(1, 2)  # [batch, squares, filters]
@@ -253,8 +260,12 @@ class SparseEncoder(Encoder):
 class VectorEncoder(Encoder, nn.Linear):
     """Fourier features (Tancik et al., 2020) let a small network learn sharp borders, which it is otherwise slow to."""
 
-    def __init__(self, size: int, octaves: int) -> None:
-        super().__init__(size * (1 + 2 * octaves), self.width)
+    def __init__(self, size: int, width: int, octaves: int) -> None:
+        super().__init__(size * (1 + 2 * octaves), width)
+        self.width = width
+        if octaves:  # It begins as it would without them, so a task that has no use for them is not slowed.
+            nn.init.uniform_(self.weight[:, :size], -(size**-0.5), size**-0.5)
+            nn.init.zeros_(self.weight[:, size:])
         self.frequencies = Buffer(torch.pi * 2 ** torch.arange(octaves), persistent=False)
 
     def forward(self, frames: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from goexplore.agents.belief import BeliefFilter
-from goexplore.agents.encoders import WIDTH, Encoder, SparseTable, make_encoder
+from goexplore.agents.encoders import Encoder, SparseTable, make_encoder
 from goexplore.agents.layers import Memory, NoisyLinear, initialise
 from goexplore.agents.settings import Design
 from goexplore.agents.spaces import GOAL_ROWS, Array, Observation, Spaces, tree_map
@@ -64,7 +64,7 @@ class Network(nn.Module):
         if not self._has_torso:
             self.width = spaces.stack_shape[1]
             return
-        self.encoder = make_encoder(spaces, design.octaves)
+        self.encoder = make_encoder(spaces, design.network_width, design.octaves)
         self.width = self.encoder.width
         embedding = partial(nn.Linear, bias=False) if spaces.is_continuous else nn.Embedding
         self.last_action = embedding(spaces.action_count, self.width)
@@ -87,10 +87,12 @@ class Network(nn.Module):
         if not self._has_torso:
             return obs.frames[:, -1]  # type: ignore[no-any-return]
         frames = obs.frames if self.spaces.reads_stack else _latest_only(obs.frames)
-        last_action = obs.last_action if self.spaces.reads_last_action else torch.zeros_like(obs.last_action)
-        if self.spaces.is_continuous:
-            last_action = last_action.clamp(-1, 1)  # as the environment did
-        summed = self.encoder(frames) + self.last_action(last_action)
+        summed = self.encoder(frames)
+        if self.spaces.reads_last_action:
+            last_action = obs.last_action.clamp(-1, 1) if self.spaces.is_continuous else obs.last_action
+            summed = summed + self.last_action(last_action)
+        elif not self.spaces.is_continuous:  # It takes every last action for the first.
+            summed = summed + self.last_action.weight[0]
         if self.goals and obs.goal is not None:
             rows = obs.goal[:, 1:].cpu().numpy()
             counts = np.count_nonzero(rows, axis=1)
@@ -175,7 +177,7 @@ class MaskModel(nn.Module):
 
 def _latest_only(frames: Tensor) -> Tensor:
     """Stacks of the same shape, as at the start of an episode."""
-    return frames[:, -1:].expand_as(frames)
+    return frames if frames.shape[1] == 1 else frames[:, -1:].expand_as(frames)
 
 
 class MlpNetwork(Network):
@@ -186,12 +188,13 @@ class MlpNetwork(Network):
 
     def __init__(self, spaces: Spaces, design: Design) -> None:
         super().__init__(spaces, design)
-        self.hidden = self._layer(self.width, WIDTH, gain=2**0.5)
-        self.logits = self._layer(WIDTH, spaces.action_count, gain=0.01)
+        width = design.network_width
+        self.hidden = self._layer(self.width, width, gain=2**0.5)
+        self.logits = self._layer(width, spaces.action_count, gain=0.01)
         if design.learner == "ppo":
-            self.value = self._layer(WIDTH, 2 if design.normalise_bonus else 1, gain=0.1)
+            self.value = self._layer(width, 2 if design.normalise_bonus else 1, gain=0.1)
         elif design.entry.dueling:
-            self.value = self._layer(WIDTH, 1, gain=0.1)
+            self.value = self._layer(width, 1, gain=0.1)
 
     def _noisy_layers(self) -> dict[str, NoisyLinear]:
         return {name: layer for name, layer in self.named_children() if isinstance(layer, NoisyLinear)}

@@ -55,6 +55,9 @@ class Design(BaseModel):
     noise: Literal["none", "factorised", "independent"] = Field(
         "none", description="Learnt noise in the last layers: `factorised` or `independent`."
     )
+    network_width: int = Field(
+        256, ge=1, le=4096, description="PPO, DQN: the units of the hidden layer, and of a vector's first layer."
+    )
     octaves: int = Field(0, ge=0, le=8, description="The torso also sees a vector as waves of this many frequencies.")
     noise_correlation: float = Field(
         0, ge=0, lt=1, description="PPO: the correlation of a continuous action's noise with that of the step before."
@@ -140,7 +143,7 @@ class AgentSettings(Design, Settings):
     hash_bits: int = Field(256, ge=1, le=1024, description="The length of a hash. More bits tell more states apart.")
 
     # Atari's rewards are clipped. A role that has a unit of its own for rewards leaves this default out.
-    OUTSIDE_ATARI: ClassVar[dict[str, Any]] = {"normalise_rewards": "auto"}
+    OUTSIDE_ATARI: ClassVar[dict[str, Any]] = {"normalise_rewards": "auto", "network_width": 128}
 
     @classmethod
     def _of(cls, values: dict[str, Any]) -> Self:

@@ -93,6 +93,11 @@ def tree_map(function: Callable[..., Any], *trees: _Tree) -> _Tree:
     return first if first is None else function(*trees)
 
 
+def one_by_one(actions: Array) -> Sequence[Any]:
+    """A batch's actions. Python's own integers are several times as quick to work with as NumPy's."""
+    return actions.tolist() if actions.ndim == 1 else list(actions)
+
+
 def stack(trees: Sequence[_Tree]) -> _Tree:
     return tree_map(lambda *arrays: np.array(arrays), *trees)
 

@@ -10,10 +10,11 @@ from archive import database
 from goexplore.api.folders import PHASE_2, Location
 from goexplore.api.scope import using_code
 from goexplore.cells.catalogue import domain_of
+from goexplore.envs.pace import gains_from_workers
 from goexplore.errors import GoExploreError
 from goexplore.limits import parse_score
 from goexplore.policies.env import EvalConfig
-from goexplore.policies.evaluation import STALL_STEPS, Evaluator, episode_seeds, play_episodes
+from goexplore.policies.evaluation import MOST_TOGETHER, STALL_STEPS, Evaluator, episode_seeds, play_episodes
 from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec
 from goexplore.policies.tensor_files import read_policy_file
 from goexplore.settings import Settings
@@ -24,7 +25,8 @@ from goexplore.views.progress import Progress
 from goexplore.workers.pool import open_pool, worker_count
 
 _MOST_EPISODES = 100_000
-_LEAST_TASKS, _MOST_TOGETHER = 12, 10  # a task's episodes share each pass of the network
+_LEAST_TASKS, _MOST_GAMES_TOGETHER = 12, 10  # A task's episodes share each pass of the network.
+_USUAL_STEPS = 200  # of an episode
 _TASK_TIMEOUT = 3600  # seconds
 
 
@@ -65,7 +67,11 @@ def evaluate(
         eval_config = _changed(spec.eval_config, seeds, noise)
         traits = eval_config.env_spec.traits
         rule = spec.success if given is None else spec.success.model_copy(update={"given": given})
-        together = 1 if traits.is_user_code else min(math.ceil(count / _LEAST_TASKS), _MOST_TOGETHER)
+        if workers is None and not gains_from_workers(eval_config.env_spec, count * _USUAL_STEPS):
+            workers = 0
+        together = min(math.ceil(count / _LEAST_TASKS), _MOST_GAMES_TOGETHER)
+        if traits.is_user_code:
+            together = min(math.ceil(count / (worker_count(workers) or 1)), MOST_TOGETHER)
         build = partial(Evaluator, saved, eval_config=eval_config)
         results = []
         with open_pool(build, min(worker_count(workers), count), _TASK_TIMEOUT) as pool, torch_threads(1):

@@ -45,7 +45,6 @@ class JobKind(NamedTuple):
     plan: Callable[[Request, RoutedSettings], JobPlan]
     opener: str  # MODULE:NAME of what makes the job from a `Context`. Most import torch, and so wait until then.
     tables: list[SettingsTable]  # that of the search first
-    only_collects: bool = False  # It leaves workers nothing but steps, so a task with quick ones needs none.
 
     def route(self, values: Values) -> RoutedSettings:
         """Of two names for one setting, the later one wins."""
@@ -91,7 +90,6 @@ KINDS = {
             SettingsTable("agent", ReturnSettings, (EXPLORERS_AGENT,), (EXPLORERS_AGENT,), inherits=_BOTH),
             _PLANNED_PHASE_2,  # It has none, but a file of settings may serve other runs too.
         ],
-        only_collects=True,
     ),
     "solve": JobKind(
         ("success", "mean"),
@@ -115,7 +113,6 @@ KINDS = {
         plans.plan_train,
         "goexplore.training.job:open_job",
         [SettingsTable("agent", TrainSettings, prefixes=(PHASE_2, EXPLORERS_AGENT))],
-        only_collects=True,
     ),
 }
 

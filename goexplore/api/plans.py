@@ -210,4 +210,5 @@ def _policy_to_start_from(location: Location | None) -> tuple["Policy | None", V
         return None, {}
     policy = load_policy(location)
     seen = policy.spec.preprocessor
-    return policy, {} if seen.parts else {"obs": seen.obs, "encoder": "sparse" if seen.is_sparse else "cnn"}
+    shape = policy.spec.design.model_dump(include={"network_width", "octaves"})
+    return policy, shape | ({} if seen.parts else {"obs": seen.obs, "encoder": "sparse" if seen.is_sparse else "cnn"})

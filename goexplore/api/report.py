@@ -12,6 +12,7 @@ from goexplore.api.scope import using_code
 from goexplore.api.sources import env_spec_of
 from goexplore.envs.simulator import make_simulator
 from goexplore.errors import GoExploreError
+from goexplore.views.commands import JobCommands
 from goexplore.views.report.film import PageBudget
 from goexplore.views.report.page import REPORT
 from goexplore.views.report.sections import write_report
@@ -43,9 +44,7 @@ def report(*directories: Location, out: Location, trust: bool = False) -> Path:
 
 def _subject(reader: Reader, trust: bool) -> Subject:
     return Subject(
-        reader,
-        settings_to_repeat(reader.job),
-        trust,
+        JobCommands(reader, settings_to_repeat(reader.job), trust),
         partial(using_code, trust, reader.directory),
         lambda: make_simulator(env_spec_of(reader.job), shows=True),
         partial(policy_shots, reader.directory, trims=False),

@@ -3,6 +3,7 @@
 Whatever needs torch or Ray is imported only when it is used.
 """
 
+import math
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,12 +16,14 @@ from typing import TYPE_CHECKING
 from archive.database import reach_server, server_of
 from archive.writer import open_writer, refuse_existing
 from goexplore import jobs
+from goexplore.api.advice import Adviser
 from goexplore.api.folders import PHASE_2, Location, conceal_in_files, new_folder, phase_2_of
 from goexplore.api.kinds import KINDS, kind_of, make_plan
 from goexplore.api.plans import EXPLORERS_AGENT, EXPLORERS_POLICY, Request, Values
 from goexplore.api.scope import watched
 from goexplore.api.sources import trajectory_in
 from goexplore.crashes import saving_crashes
+from goexplore.envs.pace import gains_from_workers
 from goexplore.envs.spec import EnvSpec
 from goexplore.limits import Limits
 from goexplore.search.job import open_job
@@ -113,15 +116,19 @@ class JobRunner:
         env_spec = EnvSpec.of_job(record)
         kind = kind_of(record)
         conceal_in_files(directory)
-        if self.workers is None and kind.only_collects and env_spec.traits.has_quick_steps:
+        frames_left = (context.limits | context.given).get("frames", math.inf) - record.counters["frames"]
+        if self.workers is None and not self._cluster and not gains_from_workers(env_spec, frames_left):
             context.workers = 0
         if self._cluster and record.kind == "explore":
             _use_cluster(self._cluster, context, env_spec)
         job = resolve_name(kind.opener)(context)
         doing = "Exploring" if record.kind == "explore" else "Training a policy for"
         context.observer.say(f"{doing} {record.env} in {directory}. Ctrl-C saves and stops.")
+        adviser = Adviser(context)
         with saving_crashes(env_spec, directory):
-            limit = jobs.run(job, context).replace("seconds", "time")
+            limit = jobs.run(job, context, adviser.look_if_due).replace("seconds", "time")
+        if self.progress and limit in ("frames", "time"):
+            adviser.look()
         context.observer.say(f"Reached the {limit} limit. To go further, give `goexplore resume` a new one.")
 
 

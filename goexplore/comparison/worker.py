@@ -22,8 +22,8 @@ from goexplore.comparison.definition import GO_EXPLORE, SOLVE, restores
 from goexplore.comparison.plan import PlannedJob, code_of, folder_name
 from goexplore.errors import GoExploreError, describe_users_error
 from goexplore.limits import Limits
+from goexplore.views.history import EVALUATED_MEAN, TRAINING_MEAN, read_curve
 from goexplore.views.progress import Progress
-from goexplore.views.report.curves import EVALUATED_MEAN, TRAINING_MEAN, read_curve
 from goexplore.workers.pool import ATTEMPTS, StartWorkers, Task, TaskError
 
 Outcome = dict[str, Any]  # This holds a job's figures and curves, or only its "error".

@@ -148,7 +148,8 @@ class Controls(BaseModel, frozen=True):
         return tuple(self._scaled(action)) if self.is_continuous else int(action)
 
     def _scaled(self, actions: Any) -> Any:
-        shares = ((np.clip(actions, -1, 1, dtype=float) + 1) / 2).round(_DIGITS)
+        clipped = np.minimum(np.maximum(actions, -1, dtype=float), 1)  # `np.clip` takes three times as long.
+        shares = ((clipped + 1) / 2).round(_DIGITS)
         return (self.low + shares * self._spans).round(12).tolist()
 
     @property

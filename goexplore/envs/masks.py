@@ -15,7 +15,7 @@ _KEYS = ("action_mask", "action_masks")
 def find_mask(observation: Any, info: Any, layers: Sequence[Any] | None) -> Any:
     """As the environment gives it, or None. Of its layers the outermost counts, as for sb3-contrib's MaskablePPO."""
     for source in (info, observation):
-        if isinstance(source, Mapping):
+        if type(source) is dict or (type(source) is not np.ndarray and isinstance(source, Mapping)):  # That is slow.
             for key in _KEYS:
                 if key in source:
                     return source[key]

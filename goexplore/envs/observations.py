@@ -74,7 +74,7 @@ class Part(BaseModel, frozen=True):
         return self.layout.sides(self.shape)
 
     def of(self, observation: Any) -> Any:
-        return reduce(getitem, self.path, observation)
+        return reduce(getitem, self.path, observation) if self.path else observation
 
     def read(self, observation: Any) -> Any:
         """The part of one observation, unless it is not what the space has promised."""
@@ -88,6 +88,8 @@ class Part(BaseModel, frozen=True):
             ) from None
         if self.kind == "text":
             return value
+        if type(value) is np.ndarray and value.shape == self.shape and value.dtype.kind in self._usual_kinds:
+            return value
         try:
             values = np.asarray(value)
         except ValueError:
@@ -100,6 +102,11 @@ class Part(BaseModel, frozen=True):
         if values.dtype.kind == "f" and self.kind in ("symbols", "category"):
             self.refuse_fractions(values)
         return values
+
+    @cached_property
+    def _usual_kinds(self) -> str:
+        """Of the dtypes that need no closer look."""
+        return "biu" if self.kind in ("symbols", "category") else "biuf"
 
     def misshapen(self, values: NDArray[Any]) -> str:
         return f"The environment's {self.name} has shape {values.shape}, and its space {self.shape}. {_FIX}"
@@ -127,21 +134,26 @@ class Standardizer:
 
     def __init__(self, parts: Sequence[Part]) -> None:
         self._parts = parts
-        self._centre, self._scale, self._slope, self._is_bounded = (
-            np.array([value for part in parts for value in np.broadcast_to(getattr(part, name), part.size)])
+        self._centre, self._scale, self._slope, is_bounded = (
+            np.array([value for part in parts for value in np.broadcast_to(getattr(part, name), part.size)], float)
             for name in ("centre", "scale", "slope", "is_bounded")
         )
-        self._are_bounded = self._is_bounded.all()
+        self._is_unbounded = is_bounded == 0
+        self._shares = np.where(self._is_unbounded, 0.5, 1)
+        self._are_bounded = not self._is_unbounded.any()
 
     def __call__(self, observation: Any) -> NDArray[Any]:
-        offsets = np.concatenate([part.read(observation) for part in self._parts], axis=None) - self._centre
-        if not math.isfinite(offsets.sum()):
+        """It runs at every step, so it makes as few calls to NumPy as it can."""
+        read = [part.read(observation) for part in self._parts]
+        offsets = (read[0].ravel() if len(read) == 1 else np.concatenate(read, axis=None)) - self._centre
+        if not math.isfinite(offsets.dot(self._shares)):
             part = next((each for each in self._parts if not np.isfinite(each.of(observation)).all()), self._parts[0])
             raise GoExploreError(f"The environment's {part.name} is not finite: {part.of(observation)!s:.80}")
         values: NDArray[Any] = offsets / self._scale
         if self._are_bounded:
             return values
-        return np.where(self._is_bounded, values, np.arcsinh(values) / 2 + offsets * self._slope)
+        np.arcsinh(values, out=values, where=self._is_unbounded)
+        return values * self._shares + offsets * self._slope  # type: ignore[no-any-return]
 
 
 def automatic_bins(parts: Sequence[Part]) -> int:

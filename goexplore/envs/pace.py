@@ -20,6 +20,8 @@ _STEPS_AN_EPISODE = 100  # that are assumed if none ends among the timed steps
 _QUICK_STEP = 0.002  # seconds
 _SLOW_STEP = 0.015
 _FEWEST_STEPS = 5
+_STEP_WORTH_SENDING = 50e-6
+_SECONDS_WORTH_SHARING = 5
 
 
 class Pace(NamedTuple):
@@ -42,6 +44,16 @@ def pace_of(env_spec: EnvSpec) -> Pace:
     """One that this command has not timed counts as quick."""
     pace: Pace = findings_on(env_spec).get("pace", Pace())
     return pace
+
+
+def gains_from_workers(env_spec: EnvSpec, steps: float) -> bool:
+    """Whether so many steps are played sooner in other processes, which have to start and to be sent their tasks."""
+    if not env_spec.traits.has_quick_steps:
+        return True
+    if "pace" not in findings_on(env_spec):
+        timed_simulator(env_spec, warn=lambda remark: None)
+    step = pace_of(env_spec).step
+    return step >= _STEP_WORTH_SENDING and steps * step >= _SECONDS_WORTH_SHARING
 
 
 def timed_simulator(env_spec: EnvSpec, warn: Callable[[str], None]) -> GymSimulator:

@@ -177,7 +177,8 @@ class PolicyEnv:
             raise
         if not self._is_game:
             self._actions += by_frame
-            if (report := read_report(self.simulator.info)) is not None:
+            info = self.simulator.info
+            if info and (report := read_report(info)) is not None:
                 self.report = report
                 self.has_arrived |= report
         self.obs = self._observe(action, self.obs)
@@ -193,8 +194,10 @@ class PolicyEnv:
         """What happens in place of an action, by frame. ALE could make it stick, but keeps that out of snapshots."""
         controls = self.eval_config.controls
         if controls.is_continuous:
-            return [controls.from_agent(np.clip(action, -1, 1) + self.rng.normal(0, self._noise, len(action)))]
-        held = self._held_action
+            if self._noise:
+                action = np.clip(action, -1, 1) + self.rng.normal(0, self._noise, len(action))
+            return [controls.from_agent(action)]
+        held = self._held_action if self._noise else None
         frames = self.simulator.actions_a_step
         delay = 0
         while held is not None and delay < frames and self.rng.random() < self._noise and self.simulator.allows(held):

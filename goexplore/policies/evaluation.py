@@ -1,6 +1,7 @@
 """Whole episodes in stock Gymnasium. Atari has sticky actions, no-ops at the start, and all lives."""
 
 import math
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -8,8 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from goexplore.agents.spaces import Array, stack
+from goexplore.agents.spaces import Array, one_by_one, stack
 from goexplore.cells.catalogue import domain_of
+from goexplore.envs.generators import pack_globals
+from goexplore.envs.gym import GymSimulator
 from goexplore.limits import UNLIMITED, Allowance
 from goexplore.policies.env import EvalConfig, PolicyEnv
 from goexplore.policies.policy import Policy
@@ -18,6 +21,12 @@ from goexplore.policies.success import Ending, SuccessRule
 from goexplore.workers.pool import Workers
 
 STALL_STEPS = 4500  # A game is given up after five minutes of play without a reward.
+MOST_TOGETHER = 50  # episodes with quick steps. Past that, sharing a pass of the network saves little.
+
+_TRIED_TOGETHER = 2
+_SLOW_TO_MAKE = 0.5  # seconds
+# Smaller batches are multiplied in another way. Their last digits would differ, and a body would then go another way.
+_LEAST_ROWS = 4
 
 
 class Cutoffs(NamedTuple):
@@ -46,10 +55,13 @@ def episode_seeds(first: int, count: int, eval_config: EvalConfig) -> list[int]:
 
 
 class _RowGenerators(list[np.random.Generator]):
-    """One for each row of a batch of games, so that an episode's draws do not depend on those played beside it."""
+    """One for each row of a batch, so that an episode's draws do not depend on those played beside it."""
 
     def gumbel(self, size: tuple[int, ...]) -> Array:
-        return np.array([rng.gumbel(size=size[1:]) for rng in self])
+        return np.array([rng.gumbel(0, 1, size[1]) for rng in self])
+
+    def standard_normal(self, size: tuple[int, ...], dtype: Any) -> Array:
+        return np.array([rng.standard_normal(size[1], dtype) for rng in self])
 
 
 class _EvaluatedEpisode:
@@ -59,43 +71,51 @@ class _EvaluatedEpisode:
         self.env = env
         self._route = route
         self._traits = env.eval_config.env_spec.traits
-        self._cutoffs = cutoffs
+        self._enough = cutoffs.enough
+        self._stall_steps = cutoffs.stall_steps if self._traits.pays_in_points else math.inf
         self.rng = np.random.default_rng(seed)  # for the policy
         env.rng = np.random.default_rng([seed, 1])
-        noops = env.reset_to(seed, keeps_rom)
+        self.frames = env.reset_to(seed, keeps_rom)
         self._follower = Follower(route.cells(env.simulator), route.waypoints) if route else None
         if self._follower:
             self._follower.guide(env)
-        self._is_in_bug = getattr(domain_of(env.eval_config.env_spec), "is_in_bug", lambda state: False)
+        self._is_in_bug = getattr(domain_of(env.eval_config.env_spec), "is_in_bug", None)
         self._was_in_bug = False
+        self._bug_points = 0.0
         self._unrewarded_steps = 0
         self._gain = 0.0
-        self.result = EpisodeResult(env.ending(), 0, noops, is_over=False, stalled=False, arrived=False, bug_points=0)
+        self.actions: list[Any] = []
+        self.is_over = False
 
-    def play(self, action: Array) -> None:
+    def play(self, action: Any) -> None:
         env = self.env
-        before = self.result
         points = env.play(action)
+        self.actions.append(action)
+        self.frames += self._traits.frames_a_step
         self._gain += max(points, 0)
         self._unrewarded_steps = 0 if points else self._unrewarded_steps + 1
-        # Fair play passes through the bug's state for a moment, so only the points of a whole step in it are the bug's.
-        is_in_bug = self._is_in_bug(env.simulator)
-        bug_points = before.bug_points + (points if is_in_bug and self._was_in_bug else 0)
-        self._was_in_bug = is_in_bug
-        is_at_end = arrived = False
-        if self._follower and self._route:
+        self.is_over = env.done or self._unrewarded_steps >= self._stall_steps or env.score >= self._enough
+        if self._is_in_bug:
+            # Fair play passes through the bug's state for a moment, so only a whole step in it gives the bug points.
+            is_in_bug = self._is_in_bug(env.simulator)
+            self._bug_points += points if is_in_bug and self._was_in_bug else 0
+            self._was_in_bug = is_in_bug
+        if self._follower:
             self._follower.guide(env)
-            is_at_end = self._follower.has_arrived
-            arrived = is_at_end and has_points(self._gain, self._route.gain)
-        stalled = self._traits.pays_in_points and self._unrewarded_steps >= self._cutoffs.stall_steps
-        self.result = EpisodeResult(
-            ending=env.ending()._replace(score=env.score - bug_points),
-            steps=before.steps + 1,
-            frames=before.frames + self._traits.frames_a_step,
-            is_over=env.done or stalled or is_at_end or env.score >= self._cutoffs.enough,
-            stalled=stalled,
-            arrived=arrived,
-            bug_points=bug_points,
+            self.is_over |= self._follower.has_arrived
+
+    @property
+    def result(self) -> EpisodeResult:
+        """So far."""
+        is_at_end = self._follower and self._follower.has_arrived
+        return EpisodeResult(
+            ending=self.env.ending()._replace(score=self.env.score - self._bug_points),
+            steps=len(self.actions),
+            frames=self.frames,
+            is_over=self.is_over,
+            stalled=self._unrewarded_steps >= self._stall_steps,
+            arrived=bool(is_at_end and self._route and has_points(self._gain, self._route.gain)),
+            bug_points=self._bug_points,
         )
 
 
@@ -115,7 +135,10 @@ class Evaluator:
         self._cutoffs = Cutoffs(stall_steps, enough)
         self._shows = shows
         self._keeps_rom = keeps_rom
-        self._games: list[PolicyEnv] = []  # for episodes that are played together
+        self._spare_rng = np.random.default_rng(0)
+        self._others: list[PolicyEnv] = []  # for episodes that are played beside that of `env`
+        # A user's environment has yet to show that its instances leave one another's episodes alone.
+        self._plays_together = None if self._eval_config.env_spec.traits.is_user_code else True
 
     @cached_property
     def env(self) -> PolicyEnv:
@@ -126,46 +149,84 @@ class Evaluator:
 
     def play(self, seed: int) -> Iterator[EpisodeResult]:
         """The result so far, after each of the policy's steps. It depends on the seed alone."""
-        return (results[0] for results in self._play([self.env], [seed], UNLIMITED))
+        episode = self._begin(self.env, seed)
+        return (episode.result for _ in self._play([episode], UNLIMITED))
 
     def evaluate(self, seed: int) -> EpisodeResult:
         return self.evaluate_together([seed])[0]
 
     def evaluate_together(self, seeds: Sequence[int], allowance: Allowance = UNLIMITED) -> list[EpisodeResult]:
-        """Once the allowance is spent, no episode goes on and none begins."""
-        if not self._eval_config.env_spec.traits.is_user_code:
-            self._games += map(self._make_env, seeds[len(self._games) :])
-            return deque(self._play(self._games[: len(seeds)], seeds, allowance), maxlen=1).pop()
+        """Each is as it would be alone. Once the allowance is spent, no episode goes on and none begins."""
         results: list[EpisodeResult] = []
-        for seed in seeds:  # Played together, they would share the global generators.
-            results += deque(self._play([self.env], [seed], allowance), maxlen=1).pop()
-            allowance = allowance.less(results[-1].frames)
-            if allowance.is_spent():
-                break
+        while len(results) < len(seeds) and not (results and allowance.is_spent()):
+            # Until an environment has shown that it may, few episodes are staked on playing together.
+            most = {None: _TRIED_TOGETHER, True: len(seeds), False: 1}[self._plays_together]
+            played = self._play_group(seeds[len(results) :][:most], allowance)
+            allowance = allowance.less(sum(each.frames for each in played))
+            results += played
         return results
+
+    def _play_group(self, seeds: Sequence[int], allowance: Allowance) -> list[EpisodeResult]:
+        envs = [self.env]
+        began = time.monotonic()
+        self._others += map(self._make_env, seeds[1 + len(self._others) :])
+        if self._plays_together is None and self._others and self._is_dear(time.monotonic() - began):
+            self._plays_together = False
+            seeds = seeds[:1]
+        episodes = list(map(self._begin, envs + self._others, seeds))
+        before = pack_globals()
+        deque(self._play(episodes, allowance), maxlen=0)
+        results = [each.result for each in episodes]
+        if len(seeds) == 1 or not self._eval_config.env_spec.traits.is_user_code:
+            return results
+
+        spent = 0
+        if pack_globals() != before:  # They drew from the same generators.
+            self._plays_together = False
+        elif self._plays_together is None:
+            self._plays_together = self._repeats_alone(episodes[-1], seeds[-1])
+            spent = results[-1].frames
+        if not self._plays_together:
+            spent += sum(each.frames for each in results)
+            del self.env  # It may remember its episodes.
+            results = self._play_group(seeds[:1], allowance.less(spent))
+        return [results[0]._replace(frames=results[0].frames + spent), *results[1:]]
+
+    def _is_dear(self, seconds_to_make: float) -> bool:
+        """Whether more instances would cost more than playing together saves."""
+        simulator = self.env.simulator
+        return seconds_to_make > _SLOW_TO_MAKE or (isinstance(simulator, GymSimulator) and simulator.instance.is_only)
+
+    def _repeats_alone(self, episode: _EvaluatedEpisode, seed: int) -> bool:
+        """It does not if instances share a state, or if one remembers earlier episodes, as with a list of levels."""
+        again = self._begin(self.env, seed)
+        for action in episode.actions:
+            if not again.is_over:
+                again.play(action)
+        return again.result == episode.result and np.array_equal(again.env.obs.frames, episode.env.obs.frames)
+
+    def _begin(self, env: PolicyEnv, seed: int) -> _EvaluatedEpisode:
+        return _EvaluatedEpisode(env, seed, self._keeps_rom, self.policy.spec.route, self._cutoffs)
 
     def _make_env(self, seed: int) -> PolicyEnv:
         eval_config = self._eval_config.model_copy(update={"env_spec": self._eval_config.env_spec.but(seed=seed)})
         return PolicyEnv(eval_config, self.policy.spec.preprocessor, stock=True, shows=self._shows)
 
-    def _play(
-        self, envs: Sequence[PolicyEnv], seeds: Sequence[int], allowance: Allowance
-    ) -> Iterator[list[EpisodeResult]]:
-        """The results so far, after each step. The network acts for all episodes in one pass."""
+    def _play(self, episodes: Sequence[_EvaluatedEpisode], allowance: Allowance) -> Iterator[None]:
+        """Yields after each step. The network acts for all episodes in one pass."""
         policy = self.policy
-        episodes = [
-            _EvaluatedEpisode(env, seed, self._keeps_rom, policy.spec.route, self._cutoffs)
-            for env, seed in zip(envs, seeds, strict=True)
-        ]
-        while playing := [each for each in episodes if not each.result.is_over]:
-            rng = _RowGenerators(each.rng for each in playing) if len(episodes) > 1 else playing[0].rng
-            actions = policy.act(stack([each.env.obs for each in playing]), rng=rng)
-            for row, (episode, action) in enumerate(zip(playing, actions, strict=True)):
-                episode.env.obs = policy.remembered(episode.env.obs, row)
+        has_state = policy.spec.needs_state
+        least_rows = _LEAST_ROWS if self._eval_config.controls.is_continuous else 0
+        while playing := [each for each in episodes if not each.is_over]:
+            padding = least_rows - len(playing)
+            rng = _RowGenerators([each.rng for each in playing] + [self._spare_rng] * padding)
+            actions = policy.act(stack([each.env.obs for each in playing] + [playing[0].env.obs] * padding), rng=rng)
+            for row, (episode, action) in enumerate(zip(playing, one_by_one(actions), strict=False)):
+                if has_state:
+                    episode.env.obs = policy.remembered(episode.env.obs, row)
                 episode.play(action)
-            results = [each.result for each in episodes]
-            yield results
-            if allowance.is_spent(sum(each.frames for each in results)):
+            yield
+            if allowance.is_spent(sum([each.frames for each in episodes])):
                 return
 
 

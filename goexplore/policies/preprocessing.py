@@ -1,8 +1,8 @@
 """What a policy sees. Training and `predict` both make it from stock Gymnasium's raw observations."""
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import cached_property, reduce
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial, reduce
 from typing import Annotated, Any, Literal, Self
 
 import cv2
@@ -124,7 +124,8 @@ class Preprocessor(BaseModel, frozen=True):
         """As a frame would show it, if it were the desired one."""
         if not self.goal:
             return None
-        return np.array(self._read(self.goal[0], {DESIRED_GOAL: state.observation[ACHIEVED_GOAL]}))
+        read = self._readers[self.parts.index(self.goal[0])]
+        return np.array(read({DESIRED_GOAL: state.observation[ACHIEVED_GOAL]}))
 
     @property
     def obs_type(self) -> str:
@@ -158,7 +159,8 @@ class Preprocessor(BaseModel, frozen=True):
         if self.obs == "pixels":
             return _grey(self.parts[0].picture(observation) if self.parts else observation, self.stack_shape[1:])
         if self.parts:
-            joined = np.concatenate([self._read(part, observation) for part in self.parts])
+            pieces = [read(observation) for read in self._readers]
+            joined: Array = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
             return joined.astype(np.float32 if self.obs == "vector" else np.uint8)
         ram = observation.tobytes()
         gaps = [(ram[one] - ram[other]) % 256 for one, other in self.ram_gaps]
@@ -188,32 +190,32 @@ class Preprocessor(BaseModel, frozen=True):
         if previous is None:
             frames = frame[None].repeat(self.stack_shape[0], axis=0)
             return self.with_memory(Observation(frames, last_action, action_mask))
-        frames = np.concatenate([previous.frames[1:], frame[None]])
-        return Observation(frames, last_action, action_mask, state=previous.state)
+        frames = np.concatenate([previous.frames[1:], frame[None]]) if len(previous.frames) > 1 else frame[None]
+        return Observation(frames, last_action, action_mask, None, previous.state)
 
     def with_memory(self, obs: Observation) -> Observation:
         return obs._replace(state=np.zeros(self.memory, np.float32)) if self.memory and obs.state is None else obs
 
     def _width(self, part: Part) -> int:
-        """The length of what `_read` gives."""
+        """The length of what its reader gives."""
         if self.obs == "ram":
             return part.size
         return math.prod(_THUMBNAIL) if part.kind == "image" else part.categories or part.size
 
-    def _read(self, part: Part, observation: Any) -> Any:
-        """A part's piece of a frame of RAM or a vector."""
-        if self.obs == "ram":
-            return part.read(observation).ravel()
-        if part.kind == "image":
-            return _grey(part.picture(observation), _THUMBNAIL).ravel() / 255
+    @cached_property
+    def _readers(self) -> list[Callable[[Any], Any]]:
+        """For each part: from an observation to that part's piece of a frame of RAM or a vector."""
+        return list(map(self._reader, self.parts))
+
+    def _reader(self, part: Part) -> Callable[[Any], Any]:
         # Numbers from 0 to 1 are often one-hot, which centring would drown.
-        is_from_0_to_1 = part.centre == part.scale == (0.5,)
-        if part.kind == "numbers" and not is_from_0_to_1:
-            return part.standard(observation)
-        values = part.read(observation).ravel()
+        if self.obs == "ram" or (part.kind == "numbers" and part.centre == part.scale == (0.5,)):
+            return partial(_values, part)
+        if part.kind == "numbers":
+            return part.standard
         if part.kind == "category":
-            return np.arange(part.categories) == values - part.centre[0]
-        return np.log1p(values, dtype=np.float32) if part.kind == "symbols" else values
+            return partial(_one_hot, np.arange(part.categories) + part.centre[0], part)
+        return partial(_thumbnail if part.kind == "image" else _logarithms, part)
 
     def _one_of(self, batch: Any, row: int, depth: int = 0) -> Any:
         """A batch of dictionaries or tuples is one of them that holds batches, as vector environments give it."""
@@ -222,6 +224,22 @@ class Preprocessor(BaseModel, frozen=True):
         if isinstance(batch, tuple) and any(len(part.path) > depth for part in self.parts):
             return tuple(self._one_of(inner, row, depth + 1) for inner in batch)
         return batch[row]
+
+
+def _values(part: Part, observation: Any) -> Any:
+    return part.read(observation).ravel()
+
+
+def _logarithms(part: Part, observation: Any) -> Any:
+    return np.log1p(_values(part, observation), dtype=np.float32)
+
+
+def _one_hot(categories: Array, part: Part, observation: Any) -> Any:
+    return categories == _values(part, observation)
+
+
+def _thumbnail(part: Part, observation: Any) -> Any:
+    return _grey(part.picture(observation), _THUMBNAIL).ravel() / 255
 
 
 def _channels_last(observation: Any, part: Part) -> Any:

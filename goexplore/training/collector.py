@@ -12,7 +12,16 @@ import torch
 
 from goexplore.agents.networks import Choice, ExplorationNoise, as_tensors
 from goexplore.agents.settings import TrainSettings
-from goexplore.agents.spaces import ActorParams, Array, Observation, RolloutBatch, concatenate, stack, tree_map
+from goexplore.agents.spaces import (
+    ActorParams,
+    Array,
+    Observation,
+    RolloutBatch,
+    concatenate,
+    one_by_one,
+    stack,
+    tree_map,
+)
 from goexplore.cells.base import Cells
 from goexplore.cells.catalogue import cell_number
 from goexplore.jobs import Context
@@ -66,6 +75,7 @@ class BehaviourPolicy:
 
     def __init__(self, spec: PolicySpec) -> None:
         self._network = spec.network().requires_grad_(False)
+        self.has_memory = bool(spec.spaces.memory)
         self.remembered = self._network.remembered
         self._draws: dict[int, Any] = {}  # by environment: what its episode has left to chance, such as a head
 
@@ -155,24 +165,22 @@ class Collector:
 
     def _roll_out(self, envs: Sequence[TrainEnv], steps: int, allowance: Allowance) -> RolloutBatch:
         behaviour = self._behaviour
-        grid = steps, len(envs)
-        frames = envs[0].obs.frames
-        rewards = np.zeros(grid, np.float32)
-        cells = np.zeros(grid, np.int64)
-        terminated, truncated = np.zeros((2, *grid), bool)
-        next_frames = np.zeros((*grid, *frames.shape[1:]), frames.dtype)
-        seen, choices, final_obs, next_masks = [], [], [], []
-        for step in range(steps):
+        seen, choices = [], []
+        # Each of these gets an entry for every step of every environment, and the last only for truncations.
+        results: list[Step] = []
+        cells: list[int] = []
+        next_obs: list[Observation] = []
+        final_obs: list[Observation] = []
+        for _ in range(steps):
             seen.append(stack([env.obs for env in envs]))
             choices.append(behaviour.choose(seen[-1]))
-            for number, (env, action) in enumerate(zip(envs, choices[-1].actions, strict=True)):
-                env.obs = behaviour.remembered(env.obs, number)
-                here = step, number
+            for number, (env, action) in enumerate(zip(envs, one_by_one(choices[-1].actions), strict=True)):
+                if behaviour.has_memory:
+                    env.obs = behaviour.remembered(env.obs, number)
                 result = env.step(action)
-                rewards[here], terminated[here], truncated[here] = result
-                next_frames[here] = env.obs.frames[-1]
-                cells[here] = env.cell()
-                next_masks.append(env.obs.action_mask)
+                results.append(result)
+                cells.append(env.cell())
+                next_obs.append(env.obs)
                 if result.truncated:
                     final_obs.append(env.obs)
                 if result.terminated or result.truncated:
@@ -181,14 +189,28 @@ class Collector:
             if allowance.is_spent(sum(env.simulator.frames for env in envs)):
                 break
 
-        recorded: list[Array] = [rewards, cells, terminated, truncated, next_frames]
-        rewards, cells, terminated, truncated, next_frames = (each[: len(seen)] for each in recorded)
+        def by_step(entries: Sequence[Any], dtype: Any = None) -> Array:
+            joined = np.array(entries, dtype)
+            return joined.reshape(len(seen), len(envs), *joined.shape[1:])
+
+        rewards, terminated, truncated = map(by_step, zip(*results, strict=True), (np.float32, bool, bool))
         actions, log_probs, values = stack(choices)
-        last_values, final_values = np.split(behaviour.values(stack([env.obs for env in envs] + final_obs)), [grid[1]])
+        last_values, final_values = np.split(
+            behaviour.values(stack([env.obs for env in envs] + final_obs)), [len(envs)]
+        )
         next_values = np.concatenate([values[1:], last_values[None]])
         next_values[truncated] = final_values
-        happened = stack(seen), actions, rewards, next_frames, terminated | truncated, terminated, cells
-        masks = None if next_masks[0] is None else np.reshape(next_masks, (*rewards.shape, -1))
+        next_frames = by_step([each.frames[-1] for each in next_obs])
+        happened = (
+            stack(seen),
+            actions,
+            rewards,
+            next_frames,
+            terminated | truncated,
+            terminated,
+            by_step(cells, np.int64),
+        )
+        masks = None if next_obs[0].action_mask is None else by_step([each.action_mask for each in next_obs])
         return RolloutBatch(*happened, log_probs, values, next_values, next_action_masks=masks)
 
 
@@ -204,7 +226,9 @@ class VecEnv:
         envs = settings.num_envs
         size = min(context.workers, math.ceil(envs / _LEAST_ENVS_A_WORKER))
         self.pool = context.enter_context(open_pool(build, size, settings.worker_timeout))
-        context.enter_context(torch_threads(context.workers - size * settings.policy_lag))
+        # Threads gain only on convolutions, and on a busy machine they spend their time waiting for one another.
+        spare_cores = context.workers - size * settings.policy_lag
+        context.enter_context(torch_threads(spare_cores if settings.obs == "pixels" else 1))
         self._settings = settings
         self._shares = np.array_split(np.arange(envs), self.pool.size)
         self._context = context

@@ -19,7 +19,7 @@ from goexplore.agents.learners.base import ImitationLoss
 from goexplore.agents.networks import Network
 from goexplore.agents.settings import TrainSettings
 from goexplore.limits import EVALUATION_OVERRUN
-from goexplore.policies.evaluation import Cutoffs, play_episodes
+from goexplore.policies.evaluation import MOST_TOGETHER, Cutoffs, play_episodes
 from goexplore.policies.policy import BEST_FILE, LATEST_FILE, Policy, PolicySpec
 from goexplore.policies.success import SuccessRule
 from goexplore.training import checkpoint
@@ -34,7 +34,8 @@ from goexplore.training.validation import Validations
 UNTRAINED = "The limit was reached before any training, so there is no policy to evaluate yet."
 
 _FIRST_VALIDATION_SEED = 10**9  # This is far from the seeds of `evaluate`, and from those of training.
-_MOST_TOGETHER = 4  # of an evaluation's episodes, in one worker
+_MOST_GAMES_TOGETHER = 4  # of an evaluation's episodes, in one worker
+_MARGIN = 2  # An episode may well take this many times its usual frames.
 
 
 class Notes(BaseModel):
@@ -168,7 +169,9 @@ class Trainer(jobs.Job):
 
     def status(self) -> jobs.Status:
         status = self._source.status()
-        return status._replace(values={**status.values, **self._measures()})
+        trained = int(self.agent.steps) * self._source.spec.eval_config.env_spec.traits.frames_a_step
+        own = {"training_frames": trained, **self._notes.validations.standing, **self._measures()}
+        return status._replace(values={**status.values, **own})
 
     def save(self) -> None:
         """The checkpoint comes last, so that it names nothing that was not written. The database may be ahead of it."""
@@ -211,8 +214,9 @@ class Trainer(jobs.Job):
         seeds = range(_FIRST_VALIDATION_SEED, _FIRST_VALIDATION_SEED + plan.episodes)
         allowance = self._context.allowance(notes.frames, EVALUATION_OVERRUN).at_most(plan.most_frames)
         # Episodes that are played together are quicker, but none of them counts if the allowance runs out.
-        affordable = min(plan.episodes, allowance.frames / (_MOST_TOGETHER * plan.usual_frames))
-        together = max(min(int(affordable) // pool.size, _MOST_TOGETHER), 1)
+        affordable = min(plan.episodes, allowance.frames / (_MARGIN * plan.usual_frames))
+        most = MOST_TOGETHER if source.spec.eval_config.env_spec.traits.has_quick_steps else _MOST_GAMES_TOGETHER
+        together = max(min(int(affordable) // pool.size, most), 1)
         request = "evaluate", self.policy().to_bytes(), plan.cutoffs
         results = list(play_episodes(pool, request, seeds, together, allowance))
         notes.frames += sum(result.frames for result in results)

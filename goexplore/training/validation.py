@@ -15,7 +15,7 @@ from goexplore.policies.success import Ending, SuccessRule
 from goexplore.units import format_score
 
 # Training takes this many times an evaluation's frames before the next, or the second number if a goal seems met.
-_TRAINING_PER_EVALUATED_FRAME, _IF_URGENT = 12, 3
+_TRAINING_PER_EVALUATED_FRAME, _IF_URGENT = 12, 1
 
 
 class Validation(BaseModel):
@@ -38,6 +38,7 @@ class Validations(BaseModel):
     best_frames: int | None = None  # those of the one whose policy is kept as the best
     # The job's frames after the last one, and that one's cost. It is not among `done` if no episode was played out.
     last_try: tuple[int, int] | None = None
+    frames_in_vain: int = 0  # of those in which no episode was played out
 
     @property
     def best(self) -> Validation | None:
@@ -59,6 +60,12 @@ class Validations(BaseModel):
             "best_evaluation": self.best_frames,
             "short_evaluations": {str(each.frames): each.episodes for each in self.done if each.is_partial},
         }
+
+    @property
+    def standing(self) -> dict[str, float | None]:
+        """For the progress line."""
+        spent = {"evaluation_frames": self.frames_in_vain + sum(each.cost for each in self.done)}
+        return {**spent, "evaluated_at": self.latest.frames, **self.latest.curves} if self.latest else {**spent}
 
     def is_best(self, updates: int, frames: int) -> bool:
         """Whether the policy that has had so many updates is the one to keep as the best."""
@@ -83,6 +90,7 @@ class Validations(BaseModel):
         played_out = list(takewhile(lambda result: result.is_over, results))
         counted = played_out or [result for result in results[:1] if result.score > 0]
         if not counted:
+            self.frames_in_vain += cost
             return None
         validation = Validation(
             frames=frames,

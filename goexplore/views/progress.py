@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from rich.columns import Columns
@@ -24,17 +24,15 @@ _PHRASES = {  # A job's values, in the order of the progress line. `score` is th
     "rooms": "rooms {}",
     "level": "level {}",
     "layouts": "{:,} layouts solved",
-    "score/success": "{:.0%} of training episodes succeed",
-    "steps_left": "{:,} steps to move back",
-    "mean_score": "evaluated at {:,.0f}",
-    "success": "{:.0%} of whole episodes succeed",
     "episodes": "{:,} episodes",
+    "score/mean": "mean score {score} in training",
+    "score/success": "{:.0%} succeed in training",
+    "steps_left": "{:,} steps to move back",
     "score": "best (not yet replayed) {score}",
-    "mean": "mean score {score}",
-    "return/extrinsic": "extrinsic {score}",
-    "return/intrinsic": "intrinsic {score}",
+    "return/intrinsic": "bonus {score}",
     "sigma/all": "|σ| {score}",
 }
+_USES = {"training_frames": "training", "search_frames": "search", "evaluation_frames": "evaluation"}
 
 
 class Progress:
@@ -114,10 +112,12 @@ def describe(standing: Standing, limits: Limits, speed: float) -> str:
     phrases = _PHRASES
     if "rate" in known:  # The search returns by policy.
         phrases = phrases | {"score": f"reliably ({known['rate']:.0%} of returns) scores {{score}}"}
-    parts = [format_duration(seconds), f"{format_count(frames)} frames", f"{format_count(speed)}/s"]
+    parts = [format_duration(seconds), f"{format_count(frames)} frames{_uses(known)}", f"{format_count(speed)}/s"]
     parts += [
         text.format(known[name], score=format_score(known[name])) for name, text in phrases.items() if name in known
     ]
+    if "evaluated_at" in known:
+        parts.append(_evaluation(known))
     waits = [limits["seconds"] - seconds] if "seconds" in limits else []
     if "frames" in limits and speed:
         waits.append((limits["frames"] - frames) / speed)
@@ -125,3 +125,20 @@ def describe(standing: Standing, limits: Limits, speed: float) -> str:
         at_most = "at most " if limits.keys() - {"frames", "seconds"} else ""
         parts.append(f"{at_most}{format_duration(max(min(waits), 0))} left")
     return " | ".join(parts)
+
+
+def _uses(known: Mapping[str, float]) -> str:
+    """Where a training job's frames have gone, unless nearly all went to one thing."""
+    uses = {use: known[name] for name, use in _USES.items() if name in known}
+    if not (uses and known["frames"]):
+        return ""
+    uses["other"] = known["frames"] - sum(uses.values())
+    shares = {use: round(100 * frames / known["frames"]) for use, frames in uses.items()}
+    shown = [f"{share}% {use}" for use, share in shares.items() if share > 0]
+    return f" ({', '.join(shown)})" if len(shown) > 1 else ""
+
+
+def _evaluation(known: Mapping[str, float]) -> str:
+    success = f", {known['evaluation/success']:.0%} succeed" if "evaluation/success" in known else ""
+    mean = format_score(known["evaluation/mean_score"])
+    return f"evaluated at {format_count(known['evaluated_at'])} frames: mean {mean}{success}"

@@ -12,13 +12,14 @@ import numpy as np
 from archive.trajectories import Actions
 from goexplore import jobs
 from goexplore.cells.ram import find_position
-from goexplore.envs.simulator import make_simulator
+from goexplore.envs.checks import SEEDS_COMPARED
+from goexplore.envs.simulator import Simulator, make_simulator
 from goexplore.playback import RESET, play, play_all
-from goexplore.policies.success import Ending
+from goexplore.policies.success import Ending, SuccessRule
 from goexplore.training.trainer import UNTRAINED
 from goexplore.units import format_score
 from goexplore.workers.pool import Workers, open_pool
-from robustify.aim import is_lucky
+from robustify.aim import Aim
 from robustify.demo import Demo, Shortcut
 from robustify.demos.probes import TIMER_PROBES, find_equal_actions, find_player_and_clock, find_timers
 from robustify.demos.worker import DemoWorker
@@ -28,6 +29,18 @@ _SHORTENING_SHARE = 0.1  # of a limit on frames, at most
 _LEAST_FRAMES_A_STEP = 50  # With fewer, the search for a shortcut never reaches the end.
 _SHORTEST_SEGMENT = 20  # steps. A shorter one has little to save.
 _STEPS_PROBED_A_TASK = 40
+
+
+def is_lucky(simulator: Simulator, seed: int, actions: Actions, par: Ending) -> bool:
+    """The actions mostly fall short of their own ending, once the environment's chance goes another way."""
+    aim = Aim(SuccessRule(), par)
+    wins = 0
+    for chance in range(1, SEEDS_COMPARED + 1):
+        simulator.reset(seed)
+        simulator.reseed(seed + chance)
+        score = play_all(simulator, actions, obey_masks=True)
+        wins += aim.is_reached(par._replace(score=score, terminated=simulator.has_terminated, is_whole=True))
+    return 2 * wins < SEEDS_COMPARED
 
 
 class Preparation(jobs.Job):

@@ -18,6 +18,7 @@ from robustify.solving.settings import SolveSettings
 class EpisodeReport(NamedTuple):
     ending: Ending
     is_from_reset: bool
+    has_succeeded: bool  # at some step
     failure: SearchRequest | None = None  # if it began at reset, and fell short of the aim
     lean: Examples | None = None  # if it reached the aim in spite of loops, which are left out here
     whole: Examples | None = None  # where observations have goals
@@ -36,6 +37,7 @@ class SolveEnv(BackwardEnv):
     def __init__(self, task: SolveTask, settings: SolveSettings, number: int, seed: int) -> None:
         super().__init__(task.spec, settings, number, seed)
         self._search_cells = task.make_cells(self.simulator)
+        self._cells_see_more = task.settings.cells != "observation"
         self._counted = self._search_cells if settings.counts_cells else None
 
     def reset(self) -> None:
@@ -46,7 +48,8 @@ class SolveEnv(BackwardEnv):
         self._news_at = 0  # the last step that met a new state or won points
 
     def step(self, action: Any) -> Step:
-        state = self._search_cells.identify(self.simulator), self.obs.frames[-1].tobytes()
+        cell = self._search_cells.identify(self.simulator) if self._cells_see_more else None
+        state = cell, self.obs.frames[-1].tobytes()
         self._moments.append(_Moment(state, self.obs, action, self.preprocessor.achieved_goal(self.simulator)))
         steps = len(self._moments)
         step = super().step(action)
@@ -61,12 +64,13 @@ class SolveEnv(BackwardEnv):
         return step
 
     def _report(self) -> EpisodeReport:
-        report = EpisodeReport(self.ending(), is_from_reset=not self.episode)
+        report = EpisodeReport(self.ending(), not self.episode, self.has_reached(self.plan.aim._replace(par=None)))
         if self.preprocessor.goal:
             report = report._replace(whole=_examples(self._moments))
         aim = self.plan.aim._replace(par=self.episode.course.par) if self.episode else self.plan.aim
         if not self.episode and not self.has_reached(aim):
-            return report._replace(failure=SearchRequest(*self.way_from_reset(self._news_at)))
+            score = self.score if self.done else None
+            return report._replace(failure=SearchRequest(*self.way_from_reset(self._news_at), score=score))
         if not aim.is_reached(report.ending):  # One that arrived and left again would teach leaving.
             return report
         moments = self._moments

@@ -14,6 +14,7 @@ from goexplore.training.imitation import WeightedExamples
 from robustify.solving.examples import ExampleBuffer, Examples
 
 _MOST_STEPS, _SAMPLES = 200_000, 128
+_MOST_STEPS_AHEAD = 200
 _LEARNING_RATE = 1e-3
 _GAMMA = 0.99  # for each step until the goal
 _EXPECTILE = 0.9  # so that the critic expects what the quicker ways did
@@ -25,6 +26,11 @@ def relabel(steps: Examples, rows: Array, ahead: Array, goal: slice) -> tuple[Ex
     ahead = np.minimum(ahead, drawn.steps_left)
     drawn.obs.frames[..., goal] = steps.achieved_goals[rows + ahead, None]
     return drawn._replace(obs=drawn.obs._replace(follows=np.zeros(len(rows), bool))), ahead
+
+
+def steps_ahead(rng: np.random.Generator) -> Array:
+    """Each order of magnitude is as likely, as it is not known how far off the goals are that a step bears on."""
+    return np.exp(rng.uniform(0, np.log(_MOST_STEPS_AHEAD), _SAMPLES)).astype(int)
 
 
 def expectile_loss(errors: Tensor, expectile: float) -> Tensor:
@@ -44,7 +50,7 @@ class Hindsight(nn.Module):
     def draw(self, rng: np.random.Generator) -> WeightedExamples:
         """A step is imitated as far as it led to its goal sooner than the critic expects. The critic learns too."""
         rows = rng.integers(len(self.buffer), size=_SAMPLES)
-        drawn, ahead = relabel(self.buffer.whole, rows, rng.geometric(1 - _GAMMA, _SAMPLES), self._goal)
+        drawn, ahead = relabel(self.buffer.whole, rows, steps_ahead(rng), self._goal)
         returns = torch.as_tensor(_GAMMA**ahead, dtype=torch.float32, device=self.critic.device)
         advantages = returns - self.critic(as_tensors(drawn.obs, self.critic.device))[1][:, 0]
         self.optimizer.step(expectile_loss(advantages, _EXPECTILE))

@@ -15,18 +15,16 @@ from torch import nn
 from goexplore import jobs
 from goexplore.agents.agent import RECENT_EPISODES
 from goexplore.crashes import saving_crashes
-from goexplore.envs.checks import SEEDS_COMPARED, examine
+from goexplore.envs.checks import examine
 from goexplore.envs.determinism import with_first_state
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import bins_for
 from goexplore.envs.spec import EnvSpec
-from goexplore.limits import Allowance
 from goexplore.policies.policy import PolicySpec, make_policy_spec
 from goexplore.policies.success import Ending, SuccessRule, no_success_defined
 from goexplore.search.job import first_archive
 from goexplore.settings import ExploreSettings
 from goexplore.training.collector import TRAINING_SEEDS, Collected, Collector
-from goexplore.training.device import torch_threads
 from goexplore.training.imitation import Sampler
 from goexplore.training.logger import Measures
 from goexplore.training.trainer import Trainer, ValidationPlan, start_training
@@ -41,22 +39,21 @@ from robustify.solving.examples import ExampleBuffer, Examples
 from robustify.solving.hindsight import Hindsight
 from robustify.solving.layouts import NO_START, Layout, Layouts, SearchNotes
 from robustify.solving.search import SearchAim, SolveTask
-from robustify.solving.settings import SEARCH, SolveSettings, defaults_for
+from robustify.solving.settings import SEARCH, SolveSettings
 from robustify.solving.worker import SolveWorker
 
 _SEEDS_SURVEYED = 20
 _SOLUTION_STEPS, _OWN_STEPS = 100_000, 5000  # are kept to imitate
 _MOST_DEMOS = 64  # Episodes start along this many of the newest. An older one may be beyond the policy for good.
-_ENOUGH_LUCKY_DEMOS = 8
 _RECENT_SOLUTIONS = 15  # Their median is the par.
 _LEAST_EPISODES = 30  # for a share of them to mean anything
-_EVALUATION_SHARE = 0.15  # An evaluation is given up at this share of the job's frames, and the first at twice that.
+_EVALUATION_SHARE = 0.03  # An evaluation is given up at this share of the job's frames.
+_LEAST_WEIGHT = 0.01  # Examples that weigh less are not worth a pass of the network.
 _LAST_SHARE = 0.1  # Nothing is searched in this part of a limit, as no time would be left to learn a solution.
 
 
 class SolveNotes(SearchNotes):
     episodes: int = 0  # of training
-    is_lucky: bool | None = None  # It is None until a solution has been put to the test.
     reward_unit: float | None = None  # in points, for an agent that does not find one itself
     # Of the latest training episodes from reset: whether they reached the aim, and how they ended.
     recent: list[bool] = Field(default_factory=list)
@@ -70,8 +67,9 @@ def create(new: jobs.NewJob, env_spec: EnvSpec, searching: ExploreSettings, valu
         found = examine(env_spec, warn, returns=True, seeds=range(*TRAINING_SEEDS)[:_SEEDS_SURVEYED])
         if found.free_numbers and not searching.bins:
             searching = searching.model_copy(update={"bins": bins_for(found.free_numbers)})
-        chosen = defaults_for(found) | values
-        spec, settings = make_policy_spec(found.env_spec, SolveSettings, chosen, "robustifier", warn, found)
+        # Waves of a category or a flag would tell the network nothing new, and take five times as long.
+        waves = {} if any(part.is_binned(0) for part in found.parts) else {"octaves": 0}
+        spec, settings = make_policy_spec(found.env_spec, SolveSettings, waves | values, "robustifier", warn, found)
         for notice in settings.notices(values):
             warn(notice)
         archive, searching = first_archive(env_spec, searching, warn, found=found)
@@ -113,8 +111,6 @@ class FoundDemos(Backward):
         return partial(SolveWorker, self._task, self.settings)
 
     def begin(self) -> dict[str, nn.Module]:
-        if self.settings.obs != "pixels":  # Threads would only wait for one another.
-            self.context.enter_context(torch_threads(1))
         parts: dict[str, nn.Module] = {"own": self._own}
         if goal := self.spec.preprocessor.goal:
             parts["hindsight"] = self._hindsight = Hindsight(self.trainer.agent.network, goal[1])
@@ -129,11 +125,8 @@ class FoundDemos(Backward):
         layouts = self._layouts
         if notes.is_surveyed:
             self.require_success()
-        # Where solutions are luck the policy will always fail some seeds, and a solution gives it no more than starts.
-        if notes.is_lucky and len(self.courses) >= _ENOUGH_LUCKY_DEMOS:
-            layouts.failures.clear()
         allowance = self.context.allowance(notes.frames, overrun=-_LAST_SHARE)
-        if not notes.updates or allowance.is_spent() or not layouts.plan(self._wants_survey(), self._needs_survey()):
+        if allowance.is_spent() or not layouts.plan(self._wants_survey(), self._needs_survey()):
             return False
         guide = self.trainer.policy().to_bytes() if layouts.solved else None
         for request, finding in layouts.search(guide, self._search_aim(), allowance):
@@ -145,8 +138,8 @@ class FoundDemos(Backward):
             if demo and layout.is_solved:
                 layout.start = new_stage(layout.id, 0, demo.length, self.settings).start
                 self._use(layout, demo)
-        if notes.is_lucky is None and layouts.solved:
-            self._judge_luck(layouts.solved[-1], allowance)
+                own = self._search_aim().usual_score if request.score is None else request.score
+                notes.earnings.add_solution(demo.ending.score - own, finding.score_again - own, notes.frames)
         return True
 
     def par(self) -> Ending | None:
@@ -156,9 +149,9 @@ class FoundDemos(Backward):
     def plan(self, envs: int, rng: np.random.Generator) -> BackwardPlan:
         """Only a solution says how long the task takes. Where luck matters, a careful policy takes longer."""
         stall_steps = math.inf
-        if self._endings and not self.notes.is_lucky:
+        if self._endings and self.notes.earnings.worth > 0.5:
             stall_steps = max(self.settings.spare_steps, median(each.steps for each in self._endings))
-        return super().plan(envs, rng)._replace(stall_steps=stall_steps)
+        return super().plan(envs, rng)._replace(lead=self.notes.earnings.lead, stall_steps=stall_steps)
 
     def start_at(self, stage: int, step: int) -> Start:
         return self._starts[stage][step]
@@ -173,30 +166,36 @@ class FoundDemos(Backward):
                 self._layouts.change(outcome.stage, NO_START)
                 self._forget(outcome.stage)
         reports = [each for each in collected.reports if isinstance(each, EpisodeReport)]
+        self._note_progress(reports, collected)
         for report in reports:
             self._note(report)
         self.judge_by(self.rule.after(each.ending for each in reports))
+        self._layouts.fund(collected.frames)
 
     def samplers(self) -> list[Sampler]:
         """A search finds some way, and seldom the best. So it is imitated less as the policy comes to keep up."""
-        weight = 0 if self.notes.is_lucky else self.settings.imitation_weight
+        weight = self.settings.imitation_weight * self.notes.earnings.worth
         weights = (self._solutions, weight * (1 - self._share_reached)), (self._own, weight)
-        samplers: list[Sampler] = [partial(buffer.draw, weight) for buffer, weight in weights if buffer and weight]
+        samplers: list[Sampler] = [
+            partial(buffer.draw, weight) for buffer, weight in weights if buffer and weight >= _LEAST_WEIGHT
+        ]
         return [*samplers, self._hindsight.draw] if self._hindsight and self._hindsight.buffer else samplers
 
     def validation(self, is_last: bool) -> ValidationPlan | None:
-        """Until training goes well, an evaluation would only take frames from it."""
+        """An evaluation takes its frames from training, so it is kept small until it may end the job."""
         notes = self.notes
         limits = self.context.limits
         usual_score = self._usual_score()
         has_mean = usual_score is not None and usual_score >= limits.get("mean", math.inf)
         is_promising = has_mean or self._share_reached >= limits.get("success", math.inf)
-        is_worthwhile = self._share_reached > 0.5 or ("mean" in limits and usual_score is not None)
-        is_due = is_worthwhile and notes.validations.is_due(notes.frames, self.settings.eval_frames, is_promising)
+        is_due = notes.validations.is_due(notes.frames, self.settings.eval_frames, is_promising)
         if is_last and "success" in limits and not self.rule.source:
             self.context.observer.warn(str(no_success_defined(self.spec.env)))
-        most_frames = _EVALUATION_SHARE * notes.frames * (1 if notes.validations.done else 2)
-        return ValidationPlan(self.settings.eval_episodes, most_frames=most_frames) if is_due or is_last else None
+        if not (is_due or is_last):
+            return None
+        most_frames = math.inf if is_promising else _EVALUATION_SHARE * notes.frames
+        usual_frames = max((each.steps for each in notes.endings), default=1)
+        return ValidationPlan(self.settings.eval_episodes, most_frames=most_frames, usual_frames=usual_frames)
 
     def judge_by(self, rule: SuccessRule) -> None:
         """Solutions that have turned out to win a lesser prize are none."""
@@ -215,7 +214,11 @@ class FoundDemos(Backward):
 
     def measures(self) -> Measures:
         endings = self.notes.endings
-        return {"score/success": self.rule.share(endings) if len(endings) >= _LEAST_EPISODES else None}
+        return {
+            "score/mean": fmean(each.score for each in endings) if endings else None,
+            "score/episodes": self.notes.episodes,
+            "score/success": self.rule.share(endings) if len(endings) >= _LEAST_EPISODES else None,
+        }
 
     def status(self) -> jobs.Status:
         unsettled = ["success", "mean"] if self.notes.validations.is_unsettled else []
@@ -297,6 +300,17 @@ class FoundDemos(Backward):
         del self._starts[number]
         del self.curriculum.stages[number]
 
+    def _note_progress(self, reports: list[EpisodeReport], collected: Collected) -> None:
+        """Until an episode has ended, each environment's part of a rollout stands in for one."""
+        earnings = self.notes.earnings
+        failed = (each.ending for each in reports if each.is_from_reset and not each.has_succeeded)
+        scores = [each.score for each in failed if each.is_whole]
+        if not self.notes.episodes and reports:
+            earnings.failures.clear()
+        elif not self.notes.episodes:
+            scores = collected.batch.rewards.sum(axis=0).tolist()
+        earnings.add_failures(scores, self.notes.frames)
+
     def _note(self, report: EpisodeReport) -> None:
         notes = self.notes
         notes.episodes += 1
@@ -309,16 +323,3 @@ class FoundDemos(Backward):
             self._hindsight.buffer.add(report.whole)
         if report.lean:
             self._own.add(report.lean)
-
-    def _judge_luck(self, layout: Layout, allowance: Allowance) -> None:
-        """Whether solutions are worth imitating. That is left open if the job has no frames for it."""
-        if allowance.is_spent(SEEDS_COMPARED * layout.length):
-            return
-        pool = self.trainer.envs.pool
-        task = pool.submit("judge_luck", layout.seed, layout.actions, self._endings[-1])
-        self.notes.is_lucky, frames = pool.result(task)
-        self.notes.frames += frames
-        if self.notes.is_lucky:
-            self.context.observer.say(
-                "The solutions are owed to luck, so they give episodes their starts but are not imitated."
-            )

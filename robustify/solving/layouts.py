@@ -19,13 +19,15 @@ from goexplore.training.trainer import Notes
 from goexplore.units import scores_agree
 from goexplore.workers.pool import Workers
 from robustify.demo import Demo
+from robustify.solving.earnings import Earnings
 from robustify.solving.search import LONG_PATIENCE, SHORT_PATIENCE, Finding, SearchAim, SearchRequest
 from robustify.solving.settings import SolveSettings
 
 NO_START = -1  # A layout that is unsolved or mastered has this in place of a step.
 
 _RECENT_SEARCHES = 4
-_SURVEY_SHARE = 0.1  # of the job's frames
+_SURVEY_SHARE = 0.25  # of the searches' frames
+_LEAST_WORTH = 0.03  # A search that never had a frame could never show its worth.
 
 _NOTHING_FOUND = (
     f"The last {_RECENT_SEARCHES} searches ran out of new cells, and found nothing better than the policy's own play. "
@@ -38,6 +40,8 @@ class SearchNotes(Notes):
     search_frames: int = 0
     survey_frames: int = 0
     layouts: int = 0  # The database may have more, from just before a crash.
+    credit: float = 0  # the frames that searches may still take
+    earnings: Earnings = Earnings()
     most_frames: int  # for a search
     is_surveyed: bool = False  # A long search, or one that ran out of cells, has looked for better endings.
 
@@ -71,7 +75,6 @@ class Layouts:
         self.failures = deque[SearchRequest](maxlen=pool.size)
         self.unsaved = set[int]()  # the ids of layouts
         self._under_way: dict[int, SearchRequest] = {}  # by worker
-        self._in_vain = 0  # searches in a row that ran out of cells
 
     @property
     def solved(self) -> list[Layout]:
@@ -95,15 +98,27 @@ class Layouts:
             )
         return demo
 
+    @property
+    def share(self) -> float:
+        """Of the job's frames, at present."""
+        earnings = self._notes.earnings
+        return self._settings.search_share * max(earnings.worth / (1 + earnings.in_vain), _LEAST_WORTH)
+
+    def fund(self, trained_frames: int) -> None:
+        """What was not needed at the time is not saved up beyond the present share."""
+        notes = self._notes
+        share = self.share
+        notes.credit = min(notes.credit + trained_frames * share / (1 - share), share * notes.frames)
+
     def plan(self, wants_survey: bool, needs_survey: bool) -> bool:
         """Gives idle workers a layout, if the searches have not had their share of frames. Says whether any has one.
 
         A survey that is only wanted waits until no failure is left to search. One that is needed waits for nothing.
         """
         notes = self._notes
-        if notes.search_frames >= self._settings.search_share * notes.frames and not needs_survey:
+        if notes.credit <= 0 and not needs_survey:
             return False
-        wants_survey &= notes.survey_frames < _SURVEY_SHARE * notes.frames and not self.failures
+        wants_survey &= notes.survey_frames < _SURVEY_SHARE * self.share * notes.frames and not self.failures
         for worker in (each for each in range(self._pool.size) if each not in self._under_way):
             is_surveying = any(each.patience for each in self._under_way.values())
             seed = int(np.random.default_rng([self._settings.seed, notes.frames, worker]).integers(*TRAINING_SEEDS))
@@ -128,6 +143,8 @@ class Layouts:
         for worker, (finding, frames) in [(worker, self._pool.result(task)) for worker, task in tasks.items()]:
             notes.frames += frames
             notes.search_frames += frames
+            notes.credit -= frames
+            notes.earnings.add_search(frames, notes.frames)
             notes.survey_frames += frames if self._under_way[worker].patience else 0
             if finding:
                 yield self._under_way.pop(worker), finding
@@ -145,9 +162,10 @@ class Layouts:
         if request.patience and not finding.is_cut_short and self.solved:
             notes.is_surveyed |= finding.frames >= LONG_PATIENCE or finding.is_exhausted
 
-        self._in_vain = self._in_vain + 1 if finding.is_exhausted and not self.solved else 0
+        earnings = notes.earnings
+        earnings.in_vain = earnings.in_vain + 1 if finding.is_exhausted and not is_solved else 0
         share_solved = fmean(each.is_solved for each in self._all[-_RECENT_SEARCHES:])
-        if self._in_vain == _RECENT_SEARCHES:
+        if earnings.in_vain == _RECENT_SEARCHES and not self.solved:
             self._context.observer.warn(_NOTHING_FOUND)
         elif not is_solved and finding.frames >= notes.most_frames and share_solved < 0.5:
             notes.most_frames *= 2

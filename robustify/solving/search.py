@@ -12,7 +12,7 @@ from goexplore.cells import catalogue
 from goexplore.cells.base import Cells
 from goexplore.envs.simulator import Simulator
 from goexplore.limits import Allowance
-from goexplore.playback import without_loops
+from goexplore.playback import play_all, without_loops
 from goexplore.policies.env import PolicyEnv
 from goexplore.policies.policy import PolicySpec
 from goexplore.policies.success import read_report
@@ -47,6 +47,7 @@ class SearchRequest(NamedTuple):
     actions: Actions = b""  # of an episode that the policy has failed there
     # A survey goes on for so many frames after its first find. Any other search ends once it has reached the aim.
     patience: int = 0
+    score: float | None = None  # of the failed episode, if that was played to its end
 
 
 class SearchAim(NamedTuple):
@@ -69,6 +70,7 @@ class Finding(NamedTuple):
     cells: int
     is_exhausted: bool  # The search ran out of new cells.
     demo: Demo | None  # its best trajectory, unless that has no steps
+    score_again: float = 0  # of its actions, when the environment's chance goes another way
     is_cut_short: bool = False  # by the job's limit
 
 
@@ -134,7 +136,7 @@ class LayoutSearch:
             self._found_at = self.frames
         if self._is_exhausted() or self.frames >= min(self._most_frames, self._last_frame(best)):
             return self._finding(self._record(best.actions()) if best and best.length else None)
-        if best and self._found_at is not None and allowance.is_spent(2 * best.length):  # Its replays take as many.
+        if best and self._found_at is not None and allowance.is_spent(3 * best.length):  # Its replays take as many.
             return self._finding(self._record(best.actions()))._replace(is_cut_short=True)
         return None
 
@@ -169,7 +171,14 @@ class LayoutSearch:
     def _finding(self, demo: Demo | None) -> Finding:
         is_exhausted = self._is_exhausted()
         demo = demo and self._without_loops(demo)
-        return Finding(self.frames, len(self._archive.cells), is_exhausted, demo)
+        score_again = self._with_other_luck(demo.played) if demo else 0
+        return Finding(self.frames, len(self._archive.cells), is_exhausted, demo, score_again)
+
+    def _with_other_luck(self, actions: Actions) -> float:
+        simulator = self._env.simulator
+        simulator.reset(self.request.seed)
+        simulator.reseed(self.request.seed + 1)
+        return play_all(simulator, actions, obey_masks=True)
 
     def _without_loops(self, demo: Demo) -> Demo:
         """They are left out only if a replay shows that they were loops."""

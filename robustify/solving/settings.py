@@ -5,15 +5,12 @@ from typing import Any
 
 from pydantic import Field
 
-from goexplore.envs.checks import Examination
-from goexplore.envs.observations import ACHIEVED_GOAL, DESIRED_GOAL
 from robustify.settings import BackwardSettings
 
 SOLVE = "solve"  # their prefix, where one is needed
 SEARCH = "search"  # the table of a job's settings that is for its searches
 SEARCH_DEFAULTS = {"lag": 0}  # A search has one process, so nothing waits.
 
-_FEW_NUMBERS = 16
 _DEFAULTS = {
     # There are many demonstrations, and each gets few episodes, so a narrow window moves after every one.
     "start_points": 12,
@@ -22,24 +19,14 @@ _DEFAULTS = {
     "backward_share": 0.5,
     "imitation_weight": 0.3,
     "num_envs": 16,
+    "learning_rate": 6e-4,
+    "octaves": 2,
+    "noise_correlation": 0.5,
     "sure_probability": 1,
     "averaging": 20,
     "eval_episodes": 50,
     "eval_frames": 10_000,
 }
-
-
-def defaults_for(found: Examination) -> dict[str, float]:
-    """Those that depend on the environment."""
-    defaults: dict[str, float] = {}
-    if 0 < sum(part.size for part in found.parts if part.kind == "numbers") <= _FEW_NUMBERS:
-        defaults |= {"octaves": 2, "learning_rate": 3e-4}
-    if found.controls.is_continuous:
-        defaults["learning_rate"] = 3e-4
-        if {(ACHIEVED_GOAL,), (DESIRED_GOAL,)} <= {part.path for part in found.parts}:
-            # Hindsight learns from wherever noise leads.
-            defaults |= {"noise_correlation": 0.9, "temperature": 2, "search_share": 0.1}
-    return defaults
 
 
 class SolveSettings(BackwardSettings):

@@ -8,9 +8,7 @@ from goexplore import watchdog
 from goexplore.crashes import note_crash
 from goexplore.limits import Allowance
 from goexplore.policies.env import PolicyEnv
-from goexplore.policies.success import Ending
 from goexplore.training.collector import Collector
-from robustify.aim import is_lucky
 from robustify.demo import Demo, record
 from robustify.solving.env import SolveEnv
 from robustify.solving.search import Finding, LayoutSearch, SearchAim, SearchRequest, SolveTask
@@ -53,12 +51,3 @@ class SolveWorker(Collector):
 
     def replay(self, seed: int, actions: Actions) -> Demo:
         return record(self._env, seed, actions, most_starts=self._task.start_points)
-
-    def judge_luck(self, seed: int, actions: Actions, par: Ending) -> tuple[bool, int]:
-        """Also returns the frames used. A search that is under way does not count them."""
-        simulator = self._env.simulator
-        before = simulator.frames
-        verdict = is_lucky(simulator, seed, actions, par)
-        frames = simulator.frames - before
-        simulator.frames = before
-        return verdict, frames

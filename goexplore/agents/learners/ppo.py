@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.distributions import Categorical, Distribution, Independent, Normal
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, mse_loss
 
 from goexplore.agents.learners.base import ImitationLoss, Learner, Metrics
 from goexplore.agents.networks import Choice, ExplorationNoise, MlpNetwork, Network, masked
@@ -35,8 +34,10 @@ class ActorCritic(MlpNetwork):
         hidden = self.hidden(self.features(obs)).relu()
         return masked(self.logits(hidden), obs.action_mask), self.value(hidden)
 
-    def distribution(self, scores: Tensor) -> Distribution:
-        return Categorical(logits=scores, validate_args=False)
+    def evaluate_actions(self, scores: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """Their log-probabilities [batch], and the mean entropy. `torch.distributions` takes several times as long."""
+        log_probs = scores.log_softmax(1)
+        return log_probs.gather(1, actions[:, None])[:, 0], (log_probs.exp() * log_probs).sum() / -len(actions)
 
     def act(self, obs: Observation, temperature: float, rng: np.random.Generator) -> Array:
         logits, _ = self(obs)
@@ -45,7 +46,7 @@ class ActorCritic(MlpNetwork):
     def explore(self, obs: Observation, noise: ExplorationNoise) -> Choice:
         logits, values = self(obs)
         actions = sample(logits, noise.rng)
-        return Choice(actions, logits.log_softmax(1).numpy()[range(len(actions)), actions], values.numpy())
+        return Choice(actions, logits.log_softmax(1).numpy()[np.arange(len(actions)), actions], values.numpy())
 
     def imitate(self, obs: Observation, actions: Tensor) -> tuple[Tensor, Tensor]:
         logits, values = self(obs)
@@ -62,8 +63,11 @@ class GaussianActorCritic(ActorCritic):
         self.log_deviation = nn.Parameter(torch.full((spaces.action_count,), _FIRST_LOG_DEVIATION))
         self._last_noise: Array | None = None  # [envs, dimensions], while exploring
 
-    def distribution(self, scores: Tensor) -> Distribution:
-        return Independent(Normal(scores, self.log_deviation.exp(), validate_args=False), 1, validate_args=False)
+    def evaluate_actions(self, scores: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        dimensions = scores.shape[1]
+        log_normaliser = self.log_deviation.sum() + dimensions * math.log(2 * math.pi) / 2
+        squares = ((actions - scores) / self.log_deviation.exp()).square().sum(dim=1)
+        return -0.5 * squares - log_normaliser, log_normaliser + dimensions / 2
 
     def act(self, obs: Observation, temperature: float, rng: np.random.Generator) -> Array:
         means, _ = self(obs)
@@ -78,7 +82,8 @@ class GaussianActorCritic(ActorCritic):
             drawn = correlation * self._last_noise + math.sqrt(1 - correlation**2) * drawn
         self._last_noise = drawn
         actions = self._around(means, drawn)
-        return Choice(actions.numpy(), self.distribution(means).log_prob(actions).numpy(), values.numpy())
+        log_probs, _ = self.evaluate_actions(means, actions)
+        return Choice(actions.numpy(), log_probs.numpy(), values.numpy())
 
     def imitate(self, obs: Observation, actions: Tensor) -> tuple[Tensor, Tensor]:
         """Only the mean copies. A deviation that did would shrink to nothing, and exploring with it."""
@@ -167,7 +172,9 @@ class PPO(Learner):
             for _ in range(settings.n_epochs)
             for rows in self._minibatches(*batch.rewards.shape, generator=generator)
         ]
-        means = {name: torch.stack([each[name] for each in updates]).mean() for name in updates[0]}
+        metrics, log_ratios = zip(*updates, strict=True)
+        means = {name: torch.stack([each[name] for each in metrics]).detach().mean() for name in metrics[0]}
+        means |= policy_change(torch.cat(log_ratios), settings.clip_range)
         return means | {"explained_variance": explained_variance(batch.values.sum(dim=-1), returns.sum(dim=-1))}
 
     def _minibatches(self, steps: int, envs: int, *, generator: torch.Generator) -> Sequence[Tensor]:
@@ -178,14 +185,14 @@ class PPO(Learner):
         by_env = torch.arange(steps * envs).view(steps, envs).T
         return [by_env[chosen].flatten() for chosen in torch.randperm(envs, generator=generator).chunk(count)]
 
-    def _update(self, samples: RolloutSamples, imitation: ImitationLoss) -> Metrics:
+    def _update(self, samples: RolloutSamples, imitation: ImitationLoss) -> tuple[Metrics, Tensor]:
+        """Also returns the log-ratios from before the step."""
         settings = self._settings
         scores, values = self.network(samples.obs)
-        policy = self.network.distribution(scores)
-        log_ratios = policy.log_prob(samples.actions) - samples.log_probs
+        log_probs, entropy = self.network.evaluate_actions(scores, samples.actions)
+        log_ratios = log_probs - samples.log_probs
         policy_loss = clipped_loss(log_ratios, samples.advantages, settings.clip_range)
-        value_loss = (values - samples.returns).square().sum(dim=1).mean()
-        entropy = policy.entropy().mean()
-        loss = policy_loss + settings.vf_coef * value_loss - settings.ent_coef * entropy
+        value_loss = mse_loss(values, samples.returns, reduction="sum") / len(values)
+        loss = policy_loss.add(value_loss, alpha=settings.vf_coef).sub(entropy, alpha=settings.ent_coef)
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
-        return metrics | policy_change(log_ratios.detach(), settings.clip_range) | self._step(loss, imitation)
+        return metrics | self._step(loss, imitation), log_ratios.detach()

@@ -1,19 +1,12 @@
-"""What jobs have recorded against frames, with jobs of one kind overlaid, and the course of Phase 2's stages."""
+"""Charts against frames, with jobs of one kind overlaid, and the course of Phase 2's stages."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
-from typing import Any
-
-from sqlalchemy import Row, text
 
 from archive.reader import SCORE_CURVE, Reader
+from goexplore.views.history import EVALUATED_MEAN, TRAINING_MEAN, StageHistory, read_curve
 from goexplore.views.report.charts import Chart, Series
 
-StageHistory = list[Row[Any]]  # These are one stage's rows of the `curriculum` view, with one for each save.
-
 # Each curve has a title, a unit, and a query that gives `frames` and `value`.
-EVALUATED_MEAN = "SELECT frames, mean AS value FROM evaluations"
-TRAINING_MEAN = "SELECT frames, value FROM measures WHERE name = 'score/mean'"
 _EVALUATED_SUCCESS = "SELECT frames, 100 * success AS value FROM evaluations"
 _CURVES = {
     "explore": [
@@ -38,6 +31,7 @@ _CURVES = {
             "% of recent new seeds",
             "SELECT frames, 100 * value AS value FROM measures WHERE name = 'score/success'",
         ),
+        ("Score while training", "mean of the last 100 episodes", TRAINING_MEAN),
         ("Cost of each search", "frames", "SELECT found_at AS frames, frames AS value FROM layouts"),
     ],
     "train": [("Score while training", "mean of the last 100 episodes", TRAINING_MEAN)],
@@ -63,24 +57,12 @@ _MEASURES = [
 ]
 
 
-def read_curve(reader: Reader, sql: str) -> list[tuple[Any, ...]]:
-    """Its points, as (frames, value)."""
-    return reader.query(f"SELECT frames, value FROM ({sql}) AS curve WHERE value IS NOT NULL ORDER BY frames")[1]
-
-
 def progress_charts(readers: Sequence[Reader]) -> Iterator[Chart]:
     """The jobs are of one kind. A chart on which none has a point is left out."""
     for title, unit, sql in _CURVES[readers[0].job.kind] + _MEASURES:
         series = [Series(str(each.directory), read_curve(each, sql), is_stepped=sql == SCORE_CURVE) for each in readers]
         if any(each.points for each in series):
             yield Chart(title, "frames", unit, series, has_legend=len(series) > 1)
-
-
-def read_stages(reader: Reader) -> list[StageHistory]:
-    # Rows from later frames are of training that a crash undid.
-    sql = text("SELECT * FROM curriculum WHERE frames <= :frames ORDER BY stage, frames")
-    saves = reader.connection.execute(sql, {"frames": reader.job.counters["frames"]})
-    return [list(history) for _, history in groupby(saves, lambda save: save.stage)]
 
 
 def curriculum_charts(reader: Reader, stages: Sequence[StageHistory]) -> Iterator[Chart]:

@@ -11,11 +11,13 @@ from archive.reader import JobRecord, Reader, can_meet_a_goal
 from goexplore.errors import GoExploreError
 from goexplore.limits import reached
 from goexplore.policies.env import EvalConfig
+from goexplore.views.diagnosis import find_cautions
 from goexplore.views.facts import read_facts
-from goexplore.views.report import diagnosis
+from goexplore.views.history import read_stages
 from goexplore.views.report.cells import describe_archive
 from goexplore.views.report.charts import place_charts, write_charts
-from goexplore.views.report.curves import curriculum_charts, progress_charts, read_stages
+from goexplore.views.report.curves import curriculum_charts, progress_charts
+from goexplore.views.report.failures import hardest_place
 from goexplore.views.report.film import PageBudget, film_episode
 from goexplore.views.report.page import REPORT, render
 from goexplore.views.report.subject import Subject
@@ -54,13 +56,12 @@ def _read_section(subject: Subject) -> dict[str, Any]:
     facts = read_facts(reader)
     best = best_evaluation(facts)
     stages = read_stages(reader)
-    cautions = diagnosis.of_search(subject) if facts["kind"] == "explore" else diagnosis.of_curriculum(subject, stages)
     return facts | {
         "subject": subject,
         "is_unfinished": _is_unfinished(reader, facts),
         "figures": {name: (value, remark) for name, value, remark in figures(facts)},
         "conditions": best and _conditions(reader.job, best),
-        "cautions": list(cautions),
+        "cautions": find_cautions(subject.commands),
         "histories": stages,
         "charts": [],
         "curriculum_charts": list(curriculum_charts(reader, stages)),
@@ -69,7 +70,7 @@ def _read_section(subject: Subject) -> dict[str, Any]:
 
 def _pictures(subject: Subject, job: dict[str, Any], budget: PageBudget) -> dict[str, Any]:
     """The rest of what `job.html` shows."""
-    shown: dict[str, Any] = {"hardest": diagnosis.hardest_place(subject, job["histories"])}
+    shown: dict[str, Any] = {"hardest": hardest_place(subject, job["histories"])}
     if job["kind"] == "explore":
         shown["archive"] = describe_archive(subject, budget)
     if job["kind"] != "explore" or subject.reader.job.returns_by_policy:
