@@ -27,7 +27,7 @@ class BackwardPlan(NamedTuple):
     starts: list[Start]  # to draw from
     reward: RewardFunction
     aim: Aim  # of an episode from reset
-    lead: float = 1  # `backward_share` is multiplied by this.
+    worth: float = 1  # `backward_share` is multiplied by this.
     stall_steps: float = math.inf  # `solve` ends such an episode once it has met nothing new for this long.
 
 
@@ -60,7 +60,7 @@ class BackwardEnv(TrainEnv):
     def reset(self) -> None:
         starts = self.plan.starts
         # The first environments play only plain episodes, and one may do so part of the time.
-        plain_envs = self._settings.num_envs * (1 - self._settings.backward_share * self.plan.lead)
+        plain_envs = self._settings.num_envs * (1 - self._settings.backward_share * self.plan.worth)
         if starts and self.rng.random() >= plain_envs - self._number:
             self.start(starts[self.rng.integers(len(starts))])
         else:

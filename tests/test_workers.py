@@ -1,5 +1,6 @@
 """Where a user's code runs."""
 
+import math
 import os
 from functools import partial
 from importlib import import_module
@@ -9,8 +10,11 @@ import pytest
 
 import goexplore
 from goexplore import GoExploreError, registry
+from goexplore.api.scope import using_code
+from goexplore.envs.pace import gains_from_workers
 from goexplore.envs.spec import EnvSpec
 from goexplore.workers.pool import Pool, TaskError
+from tests.corridors import CORRIDOR
 
 CHAIN = "goexplore/Chain-4-v0"
 WATCHED = """
@@ -99,3 +103,9 @@ def test_the_loaders_refuse_code_unless_it_has_been_trusted(watched):
         assert EnvSpec(id=watched).make().action_space.n == 2
     with pytest.raises(GoExploreError, match="add --trust"):
         registry.load_reference(watched)
+
+
+@pytest.mark.parametrize(("delay", "steps", "gains"), [(0, math.inf, False), (0.001, 100, False), (0.001, 10**5, True)])
+def test_workers_are_the_default_only_for_enough_slow_steps(delay, steps, gains):
+    with using_code(trust=True):
+        assert gains_from_workers(EnvSpec.of(CORRIDOR).but(kwargs={"delay": delay}), steps) == gains

@@ -58,7 +58,7 @@ def hopeful_slope(points: list[tuple[int, float]]) -> tuple[float, float]:
     """That of the line through (frames, score), with its doubt added, and the scores' deviation."""
     if not points:
         return 0, 0
-    frames, scores = (np.array(points) - points[0]).T  # Equal scores then give exactly 0.
+    frames, scores = (np.array(points, float) - points[0]).T  # Equal scores then give exactly 0.
     frames -= frames.mean()
     deviation = float(scores.std())
     if not frames.any():  # They ended together, and may have risen by as much as they differ.

@@ -47,7 +47,7 @@ class Hindsight(nn.Module):
         self.critic = deepcopy(network)
         self.optimizer = Optimizer(self.critic, _LEARNING_RATE)
 
-    def draw(self, rng: np.random.Generator) -> WeightedExamples:
+    def draw(self, weight: float, rng: np.random.Generator) -> WeightedExamples:
         """A step is imitated as far as it led to its goal sooner than the critic expects. The critic learns too."""
         rows = rng.integers(len(self.buffer), size=_SAMPLES)
         drawn, ahead = relabel(self.buffer.whole, rows, steps_ahead(rng), self._goal)
@@ -55,4 +55,4 @@ class Hindsight(nn.Module):
         advantages = returns - self.critic(as_tensors(drawn.obs, self.critic.device))[1][:, 0]
         self.optimizer.step(expectile_loss(advantages, _EXPECTILE))
         weights = advantages.detach().relu().cpu().numpy() * (ahead > 0)
-        return WeightedExamples(drawn.obs, drawn.actions, weights / (weights.sum() + 1e-8))
+        return WeightedExamples(drawn.obs, drawn.actions, weight * weights / (weights.sum() + 1e-8))

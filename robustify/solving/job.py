@@ -148,10 +148,13 @@ class FoundDemos(Backward):
 
     def plan(self, envs: int, rng: np.random.Generator) -> BackwardPlan:
         """Only a solution says how long the task takes. Where luck matters, a careful policy takes longer."""
+        earnings = self.notes.earnings
         stall_steps = math.inf
-        if self._endings and self.notes.earnings.worth > 0.5:
+        if self._endings and earnings.worth > 0.5:
             stall_steps = max(self.settings.spare_steps, median(each.steps for each in self._endings))
-        return super().plan(envs, rng)._replace(lead=self.notes.earnings.lead, stall_steps=stall_steps)
+        # Even a lucky solution leads to states that are worth meeting, until the policy gets there by itself.
+        worth = earnings.worth if any(self.notes.recent) else earnings.lead
+        return super().plan(envs, rng)._replace(worth=worth, stall_steps=stall_steps)
 
     def start_at(self, stage: int, step: int) -> Start:
         return self._starts[stage][step]
@@ -175,11 +178,14 @@ class FoundDemos(Backward):
     def samplers(self) -> list[Sampler]:
         """A search finds some way, and seldom the best. So it is imitated less as the policy comes to keep up."""
         weight = self.settings.imitation_weight * self.notes.earnings.worth
-        weights = (self._solutions, weight * (1 - self._share_reached)), (self._own, weight)
-        samplers: list[Sampler] = [
-            partial(buffer.draw, weight) for buffer, weight in weights if buffer and weight >= _LEAST_WEIGHT
+        need = 1 - self._share_reached
+        sources = [
+            (self._solutions, self._solutions.draw, weight * need),
+            (self._own, self._own.draw, weight),
         ]
-        return [*samplers, self._hindsight.draw] if self._hindsight and self._hindsight.buffer else samplers
+        if self._hindsight:  # Its quickest ways overshoot a goal, so it gives way as soon as rewards begin to teach.
+            sources.append((self._hindsight.buffer, self._hindsight.draw, need**2))
+        return [partial(draw, weight) for buffer, draw, weight in sources if buffer and weight >= _LEAST_WEIGHT]
 
     def validation(self, is_last: bool) -> ValidationPlan | None:
         """An evaluation takes its frames from training, so it is kept small until it may end the job."""

@@ -25,12 +25,12 @@ from robustify.solving.settings import SolveSettings
 
 NO_START = -1  # A layout that is unsolved or mastered has this in place of a step.
 
-_RECENT_SEARCHES = 4
+_RECENT_SEARCHES, _SEARCHES_IN_VAIN = 4, 3
 _SURVEY_SHARE = 0.25  # of the searches' frames
 _LEAST_WORTH = 0.03  # A search that never had a frame could never show its worth.
 
 _NOTHING_FOUND = (
-    f"The last {_RECENT_SEARCHES} searches ran out of new cells, and found nothing better than the policy's own play. "
+    f"The last {_SEARCHES_IN_VAIN} searches ran out of new cells, and found nothing better than the policy's play. "
     "If there is more to win, the cells are too coarse to tell the way there: try --cells state, or your own with "
     "--cells FILE.py:NAME."
 )
@@ -165,7 +165,7 @@ class Layouts:
         earnings = notes.earnings
         earnings.in_vain = earnings.in_vain + 1 if finding.is_exhausted and not is_solved else 0
         share_solved = fmean(each.is_solved for each in self._all[-_RECENT_SEARCHES:])
-        if earnings.in_vain == _RECENT_SEARCHES and not self.solved:
+        if earnings.in_vain == _SEARCHES_IN_VAIN and not self.solved:
             self._context.observer.warn(_NOTHING_FOUND)
         elif not is_solved and finding.frames >= notes.most_frames and share_solved < 0.5:
             notes.most_frames *= 2

@@ -20,6 +20,8 @@ _DEFAULTS = {
     "imitation_weight": 0.3,
     "num_envs": 16,
     "learning_rate": 6e-4,
+    "gae_lambda": 0.9,
+    "ent_coef": 0.03,
     "octaves": 2,
     "noise_correlation": 0.5,
     "sure_probability": 1,

@@ -68,8 +68,8 @@ def test_imitation_moves_the_mean_and_not_the_deviation():
     network.log_deviation.data = torch.tensor([0.5, 2]).log()
     losses, _ = network.imitate(Observation(torch.zeros(1, 1, 2), torch.zeros(1, 2)), torch.tensor([[1.0, -1]]))
     losses.sum().backward()
-    assert losses.tolist() == [(4 + 0.25) / 2]
-    assert network.logits.bias.grad.tolist() == [-4, 0.25]
+    assert losses.tolist() == [(1 + 1) / 2]
+    assert network.logits.bias.grad.tolist() == [-1, 1]
     assert network.log_deviation.grad is None
 
 

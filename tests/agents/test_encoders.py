@@ -46,7 +46,7 @@ def test_a_grid_and_the_bytes_around_it_are_both_read_and_only_the_newest():
 
 
 def test_fourier_features():
-    encoder = VectorEncoder(1, octaves=2)
+    encoder = VectorEncoder(1, width=8, octaves=2)
     torch.nn.init.eye_(encoder.weight), torch.nn.init.zeros_(encoder.bias)
     assert encoder(torch.tensor([[[0.5]]]))[0, :5].tolist() == pytest.approx([0.5, 0.5, 0, 0, -0.5], abs=1e-6)
 
@@ -54,3 +54,13 @@ def test_fourier_features():
 def test_the_sum_for_mps_takes_bags_of_any_size():
     table, rows, starts = torch.tensor([[1.0], [10], [100]]), torch.tensor([0, 2, 2, 1]), torch.tensor([0, 0, 3, 4])
     assert _sum_by_indexing(rows, table, starts).tolist() == [[0], [201], [10], [0]]
+
+
+def test_views_that_repeat_in_an_update_get_their_own_features_and_all_their_gradient():
+    encoder = GridEncoder(Grid(first=0, height=5, width=5, channels=1), 25)
+    views = torch.randint(4, (3, 1, 25), generator=torch.Generator().manual_seed(0)).byte()
+    frames = views[[2, 0, 2, 1, 2]]
+    together, singly = encoder(frames), torch.cat([encoder(each[None]) for each in frames])
+    torch.testing.assert_close(together, singly)
+    gradients = (torch.autograd.grad(each.square().sum(), encoder.linear.weight) for each in (together, singly))
+    torch.testing.assert_close(*gradients)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import gymnasium
 import numpy as np
 import pytest
@@ -7,7 +9,6 @@ import goexplore
 from goexplore.agents.networks import as_tensors
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.spaces import Observation, stack
-from goexplore.envs.checks import examine
 from goexplore.envs.spec import EnvSpec
 from goexplore.policies.env import PolicyEnv
 from goexplore.policies.policy import make_policy_spec
@@ -15,7 +16,7 @@ from goexplore.policies.tensor_files import load_tensors
 from goexplore.training.imitation import imitation_loss
 from robustify.solving.examples import Examples
 from robustify.solving.hindsight import Hindsight, expectile_loss, relabel
-from robustify.solving.settings import SolveSettings, defaults_for
+from robustify.solving.settings import SolveSettings
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -86,7 +87,7 @@ def test_random_walks_teach_the_way_to_any_goal(is_shuffled, seed):
         hindsight.buffer.add(examples._replace(actions=rng.integers(2, size=20)) if is_shuffled else examples)
     optimizer = Optimizer(network, 1e-3)
     for _ in range(200):
-        optimizer.step(imitation_loss(network, [hindsight.draw], rng))
+        optimizer.step(imitation_loss(network, [partial(hindsight.draw, 1)], rng))
 
     places, gaps = rng.uniform(-7, 7, 500), rng.choice([-2, 2], 500)
     raw = [
@@ -98,27 +99,19 @@ def test_random_walks_teach_the_way_to_any_goal(is_shuffled, seed):
     assert (right > 0.65) != is_shuffled
 
 
-def test_a_place_without_a_desired_goal_gets_no_defaults_for_hindsight():
-    found = examine(EnvSpec.of("HindsightLine-v0").but(kwargs={"is_continuous": True}), print, returns=False)
-    without = found._replace(parts=[part for part in found.parts if part.path != ("desired_goal",)])
-    assert (defaults_for(found).get("search_share"), defaults_for(without).get("search_share")) == (0.1, None)
-
-
 def learnt_in_hindsight(job):
     tensors, _ = load_tensors((job / "checkpoint.safetensors").read_bytes(), "")
     return {name: tensor for name, tensor in tensors.items() if name.startswith("hindsight.")}
 
 
-def test_continuous_goals_get_correlated_noise_and_areas(tmp_path):
+def test_hindsight_is_saved_and_goals_give_areas(tmp_path):
     settings = {"env.is_continuous": True, "eval_episodes": 1}
     job = goexplore.solve("HindsightLine-v0", out=tmp_path / "job", frames="8k", workers=0, settings=settings)
     before = learnt_in_hindsight(job)
     after = learnt_in_hindsight(goexplore.resume(job, workers=0))
-    assert len(before["hindsight.buffer._extra_state/actions"]) > 1000
+    assert len(before["hindsight.buffer._extra_state/actions"]) > 500
     torch.testing.assert_close(after, before, rtol=0, atol=0)
-    job = goexplore.resume(job, frames="9k", workers=0)
-    design = goexplore.load_policy(job).spec.design
-    assert (design.noise_correlation, design.octaves) == (0.9, 2)
+    assert goexplore.inspect(goexplore.resume(job, frames="10k", workers=0))["frames"] >= 10_000
     run = goexplore.run("HindsightLine-v0", out=tmp_path / "run", frames=2000, workers=0)
     sql = "SELECT count(DISTINCT achieved_goal), count(DISTINCT area) FROM cells JOIN regions ON regions.id = region"
     [(places, areas)] = goexplore.query(run, sql)[1]

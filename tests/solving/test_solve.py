@@ -25,7 +25,7 @@ SMALL = {"env.rooms": 2, "eval_episodes": 5}
 
 @pytest.fixture(scope="module")
 def begun(tmp_path_factory):
-    return goexplore.solve(HEIST, out=tmp_path_factory.mktemp("begun"), frames="14k", workers=0, settings=SMALL)
+    return goexplore.solve(HEIST, out=tmp_path_factory.mktemp("begun"), frames="20k", workers=0, settings=SMALL)
 
 
 def test_new_layouts_are_solved_where_ppo_with_as_many_frames_solves_none(tmp_path, seed):
@@ -62,7 +62,7 @@ def test_only_the_newest_unmastered_solutions_keep_their_states(tmp_path, monkey
         FoundDemos, "plan", lambda self, *a, **k: kept.append(list(self._starts)) or plan(self, *a, **k)
     )
     settings = SMALL | {"backward_share": 0}  # so that none is mastered
-    summary = goexplore.inspect(goexplore.solve(HEIST, out=tmp_path, frames="14k", workers=0, settings=settings))
+    summary = goexplore.inspect(goexplore.solve(HEIST, out=tmp_path, frames="20k", workers=0, settings=settings))
     solved = [each["id"] for each in summary["layouts"] if each["solved"]]
     assert len(solved) > 2 and kept[-1] == solved[-2:]
 
@@ -105,19 +105,19 @@ def test_it_resumes_after_a_kill(spawn, tmp_path):
 
 def test_it_goes_on_from_its_checkpoint_even_if_the_database_is_ahead(begun, tmp_path):
     job, before = goexplore.copy(begun, tmp_path / "job"), goexplore.inspect(begun)
-    ahead = goexplore.inspect(goexplore.resume(job, frames="18k", trust=True, workers=0))
+    ahead = goexplore.inspect(goexplore.resume(job, frames="24k", trust=True, workers=0))
     assert len(ahead["evaluations"]) > len(before["evaluations"])
     shutil.copy(begun / "checkpoint.safetensors", job)
-    again = goexplore.inspect(goexplore.resume(job, frames="14k", trust=True, workers=0))
+    again = goexplore.inspect(goexplore.resume(job, frames="20k", trust=True, workers=0))
     assert [each["seed"] for each in again["layouts"]] == [each["seed"] for each in before["layouts"]]
     assert again["evaluations"] == before["evaluations"]
 
 
 def test_a_job_whose_environment_was_edited_is_refused(spawn, tmp_path):
     source = Path(shutil.copy(HEIST.rpartition(":")[0], tmp_path))
-    job = goexplore.solve(f"{source}:make_env", out=tmp_path / "job", frames="10k", workers=0, settings=SMALL)
+    job = goexplore.solve(f"{source}:make_env", out=tmp_path / "job", frames="14k", workers=0, settings=SMALL)
     source.write_text(source.read_text().replace("float(is_open)", "2.0 * is_open"))
-    errors = spawn("resume", job, "--frames", "11k", "--trust", "--workers", 0).communicate()[1]
+    errors = spawn("resume", job, "--frames", "16k", "--trust", "--workers", 0).communicate()[1]
     assert "no longer replays" in errors
 
 
@@ -130,14 +130,15 @@ def test_lucky_solutions_are_not_imitated(tmp_path):
 
 def test_costs_that_show_the_way_need_no_win(tmp_path):
     settings = {"env.max_episode_steps": 30, "search_frames": 2000, "eval_episodes": 1}
-    summary = goexplore.inspect(goexplore.solve("Pendulum-v1", out=tmp_path, frames="9k", workers=0, settings=settings))
+    job = goexplore.solve("Pendulum-v1", out=tmp_path, frames="40k", workers=0, settings=settings)
+    summary = goexplore.inspect(job)
     assert summary["layouts"][0]["solved"]
     assert summary["evaluations"]
 
 
 def test_a_deal_that_cannot_be_won_is_soon_given_up(tmp_path):
     settings = {"env.desc": ["SH", "HG"], "search_share": 0.9, "eval_episodes": 1}
-    job = goexplore.solve("FrozenLake-v1", out=tmp_path, frames="13k", workers=0, settings=settings)
+    job = goexplore.solve("FrozenLake-v1", out=tmp_path, frames="24k", workers=0, settings=settings)
     layouts = goexplore.inspect(job)["layouts"]
     assert len(layouts) >= 3
     assert not any(each["solved"] for each in layouts)

@@ -28,7 +28,7 @@ def evaluate(job, **keywords):
     ids=["a paid death", "running out of time", "a reported failure"],
 )
 def test_only_reaching_the_prize_is_a_success(env, source, seed, tmp_path):
-    result = evaluate(solve(tmp_path, env, until="success=0.9", frames="40k", seed=seed))
+    result = evaluate(solve(tmp_path, env, frames="16k", seed=seed))
     assert result["target_source"] == source
     assert result["reached_target"] == sum(score > 5 for score in result["scores"]) >= 15
 
@@ -52,9 +52,9 @@ def paid_by_the_step(tmp_path_factory):
 
 def test_an_agent_that_finds_no_unit_is_given_that_of_the_first_solution(tmp_path):
     """So were all of release 2, whose critics would be wrong in another."""
-    settings = arguments(prize=1000) | {"normalise_rewards": False, "eval_episodes": 1}
-    job = goexplore.solve(CORRIDOR, out=tmp_path, frames="9k", workers=0, settings=settings)
-    goexplore.resume(job, frames="11k", workers=0, trust=True)
+    settings = arguments(prize=1000, length=14) | {"normalise_rewards": False, "eval_episodes": 1}
+    job = goexplore.solve(CORRIDOR, out=tmp_path, frames="16k", workers=0, settings=settings)
+    goexplore.resume(job, frames="19k", workers=0, trust=True)
     sql = "SELECT value FROM measures WHERE name = 'return/extrinsic' ORDER BY frames DESC LIMIT 1"
     assert 0.1 < goexplore.query(job, sql)[1][0][0] <= 1
 
@@ -77,7 +77,7 @@ def test_the_user_can_say_what_a_success_is(paid_by_the_step, tmp_path):
 
 def test_training_waits_for_no_solution_and_a_search_in_vain_is_named(tmp_path):
     with pytest.warns(UserWarning, match="ran out of new cells"):
-        summary = goexplore.inspect(solve(tmp_path, {"prize": 0}, frames="26k"))
+        summary = goexplore.inspect(solve(tmp_path, {"prize": 0}, frames="60k"))
     assert not any(each["solved"] for each in summary["layouts"])
     assert summary["search_frames"] < 0.45 * summary["frames"]
     assert goexplore.query(tmp_path, "SELECT count(*) FROM measures WHERE name = 'losses/policy_loss'")[1][0][0] > 10

@@ -88,7 +88,7 @@ class GaussianActorCritic(ActorCritic):
     def imitate(self, obs: Observation, actions: Tensor) -> tuple[Tensor, Tensor]:
         """Only the mean copies. A deviation that did would shrink to nothing, and exploring with it."""
         means, values = self(obs)
-        return ((means - actions) / self.log_deviation.detach().exp()).square().sum(dim=1) / 2, values
+        return (means - actions).square().sum(dim=1) / 2, values
 
     def measures(self) -> dict[str, float]:
         return super().measures() | {"policy/deviation": self.log_deviation.exp().mean().item()}
