@@ -1,13 +1,14 @@
 """The suite: `solve` with default settings, beside our `ppo`, Stable-Baselines3's PPO and random play."""
 
+import json
 from functools import partial
 from itertools import product
-from statistics import fmean
+from statistics import fmean, median
 from typing import NamedTuple
 
 import goexplore
 from benchmarks import zoo
-from benchmarks.harness import Bench, Result, Trial, command, pick
+from benchmarks.harness import DATA, Bench, Result, Trial, command, pick
 from goexplore.training.device import torch_threads
 
 
@@ -93,11 +94,29 @@ def at_random(task: Task, bench: Bench) -> Result:
     return summarise(scores)
 
 
+def standing(name: str) -> Result:
+    """The median over the recorded seeds for each method. `normalised` is 0 at random play and 1 at the better PPO."""
+
+    def means(method: str) -> list[float]:
+        return [json.loads(path.read_text())["mean"] for path in sorted(DATA.glob(f"solving/{name}/{method}*.json"))]
+
+    medians = {method: median(means(method)) for method in ("random", *METHODS) if means(method)}
+    gains = {method: mean - medians["random"] for method, mean in medians.items()}
+    better = max(gains.get("ppo", 0), gains.get("sb3", 0))
+    return medians | {"normalised": gains["solve"] / better if better > 0 else None}
+
+
+def summary(bench: Bench) -> Result:
+    """Of the results that are recorded."""
+    return {name: standing(name) for name in TASKS}
+
+
 METHODS: dict[str, Trial] = {"solve": partial(ours, "solve"), "ppo": partial(ours, "ppo"), "sb3": theirs}
-TRIALS = {f"{name}/random": partial(at_random, task) for name, task in TASKS.items()} | {
+TRIALS: dict[str, Trial] = {f"{name}/random": partial(at_random, task) for name, task in TASKS.items()} | {
     f"{name}/{method}-seed{seed}": partial(METHODS[method], TASKS[name], seed)
     for name, method, seed in product(TASKS, METHODS, SEEDS)
 }
+TRIALS["summary"] = summary
 
 main = command(__doc__, "solving", TRIALS, workers=0)
 

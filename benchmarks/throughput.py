@@ -94,6 +94,7 @@ def command_speed(name: str, task: Task, bench: Bench, workers: int = 0) -> int:
 def on_one_thread(task: Task, bench: Bench) -> Result:
     """The policy that is evaluated is that of `solve`."""
     steps = int(bench.frames(task.frames))
+    bare = bare_speed(task.env, steps // 2)  # It comes first, so that no other figure has the environment's import.
     _, checks = timed(partial(goexplore.check, task.env))
     python = {name: job_speed(name, task, bench.within(name)) for name in JOBS}
     commands = {name: command_speed(name, task, bench.within(f"{name}-command")) for name in JOBS}
@@ -106,7 +107,7 @@ def on_one_thread(task: Task, bench: Bench) -> Result:
     cost = time_command("evaluate", policy, "--episodes", episodes, "--workers", 0, "--trust")
     commands["evaluate"] = round(played / cost.seconds)
     return {
-        "bare": bare_speed(task.env, steps // 2),
+        "bare": bare,
         "stable_baselines3": peer_speed(task.env, steps, bench.folder / "train") if task.has_peer else None,
         "python": python,
         "command_line": commands,
