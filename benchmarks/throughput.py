@@ -31,12 +31,13 @@ class Task(NamedTuple):
 
 
 TASKS = {
-    "tiny": Task("CartPole-v1", 200_000, 400),
-    "grid": Task("minigrid:MiniGrid-DoorKey-6x6-v0", 60_000, 2000),
-    "body": Task("Hopper-v5", 40_000, 200),
-    "image": Task("goexplore/Maze-1-v0", 15_000, 30, has_peer=False),
+    "tiny": Task("CartPole-v1", 100_000, 200),
+    "grid": Task("minigrid:MiniGrid-DoorKey-6x6-v0", 40_000, 1000),
+    "body": Task("Hopper-v5", 30_000, 100),
+    "image": Task("goexplore/Maze-1-v0", 10_000, 20, has_peer=False),
 }
 JOBS = ("train", "solve", "run")
+SLOW = ("grid", "body")  # These have workers by default.
 SPINNERS = 2  # busy processes, which leave a job two thirds of one of two cores
 
 
@@ -142,7 +143,7 @@ def beside_others(task: Task, bench: Bench) -> Result:
 
 TRIALS = (
     {f"one-thread/{name}": partial(on_one_thread, task) for name, task in TASKS.items()}
-    | {f"workers/{job}-{name}": partial(with_workers, job, TASKS[name]) for job, name in product(JOBS, TASKS)}
+    | {f"workers/{job}-{name}": partial(with_workers, job, TASKS[name]) for job, name in product(JOBS, SLOW)}
     | {f"busy/{name}": partial(beside_others, task) for name, task in TASKS.items()}
 )
 

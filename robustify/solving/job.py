@@ -190,12 +190,12 @@ class FoundDemos(Backward):
     def validation(self, is_last: bool) -> ValidationPlan | None:
         """An evaluation takes its frames from training, so it is kept small until it may end the job."""
         notes = self.notes
-        limits = self.context.limits
-        usual_score = self._usual_score()
-        has_mean = usual_score is not None and usual_score >= limits.get("mean", math.inf)
-        is_promising = has_mean or self._share_reached >= limits.get("success", math.inf)
-        is_due = notes.validations.is_due(notes.frames, self.settings.eval_frames, is_promising)
-        if is_last and "success" in limits and not self.rule.source:
+        latest = notes.validations.latest
+        # The saved policy is often there long before the mean of its noisier training episodes is.
+        needs_proof = bool(latest and latest.is_partial and self._meets_goal(latest.mean, latest.success))
+        is_promising = needs_proof or self._meets_goal(self._usual_score(), self._share_reached)
+        is_due = notes.validations.is_due(notes.frames, 0 if needs_proof else self.settings.eval_frames, is_promising)
+        if is_last and "success" in self.context.limits and not self.rule.source:
             self.context.observer.warn(str(no_success_defined(self.spec.env)))
         if not (is_due or is_last):
             return None
@@ -244,6 +244,11 @@ class FoundDemos(Backward):
     def _share_reached(self) -> float:
         """Of recent episodes from reset. Successes end sooner than failures, so the first few would flatter."""
         return sum(self.notes.recent) / max(len(self.notes.recent), _LEAST_EPISODES)
+
+    def _meets_goal(self, mean: float | None, success: float | None) -> bool:
+        limits = self.context.limits
+        figures = {"mean": mean, "success": success}
+        return any(value is not None and value >= limits.get(name, math.inf) for name, value in figures.items())
 
     def _usual_score(self) -> float | None:
         scores = [each.score for each in self.notes.endings if each.is_whole]

@@ -33,6 +33,14 @@ def test_only_reaching_the_prize_is_a_success(env, source, seed, tmp_path):
     assert result["reached_target"] == sum(score > 5 for score in result["scores"]) >= 15
 
 
+def test_a_short_evaluation_that_meets_the_goal_is_soon_followed_by_a_whole_one(tmp_path):
+    settings = arguments(length=3, ends=False) | {"eval_episodes": 50}
+    job = goexplore.solve(CORRIDOR, out=tmp_path, until="mean=370", frames="40k", workers=0, settings=settings)
+    short, whole = goexplore.inspect(job)["evaluations"][-2:]
+    assert min(short["mean"], whole["mean"]) >= 370
+    assert 50 * 40 <= whole["frames"] - short["frames"] < 5000
+
+
 def test_an_episode_goes_on_after_arriving_where_staying_pays(seed, tmp_path):
     env = {"prize": 0, "cost": 1, "ends": False, "reports": "always", "limit": 30}
     result = evaluate(solve(tmp_path, env, frames="20k", seed=seed))
