@@ -18,10 +18,8 @@ from benchmarks.harness import Bench, Result, command
 from benchmarks.solving import SEEDS, TASKS
 from goexplore.training.device import torch_threads
 
-NAMES = (
-    *("cart-pole", "acrobot", "mountain-car", "lunar-lander"),
-    *("inverted-pendulum", "continuous-car", "small-lake", "lava-gap", "mooring"),
-)
+# These have a threshold or a success, and in the suite both methods come close to it.
+NAMES = ("cart-pole", "acrobot", "inverted-pendulum", "continuous-car", "small-lake", "mooring")
 MOST_SECONDS = 45
 SUCCESS = 0.95
 EPISODES, FIRST_EPISODES = 50, 10  # The peer plays them all only if the first few come close.

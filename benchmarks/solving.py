@@ -69,7 +69,7 @@ def unseen_seeds(bench: Bench) -> range:
 def ours(method: str, task: Task, seed: int, bench: Bench) -> Result:
     if method == "solve":
         summary = bench.job(
-            goexplore.solve, task.env, round(SHARE_OF_SOLVE * task.frames), seed=seed, smoke_frames=4000
+            goexplore.solve, task.env, round(SHARE_OF_SOLVE * task.frames), seed=seed, smoke_frames=9000
         )
     else:
         summary = bench.job(goexplore.train, task.env, task.frames, seed=seed)

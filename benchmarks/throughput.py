@@ -41,6 +41,11 @@ SLOW = ("grid", "body")  # These have workers by default.
 SPINNERS = 2  # busy processes, which leave a job two thirds of one of two cores
 
 
+def frames_of(task: Task, bench: Bench) -> int:
+    """Even a smoke run has to get past the checks, and train."""
+    return bench.shrink(task.frames, to=7000)
+
+
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
     began = time.perf_counter()
     result = work()
@@ -79,22 +84,20 @@ def peer_speed(env_id: str, steps: int, trained: Path) -> int:
 
 
 def job_speed(name: str, task: Task, bench: Bench, workers: int | None = 0) -> int:
-    start = partial(getattr(goexplore, name), task.env, frames=bench.frames(task.frames), workers=workers)
+    start = partial(getattr(goexplore, name), task.env, frames=frames_of(task, bench), workers=workers)
     _, seconds = timed(partial(start, out=bench.folder))
     return round(int(goexplore.inspect(bench.folder)["frames"]) / seconds)
 
 
 def command_speed(name: str, task: Task, bench: Bench, workers: int = 0) -> int:
-    cost = time_command(
-        name, task.env, "--frames", bench.frames(task.frames), "--workers", workers, "--out", bench.folder
-    )
+    cost = time_command(name, task.env, "--frames", frames_of(task, bench), "--workers", workers, "--out", bench.folder)
     return round(int(goexplore.inspect(bench.folder)["frames"]) / cost.seconds)
 
 
 @torch_threads(1)
 def on_one_thread(task: Task, bench: Bench) -> Result:
     """The policy that is evaluated is that of `solve`."""
-    steps = int(bench.frames(task.frames))
+    steps = frames_of(task, bench)
     bare = bare_speed(task.env, steps // 2)  # It comes first, so that no other figure has the environment's import.
     _, checks = timed(partial(goexplore.check, task.env))
     python = {name: job_speed(name, task, bench.within(name)) for name in JOBS}

@@ -192,8 +192,8 @@ class GivenDemos(Backward):
             longest = max(last - first for each in ends for first, last in pairwise(each))
             enough = max(self.rule.demonstrated or 0, self.rule.mark or 0) or math.inf
             cutoffs = Cutoffs(_STEPS_FOR_DEATHS + 2 * longest, enough)
-        usual_frames = max(course.length for course in courses) * self._setup.env_spec.traits.frames_a_step
-        return ValidationPlan(self.settings.eval_episodes, cutoffs, usual_frames=usual_frames)
+        longest = max(course.length for course in courses) * self._setup.env_spec.traits.frames_a_step
+        return ValidationPlan(self.settings.eval_episodes, cutoffs, episode_frames=4 * longest)
 
     def counters(self) -> dict[str, float | None]:
         latest = self.notes.validations.latest

@@ -87,12 +87,10 @@ class Network(nn.Module):
         if not self._has_torso:
             return obs.frames[:, -1]  # type: ignore[no-any-return]
         frames = obs.frames if self.spaces.reads_stack else _latest_only(obs.frames)
-        summed = self.encoder(frames)
-        if self.spaces.reads_last_action:
-            last_action = obs.last_action.clamp(-1, 1) if self.spaces.is_continuous else obs.last_action
-            summed = summed + self.last_action(last_action)
-        elif not self.spaces.is_continuous:  # It takes every last action for the first.
-            summed = summed + self.last_action.weight[0]
+        last_action = obs.last_action if self.spaces.reads_last_action else torch.zeros_like(obs.last_action)
+        if self.spaces.is_continuous:
+            last_action = last_action.clamp(-1, 1)  # as the environment did
+        summed = self.encoder(frames) + self.last_action(last_action)
         if self.goals and obs.goal is not None:
             rows = obs.goal[:, 1:].cpu().numpy()
             counts = np.count_nonzero(rows, axis=1)

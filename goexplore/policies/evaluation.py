@@ -175,7 +175,9 @@ class Evaluator:
             seeds = seeds[:1]
         episodes = list(map(self._begin, envs + self._others, seeds))
         before = pack_globals()
-        deque(self._play(episodes, allowance), maxlen=0)
+        is_trial = self._plays_together is None and len(seeds) > 1  # One of its episodes is then played again.
+        share = len(seeds) / (len(seeds) + is_trial)
+        deque(self._play(episodes, allowance.at_most(share * allowance.frames)), maxlen=0)
         results = [each.result for each in episodes]
         if len(seeds) == 1 or not self._eval_config.env_spec.traits.is_user_code:
             return results

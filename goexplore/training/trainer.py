@@ -35,7 +35,6 @@ UNTRAINED = "The limit was reached before any training, so there is no policy to
 
 _FIRST_VALIDATION_SEED = 10**9  # This is far from the seeds of `evaluate`, and from those of training.
 _MOST_GAMES_TOGETHER = 4  # of an evaluation's episodes, in one worker
-_MARGIN = 2  # An episode may well take this many times its usual frames.
 
 
 class Notes(BaseModel):
@@ -50,7 +49,7 @@ class ValidationPlan(NamedTuple):
     episodes: int
     cutoffs: Cutoffs = Cutoffs()
     most_frames: float = math.inf
-    usual_frames: int = 1  # of an episode
+    episode_frames: int = 1  # that one episode may well take
 
 
 class EpisodeSource:
@@ -214,7 +213,7 @@ class Trainer(jobs.Job):
         seeds = range(_FIRST_VALIDATION_SEED, _FIRST_VALIDATION_SEED + plan.episodes)
         allowance = self._context.allowance(notes.frames, EVALUATION_OVERRUN).at_most(plan.most_frames)
         # Episodes that are played together are quicker, but none of them counts if the allowance runs out.
-        affordable = min(plan.episodes, allowance.frames / (_MARGIN * plan.usual_frames))
+        affordable = min(plan.episodes, allowance.frames / plan.episode_frames)
         most = MOST_TOGETHER if source.spec.eval_config.env_spec.traits.has_quick_steps else _MOST_GAMES_TOGETHER
         together = max(min(int(affordable) // pool.size, most), 1)
         request = "evaluate", self.policy().to_bytes(), plan.cutoffs

@@ -200,8 +200,8 @@ class FoundDemos(Backward):
         if not (is_due or is_last):
             return None
         most_frames = math.inf if is_promising else _EVALUATION_SHARE * notes.frames
-        usual_frames = max((each.steps for each in notes.endings), default=1)
-        return ValidationPlan(self.settings.eval_episodes, most_frames=most_frames, usual_frames=usual_frames)
+        longest = max((each.steps for each in notes.endings), default=1)
+        return ValidationPlan(self.settings.eval_episodes, most_frames=most_frames, episode_frames=2 * longest)
 
     def judge_by(self, rule: SuccessRule) -> None:
         """Solutions that have turned out to win a lesser prize are none."""

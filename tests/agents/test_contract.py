@@ -25,6 +25,7 @@ SMALL = {
     "replay_ratio": 2,
     "n_epochs": 1,
     "num_minibatches": 1,
+    "network_width": 256,  # as in the released checkpoints
 }
 SMALL |= {"refit_period": 2, "target_period": 3, "epsilon_steps": 16, "horizon": 5}
 RELEASED = {}

@@ -73,18 +73,18 @@ def test_robustify(smoke):
 def test_solving(smoke):
     results = smoke("solving", "mountain-car/*-seed2", "mountain-car/random")
     assert len(results) == 4
-    assert all(result["mean"] == -200 for result in results.values())
+    assert all(-200 <= result["mean"] < 0 for result in results.values())
     assert results["solving/mountain-car/solve-seed2"]["search_frames"] > 0
 
 
 def test_race(smoke):
-    results = smoke("race", "lunar-lander/*-seed0")
+    results = smoke("race", "acrobot/*-seed0")
     assert [result["seconds"] for result in results.values()] == [None, None]
-    assert results["race/lunar-lander/sb3-seed0"]["frames"] > 0
+    assert results["race/acrobot/sb3-seed0"]["frames"] > 0
 
 
 def test_throughput(smoke):
-    result = smoke("throughput", "one-thread/tiny")["throughput/one-thread/tiny"]
+    result = smoke("throughput", "one-thread/tiny", in_process=True)["throughput/one-thread/tiny"]
     assert result["python"].keys() == result["command_line"].keys() == {"train", "solve", "run", "evaluate"}
     assert 0 < result["command_line"]["train"] < result["bare"]
     assert result["stable_baselines3"] > 0

@@ -42,7 +42,7 @@ def test_without_extrinsic_rewards_they_are_shown_but_not_sought(command, tmp_pa
     errors = command(
         "train", CHAIN, "--seed", seed, "--agent", "count", "--no-extrinsic", "--frames", "20k", "--out", tmp_path
     ).stderr
-    assert "extrinsic" in errors and "intrinsic" in errors
+    assert "mean score" in errors and "bonus" in errors
     assert 0 < goexplore.inspect(tmp_path)["mean"] < 8  # An agent that seeks them gets 9.5.
 
 

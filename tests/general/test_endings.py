@@ -145,6 +145,7 @@ def assert_saved_and_closed(folder):
 @pytest.mark.parametrize(("flags", "status"), [(("--set", "worker_timeout=1"), 1), (("--time", 2), 0)], ids=str)
 def test_a_hang_in_training_ends_with_the_job_saved(flags, status, env, command, tmp_path, monkeypatch):
     monkeypatch.setattr("goexplore.watchdog._GRACE_SECONDS", 0.5)
+    monkeypatch.setattr("goexplore.api.runner.gains_from_workers", lambda *_: False)  # A worker would be replaced.
     (tmp_path / "fault").write_text(HANG_IN_TRAINING)
     assert command("train", env, "--out", tmp_path / "job", *TRAINING, *flags).exit_code == status
     assert_saved_and_closed(tmp_path)

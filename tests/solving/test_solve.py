@@ -98,8 +98,8 @@ def test_it_resumes_after_a_kill(spawn, tmp_path):
     process.send_signal(signal.SIGKILL)
     process.wait()
     before = goexplore.inspect(tmp_path)
-    after = goexplore.inspect(goexplore.resume(tmp_path, frames=before["frames"] + 2000, trust=True, workers=0))
-    assert after["frames"] >= before["frames"] + 2000
+    after = goexplore.inspect(goexplore.resume(tmp_path, frames=before["frames"] + 8000, trust=True, workers=0))
+    assert after["frames"] >= before["frames"] + 8000
     assert after["layouts"]
 
 

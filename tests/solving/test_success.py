@@ -28,7 +28,9 @@ def evaluate(job, **keywords):
     ids=["a paid death", "running out of time", "a reported failure"],
 )
 def test_only_reaching_the_prize_is_a_success(env, source, seed, tmp_path):
-    result = evaluate(solve(tmp_path, env, frames="16k", seed=seed))
+    settings = arguments(**env) | {"eval_frames": 2000}
+    limits = {"until": "success=1", "frames": "60k"}
+    result = evaluate(goexplore.solve(CORRIDOR, out=tmp_path, seed=seed, workers=0, settings=settings, **limits))
     assert result["target_source"] == source
     assert result["reached_target"] == sum(score > 5 for score in result["scores"]) >= 15
 
@@ -60,7 +62,7 @@ def paid_by_the_step(tmp_path_factory):
 
 def test_an_agent_that_finds_no_unit_is_given_that_of_the_first_solution(tmp_path):
     """So were all of release 2, whose critics would be wrong in another."""
-    settings = arguments(prize=1000, length=14) | {"normalise_rewards": False, "eval_episodes": 1}
+    settings = arguments(prize=1000, length=25) | {"normalise_rewards": False, "eval_episodes": 1}
     job = goexplore.solve(CORRIDOR, out=tmp_path, frames="16k", workers=0, settings=settings)
     goexplore.resume(job, frames="19k", workers=0, trust=True)
     sql = "SELECT value FROM measures WHERE name = 'return/extrinsic' ORDER BY frames DESC LIMIT 1"
