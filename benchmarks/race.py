@@ -41,7 +41,7 @@ def ours(env_id: str, seed: int, bench: Bench) -> Result:
     goexplore.solve(env_id, out=bench.folder, seed=seed, until=f"{goal}={least}", time=seconds, workers=bench.workers)
     elapsed = time.monotonic() - began
     summary = goexplore.inspect(bench.folder)
-    has_arrived = elapsed < seconds and summary[goal] is not None and summary[goal] >= least
+    has_arrived = elapsed < seconds and summary["evaluations"][-1][goal] >= least
     return {"seconds": round(elapsed, 1) if has_arrived else None, "frames": summary["frames"]}
 
 
