@@ -1,6 +1,7 @@
 """Seconds until a policy reaches a task's `reward_threshold`, or 95% success: `solve` against Stable-Baselines3's PPO.
 
-Run it on a quiet machine. The time of `solve` has its checks and its evaluations in it. That of the peer has neither.
+Run it on a quiet machine. The time of `solve` has its checks and its evaluations in it. The peer's `seconds` have
+neither, and its `seconds_with_proof` have the one evaluation that it passed.
 """
 
 import time
@@ -53,18 +54,23 @@ def theirs(env_id: str, seed: int, bench: Bench) -> Result:
     model = zoo.make_ppo(env_id, 1000 * (seed + 1))
     due = _LEAST_STEPS
     has_arrived = False
+    evaluation_seconds = 0.0
 
     def goes_on(*_: Any) -> bool:
-        nonlocal began, due, has_arrived
+        nonlocal began, due, has_arrived, evaluation_seconds
         if model.num_timesteps >= due:
             paused = time.monotonic()
             due += max(round(_GROWTH * due), _LEAST_STEPS)
             has_arrived = _is_good_enough(model, env_id, threshold)
-            began += time.monotonic() - paused
+            evaluation_seconds = time.monotonic() - paused
+            began += evaluation_seconds
         return not has_arrived and time.monotonic() - began < bench.shrink(MOST_SECONDS, to=0.5)
 
     model.learn(_SCHEDULE_STEPS if "CartPole" in env_id else 10**9, goes_on)
-    return {"seconds": round(time.monotonic() - began, 1) if has_arrived else None, "frames": model.num_timesteps}
+    elapsed = time.monotonic() - began
+    times = {"seconds": elapsed, "seconds_with_proof": elapsed + evaluation_seconds}
+    rounded = {name: round(each, 1) if has_arrived else None for name, each in times.items()}
+    return rounded | {"frames": model.num_timesteps}
 
 
 def _is_good_enough(model: PPO, env_id: str, threshold: float | None) -> bool:

@@ -33,6 +33,7 @@ TUNED = {
     "lunar-lander": Task("LunarLander-v3", 200_000),
     "breakout": Task("benchmarks.tasks:MinAtarBreakout-v0", 100_000),
     "dials": Task("benchmarks.tasks:Dials-v0", 100_000),
+    "continuous-car": Task("MountainCarContinuous-v0", 20_000),
 }
 HELD_OUT = {
     "taxi": Task("Taxi-v4", 100_000),
@@ -40,7 +41,8 @@ HELD_OUT = {
     "small-lake": Task("FrozenLake-v1", 50_000),
     "blackjack": Task("Blackjack-v1", 50_000),
     "lava-gap": Task("minigrid:MiniGrid-LavaGapS7-v0", 100_000),
-    "continuous-car": Task("MountainCarContinuous-v0", 20_000),
+    "double-pendulum": Task("InvertedDoublePendulum-v5", 50_000),
+    "dist-shift": Task("minigrid:MiniGrid-DistShift1-v0", 50_000),
     "inverted-pendulum": Task("InvertedPendulum-v5", 50_000),
     "reacher": Task("Reacher-v5", 100_000),
     "hopper": Task("Hopper-v5", 100_000),
@@ -52,6 +54,15 @@ HELD_OUT = {
     "mooring": Task("benchmarks.tasks:Mooring-v0", 50_000),
 }
 TASKS = TUNED | HELD_OUT
+# By a setting of `solve`: another value, which mostly takes a part out, and the tasks on which to try it.
+VARIANTS = {
+    "backward_share": (0, ["door-key", "dials"]),
+    "imitation_weight": (0, ["door-key", "dials"]),
+    "averaging": (1, ["lunar-lander", "breakout"]),
+    "octaves": (0, ["pendulum", "lunar-lander"]),
+    "noise_correlation": (0, ["continuous-car", "hopper"]),
+    "log_std_init": (-0.9, ["continuous-car", "hopper"]),
+}
 SEEDS, EPISODES = range(3), 100
 SHARE_OF_SOLVE = 0.97  # of the frames, so that they also cover the evaluation that it makes at its limit
 
@@ -66,11 +77,10 @@ def unseen_seeds(bench: Bench) -> range:
     return range(1, 1 + bench.shrink(EPISODES, to=1))
 
 
-def ours(method: str, task: Task, seed: int, bench: Bench) -> Result:
+def ours(method: str, task: Task, seed: int, bench: Bench, **settings: float) -> Result:
     if method == "solve":
-        summary = bench.job(
-            goexplore.solve, task.env, round(SHARE_OF_SOLVE * task.frames), seed=seed, smoke_frames=9000
-        )
+        frames = round(SHARE_OF_SOLVE * task.frames)
+        summary = bench.job(goexplore.solve, task.env, frames, seed=seed, settings=settings, smoke_frames=9000)
     else:
         summary = bench.job(goexplore.train, task.env, task.frames, seed=seed)
     counts = pick(summary, *(name for name in ("frames", "search_frames") if name in summary))
@@ -115,6 +125,11 @@ METHODS: dict[str, Trial] = {"solve": partial(ours, "solve"), "ppo": partial(our
 TRIALS: dict[str, Trial] = {f"{name}/random": partial(at_random, task) for name, task in TASKS.items()} | {
     f"{name}/{method}-seed{seed}": partial(METHODS[method], TASKS[name], seed)
     for name, method, seed in product(TASKS, METHODS, SEEDS)
+}
+TRIALS |= {
+    f"{name}/{setting}-seed{seed}": partial(ours, "solve", TASKS[name], seed, **{setting: value})
+    for setting, (value, names) in VARIANTS.items()
+    for name, seed in product(names, SEEDS)
 }
 TRIALS["summary"] = summary
 

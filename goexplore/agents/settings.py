@@ -25,7 +25,7 @@ BONUS_DISCOUNT = 0.99  # in the sum by which a bonus is normalised, and in its o
 _READ_BY = {
     "learning_rate": "ppo dqn sac",
     "gae_lambda n_epochs num_minibatches clip_range ent_coef vf_coef sure_probability": "ppo",
-    "temperature noise_correlation": "ppo",
+    "temperature noise_correlation log_std_init": "ppo",
     "target_period epsilon": "dqn",
     "n_steps replay_ratio batch_size epsilon_steps": "dqn sac",
     "buffer_size": "dqn sac rlsvi ucrl psrl",
@@ -61,6 +61,9 @@ class Design(BaseModel):
     octaves: int = Field(0, ge=0, le=8, description="The torso also sees a vector as waves of this many frequencies.")
     noise_correlation: float = Field(
         0, ge=0, lt=1, description="PPO: the correlation of a continuous action's noise with that of the step before."
+    )
+    log_std_init: float = Field(
+        -0.5, ge=-10, le=2, description="PPO: the logarithm of a continuous action's first deviation."
     )
     normalise_bonus: bool = Field(
         False, description="Divide the bonus by its discounted sum's deviation. PPO then also gives it its own critic."

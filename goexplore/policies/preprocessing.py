@@ -28,7 +28,6 @@ _STRIDE = 8
 _THUMBNAIL = (16, 16)  # an image that has to join a vector
 _MOST_SYMBOLS = 1024
 _SMALLEST_GRID = 5  # squares a side
-_MOST_CHANNELS = 4
 _STACKED_SCREENS, _STACKED_RAMS, _STACKED_FEATURES = 4, 2, 2
 
 _Address = Annotated[int, Field(ge=0, lt=RAM_SIZE)]
@@ -266,9 +265,8 @@ def _with_part(observation: Any, path: Sequence[Any], values: Array) -> Any:
 def _find_grid(parts: Sequence[Part]) -> Grid | None:
     first = 0
     for part in parts:
-        channels = math.prod(part.shape[2:])
-        if len(part.shape) in (2, 3) and min(part.shape[:2]) >= _SMALLEST_GRID and channels <= _MOST_CHANNELS:
-            return Grid(first, part.shape[0], part.shape[1], channels)
+        if len(part.shape) in (2, 3) and min(part.shape[:2]) >= _SMALLEST_GRID:
+            return Grid(first, part.shape[0], part.shape[1], channels=math.prod(part.shape[2:]))
         first += part.size
     return None
 

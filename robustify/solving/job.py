@@ -314,6 +314,9 @@ class FoundDemos(Backward):
     def _note_progress(self, reports: list[EpisodeReport], collected: Collected) -> None:
         """Until an episode has ended, each environment's part of a rollout stands in for one."""
         earnings = self.notes.earnings
+        earnings.has_won_points |= bool(collected.batch.rewards.max() > 0)
+        if not earnings.has_won_points and (self.rule.mark or 0) > 0:
+            return  # The policy can only learn to save costs, and no saving adds up to a success.
         failed = (each.ending for each in reports if each.is_from_reset and not each.has_succeeded)
         scores = [each.score for each in failed if each.is_whole]
         if not self.notes.episodes and reports:

@@ -28,7 +28,9 @@ def test_every_benchmark_has_a_smoke_run():
     assert {name for name in BENCHMARKS if f"test_{name}" not in globals()} == {"ray_speed"}
 
 
-@pytest.mark.parametrize("section", ["search", "robustify", "solving", "returning", "my_way_home", "shipped"])
+@pytest.mark.parametrize(
+    "section", ["search", "robustify", "solving", "race", "throughput", "returning", "my_way_home", "shipped"]
+)
 def test_every_recorded_result_has_a_trial_that_makes_it(section):
     folder = ROOT / "data" / section
     recorded = {path.relative_to(folder).with_suffix("").as_posix() for path in folder.rglob("*.json")}

@@ -112,6 +112,13 @@ def test_a_policy_sees_one_observation_as_it_sees_a_batch(space, obs, stack_shap
     assert np.array_equal(both, [single] * 2)
 
 
+@pytest.mark.parametrize(
+    ("shape", "grid"), [((5, 6), (0, 5, 6, 1)), ((10, 10, 7), (0, 10, 10, 7)), ((4, 6, 2), None), ((30,), None)]
+)
+def test_five_rows_and_columns_of_symbols_are_a_grid_whatever_its_channels(shape, grid):
+    assert Preprocessor.of_parts(parts_of(spaces.Box(0, 1, shape, bool))).grid == grid
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.int8])
 def test_whole_numbers_are_exact_in_any_box(dtype):
     class Tiles(gymnasium.Env):

@@ -136,6 +136,13 @@ def test_costs_that_show_the_way_need_no_win(tmp_path):
     assert summary["evaluations"]
 
 
+def test_saving_costs_does_not_starve_the_search_where_a_success_takes_points(tmp_path):
+    """The car's policy soon learns to burn less fuel, which brings it no nearer to the flag."""
+    settings = {"log_std_init": -3, "eval_episodes": 1, "search_frames": 2000}
+    job = goexplore.solve("MountainCarContinuous-v0", out=tmp_path, frames="20k", workers=0, settings=settings)
+    assert goexplore.inspect(job)["search_frames"] > 3000
+
+
 def test_a_deal_that_cannot_be_won_is_soon_given_up(tmp_path):
     settings = {"env.desc": ["SH", "HG"], "search_share": 0.9, "eval_episodes": 1}
     job = goexplore.solve("FrozenLake-v1", out=tmp_path, frames="24k", workers=0, settings=settings)

@@ -16,8 +16,6 @@ from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.settings import BONUS_DISCOUNT, AgentSettings, Design
 from goexplore.agents.spaces import Array, Observation, RolloutBatch, Spaces, tree_map
 
-_FIRST_LOG_DEVIATION = -0.5  # One action in ten is then clipped.
-
 _MAX_GRAD_NORM = 0.5
 _LARGEST_MINIBATCH = 512
 
@@ -60,7 +58,7 @@ class GaussianActorCritic(ActorCritic):
         if design.noise_correlation:  # The last action would betray the noise, and the policy would learn to repeat it.
             spaces = spaces._replace(reads_last_action=False)
         super().__init__(spaces, design)
-        self.log_deviation = nn.Parameter(torch.full((spaces.action_count,), _FIRST_LOG_DEVIATION))
+        self.log_deviation = nn.Parameter(torch.full((spaces.action_count,), design.log_std_init))
         self._last_noise: Array | None = None  # [envs, dimensions], while exploring
 
     def evaluate_actions(self, scores: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
