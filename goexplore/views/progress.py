@@ -23,7 +23,7 @@ _PHRASES = {  # A job's values, in the order of the progress line. `score` is th
     "cells": "{:,} cells",
     "rooms": "rooms {}",
     "level": "level {}",
-    "layouts": "{:,} layouts solved",
+    "layouts": "layouts solved {:,}",
     "episodes": "{:,} episodes",
     "score/mean": "mean score {score} in training",
     "score/success": "{:.0%} succeed in training",
