@@ -56,11 +56,11 @@ HELD_OUT = {
 TASKS = TUNED | HELD_OUT
 # By a setting of `solve`: another value, which mostly takes a part out, and the tasks on which to try it.
 VARIANTS = {
-    "backward_share": (0, ["door-key", "dials"]),
-    "imitation_weight": (0, ["door-key", "dials"]),
+    "backward_share": (0, ["door-key", "dials", "multi-room"]),
+    "imitation_weight": (0, ["door-key", "dials", "multi-room"]),
     "averaging": (1, ["lunar-lander", "breakout"]),
     "octaves": (0, ["pendulum", "lunar-lander"]),
-    "noise_correlation": (0, ["continuous-car", "hopper"]),
+    "noise_correlation": (0, ["continuous-car", "hopper", "point-maze"]),
     "log_std_init": (-0.9, ["continuous-car", "hopper"]),
 }
 SEEDS, EPISODES = range(3), 100
