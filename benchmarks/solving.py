@@ -77,7 +77,7 @@ def unseen_seeds(bench: Bench) -> range:
     return range(1, 1 + bench.shrink(EPISODES, to=1))
 
 
-def ours(method: str, task: Task, seed: int, bench: Bench, **settings: float) -> Result:
+def ours(method: str, task: Task, seed: int, bench: Bench, settings: Result | None = None) -> Result:
     if method == "solve":
         frames = round(SHARE_OF_SOLVE * task.frames)
         summary = bench.job(goexplore.solve, task.env, frames, seed=seed, settings=settings, smoke_frames=9000)
@@ -127,7 +127,7 @@ TRIALS: dict[str, Trial] = {f"{name}/random": partial(at_random, task) for name,
     for name, method, seed in product(TASKS, METHODS, SEEDS)
 }
 TRIALS |= {
-    f"{name}/{setting}-seed{seed}": partial(ours, "solve", TASKS[name], seed, **{setting: value})
+    f"{name}/{setting}-seed{seed}": partial(ours, "solve", TASKS[name], seed, settings={setting: value})
     for setting, (value, names) in VARIANTS.items()
     for name, seed in product(names, SEEDS)
 }
