@@ -95,6 +95,8 @@ class Counters:
 
     frames: int = 0
     overhead_frames: int = 0
+    replayed_frames: int = 0  # Where returning is by replay, so many of the `frames` only led back to a cell.
+    changed_at: int = 0  # the `frames` when a cell or a record was last added or improved
     rollouts: int = 0
     redone_rollouts: int = 0
     last_cell_id: int = 0
@@ -112,6 +114,8 @@ class Counters:
     restoring: str | None = None
     remakes: bool = False  # Every reset needs a new instance of the environment.
     parts: list[dict[str, Any]] = field(default_factory=list)
+    detail: int = 0  # how much finer than the settings say its observation cells have become, in doublings
+    was_refined: bool = False
 
     # What the run has settled about its downscaled or RAM cells.
     resolution: list[int] | None = None  # width, height and grey levels
@@ -198,6 +202,7 @@ class Archive:
         self.index_cell(cell)
         self.tree.hold(state.segment)
         self.changes.cells.add(cell)
+        self.counters.changed_at = self.counters.frames
         return cell
 
     def first_of(self, cell: Cell) -> Cell | None:
@@ -210,6 +215,7 @@ class Archive:
         self.tree.release(cell.state.segment)
         cell.state = state
         cell.is_expanded = False
+        self.counters.changed_at = self.counters.frames
         if region:
             self.cells_in[cell.region].remove(cell)
             cell.region = region
@@ -238,6 +244,7 @@ class Archive:
             return False
         self.tree.hold(state.segment)
         self.records[name] = state
+        self.counters.changed_at = self.counters.frames
         if holder is not None:
             self.tree.release(holder.segment)
         return True

@@ -34,6 +34,9 @@ class Observer(Protocol):
     def count(self, done: int, total: int | None, unit: str) -> None: ...
 
 
+RUN_OUT = "states"  # This ends a job in the place of a limit.
+
+
 class Status(NamedTuple):
     values: Standing
     unsettled: Sequence[str] = ()  # those that cannot end the job yet, such as the mean of too few episodes
@@ -51,6 +54,10 @@ class Job(Protocol):
     def status(self) -> Status: ...
 
     def save(self) -> None: ...
+
+    def has_run_out(self) -> bool:
+        """Whether more work would find nothing new."""
+        return False
 
     def closing_seconds(self) -> float:
         """How long `finish` is expected to take, if it cannot be cut short. The job stops that much earlier."""
@@ -146,6 +153,8 @@ def _advance(
         while not interrupt.is_set():
             if met := reached(context.limits, standing):
                 return met[0]
+            if job.has_run_out():
+                return RUN_OUT
             job.advance()
             standing = {**_show(job, context, context.seconds), "seconds": context.seconds + job.closing_seconds()}
             if context.seconds - saved_at >= job.save_period:

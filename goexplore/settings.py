@@ -48,6 +48,7 @@ HEURISTICS = {
     "room_byte": True,
     "hidden_player": True,
     "sweeps": True,
+    "replay_cost": True,
 }
 
 
@@ -177,7 +178,7 @@ class ExploreSettings(Settings):
     width: int = Field(20, ge=1, le=160, description="Downscaled cells and images: boxes across, until re-tuned.")
     height: int = Field(21, ge=1, le=210, description="Downscaled cells and images: boxes down, until re-tuned.")
     levels: int = Field(8, ge=2, le=256, description="Downscaled cells and images: grey levels, until re-tuned.")
-    retune: bool = Field(False, description="Downscaled cells: re-tune the resolution during the run.")
+    retune: bool = Field(False, description="Re-tune how fine the built-in cells are during the run.")
     cell_fraction: float = Field(0.125, gt=0, le=1, description="Re-tuning aims at this many cells a screen.")
     worker_timeout: float = Field(120, gt=0, description="Seconds after which a silent worker or step is given up.")
     snapshot_memory: int = Field(
@@ -185,7 +186,7 @@ class ExploreSettings(Settings):
     )
 
     # A step tends to go further there, and returning costs little.
-    OUTSIDE_ATARI: ClassVar[dict[str, Any]] = {"rollout_steps": 20, "safe_steps": 8}
+    OUTSIDE_ATARI: ClassVar[dict[str, Any]] = {"rollout_steps": 20, "safe_steps": 8, "retune": True}
     PAPER: ClassVar[dict[str, Any]] = {
         "selector": "paper",
         "explorer": "random",

@@ -15,10 +15,11 @@ from goexplore.agents.learners.base import ImitationLoss, Learner
 from goexplore.agents.learners.dqn import DQN, MlpQNetwork
 from goexplore.agents.learners.planners import RLSVI, Plans, TablePlans, Tabular
 from goexplore.agents.learners.posteriors import Ensemble, Regression, Variational
-from goexplore.agents.learners.ppo import PPO, ActorCritic, GaussianActorCritic
+from goexplore.agents.learners.ppo import PPO, ActorCritic, GaussianActorCritic, MultiHeadActorCritic
 from goexplore.agents.learners.sac import SAC, SacNetwork
 from goexplore.agents.networks import Network, as_tensors
 from goexplore.agents.normalization import ReturnNormalizer, RewardUnit
+from goexplore.agents.sections import plain_frames, plain_spaces
 from goexplore.agents.settings import BONUS_DISCOUNT, AgentSettings, Design
 from goexplore.agents.spaces import ActorParams, RolloutBatch, Spaces
 from goexplore.errors import GoExploreError
@@ -54,6 +55,8 @@ _LEARNERS: dict[str, Callable[[Any, AgentSettings], Learner]] = {
 def make_network(spaces: Spaces, design: Design) -> Network:
     if design.learner == "ppo" and spaces.is_continuous:
         return GaussianActorCritic(spaces, design)
+    if spaces.action_parts:
+        return MultiHeadActorCritic(spaces, design)
     return _NETWORKS.get(design.entry.posterior, _NETWORKS[design.learner])(spaces, design)
 
 
@@ -89,7 +92,8 @@ class Agent(nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed)  # `torch.manual_seed` would also reseed every GPU.
             network = make_network(spaces, settings).to(device)
-            self.bonus = None if settings.bonus == "none" else find_bonus(settings.bonus)(spaces, settings)
+            bonus = None if settings.bonus == "none" else find_bonus(settings.bonus)
+            self.bonus = bonus(plain_spaces(spaces), settings) if bonus else None
         self.learner = _LEARNERS[settings.learner](network, settings)
         self.bonus_scale = ReturnNormalizer(BONUS_DISCOUNT)
         self.reward_scale = ReturnNormalizer(settings.gamma) if settings.normalise_rewards is True else nn.Identity()
@@ -171,7 +175,9 @@ class Agent(nn.Module):
             return torch.zeros_like(batch.rewards)
         settings = self._settings
         fields = (batch.obs.frames[:, :, -1], batch.actions, batch.next_frames, batch.cells)
-        paid = self.bonus.visit(Transitions(*(field.flatten(0, 1) for field in fields)), generator)
+        before, actions, after, cells = (field.flatten(0, 1) for field in fields)
+        before, after = (plain_frames(frames, self.network.spaces) for frames in (before, after))
+        paid = self.bonus.visit(Transitions(before, actions, after, cells), generator)
         count = batch.rewards.numel()
         if not (isinstance(paid, Tensor) and paid.numel() == count and paid.isfinite().all()):
             raise GoExploreError(

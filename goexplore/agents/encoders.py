@@ -1,6 +1,7 @@
 """A network's first layers, for each kind of observation."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import Buffer, Parameter
-from torch.nn.functional import embedding, embedding_bag, layer_norm
+from torch.nn.functional import embedding, embedding_bag, layer_norm, max_pool2d
 
 from goexplore.agents.layers import initialise
-from goexplore.agents.spaces import Array, Grid, Spaces
+from goexplore.agents.spaces import Array, Grid
 from goexplore.agents.sparse import FEATURE_BYTES, FEATURE_COUNT, LEGS, PHASE, PHASES, bags_of_bits
 
 WIDTH = 256
@@ -23,6 +24,9 @@ _OVERLAPPING, _HALVES = (0, 2, 4), (0, 4)
 _ROWS_A_RANGE = 16
 
 _SYMBOL_WIDTH, _GRID_FILTERS = 16, 32
+_QUERIES = 8  # that words put to each square of a grid
+_MOST_SQUARES, _POOLED_SQUARES = 1024, 256  # A grid with more than the first is pooled to about the second.
+_WORD_WIDTH = 64
 
 _SPARSE_WIDTH, _PRIVILEGED_WIDTH = 64, 32
 # These are a sparse feature's rows for being there, for coming and for going. The last two are rare, so they share the
@@ -73,6 +77,15 @@ def _sum_by_indexing(rows: Tensor, table: Tensor, starts: Tensor) -> Tensor:
     return table.new_zeros(len(starts), table.shape[1]).index_add(0, samples, table[rows])
 
 
+def once_each(encode: Callable[[Tensor], Tensor], frames: Tensor) -> Tensor:
+    """Many actions change nothing, so an update's views repeat, and each is worth encoding only once."""
+    if not (frames.is_cpu and torch.is_grad_enabled()):
+        return encode(frames)
+    views = frames.flatten(1).contiguous().numpy()
+    _, firsts, inverse = np.unique(views.view(f"V{views[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
+    return encode(frames[torch.from_numpy(firsts)]).index_select(0, torch.from_numpy(inverse))
+
+
 class Encoder(nn.Module):
     """It maps stacks of frames, [batch, frames, ...], to [batch, width]."""
 
@@ -80,15 +93,6 @@ class Encoder(nn.Module):
 
     def adapt(self, frames: Tensor) -> None:
         """Learn what is usual from these frames, which are in order of time. Most take their input as it comes."""
-
-
-def make_encoder(spaces: Spaces, width: int = WIDTH, octaves: int = 0) -> Encoder:
-    size = spaces.stack_shape[1]
-    if spaces.grid:
-        return GridEncoder(spaces.grid, size)
-    if spaces.obs == "pixels":
-        return SparseEncoder() if spaces.is_sparse else PixelEncoder(spaces.stack_shape)
-    return RamEncoder(size, width) if spaces.obs == "ram" else VectorEncoder(size, width, octaves)
 
 
 class RamEncoder(Encoder):
@@ -134,42 +138,68 @@ class RamEncoder(Encoder):
         return torch.cat([ranges, (now - before).sign() + 1], dim=2).flatten(1) + self.offsets
 
 
+class WordEncoder(Encoder):
+    """Each bit of a frame is a term, such as a word or a word in its place, and has a vector. Those are summed."""
+
+    width = _WORD_WIDTH
+
+    def __init__(self, byte_count: int) -> None:
+        super().__init__()
+        self.table = Parameter(torch.randn(8 * byte_count, self.width) * 0.02)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        bags = bags_of_bits(frames[:, -1].cpu().numpy())
+        rows, starts = (torch.as_tensor(each, dtype=torch.long, device=frames.device) for each in bags)
+        return layer_norm(_sum_of_rows(rows, self.table, starts), [self.width])
+
+
 class GridEncoder(Encoder):
     """A symbol means the same on every square, so all squares share its vector and a convolution over those.
 
     Each filter's largest value says that something is in view, wherever it is. Each half of any other byte has a
     vector for each of its values. Only the latest frame is read.
+
+    Words become queries, and how well a square matches each one is a further channel. So the way to "the red ball" and
+    the way to "the blue key" are learnt as one.
     """
 
     width = WIDTH // 2
 
-    def __init__(self, grid: Grid, byte_count: int) -> None:
+    def __init__(self, grid: Grid, length: int, values: Sequence[int] = (), word_width: int = 0) -> None:
+        """`length` is a frame's. `values` are those of each channel, which by default is a byte."""
         super().__init__()
         first, height, width, channels = self._grid = grid
         end = first + height * width * channels
-        self._bytes = slice(first, end)
-        self.offsets = Buffer(256 * torch.arange(channels), persistent=False)
-        self.others = Buffer(torch.tensor([*range(first), *range(end, byte_count)]), persistent=False)
-        self.symbols = Parameter(torch.randn(256 * channels, _SYMBOL_WIDTH) * channels**-0.5)
-        self.convolution = nn.Conv2d(_SYMBOL_WIDTH, _GRID_FILTERS, 2)
-        self.linear = nn.Linear(_GRID_FILTERS * (height - 1) * (width - 1), self.width)
+        self._squares = slice(first, end)
+        self._pooling = 1 if height * width <= _MOST_SQUARES else math.ceil((height * width / _POOLED_SQUARES) ** 0.5)
+        filtered_squares = math.ceil((height - 1) / self._pooling) * math.ceil((width - 1) / self._pooling)
+        sizes = torch.tensor(values or [256] * channels)
+        self.offsets = Buffer(sizes.cumsum(0) - sizes, persistent=False)
+        self.others = Buffer(torch.tensor([*range(first), *range(end, length)]), persistent=False)
+        self.symbols = Parameter(torch.randn(int(sizes.sum()), _SYMBOL_WIDTH) * channels**-0.5)
+        self.queries = nn.Linear(word_width, _SYMBOL_WIDTH * _QUERIES) if word_width else None
+        self.convolution = nn.Conv2d(_SYMBOL_WIDTH + _QUERIES * bool(word_width), _GRID_FILTERS, 2)
+        self.linear = nn.Linear(_GRID_FILTERS * filtered_squares, self.width)
         self.anywhere = nn.Linear(_GRID_FILTERS, self.width, bias=False)
         self.table = Parameter(torch.randn(32 * len(self.others), self.width) * 0.1)
         initialise(self.convolution)
         initialise(self.linear, gain=1)
 
     def forward(self, frames: Tensor) -> Tensor:
-        """Many actions change nothing, so an update's views repeat, and each is worth encoding only once."""
-        if not (frames.is_cpu and torch.is_grad_enabled()):
-            return self._encode(frames[:, -1].long())
-        views = frames[:, -1].contiguous().numpy()
-        _, firsts, inverse = np.unique(views.view(f"V{views[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
-        return self._encode(torch.from_numpy(views[firsts]).long()).index_select(0, torch.from_numpy(inverse))
+        return once_each(self.encode, frames[:, -1])
 
-    def _encode(self, now: Tensor) -> Tensor:
+    def encode(self, frame: Tensor, words: Tensor | None = None) -> Tensor:
+        """[batch, length] and [batch, word_width] -> [batch, width]"""
         _, height, width, channels = self._grid
-        squares = _sum_of_rows(now[:, self._bytes].reshape(-1, channels) + self.offsets, self.symbols)
-        filtered = self.convolution(squares.view(-1, height, width, _SYMBOL_WIDTH).permute(0, 3, 1, 2)).relu()
+        now = frame.long()
+        squares = _sum_of_rows(now[:, self._squares].reshape(-1, channels) + self.offsets, self.symbols)
+        squares = squares.view(len(now), -1, _SYMBOL_WIDTH)
+        if self.queries:
+            matches = squares @ self.queries(words).view(-1, _SYMBOL_WIDTH, _QUERIES) / _SYMBOL_WIDTH**0.5
+            squares = torch.cat([squares, matches.relu()], dim=2)
+        filtered = self.convolution(squares.unflatten(1, (height, width)).permute(0, 3, 1, 2)).relu()
+        if self._pooling > 1:
+            filtered = max_pool2d(filtered, self._pooling, ceil_mode=True)
         filtered = filtered.permute(0, 2, 3, 1).flatten(1, 2)  # [batch, squares, filters]
         features: Tensor = self.linear(filtered.flatten(1)) + self.anywhere(filtered.amax(dim=1))
         if not len(self.others):
@@ -180,11 +210,17 @@ class GridEncoder(Encoder):
 
 
 class PixelEncoder(Encoder):
-    def __init__(self, shape: tuple[int, ...]) -> None:
+    """A stack is grey, [frames, height, width], or has its channels last. Then its sides are multiples of 8."""
+
+    def __init__(self, shape: tuple[int, ...], width: int = WIDTH) -> None:
         super().__init__()
+        self.width = width
+        depth, rows, columns, *channels = shape
+        planes = depth * math.prod(channels)
+        first = nn.Conv2d(planes, 16, 8, 4, padding=2 if channels else 0)
         self.background = Buffer(torch.zeros(shape[1:]))
-        self.convolutions = nn.Sequential(nn.Conv2d(shape[0], 16, 8, 4), nn.ReLU(), nn.Conv2d(16, 32, 4, 2), nn.ReLU())
-        self.linear = nn.Linear(self.convolutions(torch.zeros(shape)).numel(), self.width)
+        self.convolutions = nn.Sequential(first, nn.ReLU(), nn.Conv2d(16, 32, 4, 2), nn.ReLU())
+        self.linear = nn.Linear(self.convolutions(torch.zeros(planes, rows, columns)).numel(), width)
         initialise(self)
 
     def adapt(self, frames: Tensor) -> None:
@@ -192,16 +228,25 @@ class PixelEncoder(Encoder):
         self.background.copy_(frames.median(dim=0).values)
 
     def forward(self, frames: Tensor) -> Tensor:
-        background = torch.stack([self.background] * frames.shape[1], dim=-1)
+        """A game's stacks hardly ever repeat, and those are grey."""
+        return once_each(self.encode, frames) if frames.ndim > 4 else self.encode(frames)
+
+    def encode(self, frames: Tensor) -> Tensor:
+        background = _as_planes([self.background[None]] * frames.shape[1])
         pieces = frames.split(_STACKS_A_THREAD * torch.get_num_threads()) if frames.is_cpu else [frames]
         with torch.autocast("cpu", torch.bfloat16, enabled=_CPU_HAS_BF16):
             features = self.linear(torch.cat([self._convolve(piece, background) for piece in pieces]))
         return features.float()  # type: ignore[no-any-return]
 
     def _convolve(self, frames: Tensor, background: Tensor) -> Tensor:
-        # Channels go last. Converting and broadcasting in one subtraction would take twice as long as this.
-        pixels = torch.stack(frames.unbind(1), dim=-1).float().sub_(background).div_(_CONTRAST).permute(0, 3, 1, 2)
+        # Converting and broadcasting in one subtraction would take twice as long as this.
+        pixels = _as_planes(frames.unbind(1)).float().sub_(background).div_(_CONTRAST).permute(0, 3, 1, 2)
         return self.convolutions(pixels).permute(0, 2, 3, 1).flatten(1)  # type: ignore[no-any-return]
+
+
+def _as_planes(frames: Sequence[Tensor]) -> Tensor:
+    """Each is [batch, height, width] or [batch, height, width, channels]. -> [batch, height, width, planes]"""
+    return torch.stack(tuple(frames), dim=3).flatten(3)
 
 
 class SparseTable(nn.Module):

@@ -1,14 +1,17 @@
-"""Layers that several networks use: noisy ones, and stacks of small networks."""
+"""Layers that several networks use: noisy ones, stacks of small networks, and memories."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import Buffer, Parameter
-from torch.nn.functional import linear
+from torch.nn.functional import layer_norm, linear, pad
 
 _FACTORISED_SIGMA, _INDEPENDENT_SIGMA = 0.5, 0.017
+_LONGEST_MEMORY = 100  # steps. At first, a memory's units keep things for between 2 and so many.
 
 
 def initialise(module: nn.Module, gain: float = 2**0.5) -> None:
@@ -79,10 +82,63 @@ def through(layers: Sequence[tuple[Tensor, Tensor]], inputs: Tensor) -> Tensor:
     return inputs
 
 
+def linear_scan(kept: Tensor, added: Tensor) -> Tensor:
+    """h[t] = kept[t] · h[t - 1] + added[t], down the rows and from 0. Each pass doubles how far back it reaches."""
+    reach = 1
+    while reach < len(added):
+        added = torch.cat([added[:reach], added[reach:].addcmul(kept[reach:], added[:-reach])])
+        kept = torch.cat([kept[:reach], kept[reach:] * kept[:-reach]])
+        reach *= 2
+    return added
+
+
+class _Recurrence(torch.autograd.Function):
+    """`linear_scan`, whose gradient is the same scan backwards. That is several times as quick as tracing it."""
+
+    @staticmethod
+    def forward(context: Any, kept: Tensor, added: Tensor) -> Tensor:
+        states = linear_scan(kept, added)
+        context.save_for_backward(kept, states)
+        return states
+
+    @staticmethod
+    def backward(context: Any, gradients: Tensor) -> tuple[Tensor, Tensor]:
+        kept, states = context.saved_tensors
+        by_added = linear_scan(kept.roll(-1, 0).flip(0), gradients.flip(0)).flip(0)
+        return by_added * pad(states[:-1], (0, 0, 1, 0)), by_added
+
+
 class Memory(nn.Module):
-    """A GRU. Gradients flow back through rows that follow one another, and stop at the state given for the first."""
+    """A minimal GRU (Feng et al., 2024). Its gates do not read its state, so all steps are computed at once.
+
+    Gradients flow back through rows that follow one another, and stop at the state given for the first.
+    """
 
     states: Tensor  # [batch, size], after each row of the last pass
+
+    def __init__(self, width: int, size: int) -> None:
+        super().__init__()
+        self.input = nn.Linear(width, 2 * size)
+        self.input.bias.data[:size] = torch.linspace(0, math.log(_LONGEST_MEMORY), size)
+        self.output = nn.Linear(size, width, bias=False)
+
+    def forward(self, features: Tensor, states: Tensor | None, follows: Tensor | None) -> Tensor:
+        """[batch, width] -> [batch, width]"""
+        gates, candidates = self.input(features).chunk(2, dim=1)
+        kept = gates.sigmoid()
+        new_states = (1 - kept) * candidates
+        if states is not None:
+            new_states = new_states + kept * (states if follows is None else states * ~follows[:, None])
+        if follows is not None:
+            new_states = _Recurrence.apply(kept * follows[:, None], new_states)  # type: ignore[no-untyped-call]
+        self.states = new_states.detach()
+        return self.output(layer_norm(new_states, new_states.shape[1:]))  # type: ignore[no-any-return]
+
+
+class GruMemory(nn.Module):
+    """The same with a full GRU, as the policies of release 2 have it."""
+
+    states: Tensor
 
     def __init__(self, width: int, size: int) -> None:
         super().__init__()

@@ -9,14 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from goexplore.agents.belief import BeliefFilter
-from goexplore.agents.encoders import Encoder, SparseTable, make_encoder
-from goexplore.agents.layers import Memory, NoisyLinear, initialise
+from goexplore.agents.encoders import Encoder, SparseTable
+from goexplore.agents.layers import GruMemory, Memory, NoisyLinear, initialise
+from goexplore.agents.sections import make_encoder
 from goexplore.agents.settings import Design
 from goexplore.agents.spaces import GOAL_ROWS, Array, Observation, Spaces, tree_map
 
 _Tree = TypeVar("_Tree")
 
-_MASKED_SCORE = -1e35  # finite, as a loss multiplies it by a probability of 0
+MASKED_SCORE = -1e35  # finite, as a loss multiplies it by a probability of 0
 _MASKS_JUDGED = 2048  # steps
 _WRONG_MASKS_AN_EPISODE = 0.02
 _GOAL_GAIN = 8  # so that its few rows count, and learn, as much as the encoder's many
@@ -30,7 +31,17 @@ def masked(scores: Tensor, action_mask: Tensor | None) -> Tensor:
     """Logits or action values [batch, ..., actions], in which no action that is masked can be the best or be drawn."""
     if action_mask is None:
         return scores
-    return scores.masked_fill(~action_mask.view(len(scores), *[1] * (scores.ndim - 2), -1), _MASKED_SCORE)
+    return scores.masked_fill(~action_mask.view(len(scores), *[1] * (scores.ndim - 2), -1), MASKED_SCORE)
+
+
+def one_hot(actions: Tensor, spaces: Spaces) -> Tensor:
+    """Discrete actions [batch] -> [batch, action_count]. An action of several parts has a 1 for each."""
+    counts = spaces.action_parts or (spaces.action_count,)
+    choices = []
+    for count in reversed(counts):
+        choices.append(nn.functional.one_hot(actions.long() % count, count))
+        actions = actions // count
+    return torch.cat(choices[::-1], dim=1).float()
 
 
 class ExplorationNoise(NamedTuple):
@@ -66,11 +77,12 @@ class Network(nn.Module):
             return
         self.encoder = make_encoder(spaces, design.network_width, design.octaves)
         self.width = self.encoder.width
-        embedding = partial(nn.Linear, bias=False) if spaces.is_continuous else nn.Embedding
+        embedding = partial(nn.Linear, bias=False) if spaces.is_continuous or spaces.action_parts else nn.Embedding
         self.last_action = embedding(spaces.action_count, self.width)
         nn.init.normal_(self.last_action.weight, std=0.1)
         self.norm = nn.LayerNorm(self.width)
-        self.memory = Memory(self.width, spaces.memory) if spaces.memory else None
+        memory = GruMemory if spaces.has_full_gru else Memory
+        self.memory = memory(self.width, spaces.memory) if spaces.memory else None
         self.goals = SparseTable(GOAL_ROWS, self.width) if spaces.has_goals else None
 
     @property
@@ -78,7 +90,7 @@ class Network(nn.Module):
         return next(self.parameters()).device
 
     def adapt(self, frames: Tensor) -> None:
-        for part in self.modules():
+        for part in (*self.children(), self.mask_model and self.mask_model.encoder):
             if isinstance(part, Encoder):
                 part.adapt(frames)
 
@@ -90,6 +102,8 @@ class Network(nn.Module):
         last_action = obs.last_action if self.spaces.reads_last_action else torch.zeros_like(obs.last_action)
         if self.spaces.is_continuous:
             last_action = last_action.clamp(-1, 1)  # as the environment did
+        elif self.spaces.action_parts:
+            last_action = one_hot(last_action, self.spaces)
         summed = self.encoder(frames) + self.last_action(last_action)
         if self.goals and obs.goal is not None:
             rows = obs.goal[:, 1:].cpu().numpy()

@@ -39,7 +39,7 @@ _READ_BY = {
     "horizon": "rlsvi ucrl psrl",
     "perturb": "rlsvi",
     "table_size": "ucrl psrl",
-    "tau": "sac",
+    "tau alpha_init": "sac",
     "optimism": "oac ucrl",
     "bonus_weight normalise_bonus": " ".join([*BONUSES, "own"]),
     "hash_bits": "simhash learned-hash own",
@@ -65,6 +65,7 @@ class Design(BaseModel):
     log_std_init: float = Field(
         -0.5, ge=-10, le=2, description="PPO: the logarithm of a continuous action's first deviation."
     )
+    alpha_init: float = Field(1, gt=0, le=100, description="SAC: the first temperature, which is the worth of entropy.")
     normalise_bonus: bool = Field(
         False, description="Divide the bonus by its discounted sum's deviation. PPO then also gives it its own critic."
     )
@@ -118,7 +119,7 @@ class AgentSettings(Design, Settings):
     sure_probability: float = Field(
         0.9, gt=0, le=1, description="PPO: an action likelier than this gets an advantage of 0. 1: plain PPO."
     )
-    memory: bool = Field(False, description="PPO: give the network a recurrent memory, for what has gone out of view.")
+    memory: bool = Field(False, description="PPO: a recurrent memory. Default: where the observations hide some state.")
 
     n_steps: int = Field(5, ge=1, le=100, description="DQN, SAC: the rewards summed before a value takes over.")
     buffer_size: int = Field(

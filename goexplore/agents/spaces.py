@@ -1,7 +1,8 @@
 """What passes between environments, actors and learners. Fields are arrays, or tensors once a network has them."""
 
+import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,12 +22,25 @@ class Grid(NamedTuple):
     channels: int
 
 
+class Section(NamedTuple):
+    """A stretch of a frame of bytes that holds one kind of thing, where an observation has several kinds."""
+
+    kind: Literal["words", "grid", "symbols", "image", "numbers"]
+    shape: tuple[int, ...]  # A grid and an image have their channels last.
+    dtype: str = "uint8"
+    values: tuple[int, ...] = ()  # that each of a grid's channels can have
+
+    @property
+    def byte_count(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+
 class Spaces(NamedTuple):
     """What a network is given, and what it must choose."""
 
     obs: str  # "ram", "pixels" or "vector"
     stack_shape: tuple[int, ...]  # [frames, ...]
-    action_count: int  # or, if they are continuous, the dimensions of one
+    action_count: int  # or the dimensions of a continuous action, or the choices in all `action_parts` together
     is_continuous: bool = False  # An action is then float32 [dimensions], meant for -1 to 1.
     categories: int = 0  # of a discrete observation, which arrives one-hot
     has_masks: bool = False  # Every observation then has an action mask.
@@ -38,13 +52,17 @@ class Spaces(NamedTuple):
     reads_last_action: bool = True
     reads_stack: bool = True  # Otherwise it acts on the latest frame alone.
     predicts_masks: bool = False  # It also learns which actions a frame allows, for play without masks.
+    sections: tuple[Section, ...] = ()  # of a frame of bytes, in order
+    # The choices in each part of an action, if each part has a head. An action is still the number of its combination.
+    action_parts: tuple[int, ...] = ()
+    has_full_gru: bool = False  # as its memory
 
     def random_actions(self, count: int, rng: np.random.Generator, action_masks: Any = None) -> Array:
         if action_masks is not None:
             return np.where(action_masks, rng.random((count, self.action_count)), -1).argmax(axis=1)  # type: ignore[no-any-return]
         if self.is_continuous:
             return rng.uniform(-1, 1, (count, self.action_count)).astype(np.float32)
-        return rng.integers(self.action_count, size=count)
+        return rng.integers(math.prod(self.action_parts or [self.action_count]), size=count)
 
 
 class Observation(NamedTuple):

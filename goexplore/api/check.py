@@ -22,7 +22,7 @@ from goexplore.api.scope import using_code, watched
 from goexplore.cells import catalogue
 from goexplore.cells.base import DYING
 from goexplore.envs.checks import what_seeds_change
-from goexplore.envs.determinism import InexactError
+from goexplore.envs.determinism import InexactError, find_returning
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import ObservationError, Part, Survey
 from goexplore.envs.pace import pace_of
@@ -37,7 +37,7 @@ from goexplore.views.progress import Progress
 _KEYS = (
     *("env", "problem", "notices", "follows_api", "actions", "observations", "has_masks", "repeats", "restoring"),
     *("remakes", "snapshot_bytes", "snapshot_seconds", "restore_seconds", "steps", "steps_per_second"),
-    *("cells", "features", "cells_seen", "seeds_change", "refusals"),
+    *("cells", "features", "cells_seen", "seeds_change", "rejected", "refusals"),
 )
 _STEPS = 500
 _SNAPSHOTS = 10
@@ -136,6 +136,8 @@ def _check_run(request: Request, found: Values) -> None:
         "restoring": counters.restoring or "own",
         "remakes": counters.remakes,
     }
+    rejected = find_returning(plan.env_spec).rejected if counters.restoring else {}
+    found["rejected"] = {way: scrub(why) for way, why in rejected.items()}
     found |= _measure(restorable(plan.env_spec, counters), settings, archive)
 
 

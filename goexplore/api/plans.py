@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 EXPLORERS_AGENT = "agent"  # the table of a run's stored settings that is for its agent
 EXPLORERS_POLICY = "policy"  # among those settings, if the explorer is a trained policy: where it came from
 
+_FINENESS = {"bins", "width", "height", "levels"}
+
 Values = dict[str, Any]
 _Agent = TypeVar("_Agent", bound=AgentSettings)
 
@@ -121,7 +123,7 @@ def plan_returning(request: Request, given: RoutedSettings) -> JobPlan:
     search = search.model_copy(update={"cells": _cells_without_restoring(search)})
     if _explores_by_policy(search):
         raise GoExploreError("With --return policy the explorer is varied, random or FILE.py:NAME.")
-    _, agent = request.settle(env_spec, ReturnSettings, given.agent, "alone")
+    _, agent = request.settle(env_spec, ReturnSettings, {"memory": False} | given.agent, "alone")
     if agent.learner != "ppo":
         raise GoExploreError(f"--return policy learns by PPO, and {agent.agent} does not.")
     return JobPlan(env_spec, lambda new: create(new, env_spec, search, agent.model_dump()))
@@ -163,7 +165,9 @@ def plan_train(request: Request, given: RoutedSettings) -> JobPlan:
 
 def _settle_search(env: str | Factory, given: RoutedSettings) -> tuple[EnvSpec, ExploreSettings]:
     env_spec = EnvSpec.of(env, given.env, ExploreSettings.parse(given.search).reset_seed)
-    return env_spec, exploring.resolve(ExploreSettings.parse_for(env_spec, given.search), env_spec)
+    # Outside Atari the cells tune themselves, unless the user has said how fine they are.
+    fixed = {"retune": False} if not env_spec.is_atari and given.search.keys() & _FINENESS else {}
+    return env_spec, exploring.resolve(ExploreSettings.parse_for(env_spec, fixed | given.search), env_spec)
 
 
 def _explores_by_policy(search: ExploreSettings) -> bool:
@@ -210,5 +214,5 @@ def _policy_to_start_from(location: Location | None) -> tuple["Policy | None", V
         return None, {}
     policy = load_policy(location)
     seen = policy.spec.preprocessor
-    shape = policy.spec.design.model_dump(include={"network_width", "octaves"})
+    shape = policy.spec.design.model_dump(include={"network_width", "octaves"}) | {"memory": bool(seen.memory)}
     return policy, shape | ({} if seen.parts else {"obs": seen.obs, "encoder": "sparse" if seen.is_sparse else "cnn"})

@@ -25,6 +25,7 @@ from goexplore.api.sources import trajectory_in
 from goexplore.crashes import saving_crashes
 from goexplore.envs.pace import gains_from_workers
 from goexplore.envs.spec import EnvSpec
+from goexplore.errors import Remark
 from goexplore.limits import Limits
 from goexplore.search.job import open_job
 from goexplore.settings import ExploreSettings
@@ -39,6 +40,10 @@ if TYPE_CHECKING:
 # A planned Phase 2 that has no limit on frames gets one of these, as its share of successes may be out of reach.
 _MOST_FRAMES = 20_000_000
 _MOST_QUICK_FRAMES = 500_000  # where steps are quick, as they are outside Atari
+_RUN_OUT = (
+    "The search has run out of states: for a long while it has found no new cell, and no better way to any. If there "
+    "is more to find, give --cells a finer function. To try for longer, give `goexplore resume` a new limit."
+)
 
 
 @dataclass
@@ -129,7 +134,10 @@ class JobRunner:
             limit = jobs.run(job, context, adviser.look_if_due).replace("seconds", "time")
         if self.progress and limit in ("frames", "time"):
             adviser.look()
-        context.observer.say(f"Reached the {limit} limit. To go further, give `goexplore resume` a new one.")
+        if limit == jobs.RUN_OUT:
+            context.observer.warn(Remark(_RUN_OUT))
+        else:
+            context.observer.say(f"Reached the {limit} limit. To go further, give `goexplore resume` a new one.")
 
 
 def open_run(context: jobs.Context) -> jobs.Job:

@@ -28,6 +28,7 @@ _MOST_ITEMS = 32  # of a container that is read
 _MOST_FEATURES, _LONGEST_TEXT = 4, 40  # of one attribute
 _REFILLING = ("clear", "fill", "update", "reset")  # methods of containers
 _VALUES_OF_A_TALLY = 5
+_NEW_IN_A_RECORD = 0.95  # of the values to which it changes
 _NO_STATE = DESCRIPTIONS | {"_np_random", "_np_random_seed", "render_mode", "render_size", "window", "screen", "clock"}
 
 
@@ -190,12 +191,19 @@ def _assigned_later(kind: type) -> set[str]:
 
 
 def _is_bookkeeping(name: str, episodes: Sequence[Sequence[_Reading]]) -> bool:
-    """A clock, which the step decides; a note of the last action; or a tally, which only rises or only falls."""
+    """A clock, which the step decides; a note of the last action; or a tally, which only rises or only falls.
+
+    A record that holds a clock is one too: it changes at most steps, and hardly ever comes back to a value.
+    """
     by_step = [(step, each.values[name]) for episode in episodes for step, each in enumerate(episode)]
     by_action = [(each.action, each.values[name]) for each in chain(*episodes)]
     if any(len(set(pairs)) == len(dict(pairs)) for pairs in (by_step, by_action)):  # Each key has but one value.
         return True
     series: list[list[Any]] = [[each.values[name] for each in episode] for episode in episodes]
+    changes = sum(len(list(groupby(values))) - 1 for values in series)
+    novelties = sum(len(set(values)) - 1 for values in series)
+    if 2 * changes >= len(by_step) and novelties >= _NEW_IN_A_RECORD * changes and len(by_step) >= _STEPS:
+        return True
     sizes = [[len(each) if isinstance(each, tuple) else each for each in values] for values in series]
     if not all(isinstance(size, int) for size in chain(*sizes)):
         return False

@@ -78,18 +78,20 @@ def simulator_for(name: str, env_spec: EnvSpec) -> Simulator:
 
 
 class CellParams(NamedTuple):
-    """What a run has settled about its downscaled or RAM cells so far. Other cells have none of it."""
+    """What a run has settled about its built-in cells so far."""
 
     resolution: Resolution | None
     room_byte: int | None
     player_axes: tuple[Axis, ...]
     ram_map: RamMap | None = None
+    detail: int = 0  # of observation and state cells
 
     @classmethod
     def of(cls, counters: Counters) -> "CellParams":
         resolution = Resolution(*counters.resolution) if counters.resolution else None
         ram_map = RamMap(**counters.ram_map) if counters.ram_map else None
-        return cls(resolution, counters.room_byte, tuple(Axis(*axis) for axis in counters.player_axes), ram_map)
+        player_axes = tuple(Axis(*axis) for axis in counters.player_axes)
+        return cls(resolution, counters.room_byte, player_axes, ram_map, counters.detail)
 
 
 def make_cells(
@@ -101,7 +103,7 @@ def make_cells(
         return params.ram_map.cells()
     if settings.cells in OBSERVING:
         resolution = Resolution(settings.width, settings.height, settings.levels)
-        seen = ObservationCells([Part.model_validate(part) for part in parts], settings.bins, resolution)
+        seen = ObservationCells([Part.model_validate(part) for part in parts], settings.bins, resolution, params.detail)
         return StateCells(seen, settings.attributes.replace(",", " ").split()) if settings.cells == "state" else seen
     cells = feature_cells(simulator.env_spec, True, settings.cells)
     assert cells is not None, "`resolve_cells` has refused domain cells for a game without any"

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from goexplore.envs import factory
 from goexplore.envs.controls import Controls, effective_space
-from goexplore.envs.determinism import first_episode, seeds_all_its_generators, with_restoring
+from goexplore.envs.determinism import find_returning, first_episode, seeds_all_its_generators
 from goexplore.envs.games import env_id
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.instance import findings_on
@@ -34,6 +34,7 @@ class Examination(NamedTuple):
     controls: Controls
     parts: tuple[Part, ...] = ()  # none if the observations cannot be read
     has_masks: bool = False
+    masks_combinations: bool = False
     free_numbers: int = 0  # of the observation: those that play changes, without copies
     frames: int = 0  # that the checks took
 
@@ -86,21 +87,17 @@ def _examine(
             raise
         notices.append(f"No policy can be trained here. {error}")
     else:
-        found = found._replace(parts=survey.parts, has_masks=survey.has_masks, free_numbers=survey.free_numbers)
-        notices += survey.notices.values()
-    texts = [part.name for part in found.parts if part.kind == "text"]
-    if 0 < len(texts) < len(found.parts) and not is_one_episode:  # a search's cells do read text
-        notices.append(
-            f"A policy cannot read text, so it ignores the observation's {' and '.join(texts)}. "
-            "If the task depends on that, add a wrapper that turns it into numbers."
+        found = Examination(
+            env_spec, found.controls, survey.parts, survey.has_masks, survey.masks_combinations, survey.free_numbers
         )
+        notices += survey.notices.values()
     frames = simulator.frames
     may_remember = any(type(layer) not in _FORGETFUL for layer in simulator.layers[:-1])
     del simulator  # so that it is closed before the next is made, as some environments can be open only once
     if may_remember and not is_one_episode:  # a search of one episode can make its wrappers anew for each reset
         frames += _refuse_remembering(env_spec)
     if returns:
-        env_spec, used = with_restoring(env_spec)
+        env_spec, used, _ = find_returning(env_spec)
         simulator = GymSimulator(env_spec)
         notices += _notices_on_returning(simulator)
         frames += used + simulator.frames

@@ -6,9 +6,8 @@ Each records random play in legs, and then plays every leg again from a snapshot
 import pickle
 import random
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cache
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from goexplore.envs.atari import NOOP, Atari
 from goexplore.envs.controls import Action
@@ -18,6 +17,7 @@ from goexplore.envs.instance import findings_on
 from goexplore.envs.observations import fingerprint
 from goexplore.envs.pace import pace_of
 from goexplore.envs.simulator import Simulator
+from goexplore.envs.snapshots import UnavailableError
 from goexplore.envs.spec import EnvSpec, Restoring
 from goexplore.errors import GoExploreError
 
@@ -75,12 +75,17 @@ def _find_opening(rom: str, **flavour: Any) -> tuple[int, int]:
     )
 
 
-def with_restoring(env_spec: EnvSpec) -> tuple[EnvSpec, int]:
-    """The spec with the quickest way of returning that is exact, and the frames that the checks took."""
+class Returning(NamedTuple):
+    env_spec: EnvSpec  # with the quickest way of returning that is exact
+    frames: int  # that the checks took
+    rejected: dict[str, str]  # why, for each quicker way
+
+
+def find_returning(env_spec: EnvSpec) -> Returning:
     env_spec = env_spec.but(restoring="replay", remakes=False)
     findings = findings_on(env_spec)
     key = "restoring", repr(env_spec)
-    found: tuple[EnvSpec, int] = findings.get(key) or findings.setdefault(key, _find_restoring(env_spec))
+    found: Returning = findings.get(key) or findings.setdefault(key, _find_returning(env_spec))
     return found
 
 
@@ -90,7 +95,7 @@ def with_first_state(env_spec: EnvSpec) -> EnvSpec:
     return env_spec.but(first_state=GymSimulator(env_spec).pickled_state())
 
 
-def _find_restoring(env_spec: EnvSpec) -> tuple[EnvSpec, int]:
+def _find_returning(env_spec: EnvSpec) -> Returning:
     frames = 0
 
     def first_difference(candidate: EnvSpec, leg_steps: int = 0) -> int:
@@ -114,12 +119,21 @@ def _find_restoring(env_spec: EnvSpec) -> tuple[EnvSpec, int]:
                 f"went two ways at step {step}.\n{_likely_cause(env_spec)} "
                 "Or use `run --return policy`, which restores nothing."
             )
+    rejected = {}
     for way in get_args(Restoring)[:-1]:
-        with suppress(Exception):  # whatever cannot be copied raises its own kind
+        try:
             candidate = with_first_state(env_spec.but(restoring=way))
-            if len(candidate.first_state) <= _LARGEST_STATE and not first_difference(candidate, _GYM_LEG_STEPS):
-                return candidate, frames
-    return env_spec, frames
+            if (size := len(candidate.first_state)) > _LARGEST_STATE:
+                rejected[way] = f"a state takes {size:,} bytes, which is slower to copy than to replay"
+            elif step := first_difference(candidate, _GYM_LEG_STEPS):
+                rejected[way] = f"it lacks some of the state, as play went another way at step {step} after a restore"
+            else:
+                return Returning(candidate, frames, rejected)
+        except UnavailableError as error:
+            rejected[way] = str(error)
+        except Exception as error:  # Whatever cannot be copied raises its own kind.
+            rejected[way] = f"it raised {type(error).__name__}: {str(error).partition(chr(10))[0]:.200}"
+    return Returning(env_spec, frames, rejected)
 
 
 def _likely_cause(env_spec: EnvSpec) -> str:

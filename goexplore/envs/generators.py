@@ -29,6 +29,7 @@ DESCRIPTIONS = frozenset(  # attributes that say what an environment is, and are
 )
 
 _LARGE = 1000  # objects
+_SEARCHES_AFTER_A_CHANGE = 3
 
 _Item = TypeVar("_Item")
 
@@ -102,20 +103,21 @@ class Generators:
     def __init__(self, layers: Sequence[Any]) -> None:
         self._layers = layers
         self._barren: set[tuple[int, str]] = set()  # large attributes without any, which are not searched again
-        self._is_in_code = True
+        self._in_code: list[Generator] = []
+        self._searches_left = 2  # Even if its code has none yet, the first reset may make one.
         self.find_shared()
-        self._is_in_code = True  # Even if its code has none yet, the first reset may make one.
 
     def find_shared(self) -> None:
-        """After a reset, which may have replaced them. Code that has none is not searched again."""
+        """After a reset, which may have replaced them. Code is searched until a reset has left its own alone."""
         layers = self._layers
         self.shared, _ = _search(space for layer in layers for space in (layer.action_space, layer.observation_space))
-        if self._is_in_code:
+        if self._searches_left:
             known = self.own() + self.shared
             found, _ = _search(layers, type(layers[-1]).__module__.partition(".")[0])
             in_code = [each for each in found if each not in known]
-            self.shared += in_code
-            self._is_in_code = bool(in_code)
+            self._searches_left = self._searches_left - 1 if in_code == self._in_code else _SEARCHES_AFTER_A_CHANGE
+            self._in_code = in_code
+        self.shared += self._in_code
 
     def by_attribute(self) -> dict[str, list[Generator]]:
         """They are searched for each time, as a reset or a restore may put new ones in the place of the old."""

@@ -29,12 +29,24 @@ class ImageLayout(BaseModel, frozen=True):
 
     def is_a_picture(self, shape: Sequence[int]) -> bool:
         """With other channels than a picture's, each is more likely a map of its own."""
-        return (self.newest_planes or math.prod(shape) // math.prod(self.sides(shape))) in (1, _RGB, _RGBA)
+        return self.channels(shape) in (1, _RGB, _RGBA)
 
     def picture(self, values: NDArray[Any]) -> NDArray[np.uint8]:
         """[height, width], or [height, width, 3] if it has three channels. Any other number of them is averaged."""
         planes = self._planes(values)[..., -self.newest_planes :]
-        picture = planes if planes.shape[2] == _RGB else planes[..., 0] if planes.shape[2] == 1 else planes.mean(axis=2)
+        if planes.shape[2] == _RGB:
+            return self._as_bytes(planes)
+        return self._as_bytes(planes[..., 0] if planes.shape[2] == 1 else planes.mean(axis=2))
+
+    def newest(self, values: NDArray[Any]) -> NDArray[np.uint8]:
+        """[height, width, channels]"""
+        return self._as_bytes(self._planes(values)[..., -self.newest_planes :])
+
+    def channels(self, shape: Sequence[int]) -> int:
+        """Of one frame."""
+        return self.newest_planes or math.prod(shape) // math.prod(self.sides(shape))
+
+    def _as_bytes(self, picture: NDArray[Any]) -> NDArray[np.uint8]:
         if picture.dtype != np.uint8:
             picture = (picture * (255 / self.white)).clip(0, 255).round()
         return np.ascontiguousarray(picture, np.uint8)

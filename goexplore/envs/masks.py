@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goexplore.envs.controls import Controls
+from goexplore.errors import GoExploreError
 
 _KEYS = ("action_mask", "action_masks")
 
@@ -77,6 +78,13 @@ def _joined(raw: Any, controls: Controls) -> NDArray[Any]:
     return np.concatenate([np.ravel(raw[part]) for part in range(len(raw))])
 
 
-def for_network(mask: ActionMask | None, action_count: int) -> NDArray[np.bool_]:
-    """[actions]. An episode's last state may allow nothing, and a network must still give it a finite value."""
-    return np.ones(action_count, bool) if mask is None or mask.is_empty else mask.flat()
+def for_network(mask: ActionMask | None, controls: Controls, has_heads: bool) -> NDArray[np.bool_]:
+    """For each combination or, if each part has a head, for each part's choices in turn.
+
+    An episode's last state may allow nothing, and a network must still give it a finite value.
+    """
+    if mask is None or mask.is_empty:
+        return np.ones(sum(controls.counts) if has_heads else controls.size, bool)
+    if has_heads and len(mask.parts) == 1:
+        raise GoExploreError("This policy chooses each part of an action by itself, so it needs a mask for each part.")
+    return np.concatenate(mask.parts) if has_heads else mask.flat()

@@ -15,6 +15,7 @@ from goexplore.envs.controls import as_box, members_of
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.images import ImageLayout, find_layout
 from goexplore.envs.pace import pace_of
+from goexplore.envs.players import PlayerFinder, Symbol
 from goexplore.errors import GoExploreError
 
 MOST_NUMBERS = 100_000
@@ -26,7 +27,10 @@ ACHIEVED_GOAL = "achieved_goal"
 _SAMPLED_STEPS = 1000
 _IMAGES_COMPARED = 24
 _WIDEST_RANGE = 1e6  # bounds further apart than this only stand for "unbounded"
-_WIDEST_WHOLE_RANGE = 255  # as for symbols. Wider ones are amounts, too many to tell all apart.
+_MOST_IDS = 2**31
+_SMALLEST_GRID = 5  # squares a side
+_MOST_DISTINCT = 1 / 3  # of the observations that random play meets, where they recur
+_TICKS_AN_EPISODE = 5  # A clock moves at least so often.
 _CELLS_AIMED_AT = 4096
 _FEWEST_BINS = 3
 _MOST_BINS = 24
@@ -54,7 +58,11 @@ class Part(BaseModel, frozen=True):
     # A number with loose bounds counts as unbounded, and also grows by this slope, which is 2 over its range.
     slope: tuple[float, ...] = (0,)
     layout: ImageLayout = ImageLayout()
-    is_whole: bool = False  # numbers within narrow bounds, of which random play showed only whole ones
+    is_whole: bool = False  # numbers of which random play showed only whole ones
+    clocks: tuple[int, ...] = ()  # the places of those among them that only rise, or only fall, during an episode
+    recurs: bool = False  # an image that random play met again and again, as it would in a world of squares
+    player: Symbol | None = None  # on a grid
+    ids: tuple[int, int] | None = None  # the least and the greatest, if its space is of whole numbers with true bounds
 
     def is_binned(self, bins: int) -> bool:
         """In cells with this setting. Whole numbers are only if it asks for that."""
@@ -72,6 +80,12 @@ class Part(BaseModel, frozen=True):
     def sides(self) -> tuple[int, int]:
         """An image's height and width."""
         return self.layout.sides(self.shape)
+
+    @property
+    def is_grid(self) -> bool:
+        """It has names on squares, and perhaps channels after its two sides."""
+        has_names = self.kind == "symbols" or self.ids is not None
+        return has_names and len(self.shape) in (2, 3) and min(self.shape[:2]) >= _SMALLEST_GRID
 
     def of(self, observation: Any) -> Any:
         return reduce(getitem, self.path, observation) if self.path else observation
@@ -120,6 +134,14 @@ class Part(BaseModel, frozen=True):
     def picture(self, observation: Any) -> NDArray[np.uint8]:
         """[height, width] or [height, width, 3]"""
         return self.layout.picture(self.read(observation).reshape(self.shape))
+
+    def squares(self, observation: Any) -> Any:
+        """A grid's, [height, width, channels]."""
+        return self.read(observation).reshape(*self.shape[:2], -1)
+
+    def newest(self, observation: Any) -> NDArray[np.uint8]:
+        """An image's latest frame, [height, width, channels]."""
+        return self.layout.newest(self.read(observation).reshape(self.shape))
 
     @cached_property
     def standard(self) -> "Standardizer":
@@ -187,11 +209,12 @@ class Survey:
     """What random play shows of the observations. Raises ObservationError for those that cannot be read."""
 
     has_masks = False
+    masks_combinations = False  # The mask of an action of several parts is not one for each part.
 
     def __init__(self, simulator: GymSimulator, seeds: Sequence[int | None] = (None,)) -> None:
         """Its steps are shared among these seeds. None is the simulator's own."""
         self.notices: dict[str, str] = {}  # at most one on each subject
-        leaves = list(_leaves((), simulator.observation_space, simulator))
+        leaves = _with_maps(list(_leaves((), simulator.observation_space, simulator)))
         numbers = [leaf for leaf in leaves if leaf.part.kind == "numbers"]
         simulator.reset()
         self._look(simulator, leaves)
@@ -199,23 +222,40 @@ class Survey:
         steps = pace.steps_to_measure(_SAMPLED_STEPS) if numbers else pace.steps_to_verify(_SAMPLED_STEPS)
         # Where staying in place pays, trying each action from exact cells would chase those points to the end.
         pays_for_staying = False
+        episodes = len(seeds)
+        sights = []
+        finders = {leaf.part: PlayerFinder() for leaf in leaves if leaf.part.is_grid}
         for seed in seeds:
             before: object = None
-            for _, reward, is_over in simulator.wander(max(steps // len(seeds), 1), seed):
+            for action, reward, is_over in simulator.wander(max(steps // len(seeds), 1), seed):
                 self._look(simulator, leaves)
                 for part, _, samples in numbers:
                     samples.append(part.read(simulator.observation).flatten())
+                for part, finder in finders.items():
+                    if not is_over:  # A last observation may have lost its player.
+                        finder.note(part.squares(simulator.observation), action if before is not None else None)
                 sight = fingerprint(simulator.observation)
+                sights.append(repr(sight))
                 pays_for_staying |= reward > 0 and sight == before
                 before = None if is_over else sight
+                episodes += is_over
         bins = automatic_bins([leaf.part for leaf in numbers])
-        self.parts = tuple(_with_ranges(leaf, bins, pays_for_staying) if leaf.samples else leaf.part for leaf in leaves)
+        parts = [_with_ranges(leaf, bins) if leaf.samples else leaf.part for leaf in leaves]
+        players = {part.path: finder.player() for part, finder in finders.items()}
+        parts = [part.model_copy(update={"player": players.get(part.path)}) for part in parts]
+        if len(set(sights)) < _MOST_DISTINCT * len(sights) and not pays_for_staying:
+            parts = [part.model_copy(update={"recurs": part.kind == "image"}) for part in parts]
+        self.parts = tuple(
+            _as_whole(part, leaf.samples, episodes) if leaf.samples and not pays_for_staying else part
+            for part, leaf in zip(parts, leaves, strict=True)
+        )
         has_reals = any(part.is_binned(0) for part in self.parts)
         self.free_numbers = _count_free(np.hstack([leaf.samples for leaf in numbers]), len(seeds)) if has_reals else 0
 
     def _look(self, simulator: GymSimulator, leaves: Sequence[_Leaf]) -> None:
         if simulator.action_mask is not None:
             self.has_masks = True
+            self.masks_combinations |= len(simulator.action_mask.parts) < len(simulator.controls.counts)
         elif simulator.raw_mask is not None:
             self.notices["a mask"] = (
                 f"The action mask {simulator.raw_mask!s:.40} does not fit {simulator.controls.size:,} actions, "
@@ -260,6 +300,17 @@ def _leaves(path: _Path, space: Any, simulator: GymSimulator) -> Iterator[_Leaf]
         yield _Leaf(_part(path, space, simulator), as_box(space), [])
 
 
+def _with_maps(leaves: list[_Leaf]) -> list[_Leaf]:
+    """A plane of bytes with the sides of a grid beside it is another layer of that map, and no image."""
+    sides = {leaf.part.shape[:2] for leaf in leaves if leaf.part.kind != "image" and leaf.part.is_grid}
+    return [
+        leaf._replace(part=Part(path=leaf.part.path, kind="symbols", shape=leaf.part.shape))
+        if leaf.part.kind == "image" and leaf.part.shape in sides and leaf.box.dtype == np.uint8
+        else leaf
+        for leaf in leaves
+    ]
+
+
 def _part(path: _Path, space: Any, simulator: GymSimulator) -> Part:
     if isinstance(space, spaces.Discrete):
         return Part(path=path, kind="category", categories=int(space.n), centre=(int(space.start),))
@@ -277,11 +328,15 @@ def _part(path: _Path, space: Any, simulator: GymSimulator) -> Part:
             return image.model_copy(update={"layout": layout})
     if size > MOST_NUMBERS:
         raise ObservationError(f"An observation of {size:,} numbers is past the limit of {MOST_NUMBERS:,}.")
-    is_symbols = box.dtype.kind != "f" and box.low.min() >= 0 and box.high.max() <= 255
-    return Part(path=path, kind="symbols" if is_symbols else "numbers", shape=box.shape)
+    if box.dtype.kind == "f":
+        return Part(path=path, kind="numbers", shape=box.shape)
+    low, high = int(box.low.min()), int(box.high.max())
+    if low >= 0 and high <= 255:
+        return Part(path=path, kind="symbols", shape=box.shape)
+    return Part(path=path, kind="numbers", shape=box.shape, ids=(low, high) if high - low < _MOST_IDS - 1 else None)
 
 
-def _with_ranges(leaf: _Leaf, bins: int, is_never_whole: bool) -> Part:
+def _with_ranges(leaf: _Leaf, bins: int) -> Part:
     low, high = np.array([leaf.box.low, leaf.box.high], float).reshape(2, -1).clip(-1e300, 1e300)
     width = high - low
     seen = np.array(leaf.samples, float)
@@ -298,5 +353,15 @@ def _with_ranges(leaf: _Leaf, bins: int, is_never_whole: bool) -> Part:
         "slope": np.divide(2, width, out=np.zeros_like(width), where=is_loose),
     }
     fields = {name: tuple((each if len(set(each)) > 1 else each[:1]).tolist()) for name, each in columns.items()}
-    is_whole = not is_never_whole and bool((width <= _WIDEST_WHOLE_RANGE).all() and (seen % 1 == 0).all())
-    return leaf.part.model_copy(update=fields | {"is_whole": is_whole})
+    return leaf.part.model_copy(update=fields)
+
+
+def _as_whole(part: Part, samples: list[NDArray[Any]], episodes: int) -> Part:
+    """If all of its samples are. A clock moves one way, and goes back only at a reset."""
+    seen = np.array(samples, float)
+    if (seen % 1).any():
+        return part
+    moves = np.diff(seen, axis=0)
+    fewer, more = np.sort([(moves > 0).sum(axis=0), (moves < 0).sum(axis=0)], axis=0)
+    clocks = np.flatnonzero((fewer <= episodes) & (more >= _TICKS_AN_EPISODE * episodes))
+    return part.model_copy(update={"is_whole": True, "clocks": tuple(clocks.tolist())})

@@ -42,14 +42,14 @@ class Copier:
             self._own = next((pair for pair in _OWN_METHODS if all(hasattr(self._core, name) for name in pair)), None)
             self._copied.pop()
             if not self._own:
-                raise UnavailableError
+                raise UnavailableError("it has no methods get_state and set_state")
         elif way == "family":
             self._copied, self._engines = with_inner_parts(layers)
             packages = {kind.__module__.rpartition(".")[0] for kind in type(self._core).__mro__}
             if "gymnasium.envs.toy_text" in packages:
                 self._left_out |= {"P"}  # its table of transitions, which never changes
             elif not ("gymnasium.envs.classic_control" in packages or self._engines):
-                raise UnavailableError
+                raise UnavailableError("it is not of classic control, toy text, MuJoCo or stable-retro")
         self._cores = [each for each in self._copied if not isinstance(each, gymnasium.Wrapper)] or [self._core]
         dictionary, parameters = _dictionary(first_state)
         self._compressor = zstandard.ZstdCompressor(dict_data=dictionary, compression_params=parameters)
@@ -132,7 +132,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if id(thing) in self._numbers:
             return _lasting, (self._numbers[id(thing)],)
         if isinstance(thing, EzPickle):  # its copy is made anew from its arguments, and has silently lost its progress
-            raise UnavailableError
+            raise UnavailableError(f"{_kind(thing)} is an EzPickle, whose copy would begin anew")
         if not isinstance(thing, type | FunctionType) or thing in self._importable:
             return NotImplemented
         if (reduced := super().reducer_override(thing)) is NotImplemented:

@@ -86,6 +86,10 @@ class EnvSpec(BaseModel, frozen=True):
         return self.traits.frames_a_step
 
     @property
+    def returns_by_replay(self) -> bool:
+        return self.restoring == "replay" and not self.traits.stores_snapshots
+
+    @property
     def rom(self) -> str | None:
         """The name of the Atari ROM that it needs, such as `montezuma_revenge`."""
         return find_game(self.id) if self.is_atari else None

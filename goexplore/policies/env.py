@@ -30,6 +30,7 @@ class EvalConfig(BaseModel, frozen=True):
     noise: float = 0  # the chance that a discrete action sticks, or the deviation added to a continuous one
     new_seeds: bool = True
     has_masks: bool = False
+    has_heads: bool = False  # The network has one for each part of an action, and none for their combinations.
     opening: int | None = 0  # in a game: the steps of no-ops after which a snapshot is exact. None: it never is.
 
     @classmethod
@@ -42,7 +43,7 @@ class EvalConfig(BaseModel, frozen=True):
         return self.model_copy(update={"noise": (self.noise or usual) if is_noisy else 0})
 
     def mask_at(self, simulator: Simulator) -> Array | None:
-        return for_network(simulator.action_mask, self.controls.size) if self.has_masks else None
+        return for_network(simulator.action_mask, self.controls, self.has_heads) if self.has_masks else None
 
     def describe_noise(self) -> str:
         if not self.noise:

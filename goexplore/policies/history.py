@@ -1,112 +1,130 @@
-"""Whether a task needs a policy to know its last step, and whether a caller lets the policy know it."""
+"""Whether a task needs a policy to know its past, and whether a caller lets the policy know it."""
 
-import math
 import time
 import weakref
-from collections.abc import Hashable, Iterator, Sequence
-from itertools import count, islice
-from statistics import fmean, pstdev
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from goexplore.agents.spaces import Observation
+from goexplore.agents.spaces import Array, Observation
+from goexplore.envs.gym import GymSimulator
 from goexplore.envs.instance import findings_on
-from goexplore.envs.simulator import make_simulator
+from goexplore.envs.observations import Part, fingerprint
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.policies.preprocessing import Preprocessor
 
-_STEPS_A_ROUND = 1000
-_MOST_STEPS = 4000
+_STEPS = 1500
 _SURVEY_SECONDS = 5
-_LEAST_REPEATED = 1 / 3  # of the images that random play meets
-_DOUBTFUL, _LIKELY, _CERTAIN = 2, 5, 7  # z-scores. Between the outer two, another round is played.
+_LUCKS = 2  # With only one, play might never leave a corner of the task.
+_LEAST_REPEATED = 1 / 3  # of the frames that random play meets
+_STEPS_A_NUMBER = 20  # that a regression needs
+_UNEXPLAINED, _GAIN_OF_THE_PAST = 0.5, 4
 
 _DROPPED_STATES = 2  # One may be from a trial call.
 _ONE_STEP_EPISODES = 50
 
 
 class _RandomStep(NamedTuple):
-    """Frames are their hashes."""
-
-    past: Hashable  # what only a state would tell: the last action and the frame before. None at an episode's start.
-    frame: int
-    action: int | None  # None if it is continuous, as it would then never recur
+    is_first: bool
+    frame: Array
+    action: Any  # as an agent gives it
+    luck: int
     reward: float
-    next_frame: int
+    next_frame: Array
+    sight: int  # of the observation before it, without any clock
+    next_sight: int
 
 
-def needs_history(env_spec: EnvSpec, preprocessor: Preprocessor) -> bool:
-    """Whether, in random play, the last step helps to foresee what an action brings. It does where motion is hidden.
-
-    Real numbers usually include velocities. A grid is learnt as well without the last action, even if partly seen.
-    """
-    is_discrete = all(part.kind in ("symbols", "category") for part in preprocessor.parts)
-    if preprocessor.grid or preprocessor.given_frames > 1 or not (is_discrete or preprocessor.obs == "pixels"):
+def hides_state(env_spec: EnvSpec, preprocessor: Preprocessor) -> bool:
+    """Whether random play shows that one observation does not tell all that decides the next."""
+    if preprocessor.given_frames > 1:  # Whoever stacked the frames has seen to that.
         return False
     findings = findings_on(env_spec)
-    key = "needs history", env_spec.seed
+    key = "hides state", env_spec.seed
     if key not in findings:
         findings[key] = _survey(env_spec, preprocessor)
     return bool(findings[key])
 
 
 def _survey(env_spec: EnvSpec, preprocessor: Preprocessor) -> bool:
-    playing = _play(env_spec, preprocessor)
-    steps: list[_RandomStep] = []
-    while more := list(islice(playing, _STEPS_A_ROUND)):
-        steps += more
-        evidence = max(_evidence(steps, "reward"), _evidence(steps, "next_frame"))
-        if not _DOUBTFUL < evidence < _CERTAIN:
-            break
-    if all(step.past is None for step in steps):
+    """Where nothing is hidden, the same frame, action and luck always have the same outcome."""
+    steps = []
+    outcomes: dict[object, object] = {}
+    is_contradicted = has_a_past = False
+    for step in _play(env_spec, preprocessor):
+        steps.append(step)
+        outcome = step.reward, step.next_sight
+        cause = step.sight, str(step.action), step.luck
+        is_contradicted |= outcomes.setdefault(cause, outcome) != outcome
+        has_a_past |= not step.is_first
+        if is_contradicted and has_a_past:
+            return True
+    if not has_a_past:
         return False
-    repeated = (len(steps) - len({step.frame for step in steps})) / max(len(steps), _STEPS_A_ROUND)
-    # Images often hide motion, so they keep their history where too few recur for that to show.
-    return evidence > _LIKELY or (preprocessor.obs == "pixels" and repeated < _LEAST_REPEATED)
+    if any(part.kind == "image" for part in preprocessor.parts):  # Too few may recur for hidden motion to show.
+        return len({step.sight for step in steps}) > (1 - _LEAST_REPEATED) * len(steps)
+    has_reals = preprocessor.obs == "vector" and any(part.is_binned(0) for part in preprocessor.parts)
+    return has_reals and _hides_velocity(steps)
 
 
 def _play(env_spec: EnvSpec, preprocessor: Preprocessor) -> Iterator[_RandomStep]:
     """Each episode has another seed, as one seed may always send a ball the same way."""
-    simulator = make_simulator(env_spec)
+    simulator = GymSimulator(env_spec)
     rng = np.random.default_rng([env_spec.seed, 1])
     seeds = count(env_spec.seed)
     deadline = time.monotonic() + _SURVEY_SECONDS
     is_over = True
-    for drawn in simulator.controls.random(_MOST_STEPS, rng):
-        if is_over:
+    for drawn in simulator.controls.random(_STEPS, rng):
+        if is_first := is_over:
             simulator.reset(next(seeds))
-            past: Hashable = None
-            frame = hash(preprocessor.frame_at(simulator).tobytes())
+            frame = preprocessor.frame_at(simulator)
+            sight = _sight(simulator.observation, preprocessor.parts)
         action = simulator.allowed(drawn, rng)
+        luck = int(rng.integers(_LUCKS))
+        simulator.reseed(luck)
         reward, is_over = simulator.step(action)
-        next_frame = hash(preprocessor.frame_at(simulator).tobytes())
-        recurring = None if simulator.controls.is_continuous else int(action)
-        yield _RandomStep(past, frame, recurring, reward, next_frame)
+        next_frame = preprocessor.frame_at(simulator)
+        next_sight = _sight(simulator.observation, preprocessor.parts)
+        taken = simulator.controls.to_agent(action)
+        yield _RandomStep(is_first, frame, taken, luck, reward, next_frame, sight, next_sight)
         if time.monotonic() > deadline:
             return
-        past = recurring, frame if preprocessor.stack_shape[0] > 1 else None
         frame = next_frame
+        sight = next_sight
 
 
-def _evidence(steps: Sequence[_RandomStep], outcome: str) -> float:
-    """Each step is compared with the last one that had its frame and action. This is the z-score by which their
-    outcomes differ more often after different pasts than after the same past."""
-    latest: dict[Hashable, _RandomStep] = {}
-    after_same: list[bool] = []
-    after_other: list[bool] = []
-    for step in steps:
-        if step.past is None:
-            continue
-        if earlier := latest.get((step.frame, step.action)):
-            differs = getattr(earlier, outcome) != getattr(step, outcome)
-            (after_same if earlier.past == step.past else after_other).append(differs)
-        latest[step.frame, step.action] = step
-    if not (after_same and after_other):
-        return 0
-    error = pstdev(after_same + after_other) * math.sqrt(1 / len(after_same) + 1 / len(after_other))
-    return (fmean(after_other) - fmean(after_same)) / error if error else 0
+def _sight(observation: Any, parts: Sequence[Part]) -> int:
+    """With a clock in it, no observation would recur."""
+    values = (np.delete(part.of(observation), part.clocks) if part.clocks else part.of(observation) for part in parts)
+    return hash(repr(fingerprint(tuple(values))))
+
+
+def _hides_velocity(steps: Sequence[_RandomStep]) -> bool:
+    """Real numbers never recur. Without velocities, a frame foretells no number's change, and the last change does."""
+    frames = np.array([step.frame for step in steps], float)
+    changes = np.array([step.next_frame for step in steps]) - frames
+    actions = np.array([step.action for step in steps])
+    if actions.ndim == 1:
+        actions = actions[:, None] == np.unique(actions)
+    later = np.flatnonzero([not step.is_first for step in steps])
+    changes = changes[:, changes[later].std(axis=0) > 0]
+    present = np.hstack([frames, actions])[later]
+    if not changes.size or len(later) < _STEPS_A_NUMBER * present.shape[1]:
+        return False
+    alone = _unexplained(present, changes[later])
+    with_past = _unexplained(np.hstack([present, changes[later - 1]]), changes[later])
+    return bool(alone.min() > _UNEXPLAINED and alone.mean() > _GAIN_OF_THE_PAST * with_past.mean())
+
+
+def _unexplained(inputs: Array, targets: Array) -> Array:
+    """For each column of the targets: the share of its variance that a linear fit leaves."""
+    inputs = inputs - inputs.mean(axis=0)
+    targets = targets - targets.mean(axis=0)
+    residuals = targets - inputs @ np.linalg.lstsq(inputs, targets)[0]
+    return np.asarray(residuals.var(axis=0) / targets.var(axis=0))
 
 
 class StateCheck:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from archive.upgrade.agents import policy_spec
 from goexplore.agents.agent import check_fit, make_network
+from goexplore.agents.catalogue import PLANNERS
 from goexplore.agents.networks import Network, as_tensors
 from goexplore.agents.settings import AgentSettings, Design
 from goexplore.agents.spaces import Array, Observation, Spaces, stack, tree_map
@@ -19,11 +20,12 @@ from goexplore.envs.checks import Examination, examine
 from goexplore.envs.determinism import InexactError, find_opening
 from goexplore.envs.games import action_count
 from goexplore.envs.masks import ActionMask, find_mask, for_network
+from goexplore.envs.observations import Part
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.files import replacing
 from goexplore.policies.env import EvalConfig
-from goexplore.policies.history import StateCheck, needs_history
+from goexplore.policies.history import StateCheck, hides_state
 from goexplore.policies.preprocessing import Preprocessor
 from goexplore.policies.routes import Route, goal_for
 from goexplore.policies.success import SuccessRule
@@ -31,7 +33,7 @@ from goexplore.policies.tensor_files import damaged, load_tensors, pack_tensors
 
 BEST_FILE, LATEST_FILE = "policy.safetensors", "latest.safetensors"
 
-_MOST_ACTIONS = 10_000
+_MOST_SCORES = 10_000  # that a network gives: one for each action, or for each choice of each part
 _MEMORY_SIZE = 128
 _OMITTED: Any = object()
 
@@ -57,10 +59,11 @@ class PolicySpec(BaseModel, frozen=True):
     def spaces(self) -> Spaces:
         seen = self.preprocessor
         controls = self.eval_config.controls
+        action_parts = controls.counts if self.eval_config.has_heads else ()
         return Spaces(
             seen.obs,
             seen.stack_shape,
-            controls.size,
+            sum(action_parts) or controls.size,
             controls.is_continuous,
             seen.categories,
             self.eval_config.has_masks,
@@ -72,6 +75,9 @@ class PolicySpec(BaseModel, frozen=True):
             reads_last_action=self.needs_state,
             reads_stack=self.needs_state or seen.takes_stacks,
             predicts_masks=self.predicts_masks,
+            sections=seen.sections,
+            action_parts=action_parts,
+            has_full_gru=seen.has_full_gru,
         )
 
     @property
@@ -87,15 +93,19 @@ class PolicySpec(BaseModel, frozen=True):
     def starting_from(self, source: "PolicySpec") -> Self:
         """So that it sees as that policy does, and can take its weights. Refuses one that does not fit."""
         theirs = source.preprocessor
-        ours = self.preprocessor.but(
-            has_history=source.needs_state or self.preprocessor.has_history,
-            grid=theirs.grid and self.preprocessor.grid,
-        )
-        if source.env == self.env:
-            ours = ours.but(player=theirs.player, dot=theirs.dot)
+        ours = self.preprocessor
         if theirs.memory != ours.memory:
             raise GoExploreError(f"To start from that policy, set memory={str(bool(theirs.memory)).lower()}.")
-        spec = self.model_copy(update={"preprocessor": ours, "is_trained": source.is_trained})
+        if ours.parts and theirs.parts:
+            parts = ours.parts if theirs.has_sections else [part for part in ours.parts if part.kind != "text"]
+            if _outline(parts) == _outline(theirs.parts):
+                ours = theirs.but(parts=parts)
+        ours = ours.but(has_history=source.needs_state or ours.has_history, has_full_gru=theirs.has_full_gru)
+        if source.env == self.env:
+            ours = ours.but(player=theirs.player, dot=theirs.dot)
+        config = self.eval_config
+        config = config.model_copy(update={"has_heads": config.has_heads and source.eval_config.has_heads})
+        spec = self.model_copy(update={"preprocessor": ours, "eval_config": config, "is_trained": source.is_trained})
         for kind, own in spec._interface.items():
             if own != source._interface[kind]:
                 raise GoExploreError(f"Cannot start from a policy for {source.env} that has other {kind}.")
@@ -109,10 +119,20 @@ class PolicySpec(BaseModel, frozen=True):
         seen = self.preprocessor
         config = self.eval_config
         chosen = (seen.ram_bytes, seen.ram_gaps) if seen.obs == "ram" else None
+        layout = seen.obs, seen.stack_shape, seen.categories, seen.grid, seen.sections
         return {
-            "observations": (seen.obs, seen.stack_shape, seen.categories, seen.grid, chosen, config.env_spec.max_pool),
-            "actions": (config.controls.size, config.controls.is_continuous, config.has_masks),
+            "observations": (*layout, chosen, config.env_spec.max_pool),
+            "actions": (
+                config.controls.size,
+                self.spaces.action_parts,
+                config.controls.is_continuous,
+                config.has_masks,
+            ),
         }
+
+
+def _outline(parts: Sequence[Part]) -> list[object]:
+    return [(part.path, part.kind, part.shape, part.categories) for part in parts]
 
 
 def make_policy_spec(
@@ -130,26 +150,37 @@ def make_policy_spec(
         eval_config = EvalConfig.of_game(env_spec, action_count(env_spec.id), _opening(env_spec))
     else:
         found = found or examine(env_spec, warn, returns=False)
-        preprocessor = Preprocessor.of_parts(found.parts)
-        settings = kind.parse_for(env_spec, {"obs": preprocessor.obs, **values})
-        eval_config = EvalConfig(env_spec=env_spec, controls=found.controls, has_masks=found.has_masks)
+        learner = kind.parse_for(env_spec, values).learner
+        preprocessor = Preprocessor.of_parts(
+            found.parts, needs_vector=learner in PLANNERS or values.get("obs") == "vector"
+        )
+        is_partial = hides_state(env_spec, preprocessor)
+        preprocessor = preprocessor.but(has_history=is_partial)
+        memory = is_partial and learner == "ppo" and role != "explorer"
+        settings = kind.parse_for(env_spec, {"obs": preprocessor.obs, "memory": memory, **values})
+        controls = found.controls
+        has_parts = not controls.is_continuous and len(controls.counts) > 1
+        has_heads = has_parts and learner == "ppo" and not found.masks_combinations
+        eval_config = EvalConfig(env_spec=env_spec, controls=controls, has_masks=found.has_masks, has_heads=has_heads)
     if settings.obs != preprocessor.obs:
         raise GoExploreError(f"{env_spec.id} has {preprocessor.obs} observations, so obs cannot be {settings.obs}.")
     if settings.encoder == "sparse" and not preprocessor.is_sparse:
         raise GoExploreError("encoder=sparse is for the screens of an Atari game, which --obs pixels chooses.")
-    if (count := eval_config.controls.size) > _MOST_ACTIONS:
-        raise GoExploreError(
-            f"{env_spec.id} has {count:,} actions, counting each combination, and an agent takes at most "
-            f"{_MOST_ACTIONS:,}. Use a gymnasium.ActionWrapper that offers fewer, or a Box that it rounds."
-        )
-    has_history = preprocessor.has_history or settings.memory or needs_history(env_spec, preprocessor)
+    has_history = preprocessor.has_history or settings.memory
     spec = PolicySpec(
         eval_config=eval_config,
-        preprocessor=preprocessor.but(memory=_MEMORY_SIZE * settings.memory, has_history=has_history),
+        preprocessor=preprocessor.but(
+            memory=_MEMORY_SIZE * settings.memory, has_history=has_history, has_full_gru=False
+        ),
         design=Design(**settings.model_dump()),
         predicts_masks=eval_config.has_masks,
         is_trained=False,
     )
+    if (count := spec.spaces.action_count) > _MOST_SCORES:
+        raise GoExploreError(
+            f"{env_spec.id} has {count:,} actions, and {settings.agent} takes at most {_MOST_SCORES:,}. "
+            "PPO counts only the choices in each part of an action, unless a mask is for their combinations."
+        )
     check_fit(settings, spec.spaces, role)
     return spec, settings
 
@@ -176,7 +207,7 @@ class Policy:
         weights, notes = load_tensors(saved, name)
         try:
             spec = PolicySpec.model_validate(policy_spec(notes))
-            if not 0 < spec.eval_config.controls.size <= _MOST_ACTIONS:
+            if not 0 < spec.spaces.action_count <= _MOST_SCORES:
                 raise damaged(name, "its number of actions is out of range")
             network = spec.network()
             network.load_state_dict(weights)
@@ -281,7 +312,7 @@ class Policy:
             raise GoExploreError(
                 f"action_masks must have a value for each of {controls.size:,} discrete actions, for each observation."
             )
-        return np.array([for_network(mask, controls.size) for mask in masks])
+        return np.array([for_network(mask, controls, self.spec.eval_config.has_heads) for mask in masks])
 
     def _predicted_masks(self, frames: Array) -> Array:
         model = self.network.mask_model

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from pydantic import BaseModel, Field
 
-from goexplore.agents.spaces import Array, Grid, Observation
+from goexplore.agents.spaces import Array, Grid, Observation, Section
 from goexplore.agents.sparse import FRAME_BYTES, kept_rows, reduce_screen, sparse_frame
 from goexplore.cells.catalogue import domain_of
 from goexplore.envs.atari import Atari
@@ -18,17 +18,24 @@ from goexplore.envs.observations import ACHIEVED_GOAL, DESIRED_GOAL, MOST_NUMBER
 from goexplore.envs.simulator import GameState
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
+from goexplore.policies.sections import (
+    IMAGE_STRIDE,
+    LARGEST_IMAGE,
+    Piece,
+    frame_of,
+    image_shape,
+    needs_sections,
+    pieces_of,
+    read_image,
+    resized,
+)
 
 RAM_SIZE = 128
 
 _HALF_SCREEN = (105, 80)  # height, width
-# Pixels a side. The convolutions would miss the edge of an image between their strides, so it is shrunk to fit.
-_LARGEST_IMAGE = 84
-_STRIDE = 8
 _THUMBNAIL = (16, 16)  # an image that has to join a vector
 _MOST_SYMBOLS = 1024
-_SMALLEST_GRID = 5  # squares a side
-_STACKED_SCREENS, _STACKED_RAMS, _STACKED_FEATURES = 4, 2, 2
+_STACKED_SCREENS, _STACKED_RAMS, _STACKED_FEATURES, _STACKED_IMAGES = 4, 2, 2, 2
 
 _Address = Annotated[int, Field(ge=0, lt=RAM_SIZE)]
 
@@ -46,6 +53,10 @@ class Preprocessor(BaseModel, frozen=True):
     dot: int | None = None  # the grey level of one that stands for the player where that is not seen
     memory: int = Field(default=0, ge=0, le=4096)  # the size of a recurrent network's state
     has_history: bool = False  # It acts on its last action and on earlier observations too, and so needs a state.
+    has_channels: bool = False  # An image keeps its colours. Otherwise it is grey.
+    has_sections: bool = False  # A frame of bytes holds several kinds of thing.
+    shows_gap: bool = False  # A vector ends with how far the achieved goal is from the desired one.
+    has_full_gru: bool = True  # as its memory, and not the minimal one
 
     @classmethod
     def of_game(cls, env_spec: EnvSpec, obs: str, knowledge: bool, is_sparse: bool) -> Self:
@@ -57,20 +68,22 @@ class Preprocessor(BaseModel, frozen=True):
         return cls(obs=obs, is_sparse=is_sparse and obs == "pixels", has_history=True, **inputs)  # type: ignore[arg-type]
 
     @classmethod
-    def of_parts(cls, parts: Sequence[Part]) -> Self:
-        """Small whole numbers are names rather than amounts, so they are read as RAM is. Text is not read."""
-        seen = tuple(part for part in parts if part.kind != "text")
-        kinds = [part.kind for part in seen]
-        if not seen:
-            raise GoExploreError(
-                "An agent cannot read text, and these observations have nothing else. "
-                "Turn the text into numbers with a gymnasium.ObservationWrapper."
-            )
+    def of_parts(cls, parts: Sequence[Part], needs_vector: bool = False) -> Self:
+        """Small whole numbers are names rather than amounts, so they are read as RAM is.
+
+        An agent that `needs_vector` is given one, unless there is text or nothing but an image or such names.
+        """
+        kinds = [part.kind for part in parts]
         if kinds == ["image"]:
-            return cls(obs="pixels", parts=seen)
-        are_names = "symbols" in kinds and all(part.kind == "symbols" or 0 < part.categories <= 256 for part in seen)
-        are_names &= sum(part.size for part in seen) <= _MOST_SYMBOLS
-        made = cls(obs="ram", parts=seen, grid=_find_grid(seen)) if are_names else cls(obs="vector", parts=seen)
+            return cls(obs="pixels", parts=tuple(parts), has_channels=True)
+        are_names = "symbols" in kinds and all(part.kind == "symbols" or 0 < part.categories <= 256 for part in parts)
+        grids = sum(part.is_grid + bool(part.player) for part in parts)
+        if are_names and sum(part.size for part in parts) <= _MOST_SYMBOLS and grids <= 1:
+            return cls(obs="ram", parts=tuple(parts), grid=_find_grid(parts))
+        if "text" in kinds or (needs_sections(parts) and not needs_vector):
+            return cls(obs="ram", parts=tuple(parts), has_sections=True)
+        made = cls(obs="vector", parts=tuple(parts))
+        made = made.but(shows_gap=made.has_goals and made._part_at(DESIRED_GOAL).kind == "numbers")
         if (size := math.prod(made.stack_shape)) > MOST_NUMBERS:
             raise GoExploreError(f"An observation of {size:,} numbers is past the limit of {MOST_NUMBERS:,}.")
         return made
@@ -86,14 +99,26 @@ class Preprocessor(BaseModel, frozen=True):
 
     @cached_property
     def stack_shape(self) -> tuple[int, ...]:
+        images = _STACKED_IMAGES if self.has_history and any(part.kind == "image" for part in self.parts) else 1
+        if self.has_sections:
+            return images, sum(each.byte_count for each in self.sections)
         if self.obs != "pixels":
             width = sum(map(self._width, self.parts)) or len(self.ram_bytes) + len(self.ram_gaps)
-            return _STACKED_RAMS if self.obs == "ram" else 1, width
+            gap = self._part_at(DESIRED_GOAL).size if self.shows_gap else 0
+            return _STACKED_RAMS if self.obs == "ram" else 1, width + gap
         if not self.parts:
             return (_STACKED_FEATURES, FRAME_BYTES) if self.is_sparse else (_STACKED_SCREENS, *_HALF_SCREEN)
-        sides = (min(side, _LARGEST_IMAGE) for side in self.parts[0].sides)
-        depth = min(self.given_frames, _STACKED_SCREENS) if self.takes_stacks else _STACKED_SCREENS
-        return depth, *(side - (side - SMALLEST_IMAGE) % _STRIDE for side in sides)
+        depth = images if self.has_channels else _STACKED_SCREENS
+        if self.takes_stacks:
+            depth = min(self.given_frames, _STACKED_SCREENS)
+        if self.has_channels:
+            return depth, *image_shape(self.parts[0])
+        sides = (min(side, LARGEST_IMAGE) for side in self.parts[0].sides)
+        return depth, *(side - (side - SMALLEST_IMAGE) % IMAGE_STRIDE for side in sides)
+
+    @property
+    def sections(self) -> tuple[Section, ...]:
+        return tuple(piece.section for piece in self._pieces)
 
     @property
     def given_frames(self) -> int:
@@ -109,22 +134,30 @@ class Preprocessor(BaseModel, frozen=True):
         return self.given_frames > 1 and not self.has_history
 
     @cached_property
-    def goal(self) -> tuple[Part, slice] | None:
-        """Where observations have goals: the desired goal, and its place in a frame."""
-        parts = {part.path: part for part in self.parts}
-        desired = parts.get((DESIRED_GOAL,))
-        achieved = parts.get((ACHIEVED_GOAL,))
-        if self.obs == "pixels" or not (desired and achieved) or desired.shape != achieved.shape:
-            return None
-        first = sum(map(self._width, self.parts[: self.parts.index(desired)]))
-        return desired, slice(first, first + self._width(desired))
+    def has_goals(self) -> bool:
+        """Whether its observations are those of a GoalEnv."""
+        shapes = {part.path: part.shape for part in self.parts}
+        return (DESIRED_GOAL,) in shapes and shapes[DESIRED_GOAL,] == shapes.get((ACHIEVED_GOAL,))
 
     def achieved_goal(self, state: GameState) -> Array | None:
-        """As a frame would show it, if it were the desired one."""
-        if not self.goal:
-            return None
-        read = self._readers[self.parts.index(self.goal[0])]
-        return np.array(read({DESIRED_GOAL: state.observation[ACHIEVED_GOAL]}))
+        """As the environment gives it."""
+        return np.array(state.observation[ACHIEVED_GOAL]) if self.can_change_goals else None
+
+    @cached_property
+    def can_change_goals(self) -> bool:
+        return self.has_goals and not self.has_sections
+
+    def as_desired(self, goal: Any) -> Array:
+        """What a frame would show of this goal, if it were the desired one."""
+        read = self._readers[self.parts.index(self._part_at(DESIRED_GOAL))]
+        return np.asarray(read({DESIRED_GOAL: goal}))
+
+    def change_goals(self, frames: Array, as_desired: Array, gaps: Array) -> None:
+        """In place, for stacks [batch, frames, width]. `gaps` are the new goals less the achieved ones."""
+        first = sum(map(self._width, self.parts[: self.parts.index(self._part_at(DESIRED_GOAL))]))
+        frames[..., first : first + as_desired.shape[1]] = as_desired[:, None]
+        if self.shows_gap:
+            frames[..., -gaps[0].size :] = self._scaled_gap(gaps).reshape(len(gaps), 1, -1)
 
     @property
     def obs_type(self) -> str:
@@ -135,7 +168,7 @@ class Preprocessor(BaseModel, frozen=True):
         """One raw observation or a batch of them, as a list. Says whether it was a batch, and refuses anything else."""
         if self.parts:
             observation = reduce(_channels_last, self.parts, observation)
-            shape = np.shape(self.parts[0].of(observation))
+            shape = np.shape(self.parts[0].of(observation))  # Text has none, and a batch of it is a sequence.
             single = self.parts[0].shape
         else:
             shape = np.shape(observation)
@@ -155,10 +188,17 @@ class Preprocessor(BaseModel, frozen=True):
     def frame(self, observation: Any) -> Array:
         if self.is_sparse:
             return sparse_frame(reduce_screen(observation), self.player, self.dot)
+        if self.has_sections:
+            return frame_of(observation, self._pieces)
+        if self.has_channels:
+            return read_image(self.parts[0], self.stack_shape[1:], observation)
         if self.obs == "pixels":
             return _grey(self.parts[0].picture(observation) if self.parts else observation, self.stack_shape[1:])
         if self.parts:
             pieces = [read(observation) for read in self._readers]
+            if self.shows_gap:
+                gap = np.subtract(observation[DESIRED_GOAL], observation[ACHIEVED_GOAL])
+                pieces.append(self._scaled_gap(gap).ravel())
             joined: Array = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
             return joined.astype(np.float32 if self.obs == "vector" else np.uint8)
         ram = observation.tobytes()
@@ -174,7 +214,10 @@ class Preprocessor(BaseModel, frozen=True):
         given = np.split(planes.reshape(*image.sides, -1), self.given_frames, axis=2)[-depth:]
         first = next((at for at, each in enumerate(given) if each.any()), 0)
         layout = ImageLayout(white=image.layout.white)
-        return np.array([_grey(layout.picture(given[max(at, first)]), self.stack_shape[1:]) for at in range(depth)])
+        shown = (given[max(at, first)] for at in range(depth))
+        if self.has_channels:
+            return np.array([resized(layout.newest(each), self.stack_shape[1:]) for each in shown])
+        return np.array([_grey(layout.picture(each), self.stack_shape[1:]) for each in shown])
 
     def frame_at(self, state: GameState) -> Array:
         if self.is_sparse and isinstance(state, Atari) and not state.env_spec.max_pool:
@@ -194,6 +237,21 @@ class Preprocessor(BaseModel, frozen=True):
 
     def with_memory(self, obs: Observation) -> Observation:
         return obs._replace(state=np.zeros(self.memory, np.float32)) if self.memory and obs.state is None else obs
+
+    @cached_property
+    def _pieces(self) -> Sequence[Piece]:
+        return pieces_of(self.parts) if self.has_sections else []
+
+    def _part_at(self, key: str) -> Part:
+        return next(part for part in self.parts if part.path == (key,))
+
+    def _scaled_gap(self, gap: Array) -> Array:
+        return np.asarray(np.arcsinh(gap / self._gap_unit) / 2)
+
+    @cached_property
+    def _gap_unit(self) -> float:
+        """Success takes a gap that is small beside the spread of the goals."""
+        return min(self._part_at(DESIRED_GOAL).scale) / 2
 
     def _width(self, part: Part) -> int:
         """The length of what its reader gives."""
@@ -265,7 +323,7 @@ def _with_part(observation: Any, path: Sequence[Any], values: Array) -> Any:
 def _find_grid(parts: Sequence[Part]) -> Grid | None:
     first = 0
     for part in parts:
-        if len(part.shape) in (2, 3) and min(part.shape[:2]) >= _SMALLEST_GRID:
+        if part.is_grid:
             return Grid(first, part.shape[0], part.shape[1], channels=math.prod(part.shape[2:]))
         first += part.size
     return None

@@ -43,6 +43,10 @@ from goexplore.settings import ExploreSettings
 _FRAMES_TO_END_A_BATCH = 0.02
 _TIME_TO_CLOSE = 0.04
 
+# Outside Atari, a search has run out of states once nothing has changed for so many frames, and so many times as long
+# as it took to find all that it has.
+_LEAST_IDLE_FRAMES, _IDLE_FACTOR = 50_000, 3
+
 _STATES_PROBED, _WAYS_PROBED = 400, 8
 
 
@@ -111,6 +115,8 @@ class ExploreJob(jobs.Job):
         with _garbage_collection_paused():
             archive = context.writer.transact(load_archive)
         self._standing = Standing(context, archive, settings)
+        if context.given:  # Whoever gives a new limit wants more to be tried.
+            archive.counters.changed_at = archive.counters.frames
         began = time.monotonic()
         simulator = catalogue.simulator_for(settings.cells, env_spec)
         self._opening_seconds = time.monotonic() - began
@@ -130,6 +136,12 @@ class ExploreJob(jobs.Job):
         most_frames = self._context.limits.get("frames", math.inf) * (1 + _FRAMES_TO_END_A_BATCH)
         with saving_crashes(self._env_spec, self._context.directory):
             self._search.advance(self._standing.note_gain, most_frames, self._seconds_left)
+
+    def has_run_out(self) -> bool:
+        counters = self._search.archive.counters
+        idle_frames = counters.frames - counters.changed_at
+        is_idle = idle_frames >= max(_LEAST_IDLE_FRAMES, _IDLE_FACTOR * counters.changed_at)
+        return is_idle and self._env_spec.traits.is_user_code and not counters.batch_left
 
     def _seconds_left(self) -> float:
         """One rollout is always played, so that each start gets somewhere and knows how long a step takes."""

@@ -4,17 +4,20 @@ import math
 from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from archive.memory import Archive, Cell, Region, Rollout, RolloutPlan
 from goexplore import watchdog
-from goexplore.cells.catalogue import CellParams
+from goexplore.cells.catalogue import OBSERVING, CellParams, simulator_for
 from goexplore.envs.generators import globals_preserved
+from goexplore.envs.simulator import Simulator
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import after_actions
 from goexplore.search.explorers import ExplorerLearner
 from goexplore.search.heuristics import Heuristic, Planning, Proposals
+from goexplore.search.heuristics.detail import DetailTuner
 from goexplore.search.heuristics.expansions import Expansions
 from goexplore.search.heuristics.last_room import LastRoom
 from goexplore.search.heuristics.routes import RouteReuse
@@ -51,6 +54,7 @@ class ArchiveSearch:
         self.branches = branches
         self._budget = budget
         self._learner = learner
+        self._weighs_replays = env_spec.returns_by_replay and settings.uses("replay_cost")
         self._actor_params = learner and learner.actor_params()
         self._experience: list[Any] = []  # for the learner, from the batch in hand
         # Without workers, a restore would also put back the global generators that a user's selector draws from.
@@ -60,6 +64,11 @@ class ArchiveSearch:
         self.steps = 0
         self.seconds = 0.0
         self._index()
+
+    @cached_property
+    def simulator(self) -> Simulator:
+        """One in this process."""
+        return simulator_for(self.settings.cells, self.env_spec)
 
     def _index(self) -> None:
         """A heuristic's proposals go ahead of those of the ones below it."""
@@ -75,6 +84,7 @@ class ArchiveSearch:
             ResolutionTuner: has_screens and self.settings.retune,
             RoomByteTuner: has_screens and uses("room_byte"),
             HiddenPlayerTuner: archive.counters.player_axes,
+            DetailTuner: self.settings.retune and self.settings.cells in OBSERVING and self.settings.method != "paper",
         }
         self.heuristics: list[Heuristic] = [kind(self) for kind, is_wanted in wanted.items() if is_wanted]
         self.selector = make_selector(archive, self.env_spec, self.settings)
@@ -131,6 +141,8 @@ class ArchiveSearch:
             proposals = heuristic.propose(planning, proposals)
         for cell, plan in islice(proposals, count):
             branches = self.branches if "expands" in plan else 1
+            if self._weighs_replays:  # Then at most half of a rollout's frames are spent on getting to its start.
+                plan["steps"] = max(self.settings.rollout_steps, cell.state.length)
             rollout = self.archive.plan(cell, self.plays_past_deaths(cell.region), branches, **plan)
             self._tasks.append(self._submit(rollout))
             self._update([cell])
@@ -157,6 +169,7 @@ class ArchiveSearch:
         start = rollout.start
         archive.counters.frames += report.frames
         archive.counters.overhead_frames += report.overhead_frames
+        archive.counters.replayed_frames += start.length * len(report.results) * self.env_spec.returns_by_replay
         start.snapshot = report.rebuilt_start or start.snapshot
         found: set[Cell] = set()
         for number, result in enumerate(report.results, start=rollout.number):

@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from goexplore.agents.networks import Network, as_tensors
+from goexplore.agents.networks import Network, as_tensors, one_hot
 from goexplore.agents.spaces import Array, Observation, concatenate
 
 SAMPLES = 64  # that a sampler draws for one gradient step
@@ -37,7 +36,7 @@ def imitation_loss(network: Network, samplers: Sequence[Sampler], rng: np.random
         examples = examples._replace(obs=_with_shuffled_actions(examples.obs, rng))
     obs, targets, weights, returns = as_tensors(examples, network.device)
     if not targets.is_floating_point() and not network.spaces.is_continuous:
-        targets = torch.nn.functional.one_hot(targets.long(), network.spaces.action_count)
+        targets = one_hot(targets, network.spaces)
     losses, values = network.imitate(obs, targets.float())
     if returns is not None:
         losses = self_imitation(losses, values[:, 0], returns)

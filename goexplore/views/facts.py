@@ -43,6 +43,8 @@ def read_facts(reader: Reader) -> Facts:
     if job.kind in _LISTS:
         facts |= {name: list(map(for_json, reader.rows(sql))) for name, sql in _LISTS[job.kind].items()}
         facts |= _of_evaluations(reader)
+    if job.kind == "solve":
+        facts["replayed_frames"] = job.counters.get("replayed_frames", 0)
     return facts | {"created": job.created, "limits": job.limits, "settings": job.settings, "versions": job.versions}
 
 
@@ -62,6 +64,8 @@ def _of_search(reader: Reader) -> Facts:
         "best_length": best["length"],
         "best_replays": replays,
         **(latest[0] if latest else {}),
+        "replayed_frames": counters.get("replayed_frames", 0),
+        "detail": counters.get("detail", 0),
         "restoring": counters["restoring"] or "own",
         "best_cell": reader.cell(counters["best_cell"]) if reader.job.returns_by_policy else None,
     }

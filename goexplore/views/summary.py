@@ -51,7 +51,9 @@ def figures(job: Facts) -> Iterator[Figure]:
     effort = f"in {format_duration(job['seconds'])}"
     if job["kind"] == "explore":
         yield "Reliable cell" if job["best_cell"] else "Best score", *_of_best(job)
-        yield "Cells", f"{job['cells']:,}", f"from {counted(job['rollouts'], 'rollout')}"
+        detail = job["detail"]
+        tuned = f", made {2 ** abs(detail)} times as {'fine' if detail > 0 else 'coarse'} on the way" if detail else ""
+        yield "Cells", f"{job['cells']:,}", f"from {counted(job['rollouts'], 'rollout')}{tuned}"
         if job["rooms"] is not None:
             yield "Rooms", f"{job['rooms']:,}", "reached"
         if job["level"] is not None:
@@ -77,6 +79,8 @@ def figures(job: Facts) -> Iterator[Figure]:
         else:
             yield "Steps left", f"{job['steps_left']:,}", f"to move back, in {counted(len(job['stages']), 'stage')}"
     yield "Frames", f"{job['frames']:,}", effort
+    if replayed := job.get("replayed_frames"):
+        yield "Replayed", f"{replayed:,}", f"of those frames ({replayed / job['frames']:.0%}), to return to states"
 
 
 def _of_best(job: Facts) -> tuple[str, str]:
@@ -127,6 +131,7 @@ def of_check(found: Facts) -> str:
             "Actions": found["actions"] + (", with a mask" if found["has_masks"] else ""),
             "Observations": found["observations"],
             "Returning": _RETURNING[found["restoring"]],
+            **{f"Not by {way}": why for way, why in found["rejected"].items()},
             "Snapshot": f"{found['snapshot_bytes']:,} bytes, {1000 * found['snapshot_seconds']:.2f} ms to take "
             f"and {1000 * found['restore_seconds']:.2f} ms to restore",
             "Speed": f"{found['steps_per_second']:,} steps a second, on one core",

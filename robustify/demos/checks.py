@@ -8,7 +8,7 @@ import numpy as np
 from goexplore import demonstrations
 from goexplore.demonstrations import Demonstration
 from goexplore.envs.checks import has_many_layouts, what_seeds_change
-from goexplore.envs.determinism import find_opening, with_restoring
+from goexplore.envs.determinism import find_opening, find_returning
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import Survey
 from goexplore.errors import GoExploreError
@@ -72,7 +72,7 @@ def _trim(demo: Demonstration) -> Demonstration:
 
 def _eval_config(spec: PolicySpec, settings: RobustifySettings) -> EvalConfig:
     """A seed that only shifts real numbers is noise. One that changes anything else sets another puzzle."""
-    env_spec, _ = with_restoring(spec.eval_config.env_spec)
+    env_spec = find_returning(spec.eval_config.env_spec).env_spec
     new_seeds = settings.seeds == "new"
     if settings.seeds == "auto":
         simulator = GymSimulator(env_spec)

@@ -6,6 +6,7 @@ Each of the two has the benefit of the doubt, so neither is starved of the frame
 """
 
 import math
+from collections import Counter
 
 import numpy as np
 from pydantic import BaseModel
@@ -13,6 +14,7 @@ from pydantic import BaseModel
 _SEEDS_A_GAIN = 100  # A gain on one seed counts as this small a part of a gain in the policy's mean.
 _DOUBT = 2  # deviations, by which each may be earning more than it seems to
 _MOST_FAILURES = 400
+_NEARLY_ALL = 0.9
 
 
 class Earnings(BaseModel):
@@ -30,7 +32,7 @@ class Earnings(BaseModel):
         """Successes are left out, as they may be owed to the search."""
         failures = [each for each in self.failures if 2 * each[0] >= frames] + [(frames, score) for score in scores]
         self.failures = failures[:: math.ceil(len(failures) / _MOST_FAILURES) or 1]
-        self.progress, deviation = hopeful_slope(self.failures)
+        self.progress, deviation = hopeful_slope(without_flukes(self.failures))
         self.hoped = frames**2 * _DOUBT * deviation
 
     def add_search(self, searched: int, frames: int) -> None:
@@ -53,6 +55,12 @@ class Earnings(BaseModel):
     def worth(self) -> float:
         """The lead, less the part of it that is luck."""
         return self.lead * (max(self.repeated / self.found, 0) if self.found else 1)
+
+
+def without_flukes(points: list[tuple[int, float]]) -> list[tuple[int, float]]:
+    """Where nearly all episodes score alike, the few lucky ones are no sign that rewards show the way."""
+    usual, count = Counter(score for _, score in points).most_common(1)[0] if points else (0, 0)
+    return [(frames, usual) for frames, _ in points] if count >= _NEARLY_ALL * len(points) else points
 
 
 def hopeful_slope(points: list[tuple[int, float]]) -> tuple[float, float]:

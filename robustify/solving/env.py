@@ -11,6 +11,7 @@ from goexplore.policies.success import Ending
 from goexplore.training.collector import Step
 from robustify.env import BackwardEnv
 from robustify.solving.examples import Examples
+from robustify.solving.goal_archive import GoalArchive
 from robustify.solving.search import SearchRequest, SolveTask
 from robustify.solving.settings import SolveSettings
 
@@ -22,6 +23,7 @@ class EpisodeReport(NamedTuple):
     failure: SearchRequest | None = None  # if it began at reset, and fell short of the aim
     lean: Examples | None = None  # if it reached the aim in spite of loops, which are left out here
     whole: Examples | None = None  # where observations have goals
+    replayed_frames: int = 0  # on the way to its start
 
 
 class _Moment(NamedTuple):
@@ -34,14 +36,23 @@ class _Moment(NamedTuple):
 class SolveEnv(BackwardEnv):
     """An episode from reset is cut short once it gets nowhere."""
 
-    def __init__(self, task: SolveTask, settings: SolveSettings, number: int, seed: int) -> None:
+    def __init__(self, task: SolveTask, settings: SolveSettings, goals: GoalArchive, number: int, seed: int) -> None:
         super().__init__(task.spec, settings, number, seed)
+        self._goals = goals if settings.return_share and self.preprocessor.can_change_goals else None
+        self._return_share = settings.return_share
         self._search_cells = task.make_cells(self.simulator)
         self._cells_see_more = task.settings.cells != "observation"
         self._counted = self._search_cells if settings.counts_cells else None
 
     def reset(self) -> None:
-        super().reset()
+        frames_before = self.simulator.frames
+        self._has_returned = self._return_to_a_goal()
+        if not self._has_returned:
+            super().reset()
+        if self._goals and self._is_from_reset:
+            self._goals.note_start(self)
+        self._goal_bin: bytes | None = None
+        self._replayed_frames = self.simulator.frames - frames_before
         self._moments: list[_Moment] = []
         self._rewards: list[float] = []
         self._seen: set[Hashable] = set()
@@ -54,21 +65,35 @@ class SolveEnv(BackwardEnv):
         steps = len(self._moments)
         step = super().step(action)
         self._rewards.append(step.reward)
+        if self._goals:
+            self._goal_bin = self._goals.note_step(self, self._goal_bin)
         if state not in self._seen or step.reward > 0:
             self._seen.add(state)
             self._news_at = steps
         if not self.episode and steps >= self._news_at + self.plan.stall_steps:
             step = step._replace(truncated=not step.terminated)
         if step.terminated or step.truncated:
-            self.reports.append(self._report())
+            self.reports.append(self._report()._replace(replayed_frames=self._replayed_frames))
         return step
 
+    @property
+    def _is_from_reset(self) -> bool:
+        return not (self.episode or self._has_returned)
+
+    def _return_to_a_goal(self) -> bool:
+        if not (self._goals and self.rng.random() < self._return_share and (state := self._goals.choose(self.rng))):
+            return False
+        self.episode = None
+        self.set_state(state)
+        self.simulator.reseed(next(self._seeds))
+        return True
+
     def _report(self) -> EpisodeReport:
-        report = EpisodeReport(self.ending(), not self.episode, self.has_reached(self.plan.aim._replace(par=None)))
-        if self.preprocessor.goal:
+        report = EpisodeReport(self.ending(), self._is_from_reset, self.has_reached(self.plan.aim._replace(par=None)))
+        if self.preprocessor.can_change_goals:
             report = report._replace(whole=_examples(self._moments))
         aim = self.plan.aim._replace(par=self.episode.course.par) if self.episode else self.plan.aim
-        if not self.episode and not self.has_reached(aim):
+        if self._is_from_reset and not self.has_reached(aim):
             score = self.score if self.done else None
             return report._replace(failure=SearchRequest(*self.way_from_reset(self._news_at), score=score))
         if not aim.is_reached(report.ending):  # One that arrived and left again would teach leaving.

@@ -10,12 +10,12 @@ import torch
 from torch import nn
 
 from goexplore.agents.optimizer import State
-from goexplore.agents.spaces import Array, Observation, concatenate, tree_map
+from goexplore.agents.spaces import Array, Observation, tree_map
 from goexplore.training.checkpoint import arrays_of, tensors_of
 from goexplore.training.imitation import SAMPLES, WeightedExamples
 from robustify.demo import Demo
 
-_MOST_BYTES = 100_000_000
+_MOST_BYTES = 500_000_000
 
 
 class Examples(NamedTuple):
@@ -23,8 +23,9 @@ class Examples(NamedTuple):
 
     obs: Observation
     actions: Array  # as an agent gives them
-    achieved_goals: Any = None  # [steps, goal]: before each action, where observations have goals
+    achieved_goals: Any = None  # [steps, ...]: the environment's, before each action, where observations have goals
     steps_left: Any = None  # after each, in its episode
+    as_desired: Any = None  # [steps, width]: what a frame would show of the achieved goal, if it were the desired one
 
     @classmethod
     def of(cls, obs: Observation, actions: Array, achieved_goals: Array | None) -> Self:
@@ -40,54 +41,72 @@ class Examples(NamedTuple):
 
 
 class ExampleBuffer(nn.Module):
-    """The latest episodes, up to a number of steps. It is a module so that a checkpoint can hold it."""
+    """A ring of the latest episodes, up to a number of steps. It is a module so that a checkpoint can hold it."""
 
-    _all: Examples | None  # the episodes joined, once that has been needed
+    _ring: Examples
 
     def __init__(self, most_steps: int, draws_episodes: bool = False) -> None:
         """A network with a memory needs whole episodes."""
         super().__init__()
-        self._most_steps = most_steps
+        self._size = most_steps
         self._draws_episodes = draws_episodes
         self.clear()
 
     def __len__(self) -> int:
-        return self._steps
+        return self._end - self._episodes[0].start if self._episodes else 0
 
-    @property
-    def whole(self) -> Examples:
-        self._all = self._all or concatenate(self._episodes)
-        return self._all
+    def __getitem__(self, rows: Array) -> Examples:
+        """A copy of those steps, which count from the oldest."""
+        return tree_map(itemgetter(self._places(rows)), self._ring)
+
+    def column(self, name: str, rows: Array) -> Any:
+        """One field of those steps."""
+        return getattr(self._ring, name)[self._places(rows)]
 
     def clear(self) -> None:
-        self._episodes = deque[Examples]()
-        self._steps = 0
-        self._all = None
+        self._episodes = deque[range]()  # of steps, counted from the first that was ever added
+        self._end = 0
 
     def add(self, examples: Examples) -> None:
-        self._episodes.append(examples)
-        self._steps += len(examples.actions)
-        self._all = None
-        most_steps = min(self._most_steps, _MOST_BYTES // examples.obs.frames[0].nbytes)
-        while self._steps > most_steps and len(self._episodes) > 1:
-            self._steps -= len(self._episodes.popleft().actions)
+        """Of an episode that is longer than the ring, only the end is kept."""
+        if not self._episodes:
+            self._size = min(self._size, _MOST_BYTES // examples.obs.frames[0].nbytes)
+            self._ring = tree_map(lambda field: np.zeros((self._size, *field.shape[1:]), field.dtype), examples)
+        examples = tree_map(itemgetter(slice(-self._size, None)), examples)
+        steps = range(self._end, self._end + len(examples.actions))
+        places = np.array(steps) % self._size
+        tree_map(lambda column, field: column.__setitem__(places, field), self._ring, examples)
+        self._ring.obs.follows[places[0]] = False
+        self._episodes.append(steps)
+        self._end = steps.stop
+        while len(self) > self._size:
+            self._episodes.popleft()
 
     def draw(self, weight: float, rng: np.random.Generator) -> WeightedExamples:
         if self._draws_episodes:
-            count = math.ceil(SAMPLES * len(self._episodes) / self._steps)
-            drawn = concatenate([self._episodes[at] for at in rng.integers(len(self._episodes), size=count)])
+            count = math.ceil(SAMPLES * len(self._episodes) / len(self))
+            episodes = (self._episodes[at] for at in rng.integers(len(self._episodes), size=count))
+            drawn = self[
+                np.concatenate([np.arange(each.start, each.stop) for each in episodes]) - self._episodes[0].start
+            ]
         else:
-            drawn = tree_map(itemgetter(rng.integers(self._steps, size=SAMPLES)), self.whole)
+            drawn = self[rng.integers(len(self), size=SAMPLES)]
         return WeightedExamples.alike(drawn.obs, drawn.actions, weight)
 
+    def _places(self, rows: Array) -> Array:
+        return np.asarray((self._episodes[0].start + rows) % self._size)
+
     def get_extra_state(self) -> State:
-        state = {"lengths": torch.tensor([len(each.actions) for each in self._episodes], dtype=torch.long)}
-        return state | tensors_of(self.whole) | tensors_of(self.whole.obs) if self._episodes else state
+        state = {"lengths": torch.tensor(list(map(len, self._episodes)), dtype=torch.long)}
+        if not self._episodes:
+            return state
+        whole = self[np.arange(len(self))]
+        return state | tensors_of(whole) | tensors_of(whole.obs)
 
     def set_extra_state(self, state: State) -> None:
         self.clear()
         first = 0
         for length in state["lengths"].tolist():
-            episode = {name: each[first : first + length].clone() for name, each in state.items()}
+            episode = {name: each[first : first + length] for name, each in state.items()}
             self.add(arrays_of(Examples, episode, obs=arrays_of(Observation, episode)))
             first += length

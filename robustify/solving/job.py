@@ -8,19 +8,22 @@ from statistics import fmean, median
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers import TimeLimit
 from pydantic import Field
 from sqlalchemy import Connection
 from torch import nn
 
 from goexplore import jobs
 from goexplore.agents.agent import RECENT_EPISODES
+from goexplore.agents.learners.sac import SAC
 from goexplore.crashes import saving_crashes
-from goexplore.envs.checks import examine
+from goexplore.envs.checks import Examination, examine
 from goexplore.envs.determinism import with_first_state
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import bins_for
 from goexplore.envs.spec import EnvSpec
 from goexplore.policies.policy import PolicySpec, make_policy_spec
+from goexplore.policies.preprocessing import Preprocessor
 from goexplore.policies.success import Ending, SuccessRule, no_success_defined
 from goexplore.search.job import first_archive
 from goexplore.settings import ExploreSettings
@@ -36,10 +39,16 @@ from robustify.env import BackwardPlan
 from robustify.rewards import RewardFunction, peak_return
 from robustify.solving.env import EpisodeReport
 from robustify.solving.examples import ExampleBuffer, Examples
-from robustify.solving.hindsight import Hindsight
+from robustify.solving.hindsight import (
+    RELABELLED_SHARE,
+    Hindsight,
+    HindsightImitation,
+    HindsightReplay,
+    reward_of_goals,
+)
 from robustify.solving.layouts import NO_START, Layout, Layouts, SearchNotes
 from robustify.solving.search import SearchAim, SolveTask
-from robustify.solving.settings import SEARCH, SolveSettings
+from robustify.solving.settings import FOR_HINDSIGHT_REPLAY, SEARCH, SolveSettings, gamma_for
 from robustify.solving.worker import SolveWorker
 
 _SEEDS_SURVEYED = 20
@@ -68,8 +77,10 @@ def create(new: jobs.NewJob, env_spec: EnvSpec, searching: ExploreSettings, valu
         if found.free_numbers and not searching.bins:
             searching = searching.model_copy(update={"bins": bins_for(found.free_numbers)})
         # Waves of a category or a flag would tell the network nothing new, and take five times as long.
-        waves = {} if any(part.is_binned(0) for part in found.parts) else {"octaves": 0}
-        spec, settings = make_policy_spec(found.env_spec, SolveSettings, waves | values, "robustifier", warn, found)
+        suited: dict[str, Any] = {} if any(part.is_binned(0) for part in found.parts) else {"octaves": 0}
+        if values.get("agent", "sac") == "sac":
+            suited |= _for_hindsight_replay(found)
+        spec, settings = make_policy_spec(found.env_spec, SolveSettings, suited | values, "robustifier", warn, found)
         for notice in settings.notices(values):
             warn(notice)
         archive, searching = first_archive(env_spec, searching, warn, found=found)
@@ -81,6 +92,17 @@ def create(new: jobs.NewJob, env_spec: EnvSpec, searching: ExploreSettings, valu
     stored = settings.model_dump() | {SEARCH: searching.model_dump()}
     with new.store("solve", env_spec.id, stored, counters, "torch"):
         start_training(new.directory, spec, settings, notes)
+
+
+def _for_hindsight_replay(found: Examination) -> dict[str, Any]:
+    """The defaults where actions are continuous, and the environment can say what any goal would have paid."""
+    if not (found.controls.is_continuous and Preprocessor.of_parts(found.parts).can_change_goals):
+        return {}
+    simulator = GymSimulator(found.env_spec)
+    if reward_of_goals(simulator) is None:
+        return {}
+    limits = [layer._max_episode_steps for layer in simulator.layers if isinstance(layer, TimeLimit)]
+    return FOR_HINDSIGHT_REPLAY | {"gamma": gamma_for(min(limits, default=math.inf))}
 
 
 def open_job(context: jobs.Context) -> jobs.Job:
@@ -112,8 +134,8 @@ class FoundDemos(Backward):
 
     def begin(self) -> dict[str, nn.Module]:
         parts: dict[str, nn.Module] = {"own": self._own}
-        if goal := self.spec.preprocessor.goal:
-            parts["hindsight"] = self._hindsight = Hindsight(self.trainer.agent.network, goal[1])
+        if self.spec.preprocessor.can_change_goals:
+            parts["hindsight"] = self._hindsight = self._make_hindsight()
         self._layouts = Layouts(self.context, self.trainer.envs.pool, self.settings, self.notes)
         rule = self.rule.in_environment(GymSimulator(self.spec.eval_config.env_spec)).after(self._replay_solutions())
         self.judge_by(rule.model_copy(update={"given": self.settings.success}))
@@ -183,7 +205,8 @@ class FoundDemos(Backward):
             (self._solutions, self._solutions.draw, weight * need),
             (self._own, self._own.draw, weight),
         ]
-        if self._hindsight:  # Its quickest ways overshoot a goal, so it gives way as soon as rewards begin to teach.
+        if isinstance(self._hindsight, HindsightImitation):
+            # Its quickest ways overshoot a goal, so it gives way as soon as rewards begin to teach.
             sources.append((self._hindsight.buffer, self._hindsight.draw, need**2))
         return [partial(draw, weight) for buffer, draw, weight in sources if buffer and weight >= _LEAST_WEIGHT]
 
@@ -215,7 +238,7 @@ class FoundDemos(Backward):
 
     def counters(self) -> dict[str, float | None]:
         latest = self.notes.validations.latest
-        counts = self.notes.model_dump(include={"search_frames", "episodes"})
+        counts = self.notes.model_dump(include={"search_frames", "replayed_frames", "episodes"})
         return super().counters() | counts | {"mean": latest.mean if latest else None}
 
     def measures(self) -> Measures:
@@ -244,6 +267,20 @@ class FoundDemos(Backward):
     def _share_reached(self) -> float:
         """Of recent episodes from reset. Successes end sooner than failures, so the first few would flatter."""
         return sum(self.notes.recent) / max(len(self.notes.recent), _LEAST_EPISODES)
+
+    def _make_hindsight(self) -> Hindsight:
+        agent = self.trainer.agent
+        seen = self.spec.preprocessor
+        self._simulator = GymSimulator(self.spec.eval_config.env_spec)  # Its environment is open while this lives.
+        if not (isinstance(agent.learner, SAC) and (compute_reward := reward_of_goals(self._simulator))):
+            return HindsightImitation(seen, agent.network)
+        hindsight = HindsightReplay(seen, compute_reward, self.settings.gamma)
+        agent.learner.replay_also(hindsight, RELABELLED_SHARE)
+        return hindsight
+
+    def _keep(self, episode: Examples) -> None:
+        if self._hindsight is not None:
+            self._hindsight.add(episode)
 
     def _meets_goal(self, mean: float | None, success: float | None) -> bool:
         limits = self.context.limits
@@ -297,8 +334,7 @@ class FoundDemos(Backward):
         examples = Examples.of_demo(demo)
         self._solutions.add(examples)
         self._endings.append(demo.ending)
-        if self._hindsight:
-            self._hindsight.buffer.add(examples)
+        self._keep(examples)
         if layout.start != NO_START:
             self.courses[layout.id] = demo.course
             self._starts[layout.id] = {step: start_along(demo, layout.id, step) for step in demo.snapshots}
@@ -328,12 +364,13 @@ class FoundDemos(Backward):
     def _note(self, report: EpisodeReport) -> None:
         notes = self.notes
         notes.episodes += 1
+        notes.replayed_frames += report.replayed_frames
         if report.is_from_reset:
             notes.recent = [*notes.recent, not report.failure][-RECENT_EPISODES:]
             notes.endings = [*notes.endings, report.ending][-RECENT_EPISODES:]
         if report.failure:
             self._layouts.failures.append(report.failure)
-        if report.whole and self._hindsight:
-            self._hindsight.buffer.add(report.whole)
+        if report.whole:
+            self._keep(report.whole)
         if report.lean:
             self._own.add(report.lean)

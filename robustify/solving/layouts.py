@@ -39,6 +39,8 @@ _NOTHING_FOUND = (
 class SearchNotes(Notes):
     search_frames: int = 0
     survey_frames: int = 0
+    replayed_frames: int = 0  # Where returning is by replay, these only led back to a state.
+    detail: int = 0  # of the cells with which a search begins
     layouts: int = 0  # The database may have more, from just before a crash.
     credit: float = 0  # the frames that searches may still take
     earnings: Earnings = Earnings()
@@ -123,11 +125,11 @@ class Layouts:
             is_surveying = any(each.patience for each in self._under_way.values())
             seed = int(np.random.default_rng([self._settings.seed, notes.frames, worker]).integers(*TRAINING_SEEDS))
             if (needs_survey or wants_survey) and not is_surveying:
-                self._under_way[worker] = SearchRequest(seed, patience=LONG_PATIENCE)
+                self._under_way[worker] = SearchRequest(seed, patience=LONG_PATIENCE, detail=notes.detail)
             elif not self.solved:
-                self._under_way[worker] = SearchRequest(seed, patience=SHORT_PATIENCE)
+                self._under_way[worker] = SearchRequest(seed, patience=SHORT_PATIENCE, detail=notes.detail)
             elif self.failures:
-                self._under_way[worker] = self.failures.pop()
+                self._under_way[worker] = self.failures.pop()._replace(detail=notes.detail)
         return bool(self._under_way)
 
     def search(
@@ -152,6 +154,9 @@ class Layouts:
     def add(self, request: SearchRequest, finding: Finding, is_solved: bool) -> Layout:
         notes = self._notes
         notes.layouts += 1
+        notes.replayed_frames += finding.replayed_frames
+        if is_solved or finding.detail < notes.detail:  # A layout that cannot be won makes any cells seem too coarse.
+            notes.detail = finding.detail
         layout = Layout(notes.layouts, request.seed, notes.frames, finding.frames, finding.cells, is_solved)
         if demo := finding.demo:
             layout.score = demo.ending.score

@@ -1,7 +1,7 @@
 """Phase 1 on one layout, in one process: from where the policy failed, and with the policy as a guide."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +48,7 @@ class SearchRequest(NamedTuple):
     # A survey goes on for so many frames after its first find. Any other search ends once it has reached the aim.
     patience: int = 0
     score: float | None = None  # of the failed episode, if that was played to its end
+    detail: int = 0  # with which its cells begin
 
 
 class SearchAim(NamedTuple):
@@ -72,6 +73,8 @@ class Finding(NamedTuple):
     demo: Demo | None  # its best trajectory, unless that has no steps
     score_again: float = 0  # of its actions, when the environment's chance goes another way
     is_cut_short: bool = False  # by the job's limit
+    replayed_frames: int = 0
+    detail: int = 0  # that its cells had come to
 
 
 class _GuidingPolicy(PolicyActor):
@@ -99,14 +102,14 @@ class LayoutSearch:
         self._heeds_reports = False
         self._tried = set[State]()
         self._found_at: int | None = None  # the frames at which it first had something to learn from
-        self._cell_count = 0
+        self._last_cell_id = 0
         self._grew_at = 0  # the frames at which it last found a cell
         env.simulator.frames = 0
 
         settings = task.settings.model_copy(update={"seed": request.seed, "reset_seed": request.seed})
         env_spec = task.spec.eval_config.env_spec.but(seed=request.seed)
         actor = _GuidingPolicy(guide) if guide else None
-        self._archive = Archive(Counters(restoring=env_spec.restoring, parts=task.parts))
+        self._archive = Archive(Counters(restoring=env_spec.restoring, parts=task.parts, detail=request.detail))
         self._search = LocalSearch(self._archive, env_spec, settings, actor, self._has_arrived)
         if actor and self._search.tries_each_action:
             actor.random_share = 0
@@ -147,9 +150,10 @@ class LayoutSearch:
     def _note_growth(self) -> None:
         """Another state for a cell that is known already does not count."""
         archive = self._archive
-        if not all(map(archive.first_of, islice(archive.cells.values(), self._cell_count, None))):
+        new = takewhile(lambda cell: cell.id > self._last_cell_id, reversed(archive.cells.values()))
+        if not all(map(archive.first_of, new)):
             self._grew_at = self.frames
-        self._cell_count = len(archive.cells)
+        self._last_cell_id = archive.counters.last_cell_id
 
     def _may_be_enough(self, score: float, aim: Aim) -> bool:
         """Whether the score is worth a replay. A survey stops only for a mark that it cannot raise."""
@@ -172,7 +176,9 @@ class LayoutSearch:
         is_exhausted = self._is_exhausted()
         demo = demo and self._without_loops(demo)
         score_again = self._with_other_luck(demo.played) if demo else 0
-        return Finding(self.frames, len(self._archive.cells), is_exhausted, demo, score_again)
+        counters = self._archive.counters
+        finding = Finding(self.frames, len(self._archive.cells), is_exhausted, demo, score_again)
+        return finding._replace(replayed_frames=counters.replayed_frames, detail=counters.detail)
 
     def _with_other_luck(self, actions: Actions) -> float:
         simulator = self._env.simulator

@@ -29,10 +29,33 @@ _DEFAULTS = {
     "eval_episodes": 50,
     "eval_frames": 10_000,
 }
+FOR_HINDSIGHT_REPLAY = {
+    "agent": "sac",
+    "imitation_weight": 0,
+    "search_share": 0.03,
+    "return_share": 0.4,
+    "num_envs": 8,
+    "num_steps": 16,
+    "hidden_units": 128,
+    "batch_size": 256,
+    "replay_ratio": 64,
+    "learning_rate": 1e-3,
+    "tau": 0.02,
+    "alpha_init": 0.01,
+    "averaging": 10,
+}
+
+
+def gamma_for(episode_steps: float) -> float:
+    """With a shorter horizon values settle sooner, and nothing lies further off than an episode lasts."""
+    return min(max(1 - 1.5 / episode_steps, 0.9), 0.99)
 
 
 class SolveSettings(BackwardSettings):
     search_share: float = Field(0.4, gt=0, lt=1, description="The most of all frames that goes to searching.")
+    return_share: float = Field(
+        0, ge=0, lt=1, description="With goals: the share of episodes that start where a rare one was achieved."
+    )
     search_frames: int = Field(
         30_000, ge=1, description="Frames until a search is given up. It doubles while most of them are."
     )

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks import robustify, search, shipped
+from benchmarks import families, robustify, search, shipped
 from benchmarks.harness import SMOKE_FRAMES
 from goexplore.settings import ExploreSettings
 from robustify.settings import RobustifySettings
@@ -77,6 +77,16 @@ def test_solving(smoke):
     assert len(results) == 4
     assert all(-200 <= result["mean"] < 0 for result in results.values())
     assert results["solving/mountain-car/solve-seed2"]["search_frames"] > 0
+
+
+def test_families(smoke):
+    results = smoke("families", "go-to-local/solve-seed0", "go-to-local/rnd-seed0")
+    assert all((result["mean"] > 0) == result["success"] for result in results.values())
+    assert results["families/go-to-local/solve-seed0"]["search_frames"] > 0
+
+
+def test_crafters_score():
+    assert families.crafter_score([0, 0.99]) == pytest.approx(9)
 
 
 def test_race(smoke):

@@ -8,7 +8,7 @@ from gymnasium import spaces, wrappers
 from gymnasium.utils import EzPickle
 
 from goexplore import GoExploreError
-from goexplore.envs.determinism import with_restoring
+from goexplore.envs.determinism import find_returning
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.spec import EnvSpec
 
@@ -96,13 +96,13 @@ def wrapped():
 )
 def test_the_best_exact_way_is_found(env, way, monkeypatch):
     monkeypatch.setattr("goexplore.envs.determinism._GYM_STEPS", 150)
-    env_spec, frames = with_restoring(EnvSpec.of(env))
+    env_spec, frames, _ = find_returning(EnvSpec.of(env))
     assert (env_spec.restoring, frames >= 300) == (way, True)
 
 
 def test_an_environment_that_cannot_repeat_itself_is_told_what_it_needs():
     with pytest.raises(GoExploreError, match=r"(?s)cannot be returned to.*self\.np_random"):
-        with_restoring(EnvSpec.of(Unseeded))
+        find_returning(EnvSpec.of(Unseeded))
 
 
 @pytest.mark.parametrize("way", ["own", "copy", "replay"])

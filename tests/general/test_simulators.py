@@ -9,7 +9,7 @@ import pytest
 from gymnasium import spaces
 
 import goexplore
-from goexplore.envs.determinism import with_first_state, with_restoring
+from goexplore.envs.determinism import find_returning, with_first_state
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.instance import close_all
 from goexplore.envs.spec import EnvSpec
@@ -63,7 +63,7 @@ def test_vizdoom_leaves_no_process(tmp_path, monkeypatch):
 def test_the_walker_is_made_anew_for_each_replay():
     pytest.importorskip("Box2D")
     assert explored("BipedalWalker-v3")["best_replays"]
-    assert with_restoring(EnvSpec.of("BipedalWalker-v3"))[0].remakes
+    assert find_returning(EnvSpec.of("BipedalWalker-v3"))[0].remakes
 
 
 class Survey(gymnasium.Env):

@@ -15,7 +15,6 @@ from goexplore.agents.settings import AgentSettings
 from goexplore.agents.spaces import stack
 from goexplore.envs.spec import EnvSpec
 from goexplore.policies.env import PolicyEnv
-from goexplore.policies.history import _evidence, _RandomStep
 from goexplore.policies.policy import Policy, make_policy_spec
 from tests.released.conftest import unpack_format_2
 
@@ -148,13 +147,6 @@ def test_episodes_may_begin_together_or_end_at_once():
     assert {int(policy.predict([0], episode_start=True)[0]) for _ in range(100)} <= {0, 1}
 
 
-def test_the_evidence_for_history_is_a_z_score():
-    """The two pairs with one past agree, and the two with different pasts do not: 1 / (0.5 · √(1/2 + 1/2))."""
-    steps = [_RandomStep(past, 0, 0, 0, outcome) for past, outcome in zip("aabba", (1, 1, 2, 2, 1), strict=True)]
-    assert _evidence(steps, "next_frame") == 2
-    assert _evidence(steps, "reward") == 0
-
-
 @pytest.mark.parametrize(("frames", "padding"), [(2, "reset"), (4, "zero"), (6, "reset")])
 def test_a_stack_of_images_takes_the_place_of_the_state(frames, padding):
     policy = untrained("PredictStack-v0", frames=frames, padding=padding)
@@ -170,7 +162,7 @@ def test_a_policy_for_stacks_can_start_from_one_that_keeps_its_own():
     new = untrained("PredictStack-v0", frames=2).spec
     old = new.model_copy(update={"preprocessor": new.preprocessor.but(has_history=True)})
     assert new.spaces.stack_shape[0] == 2
-    assert new.starting_from(old).spaces.stack_shape[0] == 4
+    assert new.starting_from(old).spaces.stack_shape == old.spaces.stack_shape
 
 
 def test_an_earlier_releases_policy_needs_its_state_and_passes_that_on(tmp_path):

@@ -2,9 +2,10 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, one_hot
+from torch.nn.functional import cross_entropy
 
 from goexplore.agents.bonuses.base import FEATURES, LEARNING_RATE, Bonus, Inputs, Transitions, minibatches, two_layers
+from goexplore.agents.networks import one_hot
 from goexplore.agents.normalization import RunningMeanStd
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.settings import AgentSettings
@@ -78,7 +79,7 @@ class ICM(Bonus):
     def _as_vectors(self, transitions: Transitions) -> tuple[Tensor, Tensor, Tensor]:
         before, actions, after, _ = transitions
         spaces = self.spaces
-        actions = actions.clamp(-1, 1) if spaces.is_continuous else one_hot(actions, spaces.action_count).float()
+        actions = actions.clamp(-1, 1) if spaces.is_continuous else one_hot(actions, spaces)
         return self.inputs(before), actions, self.inputs(after)
 
     def _predict(self, features: Tensor, actions: Tensor) -> Tensor:

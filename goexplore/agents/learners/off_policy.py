@@ -3,7 +3,7 @@
 import math
 from copy import deepcopy
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -22,11 +22,17 @@ _DEMONSTRATED_SHARE = 1 / 16  # of a batch
 
 class ReplaySamples(NamedTuple):
     obs: Observation
-    actions: Tensor
-    returns: Tensor  # of up to n steps, in the learner's unit and with their bonuses
-    discounts: Tensor  # of the value after those: 0 past a terminal step
+    actions: Any
+    returns: Any  # of up to n steps, in the learner's unit and with their bonuses
+    discounts: Any  # of the value after those: 0 past a terminal step
     next_obs: Observation  # after those
-    masks: Tensor  # [batch, members]: which of an ensemble's members learn from the step
+    masks: Any  # [batch, members]: which of an ensemble's members learn from the step
+
+
+class ReplaySource(Protocol):
+    def __len__(self) -> int: ...
+
+    def sample(self, count: int, generator: torch.Generator, unit: float = 1) -> ReplaySamples: ...
 
 
 def n_step_returns(rewards: Array, dones: Array, terminated: Array, gamma: float, most: int) -> tuple[Array, ...]:
@@ -120,7 +126,7 @@ class ReplayBuffer(nn.Module):
             columns["returns"][slots] / unit + columns["bonuses"][slots],
             columns["discounts"][slots],
             self._obs_before(later, self._around("actions", later - 1)),
-            columns["masks"][slots] if "masks" in columns else np.ones((len(slots), 1), bool),  # type: ignore[arg-type]
+            columns["masks"][slots] if "masks" in columns else np.ones((len(slots), 1), bool),
         )
         return as_tensors(samples)
 
@@ -158,13 +164,17 @@ class OffPolicyLearner(Learner):
         self.optimizer = Optimizer(network, settings.learning_rate, self.MAX_GRAD_NORM)
         self._members = settings.members if settings.entry.posterior == "ensemble" else 0
         self.replay = self._replay(settings.buffer_size)
-        self._demonstrated: list[ReplayBuffer] = []  # A list keeps it out of checkpoints.
+        self._others: list[tuple[ReplaySource, float]] = []  # A list keeps it out of checkpoints.
 
     def keep_demonstration(self, batch: RolloutBatch) -> None:
         """Part of every minibatch then comes from it (Hester et al., 2018)."""
         replay = self._replay((1 + self.network.spaces.stack_shape[0]) * batch.dones.numel() + 100)
         replay.add(batch)
-        self._demonstrated = [replay]
+        self.replay_also(replay, _DEMONSTRATED_SHARE)
+
+    def replay_also(self, source: ReplaySource, share: float) -> None:
+        """That share of each batch then comes from it, in the place of any such source before."""
+        self._others = [(source, share)]
 
     def learn(self, batch: RolloutBatch, imitation: ImitationLoss, generator: torch.Generator) -> Metrics:
         """The metrics are the last update's. A bonus is stored as it was paid, as computing it again is costly."""
@@ -186,9 +196,9 @@ class OffPolicyLearner(Learner):
 
     def _sample(self, generator: torch.Generator) -> ReplaySamples:
         size = self._settings.batch_size
-        demonstrated = int(size * _DEMONSTRATED_SHARE) * len(self._demonstrated)
-        samples = self.replay.sample(size - demonstrated, generator, self.reward_unit)
-        for replay in self._demonstrated:
-            examples = replay.sample(demonstrated, generator, self.reward_unit)
+        counts = [(source, int(size * share)) for source, share in self._others if source and size * share >= 1]
+        samples = self.replay.sample(size - sum(count for _, count in counts), generator, self.reward_unit)
+        for source, count in counts:
+            examples = source.sample(count, generator, self.reward_unit)
             samples = tree_map(lambda *both: torch.cat(both), samples, examples)
         return as_tensors(samples, self.network.device)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
 from goexplore.agents.learners.base import ImitationLoss, Learner, Metrics
-from goexplore.agents.networks import Choice, ExplorationNoise, MlpNetwork, Network, masked
+from goexplore.agents.networks import MASKED_SCORE, Choice, ExplorationNoise, MlpNetwork, Network, masked, one_hot
 from goexplore.agents.optimizer import Optimizer
 from goexplore.agents.settings import BONUS_DISCOUNT, AgentSettings, Design
 from goexplore.agents.spaces import Array, Observation, RolloutBatch, Spaces, tree_map
@@ -21,8 +21,8 @@ _LARGEST_MINIBATCH = 512
 
 
 def sample(logits: Tensor, rng: np.random.Generator) -> Array:
-    """One action for each row. Adding Gumbel noise and taking the largest is a draw from the softmax."""
-    return np.argmax(logits.numpy() + rng.gumbel(size=logits.shape), axis=1)  # type: ignore[no-any-return]
+    """From the last axis. Adding Gumbel noise and taking the largest is a draw from the softmax."""
+    return np.argmax(logits.numpy() + rng.gumbel(size=logits.shape), axis=-1)  # type: ignore[no-any-return]
 
 
 class ActorCritic(MlpNetwork):
@@ -49,6 +49,45 @@ class ActorCritic(MlpNetwork):
     def imitate(self, obs: Observation, actions: Tensor) -> tuple[Tensor, Tensor]:
         logits, values = self(obs)
         return cross_entropy(logits, actions, reduction="none"), values
+
+
+class MultiHeadActorCritic(ActorCritic):
+    """For actions of several parts. The scores are each part's logits in turn, and each part is drawn by itself."""
+
+    def __init__(self, spaces: Spaces, design: Design) -> None:
+        super().__init__(spaces, design)
+        counts = torch.tensor(spaces.action_parts)
+        self.is_choice = nn.Buffer(torch.arange(max(spaces.action_parts)) < counts[:, None], persistent=False)
+
+    def evaluate_actions(self, scores: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        log_probs = self._log_probs(scores)
+        taken = (log_probs * one_hot(actions, self.spaces)).sum(dim=1)
+        return taken, (log_probs.exp() * log_probs).sum() / -len(actions)
+
+    def act(self, obs: Observation, temperature: float, rng: np.random.Generator) -> Array:
+        logits = self._by_part(self(obs)[0])
+        return self._joined(sample(logits / temperature, rng) if temperature else logits.argmax(dim=2).numpy())
+
+    def explore(self, obs: Observation, noise: ExplorationNoise) -> Choice:
+        scores, values = self(obs)
+        actions = self._joined(sample(self._by_part(scores), noise.rng))
+        log_probs, _ = self.evaluate_actions(scores, torch.from_numpy(actions))
+        return Choice(actions, log_probs.numpy(), values.numpy())
+
+    def imitate(self, obs: Observation, actions: Tensor) -> tuple[Tensor, Tensor]:
+        scores, values = self(obs)
+        return -(self._log_probs(scores) * actions).sum(dim=1), values
+
+    def _by_part(self, scores: Tensor) -> Tensor:
+        """[batch, parts, the most choices], in which those that a part lacks are masked."""
+        padded = scores.new_full((len(scores), *self.is_choice.shape), MASKED_SCORE)
+        return padded.masked_scatter(self.is_choice, scores)
+
+    def _log_probs(self, scores: Tensor) -> Tensor:
+        return self._by_part(scores).log_softmax(dim=2)[:, self.is_choice]
+
+    def _joined(self, choices: Array) -> Array:
+        return np.asarray(np.ravel_multi_index(tuple(choices.T), self.spaces.action_parts))
 
 
 class GaussianActorCritic(ActorCritic):

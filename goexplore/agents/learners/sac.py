@@ -45,7 +45,7 @@ class SacNetwork(Network):
         self.actor = Stack(1, [self.width, *units, 2 * spaces.action_count])
         self.actor.weights[-1].data *= 0.01
         self.critics = Stack(2, [self.width + spaces.action_count, *units, 1])
-        self.log_temperature = nn.Parameter(torch.zeros(()))
+        self.log_temperature = nn.Parameter(torch.tensor(math.log(design.alpha_init)))
 
     def gaussian(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Means and deviations, before the squashing."""

@@ -20,8 +20,10 @@ def count_branches(archive: Archive, settings: ExploreSettings, simulator: Simul
     controls = simulator.controls
     if not settings.uses("expansions") or settings.explorer != "varied" or simulator.env_spec.traits.holds_actions:
         return 0
+    if simulator.env_spec.returns_by_replay and settings.uses("replay_cost"):  # Each single step would cost a replay.
+        return 0
     parts = map(Part.model_validate, archive.counters.parts)
-    is_binned = any(part.kind == "image" or part.is_binned(settings.bins) for part in parts)
+    is_binned = any((part.kind == "image" and not part.recurs) or part.is_binned(settings.bins) for part in parts)
     return 0 if is_binned or controls.is_continuous or controls.size > _MOST_ACTIONS else controls.size
 
 

@@ -45,7 +45,8 @@ def tune_cells(tuners: Sequence[CellTuner], archive: Archive, pool: Workers) -> 
     before = CellParams.of(archive.counters)
     for tuner in tuners:
         tuner.tune()
-    if (params := CellParams.of(archive.counters)) != before:
+    params = CellParams.of(archive.counters)
+    if params.resolution and params != before:
         states = [cell.state for cell in archive.cells.values()]
         snapshots = [state.snapshot for state in states]
         firsts = range(0, len(snapshots), _SNAPSHOTS_A_TASK)
