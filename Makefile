@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
 # Packages are installed uncompiled, as most of their files are never imported. Without a cache, each worker would
 # compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-slow test-seeds test-cluster lint package-check
+.PHONY: install install-families demo test test-slow test-seeds test-cluster lint package-check
 
 # With all that the tests, the checks and the benchmarks need. The demo needs none of that.
 install: .venv/installed
@@ -16,11 +17,16 @@ install: .venv/installed
 	@echo "Installing goexplore$(EXTRAS) into .venv/"
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "goexplore needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt --editable '.$(EXTRAS)'
+	$(PIP) --constraint constraints.txt --editable '.$(EXTRAS)'
 	@# Compile what the commands import, for those that are run without make in a shell that forbids the cache.
 	@$(BIN)/python -m compileall -q archive goexplore robustify
 	@$(BIN)/python -c 'from goexplore import *; import alembic.command, cli, tensorboardX, torch'
 	@touch $@ .venv/installed-for-demo
+
+# The field's benchmarks. Some of them ask for an old NumPy or Gymnasium, which they do not need.
+install-families: install
+	$(PIP) --constraint constraints.txt cffi crafter gym-sokoban numba 'setuptools<81'
+	$(PIP) --constraint constraints.txt --no-deps gym3 minihack nle procgen2
 
 demo: .venv/installed-for-demo
 	@printf '\n1/4 Exploring until the first door is open\n'

@@ -96,7 +96,7 @@ class Counters:
     frames: int = 0
     overhead_frames: int = 0
     replayed_frames: int = 0  # Where returning is by replay, so many of the `frames` only led back to a cell.
-    changed_at: int = 0  # the `frames` when a cell or a record was last added or improved
+    changed_at: int = 0  # the `frames` when it last gained a cell that is no twin, or a better record
     rollouts: int = 0
     redone_rollouts: int = 0
     last_cell_id: int = 0
@@ -202,7 +202,8 @@ class Archive:
         self.index_cell(cell)
         self.tree.hold(state.segment)
         self.changes.cells.add(cell)
-        self.counters.changed_at = self.counters.frames
+        if not self.first_of(cell):
+            self.counters.changed_at = self.counters.frames
         return cell
 
     def first_of(self, cell: Cell) -> Cell | None:
@@ -215,7 +216,6 @@ class Archive:
         self.tree.release(cell.state.segment)
         cell.state = state
         cell.is_expanded = False
-        self.counters.changed_at = self.counters.frames
         if region:
             self.cells_in[cell.region].remove(cell)
             cell.region = region

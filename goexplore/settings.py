@@ -25,6 +25,8 @@ _TOO_DEEP = re.compile(rf"(?:\.[ \t]*+{_PART}[ \t]*+){{{_MOST_PARTS}}}[.=\]]")
 _TABLES = ("robustify", "agent", "env", "solve")
 _DURATIONS = ("worker_timeout",)
 
+FINENESS = ("bins", "width", "height", "levels")  # These say how fine the built-in cells are.
+
 # The names that other libraries have for some settings.
 ALIASES = {
     "return": "returning",
@@ -198,6 +200,12 @@ class ExploreSettings(Settings):
         "height": 8,
         "retune": True,
     }
+
+    @classmethod
+    def parse_for(cls, env_spec: "EnvSpec", values: Mapping[str, Any]) -> Self:
+        """Outside Atari the cells tune themselves, unless the user has said how fine they are."""
+        is_chosen = not env_spec.is_atari and any(name in values for name in FINENESS)
+        return super().parse_for(env_spec, {"retune": False, **values} if is_chosen else values)
 
     @field_validator("heuristics")
     @classmethod

@@ -13,11 +13,12 @@ from goexplore.training.job import make_env
 from goexplore.views.progress import Progress
 
 
-def agent_for(env, values):
+def agent_for(env, values, is_released=False):
     """Its policy's description, its settings, and itself."""
     spec, settings = Request("train", env, {}, Progress(False), device="cpu").settle(
         EnvSpec.of(env), TrainSettings, values, "alone"
     )
+    spec = spec.model_copy(update={"preprocessor": spec.preprocessor.but(has_full_gru=is_released)})
     return spec, settings, Agent(spec.spaces, settings, torch.device("cpu"))
 
 

@@ -17,7 +17,7 @@ from tests.corridors import CORRIDOR, RIGHT, arguments
 SMALL = {"num_envs": 2, "num_steps": 8}
 LATEST = SMALL | {"averaging": 1}  # so that the average is the network itself
 PHASE_2 = LATEST | {"warm_up": 1, "eval_episodes": 1, "shortening": 0, "imitation_weight": 0, "find_player": False}
-ENCODERS = {"vector": "Vector", "symbols": "Ram", "grid": "Grid", "image": "Pixel"}
+ENCODERS = {"vector": "Vector", "symbols": "Ram", "grid": "Section", "image": "Pixel"}
 IN_A_GAME = {"Ram": {"obs": "ram"}, "Pixel": {"obs": "pixels", "encoder": "cnn"}, "Sparse": {"obs": "pixels"}}
 
 
@@ -94,7 +94,7 @@ def averaged(request, tmp_path_factory):
     common = {"out": tmp_path_factory.mktemp("averaged"), "workers": 0}
     settings = arguments(seen="symbols", length=12, limit=60) | {"num_envs": 8}
     if request.param == "solve":
-        return goexplore.solve(CORRIDOR, frames="12k", settings=settings | {"eval_episodes": 5}, **common)
+        return goexplore.solve(CORRIDOR, frames="14k", settings=settings | {"eval_episodes": 5}, **common)
     return goexplore.run(CORRIDOR, returning="policy", frames="4k", settings=settings, **common)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import Buffer, Parameter
-from torch.nn.functional import layer_norm, linear, pad
+from torch.nn.functional import linear, pad
 
 _FACTORISED_SIGMA, _INDEPENDENT_SIGMA = 0.5, 0.017
 _LONGEST_MEMORY = 100  # steps. At first, a memory's units keep things for between 2 and so many.
@@ -121,6 +121,7 @@ class Memory(nn.Module):
         self.input = nn.Linear(width, 2 * size)
         self.input.bias.data[:size] = torch.linspace(0, math.log(_LONGEST_MEMORY), size)
         self.output = nn.Linear(size, width, bias=False)
+        nn.init.zeros_(self.output.weight)  # A task that has no use for a memory then begins as it would without.
 
     def forward(self, features: Tensor, states: Tensor | None, follows: Tensor | None) -> Tensor:
         """[batch, width] -> [batch, width]"""
@@ -132,7 +133,7 @@ class Memory(nn.Module):
         if follows is not None:
             new_states = _Recurrence.apply(kept * follows[:, None], new_states)  # type: ignore[no-untyped-call]
         self.states = new_states.detach()
-        return self.output(layer_norm(new_states, new_states.shape[1:]))  # type: ignore[no-any-return]
+        return self.output(new_states)  # type: ignore[no-any-return]
 
 
 class GruMemory(nn.Module):

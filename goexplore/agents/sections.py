@@ -53,6 +53,8 @@ class SectionEncoder(Encoder):
         word_width = WordEncoder.width * sum(each.kind == "words" for each in sections)
         self.parts = nn.ModuleList(self._encoder_of(each, depth, octaves, word_width) for each in sections)
         self.words = nn.Linear(word_width, self.width, bias=False) if word_width else None
+        if self.words:  # Most of a text never changes, and would at first drown the other sections.
+            self.words.weight.data *= 0.1
 
     def _encoder_of(self, section: Section, depth: int, octaves: int, word_width: int) -> Encoder:
         size = math.prod(section.shape)

@@ -95,6 +95,9 @@ class Design(BaseModel):
 
 
 class AgentSettings(Design, Settings):
+    # Its job only ever resets and steps the environment, and tells the policy where it is on a route.
+    FOLLOWS_ROUTES: ClassVar[bool] = False
+
     obs: Literal["ram", "pixels", "vector"] = Field("ram", description="What it sees. Only Atari offers a choice.")
     encoder: Literal["cnn", "sparse"] = Field(
         "cnn",

@@ -11,12 +11,12 @@ from goexplore.api.plans import EXPLORERS_AGENT, JobPlan, Request, RoutedSetting
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.limits import SEARCH_GOALS
-from goexplore.settings import ExploreSettings, Settings, split_off
+from goexplore.settings import FINENESS, ExploreSettings, Settings, split_off
 from goexplore.training.returning.settings import SHARED, ReturnSettings
 from robustify.settings import RobustifySettings
 from robustify.solving.settings import SEARCH, SEARCH_DEFAULTS, SOLVE, SolveSettings
 
-_DECIDE_DEFAULTS = ("method", "agent", "bonus", "encoder")  # the settings on which other defaults depend
+_DECIDE_DEFAULTS = ("method", "agent", "bonus", "encoder", *FINENESS)  # the settings on which other defaults depend
 
 
 class SettingsTable(NamedTuple):

@@ -33,8 +33,6 @@ if TYPE_CHECKING:
 EXPLORERS_AGENT = "agent"  # the table of a run's stored settings that is for its agent
 EXPLORERS_POLICY = "policy"  # among those settings, if the explorer is a trained policy: where it came from
 
-_FINENESS = {"bins", "width", "height", "levels"}
-
 Values = dict[str, Any]
 _Agent = TypeVar("_Agent", bound=AgentSettings)
 
@@ -123,7 +121,7 @@ def plan_returning(request: Request, given: RoutedSettings) -> JobPlan:
     search = search.model_copy(update={"cells": _cells_without_restoring(search)})
     if _explores_by_policy(search):
         raise GoExploreError("With --return policy the explorer is varied, random or FILE.py:NAME.")
-    _, agent = request.settle(env_spec, ReturnSettings, {"memory": False} | given.agent, "alone")
+    _, agent = request.settle(env_spec, ReturnSettings, given.agent, "alone")
     if agent.learner != "ppo":
         raise GoExploreError(f"--return policy learns by PPO, and {agent.agent} does not.")
     return JobPlan(env_spec, lambda new: create(new, env_spec, search, agent.model_dump()))
@@ -165,9 +163,7 @@ def plan_train(request: Request, given: RoutedSettings) -> JobPlan:
 
 def _settle_search(env: str | Factory, given: RoutedSettings) -> tuple[EnvSpec, ExploreSettings]:
     env_spec = EnvSpec.of(env, given.env, ExploreSettings.parse(given.search).reset_seed)
-    # Outside Atari the cells tune themselves, unless the user has said how fine they are.
-    fixed = {"retune": False} if not env_spec.is_atari and given.search.keys() & _FINENESS else {}
-    return env_spec, exploring.resolve(ExploreSettings.parse_for(env_spec, fixed | given.search), env_spec)
+    return env_spec, exploring.resolve(ExploreSettings.parse_for(env_spec, given.search), env_spec)
 
 
 def _explores_by_policy(search: ExploreSettings) -> bool:

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 _MOST_FRAMES = 20_000_000
 _MOST_QUICK_FRAMES = 500_000  # where steps are quick, as they are outside Atari
 _RUN_OUT = (
-    "The search has run out of states: for a long while it has found no new cell, and no better way to any. If there "
+    "The search has run out of states: for a long while it has found no new cell, and no better result. If there "
     "is more to find, give --cells a finer function. To try for longer, give `goexplore resume` a new limit."
 )
 

@@ -58,7 +58,7 @@ class _RowGenerators(list[np.random.Generator]):
     """One for each row of a batch, so that an episode's draws do not depend on those played beside it."""
 
     def gumbel(self, size: tuple[int, ...]) -> Array:
-        return np.array([rng.gumbel(0, 1, size[1]) for rng in self])
+        return np.array([rng.gumbel(0, 1, size[1:]) for rng in self])
 
     def standard_normal(self, size: tuple[int, ...], dtype: Any) -> Array:
         return np.array([rng.standard_normal(size[1], dtype) for rng in self])

@@ -17,11 +17,12 @@ from goexplore.errors import GoExploreError
 from goexplore.policies.preprocessing import Preprocessor
 
 _STEPS = 1500
+_FRAMES = "frames of the survey of hidden state"
 _SURVEY_SECONDS = 5
 _LUCKS = 2  # With only one, play might never leave a corner of the task.
 _LEAST_REPEATED = 1 / 3  # of the frames that random play meets
 _STEPS_A_NUMBER = 20  # that a regression needs
-_UNEXPLAINED, _GAIN_OF_THE_PAST = 0.5, 4
+_UNEXPLAINED, _GAIN_OF_THE_PAST = 0.2, 2
 
 _DROPPED_STATES = 2  # One may be from a trial call.
 _ONE_STEP_EPISODES = 50
@@ -45,16 +46,23 @@ def hides_state(env_spec: EnvSpec, preprocessor: Preprocessor) -> bool:
     findings = findings_on(env_spec)
     key = "hides state", env_spec.seed
     if key not in findings:
-        findings[key] = _survey(env_spec, preprocessor)
+        simulator = GymSimulator(env_spec)
+        findings[key] = _survey(simulator, preprocessor)
+        findings[_FRAMES] = simulator.frames
     return bool(findings[key])
 
 
-def _survey(env_spec: EnvSpec, preprocessor: Preprocessor) -> bool:
+def frames_surveyed(env_spec: EnvSpec) -> int:
+    """Those that `hides_state` has played in this command."""
+    return int(findings_on(env_spec).get(_FRAMES, 0))
+
+
+def _survey(simulator: GymSimulator, preprocessor: Preprocessor) -> bool:
     """Where nothing is hidden, the same frame, action and luck always have the same outcome."""
     steps = []
     outcomes: dict[object, object] = {}
     is_contradicted = has_a_past = False
-    for step in _play(env_spec, preprocessor):
+    for step in _play(simulator, preprocessor):
         steps.append(step)
         outcome = step.reward, step.next_sight
         cause = step.sight, str(step.action), step.luck
@@ -70,11 +78,10 @@ def _survey(env_spec: EnvSpec, preprocessor: Preprocessor) -> bool:
     return has_reals and _hides_velocity(steps)
 
 
-def _play(env_spec: EnvSpec, preprocessor: Preprocessor) -> Iterator[_RandomStep]:
+def _play(simulator: GymSimulator, preprocessor: Preprocessor) -> Iterator[_RandomStep]:
     """Each episode has another seed, as one seed may always send a ball the same way."""
-    simulator = GymSimulator(env_spec)
-    rng = np.random.default_rng([env_spec.seed, 1])
-    seeds = count(env_spec.seed)
+    rng = np.random.default_rng([simulator.env_spec.seed, 1])
+    seeds = count(simulator.env_spec.seed)
     deadline = time.monotonic() + _SURVEY_SECONDS
     is_over = True
     for drawn in simulator.controls.random(_STEPS, rng):

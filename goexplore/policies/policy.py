@@ -154,7 +154,7 @@ def make_policy_spec(
         preprocessor = Preprocessor.of_parts(
             found.parts, needs_vector=learner in PLANNERS or values.get("obs") == "vector"
         )
-        is_partial = hides_state(env_spec, preprocessor)
+        is_partial = not kind.FOLLOWS_ROUTES and hides_state(env_spec, preprocessor)
         preprocessor = preprocessor.but(has_history=is_partial)
         memory = is_partial and learner == "ppo" and role != "explorer"
         settings = kind.parse_for(env_spec, {"obs": preprocessor.obs, "memory": memory, **values})

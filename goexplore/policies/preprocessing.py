@@ -75,7 +75,7 @@ class Preprocessor(BaseModel, frozen=True):
         """
         kinds = [part.kind for part in parts]
         if kinds == ["image"]:
-            return cls(obs="pixels", parts=tuple(parts), has_channels=True)
+            return cls(obs="pixels", parts=tuple(parts), has_channels=parts[0].layout.channels(parts[0].shape) > 1)
         are_names = "symbols" in kinds and all(part.kind == "symbols" or 0 < part.categories <= 256 for part in parts)
         grids = sum(part.is_grid + bool(part.player) for part in parts)
         if are_names and sum(part.size for part in parts) <= _MOST_SYMBOLS and grids <= 1:

@@ -16,6 +16,7 @@ from goexplore.training.imitation import SAMPLES, WeightedExamples
 from robustify.demo import Demo
 
 _MOST_BYTES = 500_000_000
+_WHOLE_SHARE = 1 / 3  # of the draws, for a network with a memory
 
 
 class Examples(NamedTuple):
@@ -46,7 +47,7 @@ class ExampleBuffer(nn.Module):
     _ring: Examples
 
     def __init__(self, most_steps: int, draws_episodes: bool = False) -> None:
-        """A network with a memory needs whole episodes."""
+        """A memory needs whole episodes. All else learns better from a mix of steps, each with an empty memory."""
         super().__init__()
         self._size = most_steps
         self._draws_episodes = draws_episodes
@@ -83,7 +84,7 @@ class ExampleBuffer(nn.Module):
             self._episodes.popleft()
 
     def draw(self, weight: float, rng: np.random.Generator) -> WeightedExamples:
-        if self._draws_episodes:
+        if self._draws_episodes and rng.random() < _WHOLE_SHARE:
             count = math.ceil(SAMPLES * len(self._episodes) / len(self))
             episodes = (self._episodes[at] for at in rng.integers(len(self._episodes), size=count))
             drawn = self[

@@ -17,11 +17,12 @@ from goexplore import jobs
 from goexplore.agents.agent import RECENT_EPISODES
 from goexplore.agents.learners.sac import SAC
 from goexplore.crashes import saving_crashes
-from goexplore.envs.checks import Examination, examine
+from goexplore.envs.checks import examine
 from goexplore.envs.determinism import with_first_state
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import bins_for
 from goexplore.envs.spec import EnvSpec
+from goexplore.policies.history import frames_surveyed
 from goexplore.policies.policy import PolicySpec, make_policy_spec
 from goexplore.policies.preprocessing import Preprocessor
 from goexplore.policies.success import Ending, SuccessRule, no_success_defined
@@ -78,15 +79,21 @@ def create(new: jobs.NewJob, env_spec: EnvSpec, searching: ExploreSettings, valu
             searching = searching.model_copy(update={"bins": bins_for(found.free_numbers)})
         # Waves of a category or a flag would tell the network nothing new, and take five times as long.
         suited: dict[str, Any] = {} if any(part.is_binned(0) for part in found.parts) else {"octaves": 0}
-        if values.get("agent", "sac") == "sac":
-            suited |= _for_hindsight_replay(found)
+        compared = 0  # frames
+        has_goals = Preprocessor.of_parts(found.parts).can_change_goals
+        if has_goals and found.controls.is_continuous and values.get("agent", "sac") == "sac":
+            simulator = GymSimulator(found.env_spec)
+            suited |= _for_hindsight_replay(simulator)
+            compared = simulator.frames
+            del simulator  # Some environments can be open only once.
         spec, settings = make_policy_spec(found.env_spec, SolveSettings, suited | values, "robustifier", warn, found)
         for notice in settings.notices(values):
             warn(notice)
         archive, searching = first_archive(env_spec, searching, warn, found=found)
     rule = SuccessRule(given=settings.success).in_environment(GymSimulator(env_spec))
     spec = spec.model_copy(update={"temperature": settings.temperature, "success": rule})
-    notes = SolveNotes(frames=archive.counters.overhead_frames, most_frames=settings.search_frames)
+    frames = archive.counters.overhead_frames + frames_surveyed(env_spec) + compared
+    notes = SolveNotes(frames=frames, most_frames=settings.search_frames)
     counters = {"policy": spec.model_dump(), "parts": archive.counters.parts, "frames": notes.frames}
     counters |= {"search_frames": 0, "episodes": 0, "success": None, "mean": None}
     stored = settings.model_dump() | {SEARCH: searching.model_dump()}
@@ -94,11 +101,8 @@ def create(new: jobs.NewJob, env_spec: EnvSpec, searching: ExploreSettings, valu
         start_training(new.directory, spec, settings, notes)
 
 
-def _for_hindsight_replay(found: Examination) -> dict[str, Any]:
-    """The defaults where actions are continuous, and the environment can say what any goal would have paid."""
-    if not (found.controls.is_continuous and Preprocessor.of_parts(found.parts).can_change_goals):
-        return {}
-    simulator = GymSimulator(found.env_spec)
+def _for_hindsight_replay(simulator: GymSimulator) -> dict[str, Any]:
+    """Its defaults, if the environment can say what any goal would have paid."""
     if reward_of_goals(simulator) is None:
         return {}
     limits = [layer._max_episode_steps for layer in simulator.layers if isinstance(layer, TimeLimit)]
@@ -274,6 +278,7 @@ class FoundDemos(Backward):
         self._simulator = GymSimulator(self.spec.eval_config.env_spec)  # Its environment is open while this lives.
         if not (isinstance(agent.learner, SAC) and (compute_reward := reward_of_goals(self._simulator))):
             return HindsightImitation(seen, agent.network)
+        self.notes.frames += self._simulator.frames
         hindsight = HindsightReplay(seen, compute_reward, self.settings.gamma)
         agent.learner.replay_also(hindsight, RELABELLED_SHARE)
         return hindsight

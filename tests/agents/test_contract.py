@@ -78,7 +78,7 @@ def released_part(folder, layout):
     ("env", "mix"), MIXES, ids=lambda each: "+".join(each.values()) if isinstance(each, dict) else each
 )
 def test_a_loaded_agent_goes_on_exactly_as_the_saved_one(env, mix, tmp_path):
-    (spec, settings, agent), (_, _, loaded) = (agent_for(env, mix | SMALL) for _ in range(2))
+    (spec, settings, agent), (_, _, loaded) = (agent_for(env, mix | SMALL, is_released=True) for _ in range(2))
     for tensor in [*loaded.parameters(), *loaded.buffers()]:  # or the same seed would hide what is not saved
         tensor.data.zero_()
     for number, batch in zip(range(4), rollouts(spec, settings, agent), strict=False):
@@ -92,7 +92,7 @@ def test_a_loaded_agent_goes_on_exactly_as_the_saved_one(env, mix, tmp_path):
         tensors = released_part(tmp_path, layout)
         assert len(tensors) == len(layout), "A released checkpoint would no longer load. It needs a migration."
         (tmp_path / checkpoint.FILE_NAME).write_bytes(pack_tensors(tensors, {}))
-        _, _, resumed = agent_for(env, mix | SMALL | {"normalise_rewards": False})  # as a released job has stored it
+        _, _, resumed = agent_for(env, mix | SMALL | {"normalise_rewards": False}, is_released=True)
         checkpoint.Checkpoint(tmp_path).restore(nn.ModuleDict({"agent": resumed}))
         resumed.learn(batch)
 

@@ -47,5 +47,4 @@ def short_checks(monkeypatch):
     """A job's start-up checks play a tenth of their steps."""
     monkeypatch.setattr("goexplore.envs.determinism._GYM_STEPS", 100)
     monkeypatch.setattr("goexplore.envs.observations._SAMPLED_STEPS", 100)
-    monkeypatch.setattr("goexplore.policies.history._STEPS_A_ROUND", 100)
-    monkeypatch.setattr("goexplore.policies.history._MOST_STEPS", 400)
+    monkeypatch.setattr("goexplore.policies.history._STEPS", 200)

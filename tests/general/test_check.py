@@ -67,7 +67,8 @@ class make(Lane):
 
 
 @pytest.mark.parametrize(("code", "cause"), MISTAKES.items(), ids=MISTAKES.values())
-def test_a_mistake_is_named(code, cause, source, command, refusal, tmp_path):
+def test_a_mistake_is_named(code, cause, source, command, refusal, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gym", None)  # as if it were not installed
     env = f"{source(code)}:make"
     (tmp_path / "archive.py").touch()
     message = refusal("run", env, "--frames", 1, "--out", tmp_path / "run")
@@ -118,7 +119,7 @@ def test_check_says_what_a_job_would_meet(command):
     found = goexplore.check("MiniGrid-DoorKey-5x5-v0", cells=lambda state: {"x": state.env.agent_pos[0]})
     facts = "problem", "repeats", "restoring", "seeds_change", "features", "refusals"
     assert [found[name] for name in facts] == [None, True, "copy", "layout", {"x": 1}, {}]
-    assert ["mission" in notice for notice in found["notices"]] == [True]
+    assert found["notices"] == []
     assert min(found[name] for name in ("snapshot_bytes", "snapshot_seconds", "steps_per_second", "cells_seen")) > 0
     assert [goexplore.check(env)["seeds_change"] for env in ("CartPole-v1", "FrozenLake-v1")] == ["numbers", "nothing"]
     assert "room=1" in command("check", "montezuma_revenge").stdout
@@ -219,11 +220,6 @@ def test_a_layout_is_one_whichever_generator_draws_it(draw, source):
         assert simulator.observation == explored
 
 
-def test_training_says_that_text_is_not_read(tmp_path):
-    with pytest.warns(UserWarning, match="ignores the observation's mission"):
-        goexplore.train("MiniGrid-Empty-5x5-v0", out=tmp_path, frames=1, settings={"num_envs": 1})
-
-
 def test_a_package_in_another_folder_is_not_the_users(tmp_path, monkeypatch):
     (tmp_path / "lib-1.dist-info").mkdir()
     (tmp_path / "lib-1.dist-info" / "RECORD").write_text("lib/core.py,,\n")
@@ -250,7 +246,7 @@ TRAINERS = {"solve", "train", "robustify", "run --return policy"}
     [
         ("make = Lane", set(), ""),
         ("class make(Lane):\n action_space = spaces.Discrete(10_001)", TRAINERS, "10,001 actions"),
-        (seeing("spaces.Text(9)", "str(x)"), TRAINERS, "text"),
+        (seeing("spaces.Text(9)", "str(x)"), set(), ""),
         (ONLY_ONCE, {"run --return policy"}, "num_envs=1"),
         (AVERAGING, TRAINERS, "Centred remembers"),
         (seeing("spaces.Box(0, 9)", "[time.perf_counter() % 9]"), {"run", "solve", "robustify"}, "no seed controls"),

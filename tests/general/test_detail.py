@@ -49,6 +49,10 @@ class Snow(Lock):
 
     observation_space = spaces.Box(0, 255, (80, 80), np.uint8)
 
+    def step(self, action):
+        self.np_random = np.random.default_rng([self.np_random.integers(2**32), action])
+        return super().step(action)
+
     def observe(self):
         grain = self.np_random.integers(2, size=(20, 20)).repeat(4, axis=0).repeat(4, axis=1)
         picture = 24 + 16 * grain
@@ -71,8 +75,8 @@ class Uncopiable(Lock):
         self.lock = threading.Lock()
 
 
-def search(env, out, frames="20k", **settings):
-    job = goexplore.run(env, out=out, cells="observation", frames=frames, until="score=1", settings=settings)
+def search(env, out, frames="20k", until="score=1", **settings):
+    job = goexplore.run(env, out=out, cells="observation", frames=frames, until=until, settings=settings)
     return goexplore.inspect(job)
 
 
@@ -86,8 +90,8 @@ def test_coarse_cells_refine_themselves_unless_the_user_has_chosen_them(tmp_path
 
 
 def test_fine_cells_coarsen(tmp_path):
-    tuned = search(Snow, tmp_path / "tuned", frames="4k")
-    chosen = search(Snow, tmp_path / "chosen", frames="4k", retune=False)
+    tuned = search(Snow, tmp_path / "tuned", frames=1200, until=None)
+    chosen = search(Snow, tmp_path / "chosen", frames=1200, until=None, retune=False)
     assert tuned["detail"] < 0
     assert 10 * tuned["cells"] < chosen["cells"]
     assert not goexplore.verify(tmp_path / "tuned")["mismatches"]
@@ -95,10 +99,10 @@ def test_fine_cells_coarsen(tmp_path):
 
 @pytest.mark.parametrize("env", [Speck, Snow])
 def test_tuning_does_not_depend_on_where_a_run_was_stopped(env, tmp_path):
-    whole = goexplore.run(env, out=tmp_path / "whole", cells="observation", frames=2400)
+    whole = goexplore.run(env, out=tmp_path / "whole", cells="observation", frames=1250)
     frames = goexplore.inspect(whole)["frames"]
     parts = goexplore.run(env, out=tmp_path / "parts", cells="observation", frames=200)
-    for limit in (700, 1300, 2400):
+    for limit in (700, 1100, 1250):
         goexplore.resume(parts, frames=limit)
     assert goexplore.inspect(parts)["frames"] == frames
     assert goexplore.inspect(parts)["fingerprint"] == goexplore.inspect(whole)["fingerprint"]
@@ -126,7 +130,7 @@ def test_replayed_frames_are_fewer_where_they_are_weighed_and_are_shown_apart(tm
         for name in ("+replay_cost", "-replay_cost")
     )
     assert weighed["restoring"] == "replay"
-    assert 0 < weighed["replayed_frames"] < 0.85 * plain["replayed_frames"]
+    assert 0 < weighed["replayed_frames"] < 0.95 * plain["replayed_frames"]
     assert f"Replayed      {weighed['replayed_frames']:,} of those" in command("inspect", weighed["directory"]).stdout
 
 

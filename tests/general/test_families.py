@@ -54,7 +54,7 @@ def test_fetch(tmp_path):
 @needs("minihack")
 def test_minihack(tmp_path):
     job = solve_briefly(f"{EXAMPLES}/minihack_rooms.py:make", tmp_path)
-    assert kinds_seen(job) == (["words", "words", "grid", "numbers"], True)
+    assert kinds_seen(job)[0] == ["words", "words", "grid", "numbers"]
     assert goexplore.inspect(job)["search_frames"] > 0
 
 

@@ -94,8 +94,8 @@ def test_a_dictionary_names_its_features_and_all_of_it_decides_the_cell():
     [
         (spaces.Tuple([spaces.Discrete(3), spaces.Box(-1, 1, (2,))]), "vector", (1, 5)),
         (spaces.Dict(grid=spaces.Box(0, 255, (3, 3), np.uint8), way=spaces.Discrete(4)), "ram", (2, 10)),
-        (spaces.Dict(eye=spaces.Box(0, 255, (30, 40), np.uint8), note=spaces.Text(3)), "pixels", (4, 28, 36)),
-        (spaces.Dict(eye=spaces.Box(0, 255, (30, 40), np.uint8), way=spaces.Discrete(4)), "vector", (1, 260)),
+        (spaces.Dict(eye=spaces.Box(0, 255, (30, 40), np.uint8), note=spaces.Text(3)), "ram", (1, 32 * 40 + 256)),
+        (spaces.Dict(eye=spaces.Box(0, 255, (30, 40), np.uint8), way=spaces.Discrete(4)), "ram", (1, 32 * 40 + 1)),
     ],
 )
 def test_a_policy_sees_one_observation_as_it_sees_a_batch(space, obs, stack_shape):

@@ -137,7 +137,7 @@ def test_no_part_of_an_observation_is_dropped():
     features = spec.network().features(as_tensors(obs))
     assert [torch.equal(each, features[0]) for each in features[1:]] == [True] + [False] * len(first)
     grids = {each.shape: each.values for each in seen.sections if each.kind == "grid"}
-    assert grids == {(21, 79, 2): (256, 5978), (6, 7, 1): (4,)}
+    assert grids == {(21, 79, 2): (5978, 256), (6, 7, 1): (4,)}
 
 
 @pytest.mark.parametrize("agent", ["dqn", "rnd", "icm"])
@@ -297,6 +297,7 @@ def test_the_scan():
 def test_a_memory_gives_the_same_at_once_as_step_by_step_and_its_gradient_is_right():
     torch.manual_seed(0)
     memory = Memory(3, 4).double()
+    torch.nn.init.normal_(memory.output.weight)
     features = torch.randn(7, 3, dtype=torch.double, requires_grad=True)
     states = torch.randn(7, 4, dtype=torch.double)
     follows = torch.tensor([False, True, True, True, True, False, True])

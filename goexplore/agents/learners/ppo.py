@@ -1,7 +1,7 @@
 """Proximal policy optimisation (Schulman et al., 2017): its networks, its losses and its update."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -205,22 +205,32 @@ class PPO(Learner):
         samples = tree_map(lambda field: field.flatten(0, 1).to(self.network.device), samples)
 
         updates = [
-            self._update(tree_map(itemgetter(rows), samples), imitation)
-            for _ in range(settings.n_epochs)
-            for rows in self._minibatches(*batch.rewards.shape, generator=generator)
+            self._update(minibatch, imitation)
+            for epoch in range(settings.n_epochs)
+            for minibatch in self._minibatches(samples, batch.rewards.shape[1], epoch, generator)
         ]
         metrics, log_ratios = zip(*updates, strict=True)
         means = {name: torch.stack([each[name] for each in metrics]).detach().mean() for name in metrics[0]}
         means |= policy_change(torch.cat(log_ratios), settings.clip_range)
         return means | {"explained_variance": explained_variance(batch.values.sum(dim=-1), returns.sum(dim=-1))}
 
-    def _minibatches(self, steps: int, envs: int, *, generator: torch.Generator) -> Sequence[Tensor]:
-        """Rows of the flattened rollout. For a memory, each environment's steps stay together and in order."""
-        count = max(self._settings.num_minibatches, math.ceil(steps * envs / _LARGEST_MINIBATCH))
-        if not self._settings.memory:
-            return torch.randperm(steps * envs, generator=generator).chunk(count)
-        by_env = torch.arange(steps * envs).view(steps, envs).T
-        return [by_env[chosen].flatten() for chosen in torch.randperm(envs, generator=generator).chunk(count)]
+    def _minibatches(
+        self, samples: RolloutSamples, envs: int, epoch: int, generator: torch.Generator
+    ) -> Iterator[RolloutSamples]:
+        """A memory learns from steps in their order. But those are alike, and all else learns far better from a mix.
+
+        So only the last epoch keeps the order. In the others, each step has the state with which it was played.
+        """
+        settings = self._settings
+        size = len(samples.actions)
+        count = max(settings.num_minibatches, math.ceil(size / _LARGEST_MINIBATCH))
+        if settings.memory and epoch == settings.n_epochs - 1:
+            by_env = torch.arange(size).view(-1, envs).T
+            chunks = [by_env[chosen].flatten() for chosen in torch.randperm(envs, generator=generator).chunk(count)]
+        else:
+            samples = samples._replace(obs=samples.obs._replace(follows=None))
+            chunks = list(torch.randperm(size, generator=generator).chunk(count))
+        return (tree_map(itemgetter(rows), samples) for rows in chunks)
 
     def _update(self, samples: RolloutSamples, imitation: ImitationLoss) -> tuple[Metrics, Tensor]:
         """Also returns the log-ratios from before the step."""

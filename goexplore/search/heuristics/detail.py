@@ -7,7 +7,7 @@ from goexplore.cells.catalogue import CellParams, make_cells
 from goexplore.cells.observation import details_of
 from goexplore.envs.observations import Part
 from goexplore.search.heuristics.tuners import CellTuner
-from goexplore.search.merge import Merge
+from goexplore.search.merge import Merge, find_region
 from goexplore.search.rebuild import replay_states
 
 # Cells are too coarse once each has had about a rollout's steps, and all together at least these, with no new one.
@@ -67,11 +67,11 @@ class DetailTuner(CellTuner):
         states = [cell.state for cell in archive.cells.values()]
         found = {id(state): cell_at(simulator, cells) for state, _ in replay_states(simulator, states)}
         keys = []
-        for cell in archive.cells.values():
+        for cell in list(archive.cells.values()):
             description = found[id(cell.state)]
             assert description, "every observation is a place to return to"
             cell.features = description.features
-            cell.is_expanded = False
+            archive.replace_state(cell, cell.state, find_region(archive, description, cell.region.progress))
             keys.append(description.key)
         archive.rekey(keys)
         counters.overhead_frames += simulator.frames - frames_before

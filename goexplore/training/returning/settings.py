@@ -28,3 +28,5 @@ class ReturnSettings(TrainSettings):
     def _for_role(cls, defaults: dict[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
         """A route pays often, so the learner need not look far ahead."""
         return defaults | {"gamma": 0.98, "gae_lambda": 0.9}
+
+    FOLLOWS_ROUTES: ClassVar[bool] = True
