@@ -32,6 +32,7 @@ _REGISTERED_ON_IMPORT = {
     "gymnasium_robotics": ("pointmaze_", "antmaze_", "fetch", "adroithand"),
     "vizdoom.gymnasium_wrapper": ("vizdoom",),
 }
+_ROBOTS_MUJOCO = "gymnasium-robotics failed a check of its own. If MuJoCo is 3.12 or later, pip install 'mujoco<3.12'."
 _SIMPLE_TYPES: dict[str, type] = {"bool": bool, "int": int, "float": float, "str": str}
 _FOR_GYMNASIUM = {"max_episode_steps": 0}  # what `gymnasium.make` itself takes, with a value of the right type
 
@@ -49,6 +50,10 @@ def make(name: str, given: Mapping[str, Any], renders: bool) -> Any:
     except (gymnasium.error.Error, ImportError) as error:
         raise GoExploreError(f"Cannot make {name}: {credentials.scrub(str(error))}") from error
     except Exception as error:
+        if isinstance(error, AssertionError) and str(getattr(maker, "entry_point", "")).startswith(
+            "gymnasium_robotics."
+        ):
+            raise GoExploreError(f"Cannot make {name}: {_ROBOTS_MUJOCO}") from error
         if isinstance(error, GoExploreError) or not given:
             raise
         arguments = " ".join(f"env.{key}={value!r:.40}" for key, value in credentials.hide(dict(given)).items())

@@ -71,18 +71,20 @@ class Preprocessor(BaseModel, frozen=True):
     def of_parts(cls, parts: Sequence[Part], needs_vector: bool = False) -> Self:
         """Small whole numbers are names rather than amounts, so they are read as RAM is.
 
-        An agent that `needs_vector` is given one, unless there is text or nothing but an image or such names.
+        An agent that `needs_vector` is given one, unless there is text or nothing but an image or such names. Goals
+        are changed in hindsight, which sections do not allow, so they have those only beside text or an image.
         """
         kinds = [part.kind for part in parts]
         if kinds == ["image"]:
             return cls(obs="pixels", parts=tuple(parts), has_channels=parts[0].layout.channels(parts[0].shape) > 1)
+        made = cls(obs="vector", parts=tuple(parts))
+        is_plain = needs_vector or (made.has_goals and "image" not in kinds)
         are_names = "symbols" in kinds and all(part.kind == "symbols" or 0 < part.categories <= 256 for part in parts)
         grids = sum(part.is_grid + bool(part.player) for part in parts)
-        if are_names and sum(part.size for part in parts) <= _MOST_SYMBOLS and grids <= 1:
+        if are_names and sum(part.size for part in parts) <= _MOST_SYMBOLS and (grids <= 1 or is_plain):
             return cls(obs="ram", parts=tuple(parts), grid=_find_grid(parts))
-        if "text" in kinds or (needs_sections(parts) and not needs_vector):
+        if "text" in kinds or (needs_sections(parts) and not is_plain):
             return cls(obs="ram", parts=tuple(parts), has_sections=True)
-        made = cls(obs="vector", parts=tuple(parts))
         made = made.but(shows_gap=made.has_goals and made._part_at(DESIRED_GOAL).kind == "numbers")
         if (size := math.prod(made.stack_shape)) > MOST_NUMBERS:
             raise GoExploreError(f"An observation of {size:,} numbers is past the limit of {MOST_NUMBERS:,}.")
@@ -274,12 +276,12 @@ class Preprocessor(BaseModel, frozen=True):
             return partial(_one_hot, np.arange(part.categories) + part.centre[0], part)
         return partial(_thumbnail if part.kind == "image" else _logarithms, part)
 
-    def _one_of(self, batch: Any, row: int, depth: int = 0) -> Any:
+    def _one_of(self, batch: Any, row: int, path: tuple[Any, ...] = ()) -> Any:
         """A batch of dictionaries or tuples is one of them that holds batches, as vector environments give it."""
         if isinstance(batch, Mapping):
-            return {key: self._one_of(inner, row, depth + 1) for key, inner in batch.items()}
-        if isinstance(batch, tuple) and any(len(part.path) > depth for part in self.parts):
-            return tuple(self._one_of(inner, row, depth + 1) for inner in batch)
+            return {key: self._one_of(inner, row, (*path, key)) for key, inner in batch.items()}
+        if isinstance(batch, tuple) and any(part.path[: len(path)] == path != part.path for part in self.parts):
+            return tuple(self._one_of(inner, row, (*path, key)) for key, inner in enumerate(batch))
         return batch[row]
 
 

@@ -90,8 +90,8 @@ def test_coarse_cells_refine_themselves_unless_the_user_has_chosen_them(tmp_path
 
 
 def test_fine_cells_coarsen(tmp_path):
-    tuned = search(Snow, tmp_path / "tuned", frames=1200, until=None)
-    chosen = search(Snow, tmp_path / "chosen", frames=1200, until=None, retune=False)
+    tuned = search(Snow, tmp_path / "tuned", frames=1700, until=None)
+    chosen = search(Snow, tmp_path / "chosen", frames=1700, until=None, retune=False)
     assert tuned["detail"] < 0
     assert 10 * tuned["cells"] < chosen["cells"]
     assert not goexplore.verify(tmp_path / "tuned")["mismatches"]
@@ -99,10 +99,10 @@ def test_fine_cells_coarsen(tmp_path):
 
 @pytest.mark.parametrize("env", [Speck, Snow])
 def test_tuning_does_not_depend_on_where_a_run_was_stopped(env, tmp_path):
-    whole = goexplore.run(env, out=tmp_path / "whole", cells="observation", frames=1250)
+    whole = goexplore.run(env, out=tmp_path / "whole", cells="observation", frames=1700)
     frames = goexplore.inspect(whole)["frames"]
     parts = goexplore.run(env, out=tmp_path / "parts", cells="observation", frames=200)
-    for limit in (700, 1100, 1250):
+    for limit in (700, 1100, 1700):
         goexplore.resume(parts, frames=limit)
     assert goexplore.inspect(parts)["frames"] == frames
     assert goexplore.inspect(parts)["fingerprint"] == goexplore.inspect(whole)["fingerprint"]

@@ -51,6 +51,15 @@ def test_fetch(tmp_path):
     assert goexplore.load_policy(job).spec.eval_config.env_spec.restoring == "family"
 
 
+@needs("gymnasium_robotics")
+def test_a_mujoco_that_is_too_new_for_fetch_is_named(monkeypatch):
+    def fail(*arguments):
+        raise AssertionError
+
+    monkeypatch.setattr("gymnasium_robotics.utils.mujoco_utils.set_joint_qpos", fail)
+    assert "mujoco<3.12" in goexplore.check("FetchPush-v4")["problem"]
+
+
 @needs("minihack")
 def test_minihack(tmp_path):
     job = solve_briefly(f"{EXAMPLES}/minihack_rooms.py:make", tmp_path)

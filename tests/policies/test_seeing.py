@@ -150,6 +150,19 @@ def test_other_agents_see_the_same(agent, task, tmp_path):
     assert goexplore.inspect(goexplore.resume(job, frames=128))["frames"] == 128
 
 
+class Nested(Quiz):
+    observation_space = spaces.Dict(order=TEXT, inner=spaces.Tuple([spaces.Discrete(2), TEXT]))
+
+    def show(self, answer):
+        return {"order": "left" * (1 + answer), "inner": (answer, "right")}
+
+
+def test_a_batch_of_nested_texts_is_read_as_its_observations_are():
+    seen = spec_of(Nested).preprocessor
+    batch, _ = gymnasium.vector.SyncVectorEnv([Nested] * 3).reset(seed=[1, 2, 3])
+    assert seen.unbatch(batch) == ([Nested().reset(seed=seed)[0] for seed in (1, 2, 3)], True)
+
+
 def test_a_text_sets_a_bit_for_each_word_each_place_and_each_pair():
     """With the end, "go left" has three words, three places and two pairs."""
     assert np.unpackbits(bag_of_terms("go left", 4096)).sum() == 8
