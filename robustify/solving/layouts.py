@@ -142,7 +142,9 @@ class Layouts:
             worker: self._pool.submit("search", request, guide, aim, notes.most_frames, share, worker=worker)
             for worker, request in self._under_way.items()
         }
-        for worker, (finding, frames) in [(worker, self._pool.result(task)) for worker, task in tasks.items()]:
+        results = {worker: self._pool.result(task) for worker, task in tasks.items()}
+        for worker, (finding, frames, replayed_frames) in results.items():
+            notes.replayed_frames += replayed_frames
             notes.frames += frames
             notes.search_frames += frames
             notes.credit -= frames
@@ -154,7 +156,6 @@ class Layouts:
     def add(self, request: SearchRequest, finding: Finding, is_solved: bool) -> Layout:
         notes = self._notes
         notes.layouts += 1
-        notes.replayed_frames += finding.replayed_frames
         if is_solved or finding.detail < notes.detail:  # A layout that cannot be won makes any cells seem too coarse.
             notes.detail = finding.detail
         layout = Layout(notes.layouts, request.seed, notes.frames, finding.frames, finding.cells, is_solved)

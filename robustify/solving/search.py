@@ -73,7 +73,6 @@ class Finding(NamedTuple):
     demo: Demo | None  # its best trajectory, unless that has no steps
     score_again: float = 0  # of its actions, when the environment's chance goes another way
     is_cut_short: bool = False  # by the job's limit
-    replayed_frames: int = 0
     detail: int = 0  # that its cells had come to
 
 
@@ -119,6 +118,10 @@ class LayoutSearch:
     def frames(self) -> int:
         """Every step, also those that only rebuild a snapshot or replay a trajectory."""
         return self._search.simulator.frames + self._env.simulator.frames
+
+    @property
+    def replayed_frames(self) -> int:
+        return self._archive.counters.replayed_frames
 
     def advance(self, wanted: SearchAim, allowance: Allowance) -> Finding | None:
         """One batch. Returns what was found, once the search is over."""
@@ -176,9 +179,8 @@ class LayoutSearch:
         is_exhausted = self._is_exhausted()
         demo = demo and self._without_loops(demo)
         score_again = self._with_other_luck(demo.played) if demo else 0
-        counters = self._archive.counters
-        finding = Finding(self.frames, len(self._archive.cells), is_exhausted, demo, score_again)
-        return finding._replace(replayed_frames=counters.replayed_frames, detail=counters.detail)
+        archive = self._archive
+        return Finding(self.frames, len(archive.cells), is_exhausted, demo, score_again, detail=archive.counters.detail)
 
     def _with_other_luck(self, actions: Actions) -> float:
         simulator = self._env.simulator

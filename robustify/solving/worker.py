@@ -30,11 +30,15 @@ class SolveWorker(Collector):
 
     def search(
         self, request: SearchRequest, guide: bytes | None, aim: SearchAim, most_frames: int, allowance: Allowance
-    ) -> tuple[Finding | None, int]:
-        """Begins that search, or goes on with it. Returns what it found if it is over, and the frames just used."""
+    ) -> tuple[Finding | None, int, int]:
+        """Begins that search, or goes on with it.
+
+        Returns what it found if it is over, the frames just used, and how many of those were replayed.
+        """
         search = self._search if self._search and self._search.request == request else None
         self._search = None
         before = search.frames if search else 0
+        replayed_before = search.replayed_frames if search else 0
         try:
             with watchdog.giving_up_after(allowance.deadline - time.time()):
                 search = search or LayoutSearch(self._task, self._env, request, guide, most_frames)
@@ -48,7 +52,9 @@ class SolveWorker(Collector):
             actions = vars(error).get("actions") or ()
             note_crash(error, self._env.eval_config.env_spec.but(seed=request.seed), actions)
             raise
-        return finding, search.frames - before if search else 0
+        if not search:
+            return None, 0, 0
+        return finding, search.frames - before, search.replayed_frames - replayed_before
 
     def replay(self, seed: int, actions: Actions) -> Demo:
         return record(self._env, seed, actions, most_starts=self._task.start_points)

@@ -29,7 +29,8 @@ def test_every_benchmark_has_a_smoke_run():
 
 
 @pytest.mark.parametrize(
-    "section", ["search", "robustify", "solving", "race", "throughput", "returning", "my_way_home", "shipped"]
+    "section",
+    ["search", "robustify", "solving", "families", "race", "throughput", "returning", "my_way_home", "shipped"],
 )
 def test_every_recorded_result_has_a_trial_that_makes_it(section):
     folder = ROOT / "data" / section

@@ -64,7 +64,7 @@ def test_a_mujoco_that_is_too_new_for_fetch_is_named(monkeypatch):
 def test_minihack(tmp_path):
     job = solve_briefly(f"{EXAMPLES}/minihack_rooms.py:make", tmp_path)
     assert kinds_seen(job)[0] == ["words", "words", "grid", "numbers"]
-    assert goexplore.inspect(job)["search_frames"] > 0
+    assert 0 < goexplore.inspect(job)["replayed_frames"] < goexplore.inspect(job)["search_frames"]
 
 
 @needs("gym_sokoban")
