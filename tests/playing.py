@@ -18,7 +18,8 @@ def agent_for(env, values, is_released=False):
     spec, settings = Request("train", env, {}, Progress(False), device="cpu").settle(
         EnvSpec.of(env), TrainSettings, values, "alone"
     )
-    spec = spec.model_copy(update={"preprocessor": spec.preprocessor.but(has_full_gru=is_released)})
+    seen = spec.preprocessor.but(has_full_gru=True, has_channels=False) if is_released else spec.preprocessor
+    spec = spec.model_copy(update={"preprocessor": seen})
     return spec, settings, Agent(spec.spaces, settings, torch.device("cpu"))
 
 

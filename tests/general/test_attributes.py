@@ -4,6 +4,7 @@ import pytest
 
 import goexplore
 from goexplore.envs.gym import GymSimulator
+from goexplore.envs.instance import close_all
 from goexplore.envs.spec import EnvSpec
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
@@ -70,6 +71,7 @@ def test_instances_are_told_apart_while_another_environment_is_in_use(source, tm
 
 
 def test_a_first_cell_that_does_not_recur_is_refused_before_there_is_a_run(source, refusal, tmp_path):
+    close_all()  # While an earlier test's environment is in use, instances are reused, with the numbers of restores.
     env = dark(source, *LEFT_OUT["the instance's number"])
     message = refusal("run", env, "--set", "attributes=x,note", "--frames", 1, "--out", tmp_path / "run")
     assert "differs between instances" in message and "edited" not in message and not (tmp_path / "run").exists()
