@@ -115,7 +115,6 @@ class Counters:
     remakes: bool = False  # Every reset needs a new instance of the environment.
     parts: list[dict[str, Any]] = field(default_factory=list)
     detail: int = 0  # how much finer than the settings say its observation cells have become, in doublings
-    was_refined: bool = False
 
     # What the run has settled about its downscaled or RAM cells.
     resolution: list[int] | None = None  # width, height and grey levels
@@ -130,7 +129,7 @@ class Counters:
 
     @classmethod
     def of_stored(cls, stored: dict[str, Any]) -> Counters:
-        return cls(**search_counters(stored))
+        return cls(**{"changed_at": stored["frames"]} | search_counters(stored))  # Release 2 noted no last gain.
 
 
 @dataclass

@@ -45,5 +45,5 @@ def attempts_at(directory: Path, number: int, seed: int) -> Iterator[tuple[Simul
         while not (terminated or truncated) and episode.stage == number - 1:
             [action] = policy.act(stack([env.obs]), is_told=True)
             env.obs = policy.network.remembered(env.obs, 0)
-            _, terminated, truncated = env.step(action)
+            _, terminated, truncated, _ = env.step(action)
             yield env.simulator, f"stage {number}, try {attempt}", env.score, episode.steps

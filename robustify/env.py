@@ -29,6 +29,7 @@ class BackwardPlan(NamedTuple):
     aim: Aim  # of an episode from reset
     worth: float = 1  # `backward_share` is multiplied by this.
     stall_steps: float = math.inf  # `solve` ends such an episode once it has met nothing new for this long.
+    novelty_weight: float = 0  # `solve` pays for what a step shows for the first time in its episode.
 
 
 @dataclass

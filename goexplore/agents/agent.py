@@ -133,7 +133,8 @@ class Agent(nn.Module):
             raise GoExploreError("A reward is too large to learn from. Make the environment's rewards less than 1e38.")
         if not self.is_adapted:
             self.adapt(torch.cat([batch.obs.frames[0, :1, -1], batch.next_frames.transpose(0, 1).flatten(0, 1)]))
-        batch = batch._replace(bonuses=self._bonuses(batch, generator))
+        given = 0 if batch.bonuses is None else batch.bonuses
+        batch = batch._replace(bonuses=given + self._bonuses(batch, generator))
         self._note_returns(batch)
         if self.reward_unit:
             self._follow_rewards(self.reward_unit, batch)

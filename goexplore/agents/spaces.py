@@ -100,7 +100,7 @@ class RolloutBatch(NamedTuple):
     next_values: Any = None  # After a terminal step, they are those of the next episode's start.
     noise_seeds: Any = None
     next_action_masks: Any = None  # those that go with `next_frames`
-    bonuses: Any = None  # The agent adds these, in the learner's unit, before it learns.
+    bonuses: Any = None  # in the learner's unit. The agent adds its own to any that the environments have paid.
 
 
 def tree_map(function: Callable[..., Any], *trees: _Tree) -> _Tree:

@@ -50,6 +50,11 @@ class StateCells:
         text = json.dumps(features, separators=(",", ":"))
         return seen._replace(key=digest(seen.key + repr(values).encode()), features=text)
 
+    def atoms(self, identity: tuple[Any, ...]) -> Iterator[Hashable]:
+        yield from self._seen.atoms(identity[0])
+        for name, value in zip(self._paths, identity[1:], strict=True):
+            yield from ((name, each) for each in enumerate(_items(value)))
+
 
 def _read(thing: Any, path: Sequence[str]) -> Any:
     for name in path:
@@ -93,6 +98,7 @@ class _Reading(NamedTuple):
     action: object  # that led to it
     observation: str
     symbols: tuple[int, ...]  # the observation's whole numbers
+    clocks: str  # those that the observation shows
     values: dict[str, Hashable]  # by attribute
 
 
@@ -107,7 +113,8 @@ def find_attributes(env_spec: EnvSpec, parts: Sequence[Part]) -> tuple[list[str]
         values = {name: _read(simulator.env, name.split(".")) for name in candidates}
         seen = simulator.observation
         symbols = (np.ravel(part.read(seen)).tolist() for part in parts if part.kind in ("symbols", "category"))
-        return _Reading(action, repr(fingerprint(seen)), tuple(chain(*symbols)), values)
+        clocks = [np.take(part.read(seen), part.clocks) for part in parts if part.clocks]
+        return _Reading(action, repr(fingerprint(seen)), tuple(chain(*symbols)), repr(clocks), values)
 
     def watch(actions: Iterable[Any]) -> list[_Reading]:
         simulator.reset()
@@ -193,11 +200,14 @@ def _assigned_later(kind: type) -> set[str]:
 def _is_bookkeeping(name: str, episodes: Sequence[Sequence[_Reading]]) -> bool:
     """A clock, which the step decides; a note of the last action; or a tally, which only rises or only falls.
 
-    A record that holds a clock is one too: it changes at most steps, and hardly ever comes back to a value.
+    A record that holds a clock is one too: it decides the time that the observation shows, or else it changes at most
+    steps and hardly ever comes back to a value.
     """
     by_step = [(step, each.values[name]) for episode in episodes for step, each in enumerate(episode)]
     by_action = [(each.action, each.values[name]) for each in chain(*episodes)]
-    if any(len(set(pairs)) == len(dict(pairs)) for pairs in (by_step, by_action)):  # Each key has but one value.
+    times = [(each.values[name], each.clocks) for each in chain(*episodes)]
+    shows_time = len({clocks for _, clocks in times}) > 1
+    if _is_a_function(by_step) or _is_a_function(by_action) or (shows_time and _is_a_function(times)):
         return True
     series: list[list[Any]] = [[each.values[name] for each in episode] for episode in episodes]
     changes = sum(len(list(groupby(values))) - 1 for values in series)
@@ -209,6 +219,11 @@ def _is_bookkeeping(name: str, episodes: Sequence[Sequence[_Reading]]) -> bool:
         return False
     directions = {after > before for each in sizes for before, after in pairwise(each) if after != before}
     return len(directions) == 1 and max(len(set(each)) for each in sizes) >= _VALUES_OF_A_TALLY
+
+
+def _is_a_function(pairs: Sequence[tuple[Hashable, Hashable]]) -> bool:
+    """Each first item goes with but one second."""
+    return len(set(pairs)) == len(dict(pairs))
 
 
 def _renewed_by_reset(simulator: GymSimulator) -> Callable[[str], bool]:

@@ -4,7 +4,7 @@ import copy
 import enum
 import hashlib
 import json
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple, Protocol
@@ -38,6 +38,13 @@ class Cells(Protocol):
 
     def describe(self, identity: Any, state: GameState) -> Description:
         """Runs straight after `identify`, when a rollout enters a cell."""
+
+
+class CellsWithAtoms(Cells, Protocol):
+    """All kinds but downscaled cells, whose atoms are in their descriptions."""
+
+    def atoms(self, identity: Any) -> Iterable[Hashable]:
+        """The single facts of which a cell is made."""
 
 
 def cell_at(state: GameState, cells: Cells) -> Description | None:
@@ -88,6 +95,9 @@ class FeatureCells:
 
     def describe(self, identity: _Identity, state: GameState) -> Description:
         return _describe(identity)
+
+    def atoms(self, identity: _Identity | Dying | None) -> Iterable[Hashable]:
+        return identity if isinstance(identity, tuple) else ()
 
     def refine(self, state: GameState) -> bytes:
         """It tells apart the states of one cell, where the search is stuck."""

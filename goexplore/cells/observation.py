@@ -2,9 +2,10 @@
 
 import io
 import json
+import math
 import warnings
-from collections.abc import Sequence
-from itertools import compress
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import compress, product, zip_longest
 from typing import Any
 
 import cv2
@@ -73,6 +74,17 @@ class ObservationCells:
                 area = digest(coarse).hex()
         text = json.dumps(features, separators=(",", ":")) if features else None
         return Description(digest(b"\0".join(by_part)), text, area, None)
+
+    def atoms(self, identity: tuple[bytes, ...]) -> Iterator[Hashable]:
+        """The single facts of a cell: each kind of square in a grid, each other number, and a whole text or image."""
+        for number, (part, coarse) in enumerate(zip_longest(self._others, identity)):
+            if part and part.kind in ("text", "image"):
+                yield number, coarse
+            elif part and part.is_grid:
+                squares = np.frombuffer(coarse, f"V{len(coarse) // math.prod(part.shape[:2])}")
+                yield from product([number], set(squares.tolist()))
+            else:
+                yield from product([number], enumerate(np.frombuffer(coarse, np.int32).tolist()))
 
     def _coarse(self, part: Part, observation: Any) -> bytes:
         if part.kind == "image":

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 FRAMES_PER_STEP = ATARI.frames_a_step
 MAX_EPISODE_STEPS = 27_000
+TRAINING_SEEDS = (2**31, 2**32)  # far from those of evaluations
 
 Bytes = NDArray[np.uint8]
 Factory = Callable[..., gymnasium.Env[Any, Any]]

@@ -12,12 +12,11 @@ from goexplore.agents.spaces import Array, Observation
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.instance import findings_on
 from goexplore.envs.observations import Part, fingerprint
-from goexplore.envs.spec import EnvSpec
+from goexplore.envs.spec import TRAINING_SEEDS, EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.policies.preprocessing import Preprocessor
 
 _STEPS = 1500
-_FIRST_SEED = 2**31  # far from those of evaluations
 _FRAMES = "frames of the survey of hidden state"
 _SURVEY_SECONDS = 5
 _LUCKS = 2  # With only one, play might never leave a corner of the task.
@@ -82,7 +81,7 @@ def _survey(simulator: GymSimulator, preprocessor: Preprocessor) -> bool:
 def _play(simulator: GymSimulator, preprocessor: Preprocessor) -> Iterator[_RandomStep]:
     """Each episode has another seed, as one seed may always send a ball the same way."""
     rng = np.random.default_rng([simulator.env_spec.seed, 1])
-    seeds = count(_FIRST_SEED + simulator.env_spec.seed)
+    seeds = count(TRAINING_SEEDS[0] + simulator.env_spec.seed)
     deadline = time.monotonic() + _SURVEY_SECONDS
     is_over = True
     for drawn in simulator.controls.random(_STEPS, rng):

@@ -18,7 +18,7 @@ LARGEST_IMAGE = 84  # pixels a side
 IMAGE_STRIDE = 8
 
 _BYTE_VALUES = 256
-_GRID_VALUES = 8191  # at most, in a channel. Ids further apart may share a vector. It is a prime, so that few do.
+_GRID_IDS = 8191  # at most, in a channel. Ids further apart may share a vector. It is a prime, so that few do.
 _VIEW = 9  # squares a side
 _WORD_BYTES, _BYTES_AN_ID, _MOST_WORD_BYTES = 256, 16, 4096
 _PLACED_WORDS = 32  # Later words of a text count without their places, which would seldom recur.
@@ -91,9 +91,9 @@ def _grid_pieces(parts: Sequence[Part]) -> Iterator[Piece]:
     height, width = parts[0].shape[:2]
     bounds = [part.ids or (0, _BYTE_VALUES - 2) for part in parts for _ in range(part.size // (height * width))]
     lows = np.array([low for low, _ in bounds])
-    values = tuple(min(high - low + 2, _GRID_VALUES) for low, high in bounds)  # The last is for beyond the edge.
+    values = tuple(min(high - low + 1, _GRID_IDS) + 1 for low, high in bounds)  # The last is for beyond the edge.
     section = Section("grid", (height, width, len(values)), "uint8" if max(values) <= _BYTE_VALUES else "int16", values)
-    read = partial(_read_grid, parts, lows, np.array(values) if any(part.ids for part in parts) else None)
+    read = partial(_read_grid, parts, lows, np.subtract(values, 1) if any(part.ids for part in parts) else None)
     yield Piece(section, read)
     if shown := next((part for part in parts if part.player), None):
         outside = np.full((height + _VIEW - 1, width + _VIEW - 1, len(values)), np.subtract(values, 1), section.dtype)

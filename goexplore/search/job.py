@@ -115,8 +115,7 @@ class ExploreJob(jobs.Job):
         with _garbage_collection_paused():
             archive = context.writer.transact(load_archive)
         self._standing = Standing(context, archive, settings)
-        # Whoever gives a new limit wants more to be tried. A run of an earlier release has not noted its last gain.
-        if context.given or not archive.counters.changed_at:
+        if context.given:  # Whoever gives a new limit wants more to be tried.
             archive.counters.changed_at = archive.counters.frames
         began = time.monotonic()
         simulator = catalogue.simulator_for(settings.cells, env_spec)

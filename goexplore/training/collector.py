@@ -24,6 +24,7 @@ from goexplore.agents.spaces import (
 )
 from goexplore.cells.base import Cells
 from goexplore.cells.catalogue import cell_number
+from goexplore.envs.spec import TRAINING_SEEDS
 from goexplore.jobs import Context
 from goexplore.limits import ROLLOUT_OVERRUN, UNLIMITED, Allowance
 from goexplore.policies.env import PolicyEnv
@@ -32,7 +33,6 @@ from goexplore.policies.policy import Policy, PolicySpec
 from goexplore.training.device import torch_threads
 from goexplore.workers.pool import Task, open_pool
 
-TRAINING_SEEDS = (2**31, 2**32)  # far from those of evaluations
 _LEAST_ENVS_A_WORKER = 4
 
 
@@ -40,6 +40,7 @@ class Step(NamedTuple):
     reward: float
     terminated: bool = False
     truncated: bool = False  # it ended although play could have gone on, so the next state still has a value
+    bonus: float = 0  # in units of reward
 
 
 class TrainEnv(PolicyEnv):
@@ -193,7 +194,8 @@ class Collector:
             joined = np.array(entries, dtype)
             return joined.reshape(len(seen), len(envs), *joined.shape[1:])
 
-        rewards, terminated, truncated = map(by_step, zip(*results, strict=True), (np.float32, bool, bool))
+        dtypes = np.float32, bool, bool, np.float32
+        rewards, terminated, truncated, bonuses = map(by_step, zip(*results, strict=True), dtypes)
         actions, log_probs, values = stack(choices)
         last_values, final_values = np.split(
             behaviour.values(stack([env.obs for env in envs] + final_obs)), [len(envs)]
@@ -211,7 +213,7 @@ class Collector:
             by_step(cells, np.int64),
         )
         masks = None if next_obs[0].action_mask is None else by_step([each.action_mask for each in next_obs])
-        return RolloutBatch(*happened, log_probs, values, next_values, next_action_masks=masks)
+        return RolloutBatch(*happened, log_probs, values, next_values, bonuses=bonuses, next_action_masks=masks)
 
 
 class VecEnv:

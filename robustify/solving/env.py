@@ -1,5 +1,6 @@
 """The training episodes of `solve`. They report what its searches and its imitation need."""
 
+import math
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -34,7 +35,7 @@ class _Moment(NamedTuple):
 
 
 class SolveEnv(BackwardEnv):
-    """An episode from reset is cut short once it gets nowhere."""
+    """What is new in an episode earns a bonus, and an episode from reset is cut short once nothing is."""
 
     def __init__(self, task: SolveTask, settings: SolveSettings, goals: GoalArchive, number: int, seed: int) -> None:
         super().__init__(task.spec, settings, number, seed)
@@ -42,6 +43,7 @@ class SolveEnv(BackwardEnv):
         self._return_share = settings.return_share
         self._search_cells = task.make_cells(self.simulator)
         self._cells_see_more = task.settings.cells != "observation"
+        self._is_exact = not any(part.kind == "image" or part.is_binned(0) for part in self.preprocessor.parts)
         self._counted = self._search_cells if settings.counts_cells else None
 
     def reset(self) -> None:
@@ -55,21 +57,24 @@ class SolveEnv(BackwardEnv):
         self._replayed_frames = self.simulator.frames - frames_before
         self._moments: list[_Moment] = []
         self._rewards: list[float] = []
-        self._seen: set[Hashable] = set()
-        self._news_at = 0  # the last step that met a new state or won points
+        self._seen: set[Hashable] = set()  # states
+        self._atoms: set[Hashable] = set()
+        self._look()
+        self._news_at = 0  # the last step that met something new or won points
 
     def step(self, action: Any) -> Step:
-        cell = self._search_cells.identify(self.simulator) if self._cells_see_more else None
-        state = cell, self.obs.frames[-1].tobytes()
+        state = self._cell, self.obs.frames[-1].tobytes()
         self._moments.append(_Moment(state, self.obs, action, self.preprocessor.achieved_goal(self.simulator)))
         steps = len(self._moments)
         step = super().step(action)
         self._rewards.append(step.reward)
         if self._goals:
             self._goal_bin = self._goals.note_step(self, self._goal_bin)
-        if state not in self._seen or step.reward > 0:
-            self._seen.add(state)
+        new_atoms = self._look()
+        step = step._replace(bonus=self.plan.novelty_weight * math.sqrt(new_atoms))
+        if new_atoms or step.reward > 0 or not (self._is_exact or state in self._seen):  # A bin may take long to cross.
             self._news_at = steps
+        self._seen.add(state)
         if not self.episode and steps >= self._news_at + self.plan.stall_steps:
             step = step._replace(truncated=not step.terminated)
         if step.terminated or step.truncated:
@@ -79,6 +84,17 @@ class SolveEnv(BackwardEnv):
     @property
     def _is_from_reset(self) -> bool:
         return not (self.episode or self._has_returned)
+
+    def _look(self) -> int:
+        """Notes the present cell, and returns how many of its atoms are new in this episode."""
+        self._cell = None
+        if not (self._cells_see_more or self.plan.novelty_weight or self._is_exact):
+            return 0
+        cell = self._search_cells.identify(self.simulator)
+        self._cell = cell if self._cells_see_more else None
+        known = len(self._atoms)
+        self._atoms.update(self._search_cells.atoms(cell))
+        return len(self._atoms) - known
 
     def _return_to_a_goal(self) -> bool:
         if not (self._goals and self.rng.random() < self._return_share and (state := self._goals.choose(self.rng))):

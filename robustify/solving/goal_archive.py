@@ -29,8 +29,9 @@ class GoalArchive:
         self._entries: dict[bytes, _Entry] = {}
 
     def note_start(self, env: PolicyEnv) -> None:
-        if len(self._desired) < _MOST_BINS or _bin(env, DESIRED_GOAL) in self._desired:
-            self._desired[_bin(env, DESIRED_GOAL)] += 1
+        desired = _bin(env, DESIRED_GOAL)
+        if len(self._desired) < _MOST_BINS or desired in self._desired:
+            self._desired[desired] += 1
 
     def note_step(self, env: PolicyEnv, before: bytes | None) -> bytes:
         """Returns the bin that is achieved now. What only flies through one is no place to return to."""

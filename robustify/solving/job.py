@@ -21,14 +21,14 @@ from goexplore.envs.checks import examine
 from goexplore.envs.determinism import with_first_state
 from goexplore.envs.gym import GymSimulator
 from goexplore.envs.observations import bins_for
-from goexplore.envs.spec import EnvSpec
+from goexplore.envs.spec import TRAINING_SEEDS, EnvSpec
 from goexplore.policies.history import frames_surveyed
 from goexplore.policies.policy import PolicySpec, make_policy_spec
 from goexplore.policies.preprocessing import Preprocessor
 from goexplore.policies.success import Ending, SuccessRule, no_success_defined
 from goexplore.search.job import first_archive
 from goexplore.settings import ExploreSettings
-from goexplore.training.collector import TRAINING_SEEDS, Collected, Collector
+from goexplore.training.collector import Collected, Collector
 from goexplore.training.imitation import Sampler
 from goexplore.training.logger import Measures
 from goexplore.training.trainer import Trainer, ValidationPlan, start_training
@@ -59,6 +59,7 @@ _RECENT_SOLUTIONS = 15  # Their median is the par.
 _LEAST_EPISODES = 30  # for a share of them to mean anything
 _EVALUATION_SHARE = 0.03  # An evaluation is given up at this share of the job's frames.
 _LEAST_WEIGHT = 0.01  # Examples that weigh less are not worth a pass of the network.
+_LEAST_NEED = 0.05  # A smaller share of the bonus is not worth reading a cell at every step.
 _LAST_SHARE = 0.1  # Nothing is searched in this part of a limit, as no time would be left to learn a solution.
 
 
@@ -154,7 +155,7 @@ class FoundDemos(Backward):
         allowance = self.context.allowance(notes.frames, overrun=-_LAST_SHARE)
         if allowance.is_spent() or not layouts.plan(self._wants_survey(), self._needs_survey()):
             return False
-        guide = self.trainer.policy().to_bytes() if layouts.solved else None
+        guide = self.trainer.policy().to_bytes() if notes.layouts else None
         for request, finding in layouts.search(guide, self._search_aim(), allowance):
             demo = finding.demo
             rule = self.rule.after([demo.ending] if demo else [])
@@ -176,11 +177,13 @@ class FoundDemos(Backward):
         """Only a solution says how long the task takes. Where luck matters, a careful policy takes longer."""
         earnings = self.notes.earnings
         stall_steps = math.inf
-        if self._endings and earnings.worth > 0.5:
-            stall_steps = max(self.settings.spare_steps, median(each.steps for each in self._endings))
+        if earnings.worth > 0.5 and (self._endings or not earnings.has_won_points):
+            stall_steps = max(self.settings.spare_steps, median([each.steps for each in self._endings] or [0]))
+        need = earnings.lead * (1 - self._share_reached)
+        novelty_weight = self.settings.novelty_weight * need if need >= _LEAST_NEED else 0
         # Even a lucky solution leads to states that are worth meeting, until the policy gets there by itself.
         worth = earnings.worth if any(self.notes.recent) else earnings.lead
-        return super().plan(envs, rng)._replace(worth=worth, stall_steps=stall_steps)
+        return super().plan(envs, rng)._replace(worth=worth, stall_steps=stall_steps, novelty_weight=novelty_weight)
 
     def start_at(self, stage: int, step: int) -> Start:
         return self._starts[stage][step]
@@ -275,8 +278,10 @@ class FoundDemos(Backward):
     def _make_hindsight(self) -> Hindsight:
         agent = self.trainer.agent
         seen = self.spec.preprocessor
+        if not isinstance(agent.learner, SAC):
+            return HindsightImitation(seen, agent.network)
         self._simulator = GymSimulator(self.spec.eval_config.env_spec)  # Its environment is open while this lives.
-        if not (isinstance(agent.learner, SAC) and (compute_reward := reward_of_goals(self._simulator))):
+        if not (compute_reward := reward_of_goals(self._simulator)):
             return HindsightImitation(seen, agent.network)
         self.notes.frames += self._simulator.frames
         hindsight = HindsightReplay(seen, compute_reward, self.settings.gamma)
@@ -356,7 +361,8 @@ class FoundDemos(Backward):
         """Until an episode has ended, each environment's part of a rollout stands in for one."""
         earnings = self.notes.earnings
         earnings.has_won_points |= bool(collected.batch.rewards.max() > 0)
-        if not earnings.has_won_points and (self.rule.mark or 0) > 0:
+        is_untold = self.rule.source == "reported" and not any(self.notes.recent)
+        if not earnings.has_won_points and (is_untold or (self.rule.mark or 0) > 0):
             return  # The policy can only learn to save costs, and no saving adds up to a success.
         failed = (each.ending for each in reports if each.is_from_reset and not each.has_succeeded)
         scores = [each.score for each in failed if each.is_whole]

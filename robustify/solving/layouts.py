@@ -12,9 +12,9 @@ from archive import schema
 from archive.rows import all_rows, put_rows
 from archive.trajectories import Actions
 from goexplore import jobs
+from goexplore.envs.spec import TRAINING_SEEDS
 from goexplore.errors import GoExploreError
 from goexplore.limits import Allowance
-from goexplore.training.collector import TRAINING_SEEDS
 from goexplore.training.trainer import Notes
 from goexplore.units import scores_agree
 from goexplore.workers.pool import Workers
@@ -127,7 +127,8 @@ class Layouts:
             if (needs_survey or wants_survey) and not is_surveying:
                 self._under_way[worker] = SearchRequest(seed, patience=LONG_PATIENCE, detail=notes.detail)
             elif not self.solved:
-                self._under_way[worker] = SearchRequest(seed, patience=SHORT_PATIENCE, detail=notes.detail)
+                request = self.failures.pop() if self.failures and notes.layouts else SearchRequest(seed)
+                self._under_way[worker] = request._replace(patience=SHORT_PATIENCE, detail=notes.detail)
             elif self.failures:
                 self._under_way[worker] = self.failures.pop()._replace(detail=notes.detail)
         return bool(self._under_way)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from archive.memory import Archive, Counters
 from archive.trajectories import Actions, State, as_actions
 from goexplore.cells import catalogue
-from goexplore.cells.base import Cells
+from goexplore.cells.base import CellsWithAtoms
 from goexplore.envs.simulator import Simulator
 from goexplore.limits import Allowance
 from goexplore.playback import play_all, without_loops
@@ -38,8 +38,9 @@ class SolveTask(NamedTuple):
     parts: list[dict[str, Any]]  # of an observation, if the cells read it
     start_points: int  # along a solution
 
-    def make_cells(self, simulator: Simulator) -> Cells:
-        return catalogue.make_cells(self.settings, catalogue.CellParams(None, None, ()), self.parts, simulator)
+    def make_cells(self, simulator: Simulator) -> CellsWithAtoms:
+        cells = catalogue.make_cells(self.settings, catalogue.CellParams(None, None, ()), self.parts, simulator)
+        return cast(CellsWithAtoms, cells)
 
 
 class SearchRequest(NamedTuple):

@@ -32,6 +32,7 @@ _DEFAULTS = {
 FOR_HINDSIGHT_REPLAY = {
     "agent": "sac",
     "imitation_weight": 0,
+    "novelty_weight": 0,
     "search_share": 0.03,
     "return_share": 0.4,
     "num_envs": 8,
@@ -55,6 +56,9 @@ class SolveSettings(BackwardSettings):
     search_share: float = Field(0.4, gt=0, lt=1, description="The most of all frames that goes to searching.")
     return_share: float = Field(
         0, ge=0, lt=1, description="With goals: the share of episodes that start where a rare one was achieved."
+    )
+    novelty_weight: float = Field(
+        0.05, ge=0, description="The most that is paid, in units of reward, for one thing that is new in an episode."
     )
     search_frames: int = Field(
         30_000, ge=1, description="Frames until a search is given up. It doubles while most of them are."

@@ -76,3 +76,22 @@ def test_a_first_cell_that_does_not_recur_is_refused_before_there_is_a_run(sourc
     message = refusal("run", env, "--set", "attributes=x,note", "--frames", 1, "--out", tmp_path / "run")
     assert "differs between instances" in message and "edited" not in message and not (tmp_path / "run").exists()
     assert goexplore.check(env, settings={"attributes": "x,note"})["problem"] in message
+
+
+def test_a_buffer_that_holds_the_observations_clock_is_no_part_of_a_cell(source, tmp_path):
+    """Only one action in three takes time, so the buffer changes too seldom to be known for a record by itself."""
+    text = """
+        class make(Maze):
+            observation_space = spaces.Box(0, 1000, (1,), int)
+
+            def reset(self, **options):
+                super().reset(**options)
+                self.buffer = np.zeros(40, int)
+                return self.buffer[:1].copy(), {}
+
+            def step(self, action):
+                self.buffer[0] += action == 0
+                return self.buffer[:1].copy(), *super().step(action)[1:]
+    """
+    run = goexplore.run(f"{source(text)}:make", out=tmp_path / "run", frames=1)
+    assert goexplore.inspect(run)["settings"]["attributes"] == "x"

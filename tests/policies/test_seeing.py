@@ -14,10 +14,11 @@ from goexplore.agents.layers import Memory, linear_scan
 from goexplore.agents.networks import as_tensors, one_hot
 from goexplore.agents.settings import TrainSettings
 from goexplore.agents.spaces import stack
+from goexplore.envs.observations import Part
 from goexplore.envs.spec import EnvSpec
 from goexplore.errors import GoExploreError
 from goexplore.policies.policy import make_policy_spec
-from goexplore.policies.sections import bag_of_terms
+from goexplore.policies.sections import bag_of_terms, pieces_of
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -319,3 +320,9 @@ def test_a_memory_gives_the_same_at_once_as_step_by_step_and_its_gradient_is_rig
         stepwise.append(memory(features[row, None], memory.states if follows[row] else states[row, None], None))
     torch.testing.assert_close(memory(features, states, follows), torch.cat(stepwise))
     assert torch.autograd.gradcheck(lambda each: memory(each, states, follows), features)
+
+
+def test_no_id_is_taken_for_a_square_beyond_the_edge():
+    part = Part(kind="numbers", shape=(100, 100), ids=(0, 9999))
+    [(section, read)] = pieces_of([part])[:1]
+    assert read(np.arange(10_000).reshape(100, 100)).max() == section.values[0] - 2

@@ -18,6 +18,7 @@ _WINDOW_STEPS, _MOST_NEW = 1000, 0.4
 
 @dataclass
 class _Evidence:
+    was_refined: bool = False
     change: int = 0  # that is wanted in the detail
     last_cell_id: int = 0
     idle_steps: int = 0  # since that cell was found
@@ -48,7 +49,7 @@ class DetailTuner(CellTuner):
         if evidence.idle_steps >= max(_LEAST_IDLE_STEPS, self.settings.rollout_steps * len(self.archive.cells)):
             self._want(+1)
         elif evidence.window_steps >= _WINDOW_STEPS:
-            if evidence.window_cells > _MOST_NEW * evidence.window_steps and not counters.was_refined:
+            if evidence.window_cells > _MOST_NEW * evidence.window_steps and not evidence.was_refined:
                 self._want(-1)
             evidence.window_steps = evidence.window_cells = 0
 
@@ -60,7 +61,6 @@ class DetailTuner(CellTuner):
         archive = self.archive
         counters = archive.counters
         counters.detail += self._evidence.change
-        counters.was_refined |= self._evidence.change > 0
         simulator = self.search.simulator
         frames_before = simulator.frames
         cells = make_cells(self.settings, CellParams.of(counters), counters.parts, simulator)
@@ -76,7 +76,8 @@ class DetailTuner(CellTuner):
         archive.rekey(keys)
         counters.overhead_frames += simulator.frames - frames_before
         counters.changed_at = counters.frames
-        vars(self._evidence).update(vars(_Evidence(last_cell_id=counters.last_cell_id)))
+        was_refined = self._evidence.was_refined or self._evidence.change > 0
+        vars(self._evidence).update(vars(_Evidence(was_refined, last_cell_id=counters.last_cell_id)))
 
     def _want(self, change: int) -> None:
         if self.archive.counters.detail + change in self._details:
