@@ -25,6 +25,8 @@ _ROWS_A_RANGE = 16
 
 _SYMBOL_WIDTH, _GRID_FILTERS = 16, 32
 _QUERIES = 8  # that words put to each square of a grid
+_REACH = 3  # A grid's coordinates run from minus this to this.
+_MATCH_GAIN, _PLACE_GAIN = 0.75, 4  # so that the network learns to follow words before it learns their grids by heart
 _MOST_SQUARES, _POOLED_SQUARES = 1024, 256  # A grid with more than the first is pooled to about the second.
 _WORD_WIDTH = 64
 
@@ -159,8 +161,8 @@ class GridEncoder(Encoder):
     Each filter's largest value says that something is in view, wherever it is. Each half of any other byte has a
     vector for each of its values. Only the latest frame is read.
 
-    Words become queries, and how well a square matches each one is a further channel. So the way to "the red ball" and
-    the way to "the blue key" are learnt as one.
+    Words become queries, and how well a square matches each one is a further channel. Where each matches best is read
+    off as two coordinates. So the way to "the red ball" and the way to "the blue key" are learnt as one.
     """
 
     width = WIDTH // 2
@@ -178,6 +180,9 @@ class GridEncoder(Encoder):
         self.others = Buffer(torch.tensor([*range(first), *range(end, length)]), persistent=False)
         self.symbols = Parameter(torch.randn(int(sizes.sum()), _SYMBOL_WIDTH) * channels**-0.5)
         self.queries = nn.Linear(word_width, _SYMBOL_WIDTH * _QUERIES) if word_width else None
+        self.places = nn.Linear(3 * _QUERIES, self.width, bias=False) if word_width else None
+        sides = (torch.linspace(-_REACH, _REACH, side) for side in (height, width))
+        self.coordinates = Buffer(torch.cartesian_prod(*sides), persistent=False)
         self.convolution = nn.Conv2d(_SYMBOL_WIDTH + _QUERIES * bool(word_width), _GRID_FILTERS, 2)
         self.linear = nn.Linear(_GRID_FILTERS * filtered_squares, self.width)
         self.anywhere = nn.Linear(_GRID_FILTERS, self.width, bias=False)
@@ -194,19 +199,29 @@ class GridEncoder(Encoder):
         now = frame.long()
         squares = _sum_of_rows(now[:, self._squares].reshape(-1, channels) + self.offsets, self.symbols)
         squares = squares.view(len(now), -1, _SYMBOL_WIDTH)
+        found: Tensor | float = 0
         if self.queries:
-            matches = squares @ self.queries(words).view(-1, _SYMBOL_WIDTH, _QUERIES) / _SYMBOL_WIDTH**0.5
+            matches = squares @ (_MATCH_GAIN * self.queries(words)).view(-1, _SYMBOL_WIDTH, _QUERIES)
+            found = self._locate(matches)
             squares = torch.cat([squares, matches.relu()], dim=2)
         filtered = self.convolution(squares.unflatten(1, (height, width)).permute(0, 3, 1, 2)).relu()
         if self._pooling > 1:
             filtered = max_pool2d(filtered, self._pooling, ceil_mode=True)
         filtered = filtered.permute(0, 2, 3, 1).flatten(1, 2)  # [batch, squares, filters]
-        features: Tensor = self.linear(filtered.flatten(1)) + self.anywhere(filtered.amax(dim=1))
+        features: Tensor = self.linear(filtered.flatten(1)) + self.anywhere(filtered.amax(dim=1)) + found
         if not len(self.others):
             return features
         others = now[:, self.others]
         halves = torch.stack([others % 16, others // 16], dim=2).flatten(1)
         return features + _sum_of_rows(halves + 16 * torch.arange(halves.shape[1], device=now.device), self.table)
+
+    def _locate(self, matches: Tensor) -> Tensor:
+        """[batch, squares, queries] -> [batch, width], by a spatial softmax (Levine et al., 2016)."""
+        assert self.places
+        by_query = matches.transpose(1, 2)
+        where = by_query.softmax(dim=2) @ self.coordinates
+        how_well = by_query.amax(dim=2, keepdim=True)
+        return _PLACE_GAIN * self.places(torch.cat([where, how_well], dim=2).flatten(1))  # type: ignore[no-any-return]
 
 
 class PixelEncoder(Encoder):

@@ -74,6 +74,7 @@ class RewardUnit(nn.Module):
     def __init__(self, is_hopeful: bool) -> None:
         super().__init__()
         self._is_hopeful = is_hopeful
+        self.expected_gain = 0.0  # that a job has reason to count on, though no step has won it yet
         self.steps = _total()
         self.episodes = _total()
         self.rewarded_steps = _total()  # those whose reward was not 0
@@ -89,7 +90,8 @@ class RewardUnit(nn.Module):
         # The mean is taken of square roots, so that a rare large penalty does not make the other rewards vanish.
         usual_size = (self.summed_roots / self.rewarded_steps).square()
         floor = self._is_hopeful * self.least_size * self.first_count * _HOPEFUL_STEPS / self.steps
-        return max(map(float, [self.largest_gain, usual_size, usual_size * self._usual_count, floor]))
+        gain = max(float(self.largest_gain), self.expected_gain)
+        return max(gain, *map(float, [usual_size, usual_size * self._usual_count, floor]))
 
     def add(self, rewards: Tensor, dones: Tensor) -> None:
         sizes = rewards[rewards != 0].abs().double()

@@ -1,6 +1,5 @@
 """The training episodes of `solve`. They report what its searches and its imitation need."""
 
-import math
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from goexplore.training.collector import Step
 from robustify.env import BackwardEnv
 from robustify.solving.examples import Examples
 from robustify.solving.goal_archive import GoalArchive
+from robustify.solving.rarity import Rarity
 from robustify.solving.search import SearchRequest, SolveTask
 from robustify.solving.settings import SolveSettings
 
@@ -37,8 +37,11 @@ class _Moment(NamedTuple):
 class SolveEnv(BackwardEnv):
     """What is new in an episode earns a bonus, and an episode from reset is cut short once nothing is."""
 
-    def __init__(self, task: SolveTask, settings: SolveSettings, goals: GoalArchive, number: int, seed: int) -> None:
+    def __init__(
+        self, task: SolveTask, settings: SolveSettings, goals: GoalArchive, rarity: Rarity, number: int, seed: int
+    ) -> None:
         super().__init__(task.spec, settings, number, seed)
+        self._rarity = rarity
         self._goals = goals if settings.return_share and self.preprocessor.can_change_goals else None
         self._return_share = settings.return_share
         self._search_cells = task.make_cells(self.simulator)
@@ -71,13 +74,15 @@ class SolveEnv(BackwardEnv):
         if self._goals:
             self._goal_bin = self._goals.note_step(self, self._goal_bin)
         new_atoms = self._look()
-        step = step._replace(bonus=self.plan.novelty_weight * math.sqrt(new_atoms))
+        step = step._replace(bonus=self.plan.novelty_weight * self._rarity.surprise(new_atoms))
         if new_atoms or step.reward > 0 or not (self._is_exact or state in self._seen):  # A bin may take long to cross.
             self._news_at = steps
         self._seen.add(state)
         if not self.episode and steps >= self._news_at + self.plan.stall_steps:
             step = step._replace(truncated=not step.terminated)
         if step.terminated or step.truncated:
+            if self._is_from_reset:
+                self._rarity.add(self._atoms)
             self.reports.append(self._report()._replace(replayed_frames=self._replayed_frames))
         return step
 
@@ -85,16 +90,16 @@ class SolveEnv(BackwardEnv):
     def _is_from_reset(self) -> bool:
         return not (self.episode or self._has_returned)
 
-    def _look(self) -> int:
-        """Notes the present cell, and returns how many of its atoms are new in this episode."""
+    def _look(self) -> set[Hashable]:
+        """Notes the present cell, and returns those of its atoms that are new in this episode."""
         self._cell = None
         if not (self._cells_see_more or self.plan.novelty_weight or self._is_exact):
-            return 0
+            return set()
         cell = self._search_cells.identify(self.simulator)
         self._cell = cell if self._cells_see_more else None
-        known = len(self._atoms)
-        self._atoms.update(self._search_cells.atoms(cell))
-        return len(self._atoms) - known
+        new_atoms = set(self._search_cells.atoms(cell)) - self._atoms
+        self._atoms |= new_atoms
+        return new_atoms
 
     def _return_to_a_goal(self) -> bool:
         if not (self._goals and self.rng.random() < self._return_share and (state := self._goals.choose(self.rng))):

@@ -361,9 +361,14 @@ class FoundDemos(Backward):
         """Until an episode has ended, each environment's part of a rollout stands in for one."""
         earnings = self.notes.earnings
         earnings.has_won_points |= bool(collected.batch.rewards.max() > 0)
+        earnings.largest_loss = max([earnings.largest_loss, *(-each.ending.score for each in reports)])
         is_untold = self.rule.source == "reported" and not any(self.notes.recent)
-        if not earnings.has_won_points and (is_untold or (self.rule.mark or 0) > 0):
-            return  # The policy can only learn to save costs, and no saving adds up to a success.
+        only_saves_costs = not earnings.has_won_points and (is_untold or (self.rule.mark or 0) > 0)
+        if self.settings.novelty_weight and (unit := self.trainer.agent.reward_unit):
+            # A prize is worth the costs of looking for it. In a unit of their own size, those would drown the bonus.
+            unit.expected_gain = earnings.largest_loss * only_saves_costs
+        if only_saves_costs:  # No saving adds up to a success.
+            return
         failed = (each.ending for each in reports if each.is_from_reset and not each.has_succeeded)
         scores = [each.score for each in failed if each.is_whole]
         if not self.notes.episodes and reports:

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from statistics import fmean
 
 import numpy as np
 from sqlalchemy import Connection
@@ -171,10 +170,11 @@ class Layouts:
 
         earnings = notes.earnings
         earnings.in_vain = earnings.in_vain + 1 if finding.is_exhausted and not is_solved else 0
-        share_solved = fmean(each.is_solved for each in self._all[-_RECENT_SEARCHES:])
-        if earnings.in_vain == _SEARCHES_IN_VAIN and not self.solved:
+        if is_solved:  # Some layouts are far harder than others, and those can wait until the policy is a better guide.
+            notes.most_frames = max(self._settings.search_frames, 2 * finding.frames)
+        elif earnings.in_vain == _SEARCHES_IN_VAIN and not self.solved:
             self._context.observer.warn(_NOTHING_FOUND)
-        elif not is_solved and finding.frames >= notes.most_frames and share_solved < 0.5:
+        elif finding.frames >= notes.most_frames and not any(each.is_solved for each in self._all[-_RECENT_SEARCHES:]):
             notes.most_frames *= 2
             self._context.observer.say(
                 f"Seed {layout.seed} was not solved. Searches now get {notes.most_frames:,} frames."

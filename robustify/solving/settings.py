@@ -58,10 +58,10 @@ class SolveSettings(BackwardSettings):
         0, ge=0, lt=1, description="With goals: the share of episodes that start where a rare one was achieved."
     )
     novelty_weight: float = Field(
-        0.05, ge=0, description="The most that is paid, in units of reward, for one thing that is new in an episode."
+        0.025, ge=0, description="The most bonus for what is new in an episode, in units of reward for a nat."
     )
     search_frames: int = Field(
-        30_000, ge=1, description="Frames until a search is given up. It doubles while most of them are."
+        30_000, ge=1, description="Frames until a search is given up. It doubles while all of them are."
     )
 
     @classmethod

@@ -12,6 +12,7 @@ from goexplore.training.collector import Collector
 from robustify.demo import Demo, record
 from robustify.solving.env import SolveEnv
 from robustify.solving.goal_archive import GoalArchive
+from robustify.solving.rarity import Rarity
 from robustify.solving.search import Finding, LayoutSearch, SearchAim, SearchRequest, SolveTask
 from robustify.solving.settings import SolveSettings
 
@@ -20,7 +21,7 @@ _FRAMES_A_TASK = 1000  # A search pauses after this many, so that a job can stop
 
 class SolveWorker(Collector):
     def __init__(self, task: SolveTask, settings: SolveSettings) -> None:
-        super().__init__(task.spec, partial(SolveEnv, task, settings, GoalArchive()))
+        super().__init__(task.spec, partial(SolveEnv, task, settings, GoalArchive(), Rarity()))
         self._task = task
         self._search: LayoutSearch | None = None
 

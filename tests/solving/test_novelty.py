@@ -9,6 +9,7 @@ import goexplore
 from goexplore.agents.agent import Agent
 from goexplore.cells.catalogue import observation_cells
 from goexplore.envs.observations import Part
+from robustify.solving.rarity import Rarity
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
 
@@ -67,15 +68,29 @@ def test_the_atoms_of_a_cell():
     assert [len(atoms(**other) - atoms()) for other in ({"key": (2, 1)}, {"bag": (1, 0)}, {"said": "Bye"})] == [1, 2, 1]
 
 
+def test_the_surprise_of_atoms():
+    """With the present episode there are eight. All have seen a wall, two a door, and this one alone a key."""
+    rarity = Rarity()
+    for atoms in [{"wall", "door"}] + [{"wall"}] * 6:
+        rarity.add(atoms)
+    assert (rarity.surprise([]), rarity.surprise(["wall"])) == (0, 0)
+    assert rarity.surprise(["key"]) == pytest.approx(2.0794, abs=1e-4)
+    assert rarity.surprise(["wall", "door", "key"]) == pytest.approx(2.4992, abs=1e-4)
+    for _ in range(100):
+        rarity.add({"key"})
+    assert (rarity.surprise(["key"]), rarity.surprise(["wall"])) == pytest.approx((0, 4.6151), abs=1e-4)
+
+
 def test_only_the_first_sight_in_an_episode_is_paid(tmp_path, monkeypatch):
     batches, learn = [], Agent.learn
     monkeypatch.setattr(Agent, "learn", lambda self, batch, *rest: batches.append(batch) or learn(self, batch, *rest))
+    monkeypatch.setattr(Rarity, "surprise", lambda self, atoms: len(atoms))
     goexplore.solve(Stairs, out=tmp_path, frames="9k", workers=0, settings={"novelty_weight": 0.25})
     assert batches[0].bonuses[:6, 0].tolist() == [0.25, 0.25, 0] * 2
     assert not batches[0].rewards.any()
 
 
-@pytest.mark.parametrize("weight", [0.05, 0])
+@pytest.mark.parametrize("weight", [0.025, 0])
 def test_a_policy_learns_to_get_somewhere_new_without_any_reward(weight, seed, tmp_path):
     settings = {"novelty_weight": weight, "search_share": 1e-6, "eval_episodes": 1}
     policy = goexplore.load_policy(
@@ -92,3 +107,5 @@ def test_a_policy_learns_to_get_somewhere_new_without_any_reward(weight, seed, t
 def test_saving_costs_does_not_starve_the_search_of_a_success_that_is_reported(tmp_path):
     job = goexplore.solve(TiringLadder, out=tmp_path, frames="25k", workers=0, cells="observation")
     assert goexplore.inspect(job)["search_frames"] > 3000
+    [[unit]] = goexplore.query(job, "SELECT max(value) FROM measures WHERE name = 'rewards/unit'")[1]
+    assert unit > 0.5  # A random episode loses about 0.7, and ten of its steps 0.15.
