@@ -51,6 +51,7 @@ HEURISTICS = {
     "hidden_player": True,
     "sweeps": True,
     "replay_cost": True,
+    "rare_atoms": True,
 }
 
 

@@ -20,13 +20,14 @@ from goexplore.search.heuristics import Heuristic, Planning, Proposals
 from goexplore.search.heuristics.detail import DetailTuner
 from goexplore.search.heuristics.expansions import Expansions
 from goexplore.search.heuristics.last_room import LastRoom
+from goexplore.search.heuristics.rare_atoms import RareAtoms
 from goexplore.search.heuristics.routes import RouteReuse
 from goexplore.search.heuristics.sweeps import Sweeps
 from goexplore.search.heuristics.tours import Tours
 from goexplore.search.heuristics.tuners import CellTuner, HiddenPlayerTuner, ResolutionTuner, RoomByteTuner, tune_cells
 from goexplore.search.heuristics.twins import Twins
 from goexplore.search.merge import PATIENCE, Merge
-from goexplore.search.rollouts import RolloutReport, RolloutRequest, Stream, generator
+from goexplore.search.rollouts import RolloutReport, RolloutRequest, Stream, follows_atoms, generator
 from goexplore.search.selectors import SELECTORS, make_selector
 from goexplore.search.snapshots import RolloutStart, SnapshotBudget
 from goexplore.settings import ExploreSettings
@@ -78,6 +79,7 @@ class ArchiveSearch:
         wanted = {
             Twins: uses("twins"),
             Expansions: self.branches,
+            RareAtoms: follows_atoms(self.env_spec, self.settings),
             LastRoom: uses("last_room"),
             Tours if uses("tours") else RouteReuse: uses("routes") and not self._learner,
             Sweeps: has_screens and uses("sweeps"),

@@ -6,9 +6,9 @@ import zlib
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from archive.memory import RolloutPlan
 from archive.trajectories import Action, Actions, as_actions
 from goexplore import registry
 from goexplore.cells import catalogue
-from goexplore.cells.base import DYING, Cells, Description, after, cell_at, read_features
+from goexplore.cells.base import DYING, Cells, CellsWithAtoms, Description, after, cell_at, read_features
 from goexplore.cells.catalogue import CellParams
 from goexplore.cells.downscale import is_another_scene, screen_at
 from goexplore.cells.ram import find_axes
@@ -74,9 +74,20 @@ class RolloutVisit(NamedTuple):
     snapshot: bytes = b""
     lives: int = 0
     detail: bytes = b""  # If the rollout refines, this tells it from other states of that cell.
+    atoms: tuple[str, ...] = ()  # They are named only where the search follows rare ones.
 
 
 _START = RolloutVisit()
+
+
+def follows_atoms(env_spec: EnvSpec, settings: ExploreSettings) -> bool:
+    return env_spec.returns_by_replay and settings.cells in catalogue.OBSERVING and settings.uses("rare_atoms")
+
+
+@lru_cache(maxsize=50_000)
+def _name_of(atom: Hashable) -> str:
+    """It is short, and the same in every process."""
+    return f"{catalogue.cell_number(atom):x}"
 
 
 @dataclass
@@ -216,6 +227,7 @@ class _Recorder:
         self._simulator = worker.simulator
         self._cells = worker.cells(request.cell_params, request.features)
         self._refine = getattr(self._cells, "refine", None) if "refines" in request.plan else None
+        self._follows_atoms = follows_atoms(worker.simulator.env_spec, worker.settings)
         self._result = RolloutResult()
         self._actions: list[Action] = []
         self._arrivals: dict[Hashable, RolloutVisit] = {}
@@ -294,6 +306,9 @@ class _Recorder:
         if self._screener is None or self._screener.admits(cell):
             captured = self._worker.snapshots.capture(identity, self._points, self._actions)
             visit = RolloutVisit(len(self._actions), self._points, self._gain, cell, captured, self._lives, detail)
+            if self._follows_atoms:
+                atoms = cast(CellsWithAtoms, self._cells).atoms(identity)
+                visit = visit._replace(atoms=tuple(sorted(map(_name_of, atoms))))
             self._arrivals[identity, detail] = visit
 
     def _watch_screen(self) -> None:

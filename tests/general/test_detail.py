@@ -140,6 +140,39 @@ class Sealed(gymnasium.Wrapper):
         self.lock = threading.Lock()
 
 
+class Flickering(Uncopiable):
+    """Four lights show the last actions, so that nearly every step makes a new cell."""
+
+    observation_space = spaces.Box(0, 255, (5,), np.uint8)
+    action_space = spaces.Discrete(6)
+
+    def reset(self, **options):
+        self.lights = [0] * 4
+        return super().reset(**options)
+
+    def step(self, action):
+        self.lights = [*self.lights[1:], action]
+        return super().step(action if action < 3 else -1)
+
+    def observe(self):
+        return np.array([self.place, *self.lights], np.uint8)
+
+
+def test_rare_atoms_are_followed_up_among_many_cells(tmp_path):
+    followed, plain = (
+        search(Flickering, tmp_path / name, heuristics=name)["best_score"] for name in ("+rare_atoms", "-rare_atoms")
+    )
+    assert (followed, plain) == (1, 0)
+
+
+def test_following_atoms_does_not_depend_on_where_a_run_was_stopped(tmp_path):
+    whole = search(Flickering, tmp_path / "whole", frames=3000, until=None)
+    search(Flickering, tmp_path / "parts", frames=500, until=None)
+    for limit in (1300, 2100, 3000):
+        goexplore.resume(tmp_path / "parts", frames=limit)
+    assert goexplore.inspect(tmp_path / "parts")["fingerprint"] == whole["fingerprint"]
+
+
 def test_check_says_why_each_quicker_way_was_rejected():
     found = goexplore.check(Uncopiable)
     assert found["restoring"] == "replay"

@@ -30,4 +30,6 @@ def make_selector(archive: Archive, env_spec: EnvSpec, settings: ExploreSettings
     game = domain_of(env_spec, settings.cells == "domain")
     if game and settings.method == settings.selector == "paper":
         return Paper(archive, game.beside)
+    if settings.selector == "frontier" and env_spec.returns_by_replay and settings.uses("replay_cost"):
+        return Frontier(archive, settings.rollout_steps)
     return registry.find("selector", settings.selector, SELECTORS)(archive)

@@ -113,8 +113,10 @@ class Tier:
 class Frontier:
     """The least-visited cell of a region that still yields cells, at a tier that is far ahead."""
 
-    def __init__(self, archive: Archive) -> None:
+    def __init__(self, archive: Archive, rollout_steps: float = math.inf) -> None:
+        """If `rollout_steps` are given, a return costs a cell's length, and is weighed against them."""
         self._archive = archive
+        self._rollout_steps = rollout_steps
         self._cells: dict[Region, PriorityQueue[Cell]] = {}
         self._counted = Counter[Region]()  # How much of a region's `chosen` its tier includes.
         self._twins = defaultdict[Cell, set[Cell]](set)  # They share their cell's turns, or they would drown the rest.
@@ -203,7 +205,8 @@ class Frontier:
         for twin in self._twins.get(cell, ()):
             chosen += twin.chosen
             failures = min(failures, twin.failures)
-        return (1 + chosen + cell.seen) * (1 + failures) * (1 + self._edges.distance(cell))
+        replay = cell.state.length / self._rollout_steps
+        return (1 + chosen + cell.seen) * (1 + failures) * (1 + self._edges.distance(cell)) * (1 + replay)
 
     def _note(self, region: Region) -> None:
         number = math.floor(region.progress)
