@@ -20,8 +20,8 @@ _NEARLY_ALL = 0.9
 class Earnings(BaseModel):
     failures: list[tuple[int, float]] = []  # the job's frames and the score, for episodes of its latest half
     progress: float = 0  # the most by which their scores may be rising, in points a frame
-    has_won_points: bool = False  # Some step of training has had a reward above 0.
-    largest_loss: float = 0  # of an episode, in points
+    has_won_points: bool = False  # Some step of a failed episode has had a reward above 0.
+    largest_loss: float = 0  # of a failed episode, in points
     # Each term of these is weighted by the square of the job's frames at the time, so that old ones fade.
     searched: float = 0  # frames
     found: float = 0  # points beyond the policy's own

@@ -21,6 +21,7 @@ class EpisodeReport(NamedTuple):
     ending: Ending
     is_from_reset: bool
     has_succeeded: bool  # at some step
+    has_won_points: bool  # likewise
     failure: SearchRequest | None = None  # if it began at reset, and fell short of the aim
     lean: Examples | None = None  # if it reached the aim in spite of loops, which are left out here
     whole: Examples | None = None  # where observations have goals
@@ -91,9 +92,9 @@ class SolveEnv(BackwardEnv):
         return not (self.episode or self._has_returned)
 
     def _look(self) -> set[Hashable]:
-        """Notes the present cell, and returns those of its atoms that are new in this episode."""
+        """Notes the present cell, and returns those of its atoms that are new in this episode. An ending has no cell."""
         self._cell = None
-        if not (self._cells_see_more or self.plan.novelty_weight or self._is_exact):
+        if self.done or not (self._cells_see_more or self.plan.novelty_weight or self._is_exact):
             return set()
         cell = self._search_cells.identify(self.simulator)
         self._cell = cell if self._cells_see_more else None
@@ -110,7 +111,8 @@ class SolveEnv(BackwardEnv):
         return True
 
     def _report(self) -> EpisodeReport:
-        report = EpisodeReport(self.ending(), self._is_from_reset, self.has_reached(self.plan.aim._replace(par=None)))
+        has_succeeded = self.has_reached(self.plan.aim._replace(par=None))
+        report = EpisodeReport(self.ending(), self._is_from_reset, has_succeeded, max(self._rewards) > 0)
         if self.preprocessor.can_change_goals:
             report = report._replace(whole=_examples(self._moments))
         aim = self.plan.aim._replace(par=self.episode.course.par) if self.episode else self.plan.aim

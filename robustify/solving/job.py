@@ -357,20 +357,27 @@ class FoundDemos(Backward):
         del self._starts[number]
         del self.curriculum.stages[number]
 
+    def _success_takes_points(self) -> bool:
+        """One that is reported is presumed to, until a solution or an episode has shown what it pays."""
+        if self.rule.source != "reported":
+            return (self.rule.mark or 0) > 0
+        par = self.par()
+        return par.score > 0 if par else not any(self.notes.recent)
+
     def _note_progress(self, reports: list[EpisodeReport], collected: Collected) -> None:
         """Until an episode has ended, each environment's part of a rollout stands in for one."""
         earnings = self.notes.earnings
-        earnings.has_won_points |= bool(collected.batch.rewards.max() > 0)
-        earnings.largest_loss = max([earnings.largest_loss, *(-each.ending.score for each in reports)])
-        is_untold = self.rule.source == "reported" and not any(self.notes.recent)
-        only_saves_costs = not earnings.has_won_points and (is_untold or (self.rule.mark or 0) > 0)
+        failed = [each for each in reports if each.is_from_reset and not each.has_succeeded]
+        earnings.has_won_points |= any(each.has_won_points for each in failed)
+        earnings.has_won_points |= not (self.notes.episodes or reports) and bool(collected.batch.rewards.max() > 0)
+        earnings.largest_loss = max([earnings.largest_loss, *(-each.ending.score for each in failed)])
+        only_saves_costs = self._success_takes_points() and not earnings.has_won_points
         if self.settings.novelty_weight and (unit := self.trainer.agent.reward_unit):
             # A prize is worth the costs of looking for it. In a unit of their own size, those would drown the bonus.
-            unit.expected_gain = earnings.largest_loss * only_saves_costs
+            unit.expected_gain = earnings.largest_loss if only_saves_costs and not unit.largest_gain else 0
         if only_saves_costs:  # No saving adds up to a success.
             return
-        failed = (each.ending for each in reports if each.is_from_reset and not each.has_succeeded)
-        scores = [each.score for each in failed if each.is_whole]
+        scores = [each.ending.score for each in failed if each.ending.is_whole]
         if not self.notes.episodes and reports:
             earnings.failures.clear()
         elif not self.notes.episodes:

@@ -9,6 +9,7 @@ import goexplore
 from goexplore.agents.agent import Agent
 from goexplore.cells.catalogue import observation_cells
 from goexplore.envs.observations import Part
+from robustify.solving.job import FoundDemos
 from robustify.solving.rarity import Rarity
 
 pytestmark = pytest.mark.usefixtures("workers_in_process")
@@ -20,6 +21,9 @@ class Ladder(gymnasium.Env):
     observation_space, action_space = spaces.Discrete(41), spaces.Discrete(4)
     rung_costs, reports = 0, False
 
+    def __init__(self, prize=1):
+        self.prize = prize
+
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.rung = self.steps = 0
@@ -30,7 +34,7 @@ class Ladder(gymnasium.Env):
         self.steps += 1
         has_won = self.rung == 40
         info = {"is_success": has_won} if self.reports else {}
-        return self.rung, has_won - self.rung_costs * action, has_won, self.steps == 45, info
+        return self.rung, self.prize * has_won - self.rung_costs * action, has_won, self.steps == 45, info
 
 
 class Stairs(Ladder):
@@ -38,7 +42,7 @@ class Stairs(Ladder):
 
     def step(self, action):
         self.rung += 1
-        return min(self.rung, 2), 0, self.rung == 3, False, {}
+        return self.rung, 0, self.rung == 3, False, {}
 
 
 class TiringLadder(Ladder):
@@ -109,3 +113,12 @@ def test_saving_costs_does_not_starve_the_search_of_a_success_that_is_reported(t
     assert goexplore.inspect(job)["search_frames"] > 3000
     [[unit]] = goexplore.query(job, "SELECT max(value) FROM measures WHERE name = 'rewards/unit'")[1]
     assert unit > 0.5  # A random episode loses about 0.7, and ten of its steps 0.15.
+
+
+def test_nor_does_it_end_the_bonus_once_episodes_along_a_solution_have_won(tmp_path, monkeypatch):
+    plans, plan = [], FoundDemos.plan
+    monkeypatch.setattr(FoundDemos, "plan", lambda *given, **named: plans.append(plan(*given, **named)) or plans[-1])
+    settings = {"imitation_weight": 0, "start_points": 40, "env.prize": 5}
+    job = goexplore.solve(TiringLadder, out=tmp_path, frames="20k", workers=0, settings=settings)
+    assert goexplore.query(job, "SELECT max(value) FROM measures WHERE name = 'rewards/unit'")[1][0][0] > 4
+    assert plans[-1].novelty_weight == 0.025
