@@ -92,7 +92,7 @@ class SolveEnv(BackwardEnv):
         return not (self.episode or self._has_returned)
 
     def _look(self) -> set[Hashable]:
-        """Notes the present cell, and returns those of its atoms that are new in this episode. An ending has no cell."""
+        """Notes the present cell, and returns its atoms that are new in this episode. An ending has no cell."""
         self._cell = None
         if self.done or not (self._cells_see_more or self.plan.novelty_weight or self._is_exact):
             return set()
