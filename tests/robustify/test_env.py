@@ -5,6 +5,7 @@ import pytest
 
 from goexplore import registry
 from goexplore.demonstrations import Demonstration
+from goexplore.training.collector import Step
 from robustify.curriculum import StageOutcome, Start
 from robustify.demo import record
 from robustify.retries import RetryingEnv
@@ -22,7 +23,7 @@ def on_the_chain(*scores, **values):
 
 def test_a_stage_is_passed_by_matching_its_score_and_the_arrival_is_reported(two_crossings):
     env, _ = env_of(changed(two_crossings, stage_steps=10), start=30)
-    assert hold_until_it_ends(UP, env)[-1] == (1 + 0.5, False, True)
+    assert hold_until_it_ends(UP, env)[-1] == Step(1 + 0.5, truncated=True)
     outcome, arrival = env.reports
     assert outcome == StageOutcome(0, start=30, succeeded=True, step=43)
     assert isinstance(arrival, Start)
@@ -32,16 +33,16 @@ def test_a_stage_is_passed_by_matching_its_score_and_the_arrival_is_reported(two
 def test_running_out_of_time_is_a_failure_and_a_truncation(two_crossings):
     env, _ = env_of(changed(two_crossings, spare_steps=10))
     steps = hold_until_it_ends(NOOP, env)
-    assert (len(steps), steps[-1]) == (math.ceil(1.5 * 43) + 10, (-0.1, False, True))
+    assert (len(steps), steps[-1]) == (math.ceil(1.5 * 43) + 10, Step(-0.1, truncated=True))
     assert env.reports == [StageOutcome(0, start=0, succeeded=False)]
 
 
 def test_in_the_paper_a_lag_of_50_frames_is_terminal_and_a_success_is_a_truncation(two_crossings):
     env, [demo] = env_of(changed(two_crossings, method="paper"), start=30)
     steps = hold_until_it_ends(NOOP, env)
-    assert (len(steps), steps[-1]) == (43 - 30 + 13, (0, True, False))
+    assert (len(steps), steps[-1]) == (43 - 30 + 13, Step(0, terminated=True))
     env.reset()
-    assert hold_until_it_ends(UP, env)[-1][1:] == (False, True)
+    assert hold_until_it_ends(UP, env)[-1][1:3] == (False, True)
     assert env.episode.deadline == demo.length - 30 + 13  # the first reward did not start the clock again
 
 
